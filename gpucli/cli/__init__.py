@@ -1,0 +1,1 @@
+"""Typer commands: flags become one job, and its results become a report."""

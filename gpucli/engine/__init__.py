@@ -1,0 +1,1 @@
+"""Runs operations: chunking, transfers, residency, checking, timing and the cluster."""

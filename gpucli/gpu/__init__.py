@@ -1,0 +1,1 @@
+"""Adapters, shader assembly and dispatch, on the wgpu library."""

@@ -1,0 +1,287 @@
+"""A WebGPU device: buffers, pipelines and submissions.
+
+wgpu aborts the process when a submission is invalid. So every call that creates something is
+checked here, and nothing that failed can reach the queue.
+"""
+
+import itertools
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any, NamedTuple
+
+from gpucli.errors import Failure, OutOfGpuMemory
+from gpucli.gpu import native
+from gpucli.gpu.adapters import FEATURES, Adapter
+
+_USAGES = {
+    "device": ("Storage", "Uniform", "CopySrc", "CopyDst"),
+    "upload": ("MapWrite", "CopySrc"),
+    "download": ("MapRead", "CopyDst"),
+    "timestamps": ("QueryResolve", "CopySrc"),
+}
+_BINDING_TYPES = {"uniform": "Uniform", "read": "ReadOnlyStorage", "read_write": "Storage"}
+_serials = itertools.count(1)
+
+
+class WgpuError(Failure):
+    """wgpu refused a call. The message is wgpu's own."""
+
+
+class Buffer:
+    def __init__(self, handle: Any, size: int) -> None:
+        self.handle = handle
+        self.size = size
+        self.serial = next(_serials)
+        self.last_submission = 0
+        self.mapped: memoryview | None = None
+
+
+class Span(NamedTuple):
+    """A byte range of a buffer."""
+
+    buffer: Buffer
+    offset: int
+    size: int
+
+    def part(self, offset: int, size: int) -> "Span":
+        return Span(self.buffer, self.offset + offset, size)
+
+
+class Pipeline(NamedTuple):
+    handle: Any
+    layout: Any
+
+
+class Launch(NamedTuple):
+    pipeline: Pipeline
+    bindings: Any
+    grid: tuple[int, int, int]
+
+
+class ComputePass(NamedTuple):
+    launches: list[Launch]
+    timestamps: tuple[Any, int] | None = None  # A query set, and the first of two queries in it.
+
+
+class Copy(NamedTuple):
+    source: Span
+    target: Span
+
+
+class Resolve(NamedTuple):
+    queries: Any
+    target: Span
+
+
+Command = ComputePass | Copy | Resolve
+
+
+class Device:
+    def __init__(self, adapter: Adapter) -> None:
+        self.adapter = adapter
+        self._api = self._ffi, self._lib = ffi, lib = native.load()
+        self._thread = threading.local()
+        # An OpenGL context serves one thread at a time, and wgpu aborts if it waits long for it.
+        self._lock: AbstractContextManager[Any] = (
+            threading.RLock() if adapter.backend == "OpenGL" else nullcontext()
+        )
+        self._map_results: dict[int, tuple[int, str]] = {}
+        self._on_error = ffi.callback("WGPUUncapturedErrorCallback", self._note_error)
+        self._on_map = ffi.callback("WGPUBufferMapCallback", self._note_map)
+        self._handle = self._request()
+        self._queue = lib.wgpuDeviceGetQueue(self._handle)
+        self.nanoseconds_per_tick: float = lib.wgpuQueueGetTimestampPeriod(self._queue)
+
+    def buffer(self, size: int, usage: str = "device") -> Buffer:
+        ffi, lib = self._api
+        if size > self.adapter.limits["max_buffer_size"]:
+            raise OutOfGpuMemory(f"a buffer of {size} bytes is more than this adapter allows")
+        flags = sum(getattr(lib, f"WGPUBufferUsage_{name}") for name in _USAGES[usage])
+        descriptor = ffi.new("WGPUBufferDescriptor *", {"usage": flags, "size": size})
+        try:
+            return Buffer(self._create("Buffer", descriptor), size)
+        except WgpuError as error:  # The request is valid, so only memory can be short.
+            raise OutOfGpuMemory(f"out of GPU memory for a buffer of {size} bytes") from error
+
+    def module(self, source: str, trusted: bool) -> Any:
+        """Compiles WGSL. Trusted code keeps its bounds checks but loses wgpu's loop counters."""
+        ffi, lib = self._api
+        keep: list[Any] = []
+        code = ffi.new("WGPUShaderSourceWGSL *", {"code": self._api.view(source, keep)})
+        code.chain.sType = lib.WGPUSType_ShaderSourceWGSL
+        descriptor = ffi.new("WGPUShaderModuleDescriptor *", [ffi.addressof(code.chain)])
+        if not trusted:
+            return self._create("ShaderModule", descriptor)
+        with self._checked():
+            checks = lib.WGPUShaderRuntimeChecks_BoundsChecks
+            handle = lib.wgpuDeviceCreateShaderModuleTrusted(self._handle, descriptor, checks)
+        return self._owned(handle, lib.wgpuShaderModuleRelease)
+
+    def pipeline(
+        self, module: Any, entry: str, access: Mapping[int, str], overrides: Mapping[str, float] = {}
+    ) -> Pipeline:
+        """`access` gives each binding of group 0 as "uniform", "read" or "read_write"."""
+        ffi, lib = self._api
+        keep: list[Any] = []
+        entries = ffi.new("WGPUBindGroupLayoutEntry[]", len(access))
+        for slot, (binding, mode) in zip(entries, access.items(), strict=True):
+            slot.binding, slot.visibility = binding, lib.WGPUShaderStage_Compute
+            slot.buffer.type = getattr(lib, f"WGPUBufferBindingType_{_BINDING_TYPES[mode]}")
+        group = self._build("BindGroupLayout", entryCount=len(access), entries=entries)
+        groups = ffi.new("WGPUBindGroupLayout[]", [group])
+        layout = self._build("PipelineLayout", bindGroupLayoutCount=1, bindGroupLayouts=groups)
+        values = [{"key": self._api.view(key, keep), "value": value} for key, value in overrides.items()]
+        stage = {
+            "module": module,
+            "entryPoint": self._api.view(entry, keep),
+            "constantCount": len(values),
+            "constants": ffi.new("WGPUConstantEntry[]", values),
+        }
+        return Pipeline(self._build("ComputePipeline", layout=layout, compute=stage), group)
+
+    def bind(self, pipeline: Pipeline, spans: Mapping[int, Span]) -> Any:
+        listed = [
+            {"binding": binding, "buffer": span.buffer.handle, "offset": span.offset, "size": span.size}
+            for binding, span in spans.items()
+        ]
+        entries = self._ffi.new("WGPUBindGroupEntry[]", listed)
+        return self._build("BindGroup", layout=pipeline.layout, entryCount=len(listed), entries=entries)
+
+    def query_set(self, count: int) -> Any:
+        return self._build("QuerySet", type=self._lib.WGPUQueryType_Timestamp, count=count)
+
+    def write(self, target: Span, data: bytes | bytearray | memoryview) -> None:
+        """Takes effect before the commands of the next submission."""
+        with self._checked():
+            pointer = self._ffi.from_buffer(data)
+            self._lib.wgpuQueueWriteBuffer(
+                self._queue, target.buffer.handle, target.offset, pointer, len(pointer)
+            )
+
+    def submit(self, commands: Sequence[Command]) -> int:
+        ffi, lib = self._api
+        with self._checked():
+            encoder = lib.wgpuDeviceCreateCommandEncoder(self._handle, ffi.NULL)
+            for command in commands:
+                self._encode(encoder, command)
+            finished = lib.wgpuCommandEncoderFinish(encoder, ffi.NULL)
+            lib.wgpuCommandEncoderRelease(encoder)
+        with self._lock:
+            submission = int(lib.wgpuQueueSubmitForIndex(self._queue, 1, [finished]))
+            lib.wgpuCommandBufferRelease(finished)
+        for command in commands:
+            if isinstance(command, Copy):
+                command.source.buffer.last_submission = command.target.buffer.last_submission = submission
+        return submission
+
+    def wait(self, submission: int) -> None:
+        with self._lock:
+            self._lib.wgpuDevicePoll(self._handle, bool(submission), [submission] if submission else self._ffi.NULL)
+
+    def map(self, buffer: Buffer, write: bool) -> memoryview:
+        """Waits for the buffer's last copy, then gives its memory until `unmap`."""
+        if buffer.mapped is not None:
+            return buffer.mapped
+        ffi, lib = self._api
+        callback = {
+            "mode": lib.WGPUCallbackMode_AllowProcessEvents,
+            "callback": self._on_map,
+            "userdata1": ffi.cast("void *", buffer.serial),
+        }
+        mode = lib.WGPUMapMode_Write if write else lib.WGPUMapMode_Read
+        with self._checked():
+            lib.wgpuBufferMapAsync(buffer.handle, mode, 0, buffer.size, callback)
+        while buffer.serial not in self._map_results:  # Another thread's poll may run the callback.
+            self.wait(buffer.last_submission)
+        status, message = self._map_results.pop(buffer.serial)
+        if status != lib.WGPUMapAsyncStatus_Success:
+            raise WgpuError(f"cannot map a GPU buffer: {message}")
+        with self._lock:
+            pointer = lib.wgpuBufferGetMappedRange(buffer.handle, 0, buffer.size)
+        buffer.mapped = memoryview(ffi.buffer(pointer, buffer.size))
+        return buffer.mapped
+
+    def unmap(self, buffer: Buffer) -> None:
+        buffer.mapped = None
+        with self._checked():
+            self._lib.wgpuBufferUnmap(buffer.handle)
+
+    def _encode(self, encoder: Any, command: Command) -> None:
+        ffi, lib = self._api
+        if isinstance(command, Copy):
+            source, target = command
+            lib.wgpuCommandEncoderCopyBufferToBuffer(
+                encoder, source.buffer.handle, source.offset, target.buffer.handle, target.offset, source.size
+            )
+        elif isinstance(command, Resolve):
+            target = command.target
+            lib.wgpuCommandEncoderResolveQuerySet(
+                encoder, command.queries, 0, target.size // 8, target.buffer.handle, target.offset
+            )
+        else:
+            descriptor = ffi.new("WGPUComputePassDescriptor *")
+            if command.timestamps:
+                queries, first = command.timestamps
+                writes = ffi.new("WGPUPassTimestampWrites *", [ffi.NULL, queries, first, first + 1])
+                descriptor.timestampWrites = writes
+            compute = lib.wgpuCommandEncoderBeginComputePass(encoder, descriptor)
+            for launch in command.launches:
+                lib.wgpuComputePassEncoderSetPipeline(compute, launch.pipeline.handle)
+                lib.wgpuComputePassEncoderSetBindGroup(compute, 0, launch.bindings, 0, ffi.NULL)
+                lib.wgpuComputePassEncoderDispatchWorkgroups(compute, *launch.grid)
+            lib.wgpuComputePassEncoderEnd(compute)
+            lib.wgpuComputePassEncoderRelease(compute)
+
+    def _request(self) -> Any:
+        ffi, lib = self._api
+        limits = ffi.new("WGPULimits *")
+        lib.wgpuAdapterGetLimits(self.adapter.handle, limits)
+        features = ffi.new("WGPUFeatureName[]", [getattr(lib, FEATURES[f]) for f in self.adapter.features])
+        descriptor = ffi.new("WGPUDeviceDescriptor *", {"requiredLimits": limits})
+        descriptor.requiredFeatureCount, descriptor.requiredFeatures = len(features), features
+        descriptor.uncapturedErrorCallbackInfo.callback = self._on_error
+        replies: list[tuple[Any, str]] = []
+
+        def note_device(_status: int, device: Any, message: Any, *_: Any) -> None:
+            replies.append((device, self._api.text(message)))
+
+        on_device = ffi.callback("WGPURequestDeviceCallback", note_device)
+        callback = {"mode": lib.WGPUCallbackMode_AllowProcessEvents, "callback": on_device}
+        lib.wgpuAdapterRequestDevice(self.adapter.handle, descriptor, callback)
+        while not replies:
+            lib.wgpuInstanceProcessEvents(self.adapter.instance)
+        device, message = replies[0]
+        if not device:
+            raise Failure(f"cannot open {self.adapter.name}: {' '.join(message.split())}; try --device cpu")
+        return device
+
+    def _build(self, kind: str, **members: Any) -> Any:
+        return self._create(kind, self._ffi.new(f"WGPU{kind}Descriptor *", members))
+
+    def _create(self, kind: str, descriptor: Any) -> Any:
+        with self._checked():
+            handle = getattr(self._lib, f"wgpuDeviceCreate{kind}")(self._handle, descriptor)
+            return self._owned(handle, getattr(self._lib, f"wgpu{kind}Release"))
+
+    def _owned(self, handle: Any, release: Callable[[Any], None]) -> Any:
+        def drop(handle: Any, lock: AbstractContextManager[Any] = self._lock) -> None:
+            with lock:
+                release(handle)
+
+        return self._ffi.gc(handle, drop) if handle else handle
+
+    @contextmanager
+    def _checked(self) -> Iterator[None]:
+        self._thread.error = None
+        with self._lock:
+            yield
+        if message := self._thread.error:
+            short_of_memory = "not enough memory" in message.lower() or "out of memory" in message.lower()
+            raise OutOfGpuMemory("out of GPU memory") if short_of_memory else WgpuError(message)
+
+    def _note_error(self, _device: Any, _kind: int, message: Any, *_: Any) -> None:
+        self._thread.error = getattr(self._thread, "error", None) or self._api.text(message)
+
+    def _note_map(self, status: int, message: Any, serial: Any, _: Any) -> None:
+        self._map_results[int(self._ffi.cast("uintptr_t", serial))] = status, self._api.text(message)

@@ -1,0 +1,92 @@
+"""The tuning table: tile shapes and transfer sizes by adapter, and the user's overrides."""
+
+import os
+from dataclasses import dataclass, replace
+
+from gpucli.errors import BadInput
+from gpucli.gpu.adapters import Adapter
+
+KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
+_NVIDIA, _AMD, _INTEL, _APPLE = 0x10DE, 0x1002, 0x8086, 0x106B
+
+
+@dataclass(frozen=True)
+class Overrides:
+    """The tuning options of the command line."""
+
+    workgroup_size: int | None = None
+    max_workgroups: int | None = None
+    chunk_size: int | None = None
+    gpu_memory: int | None = None
+    portable: bool = False
+
+
+@dataclass(frozen=True)
+class Tuning:
+    workgroup_size: int = 256
+    # A thread's share of a tile: quads of items in the first three, single items in the others.
+    reduce_steps: int = 16
+    scan_rows: int = 8
+    mask_rows: int = 4
+    select_rows: int = 16
+    sort_rows: int = 16
+    histogram_steps: int = 64
+    # How often a tile looks at an unfinished predecessor before it reduces that tile itself.
+    spins: int = 4
+
+    subgroups: bool = False
+    min_lanes: int = 4
+    fixed_lanes: int = 0  # The subgroup size where it never varies, so that loops over it unroll.
+    has_f64: bool = False
+
+    chunk_size: int = 64 * MIB
+    chunk_size_is_explicit: bool = False
+    gpu_memory: int = 1 * GIB
+    transfer_lanes: int = 8
+    transfer_size: int = 8 * MIB
+
+    max_workgroups: int = 65535
+    max_binding: int = 128 * MIB
+    workgroup_memory: int = 16 * KIB
+
+
+_BY_TYPE = {
+    "discrete": Tuning(chunk_size=256 * MIB, gpu_memory=8 * GIB, transfer_lanes=12, spins=64),
+    "software": Tuning(
+        workgroup_size=64, scan_rows=4, select_rows=8, sort_rows=8, chunk_size=16 * MIB, transfer_size=4 * MIB
+    ),
+}
+# Adapters report only WebGPU's range of subgroup sizes, 4 to 128: (smallest, fixed or 0).
+_LANES_BY_VENDOR = {_NVIDIA: (32, 32), _AMD: (32, 0), _INTEL: (8, 0), _APPLE: (32, 0)}
+
+
+def floor_power_of_two(value: int) -> int:
+    return 1 << (max(value, 1).bit_length() - 1)
+
+
+def tune(adapter: Adapter, overrides: Overrides) -> Tuning:
+    base = _BY_TYPE.get(adapter.type, Tuning())
+    limits = adapter.limits
+    most_threads = min(limits["max_compute_invocations_per_workgroup"], limits["max_compute_workgroup_size_x"])
+    if (overrides.workgroup_size or 0) > most_threads:
+        raise BadInput(f"--workgroup-size {overrides.workgroup_size} is over this adapter's {most_threads}")
+    workgroup_size = floor_power_of_two(overrides.workgroup_size or min(base.workgroup_size, most_threads))
+    features = frozenset() if overrides.portable else adapter.features
+    min_lanes, fixed_lanes = _LANES_BY_VENDOR.get(adapter.vendor_id, (base.min_lanes, 0))
+    most_workgroups = limits["max_compute_workgroups_per_dimension"]
+    largest_buffer = min(limits["max_storage_buffer_binding_size"], limits["max_buffer_size"], 2 * GIB)
+    return replace(
+        base,
+        workgroup_size=workgroup_size,
+        subgroups="subgroup" in features and workgroup_size >= min_lanes,
+        min_lanes=min_lanes,
+        fixed_lanes=fixed_lanes,
+        has_f64={"shader-f64", "shader-int64"} <= features,  # f64 is loaded by way of u64.
+        chunk_size=overrides.chunk_size or base.chunk_size,
+        chunk_size_is_explicit=overrides.chunk_size is not None,
+        gpu_memory=overrides.gpu_memory or base.gpu_memory,
+        transfer_lanes=max(2, min(base.transfer_lanes, os.cpu_count() or 1)),
+        max_workgroups=min(overrides.max_workgroups or most_workgroups, most_workgroups),
+        max_binding=largest_buffer // 256 * 256,
+        workgroup_memory=limits["max_compute_workgroup_storage_size"],
+    )

@@ -1,0 +1,1 @@
+"""The primitives: for each, its GPU passes, its merge and its NumPy twin."""

@@ -1,0 +1,45 @@
+"""What happened when, during one run: host activities and timed GPU passes."""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+
+@dataclass
+class HostSpan:
+    activity: str
+    thread: str
+    begin_ns: int
+    end_ns: int
+    nbytes: int = 0
+
+
+@dataclass
+class GpuPass:
+    label: str
+    dispatches: int
+    workgroups: int
+    nbytes: int
+    begin_ns: int | None = None  # On the GPU's clock; None when the timestamp is unavailable.
+    end_ns: int | None = None
+    seen_ns: int = 0  # The host's clock when the pass was known to be done.
+
+
+@dataclass
+class Timeline:
+    enabled: bool = False
+    spans: list[HostSpan] = field(default_factory=list)
+    passes: list[GpuPass] = field(default_factory=list)
+
+    def restart(self, enabled: bool) -> None:
+        self.enabled, self.spans, self.passes = enabled, [], []
+
+    @contextmanager
+    def span(self, activity: str, nbytes: int = 0) -> Iterator[None]:
+        begin = time.perf_counter_ns()
+        yield
+        if self.enabled:
+            thread = threading.current_thread().name
+            self.spans.append(HostSpan(activity, thread, begin, time.perf_counter_ns(), nbytes))
