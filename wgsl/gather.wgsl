@@ -1,0 +1,23 @@
+// Copies items, or one field of each, into records of whole words: in order, or by a list of
+// positions. A record with room to spare ends with the item's 64-bit position in the file.
+#include lib/workgroup
+#include lib/payload
+
+#arg first_position: vec2<u32>
+#if BY_POSITION
+@group(0) @binding(auto) var<storage, read> positions: array<u32>;
+#endif
+
+@compute @workgroup_size(WORKGROUP)
+fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
+    let slot = workgroup_number(id) * WORKGROUP + thread;
+    if slot >= item_count() {
+        return;
+    }
+#if BY_POSITION
+    let index = positions[slot];
+#else
+    let index = slot;
+#endif
+    store_record(slot, load_item(index), wide_add(args.first_position, Wide(index, 0u)));
+}

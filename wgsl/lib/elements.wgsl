@@ -1,0 +1,28 @@
+// The inputs of one level of a reduction or scan: items at level 0, and States above it.
+// A monoid declares State, identity(), combine(earlier, later) and lift(raw, index).
+#include lib/where
+#include lib/tally
+#include monoids/$MONOID
+
+#if FROM_STATES
+@group(0) @binding(auto) var<storage, read> states: array<State>;
+
+fn element(index: u32, position: u32) -> State {
+    return states[index];
+}
+#else
+fn lift_if(raw: Raw, position: u32, present: bool) -> State {
+    if present && matches(raw) {
+        tallied[KEPT] += u32(FILTERED);
+        return lift(raw, position);
+    }
+    return identity();
+}
+
+#if !QUADS
+// `index` counts through the buffer, and `position` along the line.
+fn element(index: u32, position: u32) -> State {
+    return lift_if(load_item(index), position, true);
+}
+#endif
+#endif

@@ -1,0 +1,23 @@
+// Counts one digit over a tile of the sort.
+#include lib/digits
+
+#arg place: u32
+
+const TILE = WORKGROUP * ROWS;
+
+var<workgroup> tile_digits: array<atomic<u32>, RADIX>;
+
+fn digit_of(raw: Raw) -> u32 {
+    return digit_at(sort_key(raw), args.place);
+}
+
+fn count_tile_digits(tile: u32, thread: u32) {
+    for (var digit = thread; digit < RADIX; digit += WORKGROUP) {
+        atomicStore(&tile_digits[digit], 0u);
+    }
+    workgroupBarrier();
+    for (var index = tile * TILE + thread; index < min((tile + 1u) * TILE, item_count()); index += WORKGROUP) {
+        atomicAdd(&tile_digits[digit_of(load_item(index))], 1u);
+    }
+    workgroupBarrier();
+}

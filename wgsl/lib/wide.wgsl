@@ -1,0 +1,44 @@
+// 64-bit unsigned arithmetic on (low, high) words, so that no adapter needs 64-bit integers.
+alias Wide = vec2<u32>;
+
+fn wide_less(a: Wide, b: Wide) -> bool {
+    return (a.y < b.y) | ((a.y == b.y) & (a.x < b.x));
+}
+
+fn wide_equal(a: Wide, b: Wide) -> bool {
+    return all(a == b);
+}
+
+fn wide_add(a: Wide, b: Wide) -> Wide {
+    let low = a.x + b.x;
+    return Wide(low, a.y + b.y + u32(low < a.x));
+}
+
+fn wide_subtract(a: Wide, b: Wide) -> Wide {
+    return Wide(a.x - b.x, a.y - b.y - u32(a.x < b.x));
+}
+
+fn wide_multiply(a: Wide, b: Wide) -> Wide {
+    let p = vec2(a.x & 0xffffu, a.x >> 16u);
+    let q = vec2(b.x & 0xffffu, b.x >> 16u);
+    let middle = p.y * q.x + ((p.x * q.x) >> 16u);
+    let carried = (middle >> 16u) + ((p.x * q.y + (middle & 0xffffu)) >> 16u);
+    return Wide(a.x * b.x, p.y * q.y + carried + a.x * b.y + a.y * b.x);
+}
+
+// Both shifts take 0 to 63 bits.
+fn wide_left(a: Wide, bits: u32) -> Wide {
+    let by = bits & 31u;
+    let moved = Wide(a.x << by, (a.y << by) | ((a.x >> 1u) >> (31u - by)));
+    return select(moved, Wide(0u, moved.x), bits >= 32u);
+}
+
+fn wide_right(a: Wide, bits: u32) -> Wide {
+    let by = bits & 31u;
+    let moved = Wide((a.x >> by) | ((a.y << 1u) << (31u - by)), a.y >> by);
+    return select(moved, Wide(moved.y, 0u), bits >= 32u);
+}
+
+fn wide_leading_zeros(a: Wide) -> u32 {
+    return select(countLeadingZeros(a.y), 32u + countLeadingZeros(a.x), a.y == 0u);
+}

@@ -1,0 +1,102 @@
+// The built-in operators. VALUE is converted to RESULT, and a State holds a RESULT's bits.
+#include lib/real
+
+const VALUE = $VALUE;
+const RESULT = $RESULT;
+
+#if WIDE_STATE
+alias State = Wide;
+
+fn widen(state: State) -> Wide {
+    return state;
+}
+
+fn narrow(bits: Wide) -> State {
+    return bits;
+}
+#else
+alias State = u32;
+
+fn widen(state: State) -> Wide {
+    return Wide(state, 0u);
+}
+
+fn narrow(bits: Wide) -> State {
+    return bits.x;
+}
+#endif
+
+fn identity() -> State {
+    return narrow(Wide(IDENTITY_LOW, IDENTITY_HIGH));
+}
+
+fn lift(raw: Raw, position: u32) -> State {
+    let bits = field_bits(raw, VALUE);
+    if RESULT.kind != FLOAT {
+        return narrow(extended(bits, VALUE) & low_bytes(RESULT.size));
+    }
+    let value = float_bits_as(bits, VALUE, RESULT);
+#if DENORMALS == detect
+    tallied[TINY] |= u32(is_tiny(value) & any(magnitude_bits(value, REAL) != Wide()));
+#endif
+    return narrow(value);
+}
+
+// Small enough that a flushed denormal beside it would matter.
+fn is_tiny(bits: Wide) -> bool {
+    return wide_right(magnitude_bits(bits, REAL), REAL.fraction_bits).x < 64u;
+}
+
+fn add_reals(a: Wide, b: Wide) -> Wide {
+#if DENORMALS == keep
+    if is_tiny(a | b) {
+        let sum = scaled(as_number(a, REAL), 64) + scaled(as_number(b, REAL), 64);
+        return real_bits(scaled(as_number(real_bits(sum), REAL), -64));
+    }
+#endif
+    return real_bits(real_from(a) + real_from(b));
+}
+
+fn multiply_reals(a: Wide, b: Wide) -> Wide {
+    if is_finite(a, REAL) && is_finite(b, REAL) {
+        // Mantissas and exponents apart, because the GPU would flush a denormal operand or result.
+        let x = as_number(a, REAL);
+        let y = as_number(b, REAL);
+        var product = as_number(real_bits(scaled(x, -x.exponent) * scaled(y, -y.exponent)), REAL);
+        product.exponent += x.exponent + y.exponent;
+        let sign = (a ^ b) & sign_bit(REAL);
+        return select(rounded_to(product, REAL), Wide(), min(x.exponent, y.exponent) == ZERO_EXPONENT) | sign;
+    }
+    return real_bits(real_from(normal_unless_zero(a)) * real_from(normal_unless_zero(b)));
+}
+
+// Infinity times a flushed denormal would be NaN.
+fn normal_unless_zero(bits: Wide) -> Wide {
+    let nonzero = any(magnitude_bits(bits, REAL) != Wide());
+    return select(bits, bits | wide_left(Wide(1u, 0u), REAL.fraction_bits), nonzero);
+}
+
+fn combine(earlier: State, later: State) -> State {
+    let a = widen(earlier);
+    let b = widen(later);
+#if OPERATOR == sum
+    if RESULT.kind == FLOAT {
+        return narrow(add_reals(a, b));
+    }
+    return narrow(wide_add(a, b));
+#elif OPERATOR == prod
+    if RESULT.kind == FLOAT {
+        return narrow(multiply_reals(a, b));
+    }
+    return narrow(wide_multiply(a, b));
+#elif OPERATOR == min|max
+    let later_wins = wide_less(directed_key(b, RESULT, LARGEST, !SKIP_NAN), directed_key(a, RESULT, LARGEST, !SKIP_NAN));
+    return select(earlier, later, later_wins);
+#elif OPERATOR == and
+    return earlier & later;
+#elif OPERATOR == or
+    return earlier | later;
+#elif OPERATOR == xor
+    return earlier ^ later;
+#endif
+}
