@@ -1,0 +1,110 @@
+"""Reads a Fortran-order array in C order, in bounded memory."""
+
+import itertools
+import math
+import threading
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from gpucli.files.source import Source
+from gpucli.files.storage import Derived, ScratchFile
+from gpucli.layout import Array
+
+_TILE_BYTES = 16 << 20
+_FEW_COLUMNS = 256
+_FEW_ITEMS = 64
+
+
+def in_c_order(stored: Source) -> Source:
+    """`stored` has the logical shape, over bytes in Fortran order."""
+    extents = tuple(extent for extent in stored.shape if extent != 1)
+    if len(extents) < 2 or not stored.length:
+        return stored
+    transposed = stored._replace(shape=extents[::-1]).with_random_access()
+    return Source(_Transposer(transposed), 0, stored.layout, stored.shape, transposed)
+
+
+class _Transposer(Derived):
+    """Few columns are interleaved on the fly. Many are transposed by tiles into a temporary file,
+    one band of rows at a time as they are first needed."""
+
+    def __init__(self, stored: Source) -> None:
+        super().__init__(stored.storage, stored.nbytes, stored.offset, stored.shape, stored.layout.stride)
+        self._stored = stored
+        self._shape = stored.shape[::-1]
+        self._stride = stored.layout.stride
+        # Integers copy much faster than opaque items.
+        self._dtype = np.dtype(f"u{self._stride}" if self._stride in (1, 2, 4, 8) else f"V{self._stride}")
+        self._row = math.prod(self._shape[1:])
+        self._tile = _tile_shape(self._shape, max(1, math.isqrt(_TILE_BYTES // self._stride)))
+        self._copy: ScratchFile | None = None
+        self._bands: set[int] = set()
+        self._transposing = threading.Lock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Transposer, (self._stored,)
+
+    def read(self, offset: int, into: memoryview) -> None:
+        start, target = offset // self._stride, np.frombuffer(into, self._dtype)
+        first_row, end_row = start // self._row, -(-(start + len(target)) // self._row)
+        if len(target) <= _FEW_ITEMS:
+            places = np.unravel_index(np.arange(start, start + len(target)), self._shape)
+            for at, place in enumerate(np.ravel_multi_index(places, self._shape, order="F").tolist()):
+                self._stored.read(place, into[at * self._stride : (at + 1) * self._stride])
+        elif self._row <= _FEW_COLUMNS:
+            rows = self._read_box([range(first_row, end_row), *map(range, self._shape[1:])])
+            target[:] = rows.reshape(-1)[start - first_row * self._row :][: len(target)]
+        else:
+            with self._transposing:
+                self._copy = self._copy or ScratchFile()
+                for band in range(first_row // self._tile[0], (end_row - 1) // self._tile[0] + 1):
+                    if band not in self._bands:
+                        self._write_band(band, self._copy)
+                        self._bands.add(band)
+            self._copy.read(offset, into)
+
+    def _write_band(self, band: int, copy: ScratchFile) -> None:
+        cuts = [
+            [range(at, min(at + step, extent)) for at in range(0, extent, step)]
+            for extent, step in zip(self._shape, self._tile, strict=True)
+        ]
+        for box in itertools.product([cuts[0][band]], *cuts[1:]):
+            data = self._read_box(box).reshape(-1).view(np.uint8).data
+            for start, part in _runs(self._shape, box, data):
+                copy.write(start * self._stride, part)
+
+    def _read_box(self, box: Sequence[range]) -> Array:
+        """The box's items, in a C-order array."""
+        stored = np.empty([len(side) for side in reversed(box)], self._dtype)
+        for start, part in _runs(self._stored.shape, box[::-1], stored.reshape(-1).view(np.uint8).data):
+            self._stored.read(start, part)
+        ordered = np.empty(stored.shape[::-1], self._dtype)
+        # NumPy's inner loop runs along the last axis, and is slow when that is short or strides far.
+        step = 1 if len(stored) <= 8 else 64
+        for at in range(0, len(stored), step):
+            ordered[..., at : at + step] = stored[at : at + step].T
+        return ordered
+
+
+def _tile_shape(shape: Sequence[int], run: int) -> list[int]:
+    """A box with about `run` contiguous items in each of the two orders."""
+    tile = [1] * len(shape)
+    for axes in (range(len(shape)), reversed(range(len(shape)))):
+        wanted = run
+        for axis in axes:
+            tile[axis] = max(tile[axis], min(shape[axis], wanted))
+            wanted = -(-wanted // shape[axis])
+    return tile
+
+
+def _runs(shape: Sequence[int], box: Sequence[range], data: memoryview) -> Iterator[tuple[int, memoryview]]:
+    """Pairs each contiguous run of a box in a C-order array with its share of `data`."""
+    last = len(shape) - 1
+    while last and len(box[last]) == shape[last]:
+        last -= 1
+    pitches = [math.prod(shape[axis + 1 :]) for axis in range(last + 1)]
+    size = len(data) // math.prod(map(len, box[:last]))
+    for number, corner in enumerate(itertools.product(*box[:last], box[last][:1])):
+        yield sum(map(int.__mul__, corner, pitches)), data[number * size : (number + 1) * size]

@@ -1,0 +1,81 @@
+"""The .npy header, versions 1.0 to 3.0. NumPy's public readers stop at 2.0."""
+
+import ast
+import math
+import re
+import warnings
+from typing import Any
+
+import numpy as np
+
+from gpucli.errors import BadInput
+from gpucli.files.source import Source
+from gpucli.files.storage import Storage
+from gpucli.layout import DType, Layout
+
+MAGIC = b"\x93NUMPY"
+MAX_HEADER = 1 << 20
+_MAX_AXES = 64
+_PYTHON_2_LONG = re.compile(r"""('[^']*'|"[^"]*")|(?<=\d)[lL]\b""")
+
+
+def read_header(storage: Storage) -> tuple[Source, bool]:
+    """The array, with its bytes taken as they lie, and whether those are in Fortran order."""
+    start = storage.peek(0, 12)
+    if not start.startswith(MAGIC):
+        raise BadInput("not a .npy array")
+    if len(start) < 12:
+        raise BadInput("truncated: the file ends inside its .npy header")
+    if start[6] not in (1, 2, 3):
+        raise BadInput(f".npy version {start[6]}.{start[7]} is unknown; versions 1.0 to 3.0 work")
+    text_offset = 10 if start[6] == 1 else 12
+    size = int.from_bytes(start[8:text_offset], "little")
+    if size > MAX_HEADER:
+        raise BadInput(f"the .npy header claims {size} bytes, over the limit of 1 MiB")
+    text = storage.peek(text_offset, size)
+    if len(text) < size:
+        raise BadInput("truncated: the file ends inside its .npy header")
+    try:
+        layout, shape, fortran = _interpret(text.decode("utf-8" if start[6] == 3 else "latin-1"))
+    except Exception as error:  # Python's parser and np.dtype raise many kinds between them.
+        detail = f" ({error})" if type(error) is BadInput else ""
+        raise BadInput(f"the .npy header is corrupt{detail}; save the array again") from None
+    source = Source(storage, text_offset + size, layout, shape)
+    if storage.size is not None and not layout.stored.hasobject:
+        held = storage.size - source.offset
+        if source.nbytes > held:
+            raise BadInput(f"truncated: the header claims {source.nbytes} bytes of data, but there are {held}")
+    return source, fortran
+
+
+def _interpret(text: str) -> tuple[Layout, tuple[int, ...], bool]:
+    with warnings.catch_warnings(action="ignore"):
+        text = text.strip(" \t\r\n\0")
+        try:
+            header: Any = ast.literal_eval(text)
+        except SyntaxError:
+            header = ast.literal_eval(_PYTHON_2_LONG.sub(lambda match: match[1] or "", text))
+        dtype = np.lib.format.descr_to_dtype(header["descr"])
+    shape, fortran = header["shape"], header["fortran_order"]
+    if not isinstance(shape, tuple | list) or any(type(extent) is not int or extent < 0 for extent in shape):
+        raise BadInput("the shape is not a list of sizes")
+    if len(shape) > _MAX_AXES or math.prod(max(extent, 1) for extent in shape) >= 2**63:
+        raise BadInput("the shape is too large for any array")
+    if not isinstance(fortran, bool) or (fortran and dtype.subdtype):
+        raise BadInput("fortran_order is not valid")
+    return Layout.of(dtype.base), (*shape, *dtype.shape), fortran
+
+
+def header_bytes(dtype: DType, shape: tuple[int, ...]) -> bytes:
+    """What np.save writes. The size does not depend on the first extent, which may be filled in later."""
+    descr = np.lib.format.dtype_to_descr(dtype)
+    text = f"{{'descr': {descr!r}, 'fortran_order': False, 'shape': {shape!r}, }}"
+    text += " " * (21 - len(str(shape[0]))) if shape else ""
+    try:
+        data = text.encode("latin-1")
+        version = 1 if len(data) < 65400 else 2
+    except UnicodeEncodeError:
+        data, version = text.encode(), 3
+    width = 2 if version == 1 else 4
+    data += b" " * (64 - (len(data) + 9 + width) % 64) + b"\n"
+    return MAGIC + bytes([version, 0]) + len(data).to_bytes(width, "little") + data

@@ -1,0 +1,199 @@
+"""Element types: how an item's bytes are laid out, and the names that `--layout` gives them."""
+
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpucli.errors import BadInput, UnsupportedType
+
+Array = np.ndarray[Any, np.dtype[Any]]
+DType = np.dtype[Any]
+
+# bf16 is held as its bits, because NumPy has no such type.
+_CODES = {"bool": "b1", "bf16": "u2", "f16": "f2", "f32": "f4", "f64": "f8"} | {
+    f"{kind}{8 * size}": f"{kind}{size}" for kind in "iu" for size in (1, 2, 4, 8)
+}
+_NAMES = {code: name for name, code in _CODES.items() if name != "bf16"}
+_LONG_NAMES = {np.dtype(code).name: name for code, name in _NAMES.items()} | {"bfloat16": "bf16"}
+_FRACTION_BITS = {"bf16": 7, "f16": 10, "f32": 23, "f64": 52}
+_KINDS_IN_WORDS = {"S": "text", "U": "text", "O": "object", "V": "raw bytes"}
+
+
+class Field(NamedTuple):
+    """A scalar within an item. A plain item is one unnamed field."""
+
+    name: str
+    offset: int
+    stored: DType
+    type: str  # A layout name such as "f32", or a description of a type that cannot be compared.
+
+    @property
+    def is_numeric(self) -> bool:
+        return self.type in _CODES
+
+    @property
+    def is_float(self) -> bool:
+        return self.type in _FRACTION_BITS
+
+    @property
+    def fraction_bits(self) -> int:
+        return _FRACTION_BITS.get(self.type, 0)
+
+    @property
+    def size(self) -> int:
+        return self.stored.itemsize
+
+    @property
+    def is_big_endian(self) -> bool:
+        return self.stored.str[0] == ">"
+
+    @property
+    def dtype(self) -> DType:
+        """The type of this field's values once decoded."""
+        return np.dtype("<f4") if self.type == "bf16" else self.stored.newbyteorder("<")
+
+    def values(self, items: Array) -> Array:
+        """This field of each of the stored `items`, a 1-D array, decoded."""
+        if not len(items):
+            return np.empty(0, self.dtype)
+        if items.dtype.names is not None:
+            inside = {"names": ["_"], "formats": [self.stored], "offsets": [self.offset]}
+            items = items.view(np.dtype({**inside, "itemsize": items.itemsize}))["_"]  # type: ignore[call-overload]
+        if self.type == "bf16":
+            return (items.astype("<u4") << 16).view("<f4")
+        if self.type == "bool":
+            return np.asarray(items.view("u1") != 0)
+        return items.astype(self.dtype.base, copy=False)
+
+    def numeric(self) -> "Field":
+        if not self.is_numeric:
+            what = f"field {self.name!r} has type" if self.name else "the element type is"
+            raise UnsupportedType(f"{what} {self.type}; gpucli works on bool, integers and floats to f64")
+        return self
+
+
+class Layout(NamedTuple):
+    stored: DType
+    fields: tuple[Field, ...]
+
+    @staticmethod
+    def of(dtype: DType) -> "Layout":
+        if dtype.names is None:
+            return Layout(dtype, (_field("", 0, dtype),))
+        return Layout(dtype, tuple(_members(dtype)))
+
+    @staticmethod
+    def plain(field: Field) -> "Layout":
+        return Layout(field.stored, (field._replace(name="", offset=0),))
+
+    @staticmethod
+    def packed(fields: list[Field]) -> "Layout":
+        dtype = np.dtype([(field.name, field.stored) for field in fields])
+        placed = zip(fields, _members(dtype), strict=True)
+        return Layout(dtype, tuple(field._replace(offset=member.offset) for field, member in placed))
+
+    @property
+    def stride(self) -> int:
+        return self.stored.itemsize
+
+    @property
+    def is_record(self) -> bool:
+        return self.stored.names is not None
+
+    @property
+    def is_key_value(self) -> bool:
+        return [field.type for field in self.fields] == ["u32", "u32"]
+
+    @property
+    def name(self) -> str:
+        types = [">" * (field.is_big_endian and field.is_numeric) + field.type for field in self.fields]
+        if not self.is_record:
+            return types[0]
+        return ",".join(f"{field.name}:{type}" for field, type in zip(self.fields, types, strict=True))
+
+    @property
+    def dtype(self) -> DType:
+        """The type in which items are written: little-endian, with bf16 as f32."""
+        if not self.is_record:
+            return self.fields[0].dtype
+        if any(field.type == "bf16" for field in self.fields):
+            return np.dtype([(field.name, field.dtype) for field in self.fields])
+        return self.stored.newbyteorder("<")
+
+    def decode(self, items: Array) -> Array:
+        if items.dtype == self.dtype:
+            return items
+        if not self.is_record:
+            return self.fields[0].values(items)
+        decoded = np.zeros(len(items), self.dtype)
+        for field in self.fields:
+            decoded[field.name] = field.values(items) if field.type == "bf16" else items[field.name]
+        return decoded
+
+    def find(self, name: str) -> Field | None:
+        """A record's field. Dots reach into nested records."""
+        pending = list(self.fields) if self.is_record else []
+        for field in pending:
+            if field.name == name:
+                return field
+            if field.stored.names and name.startswith(f"{field.name}."):
+                pending += _members(field.stored, f"{field.name}.", field.offset)
+        return None
+
+    def field(self, name: str) -> Field:
+        if not self.is_record:
+            raise BadInput(f"--field {name!r} needs records, but the items are {self.name}; try --columns")
+        if found := self.find(name):
+            return found
+        raise BadInput(f"there is no field {name!r}; the fields are {self.field_names}")
+
+    @property
+    def field_names(self) -> str:
+        return ", ".join(field.name for field in self.fields)
+
+
+def _field(name: str, offset: int, dtype: DType) -> Field:
+    if dtype.subdtype:
+        return Field(name, offset, dtype, f"{_field('', 0, dtype.base).type}{list(dtype.shape)}")
+    if dtype.names is not None:
+        return Field(name, offset, dtype, f"({Layout.of(dtype).name})")
+    return Field(name, offset, dtype, _NAMES.get(dtype.str[1:]) or _KINDS_IN_WORDS.get(dtype.kind, dtype.name))
+
+
+def _members(dtype: DType, prefix: str = "", offset: int = 0) -> Iterator[Field]:
+    assert dtype.fields is not None
+    for name in dtype.names or ():
+        yield _field(prefix + name, offset + dtype.fields[name][1], dtype.fields[name][0])
+
+
+def parse_type(text: str, name: str = "") -> Field:
+    text = text.strip()
+    order, word = (text[0], text[1:]) if text[:1] in ("<", ">") else ("<", text)
+    word = _LONG_NAMES.get(word, word)
+    if word in _CODES:
+        return Field(name, 0, np.dtype(order + _CODES[word]), word)
+    if word in _NAMES:
+        raise BadInput(f"type names count bits, not bytes: write {_NAMES[word]} instead of {word}")
+    raise BadInput(f"{text!r} is not an element type; use one of {', '.join(sorted(_CODES))}")
+
+
+def parse_layout(spec: str) -> Layout:
+    if not re.search("[:,]", spec):
+        return Layout.plain(parse_type(spec))
+    pairs = [part.rpartition(":") for part in spec.split(",")]
+    names = checked_names([name for name, _, _ in pairs], "--layout takes NAME:TYPE pairs, as in key:u32,value:f32")
+    return Layout.packed([parse_type(pair[2], name) for name, pair in zip(names, pairs, strict=True)])
+
+
+def checked_names(names: list[str], usage: str) -> list[str]:
+    names = [name.strip() for name in names]
+    if not all(names):
+        raise BadInput(f"a field has no name; {usage}")
+    if len(set(names)) < len(names):
+        raise BadInput(f"a field's name is repeated; {usage}")
+    return names
+
+
+KEY_VALUE = parse_layout("key:u32,value:u32")
