@@ -5,9 +5,6 @@
 #include lib/elements
 
 @group(0) @binding(auto) var<storage, read_write> results: array<State>;
-#if CARRY
-@group(0) @binding(auto) var<storage, read> carry: array<State>;
-#endif
 
 const STEP = 4u * TEAM;
 
@@ -86,12 +83,9 @@ fn fold_team(own: State, thread: u32) -> State {
 fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
     let number = workgroup_number(id) * (WORKGROUP / TEAM) + thread / TEAM;
     let segment = segment_at(number, STEPS * STEP);
-    var state = fold_team(fold_share(segment, thread % TEAM), thread);
+    let state = fold_team(fold_share(segment, thread % TEAM), thread);
     if thread % TEAM == 0u && number < args.all_segments {
-#if CARRY
-        state = combine(carry[number], state);
-#endif
-        results[number] = state;
+        results[number] = after_carry(segment.line, state);
     }
     flush_tally(thread);
 }

@@ -4,12 +4,10 @@
 #include lib/lines
 #include lib/elements
 
+#arg appended: u32 // 1 gives each output line one more item: its total.
 @group(0) @binding(auto) var<storage, read_write> output: array<State>;
 #if PREFIXES
 @group(0) @binding(auto) var<storage, read> prefixes: array<State>;
-#endif
-#if CARRY
-@group(0) @binding(auto) var<storage, read> carry: array<State>;
 #endif
 
 @compute @workgroup_size(WORKGROUP)
@@ -19,23 +17,24 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
         return;
     }
     let segment = segment_at(number, SPAN);
-    var prefix = identity();
 #if PREFIXES
-    prefix = prefixes[number];
+    let prefix = after_carry(segment.line, prefixes[number]);
+#else
+    let prefix = after_carry(segment.line, identity());
 #endif
-#if CARRY
-    prefix = combine(carry[segment.line], prefix);
-#endif
+    let base = segment.base + segment.line / args.inner * args.appended * args.inner;
     // The prefix joins last, so that float sums do not lose small items to a large prefix.
     var before = identity();
     for (var at = segment.start; at < segment.end; at++) {
-        let index = segment.base + at * args.inner;
-        let through = combine(before, element(index, at));
+        let through = combine(before, element(segment.base + at * args.inner, at));
 #if EXCLUSIVE
-        output[index] = combine(prefix, before);
+        output[base + at * args.inner] = combine(prefix, before);
 #else
-        output[index] = combine(prefix, through);
+        output[base + at * args.inner] = combine(prefix, through);
 #endif
         before = through;
+    }
+    if args.appended != 0u && segment.end == args.length {
+        output[base + args.length * args.inner] = combine(prefix, before);
     }
 }

@@ -2,7 +2,6 @@
 #include lib/status
 #include lib/tile_digits
 
-@group(0) @binding(auto) var<storage, read_write> statuses: array<atomic<u32>>;
 // Where each digit starts in the output.
 @group(0) @binding(auto) var<storage, read> digit_starts: array<u32, RADIX>;
 

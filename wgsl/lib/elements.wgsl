@@ -4,6 +4,19 @@
 #include lib/tally
 #include monoids/$MONOID
 
+#if CARRY
+#arg carries: u32
+@group(0) @binding(auto) var<storage, read> carry: array<State>;
+
+fn after_carry(line: u32, state: State) -> State {
+    return combine(carry[min(line, args.carries - 1u)], state);
+}
+#else
+fn after_carry(line: u32, state: State) -> State {
+    return state;
+}
+#endif
+
 #if FROM_STATES
 @group(0) @binding(auto) var<storage, read> states: array<State>;
 

@@ -44,7 +44,7 @@ fn load_quad(index: u32) -> array<Raw, 4> {
 #if STRIDE == 8
     let a = input[index / 2u];
     let b = input[index / 2u + 1u];
-    return array(a.xy, a.zw, b.xy, b.zw);
+    return array<Raw, 4>(a.xy, a.zw, b.xy, b.zw);
 #else
 #if STRIDE == 4
     let four = input[index / 4u];

@@ -18,7 +18,7 @@ var<private> lanes: u32;
 var<private> group: u32;
 var<private> thread: u32;
 
-// Every kernel that includes this file starts here. Returns the workgroup's number.
+// Every kernel that includes this file starts here. Returns the workgroup's tile.
 fn enter(invocation: Invocation) -> u32 {
 #if SUBGROUPS
     lane = invocation.lane;
@@ -29,7 +29,11 @@ fn enter(invocation: Invocation) -> u32 {
 #endif
     group = invocation.group;
     thread = group * lanes + lane;
+#if CHAINED
+    return take_tile(workgroup_number(invocation.workgroup));
+#else
     return workgroup_number(invocation.workgroup);
+#endif
 }
 
 // Votes hold a bit for each lane.

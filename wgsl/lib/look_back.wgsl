@@ -3,9 +3,6 @@
 // The order of combining varies from run to run: only for operators that are exact and commute.
 #include lib/status
 
-// A State is split over PIECES words that each carry the flag, as atomics are only 32 bits wide.
-@group(0) @binding(auto) var<storage, read_write> statuses: array<atomic<u32>>;
-
 struct Status {
     flag: u32,
     value: State,
@@ -19,6 +16,7 @@ struct Progress {
 
 var<workgroup> progress: Progress;
 
+// A State is split over PIECES words that each carry the flag, as atomics are only 32 bits wide.
 fn publish(tile: u32, flag: u32, value: State) {
     for (var piece = 0u; piece < PIECES; piece++) {
         atomicStore(&statuses[tile * PIECES + piece], flag | (wide_right(widen(value), 30u * piece).x & PAYLOAD));

@@ -5,3 +5,23 @@ const AGGREGATE = 0x40000000u; // The payload is this tile's own total.
 const PREFIX = 0x80000000u; // The payload includes every earlier tile.
 const FLAGS = 0xc0000000u;
 const PAYLOAD = 0x3fffffffu;
+
+// One more word than the tiles need: the last counts tickets.
+@group(0) @binding(auto) var<storage, read_write> statuses: array<atomic<u32>>;
+
+#if TICKETS
+var<workgroup> ticket: u32;
+
+// Tiles go out in the order in which workgroups start, so every earlier tile has at least begun.
+// Otherwise a workgroup that starts early could have to reduce most of the input itself.
+fn take_tile(workgroup_number: u32) -> u32 {
+    if thread == 0u {
+        ticket = atomicAdd(&statuses[arrayLength(&statuses) - 1u], 1u);
+    }
+    return workgroupUniformLoad(&ticket);
+}
+#else
+fn take_tile(workgroup_number: u32) -> u32 {
+    return workgroup_number;
+}
+#endif

@@ -1,4 +1,4 @@
-// An --op-file. Linking appends the user's code, and points the USER_ names at it.
+// An --op-file. Linking adds the user's code, and points the USER_ names at it.
 #include lib/real
 
 alias State = USER_Item;

@@ -1,0 +1,132 @@
+"""Connects to a Dask scheduler, or starts a local one with a worker for each adapter."""
+
+import contextlib
+import logging
+import pickle
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from gpucli import __version__
+from gpucli.errors import BadInput, Failure
+
+_CONNECT_SECONDS = 5
+_NO_WORKER_SECONDS = 30
+
+
+class Cluster:
+    def __init__(self, client: Any, workers: int) -> None:
+        self._client = client
+        self.backlog = 4 * workers + 8
+
+    def submit(self, function: Callable[..., Any], *arguments: Any) -> Callable[[], Any]:
+        """Starts a task, and returns a function that waits for its result."""
+        # Pickled here, or Dask would take our tuples for task graphs and search them.
+        future = self._client.submit(_call, __version__, pickle.dumps((function, arguments)), pure=False)
+        return lambda: self._wait(future)
+
+    def _wait(self, future: Any) -> Any:
+        import distributed
+
+        idle_since = time.monotonic()
+        while True:
+            try:
+                return pickle.loads(future.result(timeout=1))
+            except Failure as failure:
+                raise type(failure)(f"on a worker: {failure}") from None
+            except TimeoutError:
+                if self._client.status != "running":
+                    raise Failure("lost the connection to the scheduler") from None
+                if self._client.nthreads():
+                    idle_since = time.monotonic()
+                elif time.monotonic() - idle_since > _NO_WORKER_SECONDS:
+                    raise Failure("every worker has left the cluster") from None
+            except distributed.KilledWorker:
+                raise Failure("a task killed every worker that tried it; see the workers' logs") from None
+            except (distributed.CancelledError, OSError) as error:
+                raise Failure(f"lost the connection to the scheduler ({error})") from None
+
+
+def _call(version: str, payload: bytes) -> bytes:
+    if version != __version__:  # A worker that joined after the first check.
+        raise Failure(f"version mismatch: gpucli is {__version__} here and {version} on the client")
+    function, arguments = pickle.loads(payload)
+    return pickle.dumps(function(*arguments))
+
+
+@contextlib.contextmanager
+def connect(address: str, device: str) -> Iterator[Cluster]:
+    try:
+        import dask
+        import distributed
+    except ImportError:
+        raise BadInput("--cluster needs Dask: run 'pip install distributed', or install the 'cluster' extra") from None
+    # Dask's logs and warnings would break the promise of a quiet stderr.
+    logging.disable(logging.CRITICAL)
+    warnings.simplefilter("ignore")
+    with contextlib.ExitStack() as cleanup:
+        cleanup.enter_context(dask.config.set({"distributed.worker.profile.enabled": False}))
+        scheduler: Any = address
+        if address in ("local", "all"):
+            scheduler = cleanup.enter_context(_local_cluster(device, hardware=address == "all"))
+        try:
+            client = cleanup.enter_context(
+                distributed.Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
+            )
+        except (ValueError, TypeError) as error:
+            raise BadInput(
+                f"--cluster {address} is not a usable address ({error}); try tcp://HOST:PORT or local"
+            ) from None
+        except (OSError, RuntimeError) as error:
+            raise Failure(f"cannot reach the scheduler at {address}; is it running? ({str(error)[:120]})") from None
+        yield Cluster(client, _check_workers(client, address))
+
+
+def _local_cluster(device: str, hardware: bool) -> Any:
+    import distributed
+
+    from gpucli.gpu import adapters
+
+    if hardware or device == "gpu":
+        found = adapters.hardware_adapters()
+    elif device in ("auto", "wgpu"):
+        found = adapters.preferred_adapters()
+    else:
+        found = list(filter(None, [adapters.choose(device)]))
+    if not found and (hardware or device not in ("auto", "cpu")):
+        raise adapters.no_adapter(hardware or device == "gpu")
+    quiet = {"host": "127.0.0.1", "dashboard": False, "dashboard_address": None}
+    workers = {
+        choice: {
+            "cls": distributed.Nanny,
+            "options": {
+                **quiet,
+                "nthreads": 1,
+                "memory_limit": 0,
+                "silence_logs": logging.CRITICAL,
+                "env": {"GPUCLI_DEVICE": choice},
+            },
+        }
+        for choice in [str(adapter.number) for adapter in found] or [device]
+    }
+    scheduler = {"cls": distributed.Scheduler, "options": {**quiet, "port": 0, "dashboard_address": "127.0.0.1:0"}}
+    return distributed.SpecCluster(workers, scheduler, silence_logs=logging.CRITICAL)
+
+
+def _check_workers(client: Any, address: str) -> int:
+    def installed() -> str:  # Nested, so that it travels by value and runs where gpucli is missing.
+        try:
+            return str(__import__("gpucli").__version__)
+        except ImportError:
+            return "not installed"
+
+    try:
+        client.wait_for_workers(1, timeout=_CONNECT_SECONDS)
+    except TimeoutError:
+        raise Failure(f"the scheduler at {address} has no workers; start some with 'dask worker {address}'") from None
+    versions = client.run(installed, on_error="ignore")
+    for worker, version in versions.items():
+        if version != __version__:
+            raise Failure(f"version mismatch: gpucli is {__version__} here and {version} on worker {worker}")
+    return len(versions)

@@ -1,0 +1,161 @@
+"""Times a job: the ordinary run with the timeline on, repeated, and turned into rows."""
+
+import statistics
+import time
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from gpucli import STARTED_NS
+from gpucli.engine.devices import LocalRunner
+from gpucli.engine.residency import Residency
+from gpucli.engine.runners import GpuRunner
+from gpucli.gpu.recorder import ceil_div, padded
+from gpucli.gpu.tuning import GIB, MIB
+from gpucli.results import Fields, Timing
+from gpucli.timeline import GpuPass, HostSpan, Timeline
+
+_HOST_ACTIVITIES = ("start-up", "compile", "upload", "download", "write")
+_COPY_SAMPLES = 9
+
+
+class Run(NamedTuple):
+    timeline: Timeline
+    wall_ns: int
+
+
+class Measured(NamedTuple):
+    fields: Fields
+    rows: list[Fields]
+    timeline: Timeline
+
+
+def measure(
+    runner: LocalRunner, timing: Timing, nbytes: int, first: Callable[[], Fields], again: Callable[[], object]
+) -> Measured:
+    """`first` is the real run, which gives the result and the host phases. `again` repeats it without output."""
+    timeline = runner.session.timeline if isinstance(runner, GpuRunner) else Timeline()
+    ready_ns = time.perf_counter_ns()
+
+    def timed(work: Callable[[], object]) -> Run:
+        timeline.restart(enabled=True)
+        begin = time.perf_counter_ns()
+        try:
+            work()
+            return Run(Timeline(True, timeline.spans, timeline.passes), time.perf_counter_ns() - begin)
+        finally:
+            timeline.restart(enabled=False)
+
+    fields: Fields = {}
+    runs = [opening := timed(lambda: fields.update(first()))]
+    opening.timeline.spans.insert(0, HostSpan("start-up", "MainThread", startup_began(ready_ns), ready_ns))
+    if timing.repeat:
+        warmup = timing.warmup
+        if isinstance(runner, GpuRunner):
+            session = runner.session
+            session.residency = session.residency or Residency(session.gpu, runner.gpu_memory // 2)
+            # An idle GPU needs about a second of work to reach its full clock.
+            warmup = (1.0 if session.device.adapter.is_hardware else 0.1) if warmup is None else warmup
+        again()
+        deadline = time.perf_counter() + (warmup or 0)
+        while time.perf_counter() < deadline:
+            again()
+        runs = [timed(again) for _ in range(timing.repeat)]
+    copy_rate = _copy_rate(runner, nbytes, timed) if isinstance(runner, GpuRunner) else None
+    return Measured(fields, _rows(opening, runs, copy_rate, timing.raw), opening.timeline)
+
+
+_unclaimed_start = [STARTED_NS]
+
+
+def startup_began(ready_ns: int) -> int:
+    """Only a process's first measurement waited for start-up."""
+    return _unclaimed_start.pop() if _unclaimed_start else ready_ns
+
+
+def _copy_rate(runner: GpuRunner, nbytes: int, timed: Callable[[Callable[[], object]], Run]) -> float | None:
+    """Bytes a nanosecond, read plus written, of a copy kernel over as much data as the input."""
+    gpu, tuning = runner.session.gpu, runner.tuning
+    size = padded(min(max(nbytes, MIB), GIB, tuning.max_binding, runner.gpu_memory // 2))
+    gpu.reset()
+    source, target = gpu.scratch("copy.input", size), gpu.scratch("copy.output", size)
+
+    def copy() -> None:
+        gpu.dispatch(
+            "copy",
+            gpu.kernel("copy"),
+            ceil_div(size, 16 * tuning.workgroup_size),
+            2 * size,
+            input=source,
+            output=target,
+        )
+        gpu.flush()
+
+    copy()
+    times = [_total(timed(copy).timeline.passes) for _ in range(_COPY_SAMPLES)]
+    gpu.reset()
+    known = [each for each in times if each]
+    return 2 * size / statistics.median(known) if known else None
+
+
+def _total(passes: Iterable[GpuPass]) -> int | None:
+    total = 0
+    for each in passes:
+        if each.begin_ns is None or each.end_ns is None:
+            return None
+        total += each.end_ns - each.begin_ns
+    return total or None
+
+
+def _elapsed(passes: list[GpuPass]) -> int | None:
+    begin, end = passes[0].begin_ns, passes[-1].end_ns
+    return end - begin if begin and end and end > begin else None
+
+
+def _busy_time(spans: list[HostSpan]) -> int:
+    """How long any lane was at work: lanes overlap, so their sum would mislead."""
+    busy = covered = 0
+    for span in sorted(spans, key=lambda span: span.begin_ns):
+        busy += max(0, span.end_ns - max(span.begin_ns, covered))
+        covered = max(covered, span.end_ns)
+    return busy
+
+
+def _rows(opening: Run, runs: list[Run], copy_rate: float | None, raw: bool) -> list[Fields]:
+    rows: list[Fields] = []
+
+    def add(
+        kind: str, name: str, samples: list[int | None], passes: list[GpuPass] | None = None, nbytes: int = 0
+    ) -> None:
+        nbytes = sum(each.nbytes for each in passes) if passes else nbytes
+        for number, times in [(None, samples), *((at, [each]) for at, each in enumerate(samples) if raw)]:
+            known = [each for each in times if each is not None]
+            median = round(statistics.median(known)) if known else None
+            rate = nbytes / median if nbytes and median else None
+            rows.append(
+                {
+                    "kind": kind,
+                    "pass": name,
+                    "dispatches": sum(each.dispatches for each in passes) if passes else None,
+                    "workgroups": sum(each.workgroups for each in passes) if passes else None,
+                    "bytes": nbytes if nbytes or passes else None,
+                    "samples": len(known),
+                    "sample": number,
+                    "median_ns": median,
+                    "min_ns": min(known, default=None),
+                    "max_ns": max(known, default=None),
+                    "gb_per_s": rate and float(f"{rate:.6g}"),
+                    "pct_of_copy": float(f"{100 * rate / copy_rate:.4g}") if passes and rate and copy_rate else None,
+                }
+            )
+
+    every = [run.timeline.passes for run in runs]
+    for label in dict.fromkeys(each.label for each in every[-1]):
+        by_run = [[each for each in passes if each.label == label] for passes in every]
+        add("gpu", label, [_total(passes) for passes in by_run], by_run[-1])
+    for activity in _HOST_ACTIVITIES:
+        if spans := [span for span in opening.timeline.spans if span.activity == activity]:
+            add("host", activity, [_busy_time(spans)], nbytes=sum(span.nbytes for span in spans))
+    add("total", "dispatch", [_total(passes) for passes in every], every[-1])
+    add("total", "elapsed", [_elapsed(passes) if passes else None for passes in every], every[-1])
+    add("total", "wall", [run.wall_ns for run in runs])
+    return rows

@@ -1,0 +1,158 @@
+"""`gpucli run`: a user's own compute shader over whole arrays."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing
+from typing import NamedTuple
+
+from gpucli.engine.arrays import Input, open_one
+from gpucli.engine.devices import Needs, Placement, attempt, device_name
+from gpucli.engine.job import timed
+from gpucli.engine.runners import GpuRunner
+from gpucli.engine.shader_checks import check_bindings, choose_entries, grid_for
+from gpucli.errors import BadInput
+from gpucli.files.inputs import ReadOptions
+from gpucli.files.outputs import open_output
+from gpucli.files.sinks import ArraySpec, Output
+from gpucli.files.source import Source
+from gpucli.gpu import reflection
+from gpucli.gpu.device import Pipeline, Span
+from gpucli.gpu.recorder import padded
+from gpucli.gpu.tuning import Overrides
+from gpucli.layout import Layout
+from gpucli.ops.base import Rows, flat_chunk
+from gpucli.results import Event, Fields, Timing
+
+
+class OutputRequest(NamedTuple):
+    path: str
+    format: str
+    layout: Layout | None
+    shape: tuple[int, ...] | None
+
+
+class ShaderJob(NamedTuple):
+    shader: str
+    inputs: tuple[str, ...]
+    outputs: tuple[OutputRequest, ...]
+    reading: ReadOptions
+    entries: tuple[str, ...]
+    constants: dict[str, float]
+    workgroups: tuple[int, int, int] | None
+    device: str
+    overrides: Overrides
+    timing: Timing | None
+
+
+def run_shader(job: ShaderJob) -> Iterator[Event]:
+    text = reflection.read_wgsl(job.shader)
+    with ExitStack() as cleanup:
+        outputs = [cleanup.enter_context(closing(open_output(each.path, each.format))) for each in job.outputs]
+        sources = [_little_endian(open_one(path, job.reading, "input")) for path in job.inputs]
+        specs = [_output_spec(request, sources) for request in job.outputs]
+        runner = Placement(job.device, job.overrides).runner(Needs(adapter=True))
+        assert isinstance(runner, GpuRunner)
+        batch = _Batch(job, text, runner, sources, specs)
+
+        def compute(first: Output) -> Fields:
+            targets = outputs if first is marker else [Output() for _ in outputs]
+            return attempt(runner, lambda _: batch.run(targets), lambda: False)
+
+        marker = Output()
+        result = timed(runner, job.timing, sum(source.nbytes for source in sources), compute, marker)
+        for output in outputs:
+            output.commit()
+    first = sources[0] if sources else None
+    fields = (
+        Input(job.inputs[0], None, first).fields("run", None)
+        if first
+        else {"command": "run", "file": None, "array": None, "dtype": None}
+    )
+    yield result._replace(fields=fields | {"count": batch.count, "device": device_name(runner)} | result.fields)
+
+
+def _little_endian(source: Source) -> Source:
+    if any(field.type == "bf16" for field in source.layout.fields):
+        return source  # No WGSL type matches, which the check of the bindings reports.
+    return source.converted(Layout.of(source.layout.dtype))
+
+
+def _output_spec(request: OutputRequest, sources: list[Source]) -> ArraySpec:
+    if not sources and (request.layout is None or request.shape is None):
+        raise BadInput("with no -i, each -o needs --out-dtype and --out-shape")
+    return ArraySpec(
+        (request.layout or sources[0].layout).dtype, sources[0].shape if request.shape is None else request.shape
+    )
+
+
+class _Batch:
+    """The checked passes of one shader, which go to the GPU in one submission."""
+
+    def __init__(
+        self, job: ShaderJob, text: str, runner: GpuRunner, sources: list[Source], specs: list[ArraySpec]
+    ) -> None:
+        self.job, self.text, self.runner, self.sources, self.specs = job, text, runner, sources, specs
+        device = runner.session.device
+        arrays = [(path, source.layout, source.length) for path, source in zip(job.inputs, sources, strict=True)]
+        for request, spec in zip(job.outputs, specs, strict=True):
+            arrays.append((request.path, Layout.of(spec.dtype), math.prod(spec.shape or ())))
+        self.count = arrays[0][2]
+        self.sizes = [layout.stride * length for _, layout, length in arrays]
+        with reflection.compile_errors(job.shader):
+            self.compiled = device.module(text, trusted=False)
+        try:
+            module = reflection.Module(text, job.constants)
+            self.keys = module.override_keys()
+            if unknown := job.constants.keys() - self.keys.keys():
+                raise BadInput(f"--set: there is no override {min(unknown)!r}; it has {', '.join(self.keys) or 'none'}")
+            self.bindings = check_bindings(
+                module, arrays, len(sources), device.adapter.limits, runner.tuning.max_binding
+            )
+            self.passes = [
+                (
+                    entry,
+                    grid_for(
+                        module, entry, self.count, job.workgroups, job.overrides.max_workgroups, device.adapter.limits
+                    ),
+                )
+                for entry in choose_entries(module, job.entries)
+            ]
+        except BadInput as error:
+            raise BadInput(f"{job.shader}: {error}") from None
+        self.pipelines = self._pipelines()
+
+    def run(self, outputs: Sequence[Output]) -> Fields:
+        session = self.runner.session
+        # Fresh buffers, exactly as long as the arrays: outputs start as zeros, and arrayLength is right.
+        lengths = [*self.sizes, 4][: len(self.bindings)]
+        spans = []
+        for binding, length in zip(self.bindings, lengths, strict=True):
+            size = max(padded(length, 16 if binding.access == "uniform" else 4), binding.least_size)
+            spans.append(Span(session.device.buffer(padded(size)), 0, size))
+        for source, span in zip(self.sources, spans, strict=False):
+            self.runner.upload(source, [(flat_chunk(0, source.length), span)])
+        if len(spans) > len(self.sizes):
+            session.device.write(spans[-1], self.count.to_bytes(4, "little"))
+        bound = {binding.number: span for binding, span in zip(self.bindings, spans, strict=True)}
+        for entry, grid in self.passes:
+            session.gpu.launch(f"run.{entry}", self.pipelines[entry], bound, grid, sum(self.sizes))
+        session.gpu.flush()
+        for output, spec, span in zip(outputs, self.specs, spans[len(self.sources) :], strict=False):
+            rows = Rows(span, spec.dtype.itemsize, spec.dtype)
+            session.lanes.download(rows, math.prod(spec.shape or ()), output.open(spec), 0, self.runner.tuning)
+        session.lanes.finish()
+        return {
+            "shader": self.job.shader,
+            "entries": [entry for entry, _ in self.passes],
+            "workgroups": [list(grid) for _, grid in self.passes],
+            "outputs": [request.path for request in self.job.outputs],
+        }
+
+    def _pipelines(self) -> dict[str, Pipeline]:
+        access = {binding.number: binding.access for binding in self.bindings}
+        values = {self.keys[name]: value for name, value in self.job.constants.items()}
+        with reflection.compile_errors(self.job.shader):
+            return {
+                entry: self.runner.session.device.pipeline(self.compiled, entry, access, values)
+                for entry, _ in self.passes
+            }

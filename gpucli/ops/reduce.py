@@ -1,0 +1,130 @@
+"""reduce: one value from an array, or from each line along an axis."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from gpucli.errors import BadInput
+from gpucli.expression import Number
+from gpucli.files.sinks import ArraySpec, Output, Sink
+from gpucli.files.source import Source
+from gpucli.layout import Array, Field
+from gpucli.ops.axes import Axis
+from gpucli.ops.base import Chunk, Operation, Runner, Slack, Work
+from gpucli.ops.lines import Level, LinePhase, fill, reduce_lines
+from gpucli.ops.operators import Arithmetic, Total
+from gpucli.ops.selection import Column, Selection
+from gpucli.results import Fields
+
+
+@dataclass(frozen=True)
+class Accumulation(Operation):
+    """What scan and reduce share."""
+
+    operator: str
+    selection: Selection
+    dtype: Field | None = None
+    initial: Number | None = None
+    axis: int | None = None
+    of_magnitudes: bool = False  # For --verify, whose bounds are relative to sums of magnitudes.
+
+    def needs_f64(self, source: Source) -> bool:
+        return self._bind(source).arithmetic.needs_f64
+
+    def slack(self, source: Source) -> Mapping[str, Slack]:
+        arithmetic = self._bind(source).arithmetic
+        if not arithmetic.rounds:
+            return {}
+        scale = self._on_magnitudes() if arithmetic.sums_floats else None
+        return dict.fromkeys(("items", "value", "total"), arithmetic.slack(source.length)._replace(scale=scale))
+
+    def _on_magnitudes(self) -> Self:
+        return replace(
+            self, of_magnitudes=True, initial=None if self.initial is None else max(self.initial, -self.initial)
+        )
+
+    def _bind(self, source: Source) -> "Terms":
+        column = self.selection.column(source.layout)
+        arithmetic = Arithmetic(self.operator, column.field, self.dtype, self.selection.skip_nan)
+        axis = None if self.axis is None else Axis.of(source.shape, self.axis)
+        return Terms(column, arithmetic, arithmetic.initial(self.initial), axis, self.of_magnitudes)
+
+    def _final_value(self, terms: "Terms", folded: "Folded") -> Array | None:
+        if terms.arithmetic.picks and not folded.kept and self.initial is None:
+            return None
+        return terms.finish(folded.total)[0]  # type: ignore[no-any-return]
+
+
+class Terms(NamedTuple):
+    column: Column
+    arithmetic: Arithmetic
+    initial: Total
+    axis: Axis | None
+    of_magnitudes: bool
+
+    def lift(self, values: Array) -> Array:
+        lifted = self.arithmetic.lift(values)
+        return np.abs(lifted) if self.of_magnitudes else lifted
+
+    def finish(self, total: Total | None) -> Array:
+        return self.arithmetic.resolve(self.initial, total).astype(self.arithmetic.dtype, copy=False)
+
+
+class Folded(NamedTuple):
+    kept: int = 0
+    total: Total | None = None  # Of the lines that are still open, without the initial value.
+
+
+class FoldPhase(LinePhase[Folded]):
+    def __init__(self, terms: Terms) -> None:
+        super().__init__(terms.axis, terms.arithmetic.state_size)
+        self.terms, self.column, self.arithmetic = terms, terms.column, terms.arithmetic
+        self.exact = not self.arithmetic.rounds
+
+    def start(self) -> Folded:
+        return Folded()
+
+    def merge(self, earlier: Folded, later: Folded) -> Folded:
+        return Folded(earlier.kept + later.kept, self.arithmetic.merge(earlier.total, later.total))
+
+
+class Reduce(Accumulation):
+    def run(self, runner: Runner, source: Source, output: Output) -> Fields:
+        terms = self._bind(source)
+        if not terms.axis:
+            folded = runner.fold(_Reduction(terms), source.in_any_order)
+            return {"count": folded.kept, "value": self._final_value(terms, folded)}
+        shape = terms.axis.reduced_shape
+        sink = output.open(ArraySpec(terms.arithmetic.dtype, shape))
+        if not terms.axis.length and all(shape):
+            if self._final_value(terms, Folded()) is None:
+                raise BadInput(f"axis {self.axis} is empty, so it has no {self.operator}; give --initial")
+            fill(sink, math.prod(shape), terms.finish(None))
+        return {"count": runner.fold(_Reduction(terms), source, sink).kept, "value": None}
+
+
+class _Reduction(FoldPhase):
+    def on_gpu(self, work: Work, before: Folded) -> Folded:
+        bottom = Level(work.items, work.chunk.shape, self.column.filter)
+        for denormals in ("detect", "keep"):
+            monoid = self.arithmetic.monoid(denormals=denormals)
+            states, tally = reduce_lines(work.gpu, "reduce", bottom, monoid).read(work.gpu)
+            if not tally.tiny:
+                break
+        return Folded(tally.kept, Total(self.arithmetic.from_states(states)))
+
+    def on_numpy(self, items: Array, chunk: Chunk, sink: Sink, before: Folded) -> Folded:
+        values, kept = self.terms.lift(self.column.field.values(items)), len(items)
+        if self.column.filter:
+            mask = self.column.filter.mask(items)
+            values, kept = np.where(mask, values, self.arithmetic.identity), int(np.count_nonzero(mask))
+        return Folded(kept, Total(self.arithmetic.reduce(values.reshape(chunk.shape))))
+
+    def settle(self, state: Folded, chunk: Chunk, sink: Sink) -> Folded:
+        if not self.axis or not self.axis.ends_lines(chunk):
+            return state
+        sink.write(self.axis.first_line(chunk), self.terms.finish(state.total))
+        return Folded(state.kept)

@@ -1,0 +1,94 @@
+"""sort: in one piece when that fits the GPU, else as sorted runs in a temporary file, then merged."""
+
+import bisect
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from gpucli.files.sinks import ArraySpec, Output, ScratchSink, Sink
+from gpucli.files.source import Source
+from gpucli.files.storage import Extent, Joined
+from gpucli.ops.base import Operation, Runner
+from gpucli.ops.radix import Order
+from gpucli.ops.selection import Payload, Selection
+from gpucli.ops.sort_chunks import Product, SortChunks, SortSteps
+from gpucli.results import Fields
+
+_FAN_IN = 16
+
+
+@dataclass(frozen=True)
+class Sort(Operation):
+    selection: Selection
+    descending: bool = False
+    indices: bool = False
+    top: int | None = None
+    writes_array = True
+    spreads = False
+
+    def run(self, runner: Runner, source: Source, output: Output) -> Fields:
+        layout = source.layout
+        key = (self.selection.item(layout) or layout.fields[0]).numeric()
+        order, filter = Order(key, self.descending), self.selection.filter(layout)
+        product = Product(None, position=True) if self.indices else Product(Payload(0, layout))
+        length = source.length if self.top is None else min(source.length, self.top)
+        sink = output.open(ArraySpec(product.dtype, None if filter else (length,)))
+
+        at_once = SortChunks(layout, order, filter, product, self.top)
+        if source.length <= runner.chunk_limit(at_once, source):
+            return {"count": runner.fold(at_once, source, sink).kept}
+        spilled = Product(Payload.of(key), position=True) if self.indices else product
+        scratch = ScratchSink(ArraySpec(spilled.dtype, None))
+        kept, _, lengths = runner.fold(SortChunks(layout, order, filter, spilled, self.top), source, scratch)
+        runs = scratch.source()
+        del scratch  # Each level of merging frees the one before.
+        name = "key" if self.indices else key.name
+        order = order._replace(field=runs.layout.find(name) or runs.layout.fields[0])
+        while len(lengths) > _FAN_IN:
+            merged = ScratchSink(ArraySpec(spilled.dtype, None))
+            lengths = self._merge(runner, runs, lengths, order, Product(Payload(0, runs.layout)), merged)
+            runs = merged.source()
+        final = Payload.of(runs.layout.field("position")) if self.indices else Payload(0, runs.layout)
+        self._merge(runner, runs, lengths, order, Product(final), sink)
+        return {"count": kept}
+
+    def _merge(
+        self, runner: Runner, runs: Source, lengths: tuple[int, ...], order: Order, product: Product, sink: Sink
+    ) -> tuple[int, ...]:
+        """Merges each group of runs into one, by sorting slices of them that cover the same keys."""
+        starts = [0, *itertools.accumulate(lengths)]
+        ranges = [range(start, stop) for start, stop in itertools.pairwise(starts)]
+        stride, merged = runs.layout.stride, []
+        phase = SortSteps(runs.layout, order, product, self.top)
+        limit = runner.chunk_limit(phase, runs)
+        for first in range(0, len(ranges), _FAN_IN):
+            steps = list(_steps(runs, order, ranges[first : first + _FAN_IN], limit, self.top))
+            phase.sizes = [sum(map(len, step)) for step in steps]
+            extents = [Extent(runs.storage, part.start * stride, len(part) * stride) for step in steps for part in step]
+            written = runner.fold(phase, Source(Joined(extents), 0, runs.layout, (sum(phase.sizes),)), sink).written
+            merged.append(written - phase.first_position)
+            phase.first_position = written
+        return tuple(merged)
+
+
+def _steps(runs: Source, order: Order, pending: list[range], limit: int, wanted: int | None) -> Iterator[list[range]]:
+    """Slices of the sorted runs such that each step's items all precede the next step's.
+
+    Equal keys rank by their position in `runs`. That keeps the sort stable, and bounds the steps
+    even when all keys are equal.
+    """
+
+    def rank(position: int) -> tuple[int, int]:
+        return int(order.keys(runs.items(position, 1))[0]), position
+
+    taken = 0
+    while (pending := [run for run in pending if run]) and (wanted is None or taken < wanted):
+        step = pending
+        if sum(map(len, pending)) > limit:
+            offers = [run[: max(1, limit // len(pending))] for run in pending]
+            # Anything that a run has not offered ranks above its last offer.
+            bound = min(rank(offer[-1]) for offer in offers)
+            step = [offer[: bisect.bisect_right(offer, bound, key=rank)] for offer in offers]
+        yield step
+        taken += sum(map(len, step))
+        pending = [run[len(part) :] for run, part in zip(pending, step, strict=True)]
