@@ -11,7 +11,7 @@ import numpy as np
 from gpucli.expression import COMPARISONS, MIRRORED, Compare, Expression, Logic, Number, Operand, Test
 from gpucli.layout import Array
 
-_FLOATS = {"f16": np.float16, "f32": np.float32, "f64": np.float64}
+_FLOATS: dict[str, type[np.floating[Any]]] = {"f16": np.float16, "f32": np.float32, "f64": np.float64}
 
 
 class Values(NamedTuple):
@@ -27,7 +27,7 @@ def rounded(number: Number, type: str) -> np.floating[Any]:
         value = math.inf if number > 0 else -math.inf
     with np.errstate(all="ignore"):
         if type != "bf16":
-            return _FLOATS[type](value)  # type: ignore[no-any-return]
+            return _FLOATS[type](value)
         bits = int(np.float32(value).view("u4"))
     return np.uint32((bits + 0x7FFF + (bits >> 16 & 1)) & 0xFFFF0000).view(np.float32)
 
@@ -63,7 +63,9 @@ def _compare(symbol: str, left: Values | Number | None, right: Values | Number |
     if left is None or right is None:
         return False
     if not isinstance(left, Values):
-        return _compare(MIRRORED[symbol], right, left) if isinstance(right, Values) else COMPARISONS[symbol](left, right)
+        return (
+            _compare(MIRRORED[symbol], right, left) if isinstance(right, Values) else COMPARISONS[symbol](left, right)
+        )
     if isinstance(right, Values):
         return _compare_arrays(symbol, left.array, right.array)
     if left.array.dtype.kind == "f":

@@ -121,8 +121,8 @@ class _Parser:
         match node:
             case ast.Name(name):
                 return name
-            case ast.Attribute(parent, member) if isinstance(name := self._operand(parent, depth + 1), str):
-                return f"{name}.{member}"
+            case ast.Attribute(parent, member) if isinstance(owner := self._operand(parent, depth + 1), str):
+                return f"{owner}.{member}"
             case ast.Constant(int(whole)):
                 return Fraction(whole)
             case ast.Constant(float()):

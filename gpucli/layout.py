@@ -62,7 +62,7 @@ class Field(NamedTuple):
             inside = {"names": ["_"], "formats": [self.stored], "offsets": [self.offset]}
             items = items.view(np.dtype({**inside, "itemsize": items.itemsize}))["_"]  # type: ignore[call-overload]
         if self.type == "bf16":
-            return (items.astype("<u4") << 16).view("<f4")
+            return np.asarray(items.astype("<u4") << 16).view("<f4")
         if self.type == "bool":
             return np.asarray(items.view("u1") != 0)
         return items.astype(self.dtype.base, copy=False)

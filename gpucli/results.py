@@ -10,6 +10,14 @@ from gpucli.timeline import Timeline
 Fields = dict[str, Any]
 
 
+class Timing(NamedTuple):
+    """What `profile` or `--timings` asks for."""
+
+    repeat: int = 0  # Timed runs after the first. With none, the first is the only sample.
+    warmup: float | None = None
+    raw: bool = False
+
+
 class Preview(NamedTuple):
     """The ends of an array result that was not written anywhere."""
 
@@ -23,6 +31,7 @@ class Result(NamedTuple):
     preview: Preview | None = None
     passes: list[Fields] | None = None  # A profile's rows.
     timeline: Timeline | None = None
+    resident: bool = False
 
 
 class Problem(NamedTuple):

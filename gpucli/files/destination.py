@@ -20,14 +20,14 @@ class Destination:
     devices are written in place.
     """
 
-    def __init__(self, path: str, named: bool = False) -> None:
+    def __init__(self, path: str, named: bool = False, in_place: bool = False) -> None:
         self.path = path
         self.temporary: str | None = None
         self.is_stream = False
         self.written = 0
         self._final: str | None = None
         with self._writing():
-            self._descriptor = self._open(named)
+            self._descriptor = os.open(path, _WRITE | os.O_TRUNC) if in_place else self._open(named)
 
     @property
     def is_file(self) -> bool:

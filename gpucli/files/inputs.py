@@ -18,7 +18,10 @@ _FOREIGN = {
     b"\x89HDF": "an HDF5 file; save the array with np.save",
     b"PAR1": "a Parquet file; save the column with np.save",
     b"\x89PNG": "a PNG image; save its pixels with np.save",
-    **{bytes([0x80, protocol]): "a pickle, which is never loaded; save the array with np.save" for protocol in range(2, 6)},
+    **{
+        bytes([0x80, protocol]): "a pickle, which is never loaded; save the array with np.save"
+        for protocol in range(2, 6)
+    },
 }
 
 
@@ -97,7 +100,9 @@ def _open(path: str) -> Storage:
     mode = os.fstat(descriptor).st_mode
     if stat.S_ISDIR(mode) or os.isatty(descriptor):
         os.close(descriptor)
-        raise BadInput("is a directory; name the files in it" if stat.S_ISDIR(mode) else "is a terminal; pipe an array in")
+        raise BadInput(
+            "is a directory; name the files in it" if stat.S_ISDIR(mode) else "is a terminal; pipe an array in"
+        )
     if not stat.S_ISREG(mode):
         return Pipe(descriptor)
     file = DiskFile(path, descriptor)

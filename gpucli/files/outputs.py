@@ -25,15 +25,15 @@ def output_format(path: str, pictures: bool) -> str:
     return _FORMATS.get(suffix, "npy")
 
 
-def open_output(path: str, format: str, shared: bool = False) -> "FileOutput":
-    """`shared` gives the temporary file a name, through which other processes can write."""
+def open_output(path: str, format: str, shared: bool = False, in_place: bool = False) -> "FileOutput":
+    """`shared` gives the temporary file a name, which other processes can then open `in_place`."""
     if format != "png":
-        return FileOutput(Destination(path, shared), format)
+        return FileOutput(Destination(path, shared, in_place), format)
     try:
         import PIL  # noqa: F401
     except ImportError:
         raise BadInput("writing a PNG needs Pillow: run 'pip install pillow', or install the 'image' extra") from None
-    return _PictureOutput(Destination(path, shared), format)
+    return _PictureOutput(Destination(path, shared, in_place), format)
 
 
 class SharedFile(NamedTuple):
@@ -58,6 +58,7 @@ class FileOutput(Output):
     keeps_everything = True
 
     def __init__(self, destination: Destination, format: str) -> None:
+        super().__init__(is_picture=format == "png")
         self.destination = destination
         self.format = format
 
@@ -112,8 +113,6 @@ def _write_after(destination: Destination, header: bytes, offset: int, data: mem
 
 class _PictureOutput(FileOutput):
     """Takes u8 items of shape (height, width, 3 or 4)."""
-
-    is_picture = True
 
     def commit(self) -> None:
         from PIL import Image

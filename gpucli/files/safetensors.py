@@ -26,9 +26,7 @@ def members(storage: Storage) -> dict[str, Callable[[], Source]]:
     except (ValueError, RecursionError, AttributeError):
         raise BadInput("the safetensors header is corrupt: it is not a JSON object") from None
     return {
-        name: functools.partial(_tensor, storage, 8 + size, entry)
-        for name, entry in entries
-        if name != "__metadata__"
+        name: functools.partial(_tensor, storage, 8 + size, entry) for name, entry in entries if name != "__metadata__"
     }
 
 

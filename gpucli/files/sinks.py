@@ -28,11 +28,11 @@ class Sink:
 
     def __init__(self, spec: ArraySpec) -> None:
         self.spec = spec
-        self._end = 0
+        self.end = 0
 
     def wanted(self, position: int, count: int) -> list[range]:
         """Which of these positions are worth fetching. Every range must be offered here first."""
-        self._end = max(self._end, position + count)
+        self.end = max(self.end, position + count)
         return [part for part in self._wanted(range(position, position + count)) if part]
 
     def write(self, position: int, items: Array) -> None:
@@ -44,7 +44,7 @@ class Sink:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return (self._end,) if self.spec.shape is None else self.spec.shape
+        return (self.end,) if self.spec.shape is None else self.spec.shape
 
     def _wanted(self, positions: range) -> list[range]:
         return []
@@ -89,8 +89,11 @@ class PreviewSink(Sink):
             for middle in sorted(self._items)[PREVIEW_ITEMS:-PREVIEW_ITEMS]:
                 del self._items[middle]
 
+    def kept(self) -> list[tuple[int, Array]]:
+        return sorted(self._items.items())
+
     def preview(self) -> Preview:
-        items = np.concatenate([np.empty(0, self.spec.dtype), *(item for _, item in sorted(self._items.items()))])
+        items = np.concatenate([np.empty(0, self.spec.dtype), *(item for _, item in self.kept())])
         return Preview(self.shape, items[:PREVIEW_ITEMS], items[PREVIEW_ITEMS:])
 
     def _wanted(self, positions: range) -> list[range]:
@@ -104,7 +107,9 @@ class Output:
 
     sink: Sink | None = None
     keeps_everything = False
-    is_picture = False
+
+    def __init__(self, is_picture: bool = False) -> None:
+        self.is_picture = is_picture
 
     def open(self, spec: ArraySpec) -> Sink:
         """Opening again, as a retry does, starts the array afresh."""
@@ -114,6 +119,9 @@ class Output:
     @property
     def can_restart(self) -> bool:
         return True
+
+    def preview(self) -> Preview | None:
+        return self.sink.preview() if isinstance(self.sink, PreviewSink) else None
 
     def commit(self) -> None:
         pass
@@ -132,9 +140,6 @@ class PreviewOutput(Output):
 
 class ScratchOutput(Output):
     keeps_everything = True
-
-    def __init__(self, is_picture: bool = False) -> None:
-        self.is_picture = is_picture
 
     def _make_sink(self, spec: ArraySpec) -> Sink:
         return ScratchSink(spec)

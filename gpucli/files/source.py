@@ -1,7 +1,7 @@
 """An array to read: a storage, an element type and a shape."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -36,6 +36,12 @@ class Source(NamedTuple):
 
     def read(self, start: int, into: memoryview) -> None:
         self.storage.read(self.offset + start * self.layout.stride, into)
+
+    def read_runs(self, runs: Iterable[tuple[int, int]], into: memoryview) -> None:
+        """Reads each (start, length), end to end."""
+        for start, length in runs:
+            self.read(start, into[: length * self.layout.stride])
+            into = into[length * self.layout.stride :]
 
     def items(self, start: int, count: int) -> Array:
         data = np.empty(count * self.layout.stride, np.uint8)
@@ -95,8 +101,7 @@ def concatenate(sources: Sequence[tuple[str, Source]]) -> Source:
     for name, source in sources:
         if _kind(source.layout) != _kind(layout):
             raise BadInput(
-                f"--concat needs one element type, but {first_name} is {layout.name} "
-                f"and {name} is {source.layout.name}"
+                f"--concat needs one element type, but {first_name} is {layout.name} and {name} is {source.layout.name}"
             )
         source = source.converted(layout)
         extents.append(Extent(source.storage, source.offset, source.nbytes))

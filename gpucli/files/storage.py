@@ -104,10 +104,10 @@ class DiskFile(Storage):
     def files(self) -> list["DiskFile"]:
         return [self]
 
-    def park(self) -> None:
-        """Gives up the descriptor, since a process may hold fewer than there are shards."""
+    def park(self, force: bool = False) -> None:
+        """Gives up the descriptor, if the path leads back: a process may hold fewer than there are shards."""
         with suppress(OSError):
-            if self._descriptor is not None and os.stat(self.path).st_ino == self.fingerprint.inode:
+            if self._descriptor is not None and (force or os.stat(self.path).st_ino == self.fingerprint.inode):
                 self._descriptor = None
                 self._close()
 

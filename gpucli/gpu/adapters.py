@@ -29,7 +29,7 @@ _LIMITS = {
 _BACKENDS = {4: "D3D12", 5: "Metal", 6: "Vulkan", 7: "OpenGL", 8: "OpenGL"}
 _TYPES = {1: "discrete", 2: "integrated", 3: "software"}
 _RANK = ["discrete", "integrated", "other", "software"]
-_NO_GPU_HINT = "install a Vulkan driver (an NVIDIA container needs the 'graphics' driver capability)"
+NO_GPU_HINT = "install a Vulkan driver (an NVIDIA container needs the 'graphics' driver capability)"
 
 
 class Adapter(NamedTuple):
@@ -77,7 +77,7 @@ def choose(choice: str) -> Adapter | None:
 
 
 def no_adapter(hardware: bool) -> Failure:
-    return Failure(f"no {'hardware ' * hardware}GPU adapter found; {_NO_GPU_HINT}, or use --device auto")
+    return Failure(f"no {'hardware ' * hardware}GPU adapter found; {NO_GPU_HINT}, or use --device auto")
 
 
 def _named(choice: str) -> Adapter:

@@ -56,6 +56,20 @@ def assemble(name: str, settings: Settings) -> Shader:
     return Shader(_BINDING.sub(number, source), bindings, arguments, size)
 
 
+def link(source: str, user_code: str) -> str:
+    """Joins a user's WGSL to a shader, in which USER_name means their `name`.
+
+    Where declarations clash ours give way, and the user's lines keep their numbers.
+    """
+    if not user_code:
+        return source
+    from gpucli.gpu.reflection import declared_names
+
+    clashing = declared_names(user_code) & declared_names(source)
+    source = re.sub(r"\w+", lambda word: f"gpucli_{word[0]}" if word[0] in clashing else word[0], source)
+    return f"{user_code}\n{source.replace('USER_', '')}"
+
+
 def _constant(name: str, value: int) -> str:
     return f"const {name} = {str(value).lower() if isinstance(value, bool) else f'{value}u'};"
 

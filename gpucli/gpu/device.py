@@ -83,9 +83,7 @@ class Device:
         self._api = self._ffi, self._lib = ffi, lib = native.load()
         self._thread = threading.local()
         # An OpenGL context serves one thread at a time, and wgpu aborts if it waits long for it.
-        self._lock: AbstractContextManager[Any] = (
-            threading.RLock() if adapter.backend == "OpenGL" else nullcontext()
-        )
+        self._lock: AbstractContextManager[Any] = threading.RLock() if adapter.backend == "OpenGL" else nullcontext()
         self._map_results: dict[int, tuple[int, str]] = {}
         self._on_error = ffi.callback("WGPUUncapturedErrorCallback", self._note_error)
         self._on_map = ffi.callback("WGPUBufferMapCallback", self._note_map)
@@ -155,9 +153,7 @@ class Device:
         """Takes effect before the commands of the next submission."""
         with self._checked():
             pointer = self._ffi.from_buffer(data)
-            self._lib.wgpuQueueWriteBuffer(
-                self._queue, target.buffer.handle, target.offset, pointer, len(pointer)
-            )
+            self._lib.wgpuQueueWriteBuffer(self._queue, target.buffer.handle, target.offset, pointer, len(pointer))
 
     def submit(self, commands: Sequence[Command]) -> int:
         ffi, lib = self._api

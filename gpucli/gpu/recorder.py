@@ -2,10 +2,10 @@
 
 import struct
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from gpucli.gpu.assembly import Settings, Shader, assemble
+from gpucli.gpu.assembly import Settings, Shader, assemble, link
 from gpucli.gpu.device import Buffer, Command, ComputePass, Copy, Device, Launch, Pipeline, Resolve, Span
 from gpucli.gpu.tuning import KIB, MIB, Tuning
 from gpucli.timeline import GpuPass, Timeline
@@ -82,14 +82,13 @@ class Recorder:
         self.device.write(span, data.ljust(padded(len(data), 4), b"\0"))
         return span
 
-    def kernel(self, name: str, settings: Settings = {}, link: Callable[[str], str] | None = None) -> Kernel:
-        """`link`, which must be hashable, joins a user's WGSL to the assembled source."""
-        settings = {"WORKGROUP": self.tuning.workgroup_size, **settings}
-        key = name, tuple(settings.items()), link
+    def kernel(self, name: str, settings: Settings | None = None, user_code: str = "") -> Kernel:
+        settings = {"WORKGROUP": self.tuning.workgroup_size, **(settings or {})}
+        key = name, tuple(settings.items()), user_code
         if key not in self._kernels:
             with self.timeline.span("compile"):
                 shader = assemble(name, settings)
-                module = self.device.module(link(shader.source) if link else shader.source, trusted=not link)
+                module = self.device.module(link(shader.source, user_code), trusted=not user_code)
                 pipeline = self.device.pipeline(module, "main", dict(enumerate(shader.bindings.values())))
             self._kernels[key] = Kernel(shader, pipeline)
         return self._kernels[key]

@@ -37,6 +37,7 @@ class Tuning:
     subgroups: bool = False
     min_lanes: int = 4
     fixed_lanes: int = 0  # The subgroup size where it never varies, so that loops over it unroll.
+    starts_in_order: bool = False  # Workgroups start by number, so chained passes need no tickets.
     has_f64: bool = False
 
     chunk_size: int = 64 * MIB
@@ -81,6 +82,7 @@ def tune(adapter: Adapter, overrides: Overrides) -> Tuning:
         subgroups="subgroup" in features and workgroup_size >= min_lanes,
         min_lanes=min_lanes,
         fixed_lanes=fixed_lanes,
+        starts_in_order=adapter.vendor_id == _NVIDIA,
         has_f64={"shader-f64", "shader-int64"} <= features,  # f64 is loaded by way of u64.
         chunk_size=overrides.chunk_size or base.chunk_size,
         chunk_size_is_explicit=overrides.chunk_size is not None,

@@ -1,0 +1,52 @@
+"""The entry point. It imports next to nothing until it knows that no server will take the job."""
+
+import os
+import sys
+
+from gpucli.names import PRIMITIVES
+from gpucli.serve import client
+
+
+def main() -> None:
+    arguments = sys.argv[1:]
+    try:
+        code = client.run(arguments)
+        if code is None:
+            code = _run_here(arguments)
+    except KeyboardInterrupt:
+        code = 130
+    for stream in (sys.stdout, sys.stderr):
+        try:  # noqa: SIM105 (contextlib is too slow an import for the client)
+            stream.flush()
+        except (OSError, AttributeError):
+            pass
+    if "distributed" in sys.modules:  # Dask has processes and files to clean up.
+        sys.exit(code)
+    os._exit(code)  # The output is safe, and tearing down the driver and NumPy only takes time.
+
+
+def _run_here(arguments: list[str]) -> int:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Starting its threads slows NumPy's import.
+    # Lanes and the start-up thread need the GIL only briefly, but often.
+    sys.setswitchinterval(0.0005)
+    device = client.option_value(arguments, "--device") or os.environ.get("GPUCLI_DEVICE") or "auto"
+    computes = arguments[1:] and arguments[0] in (*PRIMITIVES, "profile", "run")
+    if computes and device not in ("cpu", "all") and not {"--help", "-h", "--cluster"} & {*arguments}:
+        from gpucli.gpu.startup import open_early
+
+        open_early(device)
+
+    import gc
+
+    from gpucli.signals import Terminated, treat_termination_as_interrupt
+
+    treat_termination_as_interrupt()
+    gc.set_threshold(200_000)  # Imports make many objects and no garbage.
+    from gpucli.cli import app
+
+    code = app.main(arguments)
+    return Terminated.exit_code or code
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,167 @@
+"""The options that commands share, each declared once, in groups."""
+
+import inspect
+import re
+from collections.abc import Callable
+from typing import Annotated, Any, Literal, NamedTuple
+
+import typer
+
+from gpucli.errors import BadInput
+
+_UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
+
+
+def option(*names: str, panel: str | None = None, **details: Any) -> Any:
+    return typer.Option(*names, rich_help_panel=panel, **details)
+
+
+def parse_size(text: str | None, name: str, least: int = 1) -> int | None:
+    if text is None:
+        return None
+    match = re.fullmatch(
+        r"([0-9]{1,20}(?:\.[0-9]{1,20})?) ?(?:([kmgt])(i?b)?|b)?|(0x[0-9a-f]{1,16})", text.strip().lower()
+    )
+    if not match:
+        raise BadInput(f"{name} takes a size in bytes or as in 64KiB, 16MiB or 1GiB, not {text[:40]!r}")
+    base = 1000 if match[3] == "b" else 1024
+    whole, _, fraction = (match[1] or str(int(match[4], 16))).partition(".")
+    size: int = int(whole + fraction) * base ** _UNITS[match[2] or ""] // 10 ** len(fraction)
+    if size < least:
+        raise BadInput(f"{name} must be at least {'1MiB' if least == 1 << 20 else least}")
+    return size
+
+
+Files = Annotated[list[str], typer.Argument(metavar="FILE...", help="Arrays to read; - is standard input.")]
+Where = Annotated[
+    str | None,
+    option("--where", metavar="EXPR", help="Only the items that match, as in '0 <= x < 10'. Fields go by name."),
+]
+Axis = Annotated[int | None, option("--axis", metavar="N", help="Work along this axis instead of the flat array.")]
+SkipNan = Annotated[bool, option("--skip-nan", help="Leave out NaN.")]
+FieldName = Annotated[
+    str | None, option("--field", metavar="F", panel="Input", help="Work on this field of each record.")
+]
+OutputPath = Annotated[
+    str | None,
+    option("--output", "-o", metavar="FILE", help="Write the array: .npy, .raw, .kv, or - for standard output."),
+]
+Format = Annotated[
+    Literal["table", "json", "csv"], option("--format", panel="Report", help="JSON is one object a line.")
+]
+NoServer = Annotated[bool, option("--no-server", panel="Device", help="Run here even if 'gpucli serve' is running.")]
+
+
+class Reading(NamedTuple):
+    layout: Annotated[
+        str | None,
+        option("--layout", metavar="SPEC", panel="Input", help="Raw binary: f32, >i16, or key:u32,value:f32."),
+    ] = None
+    offset: Annotated[
+        str | None, option("--offset", metavar="BYTES", panel="Input", help="Skip this much of a raw file.")
+    ] = None
+    columns: Annotated[
+        str | None, option("--columns", metavar="A,B", panel="Input", help="Read the last axis as these fields.")
+    ] = None
+    array: Annotated[str | None, option("--array", metavar="NAME", panel="Input", help="One member of an archive.")] = (
+        None
+    )
+
+
+class Choosing(NamedTuple):
+    where: Where = None
+    limit: Annotated[
+        int | None, option("--count", metavar="N", min=0, panel="Input", help="Only the first N items.")
+    ] = None
+    field: FieldName = None
+    concat: Annotated[bool, option("--concat", panel="Input", help="Treat the inputs as one flat array.")] = False
+
+
+class Reporting(NamedTuple):
+    format: Format = "table"
+    expect: Annotated[
+        str | None,
+        option("--expect", metavar="EXPR", panel="Report", help="Exit 1 unless this holds for each result's fields."),
+    ] = None
+    timings: Annotated[bool, option("--timings", panel="Report", help="Add the time of each GPU pass.")] = False
+
+
+class Hardware(NamedTuple):
+    device: Annotated[
+        str,
+        option(
+            "--device",
+            metavar="D",
+            envvar="GPUCLI_DEVICE",
+            panel="Device",
+            help="auto, gpu, wgpu, cpu, all, an index, or part of a name.",
+        ),
+    ] = "auto"
+    no_server: NoServer = False
+    max_workgroups: Annotated[
+        int | None,
+        option("--max-workgroups", metavar="N", min=1, panel="Tuning", help="Most workgroups in one dispatch."),
+    ] = None
+
+
+class Streaming(NamedTuple):
+    verify: Annotated[
+        bool, option("--verify", panel="Report", help="Recompute with NumPy; exit 1 on a difference.")
+    ] = False
+    cluster: Annotated[
+        str | None,
+        option("--cluster", metavar="ADDRESS", panel="Device", help="Run on a Dask cluster: its address, or local."),
+    ] = None
+    workgroup_size: Annotated[
+        int | None,
+        option(
+            "--workgroup-size",
+            metavar="N",
+            min=1,
+            panel="Tuning",
+            help="Threads a workgroup, rounded down to a power of two.",
+        ),
+    ] = None
+    chunk_size: Annotated[
+        str | None,
+        option("--chunk-size", metavar="SIZE", panel="Tuning", help="Input on the GPU at a time, as in 64MiB."),
+    ] = None
+    gpu_memory: Annotated[
+        str | None, option("--gpu-memory", metavar="SIZE", panel="Tuning", help="GPU memory to stay within, from 1MiB.")
+    ] = None
+    portable: Annotated[bool, option("--portable", panel="Tuning", help="Use no optional GPU feature.")] = False
+
+
+class Shared(NamedTuple):
+    """What every command that streams arrays takes."""
+
+    context: typer.Context
+    files: Files
+    reading: Reading
+    reporting: Reporting
+    hardware: Hardware
+    streaming: Streaming
+
+
+def spread_groups(command: Callable[..., int]) -> Callable[..., int]:
+    """Lets a command take a group as one parameter, while Typer sees each of its options."""
+    leaves: list[inspect.Parameter] = []
+
+    def builder(function: Callable[..., Any]) -> Callable[[dict[str, Any]], Any]:
+        parameters = inspect.signature(function).parameters.values()
+        groups = {each.name: builder(each.annotation) for each in parameters if hasattr(each.annotation, "_fields")}
+        own = [each.replace(kind=each.KEYWORD_ONLY) for each in parameters if each.name not in groups]
+        leaves[:0] = own
+        return lambda given: function(
+            **{each.name: given[each.name] for each in own}, **{name: build(given) for name, build in groups.items()}
+        )
+
+    call = builder(command)
+
+    def spread(**given: Any) -> int:
+        return int(call(given))
+
+    spread.__signature__ = inspect.Signature(leaves)  # type: ignore[attr-defined]
+    spread.__annotations__ = {each.name: each.annotation for each in leaves}
+    spread.__doc__ = command.__doc__
+    return spread

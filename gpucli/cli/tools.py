@@ -1,0 +1,168 @@
+"""The commands around the primitives: info, devices, run and serve."""
+
+import math
+from collections.abc import Generator, Iterable
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from gpucli.cli.options import Files, Format, Hardware, NoServer, Reading, Reporting, option, parse_size
+from gpucli.errors import BadInput
+
+if TYPE_CHECKING:
+    from gpucli.results import Event
+
+
+def _show(label: str, format: str, events: Iterable["Event"]) -> int:
+    from gpucli.report.reporter import Reporter
+
+    reporter = Reporter(label, format)
+    for event in events:
+        reporter.add(event)
+    return reporter.finish()
+
+
+def info(files: Files, reading: Reading, format: Format = "table", no_server: NoServer = False) -> int:
+    """Show each array's format, type, shape and order, without starting a device.
+
+    Example: gpucli info model.safetensors
+    """
+    from gpucli.cli.launch import read_options
+    from gpucli.engine import describe
+
+    return _show("info", format, describe.info(files, read_options(reading)))
+
+
+def devices(format: Format = "table", no_server: NoServer = False) -> int:
+    """List the adapters that --device can choose.
+
+    Example: gpucli devices --format json
+    """
+    from gpucli.engine import describe
+
+    return _show("devices", format, describe.devices())
+
+
+def run(
+    context: typer.Context,
+    shader: Annotated[
+        str, typer.Argument(metavar="SHADER.wgsl", help="Binds the inputs, the outputs, then a u32 count.")
+    ],
+    reading: Reading,
+    reporting: Reporting,
+    hardware: Hardware,
+    inputs: Annotated[list[str] | None, option("--input", "-i", metavar="FILE", help="An input; may repeat.")] = None,
+    outputs: Annotated[
+        list[str] | None, option("--output", "-o", metavar="FILE", help="An output; may repeat.")
+    ] = None,
+    out_dtype: Annotated[
+        list[str] | None, option("--out-dtype", metavar="TYPE", help="One for each -o. By default, the first input's.")
+    ] = None,
+    out_shape: Annotated[
+        list[str] | None, option("--out-shape", metavar="N,M", help="One for each -o. By default, the first input's.")
+    ] = None,
+    entry: Annotated[
+        list[str] | None, option("--entry", metavar="NAME", help="An entry point; repeat for a batch of passes.")
+    ] = None,
+    assignments: Annotated[
+        list[str] | None, option("--set", metavar="NAME=V", help="Set an override constant.")
+    ] = None,
+    workgroups: Annotated[
+        str | None, option("--workgroups", metavar="X,Y,Z", help="The dispatch. By default it covers the first input.")
+    ] = None,
+) -> int:
+    """Run your own WGSL compute shader on whole arrays.
+
+    Example: gpucli run saxpy.wgsl -i x.npy -i y.npy -o out.npy --set A=2
+    """
+    from gpucli.cli.launch import Setting, device_choice, read_options, report, timing_for
+    from gpucli.engine.user_shader import OutputRequest, ShaderJob, run_shader
+    from gpucli.files.outputs import output_format
+    from gpucli.gpu.tuning import Overrides
+    from gpucli.layout import parse_layout
+
+    setting, paths = context.obj or Setting(), outputs or []
+    if not inputs and not paths:
+        raise BadInput("run needs at least one -i or -o")
+    if len(set(paths)) < len(paths):
+        raise BadInput("each -o must name a different file")
+    if device_choice(hardware) == "all":
+        raise BadInput("run is not covered on a cluster, so --device all does not apply; choose one adapter")
+    for name, given in (("--out-dtype", out_dtype), ("--out-shape", out_shape)):
+        if given and len(given) != len(paths):
+            raise BadInput(f"give one {name} for each -o: there are {len(given)} for {len(paths)}")
+    requests = [
+        OutputRequest(
+            path,
+            output_format(path, pictures=False),
+            parse_layout(out_dtype[at]) if out_dtype else None,
+            _sizes(out_shape[at], "--out-shape", 0, 64) if out_shape else None,
+        )
+        for at, path in enumerate(paths)
+    ]
+    x, y, z = (*_sizes(workgroups, "--workgroups", 1, 3), 1, 1)[:3] if workgroups is not None else (0, 0, 0)
+    job = ShaderJob(
+        shader,
+        tuple(inputs or ()),
+        tuple(requests),
+        read_options(reading),
+        tuple(entry or ()),
+        dict(map(_assignment, assignments or ())),
+        (x, y, z) if x else None,
+        device_choice(hardware),
+        Overrides(max_workgroups=hardware.max_workgroups),
+        timing_for(setting, reporting),
+    )
+
+    def events(_progress: object) -> Generator["Event", None, None]:
+        yield from run_shader(job)
+
+    return report("run", setting, reporting, paths, events)
+
+
+def _sizes(text: str, name: str, least: int, most: int) -> tuple[int, ...]:
+    parts = [part.strip() for part in text.strip("()[] ").rstrip(",").replace("x", ",").split(",")]
+    if len(parts) > most or not all(part.isdecimal() and len(part) < 19 and int(part) >= least for part in parts):
+        raise BadInput(f"{name} takes up to {most} whole numbers from {least}, as in 64,32; not {text[:40]!r}")
+    return tuple(map(int, parts))
+
+
+def _assignment(text: str) -> tuple[str, float]:
+    name, _, value = (part.strip() for part in text.partition("="))
+    value = {"true": "1", "false": "0"}.get(value, value)
+    try:
+        number = float(int(value, 16)) if "0x" in value.lower() else float(value)
+    except (ValueError, OverflowError):
+        number = math.nan
+    if not math.isfinite(number):
+        raise BadInput(f"--set takes NAME=V with a finite number, true or false; not {text[:40]!r}")
+    return name, number
+
+
+def serve(
+    action: Annotated[Literal["start", "status", "stop"], typer.Argument(metavar="start|status|stop")],
+    device: Annotated[
+        str, option("--device", metavar="D", envvar="GPUCLI_DEVICE", help="The adapter to hold.")
+    ] = "auto",
+    gpu_memory: Annotated[
+        str | None,
+        option("--gpu-memory", metavar="SIZE", help="How much data to keep. 16GiB on a discrete GPU, else 1GiB."),
+    ] = None,
+    idle: Annotated[
+        float,
+        option("--idle", "--idle-timeout", metavar="SECONDS", min=0.1, max=1e7, help="Leave after this long unused."),
+    ] = 900,
+    format: Format = "table",
+) -> int:
+    """Keep the device and recently used files on the GPU between commands.
+
+    Example: gpucli serve start --gpu-memory 40GiB
+    """
+    from gpucli.results import Result
+    from gpucli.serve import control
+
+    if action == "start":
+        status = control.start(device, parse_size(gpu_memory, "--gpu-memory", least=1 << 20), idle if idle > 0 else 900)
+    else:
+        status = control.status() if action == "status" else control.stop()
+    return _show("serve", format, [Result({"command": "serve", **status})])

@@ -1,0 +1,163 @@
+"""Judges a profile against an earlier one, which may have been through a spreadsheet."""
+
+import csv
+import io
+import json
+import math
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from gpucli.errors import BadInput, CheckFailed, from_os_error
+from gpucli.results import Event, Fields, Note, Problem, Result, subject
+from gpucli.text import printable
+
+_REQUIRED = ("kind", "pass", "median_ns")
+_MAX_SIZE = 64 << 20
+_GROUPED = re.compile(r"[1-9]\d{0,2}([,.' \u00a0\u202f\u2019])\d{3}(\1\d{3})*")
+
+
+class Row(NamedTuple):
+    cells: dict[str, str]
+    median_ns: float | None
+
+
+class Baseline:
+    def __init__(self, path: str, tolerance: float) -> None:
+        self.path, self.tolerance = path, tolerance
+        try:
+            self._rows = [row for line, cells in _records(_read(path)) if (row := _judged_row(line, cells))]
+        except BadInput as error:
+            raise BadInput(f"--baseline {path}: {error}") from None
+        if not any(row.median_ns for row in self._rows):
+            raise BadInput(f"--baseline {path} has no timed gpu rows to match; make one with 'profile --format csv'")
+
+    def judge(self, result: Result) -> Iterator[Event]:
+        """Yields the result with a verdict on each pass, then the warnings and any failure."""
+        old, name = self._rows_for(result.fields), subject(result.fields["file"], result.fields["array"])
+        rows = [row | self._verdict(row, old) for row in result.passes or ()]
+        if not any(row["kind"] == "gpu" and row["change_pct"] is not None for row in rows):
+            yield Problem(
+                name, BadInput(f"--baseline {self.path} has no matching rows: no timed pass is in both profiles")
+            )
+            return
+        yield result._replace(passes=rows)
+        cells = next(iter(old.values())).cells
+        for column, what in (
+            ("device", "device"),
+            ("dtype", "input's dtype"),
+            ("count", "input's count"),
+            ("file", "input file"),
+        ):
+            if column in cells and not _same(cells[column], result.fields[column]):
+                yield Note(
+                    f"warning: the {what} differs from the baseline's: {result.fields[column]}, was {cells[column]}"
+                )
+        if slower := [f"{row['pass']} ({row['change_pct']:+.0f}%)" for row in rows if row["verdict"] == "slower"]:
+            yield Problem(
+                name, CheckFailed(f"slower than {self.path} by over {self.tolerance:g}%: {', '.join(slower)}")
+            )
+
+    def _rows_for(self, fields: Fields) -> dict[str, Row]:
+        """The rows of this command, and of this very input where the baseline has several."""
+        rows = [row for row in self._rows if row.cells.get("command") in (None, fields["command"])]
+        for column in ("file", "array"):
+            rows = [row for row in rows if _same(row.cells.get(column, ""), fields[column])] or rows
+        return {row.cells["pass"]: row for row in reversed(rows)}
+
+    def _verdict(self, row: Fields, old: dict[str, Row]) -> Fields:
+        verdict: Fields = dict.fromkeys(("baseline_ns", "change_pct", "verdict"))
+        if not _is_judged(row["kind"], row["pass"]) or row["sample"] is not None:
+            return verdict
+        median = old[row["pass"]].median_ns if row["pass"] in old else None
+        if not median or row["min_ns"] is None:
+            return verdict | {"verdict": "unavailable" if row["pass"] in old else "new"}
+        margin = 1 + self.tolerance / 100
+        word = "slower" if row["min_ns"] > median * margin else "faster" if row["max_ns"] * margin < median else "ok"
+        return {
+            "baseline_ns": round(median),
+            "change_pct": round(100 * (row["median_ns"] / median - 1), 1),
+            "verdict": word,
+        }
+
+
+def _is_judged(kind: str, name: str) -> bool:
+    return kind == "gpu" or (kind, name) == ("total", "dispatch")
+
+
+def _same(cell: str, value: Any) -> bool:
+    if isinstance(value, int):
+        return _number(cell) == value
+    return cell.removeprefix("'") == printable(value or "").strip().removeprefix("'")
+
+
+def _read(path: str) -> str:
+    try:
+        with open(path, "rb") as file:
+            data = file.read(_MAX_SIZE + 1)
+    except OSError as error:
+        raise from_os_error("cannot read", error) from error
+    if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        raise BadInput("this is a spreadsheet's own format; save it as CSV")
+    if len(data) > _MAX_SIZE:
+        raise BadInput("it is over 64 MiB, which is too large for a profile")
+    for encoding in ("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", "cp1252"):
+        try:
+            return data.decode(encoding)
+        except UnicodeDecodeError:
+            continue
+    raise BadInput("it is not text")
+
+
+def _records(text: str) -> Iterator[tuple[int, dict[str, str]]]:
+    if text.lstrip().startswith("{"):
+        yield from _json_records(text)
+        return
+    for delimiter in ",;\t|":
+        header: list[str] | None = None
+        reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=delimiter != "\t")
+        try:
+            for cells in ([cell.strip() for cell in row] for row in reader):
+                names = [re.sub(r"[\s-]+", "_", cell.lower().lstrip("\ufeff")) for cell in cells]
+                if set(_REQUIRED) <= set(names):  # Title rows may come first, and joined profiles repeat it.
+                    header = names
+                    if any(names.count(name) > 1 for name in _REQUIRED):
+                        raise BadInput(f"line {reader.line_num} names a column twice")
+                elif header and any(cells[len(header) :]):
+                    raise BadInput(f"line {reader.line_num} has more cells than the header")
+                elif header:
+                    yield reader.line_num, dict.fromkeys(header, "") | dict(zip(header, cells, strict=False))
+        except csv.Error as error:
+            raise BadInput(f"line {reader.line_num} is not CSV ({error})") from None
+        if header:
+            return
+    raise BadInput(f"no header has the columns {', '.join(_REQUIRED)}; make one with 'profile --format csv'")
+
+
+def _json_records(text: str) -> Iterator[tuple[int, dict[str, str]]]:
+    for number, line in enumerate(text.splitlines(), 1):
+        try:
+            for row in json.loads(line)["passes"] if line.strip() else ():
+                cells = {name: "" if value is None else printable(str(value)) for name, value in row.items()}
+                yield number, dict.fromkeys(_REQUIRED, "") | cells
+        except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+            raise BadInput(f"line {number} is not a JSON profile") from None
+
+
+def _judged_row(line: int, cells: dict[str, str]) -> Row | None:
+    if not _is_judged(cells["kind"].lower(), cells["pass"]) or _number(cells.get("sample", "")) is not None:
+        return None
+    median = _number(cells["median_ns"])
+    if median is None and cells["median_ns"]:
+        raise BadInput(f"line {line}: median_ns is {cells['median_ns']!r}, not a number of nanoseconds")
+    return Row(cells, median)
+
+
+def _number(cell: str) -> float | None:
+    """Times are whole nanoseconds, so a mark before three digits groups thousands in any locale."""
+    cell = re.sub(r"[.,]0{1,2}$", "", cell.removeprefix("'"))
+    try:
+        value = float(re.sub(r"\D", "", cell) if _GROUPED.fullmatch(cell) else cell.replace(",", "."))
+    except ValueError:
+        return None
+    return value if math.isfinite(value) and value >= 0 else None

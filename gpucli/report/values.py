@@ -1,0 +1,46 @@
+"""Result values as plain Python."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from gpucli.results import Fields
+
+
+def members(value: Any) -> dict[str, Any] | None:
+    """The parts of a record or of a nested field."""
+    if isinstance(value, np.void) and value.dtype.names:
+        return {name: value[name] for name in value.dtype.names}
+    return value if isinstance(value, dict) else None
+
+
+def plain(value: Any) -> Any:
+    """What strict JSON can hold. A float keeps the fewest digits that identify it in its own type."""
+    if (parts := members(value)) is not None:
+        return {name: plain(part) for name, part in parts.items()}
+    if isinstance(value, np.ndarray) and (
+        value.dtype.kind in "biu" or (value.dtype == np.float64 and np.isfinite(value).all())
+    ):
+        return value.tolist()
+    if isinstance(value, list | tuple | np.ndarray):
+        return [plain(item) for item in value]
+    if isinstance(value, float | np.floating):
+        number = float(str(np.float32(value))) if isinstance(value, np.float16 | np.float32) else float(value)
+        return number if math.isfinite(number) else str(number)
+    if isinstance(value, np.bool_ | np.integer):
+        return value.item()
+    if isinstance(value, np.bytes_):
+        return value.decode(errors="backslashreplace")
+    if isinstance(value, np.void):
+        return value.tobytes().hex()
+    return str(value) if isinstance(value, np.generic) else value
+
+
+def flattened(fields: Fields, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in fields.items():
+        if (parts := members(value)) is None:
+            yield prefix + name, value
+        else:
+            yield from flattened(parts, f"{prefix}{name}.")

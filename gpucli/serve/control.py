@@ -1,0 +1,70 @@
+"""`gpucli serve start`, `status` and `stop`."""
+
+import fcntl
+import marshal
+import os
+import subprocess
+import sys
+from typing import Any
+
+from gpucli.errors import Failure, from_os_error
+from gpucli.serve import protocol
+
+_STOPPED = dict.fromkeys(("pid", "version", "device", "socket", "idle_seconds", "gpu_memory", "resident_bytes"))
+
+
+def status() -> dict[str, Any]:
+    return _ask("status") or {"running": False, **_STOPPED, "files": []}
+
+
+def stop() -> dict[str, Any]:
+    _ask("stop")
+    return {"running": False, **_STOPPED, "files": []}
+
+
+def start(device: str, gpu_memory: int | None, idle: float) -> dict[str, Any]:
+    """Returns once the server is ready. One that is already running is kept, unless it is another build."""
+    folder = protocol.folder()
+    try:
+        os.makedirs(folder, mode=0o700, exist_ok=True)
+        if not protocol.is_private(folder):
+            raise Failure(f"{folder} must be a directory that only you can enter; fix or remove it")
+        with open(os.path.join(folder, "lock"), "w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if (running := _ask("build")) and running["build"] != protocol.build():
+                stop()
+                running = None
+            if not running:
+                _spawn(device, gpu_memory, idle, os.path.join(folder, "log"))
+    except OSError as error:
+        raise from_os_error(f"cannot use {folder}", error) from error
+    return status()
+
+
+def _spawn(device: str, gpu_memory: int | None, idle: float, log_path: str) -> None:
+    command = [sys.executable, "-P", "-m", "gpucli.serve.server", device, str(gpu_memory or 0), str(idle)]
+    with open(log_path, "wb") as log:
+        server = subprocess.Popen(
+            command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=log, start_new_session=True
+        )
+    assert server.stdout
+    with server.stdout:
+        answer = server.stdout.readline().decode().strip()
+    if answer != "ready":
+        server.wait()
+        raise Failure(f"the server did not start: {answer or f'see {log_path}'}")
+
+
+def _ask(request: str) -> dict[str, Any] | None:
+    connection = protocol.connect()
+    if connection is None:
+        return None
+    try:
+        protocol.send(connection, {"request": request})
+        answer: dict[str, Any] = marshal.loads(protocol.receive(connection, []))
+        connection.recv(1)  # A stopping server holds the line until it is gone.
+        return answer
+    except OSError:
+        return None
+    finally:
+        connection.close()

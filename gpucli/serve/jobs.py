@@ -1,0 +1,111 @@
+"""Runs one client's command line inside the server, as if it were the client's process."""
+
+import io
+import os
+import signal
+import socket
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, NamedTuple
+
+from gpucli import effects
+from gpucli.cli import app
+from gpucli.cli.launch import Setting
+from gpucli.errors import INTERRUPTED
+from gpucli.serve import protocol
+
+
+class Request(NamedTuple):
+    connection: socket.socket
+    message: dict[str, Any]
+    descriptors: list[int]  # The client's standard streams and directory.
+
+    def answer(self, data: bytes) -> None:
+        """Ends the conversation. The streams go first, or whoever reads them would wait on us."""
+        while self.descriptors:
+            os.close(self.descriptors.pop())
+        with suppress(OSError):
+            self.connection.sendall(data)
+            self.connection.shutdown(socket.SHUT_RDWR)
+        self.connection.close()
+
+
+class RunningJob:
+    def __init__(self, request: Request) -> None:
+        self.request = request
+        self.began = time.monotonic()
+        self.may_block = False
+        self._announced = self._interruptible = self._abandoned = False
+
+    def run(self) -> int:
+        """Must be called on the main thread, which alone can be interrupted."""
+        with suppress(BlockingIOError):
+            self.request.connection.recv(1, socket.MSG_DONTWAIT | socket.MSG_PEEK)
+            return INTERRUPTED  # The client gave up while it was queued.
+        signal.signal(signal.SIGINT, self._on_interrupt)
+        with _as_client(self.request):
+            effects.listener = self._on_effect
+            try:
+                self._interruptible = True
+                threading.Thread(target=self._watch_client, daemon=True).start()
+                try:
+                    return app.main(self.request.message["arguments"], Setting(served=True))
+                finally:
+                    self._interruptible = False
+            except KeyboardInterrupt:
+                return INTERRUPTED
+            finally:
+                effects.listener = None
+
+    def _watch_client(self) -> None:
+        with suppress(OSError):
+            self.request.connection.recv(1)  # Ctrl-C, the client's death, or the end of the job.
+        self._abandoned = True
+        if self._interruptible:
+            signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
+
+    def _on_interrupt(self, _number: int, _frame: object) -> None:
+        if self._interruptible and self._abandoned:
+            self._interruptible = False
+            raise KeyboardInterrupt
+
+    def _on_effect(self, may_block: bool) -> None:
+        self.may_block |= may_block
+        if not self._announced:
+            self._announced = True
+            with suppress(OSError):
+                self.request.connection.sendall(protocol.STARTED)
+
+
+@contextmanager
+def _as_client(request: Request) -> Iterator[None]:
+    own_streams, own_environment = [os.dup(number) for number in range(3)], dict(os.environ)
+    own_umask, own_files = os.umask(request.message["umask"]), (sys.stdout, sys.stderr)
+    try:
+        os.fchdir(request.descriptors[3])
+        _set_environment(request.message["environment"])
+        for number in range(3):
+            os.dup2(request.descriptors[number], number)
+        sys.stdout, sys.stderr = (_text_stream(number, request.message["encoding"]) for number in (1, 2))
+        yield
+    finally:
+        for number, descriptor in enumerate(own_streams):
+            os.dup2(descriptor, number)
+            os.close(descriptor)
+        sys.stdout, sys.stderr = own_files
+        _set_environment(own_environment)
+        os.umask(own_umask)
+        os.chdir("/")
+
+
+def _text_stream(descriptor: int, encoding: str) -> io.TextIOWrapper:
+    return io.TextIOWrapper(io.BufferedWriter(io.FileIO(descriptor, "w", closefd=False)), encoding, "backslashreplace")
+
+
+def _set_environment(wanted: dict[str, str]) -> None:
+    for name in os.environ.keys() - wanted.keys():
+        del os.environ[name]
+    os.environ.update({name: value for name, value in wanted.items() if os.environ.get(name) != value})

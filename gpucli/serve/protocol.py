@@ -1,0 +1,100 @@
+"""Where the server listens, and what is said there. The thin client imports this, so it stays lean.
+
+A client sends one request: a length, marshalled data, and its three standard streams. The server
+answers a job with single bytes: DECLINED, or any STARTED and then DONE and the exit code.
+"""
+
+import _socket  # `socket` would pull in enum and selectors, and double the client's start-up.
+import marshal
+import os
+import stat
+import sys
+
+from gpucli import __version__
+
+DECLINED, STARTED, DONE = b"n", b"s", b"d"
+INTERRUPT = b"i"
+# These choose the driver, so a client with other values means another device.
+DRIVER_VARIABLES = ("VK_", "LP_", "MESA_", "WGPU_", "__EGL_", "CUDA_VISIBLE_", "DRI_PRIME")
+
+
+def folder() -> str:
+    if runtime := os.environ.get("XDG_RUNTIME_DIR"):
+        return os.path.join(runtime, "gpucli")
+    return os.path.join("/tmp", f"gpucli-{os.getuid()}")
+
+
+def socket_path() -> str:
+    return os.path.join(folder(), "socket")
+
+
+def is_private(path: str) -> bool:
+    status = os.lstat(path)
+    return stat.S_ISDIR(status.st_mode) and status.st_uid == os.getuid() and not status.st_mode & 0o077
+
+
+def build() -> str:
+    """Tells this installation from another version, and from a reinstall of the same one."""
+    return f"{__version__} {__file__} {os.stat(__file__).st_mtime_ns}"
+
+
+def is_same_user(connection: _socket.socket) -> bool:
+    if sys.platform == "linux":
+        credentials = connection.getsockopt(_socket.SOL_SOCKET, _socket.SO_PEERCRED, 12)
+    else:
+        credentials = connection.getsockopt(0, 1, 76)  # SOL_LOCAL and LOCAL_PEERCRED, of macOS and the BSDs.
+    return int.from_bytes(credentials[4:8], sys.byteorder) == os.getuid()
+
+
+def connect() -> _socket.socket | None:
+    """A connection to this user's server, or None."""
+    if not hasattr(_socket, "AF_UNIX"):
+        return None
+    connection = _socket.socket(_socket.AF_UNIX, _socket.SOCK_STREAM)
+    try:
+        if is_private(folder()):
+            with Inside(folder()) as path:
+                connection.connect(path)
+            if is_same_user(connection):
+                return connection
+    except OSError:
+        pass
+    connection.close()
+    return None
+
+
+class Inside:
+    """Gives a path to the socket that fits in the 100 or so bytes of a socket address."""
+
+    def __init__(self, folder: str) -> None:
+        self._path = os.path.join(folder, "socket")
+        self._folder = os.open(folder, os.O_RDONLY) if len(os.fsencode(self._path)) > 100 else None
+
+    def __enter__(self) -> str:
+        return self._path if self._folder is None else f"/proc/self/fd/{self._folder}/socket"
+
+    def __exit__(self, *_: object) -> None:
+        if self._folder is not None:
+            os.close(self._folder)
+
+
+def send(connection: _socket.socket, message: dict[str, object], descriptors: tuple[int, ...] = ()) -> None:
+    data = marshal.dumps(message)
+    rights = b"".join(descriptor.to_bytes(4, sys.byteorder) for descriptor in descriptors)
+    connection.sendmsg(
+        [len(data).to_bytes(4, "little")], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, rights)] if rights else []
+    )
+    connection.sendall(data)
+
+
+def receive(connection: _socket.socket, descriptors: list[int]) -> bytes:
+    """The next message, still marshalled. Any descriptors that came with it are added to the list."""
+    size, extras, _, _ = connection.recvmsg(4, _socket.CMSG_SPACE(16))
+    for _, _, rights in extras:
+        descriptors += memoryview(rights).cast("i")
+    data = b""
+    while len(size) < 4 or len(data) < int.from_bytes(size, "little"):
+        if len(size) < 4 or not (more := connection.recv(int.from_bytes(size, "little") - len(data))):
+            raise ConnectionError
+        data += more
+    return data

@@ -1,0 +1,202 @@
+"""The server process: holds one device, and runs its clients' jobs one at a time."""
+
+import gc
+import importlib
+import marshal
+import os
+import queue
+import socket
+import sys
+import threading
+import time
+from contextlib import suppress
+from typing import Any
+
+from gpucli import __version__
+from gpucli.engine.profile import startup_began
+from gpucli.engine.residency import Residency
+from gpucli.engine.session import Session, session_for
+from gpucli.errors import Failure
+from gpucli.gpu import adapters
+from gpucli.gpu.startup import open_device
+from gpucli.gpu.tuning import GIB
+from gpucli.serve import protocol
+from gpucli.serve.client import option_value
+from gpucli.serve.jobs import Request, RunningJob
+from gpucli.signals import Terminated, treat_termination_as_interrupt
+
+# Clients do not queue behind a job that has run this long: starting a device of their own is quicker.
+_PATIENCE_SECONDS = 5
+_PRELOADED = (
+    "cli.jobs",
+    "files.outputs",
+    "report.machine",
+    "report.tables",
+    "ops.argmin",
+    "ops.stats",
+    "ops.histogram",
+)
+
+
+class Server:
+    def __init__(self, session: Session, gpu_memory: int, idle: float) -> None:
+        self.session, self.idle = session, idle
+        adapter = session.device.adapter
+        self.residency = session.residency = Residency(
+            session.gpu, gpu_memory or (16 if adapter.type == "discrete" else 1) * GIB
+        )
+        self.build, self.path = protocol.build(), os.path.abspath(protocol.socket_path())
+        self.driver = _driver_settings(dict(os.environ))
+        self.waiting: queue.SimpleQueue[Request] = queue.SimpleQueue()
+        self.running: RunningJob | None = None
+        self.listener = socket.socket(socket.AF_UNIX)
+        with suppress(FileNotFoundError):
+            os.unlink(self.path)
+        with protocol.Inside(os.path.dirname(self.path)) as address:
+            self.listener.bind(address)
+        self.listener.listen(256)
+        self.inode = os.stat(self.path).st_ino
+
+    def serve(self) -> None:
+        threading.Thread(target=self._accept, daemon=True).start()
+        deadline = time.monotonic() + self.idle
+        with suppress(queue.Empty, KeyboardInterrupt):
+            while not Terminated.exit_code:
+                request = self.waiting.get(timeout=max(0, deadline - time.monotonic()))
+                if request.message["request"] == "stop":
+                    self._unlink()
+                    self._reply(request, {}, close=False)
+                    return
+                if request.message["request"] == "status":
+                    self._reply(request, self._status())
+                else:
+                    self._run(request)
+                    deadline = time.monotonic() + self.idle
+        self._unlink()
+
+    def _run(self, request: Request) -> None:
+        if not self._is_for_this_device(request.message):
+            request.answer(protocol.DECLINED)
+            return
+        self.running = job = RunningJob(request)
+        try:
+            answer = protocol.DONE + bytes([job.run()])
+        except OSError:  # The client's directory is gone, say. It can report that itself.
+            answer = protocol.DECLINED
+        self.running = None
+        request.answer(answer)
+        self.residency.release_files()
+        gc.collect()  # Closes what the job still holds through cycles, such as its end of a pipe.
+
+    def _accept(self) -> None:
+        self.listener.settimeout(0.05)
+        while True:
+            with suppress(OSError):
+                self._admit(self.listener.accept()[0])
+            job = self.running
+            if job and (job.may_block or time.monotonic() - job.began > _PATIENCE_SECONDS):
+                self._decline_waiting_jobs()
+
+    def _admit(self, connection: socket.socket) -> None:
+        request = Request(connection, {}, [])
+        try:
+            connection.settimeout(2)
+            if not protocol.is_same_user(connection):
+                raise ConnectionError
+            request.message.update(marshal.loads(protocol.receive(connection, request.descriptors)))
+            connection.settimeout(None)
+        except (OSError, ValueError, EOFError, TypeError):
+            request.answer(b"")
+            return
+        kind = request.message.get("request")
+        if kind == "build":
+            self._reply(request, {"build": self.build})
+        elif kind in ("status", "stop") or (
+            request.message.get("build") == self.build and len(request.descriptors) == 4
+        ):
+            self.waiting.put(request)
+        else:
+            request.answer(protocol.DECLINED)
+
+    def _decline_waiting_jobs(self) -> None:
+        """The running job may be waiting for one of them, at the other end of a pipe."""
+        others = []
+        with suppress(queue.Empty):
+            while request := self.waiting.get_nowait():
+                if request.message["request"] == "job":
+                    request.answer(protocol.DECLINED)
+                else:
+                    others.append(request)
+        for request in others:
+            self.waiting.put(request)
+
+    def _is_for_this_device(self, message: dict[str, Any]) -> bool:
+        environment = message["environment"]
+        choice = option_value(message["arguments"], "--device") or environment.get("GPUCLI_DEVICE") or "auto"
+        if choice == "all" or _driver_settings(environment) != self.driver:
+            return False
+        try:
+            return adapters.choose(choice) is self.session.device.adapter
+        except Failure:
+            return False
+
+    def _status(self) -> dict[str, Any]:
+        files = [
+            {"file": held.files[0].path, "files": len(set(held.files)), "bytes": held.length * held.stride}
+            for held in self.residency.listing()
+        ]
+        return {
+            "running": True,
+            "pid": os.getpid(),
+            "version": __version__,
+            "device": self.session.device.adapter.name,
+            "socket": self.path,
+            "idle_seconds": self.idle,
+            "gpu_memory": self.residency.budget,
+            "resident_bytes": self.residency.nbytes,
+            "files": files,
+        }
+
+    def _reply(self, request: Request, message: dict[str, Any], close: bool = True) -> None:
+        with suppress(OSError):
+            protocol.send(request.connection, message)
+        if close:
+            request.answer(b"")
+        else:
+            request.connection.detach()  # It closes when the process has ended.
+
+    def _unlink(self) -> None:
+        with suppress(OSError):
+            if os.stat(self.path).st_ino == self.inode:
+                os.unlink(self.path)
+
+
+def _driver_settings(environment: dict[str, str]) -> dict[str, str]:
+    return {name: value for name, value in environment.items() if name.startswith(protocol.DRIVER_VARIABLES)}
+
+
+def main(device: str, gpu_memory: str, idle: str) -> None:
+    """Prints one line for `serve start`: "ready", or what went wrong."""
+    sys.setswitchinterval(0.0005)
+    treat_termination_as_interrupt()
+    try:
+        opened = None if device == "all" else open_device("wgpu" if device == "auto" else device)
+        if opened is None:
+            raise Failure(f"it holds one adapter, so --device {device} does not apply")
+        server = Server(session_for(opened), int(gpu_memory), float(idle))
+    except (Failure, OSError) as error:
+        print(error, flush=True)
+        return
+    for name in _PRELOADED:
+        importlib.import_module(f"gpucli.{name}")
+    startup_began(0)  # No job waits for it.
+    gc.freeze()  # Keeps the collection after each job short.
+    os.chdir("/")
+    print("ready", flush=True)
+    os.dup2(2, 1)
+    server.serve()
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
+    os._exit(0)
