@@ -1,0 +1,182 @@
+"""Ways to run the command, and data to run it on."""
+
+import contextlib
+import io
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+
+from gpucli.cli import app
+
+ROOT = Path(__file__).parents[1]
+SAMPLES = ROOT / "samples"
+EXECUTABLE = shutil.which("gpucli", path=os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]))
+
+PATHS = {
+    "tuned": ([], pytest.mark.subgroups),
+    "portable": (["--portable"], pytest.mark.portable),
+    # 32 threads is the fewest that still fill a subgroup on every adapter tested.
+    "tuned-tiny": (["--workgroup-size", 32, "--max-workgroups", 3, "--chunk-size", "10000"], pytest.mark.subgroups),
+    "portable-tiny": (
+        ["--portable", "--workgroup-size", 2, "--max-workgroups", 7, "--chunk-size", "4KiB"],
+        pytest.mark.portable,
+    ),
+    "numpy": (["--device", "cpu", "--chunk-size", "4KiB"], ()),
+}
+TYPES = ["?", "u1", "i1", ">u2", "i2", "u4", ">i4", "u8", "i8", "f2", "f4", ">f8"]
+# Around quads, words of bits, subgroups, tiles, levels and chunks, on each path.
+SIZES = sorted(
+    {0, 1, 3, 70_001} | {2**power + step for power in (2, 5, 7, 8, 9, 10, 11, 12, 13, 14, 16) for step in (-1, 0, 1)}
+)
+
+
+class Outcome(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+    @property
+    def results(self):
+        return [json.loads(line) for line in self.out.splitlines()]
+
+
+class Gpucli:
+    """Runs command lines in the current directory. An array among the words is saved to a file first."""
+
+    def __init__(self, *options):
+        self.options = options
+
+    def with_options(self, *options):
+        return Gpucli(*self.options, *options)
+
+    @property
+    def has_f64(self):
+        return "--portable" not in self.options
+
+    def words(self, words):
+        for at, word in enumerate([*words[:1], *self.options, *words[1:]]):
+            if isinstance(word, np.ndarray):
+                np.save(f"input{at}.npy", word)
+                word = f"input{at}.npy"
+            yield str(word)
+
+    def run(self, *words):
+        """In this process, which keeps its device and pipelines."""
+        out, err = io.StringIO(), io.StringIO()
+        with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+            code = app.main(list(self.words(words)))
+        return Outcome(code, out.getvalue(), err.getvalue())
+
+    def result(self, *words):
+        outcome = self.run(*words, "--format", "json")
+        assert (outcome.code, outcome.err) == (0, "")
+        (result,) = outcome.results
+        return result
+
+    def array(self, *words):
+        self.last = self.result(*words, "-o", "out.npy")
+        return np.load("out.npy")
+
+    def start(self, *words, env=None, **options):
+        """The installed command, in a process of its own."""
+        options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
+        environment = {name: value for name, value in (os.environ | (env or {})).items() if value is not None}
+        return subprocess.Popen([EXECUTABLE, *self.words(words)], env=environment, **options)
+
+    def installed(self, *words, input=None, **options):
+        if input is not None:
+            options["stdin"] = subprocess.PIPE
+        with self.start(*words, **options) as process:
+            try:
+                out, err = process.communicate(input, timeout=240)
+            finally:
+                process.kill()
+        return Outcome(process.returncode, (out or b"").decode(errors="surrogateescape"), (err or b"").decode())
+
+
+def assert_fails(outcome, code, *phrases):
+    assert outcome.code == code, outcome
+    assert outcome.out == ""
+    assert 1 <= len(outcome.err.splitlines()) <= 2 and "internal error" not in outcome.err, outcome.err
+    for phrase in phrases:
+        assert phrase in outcome.err
+
+
+def assert_same(actual, expected):
+    """The same type, shape and bits."""
+    expected = np.asarray(expected)
+    expected = expected.astype(expected.dtype.newbyteorder("<"))
+    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+    for name in expected.dtype.names or ():
+        assert_same(actual[name], expected[name])
+    if expected.dtype.names is None:
+        np.testing.assert_array_equal(actual, expected)
+        assert actual.tobytes() == expected.tobytes()
+
+
+def random_array(dtype, shape, seed=0, special=True):
+    """The type's whole range, with repeats, and with its awkward values unless `special` is false."""
+    generator, dtype, size = np.random.default_rng(seed), np.dtype(dtype), int(np.prod(shape))
+    native = dtype.newbyteorder("=")
+    if dtype.kind == "b":
+        return generator.random(shape) < 0.5
+    if dtype.kind == "f":
+        info = np.finfo(native)
+        values = generator.normal(0, 100, size).astype(native)
+        awkward = [
+            np.nan,
+            -np.nan,
+            np.inf,
+            -np.inf,
+            0.0,
+            -0.0,
+            info.smallest_subnormal,
+            -info.smallest_subnormal,
+            info.max,
+        ]
+    else:
+        info = np.iinfo(native)
+        values = generator.integers(info.min, info.max, size, native, endpoint=True)
+        awkward = [info.min, info.max, 0, 1]
+    if size:
+        values[generator.integers(size, size=size // 4)] = values[generator.integers(size, size=size // 4)]
+    if size and special:
+        values[generator.integers(size, size=size // 20)] = generator.choice(np.array(awkward, native), size // 20)
+    return values.astype(dtype).reshape(shape)
+
+
+def records(**fields):
+    return np.rec.fromarrays(list(fields.values()), names=list(fields)).view(np.ndarray)
+
+
+def npy_bytes(array):
+    buffer = io.BytesIO()
+    np.save(buffer, array)
+    return buffer.getvalue()
+
+
+def npy_with_header(header, data=b"", version=1):
+    text = header.encode()
+    return b"\x93NUMPY" + bytes([version, 0]) + len(text).to_bytes(2 if version == 1 else 4, "little") + text + data
+
+
+def safetensors_bytes(**tensors):
+    """Each tensor is (type name, array)."""
+    header, data = {"__metadata__": {"format": "pt"}}, b""
+    for name, (type_name, array) in tensors.items():
+        header[name] = {"dtype": type_name, "shape": array.shape, "data_offsets": [len(data), len(data) + array.nbytes]}
+        data += array.tobytes()
+    text = json.dumps(header).encode()
+    return len(text).to_bytes(8, "little") + text + data
+
+
+def sparse_npy(path, dtype, length):
+    """A large array of zeros that takes no disk space. Returns it mapped."""
+    return np.lib.format.open_memmap(path, "w+", dtype, (length,))

@@ -1,0 +1,177 @@
+import math
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import SIZES, TYPES, assert_fails, assert_same, random_array, records
+
+from gpucli.engine import devices
+
+UFUNCS = {
+    "sum": np.add,
+    "prod": np.multiply,
+    "min": np.minimum,
+    "max": np.maximum,
+    "and": np.bitwise_and,
+    "or": np.bitwise_or,
+    "xor": np.bitwise_xor,
+}
+INTEGERS = [dtype for dtype in TYPES if "f" not in dtype]
+
+
+def assert_accurate(actual, data, axis=None, fold=np.cumsum):
+    wide = data.astype(np.longdouble)
+    bound = (1e-14 if data.itemsize == 8 else 2e-6) * fold(np.abs(wide), axis)
+    assert np.all(np.abs(actual - fold(wide, axis)) <= bound)
+
+
+def test_sizes(every_path):
+    for size in SIZES:
+        data = random_array("u4", size, size)
+        assert_same(every_path.array("scan", data, "--dtype", "u32"), data.cumsum(dtype="u4"))
+        offsets = every_path.array("scan", data, "--exclusive", "--append-total")
+        assert_same(offsets, np.append(np.uint64(0), data.cumsum()))
+        assert every_path.last["total"] == every_path.result("reduce", data)["value"] == data.sum()
+
+
+@pytest.mark.parametrize(
+    ("op", "dtype"),
+    [("sum", dtype) for dtype in INTEGERS[:-1]]
+    + [(op, dtype) for op in list(UFUNCS)[1:] for dtype in ("i1", "i8")]
+    + [("and", "?"), ("max", "?"), ("min", "u4")],
+)
+def test_integer_operators(tiny_path, op, dtype):
+    data = random_array(dtype, 3001, special=False)
+    if op == "prod":
+        data |= 1
+    elif op in ("and", "or") and dtype != "?":
+        data = np.where(np.arange(3001) % 700 == 699, data, -1 if op == "and" else 0).astype(dtype)
+    expected = UFUNCS[op].accumulate(data)
+    assert_same(tiny_path.array("scan", data, "--op", op), expected)
+    assert tiny_path.last["total"] == tiny_path.result("reduce", data, "--op", op)["value"] == expected[-1]
+
+
+@pytest.mark.parametrize(("op", "dtype"), [("min", "f2"), ("max", "f4"), ("min", ">f8")])
+def test_float_extremes_carry_nan_forward(tiny_path, op, dtype):
+    data = random_array(dtype, 3001, special=False)
+    data[2500] = np.nan
+    scanned = tiny_path.array("scan", data, "--op", op)
+    np.testing.assert_array_equal(scanned, UFUNCS[op].accumulate(data), strict=True)
+    assert tiny_path.result("reduce", data, "--op", op)["value"] == "nan"
+    assert data.dtype.type(tiny_path.result("reduce", data, "--op", op, "--skip-nan")["value"]) == getattr(
+        np, f"nan{op}"
+    )(data)
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+def test_float_sums_are_accurate_and_repeat(every_path, dtype):
+    if dtype == "f8" and not every_path.has_f64:
+        assert_fails(every_path.run("scan", np.ones(3)), 3, "shader-f64")
+        return
+    info = np.finfo(dtype)
+    large_then_small = np.append(1, np.full(40_000, 0.49 * np.finfo("f8" if dtype == "f8" else "f4").eps))
+    denormals = np.arange(3000) * np.longdouble(info.smallest_subnormal)
+    for values in (random_array(dtype, 40_001, special=False), np.full(40_000, 0.1), large_then_small, denormals):
+        data = values.astype(dtype)
+        scanned = every_path.array("scan", data)
+        assert scanned.dtype == np.promote_types(dtype, "f4")
+        assert_accurate(scanned, data)
+        assert_accurate(scanned.dtype.type(every_path.result("reduce", data)["value"]), data, fold=np.sum)
+        assert_same(every_path.array("scan", data), scanned)
+
+
+def test_infinities_carry_forward(tiny_path):
+    data = np.ones(6000, "f4")
+    data[[1000, 5000]] = np.inf, -np.inf
+    with np.errstate(invalid="ignore"):
+        np.testing.assert_array_equal(tiny_path.array("scan", data), data.cumsum())
+
+
+def test_float_products(tiny_path):
+    data = np.array([3, -0.5, 1e-40, 1e30, 4, 0, np.inf], "f4")
+    with np.errstate(invalid="ignore"):
+        np.testing.assert_allclose(tiny_path.array("scan", data, "--op", "prod"), data.cumprod(), rtol=1e-4)
+
+
+@pytest.mark.parametrize(("dtype", "name", "result"), [("i2", "u8", "u1"), ("i1", "u32", "u4"), ("i8", "f32", "f4")])
+def test_dtype(tiny_path, dtype, name, result):
+    data = np.random.default_rng(0).integers(-100, 100, 3000).astype(dtype)
+    assert_same(tiny_path.array("scan", data, "--dtype", name), data.cumsum(dtype=result))
+
+
+@given(size=st.integers(0, 9000), threshold=st.integers(-130, 130), initial=st.integers(-9, 9))
+def test_where_field_and_initial(every_path, size, threshold, initial):
+    data = records(gate=random_array("i1", size, size), amount=random_array(">i4", size))
+    kept = data["amount"][data["gate"].astype(int) > threshold]
+    options = ["--field", "amount", "--where", f"gate > {threshold}", "--initial", initial]
+    assert_same(every_path.array("scan", data, *options), initial + kept.cumsum())
+    for result, name in ((every_path.last, "total"), (every_path.result("reduce", data, *options), "value")):
+        assert (result[name], result["count"]) == (initial + kept.sum(), len(kept))
+
+
+@pytest.mark.parametrize("shape", [(3, 3001), (3001, 3), (70, 64), (7, 33, 19), (2, 0), (0, 2)])
+def test_axes(every_path, shape):
+    data, floats = random_array("i2", shape), random_array("f4", shape, special=False)
+    for axis in range(len(shape)):
+        assert_same(every_path.array("scan", data, "--axis", axis), data.cumsum(axis))
+        assert_same(every_path.array("reduce", data, "--axis", axis, "--initial", -5), data.sum(axis, initial=-5))
+        padding = [(int(each == axis), 0) for each in range(len(shape))]
+        offsets = every_path.array("scan", data, "--axis", axis, "--exclusive", "--append-total")
+        assert_same(offsets, np.pad(data.cumsum(axis), padding))
+        assert_accurate(every_path.array("scan", np.asfortranarray(floats), "--axis", axis), floats, axis)
+
+
+def test_skip_nan_along_an_axis(tiny_path):
+    data = np.array([[np.nan, np.nan], [np.nan, 4], [1, 2]], "f4")
+    np.testing.assert_array_equal(
+        tiny_path.array("reduce", data, "--axis", 1, "--skip-nan", "--op", "min"), [np.nan, 4, 1]
+    )
+    assert tiny_path.array("reduce", data, "--axis", 1, "--skip-nan").tolist() == [0, 4, 3]
+
+
+def test_empty(tiny_path):
+    empty = np.zeros(0, "i4")
+    values = {op: tiny_path.result("reduce", empty, "--op", op)["value"] for op in UFUNCS}
+    assert values == {"sum": 0, "prod": 1, "min": None, "max": None, "and": -1, "or": 0, "xor": 0}
+    assert tiny_path.result("reduce", empty, "--op", "min", "--initial", 7)["value"] == 7
+    assert tiny_path.array("scan", np.array([2], "f4"), "--op", "min", "--exclusive").tolist() == [math.inf]
+
+
+@pytest.mark.subgroups
+def test_look_back_falls_back_when_tiles_never_answer(gpucli, monkeypatch):
+    tune = devices.tune
+    monkeypatch.setattr(devices, "tune", lambda *given: replace(tune(*given), spins=0))
+    data = random_array("u4", 30_001)
+    assert_same(gpucli.array("scan", data), data.cumsum())
+    assert_same(gpucli.array("compact", data, "--where", "x > 2e9"), data[data > 2e9])
+    assert_same(gpucli.array("sort", data), np.sort(data))
+
+
+@pytest.mark.subgroups
+def test_many_tiles_in_flight(gpucli):
+    data = random_array("u4", 6_000_011)
+    assert_same(gpucli.array("scan", data), data.cumsum())
+    assert_same(gpucli.array("compact", data, "--where", "x > 2e9"), data[data > 2e9])
+    assert_same(gpucli.array("sort", data[:2_000_003], "--indices"), data[:2_000_003].argsort(kind="stable"))
+
+
+@pytest.mark.parametrize("size", [1, 3, 1024])
+def test_any_workgroup_size(gpucli, size):
+    data, gpucli = random_array("u4", 20_001), gpucli.with_options("--workgroup-size", size)
+    assert_same(gpucli.array("scan", data), data.cumsum())
+    assert_same(gpucli.array("sort", data), np.sort(data))
+    assert gpucli.result("stats", data)["max"] == data.max()
+
+
+def test_refusals(gpucli):
+    floats, integers = np.ones((2, 0), "f4"), np.ones(2, "u1")
+    assert_fails(gpucli.run("reduce", floats, "--op", "xor"), 2, "xor", "f32")
+    assert_fails(gpucli.run("reduce", floats, "--op", "min", "--axis", 1), 2, "--initial")
+    assert_fails(gpucli.run("scan", floats, "--dtype", "i32"), 2, "integers")
+    assert_fails(gpucli.run("scan", integers, "--dtype", "u4"), 2, "u32")
+    assert_fails(gpucli.run("scan", integers, "--append-total"), 2, "--exclusive")
+    assert_fails(gpucli.run("scan", np.zeros(2, "u4,u4")), 2, "--field")
+    for initial in ("-1", "0.5", "inf", "ten"):
+        assert_fails(gpucli.run("scan", integers, "--initial", initial), 2, "--initial")
