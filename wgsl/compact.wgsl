@@ -27,6 +27,7 @@ fn is_selected(raw: Raw, index: u32) -> bool {
 fn main(invocation: Invocation) {
     let tile = enter(invocation);
     var slot = select_tile(tile);
+    #unroll
     for (var row = 0u; row < ROWS; row++) {
         let votes = vote(is_selected_row(row));
         if is_selected_row(row) {

@@ -18,10 +18,12 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
     let end = min((workgroup_number(id) + 1u) * STEPS * WORKGROUP * 4u, item_count());
     for (var at = (workgroup_number(id) * STEPS * WORKGROUP + thread) * 4u; at < end; at += WORKGROUP * 4u) {
         var quad = load_quad(at);
+        #unroll
         for (var k = 0u; k < 4u; k++) {
             let key = sort_key(quad[k]);
             let outside = BOUNDED && (wide_less(key, args.low) | wide_less(args.high, key));
             if at + k < end && matches(quad[k]) && !outside {
+                #unroll
                 for (var place = 0u; place < PLACES; place++) {
                     atomicAdd(&private_counts[place * RADIX + digit_at(key, place)], 1u);
                 }

@@ -101,6 +101,7 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
     let end = min((workgroup_number(id) + 1u) * STEPS * WORKGROUP * 4u, item_count());
     for (var at = (workgroup_number(id) * STEPS * WORKGROUP + thread) * 4u; at < end; at += WORKGROUP * 4u) {
         var quad = load_quad(at);
+        #unroll
         for (var k = 0u; k < 4u; k++) {
             if at + k < end && matches(quad[k]) {
                 let slot = slot_of(field_bits(quad[k], VALUE));

@@ -31,9 +31,11 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
 #else
     let first = workgroup_number(id) * ROWS * WORKGROUP + thread;
     var rows: array<vec4<u32>, ROWS>;
+    #unroll
     for (var row = 0u; row < ROWS; row++) {
         rows[row] = verdicts(4u * (first + row * WORKGROUP));
     }
+    #unroll
     for (var row = 0u; row < ROWS; row++) {
         let quad = first + row * WORKGROUP;
         if 4u * quad < item_count() {

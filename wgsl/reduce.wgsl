@@ -23,10 +23,12 @@ fn fold_share(segment: Segment, member: u32) -> State {
     // Neighbours read neighbours, with several loads in flight.
     for (; at + (BATCH - 1u) * STEP + 4u <= segment.end; at += BATCH * STEP) {
         var quads: array<array<Raw, 4>, BATCH>;
+        #unroll
         for (var k = 0u; k < BATCH; k++) {
             quads[k] = load_quad(segment.base + at + k * STEP);
         }
         var batch = fold_quad(quads[0], at, vec4(true));
+        #unroll
         for (var k = 1u; k < BATCH; k++) {
             batch = combine(batch, fold_quad(quads[k], at + k * STEP, vec4(true)));
         }
@@ -40,17 +42,18 @@ fn fold_share(segment: Segment, member: u32) -> State {
     return state;
 }
 #else
+// The load does not wait on a branch, so that four can be in flight.
+fn element_at(segment: Segment, at: u32) -> State {
+    return element(segment.base + min(at, segment.end - 1u) * args.inner, at, at < segment.end);
+}
+
 fn fold_share(segment: Segment, member: u32) -> State {
     var state = identity();
     for (var first = segment.start + member; first < segment.end; first += STEP) {
-        var four = element(segment.base + first * args.inner, first);
-        for (var k = 1u; k < 4u; k++) {
-            let at = first + k * TEAM;
-            if at < segment.end {
-                four = combine(four, element(segment.base + at * args.inner, at));
-            }
-        }
-        state = combine(state, four);
+        state = combine(state, combine(
+            combine(element_at(segment, first), element_at(segment, first + TEAM)),
+            combine(element_at(segment, first + 2u * TEAM), element_at(segment, first + 3u * TEAM)),
+        ));
     }
     return state;
 }

@@ -33,6 +33,7 @@ fn main(invocation: Invocation) {
     let tile = enter(invocation);
     var slot = select_tile(tile);
     var last_end = 0u;
+    #unroll
     for (var row = 0u; row < ROWS; row++) {
         let votes = vote(is_selected_row(row));
         let row_start = index_of(tile, row) - lane;

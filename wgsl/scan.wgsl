@@ -49,10 +49,12 @@ fn main(invocation: Invocation) {
     let tile = enter(invocation);
     var quads: array<array<State, 4>, ROWS>;
     if is_whole(tile) {
+        #unroll
         for (var row = 0u; row < ROWS; row++) {
             quads[row] = lifted_quad(quad_start(tile, row), true);
         }
     } else {
+        #unroll
         for (var row = 0u; row < ROWS; row++) {
             quads[row] = lifted_quad(quad_start(tile, row), false);
         }
@@ -60,6 +62,7 @@ fn main(invocation: Invocation) {
 
     // Scan within the group.
     var running = identity();
+    #unroll
     for (var row = 0u; row < ROWS; row++) {
         let one = quads[row][0];
         let two = combine(one, quads[row][1]);
@@ -77,6 +80,7 @@ fn main(invocation: Invocation) {
 
     let groups = scan_groups(running);
     let prefix = combine(narrow(args.carry), combine(tile_prefix(tile, groups.total), groups.before));
+    #unroll
     for (var row = 0u; row < ROWS; row++) {
         let at = quad_start(tile, row);
         let quad = quads[row];

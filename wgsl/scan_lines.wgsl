@@ -26,7 +26,7 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
     // The prefix joins last, so that float sums do not lose small items to a large prefix.
     var before = identity();
     for (var at = segment.start; at < segment.end; at++) {
-        let through = combine(before, element(segment.base + at * args.inner, at));
+        let through = combine(before, element(segment.base + at * args.inner, at, true));
 #if EXCLUSIVE
         output[base + at * args.inner] = combine(prefix, before);
 #else

@@ -60,10 +60,12 @@ fn index_of(tile: u32, row: u32) -> u32 {
 fn load_tile(tile: u32) -> array<Stored, ROWS> {
     var items: array<Stored, ROWS>;
     if (tile + 1u) * TILE <= item_count() {
+        #unroll
         for (var row = 0u; row < ROWS; row++) {
             items[row] = input[index_of(tile, row)];
         }
     } else {
+        #unroll
         for (var row = 0u; row < ROWS; row++) {
             items[row] = $LAST_ITEM;
             if index_of(tile, row) < item_count() {
@@ -81,6 +83,7 @@ fn main(invocation: Invocation) {
     var items = load_tile(tile);
     clear_ranking();
     var slots: array<u32, ROWS>;
+    #unroll
     for (var row = 0u; row < ROWS; row++) {
         slots[row] = rank_in_squad(digit_of(Raw(items[row])));
     }
@@ -113,6 +116,7 @@ fn main(invocation: Invocation) {
         }
     }
     workgroupBarrier();
+    #unroll
     for (var row = 0u; row < ROWS; row++) {
         slots[row] += atomicLoad(&squad_counts[thread / squad_size() * RADIX + digit_of(Raw(items[row]))]);
         staged[slots[row]] = items[row];
@@ -128,6 +132,7 @@ fn main(invocation: Invocation) {
 
     let present = item_count() - min(tile * TILE, item_count());
     var targets: array<u32, ROWS>;
+    #unroll
     for (var row = 0u; row < ROWS; row++) {
         let slot = row * WORKGROUP + thread;
         let item = staged[slot];
@@ -139,6 +144,7 @@ fn main(invocation: Invocation) {
 
 #if POSITIONS == carried|new
     var moved: array<u32, ROWS>;
+    #unroll
     for (var row = 0u; row < ROWS; row++) {
         moved[row] = index_of(tile, row);
 #if POSITIONS == carried
@@ -146,10 +152,12 @@ fn main(invocation: Invocation) {
 #endif
     }
     workgroupBarrier();
+    #unroll
     for (var row = 0u; row < ROWS; row++) {
         staged[slots[row]] = Stored(moved[row]);
     }
     workgroupBarrier();
+    #unroll
     for (var row = 0u; row < ROWS; row++) {
         let slot = row * WORKGROUP + thread;
         if slot < present {

@@ -5,6 +5,7 @@ Beyond WGSL, a file may use:
     #include lib/items        each file once
     #if NAME, #if !NAME, #if NAME == a|b, #elif, #else, #endif     an unset name is false
     #arg rows: u32            a member of the uniform `args`, given with each dispatch
+    #unroll                   before a counting `for`: writes it out, so that arrays stay in registers
     @binding(auto)            numbered here, and bound by the variable's name
     $NAME                     the text of a string setting
 
@@ -20,6 +21,7 @@ from typing import NamedTuple
 Settings = Mapping[str, bool | int | str]
 
 _BINDING = re.compile(r"@binding\(auto\) var<(uniform|storage, read|storage, read_write)> (\w+)")
+_LOOP = re.compile(r"( *)for \(var (\w+) = (\d+)u; \2 < (\w+); \2\+\+\) \{")
 _ARGUMENT_SIZES = {"u32": 4, "i32": 4, "f32": 4, "vec2<u32>": 8, "vec4<u32>": 16}
 
 
@@ -37,7 +39,7 @@ class Shader(NamedTuple):
 
 
 def assemble(name: str, settings: Settings) -> Shader:
-    lines = list(_expand(name, settings, set()))
+    lines = list(_unrolled(_expand(name, settings, set()), settings))
     declared = [line.split("//")[0][5:].strip().split(": ") for line in lines if line.startswith("#arg ")]
     arguments, size = [], 0
     for member, kind in sorted(declared, key=lambda pair: -_ARGUMENT_SIZES[pair[1]]):  # No padding so.
@@ -94,6 +96,19 @@ def _expand(name: str, settings: Settings, included: set[str]) -> Iterator[str]:
                 yield from _expand(_substitute(rest, settings), settings, included)
             else:
                 yield _substitute(line, settings)
+
+
+def _unrolled(lines: Iterator[str], settings: Settings) -> Iterator[str]:
+    for line in lines:
+        if line.strip() != "#unroll":
+            yield line
+            continue
+        loop = _LOOP.fullmatch(next(lines))
+        assert loop, "#unroll must precede a counting loop"
+        indent, counter, first, end = loop.groups()
+        body = list(_unrolled(iter(lines.__next__, indent + "}"), settings))
+        for value in range(int(first), int(settings.get(end, end.rstrip("u")))):
+            yield from (f"{indent}{{ const {counter} = {value}u;", *body, indent + "}")
 
 
 def _substitute(line: str, settings: Settings) -> str:

@@ -52,7 +52,7 @@ class Tuning:
 
 
 _BY_TYPE = {
-    "discrete": Tuning(chunk_size=256 * MIB, gpu_memory=8 * GIB, transfer_lanes=12, spins=64),
+    "discrete": Tuning(chunk_size=256 * MIB, gpu_memory=8 * GIB, transfer_size=16 * MIB, spins=64),
     "software": Tuning(
         workgroup_size=64, scan_rows=4, select_rows=8, sort_rows=8, chunk_size=16 * MIB, transfer_size=4 * MIB
     ),

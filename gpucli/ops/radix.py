@@ -15,7 +15,7 @@ from gpucli.ops.tiles import COUNTING, lane_settings, scan_tiles
 from gpucli.ops.where import Filter
 
 RADIX = 256
-_MAX_SQUADS = 8
+_MAX_SQUADS = 16
 
 
 class Order(NamedTuple):
@@ -110,6 +110,7 @@ def _sort_digit(
     options: Settings = {
         "CHAINED": gpu.tuning.subgroups,
         "POSITIONS": mode,
+        "PLAIN_SUM": True,
         "LAST_ITEM": _last_item(order, items.stride),
     }
     kernel = gpu.kernel("sort_scatter", {**settings, **lane_settings(gpu.tuning), **options})

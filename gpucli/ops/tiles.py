@@ -50,6 +50,7 @@ def run_tiles(gpu: Recorder, name: str, kernel: TileKernel, level: int = 0) -> T
     items, size = kernel.items, kernel.arithmetic.state_size
     tiles = max(1, ceil_div(items.capacity, kernel.tile_size))
     settings = {**kernel.settings, **lane_settings(gpu.tuning), "STRIDE": items.stride}
+    settings["PLAIN_SUM"] = kernel.arithmetic.name == "sum" and not kernel.arithmetic.rounds and size == 4
     total = gpu.scratch(f"{name}.total.{level}", size)
     values = {**kernel.values, **items.values, "tiles": tiles, "grand_total": total}
     stage, label = "alone", f"{name}.apply.{level}"

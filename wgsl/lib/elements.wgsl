@@ -20,8 +20,12 @@ fn after_carry(line: u32, state: State) -> State {
 #if FROM_STATES
 @group(0) @binding(auto) var<storage, read> states: array<State>;
 
-fn element(index: u32, position: u32) -> State {
-    return states[index];
+fn element(index: u32, position: u32, present: bool) -> State {
+    let state = states[index];
+    if present {
+        return state;
+    }
+    return identity();
 }
 #else
 fn lift_if(raw: Raw, position: u32, present: bool) -> State {
@@ -34,8 +38,8 @@ fn lift_if(raw: Raw, position: u32, present: bool) -> State {
 
 #if !QUADS
 // `index` counts through the buffer, and `position` along the line.
-fn element(index: u32, position: u32) -> State {
-    return lift_if(load_item(index), position, true);
+fn element(index: u32, position: u32, present: bool) -> State {
+    return lift_if(load_item(index), position, present);
 }
 #endif
 #endif

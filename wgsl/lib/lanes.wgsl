@@ -14,18 +14,25 @@ struct Invocation {
 }
 
 var<private> lane: u32;
-var<private> lanes: u32;
 var<private> group: u32;
 var<private> thread: u32;
+#if !SUBGROUPS
+const lanes = 1u;
+#elif FIXED_LANES
+const lanes = FIXED_LANES;
+#else
+var<private> lanes: u32;
+#endif
 
 // Every kernel that includes this file starts here. Returns the workgroup's tile.
 fn enter(invocation: Invocation) -> u32 {
 #if SUBGROUPS
     lane = invocation.lane;
-    lanes = select(min(invocation.lanes, WORKGROUP), FIXED_LANES, FIXED_LANES != 0u);
+#if !FIXED_LANES
+    lanes = min(invocation.lanes, WORKGROUP);
+#endif
 #else
     lane = 0u;
-    lanes = 1u;
 #endif
     group = invocation.group;
     thread = group * lanes + lane;

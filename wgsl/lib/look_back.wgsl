@@ -18,6 +18,7 @@ var<workgroup> progress: Progress;
 
 // A State is split over PIECES words that each carry the flag, as atomics are only 32 bits wide.
 fn publish(tile: u32, flag: u32, value: State) {
+    #unroll
     for (var piece = 0u; piece < PIECES; piece++) {
         atomicStore(&statuses[tile * PIECES + piece], flag | (wide_right(widen(value), 30u * piece).x & PAYLOAD));
     }
@@ -26,6 +27,7 @@ fn publish(tile: u32, flag: u32, value: State) {
 fn status_of(tile: u32) -> Status {
     var bits = Wide();
     var flag = FLAGS;
+    #unroll
     for (var piece = 0u; piece < PIECES; piece++) {
         let word = atomicLoad(&statuses[tile * PIECES + piece]);
         flag &= word; // Pieces caught in mid-update disagree, and read as NOT_READY.

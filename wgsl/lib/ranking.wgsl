@@ -13,8 +13,9 @@ fn squad_size() -> u32 {
 // How many earlier items of this squad have the digit.
 fn rank_in_squad(digit: u32) -> u32 {
     var peers = vote(true);
-    for (var bit = 1u; bit < RADIX; bit *= 2u) {
-        let is_set = (digit & bit) != 0u;
+    #unroll
+    for (var bit = 0u; bit < 8u; bit++) {
+        let is_set = (digit & (1u << bit)) != 0u;
         peers &= vote(is_set) ^ Votes(select(0xffffffffu, 0u, is_set));
     }
     let leader = votes_end(peers) - 1u;

@@ -31,13 +31,16 @@ fn group_total(tile: u32) -> State {
 fn select_tile(tile: u32) -> u32 {
     selected_rows = 0u;
     if (tile + 1u) * TILE <= item_count() {
+        #unroll
         for (var row = 0u; row < ROWS; row++) {
             raws[row] = load_item(index_of(tile, row));
         }
+        #unroll
         for (var row = 0u; row < ROWS; row++) {
             selected_rows |= u32(is_selected(raws[row], index_of(tile, row))) << row;
         }
     } else {
+        #unroll
         for (var row = 0u; row < ROWS; row++) {
             let index = index_of(tile, row);
             if index < item_count() {

@@ -16,6 +16,7 @@ fn flush_tally(thread: u32) {
         atomicStore(&workgroup_tally[slot], 0u);
     }
     workgroupBarrier();
+    #unroll
     for (var slot = 0u; slot < 4u; slot++) {
         if tallied[slot] != 0u {
             atomicAdd(&workgroup_tally[slot], tallied[slot]);

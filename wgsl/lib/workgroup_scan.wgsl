@@ -10,6 +10,9 @@ struct Split {
 var<workgroup> group_totals: array<State, WORKGROUP / MIN_LANES>;
 
 fn scan_lanes(value: State) -> Split {
+#if PLAIN_SUM
+    return Split(subgroupExclusiveAdd(value), subgroupAdd(value));
+#else
     var through = value;
     for (var distance = 1u; distance < lanes; distance *= 2u) {
         let earlier = subgroupShuffleUp(through, distance);
@@ -17,6 +20,7 @@ fn scan_lanes(value: State) -> Split {
     }
     let before = select(subgroupShuffleUp(through, 1u), identity(), lane == 0u);
     return Split(before, subgroupShuffle(through, lanes - 1u));
+#endif
 }
 
 // All of a group's lanes give the same value. A barrier must separate two calls.
@@ -25,15 +29,13 @@ fn scan_groups(value: State) -> Split {
         group_totals[group] = value;
     }
     workgroupBarrier();
+    // Every group scans all the totals for itself, which saves a second barrier.
+    let groups = WORKGROUP / lanes;
     var split = Split(identity(), identity());
-    for (var first = 0u; first < WORKGROUP / lanes; first += 8u) {
-        // Runs of eight keep float sums accurate when there are many groups.
-        var run = identity();
-        for (var other = first; other < min(first + 8u, WORKGROUP / lanes); other++) {
-            split.before = select(split.before, combine(split.total, run), other == group);
-            run = combine(run, group_totals[other]);
-        }
-        split.total = combine(split.total, run);
+    for (var first = 0u; first < groups; first += lanes) {
+        let row = scan_lanes(select(identity(), group_totals[min(first + lane, groups - 1u)], first + lane < groups));
+        let before = combine(split.total, subgroupShuffle(row.before, group % lanes));
+        split = Split(select(split.before, before, first <= group), combine(split.total, row.total));
     }
     return split;
 }
