@@ -43,12 +43,14 @@ fn owned_digit(k: u32) -> u32 {
 
 fn announce(tile: u32, digit: u32, total: u32) {}
 
-fn output_starts(tile: u32, totals: PerDigit) -> PerDigit {
-    var starts: PerDigit;
-    for (var k = 0u; k < OWNED; k++) {
-        starts[k] = tile_starts[owned_digit(k) * args.tiles + tile];
+fn place_digits(tile: u32, totals: PerDigit, own_staged_starts: PerDigit) {
+    var staged_starts = own_staged_starts;
+    if owns_digits() {
+        for (var k = 0u; k < OWNED; k++) {
+            displacements[owned_digit(k)] = tile_starts[owned_digit(k) * args.tiles + tile] - staged_starts[k];
+        }
     }
-    return starts;
+    workgroupBarrier();
 }
 #endif
 
@@ -122,13 +124,7 @@ fn main(invocation: Invocation) {
         staged[slots[row]] = items[row];
     }
 
-    var starts = output_starts(tile, totals);
-    if owns_digits() {
-        for (var k = 0u; k < OWNED; k++) {
-            displacements[owned_digit(k)] = starts[k] - staged_starts[k];
-        }
-    }
-    workgroupBarrier();
+    place_digits(tile, totals, staged_starts);
 
     let present = item_count() - min(tile * TILE, item_count());
     var targets: array<u32, ROWS>;

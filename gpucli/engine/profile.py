@@ -16,6 +16,7 @@ from gpucli.timeline import GpuPass, HostSpan, Timeline
 
 _HOST_ACTIVITIES = ("start-up", "compile", "upload", "download", "write")
 _COPY_SAMPLES = 9
+_BURST = 32
 
 
 class Run(NamedTuple):
@@ -48,19 +49,20 @@ def measure(
     fields: Fields = {}
     runs = [opening := timed(lambda: fields.update(first()))]
     opening.timeline.spans.insert(0, HostSpan("start-up", "MainThread", startup_began(ready_ns), ready_ns))
+    copy = _CopyKernel(runner, nbytes) if isinstance(runner, GpuRunner) else None
     if timing.repeat:
-        warmup = timing.warmup
-        if isinstance(runner, GpuRunner):
-            session = runner.session
-            session.residency = session.residency or Residency(session.gpu, runner.gpu_memory // 2)
-            # An idle GPU needs about a second of work to reach its full clock.
-            warmup = (1.0 if session.device.adapter.is_hardware else 0.1) if warmup is None else warmup
+        is_hardware = isinstance(runner, GpuRunner) and runner.session.device.adapter.is_hardware
+        if isinstance(runner, GpuRunner) and not runner.session.residency:
+            runner.session.residency = Residency(runner.session.gpu, runner.gpu_memory // 2)
         again()
-        deadline = time.perf_counter() + (warmup or 0)
+        # An idle GPU needs about a second of work to reach its full clock.
+        deadline = time.perf_counter() + ((1.0 if is_hardware else 0.1) if timing.warmup is None else timing.warmup)
         while time.perf_counter() < deadline:
+            if copy and is_hardware:
+                copy.run(_BURST)  # A short job alone leaves the GPU idle too often to raise the clock.
             again()
         runs = [timed(again) for _ in range(timing.repeat)]
-    copy_rate = _copy_rate(runner, nbytes, timed) if isinstance(runner, GpuRunner) else None
+    copy_rate = copy.rate(timed) if copy else None
     return Measured(fields, _rows(opening, runs, copy_rate, timing.raw), opening.timeline)
 
 
@@ -72,29 +74,26 @@ def startup_began(ready_ns: int) -> int:
     return _unclaimed_start.pop() if _unclaimed_start else ready_ns
 
 
-def _copy_rate(runner: GpuRunner, nbytes: int, timed: Callable[[Callable[[], object]], Run]) -> float | None:
-    """Bytes a nanosecond, read plus written, of a copy kernel over as much data as the input."""
-    gpu, tuning = runner.session.gpu, runner.tuning
-    size = padded(min(max(nbytes, MIB), GIB, tuning.max_binding, runner.gpu_memory // 2))
-    gpu.reset()
-    source, target = gpu.scratch("copy.input", size), gpu.scratch("copy.output", size)
+class _CopyKernel:
+    """A copy of as much data as the input: the yardstick, and a way to keep a GPU busy."""
 
-    def copy() -> None:
-        gpu.dispatch(
-            "copy",
-            gpu.kernel("copy"),
-            ceil_div(size, 16 * tuning.workgroup_size),
-            2 * size,
-            input=source,
-            output=target,
-        )
-        gpu.flush()
+    def __init__(self, runner: GpuRunner, nbytes: int) -> None:
+        self._gpu, tuning = runner.session.gpu, runner.tuning
+        self._size = padded(min(max(nbytes, MIB), GIB, tuning.max_binding, runner.gpu_memory // 8))
 
-    copy()
-    times = [_total(timed(copy).timeline.passes) for _ in range(_COPY_SAMPLES)]
-    gpu.reset()
-    known = [each for each in times if each]
-    return 2 * size / statistics.median(known) if known else None
+    def run(self, times: int = 1) -> None:
+        gpu, size = self._gpu, self._size
+        source, target = gpu.scratch("copy.input", size), gpu.scratch("copy.output", size)
+        for _ in range(times):
+            workgroups = ceil_div(size, 16 * gpu.tuning.workgroup_size)
+            gpu.dispatch("copy", gpu.kernel("copy"), workgroups, 2 * size, input=source, output=target)
+        gpu.read(target.part(0, 4))
+
+    def rate(self, timed: Callable[[Callable[[], object]], Run]) -> float | None:
+        """Bytes a nanosecond, read plus written."""
+        self.run()
+        known = [each for _ in range(_COPY_SAMPLES) if (each := _total(timed(self.run).timeline.passes))]
+        return 2 * self._size / statistics.median(known) if known else None
 
 
 def _total(passes: Iterable[GpuPass]) -> int | None:

@@ -1,5 +1,6 @@
 """A path to write, such that a file appears whole or not at all."""
 
+import functools
 import os
 import stat
 from collections.abc import Iterator
@@ -7,10 +8,12 @@ from contextlib import contextmanager, suppress
 
 from gpucli import effects
 from gpucli.errors import BadInput, from_os_error
+from gpucli.files import mapped
 from gpucli.files.storage import write_all
 
 STANDARD_OUTPUT = ("-", "/dev/stdout")
-_WRITE = os.O_WRONLY | getattr(os, "O_BINARY", 0)
+_BINARY = getattr(os, "O_BINARY", 0)
+_WRITE = os.O_WRONLY | _BINARY
 
 
 class Destination:
@@ -33,13 +36,19 @@ class Destination:
     def is_file(self) -> bool:
         return self._final is not None
 
+    @functools.cached_property
+    def _maps_well(self) -> bool:
+        return self.is_file and mapped.is_worthwhile(self._descriptor)
+
     def write(self, offset: int, data: memoryview) -> None:
         with self._writing():
             if self.is_stream:
                 assert offset == self.written, "a pipe must be written in order"
                 effects.announce(may_block=True)
                 self.written += len(data)
-            write_all(self._descriptor, data, None if self.is_stream else offset)
+            elif len(data) >= mapped.SMALLEST_WRITE and self._maps_well:
+                return mapped.write(self._descriptor, offset, data)
+            return write_all(self._descriptor, data, None if self.is_stream else offset)
 
     def reserve(self, size: int) -> None:
         """Empties the file, and finds out now if the disk is too small."""
@@ -99,9 +108,9 @@ class Destination:
                 raise BadInput(f"cannot write {self.path}: permission denied")
         if not named and hasattr(os, "O_TMPFILE") and os.path.isdir("/proc/self/fd"):
             with suppress(OSError):  # Not every file system has it.
-                return os.open(os.path.dirname(self._final), _WRITE | os.O_TMPFILE, 0o666)
+                return os.open(os.path.dirname(self._final), os.O_RDWR | os.O_TMPFILE, 0o666)
         self.temporary = _hidden_name(self._final)
-        return os.open(self.temporary, _WRITE | os.O_CREAT | os.O_EXCL, 0o666)
+        return os.open(self.temporary, os.O_RDWR | _BINARY | os.O_CREAT | os.O_EXCL, 0o666)
 
     @contextmanager
     def _writing(self) -> Iterator[None]:

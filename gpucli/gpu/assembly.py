@@ -6,6 +6,7 @@ Beyond WGSL, a file may use:
     #if NAME, #if !NAME, #if NAME == a|b, #elif, #else, #endif     an unset name is false
     #arg rows: u32            a member of the uniform `args`, given with each dispatch
     #unroll                   before a counting `for`: writes it out, so that arrays stay in registers
+                              (unless KEEP_LOOPS is set)
     @binding(auto)            numbered here, and bound by the variable's name
     $NAME                     the text of a string setting
 
@@ -102,6 +103,8 @@ def _unrolled(lines: Iterator[str], settings: Settings) -> Iterator[str]:
     for line in lines:
         if line.strip() != "#unroll":
             yield line
+            continue
+        if settings.get("KEEP_LOOPS"):
             continue
         loop = _LOOP.fullmatch(next(lines))
         assert loop, "#unroll must precede a counting loop"

@@ -33,6 +33,10 @@ class Tuning:
     histogram_steps: int = 64
     # How often a tile looks at an unfinished predecessor before it reduces that tile itself.
     spins: int = 4
+    sort_reach: int = 2  # Predecessors that a thread of the sort reads at once.
+    # From one tile's status to the next. Statuses that share a cache line slow each other down.
+    status_words: int = 1
+    x: int = 0
 
     subgroups: bool = False
     min_lanes: int = 4
@@ -52,7 +56,16 @@ class Tuning:
 
 
 _BY_TYPE = {
-    "discrete": Tuning(chunk_size=256 * MIB, gpu_memory=8 * GIB, transfer_size=16 * MIB, spins=64),
+    "discrete": Tuning(
+        select_rows=32,
+        histogram_steps=16,
+        sort_reach=4,
+        status_words=32,
+        chunk_size=256 * MIB,
+        gpu_memory=8 * GIB,
+        transfer_size=16 * MIB,
+        spins=64,
+    ),
     "software": Tuning(
         workgroup_size=64, scan_rows=4, select_rows=8, sort_rows=8, chunk_size=16 * MIB, transfer_size=4 * MIB
     ),

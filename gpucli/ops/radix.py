@@ -111,6 +111,7 @@ def _sort_digit(
         "CHAINED": gpu.tuning.subgroups,
         "POSITIONS": mode,
         "PLAIN_SUM": True,
+        "REACH": gpu.tuning.sort_reach,
         "LAST_ITEM": _last_item(order, items.stride),
     }
     kernel = gpu.kernel("sort_scatter", {**settings, **lane_settings(gpu.tuning), **options})

@@ -56,8 +56,10 @@ def run_tiles(gpu: Recorder, name: str, kernel: TileKernel, level: int = 0) -> T
     stage, label = "alone", f"{name}.apply.{level}"
     if gpu.tuning.subgroups and not kernel.arithmetic.result.is_float:
         stage, label = "chained", f"{name}.chained.{level}"
-        settings["PIECES"] = pieces = ceil_div(kernel.state_bits, 30)
-        values["statuses"] = gpu.zeroed(f"{name}.clear", "statuses", 4 * (pieces * tiles + 1))
+        pieces = ceil_div(kernel.state_bits, 30)
+        words = max(pieces, gpu.tuning.status_words)
+        settings |= {"PIECES": pieces, "STATUS_WORDS": words}
+        values["statuses"] = gpu.zeroed(f"{name}.clear", "statuses", 4 * (words * tiles + 1))
     elif tiles > 1:
         stage = "apply"
         totals = Items(gpu.scratch(f"totals.{level}", tiles * size), size, tiles)

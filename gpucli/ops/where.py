@@ -17,6 +17,9 @@ from gpucli.ops.base import field_setting
 from gpucli.ops.keys import key_of, largest_key
 
 
+_SHORT_PROGRAM = 40  # Unrolled copies of a longer one take seconds to compile.
+
+
 class KeyRange(NamedTuple):
     field: Field
     low: int
@@ -86,7 +89,12 @@ class Filter:
         if not self:
             return {"FILTERED": False}
         program = self._program
-        return {"FILTERED": True, "RANGES": max(1, len(program.ranges)), "MATCHES": " ".join(program.lines)}
+        return {
+            "FILTERED": True,
+            "RANGES": max(1, len(program.ranges)),
+            "MATCHES": " ".join(program.lines),
+            "KEEP_LOOPS": len(program.lines) > _SHORT_PROGRAM,
+        }
 
     @property
     def values(self) -> dict[str, Value]:
@@ -115,6 +123,7 @@ class _Program:
         self.fields = fields
         self.lines: list[str] = []
         self.ranges: list[bytes] = []
+        self._keys: dict[Field, str] = {}
 
     def condition(self, node: Expression) -> str:
         match node:
@@ -141,7 +150,9 @@ class _Program:
         low, high = max(low, 0), min(high, largest_key(field))
         low, high = (low, high) if low <= high else (1, 0)
         self.ranges.append(low.to_bytes(8, "little") + high.to_bytes(8, "little"))
-        return self._let(f"within(raw, {field_setting(field)}, {len(self.ranges) - 1}u)")
+        if field not in self._keys:
+            self._keys[field] = self._let(f"field_key(raw, {field_setting(field)})")
+        return self._let(f"{'wide_' * (field.size == 8)}within({self._keys[field]}, ranges[{len(self.ranges) - 1}])")
 
     def _let(self, value: str) -> str:
         self.lines.append(f"let t{len(self.lines)} = {value};")

@@ -24,10 +24,12 @@ def sweep(folder, command, *ranges):
         changes = dict(zip(choices, values, strict=True))
         devices.tune = lambda *given, changes=changes: replace(tune(*given), **changes)
         memory = ["--chunk-size", "1GiB", "--gpu-memory", "32GiB"]
-        result = in_process("profile", name, path, *options, "--repeat", 11, "--warmup", 0.15, *memory)
+        result = in_process("profile", name, path, *options, "--repeat", 11, "--warmup", 0.3, *memory)
         answers.add(str([result.get(field) for field in ("index", "value", "total", "selected", "runs", "counts")]))
         passes = " ".join(f"{row['median_ns'] / 1e3:.0f}" for row in result["passes"] if row["kind"] == "gpu")
-        print(name, *values, f"= {profile_row(result, 'dispatch')['median_ns'] / 1e3:.0f} us ({passes})", flush=True)
+        total = profile_row(result, "dispatch")
+        copy = total["gb_per_s"] / total["pct_of_copy"] * 100  # A low one shows that the clock had dropped.
+        print(name, *values, f"= {total['median_ns'] / 1e3:.0f} us ({passes}), copy {copy:.0f} GB/s", flush=True)
     devices.tune = tune
     assert len(answers) == 1 or "f32" in options, f"the answers differ: {answers}"
 

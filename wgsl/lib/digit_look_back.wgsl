@@ -6,7 +6,6 @@
 @group(0) @binding(auto) var<storage, read> digit_starts: array<u32, RADIX>;
 
 var<workgroup> latest_stuck: atomic<u32>;
-var<workgroup> stuck: u32;
 
 fn announce(tile: u32, digit: u32, total: u32) {
     atomicStore(&statuses[tile * RADIX + digit], AGGREGATE | total);
@@ -15,48 +14,55 @@ fn announce(tile: u32, digit: u32, total: u32) {
     }
 }
 
-// Where this tile's items go, for each digit that the thread owns.
-fn output_starts(tile: u32, own_totals: PerDigit) -> PerDigit {
+// Fills `displacements`, and ends with a barrier.
+fn place_digits(tile: u32, own_totals: PerDigit, own_staged_starts: PerDigit) {
     var totals = own_totals;
-    var starts: PerDigit;
+    var staged_starts = own_staged_starts;
+    var earlier: PerDigit;
     var pending: PerDigit;
     for (var k = 0u; k < OWNED; k++) {
         pending[k] = select(0u, tile, owns_digits());
+        staged_starts[k] -= digit_starts[owned_digit(k)]; // Loaded now, to overlap with the waiting.
     }
     loop {
         for (var k = 0u; k < OWNED; k++) {
             let digit = owned_digit(k);
-            var spins = 0u;
-            while pending[k] > 0u && spins < SPINS {
-                let word = atomicLoad(&statuses[(pending[k] - 1u) * RADIX + digit]);
-                starts[k] += word & PAYLOAD;
-                spins += u32(word == NOT_READY);
-                pending[k] = select(pending[k] - u32(word != NOT_READY), 0u, word >= PREFIX);
+            for (var spins = 0u; pending[k] > 0u && spins < SPINS;) {
+                // Several predecessors at once, since each load is a long wait.
+                var words: array<u32, REACH>;
+                #unroll
+                for (var back = 0u; back < REACH; back++) {
+                    words[back] = atomicLoad(&statuses[(pending[k] - min(back + 1u, pending[k])) * RADIX + digit]);
+                }
+                var open = true;
+                #unroll
+                for (var back = 0u; back < REACH; back++) {
+                    open = open & (words[back] != NOT_READY) & (pending[k] > 0u);
+                    earlier[k] += select(0u, words[back] & PAYLOAD, open);
+                    pending[k] = select(pending[k], select(pending[k] - 1u, 0u, words[back] >= PREFIX), open);
+                }
+                spins += u32(words[0] == NOT_READY);
             }
             if pending[k] > 0u {
                 atomicMax(&latest_stuck, pending[k]);
             } else if owns_digits() {
-                atomicStore(&statuses[tile * RADIX + digit], PREFIX | (starts[k] + totals[k]));
+                atomicStore(&statuses[tile * RADIX + digit], PREFIX | (earlier[k] + totals[k]));
+                displacements[digit] = earlier[k] - staged_starts[k];
             }
         }
         workgroupBarrier();
-        if thread == 0u {
-            stuck = atomicExchange(&latest_stuck, 0u);
-        }
-        let missing_end = workgroupUniformLoad(&stuck);
+        let missing_end = atomicLoad(&latest_stuck); // The same for every thread.
         if missing_end == 0u {
             break;
         }
         count_tile_digits(missing_end - 1u, thread);
         for (var k = 0u; k < OWNED; k++) {
             if pending[k] == missing_end {
-                starts[k] += atomicLoad(&tile_digits[owned_digit(k)]);
+                earlier[k] += atomicLoad(&tile_digits[owned_digit(k)]);
                 pending[k]--;
             }
         }
+        atomicStore(&latest_stuck, 0u);
+        workgroupBarrier();
     }
-    for (var k = 0u; k < OWNED; k++) {
-        starts[k] += digit_starts[owned_digit(k)];
-    }
-    return starts;
 }

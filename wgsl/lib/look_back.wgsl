@@ -20,7 +20,7 @@ var<workgroup> progress: Progress;
 fn publish(tile: u32, flag: u32, value: State) {
     #unroll
     for (var piece = 0u; piece < PIECES; piece++) {
-        atomicStore(&statuses[tile * PIECES + piece], flag | (wide_right(widen(value), 30u * piece).x & PAYLOAD));
+        atomicStore(&statuses[tile * STATUS_WORDS + piece], flag | (wide_right(widen(value), 30u * piece).x & PAYLOAD));
     }
 }
 
@@ -29,7 +29,7 @@ fn status_of(tile: u32) -> Status {
     var flag = FLAGS;
     #unroll
     for (var piece = 0u; piece < PIECES; piece++) {
-        let word = atomicLoad(&statuses[tile * PIECES + piece]);
+        let word = atomicLoad(&statuses[tile * STATUS_WORDS + piece]);
         flag &= word; // Pieces caught in mid-update disagree, and read as NOT_READY.
         bits |= wide_left(Wide(word & PAYLOAD, 0u), 30u * piece);
     }

@@ -7,13 +7,16 @@
 
 @group(0) @binding(auto) var<uniform> ranges: array<vec4<u32>, RANGES>;
 
+fn field_key(raw: Raw, field: Field) -> Wide {
+    return order_key(field_bits(raw, field), field);
+}
+
 // Every comparison with a number is a closed range of order keys.
-fn within(raw: Raw, field: Field, slot: u32) -> bool {
-    let key = order_key(field_bits(raw, field), field);
-    let range = ranges[slot];
-    if field.size <= 4u {
-        return (range.x <= key.x) & (key.x <= range.z);
-    }
+fn within(key: Wide, range: vec4<u32>) -> bool {
+    return (range.x <= key.x) & (key.x <= range.z);
+}
+
+fn wide_within(key: Wide, range: vec4<u32>) -> bool {
     return !wide_less(key, range.xy) & !wide_less(range.zw, key);
 }
 
