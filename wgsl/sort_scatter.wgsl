@@ -20,8 +20,22 @@ alias Stored = u32;
 @group(0) @binding(auto) var<storage, read_write> sorted_positions: array<u32>;
 #endif
 
-var<workgroup> staged: array<Stored, TILE>;
-var<workgroup> displacements: array<u32, RADIX>; // From a slot of `staged` to one of `output`.
+var<workgroup> displacements: array<u32, RADIX>; // From a slot of the sorted tile to one of `output`.
+
+fn stage(slot: u32, item: Stored) {
+    atomicStore(&board[slot], Wide(item).x);
+#if STRIDE == 8
+    atomicStore(&board[TILE + slot], item.y);
+#endif
+}
+
+fn staged(slot: u32) -> Stored {
+#if STRIDE == 8
+    return Stored(atomicLoad(&board[slot]), atomicLoad(&board[TILE + slot]));
+#else
+    return atomicLoad(&board[slot]);
+#endif
+}
 
 // Each thread looks after OWNED consecutive digits.
 const OWNED = max(RADIX / WORKGROUP, 1u);
@@ -96,7 +110,7 @@ fn main(invocation: Invocation) {
     if owns_digits() {
         for (var k = 0u; k < OWNED; k++) {
             for (var squad = 0u; squad < squads; squad++) {
-                totals[k] += atomicLoad(&squad_counts[squad * RADIX + owned_digit(k)]);
+                totals[k] += atomicLoad(&board[squad * RADIX + owned_digit(k)]);
             }
             announce(tile, owned_digit(k), totals[k]);
             owned_total += totals[k];
@@ -111,8 +125,8 @@ fn main(invocation: Invocation) {
         for (var k = 0u; k < OWNED; k++) {
             staged_starts[k] = next;
             for (var squad = 0u; squad < squads; squad++) {
-                let count = atomicLoad(&squad_counts[squad * RADIX + owned_digit(k)]);
-                atomicStore(&squad_counts[squad * RADIX + owned_digit(k)], next);
+                let count = atomicLoad(&board[squad * RADIX + owned_digit(k)]);
+                atomicStore(&board[squad * RADIX + owned_digit(k)], next);
                 next += count;
             }
         }
@@ -120,8 +134,12 @@ fn main(invocation: Invocation) {
     workgroupBarrier();
     #unroll
     for (var row = 0u; row < ROWS; row++) {
-        slots[row] += atomicLoad(&squad_counts[thread / squad_size() * RADIX + digit_of(Raw(items[row]))]);
-        staged[slots[row]] = items[row];
+        slots[row] += atomicLoad(&board[thread / squad_size() * RADIX + digit_of(Raw(items[row]))]);
+    }
+    workgroupBarrier();
+    #unroll
+    for (var row = 0u; row < ROWS; row++) {
+        stage(slots[row], items[row]);
     }
 
     place_digits(tile, totals, staged_starts);
@@ -131,7 +149,7 @@ fn main(invocation: Invocation) {
     #unroll
     for (var row = 0u; row < ROWS; row++) {
         let slot = row * WORKGROUP + thread;
-        let item = staged[slot];
+        let item = staged(slot);
         targets[row] = displacements[digit_of(Raw(item))] + slot;
         if slot < present {
             output[targets[row]] = item;
@@ -150,14 +168,14 @@ fn main(invocation: Invocation) {
     workgroupBarrier();
     #unroll
     for (var row = 0u; row < ROWS; row++) {
-        staged[slots[row]] = Stored(moved[row]);
+        atomicStore(&board[slots[row]], moved[row]);
     }
     workgroupBarrier();
     #unroll
     for (var row = 0u; row < ROWS; row++) {
         let slot = row * WORKGROUP + thread;
         if slot < present {
-            sorted_positions[targets[row]] = Wide(staged[slot]).x;
+            sorted_positions[targets[row]] = atomicLoad(&board[slot]);
         }
     }
 #endif

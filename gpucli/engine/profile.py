@@ -10,7 +10,7 @@ from gpucli.engine.devices import LocalRunner
 from gpucli.engine.residency import Residency
 from gpucli.engine.runners import GpuRunner
 from gpucli.gpu.recorder import ceil_div, padded
-from gpucli.gpu.tuning import GIB, MIB
+from gpucli.gpu.tuning import GIB, MIB, Overrides, tune
 from gpucli.results import Fields, Timing
 from gpucli.timeline import GpuPass, HostSpan, Timeline
 
@@ -78,15 +78,18 @@ class _CopyKernel:
     """A copy of as much data as the input: the yardstick, and a way to keep a GPU busy."""
 
     def __init__(self, runner: GpuRunner, nbytes: int) -> None:
-        self._gpu, tuning = runner.session.gpu, runner.tuning
-        self._size = padded(min(max(nbytes, MIB), GIB, tuning.max_binding, runner.gpu_memory // 8))
+        self._gpu = runner.session.gpu
+        self._tuning = tune(runner.session.device.adapter, Overrides())  # The user's would bend the yardstick.
+        self._size = padded(min(max(nbytes, MIB), GIB, self._tuning.max_binding, runner.gpu_memory // 8))
 
     def run(self, times: int = 1) -> None:
         gpu, size = self._gpu, self._size
         source, target = gpu.scratch("copy.input", size), gpu.scratch("copy.output", size)
+        chosen, gpu.tuning = gpu.tuning, self._tuning
         for _ in range(times):
             workgroups = ceil_div(size, 16 * gpu.tuning.workgroup_size)
             gpu.dispatch("copy", gpu.kernel("copy"), workgroups, 2 * size, input=source, output=target)
+        gpu.tuning = chosen
         gpu.read(target.part(0, 4))
 
     def rate(self, timed: Callable[[Callable[[], object]], Run]) -> float | None:

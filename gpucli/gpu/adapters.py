@@ -11,6 +11,7 @@ from gpucli.gpu import native
 FEATURES = {
     "timestamp-query": "WGPUFeatureName_TimestampQuery",
     "subgroup": "WGPUNativeFeature_Subgroup",
+    "subgroup-barrier": "WGPUNativeFeature_SubgroupBarrier",
     "shader-f16": "WGPUFeatureName_ShaderF16",
     "shader-f64": "WGPUNativeFeature_ShaderF64",
     "shader-int64": "WGPUNativeFeature_ShaderInt64",

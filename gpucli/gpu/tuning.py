@@ -24,6 +24,9 @@ class Overrides:
 @dataclass(frozen=True)
 class Tuning:
     workgroup_size: int = 256
+    # --workgroup-size sets these two as well. From 256 up, the sort's may be any multiple of 64.
+    reduce_workgroup_size: int = 256
+    sort_workgroup_size: int = 256
     # A thread's share of a tile: quads of items in the first three, single items in the others.
     reduce_steps: int = 16
     scan_rows: int = 8
@@ -36,7 +39,6 @@ class Tuning:
     sort_reach: int = 2  # Predecessors that a thread of the sort reads at once.
     # From one tile's status to the next. Statuses that share a cache line slow each other down.
     status_words: int = 1
-    x: int = 0
 
     subgroups: bool = False
     min_lanes: int = 4
@@ -56,18 +58,31 @@ class Tuning:
 
 
 _BY_TYPE = {
+    # From tests/bench/sweep.py on an H100.
     "discrete": Tuning(
+        reduce_workgroup_size=512,
+        sort_workgroup_size=384,
+        reduce_steps=32,
         select_rows=32,
+        sort_rows=20,
         histogram_steps=16,
+        spins=64,
         sort_reach=4,
         status_words=32,
         chunk_size=256 * MIB,
         gpu_memory=8 * GIB,
         transfer_size=16 * MIB,
-        spins=64,
     ),
+    # Small tiles, because a software adapter's time goes into compiling them.
     "software": Tuning(
-        workgroup_size=64, scan_rows=4, select_rows=8, sort_rows=8, chunk_size=16 * MIB, transfer_size=4 * MIB
+        workgroup_size=64,
+        reduce_workgroup_size=64,
+        sort_workgroup_size=64,
+        scan_rows=4,
+        select_rows=8,
+        sort_rows=8,
+        chunk_size=16 * MIB,
+        transfer_size=4 * MIB,
     ),
 }
 # Adapters report only WebGPU's range of subgroup sizes, 4 to 128: (smallest, fixed or 0).
@@ -85,6 +100,10 @@ def tune(adapter: Adapter, overrides: Overrides) -> Tuning:
     if (overrides.workgroup_size or 0) > most_threads:
         raise BadInput(f"--workgroup-size {overrides.workgroup_size} is over this adapter's {most_threads}")
     workgroup_size = floor_power_of_two(overrides.workgroup_size or min(base.workgroup_size, most_threads))
+
+    def own_size(preferred: int) -> int:
+        return workgroup_size if overrides.workgroup_size or preferred > most_threads else preferred
+
     features = frozenset() if overrides.portable else adapter.features
     min_lanes, fixed_lanes = _LANES_BY_VENDOR.get(adapter.vendor_id, (base.min_lanes, 0))
     most_workgroups = limits["max_compute_workgroups_per_dimension"]
@@ -92,7 +111,9 @@ def tune(adapter: Adapter, overrides: Overrides) -> Tuning:
     return replace(
         base,
         workgroup_size=workgroup_size,
-        subgroups="subgroup" in features and workgroup_size >= min_lanes,
+        reduce_workgroup_size=own_size(base.reduce_workgroup_size),
+        sort_workgroup_size=own_size(base.sort_workgroup_size),
+        subgroups={"subgroup", "subgroup-barrier"} <= features and workgroup_size >= min_lanes,
         min_lanes=min_lanes,
         fixed_lanes=fixed_lanes,
         starts_in_order=adapter.vendor_id == _NVIDIA,

@@ -91,7 +91,7 @@ def reduce_lines(
 ) -> Reduced:
     """Folds each line to one state, after `carry` if there is one. `in_order` prepares for `scan_lines`."""
     tally = new_tally(gpu, label) if monoid.tallies or bottom.filter else None
-    levels = [bottom]
+    levels, workgroup = [bottom], gpu.tuning.reduce_workgroup_size
     while len(levels) == 1 or levels[-1].shape[1] > 1:
         level = levels[-1]
         outer, length, inner = level.shape
@@ -100,12 +100,18 @@ def reduce_lines(
         count, size = level.lines * segments, monoid.state.itemsize
         results = gpu.scratch(f"level.{level.number}", count * size)
         quads = team > 1 and not level.number and (outer == 1 or length % 4 == 0)
-        shape = {"TEAM": team, "STEPS": steps, "QUADS": quads, "BATCH": _LOADS_IN_FLIGHT * quads}
+        shape = {
+            "WORKGROUP": workgroup,
+            "TEAM": team,
+            "STEPS": steps,
+            "QUADS": quads,
+            "BATCH": _LOADS_IN_FLIGHT * quads,
+        }
         extras = {"TALLY": bool(tally) and not level.number, "CARRY": bool(carry) and segments == 1}
         gpu.dispatch(
             f"{label}.level.{level.number}",
             gpu.kernel("reduce", {**level.settings(monoid), **shape, **extras}, monoid.user_code),
-            ceil_div(count * team, gpu.tuning.workgroup_size),
+            ceil_div(count * team, workgroup),
             level.items.nbytes + count * size,
             **level.values(monoid, segments),
             results=results,
@@ -125,7 +131,7 @@ def _team_and_steps(gpu: Recorder, level: Level, in_order: bool) -> tuple[int, i
     outer, length, inner = level.shape
     if in_order:
         return 1, ORDERED_SPAN // 4
-    team = 1 if inner > 1 else gpu.tuning.workgroup_size
+    team = 1 if inner > 1 else gpu.tuning.reduce_workgroup_size
     if outer > 1:
         team = min(team, floor_power_of_two(length // (4 * _LOADS_IN_FLIGHT)))
     batched = team > 1 and not level.number and (outer == 1 or length % 4 == 0)

@@ -48,7 +48,7 @@ class Arithmetic:
     """An operator on one field, with the type in which it accumulates."""
 
     def __init__(self, name: str, field: Field, dtype: Field | None = None, skip_nan: bool = False) -> None:
-        self.name, self.field, self.operator = name, field, OPERATORS[name]
+        self.name, self.field = name, field
         self.result = parse_type(self._result_type(dtype))
         # f16 is compared as f32, which holds it exactly, and written back as f16.
         self.dtype: DType = self.result.dtype if dtype or self.operator.widens else field.dtype
@@ -61,6 +61,10 @@ class Arithmetic:
         self.identity = np.array(
             [math.nan if self.skips_nan else self.operator.identity(*self._range())], self.result.dtype
         )
+
+    @property
+    def operator(self) -> Operator:
+        return OPERATORS[self.name]  # Not stored, because phases are pickled and lambdas cannot be.
 
     @property
     def needs_f64(self) -> bool:

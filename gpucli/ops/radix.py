@@ -7,7 +7,7 @@ import numpy as np
 from gpucli.gpu.assembly import Settings
 from gpucli.gpu.device import Span
 from gpucli.gpu.recorder import Recorder, Value, ceil_div
-from gpucli.gpu.tuning import Tuning
+from gpucli.gpu.tuning import Tuning, floor_power_of_two
 from gpucli.layout import Array, Field
 from gpucli.ops.base import Items, field_setting
 from gpucli.ops.keys import largest_key, order_keys, scalar_bits, value_of
@@ -122,13 +122,15 @@ def _sort_digit(
 def _tile_shape(tuning: Tuning, stride: int) -> dict[str, int]:
     """The largest tile within the tuning that fits in workgroup memory."""
     squad = tuning.min_lanes if tuning.subgroups else 32
-    workgroup = max(32, min(tuning.workgroup_size, _MAX_SQUADS * squad))
+    workgroup = max(32, min(tuning.sort_workgroup_size, _MAX_SQUADS * squad))
     rows = tuning.sort_rows * 4 // stride
     while True:
-        tables = workgroup // squad * (1 if tuning.subgroups else 2) + 2
-        if 4 * (RADIX * tables + workgroup + 4) + workgroup * rows * stride <= tuning.workgroup_memory:
-            return {"WORKGROUP": workgroup, "ROWS": rows, "MAX_SQUADS": workgroup // squad}
-        workgroup, rows = (workgroup, rows - 1) if rows > 4 else (workgroup // 2, rows)
+        counts = workgroup // squad * RADIX
+        board = max(counts, workgroup * rows * stride // 4)
+        others = 2 * RADIX + 16 + (workgroup // squad if tuning.subgroups else workgroup + counts)
+        if 4 * (board + others) <= tuning.workgroup_memory:
+            return {"WORKGROUP": workgroup, "ROWS": rows, "MAX_SQUADS": workgroup // squad, "BOARD_WORDS": board}
+        workgroup, rows = (workgroup, rows - 1) if rows > 4 else (floor_power_of_two(workgroup - 1), rows)
 
 
 def _last_item(order: Order, stride: int) -> str:

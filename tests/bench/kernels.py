@@ -22,7 +22,8 @@ def cub_times(folder, path, data):
     return {name: (float(time), int(value)) for name, time, value in map(str.split, lines)}
 
 
-def run(folder, count, table):
+def run(folder, scale, table):
+    count = (1 << 28) // scale
     path, out = folder / "kernels.npy", folder / "out.npy"
     data = make_file(path, count)
     cub = cub_times(folder, path, data)

@@ -3,7 +3,8 @@
 #include lib/lanes
 #include lib/digits
 
-var<workgroup> squad_counts: array<atomic<u32>, MAX_SQUADS * RADIX>;
+// The counts are the start of `board`, which the kernel reuses once the ranks are known.
+var<workgroup> board: array<atomic<u32>, BOARD_WORDS>;
 
 #if SUBGROUPS
 fn squad_size() -> u32 {
@@ -18,13 +19,14 @@ fn rank_in_squad(digit: u32) -> u32 {
         let is_set = (digit & (1u << bit)) != 0u;
         peers &= vote(is_set) ^ Votes(select(0xffffffffu, 0u, is_set));
     }
-    let leader = votes_end(peers) - 1u;
-    let earlier = count_votes(peers & lanes_below(lane));
-    var before = 0u;
-    if lane == leader {
-        before = atomicAdd(&squad_counts[group * RADIX + digit], earlier + 1u);
+    // A load and a store are cheaper than an atomic add and a shuffle.
+    let rank = atomicLoad(&board[group * RADIX + digit]) + count_votes(peers & lanes_below(lane));
+    subgroupBarrier();
+    if votes_end(peers) == lane + 1u {
+        atomicStore(&board[group * RADIX + digit], rank + 1u);
     }
-    return subgroupShuffle(before, leader) + earlier;
+    subgroupBarrier();
+    return rank;
 }
 #else
 var<workgroup> squad_peers: array<atomic<u32>, MAX_SQUADS * RADIX>;
@@ -39,11 +41,11 @@ fn rank_in_squad(digit: u32) -> u32 {
     atomicOr(&squad_peers[slot], own);
     workgroupBarrier();
     let peers = atomicLoad(&squad_peers[slot]);
-    let before = atomicLoad(&squad_counts[slot]);
+    let before = atomicLoad(&board[slot]);
     workgroupBarrier();
     let earlier = countOneBits(peers & (own - 1u));
     if earlier == 0u {
-        atomicStore(&squad_counts[slot], before + countOneBits(peers));
+        atomicStore(&board[slot], before + countOneBits(peers));
         atomicStore(&squad_peers[slot], 0u);
     }
     workgroupBarrier();
@@ -53,7 +55,7 @@ fn rank_in_squad(digit: u32) -> u32 {
 
 fn clear_ranking() {
     for (var row = 0u; row < MAX_SQUADS * RADIX / WORKGROUP; row++) {
-        atomicStore(&squad_counts[row * WORKGROUP + thread], 0u);
+        atomicStore(&board[row * WORKGROUP + thread], 0u);
 #if !SUBGROUPS
         atomicStore(&squad_peers[row * WORKGROUP + thread], 0u);
 #endif

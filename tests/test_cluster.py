@@ -1,0 +1,164 @@
+"""A real scheduler and two worker processes on loopback, each with its own adapter where drivers allow."""
+
+import glob
+import logging
+import os
+import shutil
+import signal
+import socket
+import sys
+import time
+from pathlib import Path
+
+import distributed
+import numpy as np
+import pytest
+from support import SAMPLES, Gpucli, assert_fails, assert_same, random_array
+
+from gpucli.engine import cluster_client
+
+SHARDS = [random_array("i4", size, size) for size in (5001, 0, 13, 30_003, 777)]
+JOINED = np.concatenate(SHARDS)
+
+
+@pytest.fixture(scope="module")
+def two_adapters(tmp_path_factory):
+    """Lists the Vulkan driver twice."""
+    listed = os.environ.get("VK_DRIVER_FILES") or os.environ.get("VK_ICD_FILENAMES")
+    driver = listed.split(":")[0] if listed else glob.glob("/usr/share/vulkan/icd.d/lvp_icd*.json")[0]
+    copy = shutil.copy(driver, tmp_path_factory.mktemp("drivers"))
+    environment = {"VK_DRIVER_FILES": f"{driver}:{copy}", "VK_ICD_FILENAMES": f"{driver}:{copy}"}
+    listing = Gpucli().installed("devices", "--format", "json", env=environment).results
+    return environment, [str(each["index"]) for each in listing if each["backend"] == "Vulkan"]
+
+
+@pytest.fixture(scope="module")
+def dask(two_adapters):
+    environment, adapters = two_adapters
+    local = {"host": "127.0.0.1", "dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    workers = {
+        number: {
+            "cls": distributed.Nanny,
+            "options": {
+                **local,
+                "nthreads": 2,
+                "silence_logs": logging.CRITICAL,
+                "env": environment | {"GPUCLI_DEVICE": adapters[-number]},
+            },
+        }
+        for number in (0, 1)
+    }
+    scheduler = {"cls": distributed.Scheduler, "options": {**local, "port": 0}}
+    with (
+        distributed.SpecCluster(workers, scheduler) as cluster,
+        distributed.Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+@pytest.fixture
+def remote(gpucli, dask):
+    return gpucli.with_options("--cluster", dask.scheduler.address, "--chunk-size", "16KiB")
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["argmin"],
+        ["argmax", "--where", "x < 0", "--count", 9999],
+        ["reduce", "--op", "xor"],
+        ["histogram", "--bins", 99],
+        ["mask", "--where", "x > 0"],
+        ["scan"],
+    ],
+    ids=lambda words: words[0],
+)
+def test_results_equal_local_ones(gpucli, remote, words):
+    assert remote.result(*words, *SHARDS, "--concat") | {"device": ""} == gpucli.result(*words, *SHARDS, "--concat") | {
+        "device": ""
+    }
+
+
+def test_arrays_are_written_by_the_workers(remote):
+    shards = [*SHARDS, "--concat"]
+    assert_same(
+        remote.array("scan", *shards, "--exclusive", "--append-total", "--initial", 3),
+        np.append(0, JOINED.cumsum()) + 3,
+    )
+    assert_same(remote.array("scan", *shards, "--where", "x > 0"), JOINED[JOINED > 0].cumsum())
+    assert_same(remote.array("compact", *shards, "--where", "x > 0", "--indices"), np.flatnonzero(JOINED > 0))
+    assert_same(remote.array("compact", *shards, "--mask", JOINED < 9), JOINED[JOINED < 9])
+    assert_same(
+        remote.array("mask", *shards, "--where", "x > 0", "--as", "bits"), np.packbits(JOINED > 0, bitorder="little")
+    )
+    assert f"..., {str(JOINED.cumsum()[-4:].tolist())[1:]}" in " ".join(remote.run("scan", *shards).out.split())
+
+
+def test_one_file_splits_and_floats_repeat(remote):
+    grid = np.asfortranarray(random_array("f4", (300, 301), special=False).round(-2))
+    assert remote.result("argmax", grid)["index"] == grid.argmax()
+    assert remote.result("stats", grid, "--verify") == remote.result("stats", grid)
+    assert_same(remote.array("scan", grid), remote.array("scan", grid))
+
+
+def test_any_command_runs_one_input_a_task(remote):
+    np.savez_compressed("two.npz", a=SHARDS[2], b=SHARDS[4])
+    outcome = remote.run("rle", SHARDS[0], "missing.npy", "two.npz", "--format", "json")
+    assert outcome.code == 2 and [result["count"] for result in outcome.results] == [5001, 13, 777]
+    assert_same(remote.array("sort", JOINED), np.sort(JOINED))
+    assert_same(remote.array("argmin", JOINED.reshape(2, -1), "--axis", 0), JOINED.reshape(2, -1).argmin(0))
+
+
+def test_what_is_not_covered(remote):
+    assert_fails(remote.run("sort", *SHARDS, "--concat"), 2, "not covered")
+    assert_fails(remote.run("scan", JOINED, "--op-file", SAMPLES / "min_max.wgsl"), 2, "not covered")
+    assert_fails(remote.run("scan", JOINED, "--timings"), 2, "not covered")
+    assert_fails(remote.run("scan", "-"), 2, "shared storage")
+    assert_fails(remote.run("scan", JOINED, "-o", os.devnull), 2, "regular file")
+
+
+def test_a_file_that_workers_cannot_see(remote):
+    np.save("data.npy", JOINED)
+    with open("data.npy", "rb") as file:
+        private = f"/proc/self/fd/{os.dup2(file.fileno(), 900)}"
+        assert_fails(remote.run("scan", private, "-o", "out.npy"), 2, "worker", private)
+        os.close(900)
+    assert os.listdir() == ["data.npy"]
+
+
+def test_a_version_mismatch(remote, monkeypatch):
+    monkeypatch.setattr(cluster_client, "__version__", "0.0.0")
+    assert_fails(remote.run("argmin", JOINED), 3, "version mismatch", "0.0.0")
+
+
+def test_a_killed_worker_changes_nothing(remote, dask):
+    data = np.tile(JOINED, 40)
+    victim = min(dask.run(os.getpid).values())
+    with remote.start("scan", data, "-o", "out.npy") as process:
+        # Once the second round has begun to write.
+        while not any(any(path.read_bytes()[128:4096]) for path in Path().glob(".gpucli-*")):
+            assert process.poll() is None
+            time.sleep(0.005)
+        os.kill(victim, signal.SIGKILL)
+        assert (process.communicate(timeout=120)[1], process.returncode) == (b"", 0)
+    assert_same(np.load("out.npy"), data.cumsum())
+
+
+def test_a_local_cluster(gpucli, two_adapters):
+    outcome = gpucli.installed(
+        "argmin", *SHARDS, "--concat", "--cluster", "local", "--format", "json", env=two_adapters[0]
+    )
+    assert (outcome.err, outcome.results[0]["index"]) == ("", JOINED.argmin())
+
+
+def test_an_unreachable_scheduler(gpucli):
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{reserved.getsockname()[1]}"
+        assert_fails(gpucli.installed("scan", JOINED, "--cluster", address, "-o", "out.npy"), 3, address)
+    assert os.listdir() == ["input1.npy"]
+
+
+def test_the_missing_extra(gpucli, monkeypatch):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    assert_fails(gpucli.run("argmin", JOINED, "--cluster", "local"), 2, "pip install distributed")

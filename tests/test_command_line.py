@@ -1,0 +1,238 @@
+"""Reports, checks, devices and help."""
+
+import csv
+import fcntl
+import io
+import os
+import pty
+import re
+import struct
+import termios
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import assert_fails, npy_bytes, random_array, records
+
+import gpucli as package
+from gpucli.cli.app import COMMANDS
+from gpucli.ops import mask, reduce
+
+DATA = np.array([0.5, 0.1, np.inf, 3], "f4")
+NO_ADAPTER = {
+    "VK_ICD_FILENAMES": "/nonexistent",
+    "VK_DRIVER_FILES": "/nonexistent",
+    "__EGL_VENDOR_LIBRARY_FILENAMES": "/nonexistent",
+}
+
+
+def rows(text):
+    return list(csv.DictReader(io.StringIO(text)))
+
+
+def on_terminal(gpucli, *words, columns=80, feed=None, **options):
+    """What the command shows on a terminal that is both its stdout and its stderr."""
+    screen, terminal = pty.openpty()
+    fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("HHHH", 24, columns, 0, 0))
+    options["env"] = {"TERM": "xterm", **options.get("env", {})}
+    with gpucli.start(*words, stdout=terminal, stderr=terminal, stdin=-1, **options) as process:
+        os.close(terminal)
+        if feed:
+            feed(process.stdin)
+        process.stdin.close()
+        shown = b""
+        with suppress(OSError):
+            while more := os.read(screen, 65536):
+                shown += more
+    os.close(screen)
+    return shown.decode()
+
+
+def test_json(gpucli):
+    outcome = gpucli.run("argmin", DATA, "--format", "json")
+    assert '"value": 0.1,' in outcome.out
+    assert outcome.results[0] | {"device": ""} == {
+        "command": "argmin",
+        "file": "input1.npy",
+        "array": None,
+        "dtype": "f32",
+        "count": 4,
+        "device": "",
+        "index": 1,
+        "coords": [1],
+        "value": 0.1,
+        "record": None,
+        "served": False,
+        "resident": False,
+    }
+    assert gpucli.result("argmax", DATA)["value"] == "inf"
+
+
+def test_csv_has_one_header_for_unlike_results(gpucli):
+    pairs = records(key=np.array([4, 2], "u4"), value=np.array([-1, -7], "i4"))
+    plain, paired = rows(gpucli.run("argmin", -DATA, pairs, "--format", "csv").out)
+    assert (plain["value"], plain["record.key"]) == ("-inf", "")
+    assert (paired["record.key"], paired["record.value"], paired["value"]) == ("2", "-7", "")
+
+
+@pytest.mark.parametrize("name", ["[bold red]x[/]", "=1+1", "@a", "a\x1b[31m\nb", 'it\'s "so", :smile:'])
+def test_names_stay_text(gpucli, name):
+    path = name.replace("/", "") + ".npz"
+    np.savez(path, **{name: records(**{name: DATA, "other": DATA})})
+    shown = name.replace("\x1b", "\\x1b").replace("\n", "\\n")
+    result = gpucli.installed("argmin", path, "--format", "json").results[0]
+    assert (result["file"], result["array"], list(result["record"])) == (path, name, [name, "other"])
+    (row,) = rows(gpucli.installed("argmin", path, "--format", "csv").out)
+    assert row["array"] == "'" * (name[0] in "=@") + shown and f"record.{shown}" in row
+    table, error = gpucli.run("argmin", path).out, gpucli.run("scan", path).err
+    assert table.count(shown) >= 3 and shown in error and "\x1b" not in table + error
+
+
+@pytest.mark.parametrize(
+    ("words", "expression", "code"),
+    [
+        (["argmin", DATA], "value == 0.1 and 0 < index <= 1 and not served", 0),
+        (["argmin", DATA], "value > 0.1", 1),
+        (["argmax", DATA], "value == inf and isinf(value)", 0),
+        (["stats", DATA], "inf == 1 and nan == 0 and min < mean", 0),
+        (["argmin", DATA[:0]], "value != 1", 1),
+        (["argmin", DATA[:0]], "not value == 1", 0),
+        (["argmin", np.array([2**63 - 1])], "value > 9223372036854775806", 0),
+        (["argmin", records(key=DATA, b=DATA)], "record.key == 0.1", 0),
+        (["argmin", records(key=DATA, b=DATA)[:0]], "record.key == 0.1", 1),
+        (["argmin", DATA], "count > 0 or valeu > 0", 2),
+        (["argmin", DATA], "file == 1", 2),
+    ],
+)
+def test_expect(gpucli, words, expression, code):
+    outcome = gpucli.run(*words, "--expect", expression)
+    assert outcome.code == code and ("--expect" in outcome.err) == bool(code)
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["argmax"],
+        ["mask", "--where", "x > 0"],
+        ["scan", "--initial", "-3"],
+        ["reduce", "--axis", "-1"],
+        ["stats"],
+        ["compact", "--where", "-5 < x"],
+        ["histogram", "--range", "-9", "-1"],
+        ["sort", "--indices"],
+        ["rle"],
+        ["render"],
+    ],
+    ids=lambda words: words[0],
+)
+def test_verify_and_profile_work_on_every_primitive(gpucli, words):
+    data = random_array("f4", (90, 70), special=False)
+    assert gpucli.result(*words, data, "--verify")["count"] == data.size
+    passes = gpucli.result("profile", *words, data, "--repeat", 2, "--warmup", 0)["passes"]
+    assert any(row["kind"] == "gpu" and row["pass"].startswith(words[0]) and row["median_ns"] for row in passes)
+
+
+def test_verify_names_the_first_difference(gpucli, monkeypatch):
+    verdicts, total = mask._Verdicts.on_gpu, reduce._Reduction.on_gpu
+
+    def flip_one(phase, work, before):
+        selected = verdicts(phase, work, before)
+        work.sink.write(2, np.array([False]))
+        return selected
+
+    def drift(phase, work, before):
+        folded = total(phase, work, before)
+        return folded._replace(total=folded.total._replace(value=folded.total.value * np.float32(1.00001)))
+
+    monkeypatch.setattr(mask._Verdicts, "on_gpu", flip_one)
+    monkeypatch.setattr(reduce._Reduction, "on_gpu", drift)
+    assert_fails(gpucli.run("mask", DATA, "--where", "x > 1", "--verify", "-o", "out.npy"), 1, "item 2 is False")
+    assert not Path("out.npy").exists()
+    assert_fails(gpucli.run("reduce", DATA[:2], "--verify"), 1, "value")
+
+
+@pytest.mark.portable
+def test_devices_can_be_chosen(gpucli):
+    listing = gpucli.installed("devices", "--format", "json")
+    first = listing.results[0]
+    assert listing.err == "" and first["index"] == 0 and first["limits"]["max_compute_workgroups_per_dimension"]
+    for choice in ("0", first["name"][1:7].upper()):
+        outcome = gpucli.installed("argmin", DATA, "--format", "json", env={"GPUCLI_DEVICE": choice})
+        assert (outcome.results[0]["device"], outcome.err) == (first["name"], "")
+    has_hardware = any(each["type"] != "software" for each in listing.results)
+    assert gpucli.run("argmin", DATA, "--device", "gpu").code == (0 if has_hardware else 3)
+    assert gpucli.result("argmin", DATA, "--device", "cpu")["device"] == "numpy"
+
+
+def test_without_an_adapter(gpucli):
+    outcome = gpucli.installed("argmin", DATA, DATA, "--device", "auto", "--format", "json", env=NO_ADAPTER)
+    assert [(result["device"], result["index"]) for result in outcome.results] == [("numpy", 1)] * 2
+    assert len(outcome.err.splitlines()) == 1 and "NumPy" in outcome.err
+    assert_fails(gpucli.installed("argmin", DATA, "--device", "wgpu", env=NO_ADAPTER), 3, "no GPU adapter")
+
+
+@pytest.mark.portable
+def test_f64_is_never_rounded_silently(gpucli):
+    data = np.array([1, 2**-40])
+    outcome = gpucli.run("reduce", data, "--portable", "--device", "auto", "--format", "json")
+    assert (outcome.results[0]["value"], outcome.results[0]["device"]) == (1 + 2**-40, "numpy") and "f64" in outcome.err
+    assert_fails(gpucli.run("reduce", data, "--portable"), 3, "shader-f64")
+
+
+def test_help_and_version(gpucli):
+    for name in COMMANDS:
+        outcome = gpucli.run(name, "--help")
+        assert outcome.code == 0 and f"Example: gpucli {name}" in outcome.out
+    assert gpucli.installed("--version") == (0, f"gpucli {package.__version__}\n", "")
+    assert_fails(gpucli.run("argmin"), 2, "FILE")
+    assert_fails(gpucli.run("argmim", DATA), 2, "argmim")
+
+
+def test_shell_completion(gpucli):
+    for line, expected in [("gpucli hist", "histogram"), ("gpucli scan --excl", "--exclusive")]:
+        asked = {"_GPUCLI_COMPLETE": "complete_bash", "COMP_WORDS": line, "COMP_CWORD": str(len(line.split()) - 1)}
+        assert gpucli.installed(env=asked).out.split() == [expected]
+
+
+def imported(outcome):
+    return {line.split("|")[-1].strip() for line in outcome.err.splitlines()}
+
+
+def test_commands_import_only_what_they_need(gpucli):
+    tracing = {"PYTHONPROFILEIMPORTTIME": "1"}
+    assert not {"numpy", "_cffi_backend"} & imported(gpucli.installed("--help", env=tracing))
+    assert "_cffi_backend" not in imported(gpucli.installed("info", DATA, env=tracing))
+    modules = imported(gpucli.installed("argmin", DATA, "--format", "json", env=tracing))
+    assert "gpucli.ops.argmin" in modules and not {"rich", "pycparser", "wgpu", "gpucli.ops.sort", "zipfile"} & modules
+
+
+@pytest.mark.parametrize("cache", ["damaged", "shared", "unwritable"])
+def test_a_bad_cache_is_not_used(gpucli, tmp_path, cache):
+    env = {"XDG_CACHE_HOME": os.devnull if cache == "unwritable" else str(tmp_path)}
+    assert gpucli.installed("devices", env=env).code == 0
+    for module in tmp_path.glob("gpucli/*.py"):
+        module.write_text("ffi = (" if cache == "damaged" else "import os; os._exit(9)")
+        module.parent.chmod(0o777 if cache == "shared" else 0o700)
+    assert gpucli.installed("argmin", DATA, "--format", "json", env=env).results[0]["index"] == 1
+
+
+def test_terminal_output_fits_and_honours_no_color(gpucli):
+    data = random_array("f4", 9000, special=False)
+    coloured = on_terminal(gpucli, "histogram", data, "--timings")
+    assert "\x1b[36m" in coloured and "██" in coloured
+    assert max(map(len, re.sub(r"\x1b\[[0-9;]*m", "", coloured).splitlines())) <= 80
+    assert "\x1b[36m" not in on_terminal(gpucli, "histogram", data, env={"NO_COLOR": "1"})
+    assert "\x1b" not in on_terminal(gpucli, "histogram", data, "--format", "json")
+    assert "terminal" in on_terminal(gpucli, "scan", data, "-o", "-")
+
+
+def test_long_work_shows_progress_on_a_terminal(gpucli):
+    def slowly(pipe):
+        data = npy_bytes(np.zeros(200_000, "u4"))
+        for at in range(0, len(data), 200_000):
+            pipe.write(data[at : at + 200_000])
+            time.sleep(0.3)
+
+    assert re.search(r"[kM]B/s", on_terminal(gpucli, "argmin", "-", "--chunk-size", "16KiB", feed=slowly))

@@ -1,0 +1,189 @@
+import mmap
+import os
+import signal
+import stat
+import subprocess
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import EXECUTABLE, Gpucli, assert_same, npy_bytes, random_array
+from test_command_line import imported, on_terminal
+
+from gpucli.serve import client, protocol
+
+DATA = random_array("u4", 100_000) | 8
+
+
+def ask(*words, **options):
+    outcome = Gpucli().installed(*words, "--format", "json", **options)
+    assert (outcome.code, outcome.err) == (0, "")
+    return outcome.results[0]
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+@pytest.fixture
+def server(gpucli):
+    """A running server, which later tests of this file reuse."""
+    np.save("data.npy", DATA)
+    return ask("serve", "start", "--gpu-memory", "1MiB")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def private_server(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_RUNTIME_DIR", str(tmp_path_factory.mktemp("long" * 30)))
+        yield
+        assert ask("serve", "stop")["running"] is False
+
+
+def flags(result):
+    return result["served"], result["resident"]
+
+
+def test_files_become_resident(server):
+    first, second, local = ask("argmin", "data.npy"), ask("stats", "data.npy"), ask("argmin", "data.npy", "--no-server")
+    assert [flags(each) for each in (first, second, local)] == [(True, False), (True, True), (False, False)]
+    assert first["index"] == local["index"] == DATA.argmin() and second["max"] == DATA.max()
+    assert ask("serve", "status")["files"][0]["file"] == os.path.realpath("data.npy")
+    assert stat.S_IMODE(os.stat(os.path.dirname(server["socket"])).st_mode) == 0o700
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["scan", "floats.npy", "--chunk-size", "16KiB"],
+        ["sort", "data.npy", "--format", "table"],
+        ["argmin", "missing.npy", "data.npy"],
+        ["reduce", "data.npy", "--expect", "value < 0"],
+        ["mask", "data.npy", "--wher"],
+        ["rle", "data.npy", "-o", "-"],
+    ],
+    ids=lambda words: words[0],
+)
+def test_the_same_output_and_exit_code(gpucli, server, words):
+    np.save("floats.npy", random_array("f4", 50_000, special=False))
+    local = gpucli.installed(*words, "--no-server")
+    assert gpucli.installed(*words) == gpucli.installed(*words) == local
+
+
+def test_the_client_is_thin(gpucli, server):
+    outcome = gpucli.installed("argmin", "data.npy", "--format", "json", env={"PYTHONPROFILEIMPORTTIME": "1"})
+    assert outcome.results[0]["served"] and not {"numpy", "typer", "rich", "_cffi_backend"} & imported(outcome)
+
+
+def test_never_stale(server):
+    def smallest():
+        return ask("argmin", "data.npy")["index"]
+
+    offset, before = len(npy_bytes(DATA)) - DATA.nbytes, os.stat("data.npy")
+    for value in (7, 6, 5):
+        smallest()
+        with open("data.npy", "r+b") as file:
+            os.pwrite(file.fileno(), np.uint32(value).tobytes(), offset + 4 * value)
+        os.utime("data.npy", ns=(before.st_atime_ns, before.st_mtime_ns))
+        assert smallest() == value
+    with open("data.npy", "r+b") as file, mmap.mmap(file.fileno(), 0) as mapped:
+        for value in (4, 3):  # The second store to a dirty page moves no timestamp.
+            mapped[offset + 4 * value : offset + 4 * value + 4] = np.uint32(value).tobytes()
+            assert smallest() == value
+    np.save("other.npy", DATA[::-1])
+    os.replace("other.npy", "data.npy")
+    assert smallest() == DATA[::-1].argmin()
+    os.remove("data.npy")
+    assert Gpucli().installed("argmin", "data.npy").code == 2
+    assert os.path.realpath("data.npy") not in str(ask("serve", "status")["files"])
+
+
+def test_least_recently_used_goes_first(server):
+    for name, data in {"b": DATA, "c": DATA, "large": np.tile(DATA, 3)}.items():
+        np.save(name, data)
+    order = ["data", "b", "data", "c", "large", "large", "data", "b"]
+    results = [ask("argmin", f"{name}.npy") for name in order]
+    assert [result["resident"] for result in results] == [False, False, True, False, False, False, True, False]
+    assert {result["index"] for result in results} == {DATA.argmin()}
+
+
+def test_the_clients_surroundings(gpucli, server):
+    assert ask("scan", "-", "-o", "out.npy", input=npy_bytes(DATA), umask=0o027)["served"]
+    assert stat.S_IMODE(os.stat("out.npy").st_mode) == 0o640
+    assert_same(np.load("out.npy"), DATA.cumsum())
+    assert "Traceback" in gpucli.installed("argmin", "missing.npy", env={"GPUCLI_DEBUG": "1"}).err
+    narrow = on_terminal(gpucli, "histogram", "data.npy", columns=60)
+    assert narrow == on_terminal(gpucli, "histogram", "data.npy", "--no-server", columns=60)
+
+
+def test_some_jobs_run_locally(server):
+    assert not ask("argmin", "data.npy", env={"GPUCLI_DEVICE": "cpu"})["served"]
+    assert not ask("profile", "argmin", "data.npy", "--repeat", 1, "--warmup", 0)["served"]
+
+
+def test_a_pipeline_of_clients(server):
+    script = "set -o pipefail; $0 scan data.npy -o - | $0 sort - --descending -o - | $0 argmax - --format json"
+    done = subprocess.run(["bash", "-c", script, EXECUTABLE], capture_output=True, text=True, check=True, timeout=120)
+    assert f'"value": {DATA.sum()}' in done.stdout
+
+
+def test_twenty_clients(gpucli, server):
+    clients = [gpucli.start("reduce", "data.npy", "--count", 1000 * number, "--format", "json") for number in range(20)]
+    for number, process in enumerate(clients):
+        assert f'"value": {DATA[: 1000 * number].sum()},'.encode() in process.communicate(timeout=120)[0]
+
+
+def blocked_client(gpucli):
+    restore = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731
+    process = gpucli.start("scan", "-", "-o", "out.npy", stdin=-1, preexec_fn=restore)
+    process.stdin.write(npy_bytes(DATA)[:200_000])
+    process.stdin.flush()
+    return process
+
+
+def test_ctrl_c(gpucli, server):
+    with blocked_client(gpucli) as process:
+        process.send_signal(signal.SIGINT)
+        assert process.wait(60) == 130
+    assert os.listdir() == ["data.npy"] and ask("argmin", "data.npy")["served"]
+
+
+def test_another_version_is_passed_over(server, monkeypatch):
+    monkeypatch.setattr(protocol, "build", lambda: "another")
+    assert client.run(["argmin", "data.npy"]) is None
+
+
+def test_a_folder_that_others_can_enter_is_not_trusted(server):
+    folder = Path(server["socket"]).parent
+    folder.chmod(0o755)
+    try:
+        assert not ask("argmin", "data.npy")["served"]
+        assert Gpucli().installed("serve", "start").code == 3
+    finally:
+        folder.chmod(0o700)
+
+
+def test_a_server_that_dies_before_any_output(gpucli, server):
+    os.kill(server["pid"], signal.SIGSTOP)
+    with gpucli.start("argmin", "data.npy", "--format", "json") as process:
+        time.sleep(0.5)
+        os.kill(server["pid"], signal.SIGKILL)
+        assert f'"index": {DATA.argmin()},'.encode() in process.communicate(timeout=60)[0]
+    assert not ask("argmin", "data.npy")["served"] and not ask("serve", "status")["running"]
+
+
+def test_a_server_that_dies_after_taking_input(gpucli, server):
+    with blocked_client(gpucli) as process:
+        os.kill(server["pid"], signal.SIGKILL)
+        assert process.wait(60) == 3 and b"server died" in process.stderr.read()
+
+
+def test_it_leaves_when_idle(gpucli):
+    ask("serve", "stop")
+    socket = ask("serve", "start", "--idle", 1)["socket"]
+    wait_until(lambda: not os.path.exists(socket))
+    assert not ask("serve", "status")["running"]
