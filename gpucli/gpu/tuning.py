@@ -61,10 +61,9 @@ _BY_TYPE = {
     # From tests/bench/sweep.py on an H100.
     "discrete": Tuning(
         reduce_workgroup_size=512,
-        sort_workgroup_size=384,
-        reduce_steps=32,
+        sort_workgroup_size=512,
         select_rows=32,
-        sort_rows=20,
+        sort_rows=22,
         histogram_steps=16,
         spins=64,
         sort_reach=4,

@@ -168,7 +168,7 @@ def warm(folder, scale, table):
                 f"warm {command}",
                 f"{ours.seconds:.3f} s",
                 f"python -c pass {idle.seconds:.3f} s",
-                f"+{extra:.0f} ms",
+                f"{extra:+.0f} ms",
                 "+40 ms",
                 extra <= 40,
             )
