@@ -1,12 +1,18 @@
 """Ways to run the command, and data to run it on."""
 
 import contextlib
+import csv
+import fcntl
 import io
 import json
 import os
+import pty
 import shutil
+import signal
+import struct
 import subprocess
 import sys
+import termios
 from pathlib import Path
 from typing import NamedTuple
 
@@ -99,6 +105,37 @@ class Gpucli:
             finally:
                 process.kill()
         return Outcome(process.returncode, (out or b"").decode(errors="surrogateescape"), (err or b"").decode())
+
+
+def rows(text):
+    return list(csv.DictReader(io.StringIO(text)))
+
+
+def on_terminal(gpucli, *words, columns=80, feed=None, **options):
+    """What the command shows on a terminal that is both its stdout and its stderr."""
+    screen, terminal = pty.openpty()
+    fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("HHHH", 24, columns, 0, 0))
+    options["env"] = {"TERM": "xterm", **options.get("env", {})}
+    with gpucli.start(*words, stdout=terminal, stderr=terminal, stdin=-1, **options) as process:
+        os.close(terminal)
+        if feed:
+            feed(process.stdin)
+        process.stdin.close()
+        shown = b""
+        with contextlib.suppress(OSError):
+            while more := os.read(screen, 65536):
+                shown += more
+    os.close(screen)
+    return shown.decode()
+
+
+def imported(outcome):
+    return {line.split("|")[-1].strip() for line in outcome.err.splitlines()}
+
+
+def default_interrupt():
+    """For a child of a background job, which would inherit an ignored SIGINT."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 def assert_fails(outcome, code, *phrases):

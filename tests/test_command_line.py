@@ -1,20 +1,13 @@
 """Reports, checks, devices and help."""
 
-import csv
-import fcntl
-import io
 import os
-import pty
 import re
-import struct
-import termios
 import time
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pytest
-from support import assert_fails, npy_bytes, random_array, records
+from support import assert_fails, imported, npy_bytes, on_terminal, random_array, records, rows
 
 import gpucli as package
 from gpucli.cli.app import COMMANDS
@@ -26,28 +19,6 @@ NO_ADAPTER = {
     "VK_DRIVER_FILES": "/nonexistent",
     "__EGL_VENDOR_LIBRARY_FILENAMES": "/nonexistent",
 }
-
-
-def rows(text):
-    return list(csv.DictReader(io.StringIO(text)))
-
-
-def on_terminal(gpucli, *words, columns=80, feed=None, **options):
-    """What the command shows on a terminal that is both its stdout and its stderr."""
-    screen, terminal = pty.openpty()
-    fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("HHHH", 24, columns, 0, 0))
-    options["env"] = {"TERM": "xterm", **options.get("env", {})}
-    with gpucli.start(*words, stdout=terminal, stderr=terminal, stdin=-1, **options) as process:
-        os.close(terminal)
-        if feed:
-            feed(process.stdin)
-        process.stdin.close()
-        shown = b""
-        with suppress(OSError):
-            while more := os.read(screen, 65536):
-                shown += more
-    os.close(screen)
-    return shown.decode()
 
 
 def test_json(gpucli):
@@ -194,10 +165,6 @@ def test_shell_completion(gpucli):
     for line, expected in [("gpucli hist", "histogram"), ("gpucli scan --excl", "--exclusive")]:
         asked = {"_GPUCLI_COMPLETE": "complete_bash", "COMP_WORDS": line, "COMP_CWORD": str(len(line.split()) - 1)}
         assert gpucli.installed(env=asked).out.split() == [expected]
-
-
-def imported(outcome):
-    return {line.split("|")[-1].strip() for line in outcome.err.splitlines()}
 
 
 def test_commands_import_only_what_they_need(gpucli):

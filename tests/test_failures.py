@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import assert_fails, assert_same, npy_bytes, npy_with_header, random_array, sparse_npy
+from support import assert_fails, assert_same, default_interrupt, npy_bytes, npy_with_header, random_array, sparse_npy
 
 from gpucli.engine import session
 from gpucli.errors import OutOfGpuMemory
@@ -120,8 +120,9 @@ def test_a_full_disk_leaves_the_earlier_output(gpucli):
 @pytest.mark.parametrize(("number", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGKILL, -9)])
 def test_a_signal_in_mid_write_leaves_the_earlier_output(gpucli, number, code):
     Path("out.npy").write_bytes(b"earlier")
-    restore = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731
-    with gpucli.start("scan", "-", "-o", "out.npy", "--chunk-size", "4KiB", stdin=-1, preexec_fn=restore) as process:
+    with gpucli.start(
+        "scan", "-", "-o", "out.npy", "--chunk-size", "4KiB", stdin=-1, preexec_fn=default_interrupt
+    ) as process:
         process.stdin.write(GOOD[:300_000])  # More than a pipe holds, so some has been scanned and written.
         process.stdin.flush()
         time.sleep(0.1)

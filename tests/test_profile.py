@@ -1,15 +1,16 @@
-import csv
-import io
 import json
 from pathlib import Path
 
 import numpy as np
 import pytest
-from support import assert_fails, assert_same, random_array
+from support import assert_fails, assert_same, random_array, rows
 
 from gpucli.gpu import recorder
 
-COLUMNS = "command,file,array,dtype,count,device,kind,pass,dispatches,workgroups,bytes,samples,sample,median_ns,min_ns,max_ns,gb_per_s,pct_of_copy"
+COLUMNS = (
+    "command,file,array,dtype,count,device,kind,pass,dispatches,workgroups,"
+    "bytes,samples,sample,median_ns,min_ns,max_ns,gb_per_s,pct_of_copy"
+)
 DATA = random_array("u4", 50_000)
 QUICK = ["--repeat", 3, "--warmup", 0]
 SHADER = """
@@ -20,10 +21,6 @@ override ROUNDS: u32 = 1u;
     for (var round = 0u; round < ROUNDS; round++) { x = x * x + (x >> 3u) + round; }
     data[id.x] = x;
 }"""
-
-
-def rows(text):
-    return list(csv.DictReader(io.StringIO(text)))
 
 
 @pytest.mark.portable

@@ -8,8 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import EXECUTABLE, Gpucli, assert_same, npy_bytes, random_array
-from test_command_line import imported, on_terminal
+from support import EXECUTABLE, Gpucli, assert_same, default_interrupt, imported, npy_bytes, on_terminal, random_array
 
 from gpucli.serve import client, protocol
 
@@ -138,8 +137,7 @@ def test_twenty_clients(gpucli, server):
 
 
 def blocked_client(gpucli):
-    restore = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731
-    process = gpucli.start("scan", "-", "-o", "out.npy", stdin=-1, preexec_fn=restore)
+    process = gpucli.start("scan", "-", "-o", "out.npy", stdin=-1, preexec_fn=default_interrupt)
     process.stdin.write(npy_bytes(DATA)[:200_000])
     process.stdin.flush()
     return process

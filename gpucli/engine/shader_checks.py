@@ -45,7 +45,8 @@ def check_bindings(
     if len(bindings) - counted != len(arrays):
         names = ", ".join(binding.name for binding in bindings[: len(bindings) - counted])
         raise BadInput(
-            f"it binds {len(bindings) - counted} buffers ({names}), but there are {inputs} -i and {len(arrays) - inputs} -o"
+            f"it binds {len(bindings) - counted} buffers ({names}), "
+            f"but there are {inputs} -i and {len(arrays) - inputs} -o"
         )
     if counted and [scalar.type for scalar in types[-1].scalars] != ["u32"]:
         raise BadInput(f"the last uniform, {bindings[-1].name}, gets the item count, so it must be a u32")

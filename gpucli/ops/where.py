@@ -16,7 +16,6 @@ from gpucli.layout import Array, Field, Layout
 from gpucli.ops.base import field_setting
 from gpucli.ops.keys import key_of, largest_key
 
-
 _SHORT_PROGRAM = 40  # Unrolled copies of a longer one take seconds to compile.
 
 
