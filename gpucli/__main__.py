@@ -1,5 +1,6 @@
 """The entry point. It imports next to nothing until it knows that no server will take the job."""
 
+import io
 import os
 import sys
 
@@ -30,8 +31,9 @@ def _run_here(arguments: list[str]) -> int:
     # Lanes and the start-up thread need the GIL only briefly, but often.
     sys.setswitchinterval(0.0005)
     device = client.option_value(arguments, "--device") or os.environ.get("GPUCLI_DEVICE") or "auto"
+    options = {word.partition("=")[0] for word in arguments}
     computes = arguments[1:] and arguments[0] in (*PRIMITIVES, "profile", "run")
-    if computes and device not in ("cpu", "all") and not {"--help", "-h", "--cluster"} & {*arguments}:
+    if computes and device not in ("cpu", "all") and not {"--help", "-h", "--cluster"} & options:
         from gpucli.gpu.startup import open_early
 
         open_early(device)
@@ -41,6 +43,8 @@ def _run_here(arguments: list[str]) -> int:
     from gpucli.signals import Terminated, treat_termination_as_interrupt
 
     treat_termination_as_interrupt()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A name may not fit the locale's encoding.
     gc.set_threshold(200_000)  # Imports make many objects and no garbage.
     from gpucli.cli import app
 

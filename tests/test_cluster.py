@@ -159,6 +159,10 @@ def test_an_unreachable_scheduler(gpucli):
     assert os.listdir() == ["input1.npy"]
 
 
+def test_tls_without_certificates(gpucli):
+    assert_fails(gpucli.installed("argmin", JOINED, "--cluster", "tls://127.0.0.1:1"), 2, "TLS configuration")
+
+
 def test_the_missing_extra(gpucli, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     assert_fails(gpucli.run("argmin", JOINED, "--cluster", "local"), 2, "pip install distributed")

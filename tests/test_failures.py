@@ -215,3 +215,16 @@ def test_extreme_option_values(gpucli, option, value, code):
 
 def test_tracebacks_only_on_request(gpucli):
     assert "Traceback" in gpucli.installed("argmin", "missing.npy", env={"GPUCLI_DEBUG": "1"}).err
+
+
+def test_ctrl_c_while_waiting_for_the_gpu(gpucli):
+    sparse_npy("data.npy", "u1", 1 << 40)
+    for delay in (0.2, 0.35):
+        with gpucli.start("argmin", DATA, "data.npy", "--format", "json", preexec_fn=default_interrupt) as process:
+            try:
+                process.stdout.readline()  # The first input is done, so the device is up.
+                time.sleep(delay)
+                process.send_signal(signal.SIGINT)
+                assert (process.wait(30), process.stderr.read()) == (130, b"")
+            finally:
+                process.kill()

@@ -99,7 +99,7 @@ def judge(gpucli, text, encoding="utf-8"):
     [
         ("kind,pass,median_ns\ngpu,argmin.level.0,12345000000\n", "utf-8"),
         ("median_ns;pass;note;kind\r\n12.345.000.000;argmin.level.0;é;gpu\r\n;;;\r\n", "utf-8-sig"),
-        ("sep=;\nOur profile\n\nKind;Pass;Median ns\ngpu;argmin.level.0;1,2345E+10\n", "cp1252"),
+        ("sep=;\nOur profile\n\nKind;Pass;Median ns\nGPU;Argmin.level.0;1,2345E+10\n", "cp1252"),
         ('kind\tpass\tmedian_ns\n"gpu"\targmin.level.0\t"12,345,000,000.00"\n', "utf-16"),
         ('{"passes": [{"kind": "gpu", "pass": "argmin.level.0", "median_ns": 12345000000}]}\n', "utf-8"),
     ],

@@ -62,6 +62,11 @@ def connect(address: str, device: str) -> Iterator[Cluster]:
         import distributed
     except ImportError:
         raise BadInput("--cluster needs Dask: run 'pip install distributed', or install the 'cluster' extra") from None
+
+    class Client(distributed.Client):
+        def __del__(self) -> None:
+            """Dask's own waits ten seconds and prints a traceback when the client failed to start."""
+
     # Dask's logs and warnings would break the promise of a quiet stderr.
     logging.disable(logging.CRITICAL)
     warnings.simplefilter("ignore")
@@ -71,13 +76,9 @@ def connect(address: str, device: str) -> Iterator[Cluster]:
         if address in ("local", "all"):
             scheduler = cleanup.enter_context(_local_cluster(device, hardware=address == "all"))
         try:
-            client = cleanup.enter_context(
-                distributed.Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
-            )
+            client = cleanup.enter_context(Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False))
         except (ValueError, TypeError) as error:
-            raise BadInput(
-                f"--cluster {address} is not a usable address ({error}); try tcp://HOST:PORT or local"
-            ) from None
+            raise BadInput(f"--cluster {address} is not usable ({error}); try tcp://HOST:PORT or local") from None
         except (OSError, RuntimeError) as error:
             raise Failure(f"cannot reach the scheduler at {address}; is it running? ({str(error)[:120]})") from None
         yield Cluster(client, _check_workers(client, address))

@@ -86,7 +86,7 @@ class Device:
         self._lock: AbstractContextManager[Any] = threading.RLock() if adapter.backend == "OpenGL" else nullcontext()
         self._map_results: dict[int, tuple[int, str]] = {}
         self._on_error = ffi.callback("WGPUUncapturedErrorCallback", self._note_error)
-        self._on_map = ffi.callback("WGPUBufferMapCallback", self._note_map)
+        self._on_map = ffi.callback("WGPUBufferMapCallback", self._note_map, onerror=self._defer_interrupt)
         self._handle = self._request()
         self._queue = lib.wgpuDeviceGetQueue(self._handle)
         self.nanoseconds_per_tick: float = lib.wgpuQueueGetTimestampPeriod(self._queue)
@@ -163,7 +163,7 @@ class Device:
                 self._encode(encoder, command)
             finished = lib.wgpuCommandEncoderFinish(encoder, ffi.NULL)
             lib.wgpuCommandEncoderRelease(encoder)
-        with self._lock:
+        with self._checked():
             submission = int(lib.wgpuQueueSubmitForIndex(self._queue, 1, [finished]))
             lib.wgpuCommandBufferRelease(finished)
         for command in commands:
@@ -172,7 +172,7 @@ class Device:
         return submission
 
     def wait(self, submission: int) -> None:
-        with self._lock:
+        with self._checked():
             self._lib.wgpuDevicePoll(self._handle, bool(submission), [submission] if submission else self._ffi.NULL)
 
     def map(self, buffer: Buffer, write: bool) -> memoryview:
@@ -272,6 +272,8 @@ class Device:
         self._thread.error = None
         with self._lock:
             yield
+        if interrupt := self._thread.__dict__.pop("interrupt", None):
+            raise interrupt
         if message := self._thread.error:
             short_of_memory = "not enough memory" in message.lower() or "out of memory" in message.lower()
             raise OutOfGpuMemory("out of GPU memory") if short_of_memory else WgpuError(message)
@@ -281,3 +283,8 @@ class Device:
 
     def _note_map(self, status: int, message: Any, serial: Any, _: Any) -> None:
         self._map_results[int(self._ffi.cast("uintptr_t", serial))] = status, self._api.text(message)
+
+    def _defer_interrupt(self, _kind: Any, interrupt: BaseException, traceback: Any) -> None:
+        """Ctrl-C during a wait strikes in the callback, where cffi would swallow it and the result with it."""
+        self._thread.interrupt = interrupt
+        self._note_map(**{name: traceback.tb_frame.f_locals[name] for name in ("status", "message", "serial", "_")})

@@ -5,6 +5,7 @@ import io
 import json
 import math
 import re
+import unicodedata
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -60,18 +61,19 @@ class Baseline:
 
     def _rows_for(self, fields: Fields) -> dict[str, Row]:
         """The rows of this command, and of this very input where the baseline has several."""
-        rows = [row for row in self._rows if row.cells.get("command") in (None, fields["command"])]
+        rows = [row for row in self._rows if _label(row.cells.get("command", "")) in ("", fields["command"])]
         for column in ("file", "array"):
             rows = [row for row in rows if _same(row.cells.get(column, ""), fields[column])] or rows
-        return {row.cells["pass"]: row for row in reversed(rows)}
+        return {_label(row.cells["pass"]): row for row in reversed(rows)}
 
     def _verdict(self, row: Fields, old: dict[str, Row]) -> Fields:
         verdict: Fields = dict.fromkeys(("baseline_ns", "change_pct", "verdict"))
         if not _is_judged(row["kind"], row["pass"]) or row["sample"] is not None:
             return verdict
-        median = old[row["pass"]].median_ns if row["pass"] in old else None
+        earlier = old.get(_label(row["pass"]))
+        median = earlier.median_ns if earlier else None
         if not median or row["min_ns"] is None:
-            return verdict | {"verdict": "unavailable" if row["pass"] in old else "new"}
+            return verdict | {"verdict": "unavailable" if earlier else "new"}
         margin = 1 + self.tolerance / 100
         word = "slower" if row["min_ns"] > median * margin else "faster" if row["max_ns"] * margin < median else "ok"
         return {
@@ -79,6 +81,11 @@ class Baseline:
             "change_pct": round(100 * (row["median_ns"] / median - 1), 1),
             "verdict": word,
         }
+
+
+def _label(text: str) -> str:
+    """One of our own names, without what autocorrection does to it."""
+    return unicodedata.normalize("NFKC", text).lower().rstrip(".")
 
 
 def _is_judged(kind: str, name: str) -> bool:
@@ -145,7 +152,10 @@ def _json_records(text: str) -> Iterator[tuple[int, dict[str, str]]]:
 
 
 def _judged_row(line: int, cells: dict[str, str]) -> Row | None:
-    if not _is_judged(cells["kind"].lower(), cells["pass"]) or _number(cells.get("sample", "")) is not None:
+    kind = _label(cells["kind"])
+    if kind not in ("gpu", "host", "total") and _number(cells["median_ns"]) is not None and cells["pass"]:
+        raise BadInput(f"line {line}: kind is {cells['kind']!r}, not gpu, host or total")
+    if not _is_judged(kind, _label(cells["pass"])) or _number(cells.get("sample", "")) is not None:
         return None
     median = _number(cells["median_ns"])
     if median is None and cells["median_ns"]:
