@@ -10,6 +10,9 @@ from gpucli.serve import client
 
 def main() -> None:
     arguments = sys.argv[1:]
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:  # Closed, so the next file or socket would take its place.
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
     try:
         code = client.run(arguments)
         if code is None:
@@ -19,7 +22,7 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         try:  # noqa: SIM105 (contextlib is too slow an import for the client)
             stream.flush()
-        except (OSError, AttributeError):
+        except OSError:
             pass
     if "distributed" in sys.modules:  # Dask has processes and files to clean up.
         sys.exit(code)

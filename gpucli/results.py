@@ -1,9 +1,10 @@
 """What a job hands to the reporter."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from gpucli.errors import Failure
-from gpucli.layout import Array
+from gpucli.layout import Array, Field
 from gpucli.timeline import Timeline
 
 # Values are None, bool, int, str, NumPy scalars and arrays, and lists and dicts of those.
@@ -32,6 +33,7 @@ class Result(NamedTuple):
     passes: list[Fields] | None = None  # A profile's rows.
     timeline: Timeline | None = None
     resident: bool = False
+    item_fields: Mapping[str, Field] = {}  # By flattened name, even where the value is null.
 
 
 class Problem(NamedTuple):

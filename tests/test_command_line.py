@@ -46,6 +46,7 @@ def test_csv_has_one_header_for_unlike_results(gpucli):
     plain, paired = rows(gpucli.run("argmin", -DATA, pairs, "--format", "csv").out)
     assert (plain["value"], plain["record.key"]) == ("-inf", "")
     assert (paired["record.key"], paired["record.value"], paired["value"]) == ("2", "-7", "")
+    assert rows(gpucli.run("argmax", pairs[:0], "--format", "csv").out)[0].keys() == paired.keys()
 
 
 @pytest.mark.parametrize("name", ["[bold red]x[/]", "=1+1", "@a", "a\x1b[31m\nb", 'it\'s "so", :smile:'])
@@ -103,6 +104,11 @@ def test_verify_and_profile_work_on_every_primitive(gpucli, words):
     assert gpucli.result(*words, data, "--verify")["count"] == data.size
     passes = gpucli.result("profile", *words, data, "--repeat", 2, "--warmup", 0)["passes"]
     assert any(row["kind"] == "gpu" and row["pass"].startswith(words[0]) and row["median_ns"] for row in passes)
+
+
+def test_verify_allows_overflow_that_depends_on_the_order(gpucli):
+    for op, items in (("sum", [3e38, 3e38, -3e38, -3e38]), ("prod", [1e30, 1e30, 1e-30, 1e-30])):
+        assert gpucli.run("reduce", np.array(items, "f4"), "--op", op, "--verify").code == 0
 
 
 def test_verify_names_the_first_difference(gpucli, monkeypatch):

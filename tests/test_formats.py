@@ -113,6 +113,11 @@ def test_key_value_files(gpucli):
     assert gpucli.result("argmin", "array.bin")["dtype"] == "i32"
 
 
+def test_a_large_output_of_unknown_length(gpucli):
+    data = random_array("u8", 3_000_001)
+    assert_same(gpucli.array("compact", data, "--where", "x > 1e18"), data[data > 10**18])
+
+
 def test_other_outputs(gpucli):
     gpucli.result("scan", DATA, "-o", "out.raw")
     assert Path("out.raw").read_bytes() == DATA.cumsum().tobytes()
@@ -165,6 +170,7 @@ def test_safetensors(tiny_path):
     weights = tiny_path.with_options("--array", "w")
     assert_same(weights.array("sort", "model"), np.sort(floats, axis=None))
     assert weights.array("compact", "model", "--where", "x == 0.1", "--indices").tolist() == [153]
+    assert weights.run("reduce", "model", "--op", "max", "--where", "x <= 0.1", "--expect", "value == 0.1").code == 0
     assert weights.result("histogram", "model", "--bins", 300)["counts"] == np.histogram(floats, 300)[0].tolist()
     assert weights.result("stats", "model")["std"] == pytest.approx(floats.std(dtype="f8"), rel=1e-5)
 

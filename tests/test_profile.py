@@ -62,6 +62,13 @@ def test_ticks_are_scaled_and_bad_ones_are_unavailable(gpucli, monkeypatch):
         assert (row["median_ns"] == "") == (row["kind"] == "gpu" or row["pass"] in ("dispatch", "elapsed"))
 
 
+def test_an_options_value_is_not_the_command(gpucli):
+    np.savez("data.npz", sort=DATA)
+    assert (
+        gpucli.result("profile", "--array", "sort", "--portable", "argmin", "data.npz", *QUICK)["command"] == "argmin"
+    )
+
+
 def test_numpy_has_no_gpu_times(gpucli):
     passes = gpucli.result("profile", "argmin", DATA, *QUICK, "--device", "cpu")["passes"]
     assert {row["pass"] for row in passes if row["median_ns"]} <= {"start-up", "wall"}

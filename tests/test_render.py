@@ -50,7 +50,8 @@ def test_scales(tiny_path):
 @pytest.mark.parametrize("scale", ["linear", "log", "symlog"])
 @pytest.mark.parametrize("data", [2**60 + np.arange(5), 1 + np.arange(5) * 2.0**-40], ids=["i64", "f64"])
 def test_narrow_ranges_keep_their_contrast(gpucli, data, scale):
-    np.testing.assert_allclose(gpucli.array("render", data[None], "--scale", scale), [np.arange(5) / 4], atol=1e-5)
+    remapped = gpucli.array("render", data[None], "--scale", scale, "--verify")
+    np.testing.assert_allclose(remapped, [np.arange(5) / 4], atol=1e-5)
 
 
 def test_components_and_magnitude(tiny_path):
@@ -78,5 +79,6 @@ def test_refusals(gpucli, monkeypatch):
     assert_fails(gpucli.run("render", np.zeros((2, 2, 2))), 2, "--component", "--magnitude")
     assert_fails(gpucli.run("render", np.zeros((2, 2, 2)), "--component", 2), 2, "out of range")
     assert_fails(gpucli.run("render", DATA, "--scale", "log", "--range", -1, 1), 2, "above 0")
+    assert_fails(gpucli.run("render", DATA, "-o", "out.jpg"), 2, ".png")
     monkeypatch.setitem(sys.modules, "PIL", None)
     assert_fails(gpucli.run("render", DATA, "-o", "out.png"), 2, "pip install pillow")

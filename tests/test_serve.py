@@ -150,6 +150,18 @@ def test_ctrl_c(gpucli, server):
     assert os.listdir() == ["data.npy"] and ask("argmin", "data.npy")["served"]
 
 
+def test_closed_streams(gpucli, server):
+    assert gpucli.installed("argmin", "-", preexec_fn=lambda: os.close(0)).code == 2
+    assert gpucli.installed("argmin", "data.npy", preexec_fn=lambda: os.closerange(0, 3)).code == 0
+
+
+def test_a_blocked_job_holds_up_neither_status_nor_stop(gpucli, server):
+    with blocked_client(gpucli) as process:
+        assert ask("serve", "status")["pid"] == server["pid"]
+        assert "already running" in gpucli.installed("serve", "start", "--idle", 5).err
+        assert not ask("serve", "stop")["running"] and process.wait(60) == 130
+
+
 def test_another_version_is_passed_over(server, monkeypatch):
     monkeypatch.setattr(protocol, "build", lambda: "another")
     assert client.run(["argmin", "data.npy"]) is None

@@ -109,6 +109,14 @@ def test_run_refusals(gpucli, text, options, phrases):
     assert not Path("out.npy").exists()
 
 
+def test_inputs_that_share_an_index_must_be_as_long(gpucli):
+    words = ["run", SAMPLES / "saxpy.wgsl", "-i", X, "-i", X[:2], "-o", "out.npy"]
+    assert_fails(gpucli.run(*words), 2, "100 items", "1000")
+    table = BINDINGS.replace("(1)", "(2)") + "@group(0) @binding(1) var<storage> table: array<f32>;"
+    lookup = shader(table + ENTRY.format(1, "main", "output[id.x] = table[u32(input[id.x]) % 2u];"))
+    assert_same(gpucli.array("run", lookup, "-i", X, "-i", np.array([5, 6], "f4")), X % 2 + 5)
+
+
 def test_a_compile_error_through_the_installed_command(gpucli):
     assert_fails(gpucli.installed("run", shader("\n  oops"), "-i", X), 2, "user.wgsl:2:3:")
     assert_fails(gpucli.installed("scan", X, "--op-file", "user.wgsl"), 2, "user.wgsl:2:3:")
@@ -166,6 +174,8 @@ def test_an_operator_may_use_any_names(gpucli):
 def test_op_file_refusals(gpucli):
     recurrence = ["--op-file", SAMPLES / "recurrence.wgsl"]
     assert_fails(gpucli.run("scan", X, "--op-file", shader("alias Item = f32;")), 2, "identity")
+    one_sided = "alias Item = f32; fn identity() -> Item { return 0; } fn combine(a: Item) -> Item { return a; }"
+    assert_fails(gpucli.run("scan", X, "--op-file", shader(one_sided)), 2, "combine(a: Item, b: Item)")
     assert_fails(gpucli.run("scan", X.astype("f8"), *recurrence), 2, "f64")
     assert_fails(gpucli.run("scan", np.zeros(3, "f4,f4,f4"), *recurrence), 2, "does not match")
     assert_fails(gpucli.run("scan", X, *recurrence, "--op", "min"), 2, "--op")

@@ -47,17 +47,25 @@ def profile(
 
     Example: gpucli profile scan data.npy --repeat 30 --format csv > run.csv
     """
-    name = next((word for word in words if word in _TIMED), None)
-    if name is None:
+    at = next((at for at, word in enumerate(words) if word in _TIMED and not _is_value(words, at)), None)
+    if at is None:
         raise BadInput(f"profile needs a command to time: {', '.join(_TIMED)}")
     if not math.isfinite((warmup or 0) + tolerance):
         raise BadInput("--warmup and --tolerance take finite numbers")
     from gpucli.cli.launch import Setting
     from gpucli.results import Timing
 
-    words.remove(name)
+    name = words.pop(at)
     setting = Setting(False, Timing(repeat, warmup, raw), format, trace, baseline, tolerance)
     return _invoke([name, *words], setting)
+
+
+def _is_value(words: list[str], at: int) -> bool:
+    """Whether a word that could name a command is the value of the option before it."""
+    if not at or not words[at - 1].startswith("-"):
+        return False
+    options = (each for command in _tree(None).commands.values() for each in command.params)
+    return any(words[at - 1] in each.opts and not getattr(each, "is_flag", True) for each in options)
 
 
 COMMANDS: dict[str, Callable[..., int]] = {

@@ -78,7 +78,7 @@ def report(label: str, setting: Setting, reporting: Reporting, outputs: Iterable
                 from gpucli.report.expect import check
 
                 try:
-                    check(expected, reporting.expect or "", event.fields)
+                    check(expected, reporting.expect or "", event)
                 except Failure as failure:
                     reporter.add(Problem(subject(event.fields["file"], event.fields["array"]), failure))
         if trace and timelines:

@@ -67,6 +67,7 @@ def connect(address: str, device: str) -> Iterator[Cluster]:
         def __del__(self) -> None:
             """Dask's own waits ten seconds and prints a traceback when the client failed to start."""
 
+    connect_to: Callable[..., Any] = Client
     # Dask's logs and warnings would break the promise of a quiet stderr.
     logging.disable(logging.CRITICAL)
     warnings.simplefilter("ignore")
@@ -76,7 +77,7 @@ def connect(address: str, device: str) -> Iterator[Cluster]:
         if address in ("local", "all"):
             scheduler = cleanup.enter_context(_local_cluster(device, hardware=address == "all"))
         try:
-            client = cleanup.enter_context(Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False))
+            client = cleanup.enter_context(connect_to(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False))
         except (ValueError, TypeError) as error:
             raise BadInput(f"--cluster {address} is not usable ({error}); try tcp://HOST:PORT or local") from None
         except (OSError, RuntimeError) as error:

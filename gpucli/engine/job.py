@@ -120,4 +120,4 @@ def conclude(job: Job, input: Input, source: Source, output: Output, compute: Ca
     if "coords" in fields and fields["index"] is not None and not job.concat:
         shape = input.source.shape
         fields["coords"] = [int(coord) for coord in np.unravel_index(fields["index"], shape)]
-    return result._replace(fields=fields, preview=output.preview())
+    return result._replace(fields=fields, preview=output.preview(), item_fields=job.operation.item_fields(source))

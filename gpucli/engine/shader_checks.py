@@ -64,6 +64,21 @@ def check_bindings(
     ]
 
 
+def check_lengths(module: Module, inputs: Sequence[tuple[str, Layout, int]]) -> None:
+    """An input may be short, as a lookup table is, but not if it is read at the first input's own index."""
+    bindings = module.bindings()
+    elements = [
+        layout.stride * length // (module.type_of(binding.type).element_size or layout.stride)
+        for binding, (_, layout, length) in zip(bindings, inputs, strict=False)
+    ]
+    for binding, (path, _, _), count in zip(bindings, inputs, elements, strict=False):
+        if count < elements[0] and module.indices(binding.name) & module.indices(bindings[0].name):
+            raise BadInput(
+                f"{binding.name} is indexed like {bindings[0].name}, but {path} has {count} items "
+                f"and {inputs[0][0]} has {elements[0]}; if that is meant, give --workgroups"
+            )
+
+
 def _check_array(binding: Binding, type: Type, path: str, layout: Layout, length: int, option: str) -> None:
     element = type.element_size or type.size
     # The two must agree over a stretch that holds a whole number of each.

@@ -9,7 +9,7 @@ from gpucli.engine.arrays import Input, open_one
 from gpucli.engine.devices import Needs, Placement, attempt, device_name
 from gpucli.engine.job import timed
 from gpucli.engine.runners import GpuRunner
-from gpucli.engine.shader_checks import check_bindings, choose_entries, grid_for
+from gpucli.engine.shader_checks import check_bindings, check_lengths, choose_entries, grid_for
 from gpucli.errors import BadInput
 from gpucli.files.inputs import ReadOptions
 from gpucli.files.outputs import open_output
@@ -108,6 +108,8 @@ class _Batch:
             self.bindings = check_bindings(
                 module, arrays, len(sources), device.adapter.limits, runner.tuning.max_binding
             )
+            if job.workgroups is None:
+                check_lengths(module, arrays[: len(sources)])
             self.passes = [
                 (
                     entry,

@@ -69,6 +69,10 @@ def _compare(name: str, start: int | None, slack: Slack | None, got: Array, want
         if slack:
             limit = slack.absolute + slack.relative * np.abs(scale.astype(np.float64))
             same |= np.abs(got.astype(np.float64) - wanted.astype(np.float64)) <= limit
+            if slack.scale:  # Once the magnitudes overflow, the order decides the result.
+                same |= np.isinf(scale)
+            if slack.multiplies:
+                same |= ~(np.isfinite(got) & np.isfinite(wanted) & (got != 0) & (wanted != 0))
     if not same.all():
         at = int(same.argmin())
         place = name if start is None else f"{name} {start + at}"

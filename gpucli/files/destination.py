@@ -46,7 +46,7 @@ class Destination:
                 assert offset == self.written, "a pipe must be written in order"
                 effects.announce(may_block=True)
                 self.written += len(data)
-            elif len(data) >= mapped.SMALLEST_WRITE and self._maps_well:
+            elif offset + len(data) >= mapped.SMALLEST_FILE and data and self._maps_well:
                 return mapped.write(self._descriptor, offset, data)
             return write_all(self._descriptor, data, None if self.is_stream else offset)
 
@@ -54,7 +54,8 @@ class Destination:
         """Empties the file, and finds out now if the disk is too small."""
         if self.is_file:
             with self._writing():
-                os.ftruncate(self._descriptor, 0)
+                if os.fstat(self._descriptor).st_size:  # ext4 flushes a truncated file when it is closed.
+                    os.ftruncate(self._descriptor, 0)
                 if size > 1 << 20 and hasattr(os, "posix_fallocate"):
                     _allocate(self._descriptor, size)
 

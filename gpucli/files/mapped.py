@@ -6,7 +6,9 @@ from contextlib import suppress
 
 import numpy as np
 
-SMALLEST_WRITE = 4 << 20
+from gpucli.files.storage import write_all
+
+SMALLEST_FILE = _SMALLEST_MAP = 4 << 20
 _HUGE_PAGE = 2 << 20
 # These keep the blocks that fallocate reserves. Elsewhere a full disk would show as SIGBUS.
 _FILE_SYSTEMS = ("ext4", "xfs")
@@ -21,7 +23,11 @@ def is_worthwhile(descriptor: int) -> bool:
 
 
 def write(descriptor: int, offset: int, data: memoryview) -> None:
+    # Small pieces too: one unallocated block makes ext4 flush the whole file when it replaces another.
     os.posix_fallocate(descriptor, offset, len(data))
+    if len(data) < _SMALLEST_MAP:
+        write_all(descriptor, data, offset)
+        return
     skipped = offset % _HUGE_PAGE
     with mmap.mmap(descriptor, skipped + len(data), offset=offset - skipped) as memory:
         with suppress(OSError):

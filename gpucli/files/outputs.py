@@ -22,6 +22,8 @@ def output_format(path: str, pictures: bool) -> str:
     if suffix in _REFUSED or (suffix == ".png" and not pictures):
         hint = "for a CSV report use --format csv" if suffix == ".csv" else "use .npy, .raw or .kv"
         raise BadInput(f"-o cannot write {suffix} files here ({path}); {hint}")
+    if pictures and suffix not in ("", ".png", ".npy", ".raw"):
+        raise BadInput(f"render cannot write {suffix} files ({path}); use .png, or .npy for the levels")
     return _FORMATS.get(suffix, "npy")
 
 

@@ -139,6 +139,19 @@ class Module:
     def has(self, name: str, *keywords: str) -> bool:
         return name in self._declared and self._declared[name][0] in keywords
 
+    def signature(self, function: str) -> list[Type]:
+        """The types of the parameters, then of the result."""
+        head = re.match(r"\((.*?)\)\s*(?:->([^{]*))?\{", self._declared[function][2], re.DOTALL)
+        texts = [*(part.partition(":")[2] for part in _split(head[1])), *filter(None, [head[2]])] if head else []
+        return [self.type_of(text) for text in texts]
+
+    def indices(self, buffer: str) -> set[str]:
+        """The expressions that index a buffer. Empty if the shader minds that buffer's length itself."""
+        code = re.sub(r"\s", "", ";".join(rest for keyword, _, rest in self._declared.values() if keyword == "fn"))
+        if f"arrayLength(&{buffer})" in code:
+            return set()
+        return set(re.findall(rf"\b{re.escape(buffer)}\[([A-Za-z_][^][]*)\]", code))
+
     def entry_points(self) -> list[str]:
         return [name for name, (_, marks, _) in self._declared.items() if re.search(r"@compute\b", marks)]
 

@@ -1,7 +1,7 @@
 """argmin and argmax: the first best item, of an array or of each line along an axis."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -28,6 +28,11 @@ class ArgBest(Operation):
     largest: bool
     selection: Selection
     axis: int | None = None
+
+    def item_fields(self, source: Source) -> Mapping[str, Field]:
+        layout, item = source.layout, self.selection.item(source.layout)
+        parts = {f"record.{field.name}": field for field in layout.fields if layout.is_record}
+        return parts | ({"value": item} if item else {})
 
     def run(self, runner: Runner, source: Source, output: Output) -> Fields:
         layout = source.layout

@@ -139,6 +139,7 @@ class Slack(NamedTuple):
     relative: float
     absolute: float = 0.0
     scale: "Operation | None" = None  # Gives the scale of each value. By default, the value itself.
+    multiplies: bool = False  # So another order may overflow or underflow where this one does not.
 
 
 class Operation(ABC):
@@ -154,6 +155,10 @@ class Operation(ABC):
 
     def needs_f64(self, source: Source) -> bool:
         return False
+
+    def item_fields(self, source: Source) -> Mapping[str, Field]:
+        """The result's fields that hold one of the input's own values."""
+        return {}
 
     def slack(self, source: Source) -> Mapping[str, Slack]:
         """By field name, and under "items" for the array. All else must be equal."""

@@ -151,7 +151,7 @@ class Arithmetic:
         if self.sums_floats:
             return Slack(1e-14 if self.result.size == 8 else 2e-6)
         info = np.finfo(self.result.dtype)
-        return Slack(count * float(info.eps), float(info.tiny))
+        return Slack(count * float(info.eps), float(info.tiny), multiplies=True)
 
     def _range(self) -> tuple[Any, Any]:
         if self.result.is_float:

@@ -34,6 +34,10 @@ class Accumulation(Operation):
     def needs_f64(self, source: Source) -> bool:
         return self._bind(source).arithmetic.needs_f64
 
+    def item_fields(self, source: Source) -> Mapping[str, Field]:
+        arithmetic = self._bind(source).arithmetic
+        return dict.fromkeys(("value", "total"), arithmetic.field) if arithmetic.picks and not self.dtype else {}
+
     def slack(self, source: Source) -> Mapping[str, Slack]:
         arithmetic = self._bind(source).arithmetic
         if not arithmetic.rounds:

@@ -70,8 +70,12 @@ class Remap(Phase[None]):
         ends = np.array([np.longdouble(float(end)) + float(end - Fraction(float(end))) for end in (low, high)])
         if scale == "linear":
             curved, (first, last) = values / 2, ends / 2  # Halved, so that the width cannot overflow.
-        elif scale == "log":
-            curved, (first, last) = np.log(np.maximum(values, 0)), np.log(ends)
+        elif low >= 0 or high <= 0:  # From the end nearer zero, so that a narrow range does not cancel.
+            sign, near = (1, ends[0]) if low >= 0 else (-1, ends[1])
+            base = abs(near) + (scale == "symlog")
+            curved, (first, last) = (
+                sign * np.log1p(np.maximum(sign * (each - near), 0) / base) for each in (values, ends)
+            )
         else:
             curved, (first, last) = (np.sign(each) * np.log1p(np.abs(each)) for each in (values, ends))
         levels = np.clip((curved - first) / (last - first), 0, 1) ** gamma if last > first else np.zeros(len(values))

@@ -12,7 +12,7 @@ from gpucli.comparison import rounded
 from gpucli.files.sinks import Output, Sink
 from gpucli.files.source import Source
 from gpucli.gpu.assembly import Settings
-from gpucli.layout import Array
+from gpucli.layout import Array, Field
 from gpucli.ops.base import Chunk, Operation, Phase, Runner, Slack, Work, field_setting
 from gpucli.ops.extremes import Extremes, FindExtremes
 from gpucli.ops.keys import order_keys, scalar_bits
@@ -40,6 +40,9 @@ class Stats(Operation):
 
     def needs_f64(self, source: Source) -> bool:
         return self.selection.column(source.layout).field.type == "f64"
+
+    def item_fields(self, source: Source) -> Mapping[str, Field]:
+        return dict.fromkeys(("min", "max"), self.selection.column(source.layout).field)
 
     def slack(self, source: Source) -> Mapping[str, Slack]:
         return {"mean": Slack(1e-5, scale=replace(self, of_magnitudes=True)), "std": Slack(1e-5)}

@@ -41,6 +41,8 @@ class OperatorFile(NamedTuple):
         if not declared or module.bindings() or module.has("main", "fn"):
             raise BadInput(f"{self.path}: {_SIGNATURE}, and no bindings or main")
         item = module.type_of("Item")
+        if (module.signature("identity"), module.signature("combine")) != ([item], [item] * 3):
+            raise BadInput(f"{self.path}: {_SIGNATURE}")
         if item.element_size or any(re.search(r"[.[]", s.name) or s.type in ("bool", "f16") for s in item.scalars):
             raise BadInput(f"{self.path}: Item must be a 32- or 64-bit scalar, or a struct or vector of such")
         return item

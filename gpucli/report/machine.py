@@ -38,7 +38,7 @@ class CsvReport:
         if self._profile:
             self._rows += profile_rows(result)
         else:
-            self._rows += [dict(flattened(result.fields)) | row for row in result.passes or [{}]]
+            self._rows += [flattened(result) | row for row in result.passes or [{}]]
 
     def finish(self) -> None:
         import csv

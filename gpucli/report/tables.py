@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from gpucli.report.values import plain
+from gpucli.report.values import members, plain
 from gpucli.results import Fields, Preview, Result, subject
 from gpucli.text import printable
 
@@ -161,13 +161,13 @@ def _fields_table(fields: Fields, preview: Preview | None, hidden: tuple[str, ..
 
 
 def _shown(value: Any) -> str:
+    if (parts := members(value)) is not None:
+        return f"({', '.join(f'{name}={_shown(part)}' for name, part in parts.items())})"
     if isinstance(value, np.ndarray) and len(value) > 2 * _LIST_ENDS:
         return f"{_shown(value[:_LIST_ENDS])[:-1]}, ..., {_shown(value[-_LIST_ENDS:])[1:]}"
-    value = plain(value)
-    if isinstance(value, dict):
-        return f"({', '.join(f'{name}={_shown(part)}' for name, part in value.items())})"
-    if isinstance(value, list):
+    if isinstance(value, list | np.ndarray):
         return f"[{', '.join(map(_shown, value))}]"
+    value = plain(value)
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gpucli.results import Fields
+from gpucli.results import Fields, Result
 
 
 def members(value: Any) -> dict[str, Any] | None:
@@ -17,7 +17,7 @@ def members(value: Any) -> dict[str, Any] | None:
 
 
 def plain(value: Any) -> Any:
-    """What strict JSON can hold. A float keeps the fewest digits that identify it in its own type."""
+    """What strict JSON can hold. A float keeps the fewest digits that identify it as an f32 or f64."""
     if (parts := members(value)) is not None:
         return {name: plain(part) for name, part in parts.items()}
     if isinstance(value, np.ndarray) and (
@@ -38,9 +38,18 @@ def plain(value: Any) -> Any:
     return str(value) if isinstance(value, np.generic) else value
 
 
-def flattened(fields: Fields, prefix: str = "") -> Iterator[tuple[str, Any]]:
+def flattened(result: Result) -> Fields:
+    """Nested fields as `record.key`. A null record has the same names, each null."""
+    flat: Fields = {}
+    for name, value in _flatten(result.fields):
+        parts = [part for part in result.item_fields if part.startswith(f"{name}.")] if value is None else []
+        flat |= dict.fromkeys(parts) or {name: value}
+    return flat
+
+
+def _flatten(fields: Fields, prefix: str = "") -> Iterator[tuple[str, Any]]:
     for name, value in fields.items():
         if (parts := members(value)) is None:
             yield prefix + name, value
         else:
-            yield from flattened(parts, f"{prefix}{name}.")
+            yield from _flatten(parts, f"{prefix}{name}.")

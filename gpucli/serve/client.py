@@ -65,7 +65,7 @@ def _converse(connection: _socket.socket, arguments: list[str]) -> int | None:
             if reply != protocol.STARTED:
                 break
             started = True
-    except (OSError, IndexError, AttributeError):
+    except (OSError, IndexError):
         pass
     if interrupted:
         return 130

@@ -7,8 +7,9 @@ import subprocess
 import sys
 from typing import Any
 
-from gpucli.errors import Failure, from_os_error
+from gpucli.errors import BadInput, Failure, from_os_error
 from gpucli.serve import protocol
+from gpucli.text import say
 
 _STOPPED = dict.fromkeys(("pid", "version", "device", "socket", "idle_seconds", "gpu_memory", "resident_bytes"))
 
@@ -24,6 +25,8 @@ def stop() -> dict[str, Any]:
 
 def start(device: str, gpu_memory: int | None, idle: float) -> dict[str, Any]:
     """Returns once the server is ready. One that is already running is kept, unless it is another build."""
+    if device in ("cpu", "all"):
+        raise BadInput(f"the server holds one adapter, so --device {device} does not apply")
     folder = protocol.folder()
     try:
         os.makedirs(folder, mode=0o700, exist_ok=True)
@@ -36,6 +39,8 @@ def start(device: str, gpu_memory: int | None, idle: float) -> dict[str, Any]:
                 running = None
             if not running:
                 _spawn(device, gpu_memory, idle, os.path.join(folder, "log"))
+            elif (device, gpu_memory, idle) != running["options"]:
+                say("a server is already running, with other options; 'gpucli serve stop' ends it")
     except OSError as error:
         raise from_os_error(f"cannot use {folder}", error) from error
     return status()

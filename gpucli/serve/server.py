@@ -5,6 +5,7 @@ import importlib
 import marshal
 import os
 import queue
+import signal
 import socket
 import sys
 import threading
@@ -15,7 +16,7 @@ from typing import Any
 from gpucli import __version__
 from gpucli.engine.profile import startup_began
 from gpucli.engine.residency import Residency
-from gpucli.engine.session import Session, session_for
+from gpucli.engine.session import session_for
 from gpucli.errors import Failure
 from gpucli.gpu import adapters
 from gpucli.gpu.startup import open_device
@@ -39,9 +40,12 @@ _PRELOADED = (
 
 
 class Server:
-    def __init__(self, session: Session, gpu_memory: int, idle: float) -> None:
-        self.session, self.idle = session, idle
-        adapter = session.device.adapter
+    def __init__(self, choice: str, gpu_memory: int | None, idle: float) -> None:
+        self.options, self.idle = (choice, gpu_memory, idle), idle
+        device = open_device("wgpu" if choice == "auto" else choice)
+        assert device
+        self.session = session = session_for(device)
+        adapter = device.adapter
         self.residency = session.residency = Residency(
             session.gpu, gpu_memory or (16 if adapter.type == "discrete" else 1) * GIB
         )
@@ -56,6 +60,7 @@ class Server:
             self.listener.bind(address)
         self.listener.listen(256)
         self.inode = os.stat(self.path).st_ino
+        self.last_status = self._status()  # The answer while a job runs.
 
     def serve(self) -> None:
         threading.Thread(target=self._accept, daemon=True).start()
@@ -86,6 +91,7 @@ class Server:
         self.running = None
         request.answer(answer)
         self.residency.release_files()
+        self.last_status = self._status()
         gc.collect()  # Closes what the job still holds through cycles, such as its end of a pipe.
 
     def _accept(self) -> None:
@@ -110,7 +116,9 @@ class Server:
             return
         kind = request.message.get("request")
         if kind == "build":
-            self._reply(request, {"build": self.build})
+            self._reply(request, {"build": self.build, "options": self.options})
+        elif kind == "status" and self.running:
+            self._reply(request, self.last_status)
         elif kind in ("status", "stop") or (
             request.message.get("build") == self.build and len(request.descriptors) == 4
         ):
@@ -119,7 +127,7 @@ class Server:
             request.answer(protocol.DECLINED)
 
     def _decline_waiting_jobs(self) -> None:
-        """The running job may be waiting for one of them, at the other end of a pipe."""
+        """The running job may be waiting for one of them, at the other end of a pipe. A stop ends it."""
         others = []
         with suppress(queue.Empty):
             while request := self.waiting.get_nowait():
@@ -127,6 +135,8 @@ class Server:
                     request.answer(protocol.DECLINED)
                 else:
                     others.append(request)
+        if self.running and not Terminated.exit_code and any(each.message["request"] == "stop" for each in others):
+            signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
         for request in others:
             self.waiting.put(request)
 
@@ -180,10 +190,7 @@ def main(device: str, gpu_memory: str, idle: str) -> None:
     sys.setswitchinterval(0.0005)
     treat_termination_as_interrupt()
     try:
-        opened = None if device == "all" else open_device("wgpu" if device == "auto" else device)
-        if opened is None:
-            raise Failure(f"it holds one adapter, so --device {device} does not apply")
-        server = Server(session_for(opened), int(gpu_memory), float(idle))
+        server = Server(device, int(gpu_memory) or None, float(idle))
     except (Failure, OSError) as error:
         print(error, flush=True)
         return
