@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import SIZES, TYPES, assert_same, random_array, records
+from support import SIZES, TYPES, assert_fails, assert_same, random_array, records
 
 
 def stable_order(values, descending=False):
@@ -59,6 +59,13 @@ def test_top(gpucli, top, spread, chunk):
     assert_same(order, kept[stable_order(data[kept], True)][:top])
     assert gpucli.last["count"] == len(kept)
     assert_same(gpucli.array("sort", data, "--top", top, "--chunk-size", chunk), np.sort(data, kind="stable")[:top])
+
+
+def test_long_records_move_whole(gpucli):
+    data = random_array("u1", 9 * 300_005, special=False).view([("label", "u4"), ("pixels", "u1", 300_001)])
+    assert_same(gpucli.array("sort", data), data[stable_order(data["label"])])
+    assert_same(gpucli.array("compact", data, "--where", "label > 1e9"), data[data["label"] > 10**9])
+    assert_fails(gpucli.run("rle", data), 2, "--field")
 
 
 def test_digits_that_agree_are_skipped(gpucli):

@@ -1,5 +1,6 @@
 // Copies items, or one field of each, into records of whole words: in order, or by a list of
 // positions. A record with room to spare ends with the item's 64-bit position in the file.
+// A long record gets a thread for each word.
 #include lib/workgroup
 #include lib/payload
 
@@ -10,7 +11,8 @@
 
 @compute @workgroup_size(WORKGROUP)
 fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
-    let slot = workgroup_number(id) * WORKGROUP + thread;
+    let number = workgroup_number(id) * WORKGROUP + thread;
+    let slot = number / THREADS_PER_RECORD;
     if slot >= item_count() {
         return;
     }
@@ -19,5 +21,15 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
 #else
     let index = slot;
 #endif
-    store_record(slot, load_item(index), wide_add(args.first_position, Wide(index, 0u)));
+    let position = wide_add(args.first_position, Wide(index, 0u));
+#if THREADS_PER_RECORD == 1
+    store_record(slot, load_item(index), position);
+#else
+    let word = number % WORDS;
+    if word < PAYLOAD_WORDS {
+        output[number] = payload_word(load_item(index), word);
+    } else {
+        output[number] = position[word - PAYLOAD_WORDS];
+    }
+#endif
 }

@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from gpucli.engine.runners import GpuRunner, NumpyRunner, Progress
+from gpucli.engine.runners import GpuRunner, LocalRunner, NumpyRunner, Progress
 from gpucli.engine.session import Session, session_for
 from gpucli.errors import BadInput, Failure, OutOfGpuMemory
 from gpucli.gpu import adapters
@@ -14,7 +14,6 @@ from gpucli.gpu.startup import open_device
 from gpucli.gpu.tuning import MIB, Overrides, tune
 
 T = TypeVar("T")
-LocalRunner = GpuRunner | NumpyRunner
 
 
 class Needs(NamedTuple):
@@ -68,7 +67,7 @@ def attempt(runner: LocalRunner, work: Callable[[LocalRunner], T], can_restart: 
             with np.errstate(all="ignore"):
                 return work(runner)
         except BaseException as error:
-            if isinstance(runner, NumpyRunner):
+            if not isinstance(runner, GpuRunner):
                 raise
             runner.session.recover()
             if not isinstance(error, OutOfGpuMemory):

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gpucli.engine.arrays import Input, each_array, one_array
-from gpucli.engine.devices import LocalRunner, Needs, Placement, attempt, device_name
-from gpucli.engine.runners import GpuRunner, Progress
+from gpucli.engine.devices import Needs, Placement, attempt, device_name
+from gpucli.engine.runners import GpuRunner, LocalRunner, Progress
 from gpucli.errors import Failure
 from gpucli.files.inputs import ReadOptions
 from gpucli.files.sinks import Output, PreviewOutput, ScratchOutput
@@ -80,26 +80,25 @@ def run_input(job: Job, input: Input, placement: Placement, output: Output) -> R
     def can_restart() -> bool:
         return output.can_restart and not source.storage.once
 
-    def compute(target: Output) -> Fields:
-        return attempt(runner, lambda runner: operation.run(runner, source, target), can_restart)
+    def compute(target: Output) -> Result:
+        def once(keep: bool) -> Fields:
+            used = target if keep else Output(target.is_picture)
+            return attempt(runner, lambda runner: operation.run(runner, source, used), can_restart)
 
-    result = conclude(
-        job, input, source, output, lambda target: timed(runner, job.timing, source.nbytes, compute, target)
-    )
+        return timed(runner, job.timing, source.nbytes, once)
+
+    result = conclude(job, input, source, output, compute)
     result.fields["device"] = device_name(runner)
     return result._replace(resident=isinstance(runner, GpuRunner) and bool(runner.found_resident))
 
 
-def timed(
-    runner: LocalRunner, timing: Timing | None, nbytes: int, compute: Callable[[Output], Fields], output: Output
-) -> Result:
+def timed(runner: LocalRunner, timing: Timing | None, nbytes: int, compute: Callable[[bool], Fields]) -> Result:
+    """`compute` is told whether to keep its output, which a profile's repeats do not."""
     if not timing:
-        return Result(compute(output))
+        return Result(compute(True))
     from gpucli.engine.profile import measure
 
-    fields, rows, timeline = measure(
-        runner, timing, nbytes, lambda: compute(output), lambda: compute(Output(output.is_picture))
-    )
+    fields, rows, timeline = measure(runner, timing, nbytes, lambda: compute(True), lambda: compute(False))
     return Result(fields, passes=rows, timeline=timeline)
 
 

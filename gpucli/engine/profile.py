@@ -6,9 +6,8 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from gpucli import STARTED_NS
-from gpucli.engine.devices import LocalRunner
 from gpucli.engine.residency import Residency
-from gpucli.engine.runners import GpuRunner
+from gpucli.engine.runners import GpuRunner, LocalRunner
 from gpucli.gpu.recorder import ceil_div, padded
 from gpucli.gpu.tuning import GIB, MIB, Overrides, tune
 from gpucli.results import Fields, Timing

@@ -1,8 +1,10 @@
 """Streams a source's chunks through a phase: on a GPU, or in NumPy."""
 
 import itertools
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,6 +20,8 @@ from gpucli.gpu.tuning import GIB, MIB, Overrides, Tuning, floor_power_of_two
 from gpucli.ops.base import Chunk, Items, Phase, Rows, State, flat_chunk
 
 Progress = Callable[[int, int], None]  # Bytes done, and in all, of the current sweep.
+# Each chunk once it has arrived, and what takes the state before it to the chunk's own.
+Steps = Iterator[tuple[Chunk, Callable[[State], State]]]
 
 _GRAIN = 8  # Flat chunks start on multiples of this, so that packed bits start on a byte.
 _MAX_CHUNK_ITEMS = 1 << 29  # Look-back words hold 30-bit counts.
@@ -29,11 +33,37 @@ def _whole_grains(items: int) -> int:
     return max(_GRAIN, items // _GRAIN * _GRAIN)
 
 
-def _discarding() -> Sink:
-    return Sink(ArraySpec(np.dtype("u1"), None))
+class LocalRunner(ABC):
+    gpu_memory: int
+    _progress: Progress | None
+
+    @abstractmethod
+    def chunk_limit(self, phase: Phase[Any], source: Source) -> int: ...
+
+    def fold(
+        self,
+        phase: Phase[State],
+        source: Source,
+        sink: Sink | None = None,
+        part: range | None = None,
+        before: State | None = None,
+    ) -> State:
+        """`before` is the state of all that precedes `part`, if not the phase's start."""
+        part = range(source.length) if part is None else part
+        sink, stride = sink or Sink(ArraySpec(np.dtype("u1"), None)), source.layout.stride
+        state, done = phase.start() if before is None else before, 0
+        for chunk, step in self._steps(phase, source, sink, part):
+            state = phase.settle(phase.merge(state, step(state)), chunk, sink)
+            done += chunk.size
+            if self._progress:
+                self._progress(done * stride, len(part) * stride)
+        return state
+
+    @abstractmethod
+    def _steps(self, phase: Phase[State], source: Source, sink: Sink, part: range) -> Steps[State]: ...
 
 
-class NumpyRunner:
+class NumpyRunner(LocalRunner):
     def __init__(self, overrides: Overrides, progress: Progress | None = None) -> None:
         self.gpu_memory = GIB
         self._chunk_size = overrides.chunk_size
@@ -43,32 +73,14 @@ class NumpyRunner:
         most = _NUMPY_CHUNK_ITEMS * (16 if phase.wants_large_chunks else 1)
         return _whole_grains(min(most, (self._chunk_size or 16 * most) // source.layout.stride))
 
-    def fold(
-        self,
-        phase: Phase[State],
-        source: Source,
-        sink: Sink | None = None,
-        part: range | None = None,
-        state: Any = None,
-    ) -> State:
-        part, sink, stride = (
-            range(source.length) if part is None else part,
-            sink or _discarding(),
-            source.layout.stride,
-        )
-        state, done = phase.start() if state is None else state, 0
+    def _steps(self, phase: Phase[State], source: Source, sink: Sink, part: range) -> Steps[State]:
         for chunk in phase.chunks(part.start, part.stop, self.chunk_limit(phase, source)):
-            data = np.empty(chunk.size * stride, np.uint8)
+            data = np.empty(chunk.size * source.layout.stride, np.uint8)
             source.read_runs(chunk.runs(0, chunk.size), data.data)
-            own = phase.on_numpy(data.view(source.layout.stored), chunk, sink, state)
-            state = phase.settle(phase.merge(state, own), chunk, sink)
-            done += chunk.size
-            if self._progress:
-                self._progress(done * stride, len(part) * stride)
-        return state  # type: ignore[no-any-return]
+            yield chunk, partial(phase.on_numpy, data.view(source.layout.stored), chunk, sink)
 
 
-class GpuRunner:
+class GpuRunner(LocalRunner):
     def __init__(self, session: Session, tuning: Tuning, progress: Progress | None = None) -> None:
         self.session, self.tuning = session, tuning
         self.gpu_memory = tuning.gpu_memory
@@ -94,30 +106,15 @@ class GpuRunner:
             wanted = resident.segment_items
         return _whole_grains(floor_power_of_two(min(fitting, wanted)))
 
-    def fold(
-        self,
-        phase: Phase[State],
-        source: Source,
-        sink: Sink | None = None,
-        part: range | None = None,
-        state: Any = None,
-    ) -> State:
-        """`state` is that of everything before `part`, if not the phase's start."""
-        gpu, stride = self.session.gpu, source.layout.stride
-        resident = self._resident(source) if part is None and source.length else None
-        part, sink = range(source.length) if part is None else part, sink or _discarding()
+    def _steps(self, phase: Phase[State], source: Source, sink: Sink, part: range) -> Steps[State]:
+        stride = source.layout.stride
+        resident = self._resident(source) if 0 < len(part) == source.length else None
         limit = self.chunk_limit(phase, source, resident)
         self._make_room(min(limit, len(part)) * (2 * stride + phase.scratch_bytes))
-        state, done = phase.start() if state is None else state, 0
         for chunk, span in self._stream(source, phase.chunks(part.start, part.stop, limit), resident):
-            own = phase.on_gpu(_Work(self, chunk, Items(span, stride, chunk.size), sink), state)
-            gpu.flush()
-            state = phase.settle(phase.merge(state, own), chunk, sink)
-            done += chunk.size
-            if self._progress:
-                self._progress(done * stride, len(part) * stride)
+            yield chunk, partial(phase.on_gpu, _Work(self, chunk, Items(span, stride, chunk.size), sink))
+            self.session.gpu.flush()
         self.session.lanes.finish()
-        return state  # type: ignore[no-any-return]
 
     def limit_memory(self, size: int) -> None:
         transfer_size = min(self.tuning.transfer_size, size // self.tuning.transfer_lanes)

@@ -54,12 +54,11 @@ def run_shader(job: ShaderJob) -> Iterator[Event]:
         assert isinstance(runner, GpuRunner)
         batch = _Batch(job, text, runner, sources, specs)
 
-        def compute(first: Output) -> Fields:
-            targets = outputs if first is marker else [Output() for _ in outputs]
+        def compute(keep: bool) -> Fields:
+            targets = outputs if keep else [Output() for _ in outputs]
             return attempt(runner, lambda _: batch.run(targets), lambda: False)
 
-        marker = Output()
-        result = timed(runner, job.timing, sum(source.nbytes for source in sources), compute, marker)
+        result = timed(runner, job.timing, sum(source.nbytes for source in sources), compute)
         for output in outputs:
             output.commit()
     first = sources[0] if sources else None

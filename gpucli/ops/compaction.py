@@ -11,6 +11,8 @@ from gpucli.ops.selection import Payload
 from gpucli.ops.tiles import COUNTING, TileKernel, run_tiles
 from gpucli.ops.where import Filter
 
+_LONG_RECORD = 32  # Bytes. One thread should not loop over more.
+
 
 def payload_settings(payload: Payload | None, stride: int) -> Settings:
     offset, size = (payload.offset, payload.size) if payload else (0, 0)
@@ -82,6 +84,10 @@ def compact(
 
     `mask` is a buffer of marks, and the number of bits in each.
     """
+    if payload and payload.size > _LONG_RECORD:
+        kept = compact(gpu, name, items, filter, None, mask)
+        kept.items = gather(gpu, f"{name}.gather", items, payload, kept.items)
+        return kept
     stride = whole_words(payload.size) if payload else 4
     settings = {**filter.settings, **payload_settings(payload, stride), "MASK_BITS": mask[1] if mask else 0}
     return Selected(gpu, "compact", name, items, stride, settings, {**filter.values, "mask": mask[0] if mask else 0})
@@ -99,11 +105,12 @@ def gather(
     stride = whole_words(payload.size) + (0 if first_position is None else 8)
     order = positions or items
     output = gpu.scratch(label, order.capacity * stride)
+    threads = stride // 4 if stride > _LONG_RECORD else 1
     settings = {**payload_settings(payload, stride), "STRIDE": items.stride, "BY_POSITION": bool(positions)}
     gpu.dispatch(
         label,
-        gpu.kernel("gather", settings),
-        ceil_div(order.capacity, gpu.tuning.workgroup_size),
+        gpu.kernel("gather", {**settings, "THREADS_PER_RECORD": threads}),
+        ceil_div(order.capacity * threads, gpu.tuning.workgroup_size),
         order.nbytes // order.stride * (payload.size + stride + 4 * bool(positions)),
         **{**order.values, "input": items.span},
         positions=order.span,

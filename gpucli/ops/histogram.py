@@ -18,7 +18,6 @@ from gpucli.ops.keys import order_keys, scalar_bits, value_of
 from gpucli.ops.selection import Column, Selection
 from gpucli.results import Fields
 
-MAX_BINS = 1 << 24
 _SPARE_SLOTS = 4  # Below, above, infinite and NaN: see wgsl/histogram.wgsl.
 _FEW_SLOTS = 512
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpucli.errors import BadInput
 from gpucli.files.sinks import ArraySpec, Output, Sink
 from gpucli.files.source import Source
 from gpucli.gpu.recorder import Recorder, ceil_div
@@ -16,6 +17,8 @@ from gpucli.ops.tiles import lane_settings
 from gpucli.ops.where import Filter
 from gpucli.results import Fields
 
+_LONGEST_RECORD = 4096  # A thread loops over its records' words, and lavapipe cuts long loops short.
+
 
 @dataclass(frozen=True)
 class RunLengths(Operation):
@@ -25,6 +28,8 @@ class RunLengths(Operation):
 
     def run(self, runner: Runner, source: Source, output: Output) -> Fields:
         phase = _Encode(self.selection.filter(source.layout), self.selection.payload(source.layout))
+        if phase.payload.size > _LONGEST_RECORD:
+            raise BadInput(f"rle compares records of up to 4 KiB, not {phase.payload.size} bytes; choose a --field")
         sink = output.open(ArraySpec(phase.dtype, None))
         kept, written, last = runner.fold(phase, source, sink)
         if last is not None:
