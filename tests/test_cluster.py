@@ -23,11 +23,12 @@ JOINED = np.concatenate(SHARDS)
 
 @pytest.fixture(scope="module")
 def two_adapters(tmp_path_factory):
-    """Lists the Vulkan driver twice."""
+    """Lists each Vulkan driver twice."""
     listed = os.environ.get("VK_DRIVER_FILES") or os.environ.get("VK_ICD_FILENAMES")
-    driver = listed.split(":")[0] if listed else glob.glob("/usr/share/vulkan/icd.d/lvp_icd*.json")[0]
-    copy = shutil.copy(driver, tmp_path_factory.mktemp("drivers"))
-    environment = {"VK_DRIVER_FILES": f"{driver}:{copy}", "VK_ICD_FILENAMES": f"{driver}:{copy}"}
+    installed = glob.glob("/usr/share/vulkan/icd.d/*.json") + glob.glob("/etc/vulkan/icd.d/*.json")
+    drivers = listed.split(":") if listed else installed
+    copies = [shutil.copy(driver, tmp_path_factory.mktemp("drivers")) for driver in drivers]
+    environment = dict.fromkeys(("VK_DRIVER_FILES", "VK_ICD_FILENAMES"), ":".join(drivers + copies))
     listing = Gpucli().installed("devices", "--format", "json", env=environment).results
     return environment, [str(each["index"]) for each in listing if each["backend"] == "Vulkan"]
 
