@@ -85,6 +85,7 @@ def cold(folder, scale, table):
 
     assert python(BARE_DISPATCH).out == "1"
     ours, bare = gpucli("argmin", tiny, repeat=5), python(BARE_DISPATCH, repeat=3)
+    assert ours.result["index"] == np.load(tiny).argmin()
     ratio = ours.seconds / bare.seconds
     table.add(
         "argmin, tiny file",
