@@ -1,4 +1,7 @@
+import decimal
+import itertools
 import math
+import operator
 from dataclasses import replace
 
 import numpy as np
@@ -89,10 +92,73 @@ def test_infinities_carry_forward(tiny_path):
         np.testing.assert_array_equal(tiny_path.array("scan", data), data.cumsum())
 
 
-def test_float_products(tiny_path):
-    data = np.array([3, -0.5, 1e-40, 1e30, 4, 0, np.inf], "f4")
-    with np.errstate(invalid="ignore"):
-        np.testing.assert_allclose(tiny_path.array("scan", data, "--op", "prod"), data.cumprod(), rtol=1e-4)
+def true_products(data, dtype):
+    """Every prefix's product, worked to 60 digits with no limit on the exponent, and then rounded."""
+    with decimal.localcontext(prec=60, Emax=decimal.MAX_EMAX, Emin=decimal.MIN_EMIN), np.errstate(over="ignore"):
+        products = itertools.accumulate(map(decimal.Decimal, data.tolist()), operator.mul)
+        return np.array([float(product) for product in products]).astype(dtype)
+
+
+def assert_rounded(actual, expected):
+    info = np.finfo(expected.dtype)
+    relative = 1e-13 if expected.dtype == "f8" else info.eps
+    np.testing.assert_allclose(actual, expected, rtol=relative, atol=info.smallest_subnormal, strict=True)
+    assert np.array_equal(np.signbit(actual), np.signbit(expected))
+
+
+@pytest.mark.parametrize("dtype", ["f4", ">f8"])
+def test_float_products_come_back_from_overflow_and_underflow(every_path, dtype):
+    if dtype == ">f8" and not every_path.has_f64:
+        assert_fails(every_path.run("scan", np.ones(3), "--op", "prod"), 3, "shader-f64")
+        return
+    result, generator = np.dtype(dtype[-2:]), np.random.default_rng(0)
+    for size in (1, 171, 3001):
+        large = (generator.uniform(1, 2, size) * 2.0 ** generator.integers(0, 120, size)).astype(result)
+        data = np.concatenate([large, -1 / large, -1 / large, large]).astype(dtype)
+        expected = true_products(data, result)
+        assert_rounded(every_path.array("scan", data, "--op", "prod"), expected)
+        for total in (every_path.last["total"], every_path.result("reduce", data, "--op", "prod")["value"]):
+            assert_rounded(result.type(total), expected[-1])
+
+
+def test_float_products_are_nan_only_for_a_reason(tiny_path):
+    inf, nan = np.inf, np.nan
+    for items, expected in [
+        ([3, -0.5, 1e-45, 2.0**120, 0, inf], [3, -1.5, -3e-45, -1.5 * 2.0**-29, -0.0, nan]),
+        ([1e-30, 1e-30, -inf, 1e-45, nan, 1], [1e-30, 0, -inf, -inf, nan, nan]),
+        ([3e38, 3e38, -0.0, 3e38], [3e38, inf, -0.0, -0.0]),
+    ]:
+        # Ones between the items put each in a chunk of its own.
+        data = np.ones((len(items), 2600), "f4")
+        data[:, 0] = items
+        assert_same(tiny_path.array("scan", data, "--op", "prod")[2599::2600].copy(), np.array(expected, "f4"))
+
+
+def test_float_products_with_every_option(tiny_path):
+    data = (2.0 ** np.random.default_rng(0).uniform(-15, 15, (1500, 3))).astype("f2")
+    expected = np.stack([true_products(np.append(-3, column), "f4") for column in data.T], axis=1)
+    prod = tiny_path.with_options("--op", "prod", "--initial", -3)
+    assert_rounded(prod.array("scan", data, "--axis", 0, "--exclusive", "--append-total"), expected)
+    assert_rounded(prod.array("reduce", data, "--axis", 0), expected[-1])
+    integers = np.arange(-40, 40, dtype="i8")
+    kept = np.append(-3, integers[integers != 0])
+    assert_rounded(prod.array("scan", integers, "--dtype", "f32", "--where", "x != 0"), true_products(kept, "f4")[1:])
+
+
+def test_a_products_exponent_may_pass_32_bits(gpucli):
+    data = np.repeat([2.0**1000, 2.0**-1000, 3], [2_200_000, 2_200_000, 1])
+    assert gpucli.result("reduce", data, "--op", "prod", "--chunk-size", "64MiB")["value"] == 3
+
+
+def test_sums_keep_negative_zeros_as_numpy_does(every_path):
+    data = np.append(np.full(20_000, -0.0), [0.0, -0.0, 2]).astype("f4")
+    assert_same(every_path.array("scan", data), data.cumsum())
+    assert_same(every_path.array("scan", data.reshape(83, -1), "--axis", 1), data.reshape(83, -1).cumsum(1))
+    beside_denormals = np.array([-0.0, -0.0, -1e-45, 1e-45], "f4")
+    assert_same(every_path.array("scan", beside_denormals), beside_denormals.cumsum())
+    for words in (["reduce", data[:9]], ["reduce", data[:0]]):
+        assert str(every_path.result(*words)["value"]) == "0.0"
+    assert str(every_path.result("scan", data[:0])["total"]) == "0.0"
 
 
 @pytest.mark.parametrize(("dtype", "name", "result"), [("i2", "u8", "u1"), ("i1", "u32", "u4"), ("i8", "f32", "f4")])

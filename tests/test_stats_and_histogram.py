@@ -80,6 +80,18 @@ def test_large_integers_fall_where_numpy_rounds_them(tiny_path, dtype):
     check_histogram(tiny_path, data, 4, (float(2**62 + 4096), float(2**62 + 20480)))
 
 
+@pytest.mark.parametrize(
+    ("dtype", "bins", "ends"),
+    [("f2", 4, None), ("f2", 5000, (-1.0, 1.0)), ("f2", 7, (-1e6, 1e6)), ("f4", 99, (1e8, 1e8 + 64))],
+)
+def test_edges_that_the_type_cannot_hold_are_made_in_f64(tiny_path, dtype, bins, ends):
+    every_f16 = np.arange(2**16, dtype="u2").view("f2")
+    data = every_f16[np.isfinite(every_f16)] if dtype == "f2" else (1e8 + 8 * np.arange(-3, 12)).astype("f4")
+    result = tiny_path.result("histogram", data, "--bins", bins, *(["--range", *ends] if ends else []))
+    counts, edges = np.histogram(data.astype("f8"), bins, ends)
+    assert (result["counts"], result["edges"]) == (counts.tolist(), edges.tolist())
+
+
 def test_many_bins_in_little_memory(gpucli):
     check_histogram(gpucli, random_array("u4", 50_000), 200_000, None, "--gpu-memory", "1MiB")
 
@@ -102,4 +114,6 @@ def test_histogram_refusals(gpucli):
     data = np.ones(3, "f4")
     assert_fails(gpucli.run("histogram", data, "--bins", 2**24 + 1), 2, "--bins")
     assert_fails(gpucli.run("histogram", data, "--range", 2, 1), 2, "--range")
-    assert_fails(gpucli.run("histogram", data, "--range", 1e8, 1e8 + 8, "--bins", 99), 2, "fewer --bins")
+    assert_fails(gpucli.run("histogram", data, "--range", 1e16, 1e16 + 8, "--bins", 99), 2, "fewer --bins")
+    assert_fails(gpucli.run("histogram", data * 1e30), 2, "give a wider --range")
+    assert_fails(gpucli.run("histogram", np.array([-1e308, 1e308])), 2, "narrower --range")

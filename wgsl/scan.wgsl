@@ -32,15 +32,20 @@ fn group_total(tile: u32) -> State {
 }
 
 #if STAGE == chained|apply|alone
-#arg carry: vec2<u32>
+#arg carry: $STATE_TYPE
 @group(0) @binding(auto) var<storage, read_write> output: array<vec4<u32>>;
 
 fn store_quad(at: u32, a: State, b: State, c: State, d: State) {
-#if WIDE_STATE
-    output[at / 2u] = vec4(a, b);
-    output[at / 2u + 1u] = vec4(c, d);
+#if OUTPUT_WORDS == 4
+    output[at] = finish(a);
+    output[at + 1u] = finish(b);
+    output[at + 2u] = finish(c);
+    output[at + 3u] = finish(d);
+#elif OUTPUT_WORDS == 2
+    output[at / 2u] = vec4(finish(a), finish(b));
+    output[at / 2u + 1u] = vec4(finish(c), finish(d));
 #else
-    output[at / 4u] = vec4(a, b, c, d);
+    output[at / 4u] = vec4(finish(a), finish(b), finish(c), finish(d));
 #endif
 }
 
@@ -79,7 +84,7 @@ fn main(invocation: Invocation) {
     }
 
     let groups = scan_groups(running);
-    let prefix = combine(narrow(args.carry), combine(tile_prefix(tile, groups.total), groups.before));
+    let prefix = combine(args.carry, combine(tile_prefix(tile, groups.total), groups.before));
     #unroll
     for (var row = 0u; row < ROWS; row++) {
         let at = quad_start(tile, row);

@@ -5,7 +5,7 @@
 #include lib/elements
 
 #arg appended: u32 // 1 gives each output line one more item: its total.
-@group(0) @binding(auto) var<storage, read_write> output: array<State>;
+@group(0) @binding(auto) var<storage, read_write> output: array<Output>;
 #if PREFIXES
 @group(0) @binding(auto) var<storage, read> prefixes: array<State>;
 #endif
@@ -28,13 +28,13 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
     for (var at = segment.start; at < segment.end; at++) {
         let through = combine(before, element(segment.base + at * args.inner, at, true));
 #if EXCLUSIVE
-        output[base + at * args.inner] = combine(prefix, before);
+        output[base + at * args.inner] = finish(combine(prefix, before));
 #else
-        output[base + at * args.inner] = combine(prefix, through);
+        output[base + at * args.inner] = finish(combine(prefix, through));
 #endif
         before = through;
     }
     if args.appended != 0u && segment.end == args.length {
-        output[base + args.length * args.inner] = combine(prefix, before);
+        output[base + args.length * args.inner] = finish(combine(prefix, before));
     }
 }

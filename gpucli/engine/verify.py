@@ -1,7 +1,8 @@
 """`--verify`: recomputes a result with NumPy, and names the first difference."""
 
+import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,9 @@ from gpucli.ops.base import Operation, Slack
 from gpucli.results import Fields
 
 _BLOCK = 1 << 20
+
+# What an operation gives in NumPy, for the values that are being compared.
+Reference = Callable[[Operation], Array]
 
 
 class Outcome(NamedTuple):
@@ -34,28 +38,39 @@ class Outcome(NamedTuple):
 
 
 def verify(operation: Operation, source: Source, actual: Outcome, is_picture: bool) -> None:
-    def recompute(operation: Operation) -> Outcome:
-        output = ScratchOutput(is_picture)
-        with np.errstate(all="ignore"):
-            return Outcome.of(operation.run(NumpyRunner(Overrides()), source, output), output)
+    recomputed: dict[int, Outcome] = {}
 
-    expected, slacks = recompute(operation), operation.slack(source)
-    scaling = next((slack.scale for slack in slacks.values() if slack.scale), None)
-    scales = recompute(scaling) if scaling else expected
-    for name, wanted in expected.fields.items():
-        got, slack = actual.fields[name], slacks.get(name)
-        if any(value is None or isinstance(value, dict) for value in (got, wanted)):
-            if got != wanted:
-                raise CheckFailed(f"--verify: {name} is {got}, but NumPy gives {wanted}")
-            continue
-        scale = scales.fields[name] if slack and slack.scale else wanted
-        _compare(name, None if np.ndim(wanted) == 0 else 0, slack, *np.atleast_1d(got, wanted, scale))
-    if actual.array and expected.array and scales.array:
-        if actual.array.shape != expected.array.shape:
-            raise CheckFailed(f"--verify: the shape is {actual.array.shape}, but NumPy gives {expected.array.shape}")
-        for start, items in _blocks(actual.array):
-            others = (source.items(start, len(items)) for source in (expected.array, scales.array))
-            _compare("item", start, slacks.get("pixels" if is_picture else "items"), items, *others)
+    def recompute(operation: Operation) -> Outcome:
+        if id(operation) not in recomputed:
+            output = ScratchOutput(is_picture)
+            recomputed[id(operation)] = Outcome.of(operation.run(NumpyRunner(Overrides()), source, output), output)
+        return recomputed[id(operation)]
+
+    def field_by(name: str, operation: Operation) -> Array:
+        return np.atleast_1d(recompute(operation).fields[name])
+
+    def items_by(start: int, count: int, operation: Operation) -> Array:
+        array = recompute(operation).array
+        assert array
+        return array.items(start, count)
+
+    with np.errstate(all="ignore"):
+        expected, slacks = recompute(operation), operation.slack(source)
+        for name, wanted in expected.fields.items():
+            got = actual.fields[name]
+            if any(value is None or isinstance(value, dict) for value in (got, wanted)):
+                if got != wanted:
+                    raise CheckFailed(f"--verify: {name} is {got}, but NumPy gives {wanted}")
+                continue
+            start = None if np.ndim(wanted) == 0 else 0
+            _compare(name, start, np.atleast_1d(got), operation, slacks.get(name), functools.partial(field_by, name))
+
+        shape, wanted_shape = (each.array.shape if each.array else None for each in (actual, expected))
+        if shape != wanted_shape:
+            raise CheckFailed(f"--verify: the shape is {shape}, but NumPy gives {wanted_shape}")
+        slack = slacks.get("pixels" if is_picture else "items")
+        for start, items in _blocks(actual.array) if actual.array else ():
+            _compare("item", start, items, operation, slack, functools.partial(items_by, start, len(items)))
 
 
 def _blocks(source: Source) -> Iterator[tuple[int, Array]]:
@@ -63,20 +78,34 @@ def _blocks(source: Source) -> Iterator[tuple[int, Array]]:
         yield start, source.items(start, min(_BLOCK, source.length - start))
 
 
-def _compare(name: str, start: int | None, slack: Slack | None, got: Array, wanted: Array, scale: Array) -> None:
-    with np.errstate(all="ignore"):
-        same = _equal(got, wanted)
-        if slack:
-            limit = slack.absolute + slack.relative * np.abs(scale.astype(np.float64))
-            same |= np.abs(got.astype(np.float64) - wanted.astype(np.float64)) <= limit
-            if slack.scale:  # Once the magnitudes overflow, the order decides the result.
-                same |= np.isinf(scale)
-            if slack.multiplies:
-                same |= ~(np.isfinite(got) & np.isfinite(wanted) & (got != 0) & (wanted != 0))
+def _compare(
+    name: str, start: int | None, got: Array, operation: Operation, slack: Slack | None, numpy_gives: Reference
+) -> None:
+    wanted = numpy_gives(operation)
+    same = _equal(got, wanted)
+    if slack and not same.all():
+        scale = numpy_gives(slack.scale or operation)
+        same |= _is_within(slack, got, wanted, scale)
+        if slack.shrunk and np.isinf(scale).any():
+            same |= np.isinf(scale) & _is_sum_in_some_order(slack, got, numpy_gives)
     if not same.all():
         at = int(same.argmin())
         place = name if start is None else f"{name} {start + at}"
         raise CheckFailed(f"--verify: {place} is {got[at]}, but NumPy gives {wanted[at]}")
+
+
+def _is_within(slack: Slack, got: Array, wanted: Array, scale: Array) -> Any:
+    """Never true of NaN or infinities, nor where the limit is infinite."""
+    limit = slack.absolute + slack.relative * np.abs(scale.astype(np.float64))
+    return np.isfinite(limit) & (np.abs(got.astype(np.float64) - wanted.astype(np.float64)) <= limit)
+
+
+def _is_sum_in_some_order(slack: Slack, got: Array, numpy_gives: Reference) -> Any:
+    """For sums whose magnitudes overflow. Some orders of adding overflow too, but the others must still be right."""
+    assert slack.shrunk
+    wanted, scale = numpy_gives(slack.shrunk.values), numpy_gives(slack.shrunk.scale)
+    overflowed = np.isnan(got) | (np.isinf(got) & (np.isfinite(wanted) | (got == wanted)))
+    return overflowed | _is_within(slack, got.astype(np.float64) * slack.shrunk.factor, wanted, scale)
 
 
 def _equal(got: Array, wanted: Array) -> Any:

@@ -133,13 +133,21 @@ class Runner(Protocol):
         """Runs the phase over the source, or over a part of it, and merges the states in order."""
 
 
+class Shrunk(NamedTuple):
+    """An operation and its scale, on items multiplied by a `factor` that rules out overflow."""
+
+    values: "Operation"
+    scale: "Operation"
+    factor: float
+
+
 class Slack(NamedTuple):
     """How far `--verify` lets a float stray: `absolute`, plus `relative` times a scale."""
 
     relative: float
     absolute: float = 0.0
     scale: "Operation | None" = None  # Gives the scale of each value. By default, the value itself.
-    multiplies: bool = False  # So another order may overflow or underflow where this one does not.
+    shrunk: Shrunk | None = None  # Judges the values whose scale overflows.
 
 
 class Operation(ABC):

@@ -51,19 +51,29 @@ class Histogram(Operation):
     def _edges(self, runner: Runner, source: Source, column: Column) -> Array:
         found = None if self.range else runner.fold(FindExtremes(column, "histogram.range"), source)
         ends = [found.low, found.high] if found and found.finite else []
-        dtype = np.uint8 if column.field.type == "bool" else column.field.dtype
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                edges = np.histogram_bin_edges(np.array(ends, dtype), self.bins, self.range)
-            if np.all(edges[:-1] < edges[1:]) and np.isfinite(edges).all():
+        dtype = np.dtype(np.uint8) if column.field.type == "bool" else column.field.dtype
+        for edge_type in (dtype, np.dtype(np.float64)):  # f16 and f32 may be too narrow or too coarse.
+            edges = _usable_edges(np.array(ends, edge_type), self.bins, self.range)
+            if edges is not None:
                 return edges
-        except (ValueError, IndexError, OverflowError):
-            pass
-        low, high = self.range or ends or (0, 1)
-        raise BadInput(
-            f"{self.bins} bins from {low} to {high} have no distinct, finite edges for {column.field.type} items; "
-            "use fewer --bins or another --range"
-        )
+        low, high = map(float, self.range or ends)
+        if math.isinf(high - low):
+            cause = "that width overflows f64; give a narrower --range"
+        elif _usable_edges(np.array(ends, np.float64), 1, self.range) is None:
+            cause = "f64 cannot tell those apart; give a wider --range"
+        else:
+            cause = "f64 cannot tell their edges apart; give fewer --bins or a wider --range"
+        raise BadInput(f"cannot make {self.bins} bins from {low} to {high}: {cause}")
+
+
+def _usable_edges(ends: Array, bins: int, range: tuple[float, float] | None) -> Array | None:
+    """NumPy's edges for items of this type and with these extremes, if they are distinct and finite."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            edges = np.histogram_bin_edges(ends, bins, range)
+    except (ValueError, IndexError, OverflowError):
+        return None
+    return edges if np.all(edges[:-1] < edges[1:]) and np.isfinite(edges).all() else None
 
 
 class _Count(Phase[Array]):
@@ -93,7 +103,7 @@ class _Count(Phase[Array]):
         }
         low, high = float(self.bounds[0]), min(float(self.bounds[-1]), np.finfo(np.float64).max)
         shift = -math.frexp(max(abs(low), abs(high)))[1] if field.is_float else 0
-        origin = self.bounds[0] if field.is_float else value_of(int(starts[min(1, len(starts) - 1)]), field)
+        origin = value_of(int(starts[min(1, len(starts) - 1)]), field)
         gpu.dispatch(
             "histogram.count",
             gpu.kernel("histogram", settings),
@@ -123,6 +133,9 @@ class _Count(Phase[Array]):
 
 def _first_keys(bounds: Array, field: Field) -> Array:
     """The key of the smallest item at or above each bound. Bounds above every item are left out."""
+    if field.is_float:
+        nearest = bounds.astype(field.dtype)  # The bounds may be f64 for narrower items.
+        bounds = np.where(nearest < bounds, np.nextafter(nearest, field.dtype.type(np.inf)), nearest)
     if field.type == "bf16":
         keys = order_keys(bounds, parse_type("f32"))
         return np.asarray((keys + np.where(bounds > 0, np.uint64(0xFFFF), np.uint64(0))) >> 16)

@@ -27,6 +27,14 @@ class Monoid(NamedTuple):
     tallies: bool = False
     commutes: bool = True
     user_code: str = ""
+    finished_size: int = 0  # Of each item that a scan writes, where the monoid rounds its states to something smaller.
+
+    def output_size(self, level: int) -> int:
+        """Only the bottom level of a scan writes finished items. Those above it write states."""
+        return self.finished_size if self.finished_size and not level else self.state.itemsize
+
+    def output_settings(self, level: int) -> Settings:
+        return {"FINISH": bool(self.finished_size) and not level, "OUTPUT_WORDS": self.output_size(level) // 4}
 
 
 class Tally(NamedTuple):
@@ -149,15 +157,15 @@ def scan_lines(
 ) -> Span:
     """Walks back down the levels of an in-order reduction. `append` adds each line's total to its end."""
     prefixes: Span | None = None
-    size = monoid.state.itemsize
     for level, above in reversed(list(zip(reduced.levels, reduced.levels[1:], strict=False))):
-        bottom = not level.number
+        bottom, size = not level.number, monoid.output_size(level.number)
         count = level.items.capacity + level.lines * (append and bottom)
         output = gpu.scratch(f"scanned.{level.number}", count * size)
         options = {"PREFIXES": bool(prefixes), "CARRY": bottom and bool(carry), "EXCLUSIVE": exclusive or not bottom}
+        settings = {**level.settings(monoid), **monoid.output_settings(level.number), **options, "SPAN": ORDERED_SPAN}
         gpu.dispatch(
             f"{label}.apply.{level.number}",
-            gpu.kernel("scan_lines", {**level.settings(monoid), **options, "SPAN": ORDERED_SPAN}, monoid.user_code),
+            gpu.kernel("scan_lines", settings, monoid.user_code),
             ceil_div(above.items.capacity, gpu.tuning.workgroup_size),
             level.items.nbytes + count * size,
             **level.values(monoid, above.shape[1]),

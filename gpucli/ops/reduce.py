@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,11 +13,14 @@ from gpucli.files.sinks import ArraySpec, Output, Sink
 from gpucli.files.source import Source
 from gpucli.layout import Array, Field
 from gpucli.ops.axes import Axis
-from gpucli.ops.base import Chunk, Operation, Runner, Slack, Work
+from gpucli.ops.base import Chunk, Operation, Runner, Shrunk, Slack, Work
+from gpucli.ops.float_operators import FloatProduct, FloatSum, arithmetic_for
 from gpucli.ops.lines import Level, LinePhase, fill, reduce_lines
 from gpucli.ops.operators import Arithmetic, Total
 from gpucli.ops.selection import Column, Selection
 from gpucli.results import Fields
+
+_SHRINK = 2.0**-64  # No sum of items this much smaller can overflow.
 
 
 @dataclass(frozen=True)
@@ -29,7 +32,9 @@ class Accumulation(Operation):
     dtype: Field | None = None
     initial: Number | None = None
     axis: int | None = None
-    of_magnitudes: bool = False  # For --verify, whose bounds are relative to sums of magnitudes.
+    # These two are for --verify of a float sum, whose bound is relative to the sum of the finite magnitudes.
+    of_magnitudes: bool = False
+    shrunk: bool = False
 
     def needs_f64(self, source: Source) -> bool:
         return self._bind(source).arithmetic.needs_f64
@@ -40,25 +45,32 @@ class Accumulation(Operation):
 
     def slack(self, source: Source) -> Mapping[str, Slack]:
         arithmetic = self._bind(source).arithmetic
-        if not arithmetic.rounds:
+        if isinstance(arithmetic, FloatSum):
+            shrunk = Shrunk(replace(self, shrunk=True), replace(self, shrunk=True, of_magnitudes=True), _SHRINK)
+            relative = 1e-14 if arithmetic.result.size == 8 else 2e-6
+            slack = Slack(relative, scale=replace(self, of_magnitudes=True), shrunk=shrunk)
+        elif isinstance(arithmetic, FloatProduct):
+            # One rounding to the result's type, and one to f64 for each of NumPy's multiplications.
+            info = np.finfo(arithmetic.result.dtype)
+            slack = Slack(float(info.eps) + source.length * 2.0**-52, float(info.smallest_subnormal))
+        else:
             return {}
-        scale = self._on_magnitudes() if arithmetic.sums_floats else None
-        return dict.fromkeys(("items", "value", "total"), arithmetic.slack(source.length)._replace(scale=scale))
+        return dict.fromkeys(("items", "value", "total"), slack)
 
-    def _on_magnitudes(self) -> Self:
-        return replace(
-            self, of_magnitudes=True, initial=None if self.initial is None else max(self.initial, -self.initial)
-        )
+    def _initial(self, arithmetic: Arithmetic) -> Total:
+        return arithmetic.initial(self.initial)
 
     def _bind(self, source: Source) -> "Terms":
         column = self.selection.column(source.layout)
-        arithmetic = Arithmetic(self.operator, column.field, self.dtype, self.selection.skip_nan)
+        arithmetic = arithmetic_for(self.operator, column.field, self.dtype, self.selection.skip_nan)
         axis = None if self.axis is None else Axis.of(source.shape, self.axis)
-        return Terms(column, arithmetic, arithmetic.initial(self.initial), axis, self.of_magnitudes)
+        return Terms(column, arithmetic, self._initial(arithmetic), axis, self.of_magnitudes, self.shrunk)
 
     def _final_value(self, terms: "Terms", folded: "Folded") -> Array | None:
         if terms.arithmetic.picks and not folded.kept and self.initial is None:
             return None
+        if not folded.kept and self.initial is None:
+            return terms.arithmetic.dtype.type(terms.arithmetic.empty_value)  # type: ignore[no-any-return]
         return terms.finish(folded.total)[0]  # type: ignore[no-any-return]
 
 
@@ -68,13 +80,23 @@ class Terms(NamedTuple):
     initial: Total
     axis: Axis | None
     of_magnitudes: bool
+    shrunk: bool
 
     def lift(self, values: Array) -> Array:
-        lifted = self.arithmetic.lift(values)
-        return np.abs(lifted) if self.of_magnitudes else lifted
+        return self._adjusted(self.arithmetic.lift(values))
+
+    def after_initial(self, total: Total | None) -> Array:
+        """The partials of the initial value and then `total`."""
+        initial = Total(self._adjusted(self.initial.value))
+        return self.arithmetic.resolve(initial if total is None else self.arithmetic.merge(initial, total))
 
     def finish(self, total: Total | None) -> Array:
-        return self.arithmetic.resolve(self.initial, total).astype(self.arithmetic.dtype, copy=False)
+        return self.arithmetic.finish(self.after_initial(total)).astype(self.arithmetic.dtype, copy=False)
+
+    def _adjusted(self, partials: Array) -> Array:
+        if self.of_magnitudes:
+            partials = np.where(np.isfinite(partials), np.abs(partials), 0)
+        return partials * _SHRINK if self.shrunk else partials
 
 
 class Folded(NamedTuple):
@@ -92,6 +114,8 @@ class FoldPhase(LinePhase[Folded]):
         return Folded()
 
     def merge(self, earlier: Folded, later: Folded) -> Folded:
+        if earlier.total is None or later.total is None:
+            return Folded(earlier.kept + later.kept, earlier.total or later.total)
         return Folded(earlier.kept + later.kept, self.arithmetic.merge(earlier.total, later.total))
 
 
@@ -113,7 +137,7 @@ class Reduce(Accumulation):
 class _Reduction(FoldPhase):
     def on_gpu(self, work: Work, before: Folded) -> Folded:
         bottom = Level(work.items, work.chunk.shape, self.column.filter)
-        for denormals in ("detect", "keep"):
+        for denormals in self.arithmetic.denormal_modes():
             monoid = self.arithmetic.monoid(denormals=denormals)
             states, tally = reduce_lines(work.gpu, "reduce", bottom, monoid).read(work.gpu)
             if not tally.tiny:

@@ -11,9 +11,8 @@ from gpucli.layout import Array
 from gpucli.ops.axes import Axis
 from gpucli.ops.base import Chunk, Rows, Runner, Work, whole_words
 from gpucli.ops.compaction import compact
-from gpucli.ops.keys import scalar_bits
 from gpucli.ops.lines import Carry, Level, fill, read_tally, reduce_lines, scan_lines
-from gpucli.ops.operators import Total
+from gpucli.ops.operators import Arithmetic, Total
 from gpucli.ops.reduce import Accumulation, Folded, FoldPhase, Terms
 from gpucli.ops.selection import Payload
 from gpucli.ops.tiles import scan_tiles
@@ -42,6 +41,12 @@ class Scan(Accumulation):
             sink.write(folded.kept, terms.finish(folded.total))
         return {"count": folded.kept, "total": self._final_value(terms, folded)}
 
+    def _initial(self, arithmetic: Arithmetic) -> Total:
+        """Like np.cumsum, an inclusive scan starts from its first item. Starting from 0.0 would lose a -0.0."""
+        if self.initial is None and not self.exclusive:
+            return Total(arithmetic.identity)
+        return super()._initial(arithmetic)
+
 
 def output_runs(axis: Axis, chunk: Chunk, append: bool) -> list[tuple[int, int]]:
     """Where a chunk's scan goes, as (position, length) pairs."""
@@ -63,11 +68,8 @@ class _ScanPhase(FoldPhase):
     def __init__(self, terms: Terms, exclusive: bool) -> None:
         super().__init__(terms)
         self.exclusive = exclusive
-        self.widest_bytes = self.arithmetic.state_size
+        self.widest_bytes = max(self.widest_bytes, self.arithmetic.output_size)
         self.scratch_bytes += 2 * self.widest_bytes
-
-    def _carry(self, before: Folded) -> Array:
-        return self.arithmetic.resolve(self.terms.initial, before.total)
 
     def _scan_in_numpy(self, lines: Array, before: Folded, append: bool = False) -> tuple[Array, Total]:
         through = self.arithmetic.accumulate(lines)
@@ -75,7 +77,8 @@ class _ScanPhase(FoldPhase):
         if self.exclusive:
             first = np.broadcast_to(self.arithmetic.identity, lines[:, :1].shape)
             through = np.concatenate([first, through if append else through[:, :-1]], axis=1)
-        return self.arithmetic.ufunc(self._carry(before), through).reshape(-1), total
+        scanned = self.arithmetic.combine(self.terms.after_initial(before.total), through)
+        return self.arithmetic.finish(scanned).reshape(-1), total
 
 
 class _FlatScan(_ScanPhase):
@@ -91,10 +94,9 @@ class _FlatScan(_ScanPhase):
         if self.column.filter:
             selected = compact(gpu, "scan.where", items, self.column.filter, Payload.of(field))
             items, field = selected.items, field._replace(offset=0)
-        carry = self._carry(before)
-        carry_bits = scalar_bits(carry[0], arithmetic.result)
-        for denormals in (arithmetic.denormals_beside(carry), "keep"):
-            scanned = scan_tiles(gpu, "scan", items, field, arithmetic, self.exclusive, carry_bits, denormals)
+        carry = self.terms.after_initial(before.total)
+        for denormals in arithmetic.denormal_modes(carry):
+            scanned = scan_tiles(gpu, "scan", items, field, arithmetic, self.exclusive, carry, denormals)
             wanted = [scanned.tally or scanned.total, selected.count_span if selected else scanned.total]
             total, tally, count = gpu.read(scanned.total, *wanted)
             if not scanned.tally or not read_tally(tally).tiny:
@@ -102,9 +104,9 @@ class _FlatScan(_ScanPhase):
         kept = items.capacity
         if selected:
             kept = selected.count_from(count)
-            gpu.add_bytes(scanned.label, kept * (items.stride + arithmetic.state_size))
-        work.emit(Rows(scanned.output, arithmetic.state_size, arithmetic.result.dtype), kept, before.kept)
-        return Folded(kept, Total(np.frombuffer(total, arithmetic.result.dtype, 1)))
+            gpu.add_bytes(scanned.label, kept * (items.stride + arithmetic.output_size))
+        work.emit(Rows(scanned.output, arithmetic.output_size, arithmetic.result.dtype), kept, before.kept)
+        return Folded(kept, Total(arithmetic.from_states(np.frombuffer(total, scanned.state))))
 
     def on_numpy(self, items: Array, chunk: Chunk, sink: Sink, before: Folded) -> Folded:
         values = self.terms.lift(self.column.values(items))
@@ -126,8 +128,8 @@ class _AxisScan(_ScanPhase):
     def on_gpu(self, work: Work, before: Folded) -> Folded:
         gpu, chunk, arithmetic = work.gpu, work.chunk, self.arithmetic
         bottom, ends = Level(work.items, chunk.shape, self.column.filter), self.axis.ends_lines(chunk)
-        carry, total = self._carry(before), None
-        for denormals in (arithmetic.denormals_beside(carry), "keep"):
+        carry, total = self.terms.after_initial(before.total), None
+        for denormals in arithmetic.denormal_modes(carry):
             monoid = arithmetic.monoid(denormals=denormals)
             reduced = reduce_lines(gpu, "scan", bottom, monoid, in_order=True)
             if not reduced.tally or not read_tally(*gpu.read(reduced.tally)).tiny:
@@ -136,7 +138,7 @@ class _AxisScan(_ScanPhase):
             total = Total(arithmetic.from_states(reduced.read(gpu)[0]))
         carried = Carry(gpu.table("carry", arithmetic.to_states(carry).tobytes()), len(carry))
         output = scan_lines(gpu, "scan", reduced, monoid, self.exclusive, carried, self.append and ends)
-        rows = Rows(output, arithmetic.state_size, arithmetic.result.dtype)
+        rows = Rows(output, arithmetic.output_size, arithmetic.result.dtype)
         emit_runs(work, rows, output_runs(self.axis, chunk, self.append))
         return Folded(chunk.size, total)
 

@@ -6,13 +6,13 @@ from gpucli.gpu.assembly import Settings
 from gpucli.gpu.device import Span
 from gpucli.gpu.recorder import Recorder, Value, ceil_div
 from gpucli.gpu.tuning import Tuning
-from gpucli.layout import Field, parse_type
+from gpucli.layout import Array, DType, Field, parse_type
 from gpucli.ops.base import Items
-from gpucli.ops.keys import scalar_bits
 from gpucli.ops.lines import new_tally
 from gpucli.ops.operators import Arithmetic
 
 COUNTING = Arithmetic("sum", parse_type("u32"), parse_type("u32"))
+_STATE_TYPES = {4: "u32", 8: "vec2<u32>", 16: "vec4<u32>"}
 
 
 def lane_settings(tuning: Tuning) -> Settings:
@@ -77,7 +77,8 @@ def run_tiles(gpu: Recorder, name: str, kernel: TileKernel, level: int = 0) -> T
 
 class Scanned(NamedTuple):
     output: Span
-    total: Span  # Without the carry.
+    total: Span  # One state, without the carry.
+    state: DType
     tally: Span | None
     label: str
 
@@ -89,31 +90,39 @@ def scan_tiles(
     field: Field,
     arithmetic: Arithmetic,
     exclusive: bool,
-    carry: int | None = None,
+    carry: Array | None = None,
     denormals: str = "none",
     level: int = 0,
 ) -> Scanned:
-    """Scans a flat array. `carry` holds the bits of a value to fold in first."""
+    """Scans a flat array: of items at level 0, and of tile totals above it. `carry` is a partial to fold in first."""
     size = arithmetic.state_size
     monoid = arithmetic.monoid(field, denormals)
     rows = max(1, gpu.tuning.scan_rows * 4 // size)
-    output = gpu.scratch(f"scanned.{level}", items.capacity * size)
+    output = gpu.scratch(f"scanned.{level}", items.capacity * monoid.output_size(level))
     tally = new_tally(gpu, name) if monoid.tallies else None
-    options = {"ROWS": rows, "QUADS": True, "EXCLUSIVE": exclusive, "FILTERED": False, "TALLY": monoid.tallies}
+    options: Settings = {
+        "ROWS": rows,
+        "QUADS": True,
+        "EXCLUSIVE": exclusive,
+        "FILTERED": False,
+        "TALLY": monoid.tallies,
+        "STATE_TYPE": _STATE_TYPES[size],
+        "LIFTS_STATES": bool(monoid.finished_size) and level > 0,  # Other monoids' states are plain values.
+    }
     kernel = TileKernel(
         "scan",
-        {**monoid.settings, **options},
+        {**monoid.settings, **monoid.output_settings(level), **options},
         {
             "output": output,
             "tally": tally or 0,
-            "carry": scalar_bits(arithmetic.identity[0], arithmetic.result) if carry is None else carry,
+            "carry": arithmetic.state_bits(arithmetic.identity if carry is None else carry),
         },
         items,
         4 * rows * gpu.tuning.workgroup_size,
         arithmetic,
         8 * size,
-        items.nbytes // items.stride * size,
+        items.nbytes // items.stride * monoid.output_size(level),
         "keep" if denormals == "keep" else "none",
     )
     total, label = run_tiles(gpu, name, kernel, level)
-    return Scanned(output, total.part(0, size), tally, label)
+    return Scanned(output, total.part(0, size), monoid.state, tally, label)

@@ -1,8 +1,17 @@
 // The inputs of one level of a reduction or scan: items at level 0, and States above it.
 // A monoid declares State, identity(), combine(earlier, later) and lift(raw, index).
+// With FINISH it also declares Output and finish(state), for what a scan writes.
 #include lib/where
 #include lib/tally
 #include monoids/$MONOID
+
+#if !FINISH
+alias Output = State;
+
+fn finish(state: State) -> Output {
+    return state;
+}
+#endif
 
 #if CARRY
 #arg carries: u32

@@ -61,7 +61,6 @@ fn float_bits_as(bits: Wide, field: Field, to: Field) -> Wide {
     if field.kind == FLOAT && field.size == to.size {
         return bits;
     }
-    let quiet_nan = infinity_bits(to) | wide_right(infinity_bits(to), 1u);
     let sign = select(Wide(), sign_bit(to), is_negative(bits, field));
-    return select(rounded_to(as_number(bits, field), to) | sign, quiet_nan, is_nan(bits, field));
+    return select(rounded_to(as_number(bits, field), to) | sign, quiet_nan_bits(to), is_nan(bits, field));
 }

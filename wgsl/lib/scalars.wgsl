@@ -35,6 +35,10 @@ fn infinity_bits(field: Field) -> Wide {
     return magnitude_bits(low_bytes(field.size), field) & wide_left(Wide(0xffffffffu), field.fraction_bits);
 }
 
+fn quiet_nan_bits(field: Field) -> Wide {
+    return infinity_bits(field) | wide_right(infinity_bits(field), 1u);
+}
+
 fn is_nan(bits: Wide, field: Field) -> bool {
     return field.kind == FLOAT && wide_less(infinity_bits(field), magnitude_bits(bits, field));
 }

@@ -18,12 +18,16 @@ fn wide_subtract(a: Wide, b: Wide) -> Wide {
     return Wide(a.x - b.x, a.y - b.y - u32(a.x < b.x));
 }
 
-fn wide_multiply(a: Wide, b: Wide) -> Wide {
-    let p = vec2(a.x & 0xffffu, a.x >> 16u);
-    let q = vec2(b.x & 0xffffu, b.x >> 16u);
+// The upper word of a * b.
+fn high_product(a: u32, b: u32) -> u32 {
+    let p = vec2(a & 0xffffu, a >> 16u);
+    let q = vec2(b & 0xffffu, b >> 16u);
     let middle = p.y * q.x + ((p.x * q.x) >> 16u);
-    let carried = (middle >> 16u) + ((p.x * q.y + (middle & 0xffffu)) >> 16u);
-    return Wide(a.x * b.x, p.y * q.y + carried + a.x * b.y + a.y * b.x);
+    return p.y * q.y + (middle >> 16u) + ((p.x * q.y + (middle & 0xffffu)) >> 16u);
+}
+
+fn wide_multiply(a: Wide, b: Wide) -> Wide {
+    return Wide(a.x * b.x, high_product(a.x, b.x) + a.x * b.y + a.y * b.x);
 }
 
 // Both shifts take 0 to 63 bits.

@@ -1,4 +1,4 @@
-// The built-in operators. VALUE is converted to RESULT, and a State holds a RESULT's bits.
+// The built-in operators, but for float products. VALUE is converted to RESULT, and a State holds a RESULT's bits.
 #include lib/real
 
 const VALUE = $VALUE;
@@ -51,29 +51,11 @@ fn add_reals(a: Wide, b: Wide) -> Wide {
 #if DENORMALS == keep
     if is_tiny(a | b) {
         let sum = scaled(as_number(a, REAL), 64) + scaled(as_number(b, REAL), 64);
-        return real_bits(scaled(as_number(real_bits(sum), REAL), -64));
+        let shared_sign = a & b & sign_bit(REAL); // A Number has no negative zero.
+        return real_bits(scaled(as_number(real_bits(sum), REAL), -64)) | shared_sign;
     }
 #endif
     return real_bits(real_from(a) + real_from(b));
-}
-
-fn multiply_reals(a: Wide, b: Wide) -> Wide {
-    if is_finite(a, REAL) && is_finite(b, REAL) {
-        // Mantissas and exponents apart, because the GPU would flush a denormal operand or result.
-        let x = as_number(a, REAL);
-        let y = as_number(b, REAL);
-        var product = as_number(real_bits(scaled(x, -x.exponent) * scaled(y, -y.exponent)), REAL);
-        product.exponent += x.exponent + y.exponent;
-        let sign = (a ^ b) & sign_bit(REAL);
-        return select(rounded_to(product, REAL), Wide(), min(x.exponent, y.exponent) == ZERO_EXPONENT) | sign;
-    }
-    return real_bits(real_from(normal_unless_zero(a)) * real_from(normal_unless_zero(b)));
-}
-
-// Infinity times a flushed denormal would be NaN.
-fn normal_unless_zero(bits: Wide) -> Wide {
-    let nonzero = any(magnitude_bits(bits, REAL) != Wide());
-    return select(bits, bits | wide_left(Wide(1u, 0u), REAL.fraction_bits), nonzero);
 }
 
 fn combine(earlier: State, later: State) -> State {
@@ -85,9 +67,6 @@ fn combine(earlier: State, later: State) -> State {
     }
     return narrow(wide_add(a, b));
 #elif OPERATOR == prod
-    if RESULT.kind == FLOAT {
-        return narrow(multiply_reals(a, b));
-    }
     return narrow(wide_multiply(a, b));
 #elif OPERATOR == min|max
     let later_wins = wide_less(directed_key(b, RESULT, LARGEST, !SKIP_NAN), directed_key(a, RESULT, LARGEST, !SKIP_NAN));
