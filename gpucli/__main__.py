@@ -4,11 +4,14 @@ import io
 import os
 import sys
 
+from gpucli import signals
 from gpucli.names import PRIMITIVES
-from gpucli.serve import client
 
 
 def main() -> None:
+    signals.catch()
+    from gpucli.serve import client
+
     arguments = sys.argv[1:]
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
         if getattr(sys, name) is None:  # Closed, so the next file or socket would take its place.
@@ -16,24 +19,25 @@ def main() -> None:
     try:
         code = client.run(arguments)
         if code is None:
-            code = _run_here(arguments)
+            code = _run_here(arguments, client.option_value(arguments, "--device"))
     except KeyboardInterrupt:
         code = 130
+    code = signals.exit_code or code
     for stream in (sys.stdout, sys.stderr):
-        try:  # noqa: SIM105 (contextlib is too slow an import for the client)
+        try:
             stream.flush()
-        except OSError:
-            pass
+        except OSError:  # Python would try again as it exits, and then replace the exit code.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
     if "distributed" in sys.modules:  # Dask has processes and files to clean up.
         sys.exit(code)
     os._exit(code)  # The output is safe, and tearing down the driver and NumPy only takes time.
 
 
-def _run_here(arguments: list[str]) -> int:
+def _run_here(arguments: list[str], device: str | None) -> int:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Starting its threads slows NumPy's import.
     # Lanes and the start-up thread need the GIL only briefly, but often.
     sys.setswitchinterval(0.0005)
-    device = client.option_value(arguments, "--device") or os.environ.get("GPUCLI_DEVICE") or "auto"
+    device = device or os.environ.get("GPUCLI_DEVICE") or "auto"
     options = {word.partition("=")[0] for word in arguments}
     computes = arguments[1:] and arguments[0] in (*PRIMITIVES, "profile", "run")
     if computes and device not in ("cpu", "all") and not {"--help", "-h", "--cluster"} & options:
@@ -43,16 +47,13 @@ def _run_here(arguments: list[str]) -> int:
 
     import gc
 
-    from gpucli.signals import Terminated, treat_termination_as_interrupt
-
-    treat_termination_as_interrupt()
+    signals.watch()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A name may not fit the locale's encoding.
     gc.set_threshold(200_000)  # Imports make many objects and no garbage.
     from gpucli.cli import app
 
-    code = app.main(arguments)
-    return Terminated.exit_code or code
+    return app.main(arguments)
 
 
 if __name__ == "__main__":

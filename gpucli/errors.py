@@ -7,7 +7,8 @@ BAD_INPUT = 2
 UNFINISHED = 3
 INTERRUPTED = 130
 
-_EXHAUSTED = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.ENOMEM, errno.EIO, errno.EMFILE, errno.ENFILE}
+_EXHAUSTED = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.ENOMEM, errno.EIO, errno.EMFILE, errno.ENFILE, errno.EPIPE}
+_LONGEST_QUOTE = 300
 
 
 class Failure(Exception):
@@ -24,15 +25,47 @@ class BadInput(Failure):
     exit_code = BAD_INPUT
 
 
-class UnsupportedType(BadInput):
-    """An element type that cannot be compared. Such members of an archive are skipped."""
+class DamagedInput(BadInput):
+    """Found in mid-work: the fault lies in one file's contents, not in what was asked of it."""
+
+
+class FileChanged(DamagedInput):
+    pass
+
+
+class UnreadNumbers(BadInput):
+    """A check was given numbers that it could not look at. The rest of the job still runs."""
 
 
 class OutOfGpuMemory(Failure):
     pass
 
 
+class ReaderGone(Exception):
+    """Nobody reads stdout any more, as after `| head`. The job stops quietly, with the highest code so far."""
+
+
 def from_os_error(action: str, error: OSError) -> Failure:
     """A bad path is the user's to fix. A full or failing disk means that we could not finish."""
     kind = Failure if error.errno in _EXHAUSTED else BadInput
     return kind(f"{action}: {(error.strerror or str(error)).lower()}")
+
+
+def as_failure(error: Exception) -> Failure:
+    """What to tell the user about any exception."""
+    if isinstance(error, Failure):
+        return error
+    if isinstance(error, MemoryError):
+        failure = Failure("out of host memory; try a smaller --chunk-size")
+    elif isinstance(error, OSError):
+        failure = Failure(f"cannot finish: {one_line(error.strerror or error)}")
+    else:
+        failure = Failure(f"internal error: {type(error).__name__}: {one_line(error)}; GPUCLI_DEBUG=1 shows where")
+    failure.__cause__ = error
+    return failure
+
+
+def one_line(foreign: object) -> str:
+    """Another library's message, fit to quote in one of ours."""
+    text = " ".join(str(foreign).split())
+    return text if len(text) <= _LONGEST_QUOTE else text[:_LONGEST_QUOTE] + "..."

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpucli.errors import BadInput, UnsupportedType
+from gpucli.errors import BadInput
+from gpucli.text import listing
 
 Array = np.ndarray[Any, np.dtype[Any]]
 DType = np.dtype[Any]
@@ -19,6 +20,7 @@ _NAMES = {code: name for name, code in _CODES.items() if name != "bf16"}
 _LONG_NAMES = {np.dtype(code).name: name for code, name in _NAMES.items()} | {"bfloat16": "bf16"}
 _FRACTION_BITS = {"bf16": 7, "f16": 10, "f32": 23, "f64": 52}
 _KINDS_IN_WORDS = {"S": "text", "U": "text", "O": "object", "V": "raw bytes"}
+SUPPORTED_TYPES = "gpucli works on bool, integers and floats to f64"
 
 
 class Field(NamedTuple):
@@ -70,7 +72,7 @@ class Field(NamedTuple):
     def numeric(self) -> "Field":
         if not self.is_numeric:
             what = f"field {self.name!r} has type" if self.name else "the element type is"
-            raise UnsupportedType(f"{what} {self.type}; gpucli works on bool, integers and floats to f64")
+            raise BadInput(f"{what} {self.type}; {SUPPORTED_TYPES}")
         return self
 
 
@@ -87,6 +89,11 @@ class Layout(NamedTuple):
     @staticmethod
     def plain(field: Field) -> "Layout":
         return Layout(field.stored, (field._replace(name="", offset=0),))
+
+    @staticmethod
+    def opaque(type_name: str, size: int) -> "Layout":
+        """Items of a type that NumPy does not have, under the name that their file gives it."""
+        return Layout.plain(Field("", 0, np.dtype(f"V{size}"), type_name))
 
     @staticmethod
     def packed(fields: list[Field]) -> "Layout":
@@ -151,7 +158,14 @@ class Layout(NamedTuple):
 
     @property
     def field_names(self) -> str:
-        return ", ".join(field.name for field in self.fields)
+        return listing([field.name for field in self.fields], most=12)
+
+
+def leaf_names(dtype: DType, prefix: str) -> list[str]:
+    """A record's fields as reports flatten them: `record.at.x`. A plain type has just the prefix."""
+    if not dtype.names:
+        return [prefix]
+    return [leaf for name in dtype.names for leaf in leaf_names(dtype[name], f"{prefix}.{name}")]
 
 
 def _field(name: str, offset: int, dtype: DType) -> Field:

@@ -1,17 +1,68 @@
-"""Lets SIGTERM and SIGHUP unwind a job as Ctrl-C does, so that temporary files are removed."""
+"""Ctrl-C, SIGTERM and SIGHUP end the process at once, with 128 plus the signal's number.
 
-import signal
+Python runs a handler only between bytecodes, so a long compile would hold it up. A thread watches
+instead: it runs the `cleanups` and exits. The thin client imports this, so it stays lean.
+"""
+
+import _signal  # type: ignore[import-not-found]  # `signal` would pull in enum.
+import os
+import time
+
+TYPE_CHECKING = False  # `typing` is too slow an import as well.
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+_CLEANUP_SECONDS = 0.3  # A cleanup that prints may block on a full pipe.
+
+cleanups: "list[Callable[[], object]]" = []  # Run last to first, on another thread.
+exit_code = 0  # Set once a signal has arrived.
+_is_watched = _unwinds = False
 
 
-class Terminated(KeyboardInterrupt):
-    exit_code = 0  # 128 plus the signal's number, once one has arrived.
+def catch() -> None:
+    """Enough by itself until there is something to clean up. Signals that were being ignored still are."""
+    for name in ("SIGINT", "SIGTERM", "SIGHUP"):
+        if hasattr(_signal, name) and _signal.getsignal(getattr(_signal, name)) != _signal.SIG_IGN:
+            _signal.signal(getattr(_signal, name), _on_signal)
 
 
-def treat_termination_as_interrupt() -> None:
-    def terminate(number: int, _frame: object) -> None:
-        Terminated.exit_code = 128 + number
-        raise Terminated
+def watch() -> None:
+    import socket
+    import threading
 
-    for name in ("SIGTERM", "SIGHUP"):
-        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:
-            signal.signal(getattr(signal, name), terminate)
+    global _is_watched
+    alarm, bell = socket.socketpair()
+    bell.setblocking(False)
+    _signal.set_wakeup_fd(bell.detach())
+
+    def clean_up() -> None:
+        for cleanup in cleanups[::-1]:
+            cleanup()
+
+    def wait_and_leave() -> None:
+        number = alarm.recv(1)[0]
+        while _unwinds:
+            number = alarm.recv(1)[0]
+        cleaner = threading.Thread(target=clean_up, daemon=True)
+        cleaner.start()
+        cleaner.join(_CLEANUP_SECONDS)
+        os._exit(128 + number)
+
+    threading.Thread(target=wait_and_leave, name="signals", daemon=True).start()
+    _is_watched = True
+
+
+def unwind_from_now(wanted: bool = True) -> None:
+    """Makes signals raise KeyboardInterrupt instead, for work that must stop in good order: a cluster's, a server's."""
+    global _unwinds
+    _unwinds = wanted
+
+
+def _on_signal(number: int, _frame: object) -> None:
+    global exit_code
+    exit_code = 128 + number
+    if _unwinds:
+        raise KeyboardInterrupt
+    if _is_watched:
+        time.sleep(2 * _CLEANUP_SECONDS)  # So that nothing more is made or printed while the watcher cleans up.
+    os._exit(exit_code)

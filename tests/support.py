@@ -12,7 +12,9 @@ import signal
 import struct
 import subprocess
 import sys
+import tempfile
 import termios
+import time
 from pathlib import Path
 from typing import NamedTuple
 
@@ -96,6 +98,15 @@ class Gpucli:
         environment = {name: value for name, value in (os.environ | (env or {})).items() if value is not None}
         return subprocess.Popen([EXECUTABLE, *self.words(words)], env=environment, **options)
 
+    def unheard(self, *words, streams=("stdout",), **options):
+        """The installed command, with these streams on a pipe whose reader has gone."""
+        reader, writer = os.pipe()
+        os.close(reader)
+        try:
+            return self.installed(*words, **dict.fromkeys(streams, writer), **options)
+        finally:
+            os.close(writer)
+
     def installed(self, *words, input=None, **options):
         if input is not None:
             options["stdin"] = subprocess.PIPE
@@ -105,6 +116,37 @@ class Gpucli:
             finally:
                 process.kill()
         return Outcome(process.returncode, (out or b"").decode(errors="surrogateescape"), (err or b"").decode())
+
+
+def fault(code):
+    """An environment in which the installed command first runs this code, to stage a failure on cue."""
+    folder = tempfile.mkdtemp(dir=os.environ["XDG_RUNTIME_DIR"])
+    Path(folder, "sitecustomize.py").write_text(code)
+    return {"PYTHONPATH": os.pathsep.join(filter(None, [folder, os.environ.get("PYTHONPATH")]))}
+
+
+# A compile that never returns to Python, and so never lets a signal's handler run. It makes a file as it begins.
+ENDLESS_COMPILE = """
+import ctypes, pathlib
+from gpucli.gpu.device import Device
+def never_returns(*_):
+    mutex = ctypes.create_string_buffer(64)
+    ctypes.CDLL(None).pthread_mutex_lock(mutex)
+    pathlib.Path("compiling").touch()
+    ctypes.CDLL(None).pthread_mutex_lock(mutex)
+Device.pipeline = never_returns
+"""
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def f32(*values):
+    return np.array(values, "f4")
 
 
 def rows(text):

@@ -13,7 +13,7 @@ from pathlib import Path
 import distributed
 import numpy as np
 import pytest
-from support import SAMPLES, Gpucli, assert_fails, assert_same, random_array
+from support import SAMPLES, Gpucli, assert_fails, assert_same, f32, random_array
 
 from gpucli.engine import cluster_client
 
@@ -108,6 +108,63 @@ def test_any_command_runs_one_input_a_task(remote):
     assert outcome.code == 2 and [result["count"] for result in outcome.results] == [5001, 13, 777]
     assert_same(remote.array("sort", JOINED), np.sort(JOINED))
     assert_same(remote.array("argmin", JOINED.reshape(2, -1), "--axis", 0), JOINED.reshape(2, -1).argmin(0))
+
+
+def test_items_and_shapes(remote):
+    kept = JOINED[JOINED > 2.1e9]
+    few = remote.result("compact", *SHARDS, "--concat", "--where", "x > 2.1e9")
+    many = remote.result("compact", *SHARDS, "--concat", "--where", "x > 0")
+    assert (few["items"], many["items"], many["shape"]) == (kept.tolist(), None, [(JOINED > 0).sum()])
+    assert remote.result("scan", JOINED, "--show", "all")["items"] == JOINED.cumsum().tolist()
+    assert remote.result("sort", JOINED, "--top", 3)["items"] == np.sort(JOINED)[:3].tolist()
+
+
+def test_encoded_outputs(remote):
+    np.savez("two.npz", a=SHARDS[0], b=SHARDS[3])
+    for command, expected in (("scan", np.cumsum), ("sort", np.sort)):  # In ranges, and a task each.
+        assert "out.npz" in remote.run(command, "two.npz", "-o", "out.npz").out
+        with np.load("out.npz") as written:
+            assert_same(written["a"], expected(SHARDS[0]))
+            assert_same(written["b"], expected(SHARDS[3]))
+        remote.result(command, "two.npz", "--array", "a", "-o", "out.csv")
+        assert np.loadtxt("out.csv", "i8").tolist() == expected(SHARDS[0]).tolist()
+    assert "wrote  out.npy: i32" in remote.run("sort", "two.npz", "--array", "a", "-o", "out.npy").out
+    assert sorted(os.listdir()) == ["out.csv", "out.npy", "out.npz", "two.npz"]
+
+
+def test_checks_see_what_workers_would_miss(remote):
+    np.savez("stored.npz", a=JOINED)
+    damaged = bytearray(Path("stored.npz").read_bytes())
+    damaged[len(damaged) // 2] ^= 1
+    Path("stored.npz").write_bytes(damaged)
+    np.savez("mixed.npz", a=f32(1), z=np.zeros(1, "c8"))
+    for command in ("stats", "sort"):
+        assert_fails(remote.run(command, "stored.npz"), 2, "CRC")
+        assert remote.run(command, "mixed.npz", "--expect", "count > 0").code == 2
+
+
+@pytest.mark.parametrize("error", [OSError(5, "Input/output error"), TimeoutError("the disk timed out"), KeyError("k")])
+def test_a_tasks_own_error_is_not_a_lost_scheduler(remote, dask, error):
+    def sabotage():
+        from gpucli.engine import cluster_tasks
+
+        def fail(*_):
+            raise error
+
+        cluster_tasks.sound, cluster_tasks._placement = cluster_tasks._placement, fail
+
+    def repair():
+        from gpucli.engine import cluster_tasks
+
+        cluster_tasks._placement = cluster_tasks.sound
+
+    dask.run(sabotage)
+    try:
+        outcome = remote.installed("argmin", JOINED)
+    finally:
+        dask.run(repair)
+    assert outcome.code == 3 and len(outcome.err.splitlines()) == 1
+    assert "on a worker" in outcome.err and str(error.args[-1]) in outcome.err and "scheduler" not in outcome.err
 
 
 def test_what_is_not_covered(remote):

@@ -3,7 +3,6 @@
 import os
 import re
 import time
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,7 +10,6 @@ from support import assert_fails, imported, npy_bytes, on_terminal, random_array
 
 import gpucli as package
 from gpucli.cli.app import COMMANDS
-from gpucli.ops import mask, reduce
 
 DATA = np.array([0.5, 0.1, np.inf, 3], "f4")
 NO_ADAPTER = {
@@ -37,6 +35,8 @@ def test_json(gpucli):
         "record": None,
         "served": False,
         "resident": False,
+        "shape": None,
+        "items": None,
     }
     assert gpucli.result("argmax", DATA)["value"] == "inf"
 
@@ -104,30 +104,6 @@ def test_verify_and_profile_work_on_every_primitive(gpucli, words):
     assert gpucli.result(*words, data, "--verify")["count"] == data.size
     passes = gpucli.result("profile", *words, data, "--repeat", 2, "--warmup", 0)["passes"]
     assert any(row["kind"] == "gpu" and row["pass"].startswith(words[0]) and row["median_ns"] for row in passes)
-
-
-def test_verify_allows_overflow_that_depends_on_the_order(gpucli):
-    for op, items in (("sum", [3e38, 3e38, -3e38, -3e38]), ("prod", [1e30, 1e30, 1e-30, 1e-30])):
-        assert gpucli.run("reduce", np.array(items, "f4"), "--op", op, "--verify").code == 0
-
-
-def test_verify_names_the_first_difference(gpucli, monkeypatch):
-    verdicts, total = mask._Verdicts.on_gpu, reduce._Reduction.on_gpu
-
-    def flip_one(phase, work, before):
-        selected = verdicts(phase, work, before)
-        work.sink.write(2, np.array([False]))
-        return selected
-
-    def drift(phase, work, before):
-        folded = total(phase, work, before)
-        return folded._replace(total=folded.total._replace(value=folded.total.value * np.float32(1.00001)))
-
-    monkeypatch.setattr(mask._Verdicts, "on_gpu", flip_one)
-    monkeypatch.setattr(reduce._Reduction, "on_gpu", drift)
-    assert_fails(gpucli.run("mask", DATA, "--where", "x > 1", "--verify", "-o", "out.npy"), 1, "item 2 is False")
-    assert not Path("out.npy").exists()
-    assert_fails(gpucli.run("reduce", DATA[:2], "--verify"), 1, "value")
 
 
 @pytest.mark.portable

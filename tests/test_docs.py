@@ -20,7 +20,9 @@ def run_examples(page):
     assert done.stdout and (done.returncode, done.stderr) == (0, "")
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/wgsl.md", "docs/profiles.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", *(f"docs/{name}.md" for name in ("wgsl", "profiles", "checks", "results", "formats"))]
+)
 def test_examples(gpucli, page):
     run_examples(page)
 

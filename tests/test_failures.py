@@ -11,7 +11,18 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import assert_fails, assert_same, default_interrupt, npy_bytes, npy_with_header, random_array, sparse_npy
+from support import (
+    ENDLESS_COMPILE,
+    assert_fails,
+    assert_same,
+    default_interrupt,
+    fault,
+    npy_bytes,
+    npy_with_header,
+    random_array,
+    sparse_npy,
+    wait_until,
+)
 
 from gpucli.engine import session
 from gpucli.errors import OutOfGpuMemory
@@ -130,6 +141,50 @@ def test_a_signal_in_mid_write_leaves_the_earlier_output(gpucli, number, code):
         assert (process.wait(60), process.stderr.read()) == (code, b"")
     assert Path("out.npy").read_bytes() == b"earlier"
     assert number == signal.SIGKILL or os.listdir() == ["out.npy"]
+
+
+@pytest.mark.parametrize(("number", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGHUP, 129)])
+def test_a_signal_during_a_compile(gpucli, number, code):
+    env = fault(ENDLESS_COMPILE + "import os; del os.O_TMPFILE")  # So that there is a file to clean up.
+    with gpucli.start("scan", DATA, "-o", "out.npy", env=env, preexec_fn=default_interrupt) as process:
+        try:
+            wait_until(Path("compiling").exists)
+            assert len(os.listdir()) == 3
+            process.send_signal(number)
+            assert (process.wait(30), process.stderr.read()) == (code, b"")
+        finally:
+            process.kill()
+    assert sorted(os.listdir()) == ["compiling", "input1.npy"]
+
+
+@pytest.mark.parametrize("module", ["gpucli.serve.client", "typer", "numpy._core"])
+def test_sigterm_during_start_up(gpucli, module):
+    on_import = f"""
+import os, signal, sys
+sys.addaudithook(lambda event, what: event == "import" and what[0] == {module!r} and os.kill(os.getpid(), 15))
+"""
+    assert gpucli.installed("argmin", DATA, env=fault(on_import)) == (143, "", "")
+
+
+def test_an_output_that_cannot_be_mapped_is_written(gpucli):
+    refused = """
+import errno, mmap, pathlib
+from gpucli.files import mapped
+def refuse(*_, **__):
+    pathlib.Path("refused").touch()
+    raise OSError(errno.ENODEV, "No such device")
+mmap.mmap, mapped._keeps_reservations = refuse, lambda _: True
+"""
+    data = np.tile(DATA, 20)
+    outcome = gpucli.installed("scan", data, "-o", "out.npy", env=fault(refused))
+    assert (outcome.code, outcome.err) == (0, "") and Path("refused").exists()
+    assert_same(np.load("out.npy"), data.cumsum())
+
+
+def test_a_report_that_cannot_be_written(gpucli):
+    for format in ("table", "json"):
+        with open("/dev/full", "wb") as full:
+            assert_fails(gpucli.installed("argmin", DATA, "--format", format, stdout=full), 3, "no space")
 
 
 def test_file_systems_without_unnamed_files(gpucli, monkeypatch):

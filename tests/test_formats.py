@@ -122,8 +122,7 @@ def test_other_outputs(gpucli):
     gpucli.result("scan", DATA, "-o", "out.raw")
     assert Path("out.raw").read_bytes() == DATA.cumsum().tobytes()
     assert_fails(gpucli.run("scan", DATA, "-o", "out.kv"), 2, "u32 pairs")
-    for suffix in (".npz", ".safetensors", ".csv", ".png"):
-        assert_fails(gpucli.run("scan", DATA, "-o", f"out{suffix}"), 2, suffix)
+    assert_fails(gpucli.run("scan", DATA, "-o", "out.png"), 2, ".png")
     assert_fails(gpucli.run("scan", DATA, DATA, "-o", "two.npy"), 2, "--array", "--concat")
     assert {path.name for path in Path().iterdir() if not path.name.startswith("input")} == {"out.raw"}
 

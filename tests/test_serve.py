@@ -1,3 +1,5 @@
+import contextlib
+import json
 import mmap
 import os
 import signal
@@ -8,7 +10,21 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import EXECUTABLE, Gpucli, assert_same, default_interrupt, imported, npy_bytes, on_terminal, random_array
+from support import (
+    ENDLESS_COMPILE,
+    EXECUTABLE,
+    Gpucli,
+    assert_fails,
+    assert_same,
+    default_interrupt,
+    f32,
+    fault,
+    imported,
+    npy_bytes,
+    on_terminal,
+    random_array,
+    wait_until,
+)
 
 from gpucli.serve import client, protocol
 
@@ -19,13 +35,6 @@ def ask(*words, **options):
     outcome = Gpucli().installed(*words, "--format", "json", **options)
     assert (outcome.code, outcome.err) == (0, "")
     return outcome.results[0]
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 @pytest.fixture
@@ -64,6 +73,8 @@ def test_files_become_resident(server):
         ["reduce", "data.npy", "--expect", "value < 0"],
         ["mask", "data.npy", "--wher"],
         ["rle", "data.npy", "-o", "-"],
+        ["stats", "data.npy", "floats.npy", "--expect", "min > 0", "--quiet"],
+        ["compact", "data.npy", "--where", "x < 1e7", "-o", "-", "--to", "csv"],
     ],
     ids=lambda words: words[0],
 )
@@ -71,6 +82,19 @@ def test_the_same_output_and_exit_code(gpucli, server, words):
     np.save("floats.npy", random_array("f4", 50_000, special=False))
     local = gpucli.installed(*words, "--no-server")
     assert gpucli.installed(*words) == gpucli.installed(*words) == local
+
+
+def test_a_served_check_outlasts_its_reader(gpucli, server):
+    assert gpucli.unheard("stats", "data.npy", f32(np.nan), "--expect", "nan == 0", "--format", "json").code == 1
+    assert ask("argmin", "data.npy")["served"]
+
+
+def test_status_has_a_line_for_each_file(gpucli, server):
+    np.savez("many.npz", *np.ones((30, 100), "u4"))
+    assert gpucli.installed("argmin", "many.npz").code == 0
+    (entry,) = [each for each in ask("serve", "status")["files"] if each["file"] == os.path.realpath("many.npz")]
+    assert (entry["arrays"], entry["bytes"]) == (30, 12_000)
+    assert gpucli.installed("serve", "status", env={"COLUMNS": "300"}).out.count("many.npz") == 1
 
 
 def test_the_client_is_thin(gpucli, server):
@@ -175,6 +199,84 @@ def test_a_folder_that_others_can_enter_is_not_trusted(server):
         assert Gpucli().installed("serve", "start").code == 3
     finally:
         folder.chmod(0o700)
+
+
+@contextlib.contextmanager
+def stopped(server):
+    os.kill(server["pid"], signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        os.kill(server["pid"], signal.SIGCONT)
+
+
+def test_a_stopped_server_is_passed_over_and_named(gpucli, server):
+    with stopped(server):
+        assert not ask("scan", "data.npy", "-o", "out.npy")["served"]
+        for action in ("status", "stop"):
+            assert_fails(gpucli.installed("serve", action), 3, "stopped", f"kill -CONT {server['pid']}")
+    os.remove("out.npy")
+    # Once it wakes, it acts on none of what was given up.
+    assert ask("argmin", "data.npy")["served"] and not os.path.exists("out.npy")
+
+
+def test_a_server_that_stops_after_taking_input(gpucli, server):
+    with blocked_client(gpucli) as process, stopped(server):
+        assert process.wait(60) == 3 and b"server was stopped" in process.stderr.readline()
+    assert ask("serve", "status")["running"] and not os.path.exists("out.npy")
+
+
+@contextlib.contextmanager
+def faulty_server(code):
+    ask("serve", "stop")
+    pid = ask("serve", "start", env=fault(code))["pid"]
+    try:
+        yield pid
+    finally:
+        os.kill(pid, signal.SIGKILL)
+
+
+def test_a_job_that_a_stopped_server_began_runs_only_once(gpucli):
+    stops_in_mid_job = """
+import os, signal
+from gpucli.gpu.device import Device
+compile = Device.pipeline
+def stop_once(*arguments):
+    Device.pipeline = compile
+    os.kill(os.getpid(), signal.SIGSTOP)
+    return compile(*arguments)
+Device.pipeline = stop_once
+"""
+    with faulty_server(stops_in_mid_job) as pid, open("report", "wb") as report:
+        with gpucli.start("argmin", DATA, "--format", "json", stdout=report) as process:
+            assert process.wait(60) == 0
+        os.kill(pid, signal.SIGCONT)
+        wait_until(lambda: ask("argmin", DATA)["served"])
+    assert [json.loads(line)["served"] for line in Path("report").read_text().splitlines()] == [False]
+
+
+@pytest.mark.parametrize(("number", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
+def test_a_signal_during_the_servers_compile(gpucli, number, code):
+    with faulty_server(ENDLESS_COMPILE):
+        with gpucli.start("argmin", DATA, preexec_fn=default_interrupt) as process:
+            wait_until(Path("compiling").exists)
+            process.send_signal(number)
+            assert (process.communicate(timeout=30), process.returncode) == ((b"", b""), code)
+        assert not ask("argmin", DATA)["served"]
+
+
+def test_compiled_kernels_are_bounded(gpucli):
+    keeps_three = """
+from dataclasses import replace
+from gpucli.gpu import tuning
+tune = tuning.tune
+tuning.tune = lambda *given: replace(tune(*given), kept_kernels=3)
+"""
+    with faulty_server(keeps_three):
+        for dtype in ("u1", "i2", "u4", "f4", "u1"):
+            result = ask("argmin", np.array([5, 2, 9], dtype))
+            assert (result["served"], result["index"]) == (True, 1)
+        assert ask("serve", "status")["kernels"] == 3
 
 
 def test_a_server_that_dies_before_any_output(gpucli, server):

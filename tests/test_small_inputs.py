@@ -4,13 +4,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import npy_with_header, records, sparse_npy
+from support import assert_fails, f32, npy_bytes, npy_with_header, records, safetensors_bytes, sparse_npy
 
 nan, inf = np.nan, np.inf
-
-
-def f32(*values):
-    return np.array(values, "f4")
 
 
 PAIRS = records(key=np.array([3, 3, 8, 3], "u4"), value=np.array([9, 4, 0, 4], "u4"))
@@ -79,3 +75,43 @@ def test_python_2_shape(gpucli):
     header = "{'descr': '<i4', 'fortran_order': False, 'shape': (4L,), }"
     Path("old.npy").write_bytes(npy_with_header(header, np.array([4, 3, 1, 2], "<i4").tobytes()))
     assert gpucli.result("argmin", "old.npy")["index"] == 2
+
+
+@pytest.mark.parametrize(
+    ("words", "field", "expected"),
+    [
+        (["sort", f32(3, 1, 2), "--top", 2, "--indices"], "items", [1, 2]),
+        (["scan", np.arange(200, dtype="f4"), "--op", "prod"], "items", [0.0] * 200),
+        (["reduce", np.arange(200, dtype="f4"), "--op", "prod"], "value", 0.0),
+        (["reduce", f32(1e-30, 1e-30, 1e30, 1e30), "--op", "prod"], "value", 1.0),
+        (["scan", f32(-0.0, -0.0, 2)], "items", [-0.0, -0.0, 2.0]),
+        (["histogram", np.array([-5e4, 1, 5e4], "f2"), "--bins", 4], "counts", [1, 0, 1, 1]),
+    ],
+)
+@pytest.mark.parametrize("device", ["wgpu", "cpu"])
+def test_through_the_installed_command(gpucli, words, field, expected, device):
+    (result,) = gpucli.installed(*words, "--format", "json", "--device", device).results
+    assert repr(result[field]) == repr(expected)  # The two zeros differ so.
+
+
+def test_a_git_lfs_pointer(gpucli):
+    pointer = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 12345678901\n"
+    assert len(pointer) == 136
+    for name in ("model.bin", "pairs.kv", "model.safetensors"):
+        Path(name).write_text(pointer)
+        assert_fails(gpucli.installed("argmin", name), 2, "Git LFS")
+
+
+def test_a_type_that_numpy_does_not_know(gpucli):
+    Path("fp8.npy").write_bytes(npy_bytes(np.array([7, 3], "u1")).replace(b"|u1", b"<f1"))
+    outcome = gpucli.installed("argmin", "fp8.npy")
+    assert_fails(outcome, 2, "<f1", "--view u8")
+    assert "corrupt" not in outcome.err
+    assert gpucli.result("argmin", "fp8.npy", "--view", "u8")["value"] == 3
+
+
+@pytest.mark.parametrize("name", ["model.safetensors", "model.bin", "model"])
+def test_a_safetensors_header_that_starts_with_a_space(gpucli, name):
+    data = safetensors_bytes(w=("F32", f32(2, 1)))
+    Path(name).write_bytes((int.from_bytes(data[:8], "little") + 5).to_bytes(8, "little") + b" \n   " + data[8:])
+    assert gpucli.installed("argmin", name, "--format", "json").results[0]["index"] == 1

@@ -10,12 +10,12 @@ from typing import Annotated, Any
 
 import typer
 
-from gpucli import __version__, effects
-from gpucli.cli import primitives, tools
-from gpucli.cli.options import Format, option, spread_groups
-from gpucli.errors import BAD_INPUT, INTERRUPTED, UNFINISHED, BadInput, Failure
+from gpucli import __version__
+from gpucli.cli import hints, primitives, tools
+from gpucli.cli.options import Format, only_one, option, spread_groups
+from gpucli.errors import INTERRUPTED, UNFINISHED, BadInput, Failure, as_failure
 from gpucli.names import PRIMITIVES
-from gpucli.text import say
+from gpucli.text import print_traceback, say
 
 _TIMED = (*PRIMITIVES, "run")
 _HELP = {"help_option_names": ["--help", "-h"]}
@@ -36,7 +36,7 @@ def profile(
         str | None, option("--trace", metavar="FILE", help="Write a Chrome trace of the first run.")
     ] = None,
     baseline: Annotated[
-        str | None, option("--baseline", metavar="CSV", help="Exit 1 if a pass is slower than in this profile.")
+        list[str] | None, option("--baseline", metavar="CSV", help="Exit 1 if a pass is slower than in this profile.")
     ] = None,
     tolerance: Annotated[
         float, option("--tolerance", metavar="PCT", min=0, help="How much slower a pass may be.")
@@ -49,6 +49,7 @@ def profile(
     """
     at = next((at for at, word in enumerate(words) if word in _TIMED and not _is_value(words, at)), None)
     if at is None:
+        _point_to_command(next((word for word in words if word in hints.COMMANDS), ""))
         raise BadInput(f"profile needs a command to time: {', '.join(_TIMED)}")
     if not math.isfinite((warmup or 0) + tolerance):
         raise BadInput("--warmup and --tolerance take finite numbers")
@@ -56,7 +57,7 @@ def profile(
     from gpucli.results import Timing
 
     name = words.pop(at)
-    setting = Setting(False, Timing(repeat, warmup, raw), format, trace, baseline, tolerance)
+    setting = Setting(False, Timing(repeat, warmup, raw), format, trace, only_one(baseline, "--baseline"), tolerance)
     return _invoke([name, *words], setting)
 
 
@@ -103,7 +104,13 @@ def _tree(only: str | None) -> Any:
     return typer.main.get_command(app)
 
 
+def _point_to_command(word: str) -> None:
+    if word in hints.COMMANDS:
+        raise BadInput(f"there is no command {word!r}; {hints.COMMANDS[word]}")
+
+
 def _invoke(arguments: Sequence[str], setting: object) -> int:
+    _point_to_command(arguments[0] if arguments else "")
     tree = _tree(arguments[0] if arguments and arguments[0] in COMMANDS else None)
     if "_GPUCLI_COMPLETE" in os.environ:
         tree.main([], "gpucli")
@@ -113,39 +120,34 @@ def _invoke(arguments: Sequence[str], setting: object) -> int:
 
 
 def main(arguments: Sequence[str], setting: object = None) -> int:
+    code = 0
     try:
         code = _invoke(arguments, setting)
         sys.stdout.flush()
     except typer.Exit as leaving:
         return int(leaving.exit_code)
     except SystemExit as leaving:
-        return leaving.code if isinstance(leaving.code, int) else 0
+        # Rich exits when the reader of the help goes away. Any other exit is not ours, and so is no success.
+        return 0 if isinstance(leaving.__context__, BrokenPipeError) else UNFINISHED
     except BrokenPipeError:
-        return 0
+        pass  # The verdict stands, whoever reads it.
     except KeyboardInterrupt:
         return INTERRUPTED
     except Exception as error:
-        return _report_failure(error)
+        failure = _usage_failure(error) or as_failure(error)
+        with suppress(OSError):
+            print_traceback(error)
+            if failure.exit_code > code:  # Otherwise the reporter has met it already, on the same stream.
+                say(str(failure))
+        return max(code, failure.exit_code)
     return code
 
 
-def _report_failure(error: Exception) -> int:
-    code, message = UNFINISHED, f"internal error: {error!r}; GPUCLI_DEBUG=1 shows where"
-    if isinstance(error, Failure):
-        code, message = error.exit_code, str(error)
-    elif hasattr(error, "format_message"):  # A usage error. Its class moves between Typer's versions.
-        context = getattr(error, "ctx", None)
-        text = " ".join(error.format_message().split()).rstrip(".")
-        code, message = BAD_INPUT, f"{text}; see '{context.command_path if context else 'gpucli'} --help'"
-    elif isinstance(error, MemoryError):
-        message = "out of host memory; try a smaller --chunk-size"
-    elif isinstance(error, OSError):
-        message = f"cannot finish: {error.strerror or error}"
-    with suppress(OSError):
-        if os.environ.get("GPUCLI_DEBUG") == "1":
-            import traceback
-
-            effects.announce()
-            traceback.print_exception(error)
-        say(message)
-    return code
+def _usage_failure(error: Exception) -> Failure | None:
+    if not hasattr(error, "format_message"):  # The class of usage errors moves between Typer's versions.
+        return None
+    if hint := hints.OPTIONS.get(name := getattr(error, "option_name", "")):
+        return BadInput(f"there is no option {name}; {hint}")
+    context = getattr(error, "ctx", None)
+    text = " ".join(error.format_message().split()).rstrip(".")
+    return BadInput(f"{text}; see '{context.command_path if context else 'gpucli'} --help'")

@@ -1,29 +1,57 @@
 """Turns an operation and the shared options into one validated job, and starts it."""
 
-from collections.abc import Generator
+import os
+from collections.abc import Generator, Sequence
 
 from gpucli import expression
-from gpucli.cli.launch import Setting, device_choice, read_options, report, timing_for
-from gpucli.cli.options import Choosing, Shared, parse_size
-from gpucli.engine.job import Job, run_locally
+from gpucli.cli.launch import Launch, device_choice, read_options
+from gpucli.cli.options import Choosing, Shared, Writing, only_one, parse_size
+from gpucli.engine.arrays import Input, Message, open_one
+from gpucli.engine.job import Job
+from gpucli.engine.local import run_locally
 from gpucli.engine.runners import Progress
 from gpucli.errors import BadInput
+from gpucli.files.contents import ReadOptions
+from gpucli.files.forms import output_file
 from gpucli.gpu.tuning import MIB, Overrides
+from gpucli.layout import parse_layout
 from gpucli.ops.base import Operation
 from gpucli.ops.selection import Selection
 from gpucli.results import Event
 
 
 def selection(choosing: Choosing, skip_nan: bool = False) -> Selection:
-    return Selection(
-        choosing.field, None if choosing.where is None else expression.parse(choosing.where, "--where"), skip_nan
+    conditions = tuple(expression.parse(text, "--where") for text in choosing.where or ())
+    where = expression.Logic("and", conditions) if conditions else None
+    return Selection(only_one(choosing.field, "--field"), where, skip_nan)
+
+
+def launch_for(shared: Shared, own_fields: Sequence[str], writing: Writing) -> Launch:
+    context = shared.context
+    return Launch(
+        context.command.name or "", context.obj, shared.reporting, own_fields, shared.streaming.verify, writing.show
     )
 
 
-def start(operation: Operation, shared: Shared, choosing: Choosing, output: str | None = None) -> int:
-    setting, command = shared.context.obj or Setting(), shared.context.command.name or ""
+def open_mask(path: str, is_check: bool) -> tuple[Input, list[Message], bool]:
+    """Also tells whether it is raw, in which case it is read as bytes."""
+    is_raw = os.path.splitext(path)[1].lower() == ".raw"
+    options = ReadOptions(parse_layout("u8"), offset=0) if is_raw else ReadOptions()
+    return *open_one(path, options._replace(is_check=is_check), "--mask"), is_raw
+
+
+def start(
+    operation: Operation,
+    shared: Shared,
+    choosing: Choosing,
+    writing: Writing,
+    mask: Input | None = None,
+    messages: Sequence[Message] = (),
+) -> int:
+    """`messages` are what there was to say about the `mask`."""
+    command, launch = shared.context.command.name or "", launch_for(shared, operation.field_names, writing)
     streaming, device, cluster = shared.streaming, device_choice(shared.hardware), shared.streaming.cluster
-    _check_combination(command, operation, shared, choosing, output)
+    _check_combination(command, operation, shared, choosing, writing)
     if device == "all":
         device, cluster = "auto", "all" if cluster in (None, "local") else cluster
     overrides = Overrides(
@@ -37,15 +65,19 @@ def start(operation: Operation, shared: Shared, choosing: Choosing, output: str 
         command,
         operation,
         tuple(shared.files),
-        read_options(shared.reading),
+        read_options(shared.reading, launch.is_check),
         limit=choosing.limit,
         concat=choosing.concat,
-        output=None if output is None else (output, _output_format(output, command)),
-        preview=shared.reporting.format == "table" and not setting.timing,
+        output=None if writing.output is None else output_file(writing.output, writing.to, command == "render"),
+        showing=launch.showing,
+        matrix=writing.matrix,
         device=device,
         overrides=overrides,
         verify=streaming.verify,
-        timing=timing_for(setting, shared.reporting),
+        timing=launch.timing,
+        expected_names=launch.expected_names,
+        side_origins=mask.origins if mask else (),
+        side_messages=tuple(messages),
     )
 
     def events(progress: Progress | None) -> Generator[Event, None, None]:
@@ -56,28 +88,25 @@ def start(operation: Operation, shared: Shared, choosing: Choosing, output: str 
 
             yield from run_on_cluster(job, cluster, progress)
 
-    return report(command, setting, shared.reporting, [output], events)
-
-
-def _output_format(path: str, command: str) -> str:
-    from gpucli.files.outputs import output_format
-
-    return output_format(path, pictures=command == "render")
+    return launch.report([job.output.path] if job.output else [], events)
 
 
 def _check_combination(
-    command: str, operation: Operation, shared: Shared, choosing: Choosing, output: str | None
+    command: str, operation: Operation, shared: Shared, choosing: Choosing, writing: Writing
 ) -> None:
     if operation.axis is not None:
         flattening = {
-            "--where": choosing.where is not None,
+            "--where": bool(choosing.where),
             "--count": choosing.limit is not None,
             "--concat": choosing.concat,
         }
-        for name in (name for name, given in flattening.items() if given):
-            raise BadInput(f"--axis cannot be combined with {name}, which flattens the array")
-    elif output is not None and not operation.writes_array:
+        for name, is_given in flattening.items():
+            if is_given:
+                raise BadInput(f"--axis cannot be combined with {name}, which flattens the array")
+    elif writing.output is not None and not operation.writes_array:
         raise BadInput(f"{command} gives an array for -o only with --axis; redirect --format json to keep the result")
+    if writing.to is not None and writing.output is None:
+        raise BadInput(f"--to names the form of -o; add -o FILE, or '-o -' for {writing.to} on standard output")
     if shared.streaming.verify and not operation.has_twin:
         raise BadInput("--verify cannot check --op-file, because NumPy cannot run WGSL")
     if shared.files.count("-") > 1:

@@ -1,21 +1,26 @@
 """Runs a job's events past the checks and into the report."""
 
-import os
-from collections.abc import Callable, Generator, Iterable
+import sys
+from collections.abc import Callable, Collection, Generator, Iterable
 from contextlib import ExitStack, closing
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from gpucli import expression
 from gpucli.cli.options import Hardware, Reading, Reporting, parse_size
-from gpucli.errors import Failure
+from gpucli.errors import BadInput
+from gpucli.files.contents import ReadOptions
 from gpucli.files.destination import STANDARD_OUTPUT, Destination
-from gpucli.files.inputs import ReadOptions
 from gpucli.layout import parse_layout
-from gpucli.report.reporter import Reporter
-from gpucli.results import Event, Problem, Result, Timing, subject
+from gpucli.report.reporter import Reporter, Style
+from gpucli.results import JSON_ITEMS, TABLE_ROWS, Event, Problem, Result, Showing, Timing, subject
+
+if TYPE_CHECKING:
+    from gpucli.report.baseline import Baseline
 
 # Begins a job, given somewhere to show progress.
 Start = Callable[[Callable[[int, int], None] | None], Generator[Event, None, None]]
+
+_TABLE_ENDS = 4
+_ITEMS_IN_A_ROW = 100  # On average. A table of few but very long rows is not shown whole either.
 
 
 class Setting(NamedTuple):
@@ -29,17 +34,17 @@ class Setting(NamedTuple):
     tolerance: float = 10.0
 
 
-def read_options(reading: Reading) -> ReadOptions:
+def read_options(reading: Reading, is_check: bool = False) -> ReadOptions:
+    if reading.layout is not None and reading.view is not None:
+        raise BadInput("--layout already gives the type, so leave out --view, which is for files with a header")
     return ReadOptions(
         None if reading.layout is None else parse_layout(reading.layout),
-        parse_size(reading.offset, "--offset", least=0) or 0,
+        parse_size(reading.offset, "--offset", least=0),
         () if reading.columns is None else tuple(reading.columns.split(",")),
-        reading.array,
+        tuple(reading.arrays or ()),
+        None if reading.view is None else parse_layout(reading.view),
+        is_check,
     )
-
-
-def timing_for(setting: Setting, reporting: Reporting) -> Timing | None:
-    return setting.timing or (Timing() if reporting.timings else None)
 
 
 def device_choice(hardware: Hardware) -> str:
@@ -48,42 +53,82 @@ def device_choice(hardware: Hardware) -> str:
     )
 
 
-def report(label: str, setting: Setting, reporting: Reporting, outputs: Iterable[str | None], start: Start) -> int:
-    """Returns the exit code."""
-    expected = None if reporting.expect is None else expression.parse(reporting.expect, "--expect")
-    to_stderr = any(path in STANDARD_OUTPUT for path in [*outputs, setting.trace])
-    reporter = Reporter(label, setting.format or reporting.format, to_stderr, profile=bool(setting.timing))
-    with ExitStack() as cleanup:
-        cleanup.callback(reporter.clear_progress)
-        baseline = None
-        if setting.baseline is not None:
-            from gpucli.report.baseline import Baseline
+class Launch:
+    """How one command's results are checked and shown. Making one refuses bad options, before any work."""
 
-            baseline = Baseline(setting.baseline, setting.tolerance)
-        trace = None if setting.trace is None else cleanup.enter_context(closing(Destination(setting.trace)))
-        timelines = []
-        for event in cleanup.enter_context(closing(start(reporter.progress))):
-            if not isinstance(event, Result):
-                if isinstance(event, Problem) and os.environ.get("GPUCLI_DEBUG") == "1":
-                    import traceback
+    def __init__(
+        self,
+        command: str,
+        setting: Setting | None,
+        reporting: Reporting,
+        own_fields: Collection[str],
+        verify: bool = False,
+        show: str | None = None,
+    ) -> None:
+        self._command, self._setting, self._reporting = command, setting or Setting(), reporting
+        self._format = self._setting.format or reporting.format
+        self._show = _parse_show(show)
+        self.timing = self._setting.timing or (Timing() if reporting.timings else None)
+        self.is_check = bool(reporting.expect) or verify or self._setting.baseline is not None
+        self._expectations = None
+        if reporting.expect:
+            from gpucli.report.expect import Expectations
 
-                    traceback.print_exception(event.failure)
-                reporter.add(event)
-                continue
-            event.fields.update(served=setting.served, resident=setting.served and event.resident)
-            timelines += [event.timeline] if event.timeline else []
-            for judged in baseline.judge(event) if baseline else [event]:
-                reporter.add(judged)
-            if expected:
-                from gpucli.report.expect import check
+            self._expectations = Expectations(reporting.expect, own_fields)
+        self.expected_names = self._expectations.nested_names if self._expectations else ()
 
-                try:
-                    check(expected, reporting.expect or "", event)
-                except Failure as failure:
-                    reporter.add(Problem(subject(event.fields["file"], event.fields["array"]), failure))
-        if trace and timelines:
-            from gpucli.report.trace import trace_json
+    @property
+    def showing(self) -> Showing:
+        if self._setting.timing and (self._format == "csv" or (self._format == "table" and self._show is None)):
+            return Showing()  # A profile is about its passes.
+        if self._format != "table":
+            return Showing(JSON_ITEMS if self._show is None else self._show)
+        rows = TABLE_ROWS if self._show is None else self._show
+        return Showing(rows * _ITEMS_IN_A_ROW, rows, _TABLE_ENDS)
 
-            trace.write(0, memoryview(trace_json(timelines)))
-            trace.commit()
-    return reporter.finish()
+    def report(self, output_paths: Iterable[str], start: Start) -> int:
+        """Returns the exit code."""
+        setting = self._setting
+        to_stderr = any(path in STANDARD_OUTPUT for path in [*output_paths, setting.trace])
+        style = Style(self._format, to_stderr, bool(setting.timing), self._reporting.quiet, self.is_check, self._show)
+        with Reporter(self._command, style) as reporter, ExitStack() as cleanup:
+            baseline = trace = None
+            if setting.baseline is not None:
+                from gpucli.report.baseline import Baseline
+
+                baseline = Baseline(setting.baseline, setting.tolerance)
+            if setting.trace is not None:
+                trace = cleanup.enter_context(closing(Destination(setting.trace, is_check=self.is_check)))
+            timelines = []
+            for event in cleanup.enter_context(closing(start(reporter.progress))):
+                for each in self._judged(event, baseline) if isinstance(event, Result) else [event]:
+                    reporter.add(each)
+                if isinstance(event, Result) and event.timeline:
+                    timelines.append(event.timeline)
+            if trace and timelines:
+                from gpucli.report.trace import trace_json
+
+                trace.write(0, memoryview(trace_json(timelines)))
+                trace.commit()
+        return reporter.exit_code
+
+    def _judged(self, result: Result, baseline: "Baseline | None") -> list[Event]:
+        """The result, marked if it fails a check, and then what the checks have to say."""
+        served = self._setting.served
+        result.fields.update(served=served, resident=served and result.resident)
+        events: list[Event] = list(baseline.judge(result)) if baseline else [result]
+        if self._expectations:
+            name = subject(result.fields["file"], result.fields["array"])
+            events += [Problem(name, failure) for failure in self._expectations.failures(result)]
+        failed = any(isinstance(event, Problem) for event in events)
+        return [event._replace(failed=failed) if isinstance(event, Result) else event for event in events]
+
+
+def _parse_show(text: str | None) -> int | None:
+    if text is None:
+        return None
+    if text.lower() == "all":
+        return sys.maxsize
+    if not text.isdecimal() or len(text) > 18:
+        raise BadInput(f"--show takes a number of items or 'all', not {text[:40]!r}")
+    return int(text)

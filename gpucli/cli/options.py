@@ -32,19 +32,35 @@ def parse_size(text: str | None, name: str, least: int = 1) -> int | None:
     return size
 
 
+def only_one(values: list[str] | None, name: str) -> str | None:
+    """For options where keeping the last, as others do, would leave data or a check out unnoticed."""
+    if values and len(set(values)) > 1:
+        raise BadInput(f"{name} takes one value, but was given {len(values)}; run the command once for each")
+    return values[0] if values else None
+
+
 Files = Annotated[list[str], typer.Argument(metavar="FILE...", help="Arrays to read; - is standard input.")]
 Where = Annotated[
-    str | None,
-    option("--where", metavar="EXPR", help="Only the items that match, as in '0 <= x < 10'. Fields go by name."),
+    list[str] | None,
+    option("--where", metavar="EXPR", help="Only the items that match, as in '0 <= x < 10'. May repeat."),
 ]
 Axis = Annotated[int | None, option("--axis", metavar="N", help="Work along this axis instead of the flat array.")]
 SkipNan = Annotated[bool, option("--skip-nan", help="Leave out NaN.")]
 FieldName = Annotated[
-    str | None, option("--field", metavar="F", panel="Input", help="Work on this field of each record.")
+    list[str] | None, option("--field", metavar="F", panel="Input", help="Work on this field of each record.")
 ]
-OutputPath = Annotated[
+Count = Annotated[int | None, option("--count", metavar="N", min=0, panel="Input", help="Only the first N items.")]
+Concat = Annotated[bool, option("--concat", panel="Input", help="Treat the inputs as one flat array.")]
+To = Annotated[
+    Literal["npy", "raw", "csv", "npz", "safetensors"] | None,
+    option("--to", metavar="FORM", panel="Output", help="npy, raw, csv, npz or safetensors, whatever -o's suffix."),
+]
+Matrix = Annotated[bool, option("--matrix", panel="Output", help="Give records of one type as a last axis.")]
+Show = Annotated[
     str | None,
-    option("--output", "-o", metavar="FILE", help="Write the array: .npy, .raw, .kv, or - for standard output."),
+    option(
+        "--show", metavar="N|all", panel="Output", help="Print an array whole up to 40 rows, or 1000 items in JSON."
+    ),
 ]
 Format = Annotated[
     Literal["table", "json", "csv"], option("--format", panel="Report", help="JSON is one object a line.")
@@ -63,26 +79,50 @@ class Reading(NamedTuple):
     columns: Annotated[
         str | None, option("--columns", metavar="A,B", panel="Input", help="Read the last axis as these fields.")
     ] = None
-    array: Annotated[str | None, option("--array", metavar="NAME", panel="Input", help="One member of an archive.")] = (
-        None
-    )
+    arrays: Annotated[
+        list[str] | None,
+        option("--array", metavar="NAME", panel="Input", help="A member of an archive, or a pattern; may repeat."),
+    ] = None
+    view: Annotated[
+        str | None,
+        option("--view", metavar="TYPE", panel="Input", help="Read the items as another type of their size."),
+    ] = None
 
 
 class Choosing(NamedTuple):
     where: Where = None
-    limit: Annotated[
-        int | None, option("--count", metavar="N", min=0, panel="Input", help="Only the first N items.")
-    ] = None
+    limit: Count = None
     field: FieldName = None
-    concat: Annotated[bool, option("--concat", panel="Input", help="Treat the inputs as one flat array.")] = False
+    concat: Concat = False
+
+
+class Writing(NamedTuple):
+    output: Annotated[
+        str | None,
+        option(
+            "--output",
+            "-o",
+            metavar="FILE",
+            panel="Output",
+            help="Write the array: .npy, .csv, .npz, .safetensors, .raw, .kv, or - for standard output.",
+        ),
+    ] = None
+    to: To = None
+    matrix: Matrix = False
+    show: Show = None
 
 
 class Reporting(NamedTuple):
     format: Format = "table"
     expect: Annotated[
-        str | None,
-        option("--expect", metavar="EXPR", panel="Report", help="Exit 1 unless this holds for each result's fields."),
+        list[str] | None,
+        option(
+            "--expect", metavar="EXPR", panel="Report", help="Exit 1 unless this holds for each result; may repeat."
+        ),
     ] = None
+    quiet: Annotated[
+        bool, option("--quiet", "-q", panel="Report", help="Print only the results that fail a check.")
+    ] = False
     timings: Annotated[bool, option("--timings", panel="Report", help="Add the time of each GPU pass.")] = False
 
 

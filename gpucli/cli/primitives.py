@@ -1,10 +1,22 @@
 """The commands that stream arrays. Each imports only its own operation, and only once it runs."""
 
 import math
-import os
 from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
 
-from gpucli.cli.options import Axis, Choosing, FieldName, OutputPath, Shared, SkipNan, option
+from gpucli.cli.options import (
+    Axis,
+    Choosing,
+    Concat,
+    Count,
+    FieldName,
+    Shared,
+    Show,
+    SkipNan,
+    To,
+    Writing,
+    only_one,
+    option,
+)
 from gpucli.errors import BadInput
 
 if TYPE_CHECKING:
@@ -18,7 +30,8 @@ Range = Annotated[
 
 class Operator(NamedTuple):
     op: Annotated[
-        Literal["sum", "prod", "min", "max", "and", "or", "xor"] | None, option("--op", help="By default, sum.")
+        Literal["sum", "prod", "min", "max", "and", "or", "xor"] | None,
+        option("--op", metavar="OP", help="sum (the default), prod, min, max, and, or, or xor."),
     ] = None
     op_file: Annotated[
         str | None, option("--op-file", metavar="WGSL", help="Your own operator: Item, identity() and combine(a, b).")
@@ -30,62 +43,59 @@ class Operator(NamedTuple):
     axis: Axis = None
 
 
-def argmin(
-    shared: Shared, choosing: Choosing, skip_nan: SkipNan = False, axis: Axis = None, output: OutputPath = None
-) -> int:
+def argmin(shared: Shared, choosing: Choosing, writing: Writing, skip_nan: SkipNan = False, axis: Axis = None) -> int:
     """Find the smallest item or record, and its position.
 
     Example: gpucli argmin loss.npy --skip-nan
     """
-    return _best(False, shared, choosing, skip_nan, axis, output)
+    return _best(False, shared, choosing, writing, skip_nan, axis)
 
 
-def argmax(
-    shared: Shared, choosing: Choosing, skip_nan: SkipNan = False, axis: Axis = None, output: OutputPath = None
-) -> int:
+def argmax(shared: Shared, choosing: Choosing, writing: Writing, skip_nan: SkipNan = False, axis: Axis = None) -> int:
     """Find the largest item or record, and its position.
 
     Example: gpucli argmax scores.npy --axis 1 -o labels.npy
     """
-    return _best(True, shared, choosing, skip_nan, axis, output)
+    return _best(True, shared, choosing, writing, skip_nan, axis)
 
 
-def _best(
-    largest: bool, shared: Shared, choosing: Choosing, skip_nan: bool, axis: int | None, output: str | None
-) -> int:
+def _best(largest: bool, shared: Shared, choosing: Choosing, writing: Writing, skip_nan: bool, axis: int | None) -> int:
     from gpucli.cli import jobs
     from gpucli.ops.argmin import ArgBest
 
-    return jobs.start(ArgBest(largest, jobs.selection(choosing, skip_nan), axis), shared, choosing, output)
+    return jobs.start(ArgBest(largest, jobs.selection(choosing, skip_nan), axis), shared, choosing, writing)
 
 
 def mask(
     shared: Shared,
-    choosing: Choosing,
+    writing: Writing,
+    where: Annotated[list[str], option("--where", metavar="EXPR", help="The test, as in '0 <= x < 10'. May repeat.")],
+    limit: Count = None,
+    field: FieldName = None,
+    concat: Concat = False,
     form: Annotated[
-        Literal["bool", "u32", "bits"], option("--as", help="bits packs eight to a byte, lowest first.")
+        Literal["bool", "u32", "bits"],
+        option("--as", metavar="FORM", help="bool, u32, or bits: eight to a byte, lowest first."),
     ] = "bool",
-    output: OutputPath = None,
 ) -> int:
     """Test each item against --where.
 
     Example: gpucli mask times.npy --where '25000 <= x < 50000' -o keep.npy
     """
-    if choosing.where is None:
-        raise BadInput("mask needs --where, as in --where 'x > 0'")
     from gpucli.cli import jobs
     from gpucli.ops.mask import Mask
 
-    return jobs.start(Mask(jobs.selection(choosing), form), shared, choosing, output)
+    choosing = Choosing(where, limit, field, concat)
+    return jobs.start(Mask(jobs.selection(choosing), form), shared, choosing, writing)
 
 
 def scan(
     shared: Shared,
     choosing: Choosing,
+    writing: Writing,
     operator: Operator,
     exclusive: Annotated[bool, option("--exclusive", help="Leave each item out of its own total.")] = False,
     append_total: Annotated[bool, option("--append-total", help="End an exclusive scan with the total.")] = False,
-    output: OutputPath = None,
 ) -> int:
     """Compute running totals.
 
@@ -95,19 +105,17 @@ def scan(
         raise BadInput("--append-total needs --exclusive; an inclusive scan already ends with the total")
     from gpucli.cli import jobs
 
-    return jobs.start(_accumulation(operator, choosing, False, (exclusive, append_total)), shared, choosing, output)
+    return jobs.start(_accumulation(operator, choosing, False, (exclusive, append_total)), shared, choosing, writing)
 
 
-def reduce(
-    shared: Shared, choosing: Choosing, operator: Operator, skip_nan: SkipNan = False, output: OutputPath = None
-) -> int:
+def reduce(shared: Shared, choosing: Choosing, writing: Writing, operator: Operator, skip_nan: SkipNan = False) -> int:
     """Fold an array to its sum, product, minimum or another total.
 
     Example: gpucli reduce sales.npy --op max --axis 0
     """
     from gpucli.cli import jobs
 
-    return jobs.start(_accumulation(operator, choosing, skip_nan, None), shared, choosing, output)
+    return jobs.start(_accumulation(operator, choosing, skip_nan, None), shared, choosing, writing)
 
 
 def _accumulation(
@@ -150,42 +158,43 @@ def stats(shared: Shared, choosing: Choosing) -> int:
     from gpucli.cli import jobs
     from gpucli.ops.stats import Stats
 
-    return jobs.start(Stats(jobs.selection(choosing)), shared, choosing)
+    return jobs.start(Stats(jobs.selection(choosing)), shared, choosing, Writing())
 
 
 def compact(
     shared: Shared,
     choosing: Choosing,
-    mask: Annotated[
-        str | None, option("--mask", metavar="FILE", help="Keep what this mask marks: bool, u32 or bits.")
+    writing: Writing,
+    masks: Annotated[
+        list[str] | None,
+        option("--mask", metavar="FILE", help="Keep what this marks: bool, u32 or bits. Required without --where."),
     ] = None,
     indices: Indices = False,
-    output: OutputPath = None,
 ) -> int:
-    """Keep the items that match --where or that --mask marks, in order.
+    """Keep the items that match --where or that --mask marks, in order. One of the two is required.
 
     Example: gpucli compact clusters.npy --mask keep.npy -o kept.npy
     """
-    if (choosing.where is None) == (mask is None):
+    path = only_one(masks, "--mask")
+    if bool(choosing.where) == (path is not None):
         raise BadInput("compact needs one of --where and --mask")
     from gpucli.cli import jobs
-    from gpucli.engine.arrays import open_one
-    from gpucli.files.inputs import ReadOptions
-    from gpucli.layout import parse_layout
     from gpucli.ops.compact import Compact
 
-    is_raw = os.path.splitext(mask or "")[1].lower() == ".raw"
-    marks = None if mask is None else open_one(mask, ReadOptions(parse_layout("u8") if is_raw else None), "--mask")
-    return jobs.start(Compact(jobs.selection(choosing), marks, is_raw, indices), shared, choosing, output)
+    selection = jobs.selection(choosing)
+    if path is None:
+        return jobs.start(Compact(selection, indices=indices), shared, choosing, writing)
+    mask, messages, is_raw = jobs.open_mask(path, jobs.launch_for(shared, Compact.field_names, writing).is_check)
+    return jobs.start(Compact(selection, mask.source, is_raw, indices), shared, choosing, writing, mask, messages)
 
 
 def histogram(
     shared: Shared,
     choosing: Choosing,
+    writing: Writing,
     bins: Annotated[int, option("--bins", metavar="N", min=1, max=1 << 24, help="How many equal bins.")] = 10,
     range: Range = None,
     clamp: Annotated[bool, option("--clamp", help="Count finite outliers in the end bins.")] = False,
-    output: OutputPath = None,
 ) -> int:
     """Count the items in equal bins, exactly as NumPy does.
 
@@ -195,16 +204,16 @@ def histogram(
     from gpucli.cli import jobs
     from gpucli.ops.histogram import Histogram
 
-    return jobs.start(Histogram(jobs.selection(choosing), bins, range, clamp), shared, choosing, output)
+    return jobs.start(Histogram(jobs.selection(choosing), bins, range, clamp), shared, choosing, writing)
 
 
 def sort(
     shared: Shared,
     choosing: Choosing,
+    writing: Writing,
     descending: Annotated[bool, option("--descending", help="Largest first. NaN is still last.")] = False,
     indices: Indices = False,
     top: Annotated[int | None, option("--top", metavar="K", min=0, help="Only the first K of the result.")] = None,
-    output: OutputPath = None,
 ) -> int:
     """Sort items or records, keeping equal ones in order.
 
@@ -213,10 +222,10 @@ def sort(
     from gpucli.cli import jobs
     from gpucli.ops.sort import Sort
 
-    return jobs.start(Sort(jobs.selection(choosing), descending, indices, top), shared, choosing, output)
+    return jobs.start(Sort(jobs.selection(choosing), descending, indices, top), shared, choosing, writing)
 
 
-def rle(shared: Shared, choosing: Choosing, output: OutputPath = None) -> int:
+def rle(shared: Shared, choosing: Choosing, writing: Writing) -> int:
     """Encode runs of equal items as (value, length) records.
 
     Example: gpucli rle labels.npy -o runs.npy
@@ -224,7 +233,7 @@ def rle(shared: Shared, choosing: Choosing, output: OutputPath = None) -> int:
     from gpucli.cli import jobs
     from gpucli.ops.rle import RunLengths
 
-    return jobs.start(RunLengths(jobs.selection(choosing)), shared, choosing, output)
+    return jobs.start(RunLengths(jobs.selection(choosing)), shared, choosing, writing)
 
 
 def render(
@@ -246,8 +255,11 @@ def render(
     cmap: Annotated[Literal["gray", "grey", "viridis", "magma"], option("--cmap", help="The colour map.")] = "gray",
     field: FieldName = None,
     output: Annotated[
-        str | None, option("--output", "-o", metavar="FILE", help="A .png, or a .npy of levels from 0 to 1.")
+        str | None,
+        option("--output", "-o", metavar="FILE", panel="Output", help="A .png, or a .npy of levels from 0 to 1."),
     ] = None,
+    to: To = None,
+    show: Show = None,
 ) -> int:
     """Turn a 2-D array into a picture.
 
@@ -267,8 +279,8 @@ def render(
     from gpucli.cli import jobs
     from gpucli.ops.render import Render
 
-    operation = Render(field, scale, range, percentile, gamma, invert, component, magnitude, cmap)
-    return jobs.start(operation, shared, Choosing(), output)
+    operation = Render(only_one(field, "--field"), scale, range, percentile, gamma, invert, component, magnitude, cmap)
+    return jobs.start(operation, shared, Choosing(), Writing(output, to, show=show))
 
 
 def _check_range(ends: tuple[float, float] | None, name: str, may_be_equal: bool = False) -> None:

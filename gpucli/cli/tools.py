@@ -1,12 +1,13 @@
 """The commands around the primitives: info, devices, run and serve."""
 
 import math
+import os
 from collections.abc import Generator, Iterable
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from gpucli.cli.options import Files, Format, Hardware, NoServer, Reading, Reporting, option, parse_size
+from gpucli.cli.options import Files, Format, Hardware, Matrix, NoServer, Reading, Reporting, To, option, parse_size
 from gpucli.errors import BadInput
 
 if TYPE_CHECKING:
@@ -14,12 +15,12 @@ if TYPE_CHECKING:
 
 
 def _show(label: str, format: str, events: Iterable["Event"]) -> int:
-    from gpucli.report.reporter import Reporter
+    from gpucli.report.reporter import Reporter, Style
 
-    reporter = Reporter(label, format)
-    for event in events:
-        reporter.add(event)
-    return reporter.finish()
+    with Reporter(label, Style(format)) as reporter:
+        for event in events:
+            reporter.add(event)
+    return reporter.exit_code
 
 
 def info(files: Files, reading: Reading, format: Format = "table", no_server: NoServer = False) -> int:
@@ -70,21 +71,27 @@ def run(
     workgroups: Annotated[
         str | None, option("--workgroups", metavar="X,Y,Z", help="The dispatch. By default it covers the first input.")
     ] = None,
+    to: To = None,
+    matrix: Matrix = False,
 ) -> int:
-    """Run your own WGSL compute shader on whole arrays.
+    """Run your own WGSL compute shader on whole arrays. At least one -i or -o is required.
 
     Example: gpucli run saxpy.wgsl -i x.npy -i y.npy -o out.npy --set A=2
     """
-    from gpucli.cli.launch import Setting, device_choice, read_options, report, timing_for
-    from gpucli.engine.user_shader import OutputRequest, ShaderJob, run_shader
-    from gpucli.files.outputs import output_format
+    from gpucli.cli.launch import Launch, device_choice, read_options
+    from gpucli.engine.user_shader import FIELD_NAMES, OutputRequest, ShaderJob, run_shader
+    from gpucli.files.forms import output_file
     from gpucli.gpu.tuning import Overrides
     from gpucli.layout import parse_layout
 
-    setting, paths = context.obj or Setting(), outputs or []
+    launch, paths = Launch("run", context.obj, reporting, FIELD_NAMES), outputs or []
+    if launch.expected_names:
+        raise BadInput(f"--expect: unknown name {launch.expected_names[0]!r}; run has no nested fields")
+    if to is not None and not paths:
+        raise BadInput("--to names the form of -o, so it needs one")
     if not inputs and not paths:
         raise BadInput("run needs at least one -i or -o")
-    if len(set(paths)) < len(paths):
+    if len(set(map(os.path.realpath, paths))) < len(paths):
         raise BadInput("each -o must name a different file")
     if device_choice(hardware) == "all":
         raise BadInput("run is not covered on a cluster, so --device all does not apply; choose one adapter")
@@ -93,8 +100,7 @@ def run(
             raise BadInput(f"give one {name} for each -o: there are {len(given)} for {len(paths)}")
     requests = [
         OutputRequest(
-            path,
-            output_format(path, pictures=False),
+            output_file(path, to),
             parse_layout(out_dtype[at]) if out_dtype else None,
             _sizes(out_shape[at], "--out-shape", 0, 64) if out_shape else None,
         )
@@ -105,19 +111,20 @@ def run(
         shader,
         tuple(inputs or ()),
         tuple(requests),
-        read_options(reading),
+        read_options(reading, launch.is_check),
         tuple(entry or ()),
-        dict(map(_assignment, assignments or ())),
+        _constants(assignments or []),
         (x, y, z) if x else None,
         device_choice(hardware),
         Overrides(max_workgroups=hardware.max_workgroups),
-        timing_for(setting, reporting),
+        launch.timing,
+        matrix,
     )
 
     def events(_progress: object) -> Generator["Event", None, None]:
         yield from run_shader(job)
 
-    return report("run", setting, reporting, paths, events)
+    return launch.report(paths, events)
 
 
 def _sizes(text: str, name: str, least: int, most: int) -> tuple[int, ...]:
@@ -125,6 +132,15 @@ def _sizes(text: str, name: str, least: int, most: int) -> tuple[int, ...]:
     if len(parts) > most or not all(part.isdecimal() and len(part) < 19 and int(part) >= least for part in parts):
         raise BadInput(f"{name} takes up to {most} whole numbers from {least}, as in 64,32; not {text[:40]!r}")
     return tuple(map(int, parts))
+
+
+def _constants(assignments: list[str]) -> dict[str, float]:
+    constants: dict[str, float] = {}
+    for name, number in map(_assignment, assignments):
+        if name in constants:
+            raise BadInput(f"--set gives {name[:40]!r} twice")
+        constants[name] = number
+    return constants
 
 
 def _assignment(text: str) -> tuple[str, float]:

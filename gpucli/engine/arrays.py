@@ -1,22 +1,74 @@
-"""Turns the inputs of a command line into the arrays to work on."""
+"""Turns the inputs of a command line into the arrays to work on, and accounts for all that is left unread."""
 
+import os
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from gpucli.errors import BadInput, Failure, UnsupportedType
-from gpucli.files.inputs import ReadOptions, open_input
+from gpucli.errors import BadInput, Failure, UnreadNumbers
+from gpucli.files.contents import Contents, ReadOptions, Stored
+from gpucli.files.inputs import open_input
 from gpucli.files.source import Source, concatenate
+from gpucli.files.storage import Storage
+from gpucli.files.unread import Unread, after_npy, unreadable_type
+from gpucli.layout import SUPPORTED_TYPES
 from gpucli.results import Fields, Note, Problem, subject
+from gpucli.text import counted, listing
+
+Message = Note | Problem
+
+
+class Origin(NamedTuple):
+    """Where an array lies in its file, for what can be known only once it has been read."""
+
+    file: str
+    array: str | None
+    storage: Storage
+    end: int | None  # Of a .npy's data, which nothing should follow.
+
+    @staticmethod
+    def of(file: str, array: str | None, stored: Stored) -> "Origin":
+        source = stored.source
+        return Origin(file, array, source.storage, source.offset + source.nbytes if stored.ends_storage else None)
+
+    def change(self) -> Message | None:
+        """A problem if the file is not as it was when opened, or a note if raw data only grew."""
+        try:
+            grown = [file for file in self.storage.files() if file.check_unchanged()]
+        except Failure as failure:
+            return Problem(self.file, failure, self.file)
+        if grown:
+            text = f"the file grew while it was being read; the result is of its first {grown[0].size:,} bytes"
+            return Note(text, self.file)
+        return None
+
+    def after_reading(self, is_check: bool) -> list[Message]:
+        if change := self.change():
+            return [change]
+        try:
+            self.storage.finish_checksum()
+            if self.end is not None and (unread := after_npy(self.storage, self.end, wait=is_check)):
+                return [_message(self.file, self.array, unread, is_check)]
+        except Failure as failure:
+            return [Problem(subject(self.file, self.array), failure, self.file)]
+        return []
 
 
 class Input(NamedTuple):
     file: str | None
     array: str | None
     source: Source
+    origins: tuple[Origin, ...] = ()
 
     @property
     def subject(self) -> str | None:
         return subject(self.file, self.array)
+
+    @property
+    def name(self) -> str:
+        """What its result is called in an archive."""
+        if self.array is not None:
+            return self.array
+        return "concat" if self.file is None else file_stem(self.file)
 
     def fields(self, command: str, device: str | None) -> Fields:
         layout, count = self.source.layout.name, self.source.length
@@ -30,61 +82,134 @@ class Input(NamedTuple):
         }
 
 
-def each_array(paths: Sequence[str], options: ReadOptions) -> Iterator[Input | Problem | Note]:
+def file_stem(path: str) -> str:
+    return "stdin" if path == "-" else os.path.splitext(os.path.basename(path))[0]
+
+
+def is_fatal(event: object) -> bool:
+    """Whether it is a problem that rules out a result. Unread numbers fail a check only after the rest has run."""
+    return isinstance(event, Problem) and not isinstance(event.failure, UnreadNumbers)
+
+
+def each_array(paths: Sequence[str], options: ReadOptions) -> Iterator[Input | Message]:
     for path in paths:
         try:
             yield from _arrays_in(path, options)
         except Failure as failure:
-            yield Problem(path, failure)
+            yield Problem(path, failure, path)
 
 
-def _arrays_in(path: str, options: ReadOptions) -> Iterator[Input | Problem | Note]:
+def remarks_on(path: str, contents: Contents, options: ReadOptions) -> list[Message]:
+    is_check = options.is_check and not options.arrays  # --array narrows what a check was given.
+    return [_message(path, None, remark, is_check) for remark in contents.remarks]
+
+
+def _message(file: str, array: str | None, unread: Unread, is_check: bool) -> Message:
+    if is_check and unread.holds_numbers:
+        return Problem(subject(file, array), UnreadNumbers(f"the check is incomplete: {unread.message}"), file)
+    return Note(unread.message, subject(file, array))
+
+
+def _arrays_in(path: str, options: ReadOptions) -> Iterator[Input | Message]:
     contents = open_input(path, options)
-    if contents.note:
-        yield Note(f"{path}: {contents.note}")
-    chosen, skipped = contents.chosen(options.array), []
+    yield from remarks_on(path, contents, options)
+    chosen = contents.chosen(options)
+    skipped: dict[str, Unread] = {}
     for name, describe in chosen.items():
         try:
-            yield Input(path, name, describe().for_reading(options))
+            found = _readable(path, name, describe(), options)
+            if isinstance(found, Unread) and (name is None or {name, f"{name}.npy"} & set(options.arrays)):
+                raise BadInput(f"cannot read {found.what}; {found.advice or SUPPORTED_TYPES}")
         except Failure as failure:
-            if isinstance(failure, UnsupportedType) and name is not None and options.array is None:
-                skipped.append(f"{name} ({str(failure).split(';')[0].removeprefix('the element type is ')})")
-            else:
-                yield Problem(subject(path, name), failure)
+            _check_unchanged(contents)  # That would explain it, and end the file.
+            yield Problem(subject(path, name), failure, path)
+            continue
+        if name is not None:
+            _check_unchanged(contents)
+        if isinstance(found, Unread):
+            skipped[str(name)] = found
+        else:
+            yield found
     if len(skipped) == len(chosen):
-        raise BadInput("the archive has no numeric arrays" + f": it holds {', '.join(skipped)}" * bool(skipped))
-    if skipped:
-        yield Note(f"{path}: skipped {', '.join(skipped)}")
+        which = "--array chose" if options.arrays else "the archive has"
+        raise BadInput(f"{which} no numeric arrays" + (f", only {_summary(skipped).message}" if skipped else ""))
+    yield from _messages_on_skipped(path, skipped, options.is_check)
 
 
-def one_array(paths: Sequence[str], options: ReadOptions, concat: bool) -> Iterator[Input | Problem | Note]:
-    """The arrays joined, or the only one. Nothing runs if any input is bad."""
-    found, failed = [], False
+def _readable(path: str, name: str | None, stored: Stored | Unread, options: ReadOptions) -> Input | Unread:
+    if isinstance(stored, Unread):
+        return stored
+    if unread := unreadable_type(stored.source, look_inside=options.is_check and name is not None):
+        return unread
+    return Input(path, name, stored.for_reading(options), (Origin.of(path, name, stored),))
+
+
+def _check_unchanged(contents: Contents) -> None:
+    for file in contents.storage.files():
+        file.check_unchanged()
+
+
+def _messages_on_skipped(path: str, skipped: dict[str, Unread], is_check: bool) -> Iterator[Message]:
+    unchecked = {name: unread for name, unread in skipped.items() if is_check and unread.holds_numbers}
+    if others := {name: unread for name, unread in skipped.items() if name not in unchecked}:
+        yield Note(f"skipped {_summary(others).message}", path)
+    if unchecked:
+        what, _, advice = _summary(unchecked)
+        advice = f"{advice}, or choose the others with --array" if advice else "choose the others with --array"
+        yield _message(path, None, Unread(f"could not read {what}", True, advice), is_check)
+
+
+def _summary(skipped: dict[str, Unread]) -> Unread:
+    """One short description of any number of members, with the first advice that concerns numbers."""
+    names_by_type: dict[str, list[str]] = {}
+    for name, unread in skipped.items():
+        names_by_type.setdefault(unread.what, []).append(name)
+    groups = [
+        f"{listing(names, most=2 if len(names) > 3 else 3)} ({what:.60})" for what, names in names_by_type.items()
+    ]
+    what = ", ".join(groups[:4])
+    if len(groups) > 4:
+        what += f" and {counted(len(groups) - 4, 'more type')}"
+    advised = [unread for unread in skipped.values() if unread.holds_numbers and unread.advice]
+    return Unread(what, bool(advised), advised[0].advice if advised else "")
+
+
+def all_arrays(
+    paths: Sequence[str], options: ReadOptions, most: int | None = None
+) -> tuple[list[Input], list[Message]]:
+    """Lists the arrays before any work, for jobs that need them all. There are none if any input is bad."""
+    found: list[Input] = []
+    messages: list[Message] = []
     for event in each_array(paths, options):
         if not isinstance(event, Input):
-            failed |= isinstance(event, Problem)
-            yield event
+            messages.append(event)
             continue
         found.append(event)
-        if len(found) > 1 and not concat:
-            raise BadInput("-o needs exactly one result; pick one with --array, or join them with --concat")
+        if most is not None and len(found) > most:
+            raise BadInput(
+                "-o needs exactly one result; pick one with --array, join them with --concat, "
+                "or write them all to a .npz or .safetensors"
+            )
         for file in event.source.storage.files() if len(paths) > 1 else ():
             file.park()
-    if failed:
-        return
-    if not concat:
-        yield found[0]
-        return
-    names = {each.array for each in found}
-    joined = concatenate([(each.subject or "", each.source.rereadable()) for each in found])
-    yield Input(None, names.pop() if len(names) == 1 else None, joined)
+    return [] if any(map(is_fatal, messages)) else found, messages
 
 
-def open_one(path: str, options: ReadOptions, role: str) -> Source:
-    """A file that an option names, such as a mask."""
-    events = [event for event in each_array([path], options) if not isinstance(event, Note)]
-    if isinstance(events[0], Problem):
-        raise type(events[0].failure)(f"{role} {events[0].subject}: {events[0].failure}")
-    if len(events) > 1:
-        raise BadInput(f"{role} {path}: the archive must hold one array, not {len(events)}")
-    return events[0].source.with_random_access()
+def joined(inputs: Sequence[Input]) -> Input:
+    names = {each.array for each in inputs}
+    source = concatenate([(each.subject or "", each.source.rereadable()) for each in inputs])
+    origins = tuple(origin for each in inputs for origin in each.origins)
+    return Input(None, names.pop() if len(names) == 1 else None, source, origins)
+
+
+def open_one(path: str, options: ReadOptions, role: str) -> tuple[Input, list[Message]]:
+    """A file that an option names, such as a mask, and what there is to say about it."""
+    events = list(each_array([path], options))
+    for event in events:
+        if isinstance(event, Problem) and is_fatal(event):
+            raise type(event.failure)(f"{role} {event.subject}: {event.failure}")
+    inputs = [event for event in events if isinstance(event, Input)]
+    if len(inputs) > 1:
+        raise BadInput(f"{role} {path}: the archive must hold one array, not {len(inputs)}")
+    messages = [event for event in events if not isinstance(event, Input)]
+    return inputs[0]._replace(source=inputs[0].source.with_random_access()), messages

@@ -1,27 +1,32 @@
 """Runs a job on a Dask cluster. Workers read and write shared storage, and only states travel."""
 
+import functools
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing
 from typing import Any
 
 import numpy as np
 
+from gpucli import signals
 from gpucli.engine import cluster_tasks as tasks
-from gpucli.engine.arrays import Input
+from gpucli.engine.arrays import Input, Message, open_one
 from gpucli.engine.cluster_client import Cluster, connect
-from gpucli.engine.job import Job, conclude
+from gpucli.engine.job import Job, committed, conclude, events_of
 from gpucli.engine.runners import Progress
 from gpucli.errors import BadInput, Failure
-from gpucli.files.destination import STANDARD_OUTPUT
-from gpucli.files.outputs import FileOutput
-from gpucli.files.sinks import Output, PreviewSink, Sink
+from gpucli.files.contents import ReadOptions
+from gpucli.files.destination import STANDARD_OUTPUT, Destination
+from gpucli.files.output import Output
+from gpucli.files.sinks import Excerpt, ExcerptSink, Sink
 from gpucli.files.source import Source
+from gpucli.files.writers import DirectOutput, EncodedOutput, FileOutput
 from gpucli.gpu.tuning import GIB, MIB
 from gpucli.ops.base import Phase, State
-from gpucli.results import Event, Note, Problem, Result
+from gpucli.results import Event, Note, Result, array_fields
 
+_NOT_A_FILE = "on a cluster, -o must name a regular file that the workers can reach"
 _SPLIT_COMMANDS = "argmin, argmax, reduce, stats, histogram, mask, scan and compact"
 _RANGES = 64  # Fixed, not by the number of workers, so that float results repeat.
 _SMALLEST_RANGE, _LARGEST_RANGE = 16 * MIB, 4 * GIB
@@ -29,15 +34,18 @@ _SMALLEST_RANGE, _LARGEST_RANGE = 16 * MIB, 4 * GIB
 
 def run_on_cluster(job: Job, address: str, progress: Progress | None) -> Iterator[Event]:
     _check_covered(job)
-    with closing(job.open_output(shared=True)) as output:
+    with ExitStack() as cleanup:
+        output = cleanup.enter_context(closing(job.open_output(named=True)))
         if isinstance(output, FileOutput) and not output.destination.is_file:
-            raise BadInput("on a cluster, -o must name a regular file that the workers can reach")
-        with connect(address, job.device) as cluster:
-            splits = job.operation.spreads and job.operation.axis is None and len(job.paths) == 1
-            if job.concat or splits:
-                yield from _each_in_ranges(job, cluster, output, progress)
-            else:
-                yield from _each_in_a_task(job, cluster, output)
+            raise BadInput(_NOT_A_FILE)
+        signals.unwind_from_now()  # So that Ctrl-C stops the tasks, and any workers that are ours.
+        cluster = cleanup.enter_context(connect(address, job.device))
+        splits = job.operation.spreads and job.operation.axis is None and len(job.paths) == 1
+        if job.concat or splits:
+            events = _each_in_ranges(job, cluster, output, progress)
+        else:
+            events = _each_in_a_task(job, cluster, output, cleanup)
+        yield from committed(events, [job.output] if job.output else [], [output])
 
 
 def _check_covered(job: Job) -> None:
@@ -52,47 +60,78 @@ def _check_covered(job: Job) -> None:
             or (os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path))
         ):
             raise BadInput(f"{path}: workers cannot read a pipe or standard input; save it to shared storage")
-    if job.output and job.output[0] in STANDARD_OUTPUT:
-        raise BadInput("on a cluster, -o must name a regular file that the workers can reach")
+    if job.output and job.output.path in STANDARD_OUTPUT:
+        raise BadInput(_NOT_A_FILE)
 
 
-def _each_in_a_task(job: Job, cluster: Cluster, output: Output) -> Iterator[Event]:
-    remote = job._replace(paths=())
-    if isinstance(output, FileOutput):
-        assert output.destination.temporary
-        remote = remote._replace(output=(output.destination.temporary, output.format))
-    said: set[str] = set()
+def _for_workers(output: Output, cleanup: ExitStack) -> Output:
+    """Workers cannot encode together, so they write a hidden .npy beside such an output. `_take_in` moves it."""
+    if not isinstance(output, EncodedOutput):
+        return output
+    part = DirectOutput(Destination(output.destination.path, named=True), "npy", is_picture=output.is_picture)
+    return cleanup.enter_context(closing(part))
 
-    def submit(event: Input | Problem | Note) -> Callable[[], list[Event]]:
+
+def _take_in(result: Result, name: str, written: Output, output: Output) -> Result:
+    """The result, once its array has gone from where the workers wrote it into the job's output."""
+    if written is not output:
+        assert isinstance(written, DirectOutput) and written.destination.temporary
+        with closing(written):
+            output.copy(open_one(written.destination.temporary, ReadOptions(), "the workers' output")[0].source)
+        array = output.finish(name)
+        assert array
+        return result._replace(fields=result.fields | array_fields(array), arrays=(array,))
+    if isinstance(output, FileOutput):  # A worker knows it only by its temporary name.
+        return result._replace(arrays=(result.arrays[0]._replace(path=output.destination.path),))
+    return result
+
+
+def _each_in_a_task(job: Job, cluster: Cluster, output: Output, cleanup: ExitStack) -> Iterator[Event]:
+    def submit(event: Input | Message) -> Callable[[], Sequence[Event]]:
         if not isinstance(event, Input):
             return lambda: [event]
-        return cluster.submit(tasks.whole_input, remote, event)
+        written = _for_workers(output, cleanup)
+        file = tasks.WholeFile.of(written) if isinstance(written, DirectOutput) else None
+        wait = cluster.submit(tasks.whole_input, job._replace(paths=()), event, file)
+        notes: list[Event] = []
 
-    for events in _in_order(map(submit, job.inputs()), cluster.backlog):
-        for event in events:
-            if isinstance(event, Result) and isinstance(output, FileOutput):
-                output.destination.commit()
-            if isinstance(event, Note):
-                if event.text in said:
-                    continue
-                said.add(event.text)
-            yield event
+        def work() -> Result:
+            reply = wait()
+            notes.extend(map(Note, reply.notes))
+            if isinstance(reply.outcome, Failure):
+                raise reply.outcome
+            return _take_in(reply.outcome, event.name, written, output)
+
+        return lambda: [*events_of(job, event, work), *notes]
+
+    for events in _in_order(map(submit, job.inputs(output)), cluster.backlog):
+        yield from events
 
 
 def _each_in_ranges(job: Job, cluster: Cluster, output: Output, progress: Progress | None) -> Iterator[Event]:
-    for event in job.inputs():
-        if not isinstance(event, Input):
-            yield event
-            continue
-        try:
-            source = job.prepared(event.source)
-            runner = ClusterRunner(job, cluster, source, output, progress)
-            result = conclude(job, event, source, output, runner.compute)
+    notes: dict[str, None] = {}
+
+    def work(input: Input) -> Result:
+        source = job.prepared(input.source)
+        # No worker sees a whole member of an archive, so one reads each through for its checksum.
+        checksums = [
+            cluster.submit(tasks.finish_checksum, origin.storage)
+            for origin in input.origins
+            if origin.storage.has_checksum and job.limit is None
+        ]
+        with ExitStack() as cleanup:
+            written = _for_workers(output, cleanup)
+            runner = ClusterRunner(job, cluster, source, progress)
+            result = conclude(job, input, source, written, runner.compute)
+            for wait in checksums:
+                wait()
             result.fields["device"] = ", ".join(sorted(runner.devices)) or None
-            yield from map(Note, runner.notes)
-            yield result
-        except Failure as failure:
-            yield Problem(event.subject, failure)
+            notes.update(runner.notes)
+            return _take_in(result, input.name, written, output)
+
+    for event in job.inputs(output):
+        yield from events_of(job, event, functools.partial(work, event)) if isinstance(event, Input) else [event]
+        yield from map(Note, notes)
 
 
 def _in_order(pending: Iterable[Callable[[], Any]], backlog: int) -> Iterator[Any]:
@@ -107,11 +146,12 @@ def _in_order(pending: Iterable[Callable[[], Any]], backlog: int) -> Iterator[An
 
 
 class ClusterRunner:
-    def __init__(self, job: Job, cluster: Cluster, source: Source, output: Output, progress: Progress | None) -> None:
+    def __init__(self, job: Job, cluster: Cluster, source: Source, progress: Progress | None) -> None:
         self.gpu_memory = job.overrides.gpu_memory or GIB
         self.devices: set[str] = set()
         self.notes: dict[str, None] = {}
-        self._job, self._cluster, self._source, self._output, self._progress = (job, cluster, source, output, progress)
+        self._job, self._cluster, self._source, self._progress = job, cluster, source, progress
+        self._output = Output()
 
     def compute(self, output: Output) -> Result:
         self._output = output
@@ -128,33 +168,34 @@ class ClusterRunner:
         part, step = range(source.length) if part is None else part, self.chunk_limit(phase, source)
         ranges = [part[at : at + step] for at in range(0, max(len(part), 1), step)]
         target = self._target(sink)
-        # What a range writes may depend on all before it. Then a first round finds only the totals.
-        two_rounds = phase.needs_earlier_state and target is not None and len(ranges) > 1
-        state, earlier = phase.start(), []
-        for own in self._round(phase, source, [(each, None) for each in ranges], None if two_rounds else target, sink):
-            earlier += [state] if two_rounds else []
-            state = phase.merge(state, own)
-        if two_rounds:
-            deque(self._round(phase, source, list(zip(ranges, earlier, strict=True)), target, sink), maxlen=0)
+        # What a range writes may depend on all before it. Then a first round only finds totals and lengths.
+        two_rounds = phase.needs_earlier_state and sink is not None and len(ranges) > 1
+        first_target = Excerpt(sink.spec) if sink and two_rounds else target
+        state, earlier, length = phase.start(), [], 0
+        for reply in self._round(phase, source, [(each, None) for each in ranges], first_target):
+            earlier.append(state if two_rounds else None)
+            state, length = phase.merge(state, reply.state), length + reply.end
+            if sink and not two_rounds:
+                _keep(reply, sink)
+        if sink and two_rounds:
+            sink.wanted(0, length)
+            if sink.has_use_for(length):
+                for reply in self._round(phase, source, list(zip(ranges, earlier, strict=True)), target):
+                    _keep(reply, sink)
         return state
 
     def _target(self, sink: Sink | None) -> tasks.Target | None:
-        if isinstance(sink, PreviewSink):
-            return sink.spec
-        if sink and isinstance(self._output, FileOutput):
+        if isinstance(sink, ExcerptSink):
+            return sink.excerpt
+        if sink and isinstance(self._output, DirectOutput):
             return self._output.shared()
-        if sink and self._output.keeps_everything:
+        if sink:
             raise BadInput("--verify of an array is not covered on a cluster; run it locally")
         return None
 
     def _round(
-        self,
-        phase: Phase[Any],
-        source: Source,
-        parts: list[tuple[range, Any]],
-        target: tasks.Target | None,
-        sink: Sink | None,
-    ) -> Iterator[Any]:
+        self, phase: Phase[Any], source: Source, parts: list[tuple[range, Any]], target: tasks.Target | None
+    ) -> Iterator[tasks.Reply]:
         job, needs = self._job, self._job.needs(self._source)
         requests = (
             tasks.Request(job.device, job.overrides, needs, phase, source, part, state, target) for part, state in parts
@@ -165,10 +206,12 @@ class ClusterRunner:
         for number, reply in enumerate(replies, 1):
             self.devices.add(reply.device)
             self.notes |= reply.notes
-            if sink and target is not None:
-                sink.wanted(0, reply.end)
-                for position, items in reply.ends:
-                    sink.write(position, items)
             if self._progress:
                 self._progress(source.nbytes * number // len(parts), source.nbytes)
-            yield reply.state
+            yield reply
+
+
+def _keep(reply: tasks.Reply, sink: Sink) -> None:
+    sink.wanted(0, reply.end)
+    for position, items in reply.pieces:
+        sink.write(position, items)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from gpucli import __version__
-from gpucli.errors import BadInput, Failure
+from gpucli.errors import BadInput, Failure, as_failure, one_line
 
 _CONNECT_SECONDS = 5
 _NO_WORKER_SECONDS = 30
@@ -45,14 +45,17 @@ class Cluster:
             except distributed.KilledWorker:
                 raise Failure("a task killed every worker that tried it; see the workers' logs") from None
             except (distributed.CancelledError, OSError) as error:
-                raise Failure(f"lost the connection to the scheduler ({error})") from None
+                raise Failure(f"lost the connection to the scheduler ({one_line(error)})") from None
 
 
 def _call(version: str, payload: bytes) -> bytes:
     if version != __version__:  # A worker that joined after the first check.
         raise Failure(f"version mismatch: gpucli is {__version__} here and {version} on the client")
-    function, arguments = pickle.loads(payload)
-    return pickle.dumps(function(*arguments))
+    try:
+        function, arguments = pickle.loads(payload)
+        return pickle.dumps(function(*arguments))
+    except Exception as error:  # The client would take a task's own OSError or TimeoutError for the connection's.
+        raise as_failure(error) from None
 
 
 @contextlib.contextmanager
@@ -79,9 +82,11 @@ def connect(address: str, device: str) -> Iterator[Cluster]:
         try:
             client = cleanup.enter_context(connect_to(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False))
         except (ValueError, TypeError) as error:
-            raise BadInput(f"--cluster {address} is not usable ({error}); try tcp://HOST:PORT or local") from None
+            raise BadInput(
+                f"--cluster {address} is not usable ({one_line(error)}); try tcp://HOST:PORT or local"
+            ) from None
         except (OSError, RuntimeError) as error:
-            raise Failure(f"cannot reach the scheduler at {address}; is it running? ({str(error)[:120]})") from None
+            raise Failure(f"cannot reach the scheduler at {address}; is it running? ({one_line(error):.120})") from None
         yield Cluster(client, _check_workers(client, address))
 
 

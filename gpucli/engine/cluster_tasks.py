@@ -2,22 +2,26 @@
 
 import os
 import threading
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from typing import Any, NamedTuple
 
 from gpucli.engine.arrays import Input
 from gpucli.engine.devices import Needs, Placement, attempt, device_name
-from gpucli.engine.job import Job, run_input
+from gpucli.engine.job import Job
+from gpucli.engine.local import run_input
 from gpucli.errors import Failure
-from gpucli.files.outputs import SharedFile, open_output
-from gpucli.files.sinks import ArraySpec, PreviewSink
+from gpucli.files.destination import Destination
+from gpucli.files.sinks import Excerpt, ExcerptSink
 from gpucli.files.source import Source
+from gpucli.files.storage import Storage
+from gpucli.files.writers import DirectOutput, SharedFile
 from gpucli.gpu.tuning import Overrides
 from gpucli.layout import Array
 from gpucli.ops.base import Phase
-from gpucli.results import Event, Note, Problem
+from gpucli.results import Result
 
-Target = SharedFile | ArraySpec  # A bare spec asks for just the ends, to preview.
+Target = SharedFile | Excerpt
 
 _one_at_a_time = threading.Lock()  # A worker may have many threads, but it has one session.
 
@@ -38,35 +42,59 @@ class Reply(NamedTuple):
     device: str
     notes: dict[str, None]
     end: int  # One past the last position written.
-    ends: list[tuple[int, Array]]
+    pieces: list[tuple[int, Array]]  # Of an excerpt.
+
+
+class WholeFile(NamedTuple):
+    """The client's temporary file, which one worker fills, and the client commits or removes."""
+
+    path: str
+    form: str
+    matrix: bool
+    is_picture: bool
+
+    @staticmethod
+    def of(output: DirectOutput) -> "WholeFile":
+        assert output.destination.temporary
+        return WholeFile(output.destination.temporary, output.form, output.matrix, output.is_picture)
+
+    def open(self) -> DirectOutput:
+        return DirectOutput(Destination(self.path, in_place=True), self.form, self.matrix, self.is_picture)
+
+
+class WholeReply(NamedTuple):
+    outcome: Result | Failure
+    notes: dict[str, None]
 
 
 def fold_range(request: Request) -> Reply:
     placement, target = _placement(request.device, request.overrides), request.target
-    sink = target.sink() if isinstance(target, SharedFile) else PreviewSink(target) if target else None
-    with _one_at_a_time:
+    sink = target.sink() if target else None
+    with _taking_turns(placement):
         runner = placement.runner(request.needs)
         state = attempt(
             runner,
             lambda runner: runner.fold(request.phase, request.source, sink, request.part, request.earlier),
             lambda: True,
         )
-    ends = sink.kept() if isinstance(sink, PreviewSink) else []
-    return Reply(state, device_name(runner), placement.notes, sink.end if sink else 0, ends)
+    pieces = sink.pieces() if isinstance(sink, ExcerptSink) else []
+    return Reply(state, device_name(runner), placement.notes, sink.end if sink else 0, pieces)
 
 
-def whole_input(job: Job, input: Input) -> list[Event]:
+def whole_input(job: Job, input: Input, file: WholeFile | None) -> WholeReply:
     placement = _placement(job.device, job.overrides)
     try:
-        # The path is the client's temporary file, which the client commits or removes.
-        with (
-            _one_at_a_time,
-            closing(open_output(*job.output, in_place=True) if job.output else job.open_output()) as output,
-        ):
-            outcome: Event = run_input(job, input, placement, output)
+        with _taking_turns(placement), closing(file.open() if file else job.open_output()) as output:
+            result = run_input(job, input, placement, output)
+        for origin in input.origins:
+            origin.storage.finish_checksum()
     except Failure as failure:
-        outcome = Problem(input.subject, failure)
-    return [*map(Note, placement.notes), outcome]
+        return WholeReply(failure, placement.notes)
+    return WholeReply(result, placement.notes)
+
+
+def finish_checksum(storage: Storage) -> None:
+    storage.finish_checksum(from_scratch=True)
 
 
 def _placement(choice: str, overrides: Overrides) -> Placement:
@@ -75,3 +103,11 @@ def _placement(choice: str, overrides: Overrides) -> Placement:
     placement = Placement(own if own not in ("", "all") and choice in ("auto", "gpu", "wgpu") else choice, overrides)
     placement.may_fall_back = choice == "auto"
     return placement
+
+
+@contextmanager
+def _taking_turns(placement: Placement) -> Iterator[None]:
+    with _one_at_a_time:
+        if placement.session:  # A worker outlives its jobs, as a server does.
+            placement.session.gpu.trim_kernels()
+        yield

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from gpucli.engine.arrays import Input
-from gpucli.errors import Failure, UnsupportedType
-from gpucli.files.inputs import ReadOptions, open_input
+from gpucli.engine.arrays import Input, Origin, remarks_on
+from gpucli.errors import Failure
+from gpucli.files.contents import ReadOptions
+from gpucli.files.inputs import open_input
+from gpucli.files.unread import Unread
 from gpucli.results import Event, Note, Problem, Result, subject
 
 
@@ -13,29 +15,33 @@ def info(paths: Sequence[str], options: ReadOptions) -> Iterator[Event]:
         try:
             yield from _describe_file(path, options)
         except Failure as failure:
-            yield Problem(path, failure)
+            yield Problem(path, failure, path)
 
 
 def _describe_file(path: str, options: ReadOptions) -> Iterator[Event]:
     contents = open_input(path, options)
-    if contents.note or not contents.arrays:
-        yield Note(f"{path}: {contents.note or 'the archive is empty'}")
-    for name, describe in contents.chosen(options.array).items():
+    yield from remarks_on(path, contents, options)
+    if not contents.members:
+        yield Note("the archive is empty", path)
+    for name, describe in contents.chosen(options).items():
         try:
-            source, fortran = describe()
-            source = source.with_columns(options.columns) if options.columns else source
-        except UnsupportedType as failure:
-            yield Note(f"{path}: skipped {name} ({failure})")
+            stored = describe()
+            if isinstance(stored, Unread):
+                yield Note(f"skipped ({stored.what})", subject(path, name))
+                continue
+            source = stored.source.with_columns(options.columns) if options.columns else stored.source
         except Failure as failure:
-            yield Problem(subject(path, name), failure)
-        else:
-            own = {
-                "format": contents.format,
-                "shape": list(source.shape),
-                "order": "F" if fortran else "C",
-                "members": None if name is None else len(contents.arrays),
-            }
-            yield Result(Input(path, name, source).fields("info", None) | own)
+            yield Problem(subject(path, name), failure, path)
+            continue
+        own = {
+            "format": contents.format,
+            "shape": list(source.shape),
+            "order": "F" if stored.fortran else "C",
+            "members": None if name is None else len(contents.members),
+        }
+        yield Result(Input(path, name, source).fields("info", None) | own, nbytes=source.nbytes)
+        if not source.layout.stored.hasobject:  # A pickle's length is not in the header.
+            yield from Origin.of(path, name, stored).after_reading(is_check=False)
 
 
 def devices() -> Iterator[Event]:

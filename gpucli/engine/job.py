@@ -1,21 +1,24 @@
-"""A validated command line, and how it runs on this machine."""
+"""A validated command line, and the steps that it takes wherever it runs."""
 
-from collections.abc import Callable, Iterator
-from contextlib import closing
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from gpucli.engine.arrays import Input, each_array, one_array
-from gpucli.engine.devices import Needs, Placement, attempt, device_name
-from gpucli.engine.runners import GpuRunner, LocalRunner, Progress
-from gpucli.errors import Failure
-from gpucli.files.inputs import ReadOptions
-from gpucli.files.sinks import Output, PreviewOutput, ScratchOutput
+from gpucli.engine.arrays import Input, Message, Origin, all_arrays, each_array, is_fatal, joined
+from gpucli.engine.devices import Needs
+from gpucli.errors import BadInput, DamagedInput, Failure
+from gpucli.files.contents import ReadOptions
+from gpucli.files.forms import OutputFile
+from gpucli.files.output import Output, ScratchOutput, ShownOutput
 from gpucli.files.source import Source
 from gpucli.gpu.tuning import Overrides
 from gpucli.ops.base import Operation
-from gpucli.results import Event, Fields, Note, Problem, Result, Timing
+from gpucli.results import Event, Note, Problem, Result, Showing, Timing, array_fields
+from gpucli.text import listing
+
+_NOT_INDEPENDENT = Note("--verify is not an independent check here, because the result itself came from NumPy")
 
 
 class Job(NamedTuple):
@@ -25,26 +28,47 @@ class Job(NamedTuple):
     reading: ReadOptions = ReadOptions()
     limit: int | None = None  # --count
     concat: bool = False
-    output: tuple[str, str] | None = None  # Path and format.
-    preview: bool = False
+    output: OutputFile | None = None
+    showing: Showing = Showing()
+    matrix: bool = False
     device: str = "auto"
     overrides: Overrides = Overrides()
     verify: bool = False
     timing: Timing | None = None
+    expected_names: tuple[str, ...] = ()  # Those in --expect that depend on the input, such as `record.key`.
+    # A file that is read beside each input, as a --mask is, and what there was to say about it.
+    side_origins: tuple[Origin, ...] = ()
+    side_messages: tuple[Message, ...] = ()
 
-    def inputs(self) -> Iterator[Input | Problem | Note]:
-        if self.output or self.concat:
-            return one_array(self.paths, self.reading, self.concat)
-        return each_array(self.paths, self.reading)
-
-    def open_output(self, shared: bool = False) -> Output:
+    def open_output(self, named: bool = False) -> Output:
         if not self.output:
-            return PreviewOutput() if self.preview else Output()
-        from gpucli.files.outputs import open_output
+            return ShownOutput(self.showing, self.matrix)
+        from gpucli.files.writers import open_output
 
-        return open_output(*self.output, shared=shared)
+        return open_output(self.output, self.matrix, self.reading.is_check, named)
+
+    def inputs(self, output: Output) -> Iterator[Input | Message]:
+        yield from self.side_messages
+        if not self.output and not self.concat:
+            yield from each_array(self.paths, self.reading)
+            return
+        takes_many = self.concat or (self.output and self.output.is_archive)
+        inputs, messages = all_arrays(self.paths, self.reading, None if takes_many else 1)
+        yield from messages
+        if self.concat and inputs:
+            inputs = [joined(inputs)]
+        names = Counter(each.name for each in inputs)
+        if repeated := [name for name, times in names.items() if times > 1]:
+            raise BadInput(f"-o would hold several results named {listing(repeated)}; rename the files, or use --array")
+        output.check_names(list(names))
+        yield from inputs
 
     def prepared(self, source: Source) -> Source:
+        if self.expected_names:
+            known = self.operation.nested_names(source)
+            if unknown := [name for name in self.expected_names if name not in known]:
+                others = listing([name for name in known if "." in name], most=12)
+                raise BadInput(f"--expect: unknown name {unknown[0]!r}; the nested fields are {others or 'none'}")
         if self.limit is not None:
             source = source.first(self.limit)
         if self.operation.axis is not None:
@@ -56,54 +80,8 @@ class Job(NamedTuple):
         return Needs(self.operation.needs_f64(source), not self.operation.has_twin)
 
 
-def run_locally(job: Job, progress: Progress | None = None) -> Iterator[Event]:
-    placement = Placement(job.device, job.overrides, progress)
-    said: set[str] = set()
-    with closing(job.open_output()) as output:
-        for event in job.inputs():
-            if isinstance(event, Input):
-                try:
-                    outcome: Event = run_input(job, event, placement, output)
-                except Failure as failure:
-                    outcome = Problem(event.subject, failure)
-                yield from (Note(text) for text in placement.notes if text not in said)
-                said |= placement.notes.keys()
-                yield outcome
-            else:
-                yield event
-
-
-def run_input(job: Job, input: Input, placement: Placement, output: Output) -> Result:
-    operation, source = job.operation, job.prepared(input.source)
-    runner = placement.runner(job.needs(source))
-
-    def can_restart() -> bool:
-        return output.can_restart and not source.storage.once
-
-    def compute(target: Output) -> Result:
-        def once(keep: bool) -> Fields:
-            used = target if keep else Output(target.is_picture)
-            return attempt(runner, lambda runner: operation.run(runner, source, used), can_restart)
-
-        return timed(runner, job.timing, source.nbytes, once)
-
-    result = conclude(job, input, source, output, compute)
-    result.fields["device"] = device_name(runner)
-    return result._replace(resident=isinstance(runner, GpuRunner) and bool(runner.found_resident))
-
-
-def timed(runner: LocalRunner, timing: Timing | None, nbytes: int, compute: Callable[[bool], Fields]) -> Result:
-    """`compute` is told whether to keep its output, which a profile's repeats do not."""
-    if not timing:
-        return Result(compute(True))
-    from gpucli.engine.profile import measure
-
-    fields, rows, timeline = measure(runner, timing, nbytes, lambda: compute(True), lambda: compute(False))
-    return Result(fields, passes=rows, timeline=timeline)
-
-
 def conclude(job: Job, input: Input, source: Source, output: Output, compute: Callable[[Output], Result]) -> Result:
-    """Computes, checks if asked, and only then lets the output appear."""
+    """Computes one input's result into the output. With --verify, it gets there only once it has passed."""
     if job.verify:
         from gpucli.engine.verify import Outcome, verify
 
@@ -111,12 +89,60 @@ def conclude(job: Job, input: Input, source: Source, output: Output, compute: Ca
         result = compute(scratch)
         outcome = Outcome.of(result.fields, scratch)
         verify(job.operation, source, outcome, output.is_picture)
-        outcome.copy_to(output)
+        if outcome.array:
+            output.copy(outcome.array)
     else:
         result = compute(output)
-    output.commit()
     fields = input.fields(job.command, None) | result.fields
     if "coords" in fields and fields["index"] is not None and not job.concat:
         shape = input.source.shape
         fields["coords"] = [int(coord) for coord in np.unravel_index(fields["index"], shape)]
-    return result._replace(fields=fields, preview=output.preview(), item_fields=job.operation.item_fields(source))
+    array = output.finish(input.name)
+    if job.operation.has_array_fields:
+        fields |= array_fields(array)
+    item_fields = job.operation.item_fields(source)
+    return result._replace(
+        fields=fields, arrays=(array,) if array else (), item_fields=item_fields, nbytes=source.nbytes
+    )
+
+
+def events_of(job: Job, input: Input, work: Callable[[], Result]) -> Sequence[Event]:
+    """Does one input's work, and then makes sure that its files stood still and were read whole."""
+    outcome: Result | Problem
+    try:
+        outcome = work()
+    except Failure as failure:
+        outcome = Problem(input.subject, failure, input.file if isinstance(failure, DamagedInput) else None)
+    origins = (*input.origins, *job.side_origins)
+    if isinstance(outcome, Problem):  # A file that changed would explain any failure.
+        return [change for origin in origins if isinstance(change := origin.change(), Problem)] or [outcome]
+    messages = [message for origin in origins for message in origin.after_reading(job.reading.is_check)]
+    if any(map(is_fatal, messages)):
+        return messages
+    if job.verify and "numpy" in (outcome.fields["device"] or "").split(", "):
+        messages.append(_NOT_INDEPENDENT)
+    return [outcome, *messages]
+
+
+def committed(events: Iterable[Event], files: Sequence[OutputFile], outputs: Sequence[Output]) -> Iterator[Event]:
+    """Lets the outputs appear if nothing went wrong. Results wait for that, since they say what was written."""
+    if not files:
+        yield from events
+        return
+    results: list[Result] = []
+    failed = False
+    for event in events:
+        failed |= isinstance(event, Problem)
+        if isinstance(event, Result):
+            results.append(event)
+        else:
+            yield event
+    if failed:
+        if results:
+            yield Note(f"{listing([file.path for file in files])} was not written")
+        yield from (result._replace(arrays=()) for result in results)
+        return
+    for output in outputs:
+        output.commit()
+    yield from (Note(file.note, file.path) for file in files if file.note)
+    yield from results

@@ -5,28 +5,32 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 from typing import NamedTuple
 
-from gpucli.engine.arrays import Input, open_one
+from gpucli.engine.arrays import Input, file_stem, is_fatal, open_one
 from gpucli.engine.devices import Needs, Placement, attempt, device_name
-from gpucli.engine.job import timed
+from gpucli.engine.job import committed
+from gpucli.engine.local import timed
 from gpucli.engine.runners import GpuRunner
 from gpucli.engine.shader_checks import check_bindings, check_lengths, choose_entries, grid_for
 from gpucli.errors import BadInput
-from gpucli.files.inputs import ReadOptions
-from gpucli.files.outputs import open_output
-from gpucli.files.sinks import ArraySpec, Output
+from gpucli.files.contents import ReadOptions
+from gpucli.files.forms import OutputFile
+from gpucli.files.output import Output
+from gpucli.files.sinks import ArraySpec
 from gpucli.files.source import Source
+from gpucli.files.writers import open_output
 from gpucli.gpu import reflection
 from gpucli.gpu.device import Pipeline, Span
 from gpucli.gpu.recorder import padded
 from gpucli.gpu.tuning import Overrides
 from gpucli.layout import Layout
 from gpucli.ops.base import Rows, flat_chunk
-from gpucli.results import Event, Fields, Timing
+from gpucli.results import Event, Fields, Timing, array_fields
+
+FIELD_NAMES = ("shader", "entries", "workgroups", "outputs")
 
 
 class OutputRequest(NamedTuple):
-    path: str
-    format: str
+    file: OutputFile
     layout: Layout | None
     shape: tuple[int, ...] | None
 
@@ -42,32 +46,51 @@ class ShaderJob(NamedTuple):
     device: str
     overrides: Overrides
     timing: Timing | None
+    matrix: bool
 
 
 def run_shader(job: ShaderJob) -> Iterator[Event]:
     text = reflection.read_wgsl(job.shader)
+    files = [request.file for request in job.outputs]
     with ExitStack() as cleanup:
-        outputs = [cleanup.enter_context(closing(open_output(each.path, each.format))) for each in job.outputs]
-        sources = [_little_endian(open_one(path, job.reading, "input")) for path in job.inputs]
-        specs = [_output_spec(request, sources) for request in job.outputs]
-        runner = Placement(job.device, job.overrides).runner(Needs(adapter=True))
-        assert isinstance(runner, GpuRunner)
-        batch = _Batch(job, text, runner, sources, specs)
+        outputs = [
+            cleanup.enter_context(closing(open_output(file, job.matrix, job.reading.is_check))) for file in files
+        ]
+        yield from committed(_events(job, text, outputs), files, outputs)
 
-        def compute(keep: bool) -> Fields:
-            targets = outputs if keep else [Output() for _ in outputs]
-            return attempt(runner, lambda _: batch.run(targets), lambda: False)
 
-        result = timed(runner, job.timing, sum(source.nbytes for source in sources), compute)
-        for output in outputs:
-            output.commit()
-    first = sources[0] if sources else None
-    fields = (
-        Input(job.inputs[0], None, first).fields("run", None)
-        if first
-        else {"command": "run", "file": None, "array": None, "dtype": None}
-    )
-    yield result._replace(fields=fields | {"count": batch.count, "device": device_name(runner)} | result.fields)
+def _events(job: ShaderJob, text: str, outputs: Sequence[Output]) -> Iterator[Event]:
+    inputs: list[Input] = []
+    for path in job.inputs:
+        input, messages = open_one(path, job.reading, "input")
+        inputs.append(input._replace(source=_little_endian(input.source)))
+        yield from messages
+    sources = [input.source for input in inputs]
+    # In an archive, a result is named after the first input, or with none after its own file.
+    names = [inputs[0].name if inputs else file_stem(request.file.path) for request in job.outputs]
+    for output, name in zip(outputs, names, strict=True):
+        output.check_names([name])
+    specs = [_output_spec(request, sources) for request in job.outputs]
+    runner = Placement(job.device, job.overrides).runner(Needs(adapter=True))
+    assert isinstance(runner, GpuRunner)
+    batch = _Batch(job, text, runner, sources, specs)
+
+    def compute(keep: bool) -> Fields:
+        targets = outputs if keep else [Output() for _ in outputs]
+        return attempt(runner, lambda _: batch.run(targets), lambda: False)
+
+    result = timed(runner, job.timing, sum(source.nbytes for source in sources), compute)
+    origins = [origin for input in inputs for origin in input.origins]
+    messages = [message for origin in origins for message in origin.after_reading(job.reading.is_check)]
+    yield from messages
+    if any(map(is_fatal, messages)):
+        return
+    arrays = tuple(array for output, name in zip(outputs, names, strict=True) if (array := output.finish(name)))
+    fields: Fields = {"command": "run", "file": None, "array": None, "dtype": None}
+    if inputs:
+        fields = inputs[0]._replace(array=None).fields("run", None)
+    fields |= {"count": batch.count, "device": device_name(runner)} | result.fields
+    yield result._replace(fields=fields | array_fields(arrays[0] if len(arrays) == 1 else None), arrays=arrays)
 
 
 def _little_endian(source: Source) -> Source:
@@ -94,7 +117,7 @@ class _Batch:
         device = runner.session.device
         arrays = [(path, source.layout, source.length) for path, source in zip(job.inputs, sources, strict=True)]
         for request, spec in zip(job.outputs, specs, strict=True):
-            arrays.append((request.path, Layout.of(spec.dtype), math.prod(spec.shape or ())))
+            arrays.append((request.file.path, Layout.of(spec.dtype), math.prod(spec.shape or ())))
         self.count = arrays[0][2]
         self.sizes = [layout.stride * length for _, layout, length in arrays]
         with reflection.compile_errors(job.shader):
@@ -124,6 +147,8 @@ class _Batch:
 
     def run(self, outputs: Sequence[Output]) -> Fields:
         session = self.runner.session
+        # All before the work, so that a form which cannot hold its array fails first.
+        sinks = [output.open(spec) for output, spec in zip(outputs, self.specs, strict=True)]
         # Fresh buffers, exactly as long as the arrays: outputs start as zeros, and arrayLength is right.
         lengths = [*self.sizes, 4][: len(self.bindings)]
         spans = []
@@ -138,15 +163,15 @@ class _Batch:
         for entry, grid in self.passes:
             session.gpu.launch(f"run.{entry}", self.pipelines[entry], bound, grid, sum(self.sizes))
         session.gpu.flush()
-        for output, spec, span in zip(outputs, self.specs, spans[len(self.sources) :], strict=False):
+        for sink, spec, span in zip(sinks, self.specs, spans[len(self.sources) :], strict=False):
             rows = Rows(span, spec.dtype.itemsize, spec.dtype)
-            session.lanes.download(rows, math.prod(spec.shape or ()), output.open(spec), 0, self.runner.tuning)
+            session.lanes.download(rows, math.prod(spec.shape or ()), sink, 0, self.runner.tuning)
         session.lanes.finish()
         return {
             "shader": self.job.shader,
             "entries": [entry for entry, _ in self.passes],
             "workgroups": [list(grid) for _, grid in self.passes],
-            "outputs": [request.path for request in self.job.outputs],
+            "outputs": [request.file.path for request in self.job.outputs],
         }
 
     def _pipelines(self) -> dict[str, Pipeline]:

@@ -2,21 +2,20 @@
 
 import functools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpucli.engine.runners import NumpyRunner
 from gpucli.errors import CheckFailed
-from gpucli.files.sinks import ArraySpec, Output, ScratchOutput, ScratchSink
+from gpucli.files.output import ScratchOutput
+from gpucli.files.sinks import ScratchSink
 from gpucli.files.source import Source
 from gpucli.gpu.tuning import Overrides
 from gpucli.layout import Array
 from gpucli.ops.base import Operation, Slack
 from gpucli.results import Fields
-
-_BLOCK = 1 << 20
 
 # What an operation gives in NumPy, for the values that are being compared.
 Reference = Callable[[Operation], Array]
@@ -29,12 +28,6 @@ class Outcome(NamedTuple):
     @staticmethod
     def of(fields: Fields, output: ScratchOutput) -> "Outcome":
         return Outcome(fields, output.sink.source() if isinstance(output.sink, ScratchSink) else None)
-
-    def copy_to(self, output: Output) -> None:
-        if self.array:
-            sink = output.open(ArraySpec(self.array.layout.stored, self.array.shape))
-            for start, items in _blocks(self.array):
-                sink.write(start, items)
 
 
 def verify(operation: Operation, source: Source, actual: Outcome, is_picture: bool) -> None:
@@ -69,13 +62,8 @@ def verify(operation: Operation, source: Source, actual: Outcome, is_picture: bo
         if shape != wanted_shape:
             raise CheckFailed(f"--verify: the shape is {shape}, but NumPy gives {wanted_shape}")
         slack = slacks.get("pixels" if is_picture else "items")
-        for start, items in _blocks(actual.array) if actual.array else ():
+        for start, items in actual.array.blocks() if actual.array else ():
             _compare("item", start, items, operation, slack, functools.partial(items_by, start, len(items)))
-
-
-def _blocks(source: Source) -> Iterator[tuple[int, Array]]:
-    for start in range(0, source.length, _BLOCK):
-        yield start, source.items(start, min(_BLOCK, source.length - start))
 
 
 def _compare(

@@ -1,13 +1,14 @@
 """A path to write, such that a file appears whole or not at all."""
 
-import functools
+import io
 import os
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import Any
 
-from gpucli import effects
-from gpucli.errors import BadInput, from_os_error
+from gpucli import effects, signals
+from gpucli.errors import BadInput, ReaderGone, from_os_error
 from gpucli.files import mapped
 from gpucli.files.storage import write_all
 
@@ -23,22 +24,37 @@ class Destination:
     devices are written in place.
     """
 
-    def __init__(self, path: str, named: bool = False, in_place: bool = False) -> None:
+    def __init__(
+        self, path: str, named: bool = False, in_place: bool = False, is_text: bool = False, is_check: bool = False
+    ) -> None:
+        """`named` gives the temporary file a name, which other processes can then open `in_place`.
+
+        When the reader of stdout goes away, writing raises ReaderGone, unless the job `is_check` and must go on.
+        """
         self.path = path
         self.temporary: str | None = None
         self.is_stream = False
-        self.written = 0
+        self.written = 0  # To a stream.
+        self._is_check = is_check
         self._final: str | None = None
-        with self._writing():
-            self._descriptor = os.open(path, _WRITE | os.O_TRUNC) if in_place else self._open(named)
+        self._mapper: mapped.Mapper | None = None
+        self._descriptor = -1
+        signals.cleanups.append(self._remove_temporary)
+        try:
+            with self._writing():
+                self._descriptor = os.open(path, _WRITE | os.O_TRUNC) if in_place else self._open(named, is_text)
+        except BaseException:
+            self.close()
+            raise
 
     @property
     def is_file(self) -> bool:
         return self._final is not None
 
-    @functools.cached_property
-    def _maps_well(self) -> bool:
-        return self.is_file and mapped.is_worthwhile(self._descriptor)
+    @property
+    def folder(self) -> str | None:
+        """Where a regular file will lie."""
+        return self._final and os.path.dirname(self._final)
 
     def write(self, offset: int, data: memoryview) -> None:
         with self._writing():
@@ -46,9 +62,12 @@ class Destination:
                 assert offset == self.written, "a pipe must be written in order"
                 effects.announce(may_block=True)
                 self.written += len(data)
-            elif offset + len(data) >= mapped.SMALLEST_FILE and data and self._maps_well:
-                return mapped.write(self._descriptor, offset, data)
-            return write_all(self._descriptor, data, None if self.is_stream else offset)
+                write_all(self._descriptor, data)
+            elif self.is_file and offset + len(data) >= mapped.SMALLEST_FILE:
+                self._mapper = self._mapper or mapped.Mapper(self._descriptor)
+                self._mapper.write(offset, data)
+            else:
+                write_all(self._descriptor, data, offset)
 
     def reserve(self, size: int) -> None:
         """Empties the file, and finds out now if the disk is too small."""
@@ -56,8 +75,8 @@ class Destination:
             with self._writing():
                 if os.fstat(self._descriptor).st_size:  # ext4 flushes a truncated file when it is closed.
                     os.ftruncate(self._descriptor, 0)
-                if size > 1 << 20 and hasattr(os, "posix_fallocate"):
-                    _allocate(self._descriptor, size)
+                if size > 1 << 20:
+                    mapped.allocate(self._descriptor, 0, size)
 
     def commit(self) -> None:
         if self._final is None:
@@ -80,6 +99,11 @@ class Destination:
     def close(self) -> None:
         with suppress(OSError):
             self._close_descriptor()
+        self._remove_temporary()
+        with suppress(ValueError):
+            signals.cleanups.remove(self._remove_temporary)
+
+    def _remove_temporary(self) -> None:
         if self.temporary:
             with suppress(OSError):
                 os.unlink(self.temporary)
@@ -89,10 +113,10 @@ class Destination:
         if descriptor >= 0:
             os.close(descriptor)
 
-    def _open(self, named: bool) -> int:
+    def _open(self, named: bool, is_text: bool) -> int:
         if self.path in STANDARD_OUTPUT:
-            if os.isatty(1):
-                raise BadInput("will not write binary data to a terminal; pipe it, or name a file")
+            if os.isatty(1) and not is_text:
+                raise BadInput("will not write binary data to a terminal; pipe it, name a file, or add --to csv")
             self.is_stream = True
             return os.dup(1)
         if self.path.endswith(os.sep) or not self.path or os.path.isdir(self.path):
@@ -117,20 +141,37 @@ class Destination:
     def _writing(self) -> Iterator[None]:
         try:
             yield
-        except BrokenPipeError:
-            raise
         except OSError as error:
-            raise from_os_error(f"cannot write {self.path}", error) from error
+            # Any other pipe that closes early has lost output that was asked for.
+            if not (isinstance(error, BrokenPipeError) and os.path.sameopenfile(self._descriptor, 1)):
+                raise from_os_error(f"cannot write {self.path}", error) from error
+            if not self._is_check:
+                raise ReaderGone from None
 
 
-def _allocate(descriptor: int, size: int) -> None:
-    import errno
+class DestinationWriter(io.RawIOBase):
+    """A destination as a binary file, for libraries that want one."""
 
-    try:
-        os.posix_fallocate(descriptor, 0, size)
-    except OSError as error:
-        if error.errno not in (errno.EOPNOTSUPP, errno.EINVAL):
-            raise
+    def __init__(self, destination: Destination) -> None:
+        self._destination, self._position = destination, 0
+
+    def writable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self._position
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        if self._destination.is_stream or whence != os.SEEK_SET:
+            raise io.UnsupportedOperation("seek")
+        self._position = offset
+        return offset
+
+    def write(self, data: Any) -> int:
+        piece = memoryview(data).cast("B")
+        self._destination.write(self._position, piece)
+        self._position += len(piece)
+        return len(piece)
 
 
 def _hidden_name(path: str) -> str:

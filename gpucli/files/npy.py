@@ -16,7 +16,12 @@ from gpucli.layout import DType, Layout
 MAGIC = b"\x93NUMPY"
 MAX_HEADER = 1 << 20
 _MAX_AXES = 64
+_SCALAR_DESCR = re.compile(r"[<>|=]?[A-Za-z]([1-9][0-9]?)")
 _PYTHON_2_LONG = re.compile(r"""('[^']*'|"[^"]*")|(?<=\d)[lL]\b""")
+
+
+class _UnknownType(BadInput):
+    """The header is sound, but even the size of its items is unknown."""
 
 
 def read_header(storage: Storage) -> tuple[Source, bool]:
@@ -37,6 +42,8 @@ def read_header(storage: Storage) -> tuple[Source, bool]:
         raise BadInput("truncated: the file ends inside its .npy header")
     try:
         layout, shape, fortran = _interpret(text.decode("utf-8" if start[6] == 3 else "latin-1"))
+    except _UnknownType:
+        raise
     except Exception as error:  # Python's parser and np.dtype raise many kinds between them.
         detail = f" ({error})" if type(error) is BadInput else ""
         raise BadInput(f"the .npy header is corrupt{detail}; save the array again") from None
@@ -55,15 +62,26 @@ def _interpret(text: str) -> tuple[Layout, tuple[int, ...], bool]:
             header: Any = ast.literal_eval(text)
         except SyntaxError:
             header = ast.literal_eval(_PYTHON_2_LONG.sub(lambda match: match[1] or "", text))
-        dtype = np.lib.format.descr_to_dtype(header["descr"])
+        layout, item_shape = _item_type(header["descr"])
     shape, fortran = header["shape"], header["fortran_order"]
     if not isinstance(shape, tuple | list) or any(type(extent) is not int or extent < 0 for extent in shape):
         raise BadInput("the shape is not a list of sizes")
     if len(shape) > _MAX_AXES or math.prod(max(extent, 1) for extent in shape) >= 2**63:
         raise BadInput("the shape is too large for any array")
-    if not isinstance(fortran, bool) or (fortran and dtype.subdtype):
+    if not isinstance(fortran, bool) or (fortran and item_shape):
         raise BadInput("fortran_order is not valid")
-    return Layout.of(dtype.base), (*shape, *dtype.shape), fortran
+    return layout, (*shape, *item_shape), fortran
+
+
+def _item_type(descr: Any) -> tuple[Layout, tuple[int, ...]]:
+    """The layout, and any axes that the type itself adds."""
+    try:
+        dtype = np.lib.format.descr_to_dtype(descr)
+    except TypeError:
+        if isinstance(descr, str) and (match := _SCALAR_DESCR.fullmatch(descr)):  # ml_dtypes saves fp8 as <f1.
+            return Layout.opaque(descr, int(match[1])), ()
+        raise _UnknownType(f"NumPy does not know the type {descr!r:.80}; read it with --layout and --offset") from None
+    return Layout.of(dtype.base), dtype.shape
 
 
 def header_bytes(dtype: DType, shape: tuple[int, ...]) -> bytes:

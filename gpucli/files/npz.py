@@ -1,18 +1,24 @@
 """The members of a .npz archive: stored ones are read in place, compressed ones as a stream."""
 
 import functools
-import io
 import lzma
+import re
 import struct
 import threading
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO, Any
 
-from gpucli.errors import BadInput
-from gpucli.files.storage import COPY_BLOCK, Derived, Storage
+from gpucli.errors import BadInput, DamagedInput, one_line
+from gpucli.files import npy
+from gpucli.files.contents import Contents, Members, Stored
+from gpucli.files.signatures import is_text
+from gpucli.files.storage import COPY_BLOCK, Derived, Storage, StorageReader
+from gpucli.files.unread import Unread
+from gpucli.text import listing
 
 _MAX_UNJOINED_PIECES = 1 << 16
 
@@ -22,19 +28,44 @@ def _reading_archive() -> Iterator[None]:
     try:
         yield
     except (zipfile.BadZipFile, zlib.error, lzma.LZMAError, struct.error, EOFError, OSError, ValueError) as error:
-        raise BadInput(f"the archive is corrupt or truncated ({error or 'it ends early'})") from error
+        raise DamagedInput(f"the archive is corrupt or truncated ({_cause(error) or 'it ends early'})") from error
     except (RuntimeError, OverflowError) as error:  # Encryption, or an unknown compression.
-        raise BadInput(f"cannot read the archive: {error}") from error
+        raise DamagedInput(f"cannot read the archive: {_cause(error)}") from error
 
 
-def members(storage: Storage) -> dict[str, Callable[[], Storage]]:
+def _cause(error: Exception) -> str:
+    """Without the member's name, which zipfile quotes: members that fail alike can then share one message."""
+    return one_line(re.sub(r" (<ZipInfo .*>|b?'.*')", "", str(error)))
+
+
+def contents(storage: Storage) -> Contents:
     with _reading_archive():
-        archive = zipfile.ZipFile(_AsFile(storage))
-    return {
-        info.filename.removesuffix(".npy"): functools.partial(_open, storage, archive, info)
-        for info in archive.infolist()
-        if not info.filename.endswith("/")
+        archive = zipfile.ZipFile(StorageReader(storage))
+    # macOS adds the second kind, for each file's attributes.
+    files = [info for info in archive.infolist() if not (info.filename.endswith("/") or "__MACOSX/" in info.filename)]
+    names = [info.filename.removesuffix(".npy") for info in files]
+    if any(name.endswith("/data.pkl") for name in names):
+        raise BadInput("this is a PyTorch checkpoint, which is not read; save its tensors as .safetensors")
+    members: Members = {
+        name: functools.partial(_describe, storage, archive, info) for name, info in zip(names, files, strict=True)
     }
+    remarks = []
+    if repeated := [name for name, times in Counter(names).items() if times > 1]:
+        remarks.append(Unread(f"only the last member named {listing(repeated)} was read", True, "save it again"))
+    if min(
+        (info.header_offset for info in archive.infolist()), default=0
+    ):  # zipfile reads only the last of joined archives.
+        remarks.append(Unread("data precedes the archive's members, and was not read", True, "save it again"))
+    return Contents("npz", storage, members, remarks)
+
+
+def _describe(storage: Storage, archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> Stored | Unread:
+    member = _open(storage, archive, info)
+    if info.filename.endswith(".npy") or member.peek(0, len(npy.MAGIC)) == npy.MAGIC:
+        return Stored(*npy.read_header(member), ends_storage=True)
+    if is_text(member.peek(0, 4096)):
+        return Unread("text, not a .npy array", False)
+    return Unread("binary data, not a .npy array", True)
 
 
 def _open(storage: Storage, archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> Storage:
@@ -46,26 +77,6 @@ def _open(storage: Storage, archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> 
     if start + info.file_size > (storage.size or 0):
         raise BadInput("truncated: the archive ends inside this member")
     return _Stored(storage, start, info.file_size, info.CRC)
-
-
-class _AsFile(io.RawIOBase):
-    def __init__(self, storage: Storage) -> None:
-        self._storage, self._position = storage, 0
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = 0) -> int:
-        position = offset + (0, self._position, self._storage.size or 0)[whence]
-        if position < 0:
-            raise OSError("an offset points before the start")
-        self._position = position
-        return position
-
-    def read(self, size: int = -1) -> bytes:
-        data = self._storage.peek(self._position, size if size >= 0 else self._storage.size or 0)
-        self._position += len(data)
-        return data
 
 
 class _Compressed(Derived):
@@ -87,7 +98,7 @@ class _Compressed(Derived):
 
     def read(self, offset: int, into: memoryview) -> None:
         with _reading_archive():
-            self._archive = self._archive or zipfile.ZipFile(_AsFile(self.origin))
+            self._archive = self._archive or zipfile.ZipFile(StorageReader(self.origin))
             self._stream = stream = self._stream or self._archive.open(self._info)
             stream.seek(offset)
             for at in range(0, len(into), COPY_BLOCK):
@@ -103,6 +114,8 @@ class _Compressed(Derived):
 class _Stored(Derived):
     """Checks the member's CRC once reads have covered it, in whatever order they came."""
 
+    has_checksum = True
+
     def __init__(self, origin: Storage, start: int, size: int, crc: int) -> None:
         super().__init__(origin, size, start)
         self._start, self._expected = start, crc
@@ -111,7 +124,8 @@ class _Stored(Derived):
         self._joining = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Stored, (self.origin, self._start, self.size, self._expected)
+        progress = {"_covered": self._covered, "_crc": self._crc}  # Over the header, which a worker does not read.
+        return _Stored, (self.origin, self._start, self.size, self._expected), progress
 
     def read(self, offset: int, into: memoryview) -> None:
         seen = max(0, self._covered - offset)
@@ -129,7 +143,14 @@ class _Stored(Derived):
                 self._crc = _multiply(self._crc, _shift(size)) ^ crc
                 self._covered += size
             if self._covered == self.size and self._crc != self._expected:
-                raise BadInput("the archive is corrupt (this member fails its CRC check)")
+                raise DamagedInput("the archive is corrupt (this member fails its CRC check)")
+
+    def finish_checksum(self, from_scratch: bool = False) -> None:
+        if self._pieces or from_scratch:
+            self._pieces.clear()
+            block = memoryview(bytearray(COPY_BLOCK))
+            for start in range(self._covered, self.size, COPY_BLOCK):
+                self.read(start, block[: self.size - start])
 
 
 def _multiply(a: int, b: int) -> int:

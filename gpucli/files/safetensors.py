@@ -2,51 +2,90 @@
 
 import functools
 import json
-from collections.abc import Callable
-from typing import Any
-
-import numpy as np
+import math
+from collections import Counter
+from typing import Any, NamedTuple
 
 from gpucli.errors import BadInput
+from gpucli.files.contents import Contents, Members, Stored
 from gpucli.files.source import Source
 from gpucli.files.storage import Storage
-from gpucli.layout import Field, Layout, parse_type
+from gpucli.files.unread import Unread
+from gpucli.layout import Layout, parse_type
+from gpucli.text import listing
 
 MAX_HEADER = 100_000_000
+METADATA = "__metadata__"
+_MOST_PADDING = 4096  # Some writers align each tensor.
 
 
-def members(storage: Storage) -> dict[str, Callable[[], Source]]:
+class _Entry(NamedTuple):
+    type_name: str
+    shape: tuple[int, ...]
+    begin: int
+    end: int
+
+
+def contents(storage: Storage) -> Contents:
     size = int.from_bytes(storage.peek(0, 8), "little")
     if size > MAX_HEADER:
         raise BadInput(f"the safetensors header claims {size} bytes, over the limit of 100 MB")
-    if 8 + size > (storage.size or 0):
+    data_start, data_size = 8 + size, (storage.size or 0) - 8 - size
+    if data_size < 0:
         raise BadInput("truncated: the file ends inside its safetensors header")
     try:
-        entries = json.loads(storage.peek(8, size)).items()
-    except (ValueError, RecursionError, AttributeError):
-        raise BadInput("the safetensors header is corrupt: it is not a JSON object") from None
-    return {
-        name: functools.partial(_tensor, storage, 8 + size, entry) for name, entry in entries if name != "__metadata__"
-    }
+        # Objects stay as tuples of pairs, because a dict would drop all but one tensor of a repeated name.
+        pairs = json.loads(storage.peek(8, size), object_pairs_hook=tuple)
+    except (ValueError, RecursionError):
+        pairs = None
+    if not isinstance(pairs, tuple):
+        raise BadInput("the safetensors header is corrupt: it is not a JSON object")
+    entries = {name: _entry(described) for name, described in pairs if name != METADATA}
+    members: Members = {name: functools.partial(_tensor, storage, data_start, entry) for name, entry in entries.items()}
+    cut_off = frozenset(name for name, entry in entries.items() if entry and entry.end > data_size)
+
+    remarks = []
+    if repeated := [name for name, times in Counter(name for name, _ in pairs).items() if times > 1]:
+        remarks.append(Unread(f"only the last tensor named {listing(repeated)} was read", True, "save it again"))
+    elif all(entries.values()) and (unclaimed := _unclaimed(storage, data_start, [*filter(None, entries.values())])):
+        remarks.append(Unread(f"{unclaimed:,} bytes belong to no tensor, and were not read", True, "save it again"))
+    return Contents("safetensors", storage, members, remarks, cut_off)
 
 
-def _tensor(storage: Storage, data_start: int, entry: Any) -> Source:
-    match entry:
-        case {"dtype": str(type_name), "shape": [*shape], "data_offsets": [begin, end]} if len(shape) <= 64 and all(
-            type(number) is int and 0 <= number < 2**63 for number in (*shape, begin, end)
-        ):
-            source = Source(storage, data_start + begin, _layout(type_name), tuple(shape))
-        case _:
-            raise BadInput("the safetensors header is corrupt: this tensor lacks a valid dtype, shape or offsets")
-    if data_start + end > (storage.size or 0):
-        raise BadInput("truncated: the header claims more data than the file has")
-    if source.layout.fields[0].is_numeric and source.nbytes != end - begin:
-        raise BadInput(f"the safetensors header is corrupt: shape {shape} does not take {end - begin} bytes")
-    return source
+def _entry(described: Any) -> _Entry | None:
+    match dict(described) if isinstance(described, tuple) else None:
+        case {"dtype": str(type_name), "shape": list(shape), "data_offsets": list([begin, end])} if len(
+            shape
+        ) <= 64 and all(type(number) is int and 0 <= number < 2**63 for number in (*shape, begin, end)):
+            return _Entry(type_name, tuple(shape), begin, end)
+    return None
 
 
-def _layout(type_name: str) -> Layout:
+def _unclaimed(storage: Storage, data_start: int, entries: list[_Entry]) -> int:
+    """The bytes in gaps between and after the tensors, but for short runs of zeros or spaces."""
+    extents = sorted((data_start + entry.begin, data_start + entry.end) for entry in entries)
+    unclaimed, covered = 0, data_start
+    for begin, end in [*extents, (storage.size or 0, 0)]:
+        gap = begin - covered
+        if gap > _MOST_PADDING or (gap > 0 and storage.peek(covered, gap).strip(b"\0 \n")):
+            unclaimed += gap
+        covered = max(covered, end)
+    return unclaimed
+
+
+def _tensor(storage: Storage, data_start: int, entry: _Entry | None) -> Stored:
+    if entry is None:
+        raise BadInput("the safetensors header is corrupt: this tensor lacks a valid dtype, shape or offsets")
+    source = Source(storage, data_start + entry.begin, _layout(entry), entry.shape)
+    if source.layout.fields[0].is_numeric and source.nbytes != entry.end - entry.begin:
+        raise BadInput("the safetensors header is corrupt: this tensor's shape does not fit its offsets")
+    return Stored(source)
+
+
+def _layout(entry: _Entry) -> Layout:
     try:
-        return Layout.plain(parse_type(type_name.lower()))
+        return Layout.plain(parse_type(entry.type_name.lower()))
     except BadInput:
-        return Layout.plain(Field("", 0, np.dtype("V1"), type_name.lower() + " (unsupported)"))
+        size, extra = divmod(entry.end - entry.begin, math.prod(entry.shape) or 1)
+        # Packed types have no whole number of bytes for an item, so no --view fits them.
+        return Layout.opaque(f"{entry.type_name.lower()} (unsupported)", size if 0 < size <= 16 and not extra else 0)

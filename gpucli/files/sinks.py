@@ -10,9 +10,6 @@ import numpy as np
 from gpucli.files.source import Source
 from gpucli.files.storage import ScratchFile
 from gpucli.layout import Array, DType, Layout
-from gpucli.results import Preview
-
-PREVIEW_ITEMS = 4
 
 
 class ArraySpec(NamedTuple):
@@ -25,6 +22,7 @@ class Sink:
     """Discards what it is given. Subclasses keep it."""
 
     ordered = False  # Needs one write at a time, by rising position.
+    ends: int | None = 0  # The most items that it wants from each end. None when it wants those between too.
 
     def __init__(self, spec: ArraySpec) -> None:
         self.spec = spec
@@ -42,6 +40,10 @@ class Sink:
     def store(self, position: int, items: Array) -> None:
         """Takes items that `wanted` asked for. Their memory is reused once this returns."""
 
+    def has_use_for(self, length: int) -> bool:
+        """Whether anything that it keeps of an array this long will be shown or written."""
+        return self.ends != 0
+
     @property
     def shape(self) -> tuple[int, ...]:
         return (self.end,) if self.spec.shape is None else self.spec.shape
@@ -51,6 +53,8 @@ class Sink:
 
 
 class WholeSink(Sink):
+    ends = None
+
     def __init__(self, spec: ArraySpec, write: Callable[[int, memoryview], None], ordered: bool = False) -> None:
         super().__init__(spec)
         self._write = write
@@ -75,71 +79,57 @@ class ScratchSink(WholeSink):
         return Source(self.file, 0, Layout.of(self.spec.dtype), self.shape)
 
 
-class PreviewSink(Sink):
-    """Keeps the first and last few items, so that the rest need not leave the GPU."""
+class Excerpt(NamedTuple):
+    """The first `head` items of an array, and the last `tail`."""
 
-    def __init__(self, spec: ArraySpec) -> None:
-        super().__init__(spec)
-        self._items: dict[int, Array] = {}
+    spec: ArraySpec
+    head: int = 0
+    tail: int = 0
+
+    def sink(self) -> "ExcerptSink":
+        return ExcerptSink(self)
+
+
+class ExcerptSink(Sink):
+    """Keeps an excerpt in memory, so that the rest need not leave the GPU."""
+
+    def __init__(self, excerpt: Excerpt) -> None:
+        super().__init__(excerpt.spec)
+        self.excerpt = excerpt
+        self.ends = excerpt.tail if excerpt.head <= excerpt.tail else None
+        self._head: dict[int, Array] = {}  # Pieces, by their first position.
+        self._tail: dict[int, Array] = {}  # Single items. Until the length is known, each chunk's last are candidates.
         self._keeping = threading.Lock()
 
     def store(self, position: int, items: Array) -> None:
+        items = items.astype(self.spec.dtype)
         with self._keeping:
-            self._items |= enumerate(items.astype(self.spec.dtype)[:, None], position)
-            for middle in sorted(self._items)[PREVIEW_ITEMS:-PREVIEW_ITEMS]:
-                del self._items[middle]
+            if position < self.excerpt.head:
+                self._head[position] = items
+                return
+            self._tail |= enumerate(items[:, None], position)
+            for passed in sorted(self._tail)[: -self.excerpt.tail]:
+                del self._tail[passed]
 
-    def kept(self) -> list[tuple[int, Array]]:
-        return sorted(self._items.items())
+    def has_use_for(self, length: int) -> bool:
+        return bool(self.excerpt.tail) or length <= self.excerpt.head
 
-    def preview(self) -> Preview:
-        items = np.concatenate([np.empty(0, self.spec.dtype), *(item for _, item in self.kept())])
-        return Preview(self.shape, items[:PREVIEW_ITEMS], items[PREVIEW_ITEMS:])
+    def pieces(self) -> list[tuple[int, Array]]:
+        return [*self._head.items(), *sorted(self._tail.items())]
+
+    def items(self, positions: range) -> Array:
+        """Positions that lie within the excerpt."""
+        found = np.zeros(len(positions), self.spec.dtype)
+        for start, piece in self.pieces():
+            first, stop = max(start, positions.start), min(start + len(piece), positions.stop)
+            if first < stop:
+                found[first - positions.start : stop - positions.start] = piece[first - start : stop - start]
+        return found
 
     def _wanted(self, positions: range) -> list[range]:
+        _, head, tail = self.excerpt
         end = positions.stop if self.spec.shape is None else math.prod(self.spec.shape)
-        head = range(positions.start, min(positions.stop, PREVIEW_ITEMS))
-        return [head, range(max(positions.start, PREVIEW_ITEMS, end - PREVIEW_ITEMS), positions.stop)]
-
-
-class Output:
-    """Where a job's array result goes. This one discards it."""
-
-    sink: Sink | None = None
-    keeps_everything = False
-
-    def __init__(self, is_picture: bool = False) -> None:
-        self.is_picture = is_picture
-
-    def open(self, spec: ArraySpec) -> Sink:
-        """Opening again, as a retry does, starts the array afresh."""
-        self.sink = self._make_sink(spec)
-        return self.sink
-
-    @property
-    def can_restart(self) -> bool:
-        return True
-
-    def preview(self) -> Preview | None:
-        return self.sink.preview() if isinstance(self.sink, PreviewSink) else None
-
-    def commit(self) -> None:
-        pass
-
-    def close(self) -> None:
-        """Removes whatever was not committed."""
-
-    def _make_sink(self, spec: ArraySpec) -> Sink:
-        return Sink(spec)
-
-
-class PreviewOutput(Output):
-    def _make_sink(self, spec: ArraySpec) -> Sink:
-        return PreviewSink(spec)
-
-
-class ScratchOutput(Output):
-    keeps_everything = True
-
-    def _make_sink(self, spec: ArraySpec) -> Sink:
-        return ScratchSink(spec)
+        return [
+            range(positions.start, min(positions.stop, head)),
+            range(max(positions.start, head, end - tail), positions.stop),
+        ]

@@ -1,7 +1,7 @@
 """An array to read: a storage, an element type and a shape."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -48,6 +48,12 @@ class Source(NamedTuple):
         self.read(start, data.data)
         return data.view(self.layout.stored)
 
+    def blocks(self, size: int = COPY_BLOCK) -> Iterator[tuple[int, Array]]:
+        """The items in pieces of about `size` bytes, each with its first position."""
+        step = max(1, size // self.layout.stride)
+        for start in range(0, self.length, step):
+            yield start, self.items(start, min(step, self.length - start))
+
     def first(self, count: int) -> "Source":
         return self._replace(shape=(min(count, self.length),), transposed=None, uncut_length=self.length)
 
@@ -56,9 +62,8 @@ class Source(NamedTuple):
         if not self.storage.sequential:
             return self
         copy = ScratchFile()
-        step = max(1, COPY_BLOCK // self.layout.stride)
-        for start in range(0, self.length, step):
-            copy.write(copy.size, self.items(start, min(step, self.length - start)).view(np.uint8).data)
+        for _, items in self.blocks():
+            copy.write(copy.size, items.view(np.uint8).data)
         return self._replace(storage=copy, offset=0)
 
     def rereadable(self) -> "Source":

@@ -1,19 +1,23 @@
 """Places that bytes come from. Each can fill memory with any range of them."""
 
 import bisect
+import io
 import itertools
 import os
+import select
 import threading
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Sequence
-from contextlib import suppress
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 from gpucli import effects
-from gpucli.errors import BadInput, from_os_error
+from gpucli.errors import BadInput, DamagedInput, FileChanged, from_os_error
 
 COPY_BLOCK = 4 << 20
+CHANGED = "the file changed (it was rewritten, grew or shrank) while it was being read; run again once it is complete"
+_GROWTH_SAMPLE = 4096
 _seeking = threading.Lock()
 
 
@@ -37,7 +41,10 @@ def write_all(descriptor: int, data: memoryview, offset: int | None = None) -> N
     done = 0
     while done < len(data):
         if offset is None:
-            done += os.write(descriptor, data[done:])
+            try:
+                done += os.write(descriptor, data[done:])
+            except BlockingIOError:  # The parent left this pipe non-blocking.
+                select.select([], [descriptor], [])
         elif hasattr(os, "pwrite"):
             done += os.pwrite(descriptor, data[done:], offset + done)
         else:
@@ -50,6 +57,7 @@ class Storage(ABC):
     size: int | None  # None until a pipe has ended.
     sequential = False  # Cheap to read only in order, by one thread.
     once = False  # Cannot be read again.
+    has_checksum = False  # One that only `finish_checksum` makes sure of.
 
     @abstractmethod
     def read(self, offset: int, into: memoryview) -> None: ...
@@ -68,6 +76,41 @@ class Storage(ABC):
 
     def files(self) -> list["DiskFile"]:
         return []
+
+    def finish_checksum(self, from_scratch: bool = False) -> None:  # noqa: B027 (most storages have none)
+        """Completes a checksum that scattered reads left open. `from_scratch` is for when others did the reading."""
+
+
+class StorageReader(io.RawIOBase):
+    """A storage as a binary file, for libraries that want one."""
+
+    def __init__(self, storage: Storage, position: int = 0) -> None:
+        self._storage, self._position = storage, position
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        position = offset + (0, self._position, self._storage.size or 0)[whence]
+        if position < 0:
+            raise OSError("an offset points before the start")
+        self._position = position
+        return position
+
+    def read(self, size: int = -1) -> bytes:
+        """Unlike the inherited one, never allocates more than there is, whatever size a damaged header asks for."""
+        data = self._storage.peek(self._position, size if size >= 0 else self._storage.size or 0)
+        self._position += len(data)
+        return data
+
+    def readinto(self, buffer: Any) -> int:
+        into = memoryview(buffer)[: max(0, (self._storage.size or 0) - self._position)]
+        self._storage.read(self._position, into)
+        self._position += len(into)
+        return len(into)
 
 
 class Fingerprint(NamedTuple):
@@ -93,9 +136,10 @@ class DiskFile(Storage):
         self.size = self.fingerprint.size
         self._descriptor: int | None = descriptor
         self._close = weakref.finalize(self, os.close, descriptor)
+        self._ends: bytes | None = None  # Kept only where growth is allowed.
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"path": self.path, "fingerprint": self.fingerprint, "size": self.size, "_descriptor": None}
+        return {name: value for name, value in vars(self).items() if name != "_close"} | {"_descriptor": None}
 
     @property
     def identity(self) -> Hashable:
@@ -117,28 +161,55 @@ class DiskFile(Storage):
             with suppress(OSError):
                 os.posix_fadvise(self._descriptor, 0, 64 << 20, os.POSIX_FADV_WILLNEED)
 
+    def allow_growth(self) -> None:
+        """For raw data, which may be appended to. Its ends are remembered, to tell that from a longer rewrite."""
+        with self._opened() as descriptor:
+            self._ends = self._read_ends(descriptor)
+
+    def check_unchanged(self) -> bool:
+        """Raises FileChanged if the size or modification time moved. Returns True instead for allowed growth."""
+        if self._descriptor is None and not os.path.exists(self.path):
+            return False  # Whatever was read came from the right file.
+        with self._opened() as descriptor:
+            return self._has_grown(descriptor)
+
     def read(self, offset: int, into: memoryview) -> None:
-        descriptor = self._reopen() if self._descriptor is None else self._descriptor
-        try:
+        with self._opened() as descriptor:
+            if self._descriptor is None:
+                self._has_grown(descriptor)  # The path may lead to another file by now.
             if read_at(descriptor, offset, into) < len(into):
-                raise BadInput("the file shrank while it was being read; run again once it is complete")
+                raise FileChanged(CHANGED)
+
+    def _has_grown(self, descriptor: int) -> bool:
+        # Not the device and inode numbers: another machine has its own for a shared file.
+        now = Fingerprint.of(os.fstat(descriptor))
+        if (now.size, now.modified_ns) == (self.size, self.fingerprint.modified_ns):
+            return False
+        if self._ends is None or now.size <= self.size or self._read_ends(descriptor) != self._ends:
+            raise FileChanged(CHANGED)
+        return True
+
+    def _read_ends(self, descriptor: int) -> bytes:
+        size = min(self.size, _GROWTH_SAMPLE)
+        ends = memoryview(bytearray(2 * size))
+        read_at(descriptor, 0, ends[:size])
+        read_at(descriptor, self.size - size, ends[size:])
+        return bytes(ends)
+
+    @contextmanager
+    def _opened(self) -> Iterator[int]:
+        held = self._descriptor
+        try:
+            descriptor = os.open(self.path, os.O_RDONLY | getattr(os, "O_BINARY", 0)) if held is None else held
+        except OSError as error:
+            raise from_os_error(f"cannot open {self.path}", error) from error
+        try:
+            yield descriptor
         except OSError as error:
             raise from_os_error("cannot read", error) from error
         finally:
-            if self._descriptor is None:
+            if held is None:
                 os.close(descriptor)
-
-    def _reopen(self) -> int:
-        try:
-            descriptor = os.open(self.path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
-        except OSError as error:
-            raise from_os_error(f"cannot open {self.path}", error) from error
-        # Another machine has its own device and inode numbers for a shared file.
-        now = Fingerprint.of(os.fstat(descriptor))
-        if (now.size, now.modified_ns) != (self.size, self.fingerprint.modified_ns):
-            os.close(descriptor)
-            raise BadInput(f"{self.path} is not the file that the job began with; run again once it is complete")
-        return descriptor
 
 
 class Pipe(Storage):
@@ -162,7 +233,23 @@ class Pipe(Storage):
         if len(known) < len(into):
             assert offset + len(known) == self._position, "a pipe must be read in order"
             if self._take(into[len(known) :]) < len(into) - len(known):
-                raise BadInput(f"truncated: the input ended after {self._position} bytes, before its data did")
+                raise DamagedInput(f"truncated: the input ended after {self._position} bytes, before its data did")
+
+    def remainder(self, offset: int, size: int, patience: float | None) -> bytes:
+        """Up to `size` bytes from `offset`, if the reading got that far.
+
+        With `patience`, only what comes within so many seconds: the writer may be waiting for us to exit.
+        """
+        if self._position < offset:
+            return b""
+        known = self._head[offset:]
+        if patience is None:
+            more = bytearray(size)
+            return known + more[: self._take(memoryview(more))]
+        with suppress(OSError):
+            if select.select([self._file], [], [], patience)[0]:
+                return known + (self._file.read(size) or b"")
+        return known
 
     def spooled(self) -> "ScratchFile":
         copy = ScratchFile()
@@ -176,8 +263,10 @@ class Pipe(Storage):
         effects.announce(may_block=True)
         done = 0
         try:
-            while done < len(into) and (got := self._file.readinto(into[done:])):
-                done += got
+            while done < len(into) and (got := self._file.readinto(into[done:])) != 0:
+                if got is None:  # The parent left it non-blocking. This is a pause, not the end.
+                    select.select([self._file], [], [])
+                done += got or 0
         except OSError as error:
             raise from_os_error("cannot read", error) from error
         self._position += done
@@ -189,24 +278,28 @@ class ScratchFile(Storage):
 
     size: int
 
-    def __init__(self) -> None:
+    def __init__(self, folder: str | None = None) -> None:
         import tempfile
 
         self.size = 0
         self._growing = threading.Lock()
+        self._place = f"in {folder}" if folder else "(TMPDIR says where)"
         try:
             # Not tempfile's cached choice: a server's clients each have their own TMPDIR.
-            folder = os.environ.get("TMPDIR", "")
+            folder = folder or os.environ.get("TMPDIR", "")
             self._file = tempfile.TemporaryFile(dir=folder if os.path.isdir(folder) else None)  # noqa: SIM115
         except OSError as error:
-            raise from_os_error("cannot make a temporary file (TMPDIR says where)", error) from error
+            raise from_os_error(f"cannot make a temporary file {self._place}", error) from error
         weakref.finalize(self, self._file.close)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        raise BadInput("this needs a temporary copy, which a cluster's workers cannot reach; save it as a plain .npy")
 
     def write(self, offset: int, data: memoryview) -> None:
         try:
             write_all(self._file.fileno(), data, offset)
         except OSError as error:
-            raise from_os_error("cannot write a temporary file (TMPDIR says where)", error) from error
+            raise from_os_error(f"cannot write a temporary file {self._place}", error) from error
         with self._growing:
             self.size = max(self.size, offset + len(data))
 

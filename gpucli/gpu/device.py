@@ -5,12 +5,13 @@ checked here, and nothing that failed can reach the queue.
 """
 
 import itertools
+import re
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, NamedTuple
 
-from gpucli.errors import Failure, OutOfGpuMemory
+from gpucli.errors import Failure, OutOfGpuMemory, one_line
 from gpucli.gpu import native
 from gpucli.gpu.adapters import FEATURES, Adapter
 
@@ -25,7 +26,24 @@ _serials = itertools.count(1)
 
 
 class WgpuError(Failure):
-    """wgpu refused a call. The message is wgpu's own."""
+    """wgpu refused a call."""
+
+    causes = ""  # The gist of wgpu's report, on one line.
+    place = ""  # "LINE:COL:", if the report points into a shader.
+
+    @staticmethod
+    def of(report: str) -> "WgpuError":
+        """wgpu's reports run to many lines, with colours, boilerplate and a drawing of the faulty source."""
+        report = re.sub(r"\x1b\[[0-9;]*m", "", report)
+        prose = [line.strip(" =") for line in report.splitlines() if not re.match(r"\s*\d*\s*[│┌·]", line)]
+        lines = [line for line in prose if line and not re.match(r"Validation Error|Caused by|In wgpu", line)]
+        causes = re.sub(
+            r"Shader '[^']*' parsing error: |Shader validation error: ", "", "; ".join(dict.fromkeys(lines))
+        )
+        error = WgpuError(f"the GPU refused the work ({one_line(causes)}); try --portable or another --device")
+        place = re.search(r"┌─ .*?:(\d+:\d+)", report)
+        error.causes, error.place = causes, f"{place[1]}:" if place else ""
+        return error
 
 
 class Buffer:
@@ -192,7 +210,7 @@ class Device:
             self.wait(buffer.last_submission)
         status, message = self._map_results.pop(buffer.serial)
         if status != lib.WGPUMapAsyncStatus_Success:
-            raise WgpuError(f"cannot map a GPU buffer: {message}")
+            raise WgpuError.of(f"cannot map a buffer\n{message}")
         with self._lock:
             pointer = lib.wgpuBufferGetMappedRange(buffer.handle, 0, buffer.size)
         buffer.mapped = memoryview(ffi.buffer(pointer, buffer.size))
@@ -249,7 +267,7 @@ class Device:
             lib.wgpuInstanceProcessEvents(self.adapter.instance)
         device, message = replies[0]
         if not device:
-            raise Failure(f"cannot open {self.adapter.name}: {' '.join(message.split())}; try --device cpu")
+            raise Failure(f"cannot open {self.adapter.name}: {WgpuError.of(message).causes}; try --device cpu")
         return device
 
     def _build(self, kind: str, **members: Any) -> Any:
@@ -276,7 +294,7 @@ class Device:
             raise interrupt
         if message := self._thread.error:
             short_of_memory = "not enough memory" in message.lower() or "out of memory" in message.lower()
-            raise OutOfGpuMemory("out of GPU memory") if short_of_memory else WgpuError(message)
+            raise OutOfGpuMemory("out of GPU memory") if short_of_memory else WgpuError.of(message)
 
     def _note_error(self, _device: Any, _kind: int, message: Any, *_: Any) -> None:
         self._thread.error = getattr(self._thread, "error", None) or self._api.text(message)

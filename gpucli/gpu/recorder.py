@@ -39,7 +39,7 @@ class Recorder:
         self.device = device
         self.tuning = tuning
         self.timeline = timeline
-        self._kernels: dict[Any, Kernel] = {}
+        self._kernels: dict[Any, Kernel] = {}  # Least recently used first.
         self._queries: Any = None
         self.reset()
 
@@ -54,6 +54,10 @@ class Recorder:
     @property
     def scratch_size(self) -> int:
         return sum(buffer.size for buffer in self._scratch.values())
+
+    @property
+    def kernel_count(self) -> int:
+        return len(self._kernels)
 
     def scratch(self, name: str, size: int, usage: str = "device") -> Span:
         """The named buffer, with undefined contents if it had to grow."""
@@ -91,7 +95,14 @@ class Recorder:
                 module = self.device.module(link(shader.source, user_code), trusted=not user_code)
                 pipeline = self.device.pipeline(module, "main", dict(enumerate(shader.bindings.values())))
             self._kernels[key] = Kernel(shader, pipeline)
-        return self._kernels[key]
+        self._kernels[key] = kernel = self._kernels.pop(key)
+        return kernel
+
+    def trim_kernels(self) -> None:
+        """Drops the least recently used kernels. Called between jobs, so that no job compiles one twice."""
+        while len(self._kernels) > self.tuning.kept_kernels:
+            del self._kernels[next(iter(self._kernels))]
+            self.forget_bind_groups()  # They are found by their kernel's id, which may now be reused.
 
     def dispatch(self, label: str, kernel: Kernel, workgroups: int, nbytes: int, /, **values: Value) -> None:
         """One pass that moves `nbytes`. `values` holds the shader's buffers and arguments, by name.

@@ -71,14 +71,7 @@ def compile_errors(path: str) -> Iterator[None]:
     try:
         yield
     except WgpuError as error:
-        report = re.sub(r"\x1b\[[0-9;]*m", "", str(error))
-        place = re.search(r"┌─ .*?:(\d+):(\d+)", report)
-        prose = [line.strip(" =") for line in report.splitlines() if not re.match(r"\s*\d*\s*[│┌·]", line)]
-        causes = [line for line in prose if line and not re.match(r"Validation Error|Caused by|In wgpu", line)]
-        message = re.sub(
-            r"Shader '[^']*' parsing error: |Shader validation error: ", "", "; ".join(dict.fromkeys(causes))
-        )
-        raise BadInput(f"{path}:{f'{place[1]}:{place[2]}:' if place else ''} {message}") from None
+        raise BadInput(f"{path}:{error.place} {error.causes}") from None
 
 
 def without_comments(text: str) -> str:

@@ -51,6 +51,7 @@ class Tuning:
     gpu_memory: int = 1 * GIB
     transfer_lanes: int = 8
     transfer_size: int = 8 * MIB
+    kept_kernels: int = 128  # From one job to the next, in a server or a cluster's worker.
 
     max_workgroups: int = 65535
     max_binding: int = 128 * MIB
@@ -82,6 +83,7 @@ _BY_TYPE = {
         sort_rows=8,
         chunk_size=16 * MIB,
         transfer_size=4 * MIB,
+        kept_kernels=24,  # Lavapipe holds 7 MiB for a usual kernel, and over 20 for one with a long --where.
     ),
 }
 # Adapters report only WebGPU's range of subgroup sizes, 4 to 128: (smallest, fixed or 0).

@@ -8,10 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from gpucli.errors import BadInput
-from gpucli.files.sinks import ArraySpec, Output, Sink
+from gpucli.files.output import Output
+from gpucli.files.sinks import ArraySpec, Sink
 from gpucli.files.source import Source
 from gpucli.gpu.assembly import Settings
-from gpucli.layout import Array, Field, Layout
+from gpucli.layout import Array, Field, Layout, leaf_names
 from gpucli.ops.axes import Axis
 from gpucli.ops.base import Chunk, Operation, Runner, Work, field_setting, flat_chunk, whole_words
 from gpucli.ops.keys import order_keys
@@ -28,6 +29,10 @@ class ArgBest(Operation):
     largest: bool
     selection: Selection
     axis: int | None = None
+    field_names = ("index", "coords", "value", "record")
+
+    def nested_names(self, source: Source) -> list[str]:
+        return leaf_names(source.layout.stored, "record")
 
     def item_fields(self, source: Source) -> Mapping[str, Field]:
         layout, item = source.layout, self.selection.item(source.layout)
@@ -42,7 +47,7 @@ class ArgBest(Operation):
         compared = [field.numeric() for field in ([item] if item else layout.fields)]
         filter = self.selection.filter(layout)
         filter = filter.without_nan(*compared) if self.selection.skip_nan else filter
-        fields: Fields = dict.fromkeys(("count", "index", "coords", "value", "record"))
+        fields: Fields = dict.fromkeys(("count", *self.field_names))
 
         if self.axis is not None:
             axis = Axis.of(source.shape, self.axis)

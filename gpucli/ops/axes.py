@@ -18,7 +18,7 @@ class Axis(NamedTuple):
     @staticmethod
     def of(shape: tuple[int, ...], number: int) -> "Axis":
         if not -len(shape) <= number < len(shape):
-            raise BadInput(f"--axis {number} is out of range for shape {shape}")
+            raise BadInput(f"--axis {number} is out of range for a {len(shape)}-D array")
         return Axis(shape, number % len(shape))
 
     @property

@@ -6,7 +6,8 @@ from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from gpucli.files.sinks import Output, Sink
+from gpucli.files.output import Output
+from gpucli.files.sinks import Sink
 from gpucli.files.source import Source
 from gpucli.gpu.device import Span
 from gpucli.gpu.recorder import Recorder, Value
@@ -153,6 +154,7 @@ class Slack(NamedTuple):
 class Operation(ABC):
     axis: int | None = None
     writes_array = False  # Even without an axis.
+    has_array_fields = True  # `shape` and `items`, though they may be null.
     reads_twice = False
     has_twin = True
     spreads = True  # Without an axis, one array may be shared out among a cluster's workers.
@@ -163,6 +165,15 @@ class Operation(ABC):
 
     def needs_f64(self, source: Source) -> bool:
         return False
+
+    @property
+    @abstractmethod
+    def field_names(self) -> tuple[str, ...]:
+        """Those of `run`'s fields that come after `count`, so that --expect can be checked before the work."""
+
+    def nested_names(self, source: Source) -> list[str]:
+        """The flattened names within any field that is a record, such as `record.key`."""
+        return []
 
     def item_fields(self, source: Source) -> Mapping[str, Field]:
         """The result's fields that hold one of the input's own values."""

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gpucli.errors import BadInput
-from gpucli.files.sinks import ArraySpec, Output, Sink
+from gpucli.files.output import Output
+from gpucli.files.sinks import ArraySpec, Sink
 from gpucli.files.source import Source
 from gpucli.gpu.recorder import ceil_div
 from gpucli.layout import Array, Layout
@@ -24,6 +25,7 @@ class Compact(Operation):
     mask_is_raw: bool = False  # Then its length alone tells its form.
     indices: bool = False
     writes_array = True
+    field_names = ("selected",)
 
     def run(self, runner: Runner, source: Source, output: Output) -> Fields:
         payload = None if self.indices else self.selection.payload(source.layout)

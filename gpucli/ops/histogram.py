@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpucli.errors import BadInput
-from gpucli.files.sinks import ArraySpec, Output, Sink
+from gpucli.files.output import Output
+from gpucli.files.sinks import ArraySpec, Sink
 from gpucli.files.source import Source
 from gpucli.gpu.recorder import ceil_div
 from gpucli.gpu.tuning import MIB, floor_power_of_two
@@ -28,6 +29,7 @@ class Histogram(Operation):
     bins: int = 10
     range: tuple[float, float] | None = None
     clamp: bool = False
+    field_names = ("counts", "edges", "outside", "nan")
     writes_array = True
     reads_twice = True  # For the range, and when the bins do not fit at once.
 
@@ -43,8 +45,7 @@ class Histogram(Operation):
         if self.clamp:
             counts[0] += below
             counts[-1] += above
-        if output.keeps_everything:
-            output.open(ArraySpec(counts.dtype, counts.shape)).write(0, counts)
+        output.open(ArraySpec(counts.dtype, counts.shape)).write(0, counts)
         outside = infinite + (0 if self.clamp else below + above)
         return {"count": int(parts[0].sum()), "counts": counts, "edges": edges, "outside": outside, "nan": nan}
 

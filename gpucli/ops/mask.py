@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpucli.files.sinks import PREVIEW_ITEMS, ArraySpec, Output, Sink
+from gpucli.files.output import Output
+from gpucli.files.sinks import ArraySpec, Sink
 from gpucli.files.source import Source
 from gpucli.gpu.assembly import Settings
 from gpucli.gpu.recorder import ceil_div
@@ -23,15 +24,16 @@ class Mask(Operation):
     selection: Selection
     form: str = "bool"
     writes_array = True
+    field_names = ("selected",)
 
     def run(self, runner: Runner, source: Source, output: Output) -> Fields:
         phase = _Verdicts(self.selection.filter(source.layout), self.form)
         count = source.length
         sink = output.open(ArraySpec(phase.dtype, (ceil_div(count, 8),) if self.form == "bits" else source.shape))
-        ends = 8 * PREVIEW_ITEMS
-        if source.transposed and not output.keeps_everything and count > 4 * ends:
-            # Only the ends are shown, so the count need not wait for a transposition.
-            for part in (range(ends), range((count - ends) // 8 * 8, count)):
+        ends = 8 * (sink.ends or 0)  # In items, for when eight make one packed byte.
+        if source.transposed and sink.ends is not None and count > 4 * ends:
+            # At most the ends are shown, so the count need not wait for a transposition.
+            for part in (range(ends), range((count - ends) // 8 * 8, count)) if ends else ():
                 runner.fold(phase, source, sink, part)
             return {"count": count, "selected": runner.fold(phase, source.transposed)}
         return {"count": count, "selected": runner.fold(phase, source, sink)}

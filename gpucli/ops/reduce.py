@@ -9,7 +9,8 @@ import numpy as np
 
 from gpucli.errors import BadInput
 from gpucli.expression import Number
-from gpucli.files.sinks import ArraySpec, Output, Sink
+from gpucli.files.output import Output
+from gpucli.files.sinks import ArraySpec, Sink
 from gpucli.files.source import Source
 from gpucli.layout import Array, Field
 from gpucli.ops.axes import Axis
@@ -120,6 +121,8 @@ class FoldPhase(LinePhase[Folded]):
 
 
 class Reduce(Accumulation):
+    field_names = ("value",)
+
     def run(self, runner: Runner, source: Source, output: Output) -> Fields:
         terms = self._bind(source)
         if not terms.axis:

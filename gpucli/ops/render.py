@@ -8,7 +8,8 @@ import numpy as np
 
 from gpucli.errors import BadInput
 from gpucli.expression import Compare, Test
-from gpucli.files.sinks import ArraySpec, Output
+from gpucli.files.output import Output
+from gpucli.files.sinks import ArraySpec
 from gpucli.files.source import Source
 from gpucli.gpu.assembly import Settings
 from gpucli.gpu.recorder import ceil_div
@@ -23,7 +24,6 @@ from gpucli.ops.where import Filter
 from gpucli.results import Fields
 
 _MAX_COMPONENTS = 64
-_ROWS_AT_ONCE = 256
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,6 +37,7 @@ class Render(Operation):
     component: int | None = None
     magnitude: bool = False
     colour_map: str = "gray"
+    field_names = ("width", "height", "low", "high")
     writes_array = reads_twice = True
     spreads = False
 
@@ -77,11 +78,9 @@ class Render(Operation):
             )
         if not source.length:
             raise BadInput(f"shape {source.shape} has no pixels")
-        height, width, channels = source.shape
+        height, width, _ = source.shape
         if output.is_picture:
-            sink, step = (output.open(ArraySpec(source.layout.dtype, source.shape)), _ROWS_AT_ONCE * width * channels)
-            for start in range(0, source.length, step):
-                sink.write(start, source.items(start, min(step, source.length - start)))
+            output.copy(source)
         else:
             phase = Remap(
                 Column(source.layout.fields[0], Filter()), Mapping("linear", Fraction(0), Fraction(255)), None

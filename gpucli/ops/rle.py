@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gpucli.errors import BadInput
-from gpucli.files.sinks import ArraySpec, Output, Sink
+from gpucli.files.output import Output
+from gpucli.files.sinks import ArraySpec, Sink
 from gpucli.files.source import Source
 from gpucli.gpu.recorder import Recorder, ceil_div
 from gpucli.layout import Array, DType, Layout
@@ -23,6 +24,7 @@ _LONGEST_RECORD = 4096  # A thread loops over its records' words, and lavapipe c
 @dataclass(frozen=True)
 class RunLengths(Operation):
     selection: Selection
+    field_names = ("runs",)
     writes_array = True
     spreads = False
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpucli.files.sinks import ArraySpec, Output, Sink
+from gpucli.files.output import Output
+from gpucli.files.sinks import ArraySpec, Sink
 from gpucli.files.source import Source
 from gpucli.layout import Array
 from gpucli.ops.axes import Axis
@@ -23,6 +24,7 @@ from gpucli.results import Fields
 class Scan(Accumulation):
     exclusive: bool = False
     append_total: bool = False
+    field_names = ("total",)
     writes_array = True
 
     def run(self, runner: Runner, source: Source, output: Output) -> Fields:

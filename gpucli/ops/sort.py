@@ -5,7 +5,8 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from gpucli.files.sinks import ArraySpec, Output, ScratchSink, Sink
+from gpucli.files.output import Output
+from gpucli.files.sinks import ArraySpec, ScratchSink, Sink
 from gpucli.files.source import Source
 from gpucli.files.storage import Extent, Joined
 from gpucli.ops.base import Operation, Runner
@@ -23,6 +24,7 @@ class Sort(Operation):
     descending: bool = False
     indices: bool = False
     top: int | None = None
+    field_names = ()
     writes_array = True
     spreads = False
 

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpucli.comparison import rounded
-from gpucli.files.sinks import Output, Sink
+from gpucli.files.output import Output
+from gpucli.files.sinks import Sink
 from gpucli.files.source import Source
 from gpucli.gpu.assembly import Settings
 from gpucli.layout import Array, Field
@@ -28,6 +29,8 @@ _MOST_CANCELLATION = 6
 class Stats(Operation):
     selection: Selection
     of_magnitudes: bool = False  # For --verify: the mean's bound is relative to the mean magnitude.
+    field_names = ("nan", "inf", "min", "max", "mean", "std")
+    has_array_fields = False
 
     def run(self, runner: Runner, source: Source, output: Output) -> Fields:
         phase = _FindMoments(self.selection.column(source.layout), self.of_magnitudes)

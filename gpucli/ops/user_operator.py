@@ -11,7 +11,8 @@ import numpy as np
 from gpucli.comparison import rounded
 from gpucli.errors import BadInput
 from gpucli.expression import Number
-from gpucli.files.sinks import ArraySpec, Output, Sink
+from gpucli.files.output import Output
+from gpucli.files.sinks import ArraySpec, Sink
 from gpucli.files.source import Source
 from gpucli.gpu import reflection
 from gpucli.gpu.assembly import Settings
@@ -59,6 +60,14 @@ class UserAccumulation(Operation):
     append_total: bool = False
     has_twin = False
 
+    @property
+    def field_names(self) -> tuple[str]:
+        return ("total" if self.writes_array else "value",)
+
+    def nested_names(self, source: Source) -> list[str]:
+        members = self.file.item_type().scalars if self.axis is None else ()
+        return [f"{self.field_names[0]}.{member.name}" for member in members if member.name]
+
     def needs_f64(self, source: Source) -> bool:
         try:
             return any(scalar.type.endswith("64") for scalar in self.file.item_type().scalars)
@@ -72,7 +81,7 @@ class UserAccumulation(Operation):
         first = self._initial(phase) if self.initial else runner.fold(_Identity(phase), source.first(0)).totals
         assert first is not None
         phase.first = first
-        name = "total" if self.writes_array else "value"
+        (name,) = self.field_names
         if axis:
             shape = axis.with_appended(self.append_total).shape if self.writes_array else axis.reduced_shape
             scattered = axis.is_scattered(runner.chunk_limit(phase, source))

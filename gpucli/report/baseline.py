@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from gpucli.errors import BadInput, CheckFailed, from_os_error
 from gpucli.results import Event, Fields, Note, Problem, Result, subject
-from gpucli.text import printable
+from gpucli.text import listing, printable
 
 _REQUIRED = ("kind", "pass", "median_ns")
 _MAX_SIZE = 64 << 20
@@ -49,11 +49,13 @@ class Baseline:
             ("dtype", "input's dtype"),
             ("count", "input's count"),
             ("file", "input file"),
+            ("array", "array"),
         ):
             if column in cells and not _same(cells[column], result.fields[column]):
-                yield Note(
-                    f"warning: the {what} differs from the baseline's: {result.fields[column]}, was {cells[column]}"
-                )
+                yield Note(f"warning: the {what} differs from the baseline's, which is {cells[column] or 'none'}", name)
+        judged = {_label(row["pass"]) for row in rows if row["change_pct"] is not None}
+        if unjudged := {_label(row["pass"]) for row in rows if row["verdict"]}.union(old) - judged:
+            yield Note(f"warning: not judged, for want of a time in both profiles: {listing(sorted(unjudged))}", name)
         if slower := [f"{row['pass']} ({row['change_pct']:+.0f}%)" for row in rows if row["verdict"] == "slower"]:
             yield Problem(
                 name, CheckFailed(f"slower than {self.path} by over {self.tolerance:g}%: {', '.join(slower)}")

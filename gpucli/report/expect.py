@@ -1,39 +1,71 @@
-"""`--expect`: an expression over a result's fields."""
+"""`--expect`: expressions over a result's fields, all of which must hold."""
 
 import math
+from collections.abc import Collection, Iterator, Sequence
 from fractions import Fraction
 
 import numpy as np
 
+from gpucli import expression
 from gpucli.comparison import Values, evaluate
-from gpucli.errors import BadInput, CheckFailed
-from gpucli.expression import Expression, Number, names
+from gpucli.errors import BadInput, CheckFailed, Failure
+from gpucli.expression import Expression, Number
 from gpucli.layout import Layout
 from gpucli.report.values import flattened, plain
-from gpucli.results import Result
+from gpucli.results import ARRAY_FIELDS, IDENTITY_FIELDS, SERVER_FIELDS, Fields, Result
 
 
-def check(expression: Expression, text: str, result: Result) -> None:
-    values = flattened(result)
-    used = list(dict.fromkeys(names(expression)))
-    for name in used:
-        if name not in values and name != "inf":
-            raise BadInput(f"--expect: unknown name {name!r}; the fields are {', '.join(values)}")
+class Expectations:
+    def __init__(self, texts: Sequence[str], own_fields: Collection[str]) -> None:
+        """Refuses unknown names, given the command's own fields."""
+        self._conditions = [(text, expression.parse(text, "--expect")) for text in texts]
+        known = [*IDENTITY_FIELDS, *own_fields, *SERVER_FIELDS]
+        used = dict.fromkeys(name for _, condition in self._conditions for name in expression.names(condition))
+        for name in used:
+            field, dot, _ = name.partition(".")
+            if name in ARRAY_FIELDS:
+                raise _not_a_number(name)
+            if field not in (own_fields if dot else [*known, "inf"]):
+                raise BadInput(f"--expect: unknown name {name!r}; the fields are {', '.join(known)}")
+        # Such as `record.key`. Only each input's type can tell whether they exist.
+        self.nested_names = tuple(name for name in used if "." in name)
 
+    def failures(self, result: Result) -> Iterator[Failure]:
+        values = flattened(result)
+        for text, condition in self._conditions:
+            try:
+                if not _holds(condition, values, result):
+                    yield CheckFailed(f"--expect '{text}' is false{_evidence(condition, values)}")
+            except BadInput as failure:
+                yield failure
+
+
+def _holds(condition: Expression, values: Fields, result: Result) -> bool:
     def look_up(name: str) -> Values | Number | None:
-        value = values.get(name, math.inf)
-        if value is None or name not in values:
-            return value  # type: ignore[no-any-return]
+        if name not in values:
+            if name == "inf":
+                return math.inf
+            if any(other.startswith(f"{name}.") for other in values):
+                raise _not_a_number(name)
+        value = values.get(name)  # Missing only from within a null record.
+        if value is None:
+            return None
         if isinstance(value, int):
             return Fraction(value)
         array = np.array([value])
         field = Layout.of(array.dtype).fields[0]
         if array.ndim > 1 or not field.is_numeric:
-            raise BadInput(f"--expect: {name} is not a number, so it cannot be compared")
+            raise _not_a_number(name)
         return Values(array, result.item_fields.get(name, field).type)  # A bf16 item arrives as f32.
 
-    if not np.all(evaluate(expression, look_up)):
-        found = ", ".join(
-            f"{name} is {'null' if values[name] is None else plain(values[name])}" for name in used if name in values
-        )
-        raise CheckFailed(f"--expect '{text}' is false" + f": {found}" * bool(found))
+    return bool(np.all(evaluate(condition, look_up)))
+
+
+def _evidence(condition: Expression, values: Fields) -> str:
+    names = [name for name in dict.fromkeys(expression.names(condition)) if name in values]
+    found = ", ".join(f"{name} is {'null' if values[name] is None else plain(values[name])}" for name in names)
+    return f": {found}" if found else ""
+
+
+def _not_a_number(name: str) -> BadInput:
+    return BadInput(f"--expect: {name} is not a number, so it cannot be compared")

@@ -3,11 +3,12 @@
 import json
 from typing import Any, TextIO
 
+from gpucli.layout import Array
 from gpucli.report.values import flattened, plain
-from gpucli.results import Fields, Result
-from gpucli.text import printable
+from gpucli.results import ARRAY_FIELDS, IDENTITY_FIELDS, Fields, Result, Totals
+from gpucli.text import spreadsheet_safe
 
-IDENTITY = ("command", "file", "array", "dtype", "count", "device")
+_ITEMS_AT_ONCE = 1 << 16  # As Python objects and text, items take many times their own size.
 
 
 class JsonReport:
@@ -15,16 +16,41 @@ class JsonReport:
         self._stream = stream
 
     def add(self, result: Result) -> None:
-        fields = result.fields if result.passes is None else result.fields | {"passes": profile_rows(result)}
-        self._stream.write(json.dumps(plain(fields), allow_nan=False) + "\n")
+        fields = dict(result.fields)
+        if result.passes is not None:
+            fields["passes"] = profile_rows(result)
+        if fields.get("items") is None:
+            self._stream.write(_json(fields) + "\n")
+        else:
+            items = fields.pop("items")
+            self._stream.write(_json(fields).removesuffix("}") + ', "items": ')
+            self._write_items(items)
+            self._stream.write("}\n")
         self._stream.flush()
 
-    def finish(self) -> None:
+    def finish(self, totals: Totals) -> None:
         pass
+
+    def _write_items(self, items: Array) -> None:
+        if items.size <= _ITEMS_AT_ONCE:
+            self._stream.write(_json(items))
+            return
+        rows = _ITEMS_AT_ONCE // (items.size // len(items))
+        for start in range(0, len(items), rows or 1):
+            self._stream.write(", " if start else "[")
+            if rows:
+                self._stream.write(_json(items[start : start + rows])[1:-1])
+            else:
+                self._write_items(items[start])
+        self._stream.write("]")
+
+
+def _json(value: Any) -> str:
+    return json.dumps(plain(value), allow_nan=False)
 
 
 def profile_rows(result: Result) -> list[Fields]:
-    return [{name: result.fields[name] for name in IDENTITY} | row for row in result.passes or ()]
+    return [{name: result.fields[name] for name in IDENTITY_FIELDS} | row for row in result.passes or ()]
 
 
 class CsvReport:
@@ -40,7 +66,7 @@ class CsvReport:
         else:
             self._rows += [flattened(result) | row for row in result.passes or [{}]]
 
-    def finish(self) -> None:
+    def finish(self, totals: Totals) -> None:
         import csv
 
         columns = _columns(self._rows)
@@ -52,18 +78,18 @@ class CsvReport:
 
 
 def _columns(rows: list[Fields]) -> list[str]:
-    """Every field, with `record.*` together where `record` stands."""
+    """Every field, with `record.*` together where `record` stands, and the fields of arrays last."""
     groups: dict[str, dict[str, None]] = {}
     for row in rows:
         for name in row:
             groups.setdefault(name.partition(".")[0], {})[name] = None
+    if "items" in groups:  # They are newer than the rest, whose places scripts rely on.
+        groups |= {name: groups.pop(name) for name in ARRAY_FIELDS}
     return [name for group, names in groups.items() for name in names if name != group or len(names) == 1]
 
 
 def _cell(value: Any) -> str:
     if isinstance(value, str | bytes):
-        text = printable(plain(value))
-        # A spreadsheet would run such text as a formula.
-        return "'" + text if text.startswith(("=", "+", "-", "@")) else text
+        return spreadsheet_safe(plain(value))
     value = plain(value)
     return "" if value is None else value if isinstance(value, str) else json.dumps(value)

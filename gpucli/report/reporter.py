@@ -1,52 +1,103 @@
 """Sends a job's results to stdout and its notes and problems to stderr, and keeps the exit code."""
 
 import sys
-from typing import Protocol, TextIO
+from collections.abc import Callable
+from contextlib import suppress
+from types import TracebackType
+from typing import NamedTuple, Protocol, TextIO
 
-from gpucli import effects
+from gpucli import effects, signals
+from gpucli.errors import ReaderGone, as_failure, from_os_error
+from gpucli.report.messages import Messages
 from gpucli.report.progress import ProgressBar
-from gpucli.results import Event, Note, Problem, Result
-from gpucli.text import say
+from gpucli.results import Event, Problem, Result, Totals
+
+
+class Style(NamedTuple):
+    format: str
+    to_stderr: bool = False  # Because stdout carries an output.
+    is_profile: bool = False
+    quiet: bool = False
+    is_check: bool = False
+    show: int | None = None  # --show, if it was given.
 
 
 class Format(Protocol):
     def add(self, result: Result) -> None: ...
 
-    def finish(self) -> None: ...
+    def finish(self, totals: Totals) -> None: ...
 
 
 class Reporter:
-    def __init__(self, label: str, format: str, to_stderr: bool = False, profile: bool = False) -> None:
+    """A context around a job. An exception inside becomes one more problem, so `exit_code` is always the highest."""
+
+    def __init__(self, label: str, style: Style) -> None:
         self.exit_code = 0
         self.progress = ProgressBar(label) if sys.stderr.isatty() else None
-        self._format = _format(format, sys.stderr if to_stderr else sys.stdout, profile)
+        self._style = style
+        self._format: Format | None = _format(style, sys.stderr if style.to_stderr else sys.stdout)
+        self._messages = Messages(problems_last=style.format == "table")
+        self._results = self._nbytes = 0
+        self._failed: set[str | None] = set()
+
+    def __enter__(self) -> "Reporter":
+        signals.cleanups.append(self._say_the_rest)
+        return self
+
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: TracebackType | None) -> bool:
+        try:
+            if error is not None and not isinstance(error, Exception):  # An interrupt.
+                return False
+            if error is not None and not isinstance(error, ReaderGone):
+                self.add(Problem(None, as_failure(error)))
+            self._clear_progress()
+            with suppress(ReaderGone):
+                self._print(lambda format: format.finish(Totals(self._results, self._nbytes, len(self._failed))))
+            return True
+        finally:
+            signals.cleanups.remove(self._say_the_rest)
+            self._say_the_rest()
 
     def add(self, event: Event) -> None:
-        self.clear_progress()
-        match event:
-            case Note(text):
-                say(text)
-            case Problem(subject, failure):
-                say(f"{subject}: {failure}" if subject else str(failure))
-                self.exit_code = max(self.exit_code, failure.exit_code)
-            case Result():
-                effects.announce()
-                self._format.add(event)
+        """Raises ReaderGone, to end the job, if nobody reads its results and it is not a check."""
+        self._clear_progress()
+        if isinstance(event, Result):
+            effects.announce()
+            self._results, self._nbytes = self._results + 1, self._nbytes + event.nbytes
+            if event.failed or not self._style.quiet:
+                self._print(lambda format: format.add(event))
+            return
+        if isinstance(event, Problem):
+            self.exit_code = max(self.exit_code, event.failure.exit_code)
+            self._failed.add(event.subject)
+        self._messages.add(event)
 
-    def clear_progress(self) -> None:
+    def _print(self, step: Callable[[Format], None]) -> None:
+        if self._format is None:
+            return
+        try:
+            step(self._format)
+        except OSError as error:
+            self._format = None
+            if not isinstance(error, BrokenPipeError):
+                raise from_os_error("cannot write the report", error) from error
+            if not self._style.is_check:
+                raise ReaderGone from None
+
+    def _clear_progress(self) -> None:
         if self.progress:
             self.progress.clear()
 
-    def finish(self) -> int:
-        self._format.finish()
-        return self.exit_code
+    def _say_the_rest(self) -> None:
+        self._clear_progress()
+        self._messages.flush()
 
 
-def _format(name: str, stream: TextIO, profile: bool) -> Format:
-    if name == "table":
+def _format(style: Style, stream: TextIO) -> Format:
+    if style.format == "table":
         from gpucli.report.tables import TableReport
 
-        return TableReport(stream)
+        return TableReport(stream, style.is_check, style.show)
     from gpucli.report.machine import CsvReport, JsonReport
 
-    return JsonReport(stream) if name == "json" else CsvReport(stream, profile)
+    return JsonReport(stream) if style.format == "json" else CsvReport(stream, style.is_profile)

@@ -24,6 +24,10 @@ def plain(value: Any) -> Any:
         value.dtype.kind in "biu" or (value.dtype == np.float64 and np.isfinite(value).all())
     ):
         return value.tolist()
+    if isinstance(value, np.ndarray) and not value.ndim:
+        return plain(value[()])
+    if isinstance(value, np.ndarray) and value.dtype in (np.float16, np.float32):
+        return plain(value.astype(np.float32).astype(str).astype(np.float64))
     if isinstance(value, list | tuple | np.ndarray):
         return [plain(item) for item in value]
     if isinstance(value, float | np.floating):

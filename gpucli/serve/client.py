@@ -3,12 +3,16 @@
 import _socket
 import os
 import sys
+import time
 
+from gpucli import signals
 from gpucli.names import PRIMITIVES
 from gpucli.serve import protocol
 
 _LOCAL_OPTIONS = {"--no-server", "--op-file", "--cluster", "--help", "-h"}
 _PRIVATE_PATHS = ("/dev/fd/", "/proc/self/", "/dev/tty")  # They would mean something else to the server.
+_POLL_SECONDS = 0.2
+_INTERRUPT_SECONDS = 0.7  # For the server to clean up after Ctrl-C.
 
 
 def option_value(arguments: list[str], name: str) -> str | None:
@@ -26,50 +30,93 @@ def run(arguments: list[str]) -> int | None:
         word.partition("=")[0] in _LOCAL_OPTIONS or any(path in word for path in _PRIVATE_PATHS) for word in arguments
     ):
         return None
-    connection = protocol.connect()
+    try:
+        connection = protocol.connect()
+    except TimeoutError:
+        return None
     if connection is None:
         return None
     try:
-        return _converse(connection, arguments)
+        if not _is_accepted(connection, arguments):
+            return None
+        signals.unwind_from_now()
+        return _follow(connection)
+    except KeyboardInterrupt:
+        _interrupt(connection)
+        return 130
     finally:
+        signals.unwind_from_now(False)
         connection.close()
 
 
-def _converse(connection: _socket.socket, arguments: list[str]) -> int | None:
+def _is_accepted(connection: _socket.socket, arguments: list[str]) -> bool:
+    """Offers the job, and hands over our streams if the server turns to it soon enough."""
     umask = os.umask(0)
     os.umask(umask)
-    started = interrupted = False
+    request = {
+        "request": "job",
+        "build": protocol.build(),
+        "arguments": arguments,
+        "environment": dict(os.environ),
+        "umask": umask,
+        "encoding": sys.stdout.encoding,
+    }
+    deadline = time.monotonic() + protocol.PATIENCE_SECONDS
     try:
-        request = {
-            "request": "job",
-            "build": protocol.build(),
-            "arguments": arguments,
-            "environment": dict(os.environ),
-            "umask": umask,
-            "encoding": sys.stdout.encoding,
-        }
+        protocol.send(connection, request)
+        while (reply := _poll(connection)) is None:
+            if time.monotonic() > deadline or protocol.is_stopped(protocol.peer_pid(connection)):
+                return False
+        if reply != protocol.READY:
+            return False
         folder = os.open(".", getattr(os, "O_PATH", os.O_RDONLY))
-        protocol.send(connection, request, (0, 1, 2, folder))
+        protocol.send(connection, {}, (0, 1, 2, folder))
         os.close(folder)
-        while True:
-            try:
-                reply = connection.recv(1)
-            except KeyboardInterrupt:
-                if interrupted:
-                    raise
-                interrupted = True  # Stay until the server has cleaned up.
-                connection.sendall(protocol.INTERRUPT)
-                continue
-            if reply == protocol.DONE:
-                return connection.recv(1)[0]
-            if reply != protocol.STARTED:
-                break
-            started = True
+    except OSError:
+        return False
+    return True
+
+
+def _follow(connection: _socket.socket) -> int | None:
+    """Waits for the exit code. If the server dies or stops before the job has had any effect, gives None."""
+    started, fate, last_running = False, "died", time.monotonic()
+    try:
+        while (reply := _poll(connection)) in (None, protocol.STARTED):
+            started |= reply is not None
+            if not protocol.is_stopped(protocol.peer_pid(connection)):
+                last_running = time.monotonic()
+            elif time.monotonic() - last_running > protocol.PATIENCE_SECONDS:
+                # From now on the server cannot send STARTED, so it drops the job if it wakes. What it has
+                # sent already can still be read.
+                connection.shutdown(_socket.SHUT_RD)
+                fate = "was stopped"
+        if reply == protocol.DONE:
+            return connection.recv(1)[0]
     except (OSError, IndexError):
         pass
-    if interrupted:
-        return 130
-    if started:
-        print("gpucli: the server died in mid-job; run the command again", file=sys.stderr)
-        return 3
-    return None
+    if not started:
+        return None
+    try:  # noqa: SIM105 (contextlib is too slow an import for the client)
+        print(f"gpucli: the server {fate} in mid-job; run the command again", file=sys.stderr, flush=True)
+    except OSError:
+        pass
+    return 3
+
+
+def _interrupt(connection: _socket.socket) -> None:
+    try:
+        connection.settimeout(_INTERRUPT_SECONDS)
+        connection.sendall(protocol.INTERRUPT)
+        while connection.recv(1) == protocol.STARTED:
+            pass
+    except OSError:
+        pass
+
+
+def _poll(connection: _socket.socket) -> bytes | None:
+    """The next byte, b"" if the line has closed, or None if nothing came for a moment."""
+    connection.settimeout(_POLL_SECONDS)
+    try:
+        return connection.recv(1)
+    except TimeoutError:
+        return None

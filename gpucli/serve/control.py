@@ -11,16 +11,21 @@ from gpucli.errors import BadInput, Failure, from_os_error
 from gpucli.serve import protocol
 from gpucli.text import say
 
-_STOPPED = dict.fromkeys(("pid", "version", "device", "socket", "idle_seconds", "gpu_memory", "resident_bytes"))
+_STOPPED: dict[str, Any] = {
+    **dict.fromkeys(("pid", "version", "device", "socket", "idle_seconds", "gpu_memory", "resident_bytes")),
+    "files": [],
+    "kernels": None,
+}
 
 
 def status() -> dict[str, Any]:
-    return _ask("status") or {"running": False, **_STOPPED, "files": []}
+    return (_ask("build") and _ask("status")) or {"running": False, **_STOPPED}
 
 
 def stop() -> dict[str, Any]:
-    _ask("stop")
-    return {"running": False, **_STOPPED, "files": []}
+    if _ask("build"):  # Or a stopped server would find the request when it wakes, long after.
+        _ask("stop")
+    return {"running": False, **_STOPPED}
 
 
 def start(device: str, gpu_memory: int | None, idle: float) -> dict[str, Any]:
@@ -61,15 +66,31 @@ def _spawn(device: str, gpu_memory: int | None, idle: float, log_path: str) -> N
 
 
 def _ask(request: str) -> dict[str, Any] | None:
-    connection = protocol.connect()
+    """None if no server runs. One that runs answers "build" at once, but may finish a job before the others."""
+    try:
+        connection = protocol.connect()
+    except TimeoutError:
+        raise _unresponsive(None) from None
     if connection is None:
         return None
     try:
+        connection.settimeout(protocol.PATIENCE_SECONDS if request == "build" else None)
         protocol.send(connection, {"request": request})
         answer: dict[str, Any] = marshal.loads(protocol.receive(connection, []))
         connection.recv(1)  # A stopping server holds the line until it is gone.
         return answer
+    except TimeoutError:
+        raise _unresponsive(protocol.peer_pid(connection)) from None
     except OSError:
         return None
     finally:
         connection.close()
+
+
+def _unresponsive(pid: int | None) -> Failure:
+    process = pid or "$(pgrep -f gpucli.serve.server)"
+    state = "is stopped (SIGSTOP), so it is" if protocol.is_stopped(pid) else "may be stopped or stuck: it is"
+    return Failure(
+        f"the server {state} not responding, and commands run without it; "
+        f"'kill -CONT {process}' resumes it, and 'kill -KILL {process}' ends it"
+    )

@@ -17,11 +17,24 @@ from gpucli.cli.launch import Setting
 from gpucli.errors import INTERRUPTED
 from gpucli.serve import protocol
 
+_UNWIND_SECONDS = 0.4  # An interrupted job that takes longer is inside a compile, which nothing can cut short.
+
 
 class Request(NamedTuple):
     connection: socket.socket
     message: dict[str, Any]
     descriptors: list[int]  # The client's standard streams and directory.
+
+    def take_streams(self) -> bool:
+        """False if the client has given up waiting."""
+        try:
+            self.connection.sendall(protocol.READY)
+            self.connection.settimeout(1)
+            protocol.receive(self.connection, self.descriptors)
+            self.connection.settimeout(None)
+        except OSError:
+            return False
+        return len(self.descriptors) == 4
 
     def answer(self, data: bytes) -> None:
         """Ends the conversation. The streams go first, or whoever reads them would wait on us."""
@@ -39,12 +52,11 @@ class RunningJob:
         self.began = time.monotonic()
         self.may_block = False
         self._announced = self._interruptible = self._abandoned = False
+        self._unwound = threading.Event()
+        self._streams = threading.Lock()  # Held while letting go of the client's.
 
     def run(self) -> int:
         """Must be called on the main thread, which alone can be interrupted."""
-        with suppress(BlockingIOError):
-            self.request.connection.recv(1, socket.MSG_DONTWAIT | socket.MSG_PEEK)
-            return INTERRUPTED  # The client gave up while it was queued.
         signal.signal(signal.SIGINT, self._on_interrupt)
         with _as_client(self.request):
             effects.listener = self._on_effect
@@ -59,6 +71,8 @@ class RunningJob:
                 return INTERRUPTED
             finally:
                 effects.listener = None
+                with self._streams:
+                    self._unwound.set()
 
     def _watch_client(self) -> None:
         with suppress(OSError):
@@ -66,6 +80,19 @@ class RunningJob:
         self._abandoned = True
         if self._interruptible:
             signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
+        self._unwound.wait(_UNWIND_SECONDS)
+        with self._streams:
+            if not self._unwound.is_set():
+                self._release_client()
+
+    def _release_client(self) -> None:
+        """Lets the client and the readers of its streams go, although the job has yet to notice the interrupt."""
+        self.may_block = True
+        nowhere = os.open(os.devnull, os.O_RDWR)
+        for number in range(3):
+            os.dup2(nowhere, number)
+        os.close(nowhere)
+        self.request.answer(protocol.DONE + bytes([INTERRUPTED]))
 
     def _on_interrupt(self, _number: int, _frame: object) -> None:
         if self._interruptible and self._abandoned:
@@ -75,9 +102,11 @@ class RunningJob:
     def _on_effect(self, may_block: bool) -> None:
         self.may_block |= may_block
         if not self._announced:
-            self._announced = True
-            with suppress(OSError):
+            try:
                 self.request.connection.sendall(protocol.STARTED)
+            except OSError:  # The client has given up on us, and may be running the job itself.
+                raise KeyboardInterrupt from None
+            self._announced = True
 
 
 @contextmanager

@@ -1,7 +1,8 @@
 """Where the server listens, and what is said there. The thin client imports this, so it stays lean.
 
-A client sends one request: a length, marshalled data, and its three standard streams. The server
-answers a job with single bytes: DECLINED, or any STARTED and then DONE and the exit code.
+A message is a length and marshalled data. A client sends its job, and waits for one byte: DECLINED or
+READY. Only then does it send its standard streams, which a server that never answers would otherwise
+hold open. The server sends STARTED before the job's first effect, and ends with DONE and the exit code.
 """
 
 import _socket  # `socket` would pull in enum and selectors, and double the client's start-up.
@@ -12,8 +13,9 @@ import sys
 
 from gpucli import __version__
 
-DECLINED, STARTED, DONE = b"n", b"s", b"d"
+DECLINED, READY, STARTED, DONE = b"n", b"r", b"s", b"d"
 INTERRUPT = b"i"
+PATIENCE_SECONDS = 3  # How long a client waits for the server to attend to it.
 # These choose the driver, so a client with other values means another device.
 DRIVER_VARIABLES = ("VK_", "LP_", "MESA_", "WGPU_", "__EGL_", "CUDA_VISIBLE_", "DRI_PRIME")
 
@@ -46,17 +48,36 @@ def is_same_user(connection: _socket.socket) -> bool:
     return int.from_bytes(credentials[4:8], sys.byteorder) == os.getuid()
 
 
+def peer_pid(connection: _socket.socket) -> int | None:
+    if sys.platform != "linux":
+        return None
+    return int.from_bytes(connection.getsockopt(_socket.SOL_SOCKET, _socket.SO_PEERCRED, 12)[:4], sys.byteorder) or None
+
+
+def is_stopped(pid: int | None) -> bool:
+    """Whether a signal such as SIGSTOP, or a debugger, holds the process. Only Linux tells."""
+    try:
+        with open(f"/proc/{pid}/stat", "rb") as file:
+            return file.read().rpartition(b") ")[2][:1] in (b"T", b"t")
+    except OSError:
+        return False
+
+
 def connect() -> _socket.socket | None:
-    """A connection to this user's server, or None."""
+    """A connection to this user's server, or None. Raises TimeoutError if it has long accepted nobody."""
     if not hasattr(_socket, "AF_UNIX"):
         return None
     connection = _socket.socket(_socket.AF_UNIX, _socket.SOCK_STREAM)
+    connection.settimeout(PATIENCE_SECONDS)
     try:
         if is_private(folder()):
             with Inside(folder()) as path:
                 connection.connect(path)
             if is_same_user(connection):
                 return connection
+    except BlockingIOError:  # Its queue of connections is full.
+        connection.close()
+        raise TimeoutError from None
     except OSError:
         pass
     connection.close()

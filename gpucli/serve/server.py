@@ -13,7 +13,7 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from gpucli import __version__
+from gpucli import __version__, signals
 from gpucli.engine.profile import startup_began
 from gpucli.engine.residency import Residency
 from gpucli.engine.session import session_for
@@ -24,13 +24,13 @@ from gpucli.gpu.tuning import GIB
 from gpucli.serve import protocol
 from gpucli.serve.client import option_value
 from gpucli.serve.jobs import Request, RunningJob
-from gpucli.signals import Terminated, treat_termination_as_interrupt
 
-# Clients do not queue behind a job that has run this long: starting a device of their own is quicker.
+# Clients do not queue behind a job that has run this long, and a stop interrupts it.
 _PATIENCE_SECONDS = 5
 _PRELOADED = (
     "cli.jobs",
-    "files.outputs",
+    "files.writers",
+    "report.expect",
     "report.machine",
     "report.tables",
     "ops.argmin",
@@ -66,7 +66,7 @@ class Server:
         threading.Thread(target=self._accept, daemon=True).start()
         deadline = time.monotonic() + self.idle
         with suppress(queue.Empty, KeyboardInterrupt):
-            while not Terminated.exit_code:
+            while not signals.exit_code:
                 request = self.waiting.get(timeout=max(0, deadline - time.monotonic()))
                 if request.message["request"] == "stop":
                     self._unlink()
@@ -80,7 +80,7 @@ class Server:
         self._unlink()
 
     def _run(self, request: Request) -> None:
-        if not self._is_for_this_device(request.message):
+        if not self._is_for_this_device(request.message) or not request.take_streams():
             request.answer(protocol.DECLINED)
             return
         self.running = job = RunningJob(request)
@@ -91,6 +91,7 @@ class Server:
         self.running = None
         request.answer(answer)
         self.residency.release_files()
+        self.session.gpu.trim_kernels()
         self.last_status = self._status()
         gc.collect()  # Closes what the job still holds through cycles, such as its end of a pipe.
 
@@ -119,9 +120,7 @@ class Server:
             self._reply(request, {"build": self.build, "options": self.options})
         elif kind == "status" and self.running:
             self._reply(request, self.last_status)
-        elif kind in ("status", "stop") or (
-            request.message.get("build") == self.build and len(request.descriptors) == 4
-        ):
+        elif kind in ("status", "stop") or request.message.get("build") == self.build:
             self.waiting.put(request)
         else:
             request.answer(protocol.DECLINED)
@@ -135,7 +134,7 @@ class Server:
                     request.answer(protocol.DECLINED)
                 else:
                     others.append(request)
-        if self.running and not Terminated.exit_code and any(each.message["request"] == "stop" for each in others):
+        if self.running and not signals.exit_code and any(each.message["request"] == "stop" for each in others):
             signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
         for request in others:
             self.waiting.put(request)
@@ -151,10 +150,12 @@ class Server:
             return False
 
     def _status(self) -> dict[str, Any]:
-        files = [
-            {"file": held.files[0].path, "files": len(set(held.files)), "bytes": held.length * held.stride}
-            for held in self.residency.listing()
-        ]
+        files: dict[tuple[str, ...], dict[str, Any]] = {}
+        for held in self.residency.listing():
+            paths = tuple(dict.fromkeys(file.path for file in held.files))  # Several after --concat.
+            entry = files.setdefault(paths, {"file": paths[0], "files": len(paths), "bytes": 0, "arrays": 0})
+            entry["bytes"] += held.length * held.stride
+            entry["arrays"] += 1
         return {
             "running": True,
             "pid": os.getpid(),
@@ -164,7 +165,8 @@ class Server:
             "idle_seconds": self.idle,
             "gpu_memory": self.residency.budget,
             "resident_bytes": self.residency.nbytes,
-            "files": files,
+            "files": list(files.values()),
+            "kernels": self.session.gpu.kernel_count,
         }
 
     def _reply(self, request: Request, message: dict[str, Any], close: bool = True) -> None:
@@ -188,7 +190,8 @@ def _driver_settings(environment: dict[str, str]) -> dict[str, str]:
 def main(device: str, gpu_memory: str, idle: str) -> None:
     """Prints one line for `serve start`: "ready", or what went wrong."""
     sys.setswitchinterval(0.0005)
-    treat_termination_as_interrupt()
+    signals.catch()
+    signals.unwind_from_now()
     try:
         server = Server(device, int(gpu_memory) or None, float(idle))
     except (Failure, OSError) as error:

@@ -11,6 +11,7 @@ from pathlib import Path
 import cluster
 import commands
 import kernels
+import server_memory
 from harness import Table, gpucli, make_file
 
 PARTS = {
@@ -20,6 +21,7 @@ PARTS = {
     "scaling": commands.scaling,
     "layouts": commands.layouts,
     "cluster": cluster.run,
+    "server-memory": server_memory.run,
     "kernels": kernels.run,  # Last, because it leaves a device open in this process.
 }
 

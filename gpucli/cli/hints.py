@@ -1,0 +1,22 @@
+"""What people type from habit, and what does that job here."""
+
+COMMANDS = {
+    "sum": "'gpucli reduce FILE' gives the sum",
+    "prod": "'gpucli reduce FILE --op prod' gives the product",
+    "mean": "'gpucli stats FILE' gives the mean",
+    "std": "'gpucli stats FILE' gives the standard deviation",
+    "min": "'gpucli reduce FILE --op min' gives the smallest item, and 'gpucli argmin FILE' its position too",
+    "max": "'gpucli reduce FILE --op max' gives the largest item, and 'gpucli argmax FILE' its position too",
+    "cumsum": "'gpucli scan FILE' gives running sums",
+    "cumprod": "'gpucli scan FILE --op prod' gives running products",
+    "argsort": "'gpucli sort FILE --indices' gives the order",
+    "topk": "'gpucli sort FILE --top 10 --descending' gives the ten largest",
+    "filter": "'gpucli compact FILE --where EXPR' keeps the items that match",
+    "help": "'gpucli --help' lists the commands, and 'gpucli COMMAND --help' explains one",
+    "version": "'gpucli --version' shows it",
+}
+
+OPTIONS = {
+    "--json": "write --format json after the command",
+    "--csv": "write --format csv for the report, or -o FILE.csv for an array",
+}

@@ -1,0 +1,105 @@
+"""Where a job's array results go. This file has the outputs that write no file: see writers.py for the others."""
+
+import math
+from collections.abc import Sequence
+
+from gpucli.errors import BadInput
+from gpucli.files.sinks import ArraySpec, Excerpt, ExcerptSink, ScratchSink, Sink
+from gpucli.files.source import Source
+from gpucli.layout import DType, Layout
+from gpucli.results import ArrayResult, Showing
+
+
+class Output:
+    """Takes each array by `open`, writes to its sink, and `finish`. Then `commit` lets them all appear.
+
+    This one discards them.
+    """
+
+    sink: Sink | None = None
+
+    def __init__(self, is_picture: bool = False, matrix: bool = False) -> None:
+        self.is_picture, self.matrix = is_picture, matrix
+
+    def check_names(self, names: Sequence[str]) -> None:
+        """Refuses, before the work, names that `finish` could not store."""
+
+    def open(self, spec: ArraySpec) -> Sink:
+        """Opening again before `finish`, as a retry does, starts the array afresh."""
+        if self.matrix and spec.dtype.names is not None:
+            spec = spec._replace(dtype=_as_columns(spec.dtype))
+        self.sink = self._make_sink(spec)
+        return self.sink
+
+    def copy(self, source: Source) -> None:
+        """Opens an array and fills it from a source."""
+        sink = self.open(ArraySpec(source.layout.stored, source.shape))
+        for start, items in source.blocks():
+            sink.write(start, items)
+
+    @property
+    def can_restart(self) -> bool:
+        return True
+
+    def finish(self, name: str) -> ArrayResult | None:
+        """Ends the open array, if there is one. An archive stores it under `name`."""
+        return self._described(self.sink) if self.sink else None
+
+    def commit(self) -> None:
+        pass
+
+    def close(self) -> None:
+        """Removes whatever was not committed."""
+
+    def _make_sink(self, spec: ArraySpec) -> Sink:
+        return Sink(spec)
+
+    def _described(self, sink: Sink) -> ArrayResult:
+        """The sink's array as users get it: with --matrix, a record's fields are a last axis."""
+        dtype = sink.spec.dtype
+        if self.matrix and dtype.names is not None:
+            return ArrayResult((*sink.shape, len(dtype.names)), dtype[0])
+        return ArrayResult(sink.shape, dtype)
+
+
+def _as_columns(records: DType) -> DType:
+    """The same fields with no padding, so that their bytes are those of a matrix."""
+    layout = Layout.of(records)
+    if len({field.stored for field in layout.fields}) > 1 or not layout.fields[0].is_numeric:
+        raise BadInput(f"--matrix needs fields of one numeric type, but these are {layout.name:.200}")
+    return Layout.packed(list(layout.fields)).stored
+
+
+class ShownOutput(Output):
+    """Keeps as much of an array as the report will show."""
+
+    sink: ExcerptSink | None
+
+    def __init__(self, showing: Showing, matrix: bool = False) -> None:
+        super().__init__(matrix=matrix)
+        self._showing = showing
+
+    def finish(self, name: str) -> ArrayResult | None:
+        if not self.sink:
+            return None
+        array, length = self._described(self.sink), math.prod(self.sink.shape)
+        if self._showing.allows_whole(array.shape):
+            return array._replace(items=self.sink.items(range(length)).view(array.dtype).reshape(array.shape))
+        if not self._showing.ends:
+            return array
+        each = min(self._showing.ends, max(0, length - 1) // 2)
+        head, tail = (self.sink.items(part) for part in (range(each), range(length - each, length)))
+        return array._replace(ends=(head, tail))
+
+    def _make_sink(self, spec: ArraySpec) -> Sink:
+        most_items, most_rows, ends = self._showing
+        if spec.shape is None:  # Whether it can be shown whole is known only at the end.
+            head = min(most_items, most_rows)
+        else:
+            head = math.prod(spec.shape) if self._showing.allows_whole(self._described(Sink(spec)).shape) else 0
+        return Excerpt(spec, max(head, ends), ends).sink()
+
+
+class ScratchOutput(Output):
+    def _make_sink(self, spec: ArraySpec) -> Sink:
+        return ScratchSink(spec)

@@ -1,0 +1,150 @@
+"""The outputs that write a file for `-o`."""
+
+import functools
+import math
+import os
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from gpucli.errors import BadInput, from_os_error
+from gpucli.files import npy
+from gpucli.files.destination import Destination, DestinationWriter
+from gpucli.files.forms import OutputFile
+from gpucli.files.output import Output
+from gpucli.files.sinks import ArraySpec, ScratchSink, Sink, WholeSink
+from gpucli.files.source import Source
+from gpucli.files.storage import COPY_BLOCK, ScratchFile, write_all
+from gpucli.layout import Layout
+from gpucli.results import ArrayResult
+
+_DIRECT_FORMS = ("npy", "raw", "kv")
+
+
+def open_output(file: OutputFile, matrix: bool = False, is_check: bool = False, named: bool = False) -> "FileOutput":
+    """Fails now if the path cannot be written. `named` lets a cluster's workers write to a DirectOutput."""
+    if file.form in _DIRECT_FORMS:
+        return DirectOutput(Destination(file.path, named, is_check=is_check), file.form, matrix)
+    return EncodedOutput(file, matrix, is_check)
+
+
+class FileOutput(Output):
+    destination: Destination
+
+    def close(self) -> None:
+        self.destination.close()
+
+    def _described(self, sink: Sink) -> ArrayResult:
+        return super()._described(sink)._replace(path=self.destination.path)
+
+
+class SharedFile(NamedTuple):
+    """Lets another process write part of an array into a temporary file."""
+
+    path: str
+    start: int
+    spec: ArraySpec
+
+    def sink(self) -> Sink:
+        return WholeSink(self.spec, self._write)
+
+    def _write(self, offset: int, data: memoryview) -> None:
+        try:
+            with open(self.path, "r+b", buffering=0) as file:
+                write_all(file.fileno(), data, self.start + offset)
+        except OSError as error:
+            raise from_os_error(f"cannot write in {os.path.dirname(self.path)}", error) from error
+
+
+class DirectOutput(FileOutput):
+    """One array whose items go straight to their places in the file, from any thread."""
+
+    def __init__(self, destination: Destination, form: str, matrix: bool = False, is_picture: bool = False) -> None:
+        super().__init__(is_picture, matrix)
+        self.destination, self.form = destination, form
+
+    @property
+    def can_restart(self) -> bool:
+        return not self.destination.written
+
+    def shared(self) -> SharedFile:
+        assert self.sink and self.destination.temporary
+        return SharedFile(self.destination.temporary, len(self._header(self.sink)), self.sink.spec)
+
+    def finish(self, name: str) -> ArrayResult | None:
+        assert self.sink
+        if not self.destination.is_stream:
+            self.destination.write(0, memoryview(self._header(self.sink)))  # Only now is the length sure.
+        return super().finish(name)
+
+    def commit(self) -> None:
+        if self.destination.is_stream and not self.destination.written:  # It is empty, or was held back.
+            assert self.sink
+            stream = DestinationWriter(self.destination)
+            stream.write(self._header(self.sink))
+            if isinstance(self.sink, ScratchSink):
+                for at in range(0, self.sink.file.size, COPY_BLOCK):
+                    stream.write(self.sink.file.peek(at, COPY_BLOCK))
+        self.destination.commit()
+
+    def _make_sink(self, spec: ArraySpec) -> Sink:
+        if self.form == "kv":
+            self._check_pairs(spec)
+        stream = self.destination.is_stream
+        if stream and (spec.scattered or (spec.shape is None and self.form == "npy")):
+            return ScratchSink(spec)
+        header = self._header(Sink(spec))
+        self.destination.reserve(len(header) + math.prod(spec.shape or (0,)) * spec.dtype.itemsize)
+        return WholeSink(spec, functools.partial(_write_after, self.destination, header), ordered=stream)
+
+    def _header(self, sink: Sink) -> bytes:
+        array = self._described(sink)
+        return npy.header_bytes(array.dtype, array.shape) if self.form == "npy" else b""
+
+    def _check_pairs(self, spec: ArraySpec) -> None:
+        layout = Layout.of(spec.dtype)
+        records = layout.is_key_value and [field.offset for field in layout.fields] == [0, 4] and layout.stride == 8
+        rows = layout.name == "u32" and len(spec.shape or ()) > 1 and (spec.shape or ())[-1] == 2
+        if not records and not rows:
+            raise BadInput(f"{self.destination.path} takes only u32 pairs, not {layout.name}; use .npy or .raw")
+
+
+def _write_after(destination: Destination, header: bytes, offset: int, data: memoryview) -> None:
+    if destination.is_stream and not destination.written:  # Not sooner, so that a retry can still restart.
+        destination.write(0, memoryview(header))
+    destination.write(len(header) + offset, data)
+
+
+class EncodedOutput(FileOutput):
+    """Arrays that gather in one temporary file beside the output, and are encoded once they are all there."""
+
+    def __init__(self, file: OutputFile, matrix: bool, is_check: bool) -> None:
+        from gpucli.files.encoders import ENCODERS
+
+        super().__init__(file.form == "png", matrix)
+        self._encoder = ENCODERS[file.form]()
+        self.destination = Destination(file.path, is_text=file.form == "csv", is_check=is_check)
+        self._arrays: dict[str, Source] = {}
+        self._start = 0  # Of the open array.
+
+    @functools.cached_property
+    def _gathered(self) -> ScratchFile:
+        return ScratchFile(self.destination.folder)
+
+    def check_names(self, names: Sequence[str]) -> None:
+        self._encoder.check_names(names)
+
+    def finish(self, name: str) -> ArrayResult | None:
+        array = super().finish(name)
+        assert array
+        self._arrays[name] = source = Source(self._gathered, self._start, Layout.of(array.dtype), array.shape)
+        self._start += source.nbytes
+        return array
+
+    def commit(self) -> None:
+        self._encoder.write(self._arrays, DestinationWriter(self.destination))
+        self.destination.commit()
+
+    def _make_sink(self, spec: ArraySpec) -> Sink:
+        self._encoder.check_array(self._described(Sink(spec)))
+        file, start = self._gathered, self._start
+        return WholeSink(spec, lambda offset, data: file.write(start + offset, data))

@@ -1,0 +1,66 @@
+"""An array result's items, for people."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+from rich.cells import cell_len
+
+from gpucli.layout import Array
+from gpucli.report.screen import Screen, padded, shown
+from gpucli.text import printable
+
+_MOST_DIGITS = 17
+
+
+def print_items(screen: Screen, items: Array, indent: int) -> None:
+    """Every item: a row for each of a 1-D array, else for each line along the last axis, after its position."""
+    if items.dtype.names is not None:
+        names = items.dtype.names
+        rows = [[_position(at), *(shown(items[at][name]) for name in names)] for at in np.ndindex(items.shape)]
+        _print_aligned(screen, ["", *map(printable, names)], rows, indent)
+        return
+    lines = items.reshape(-1, items.shape[-1] if items.ndim > 1 else 1)
+    positions = [_position(at) for at in np.ndindex(items.shape[:-1] if items.ndim > 1 else items.shape)]
+    cells = [[shown(item) for item in line] for line in lines]
+    label_width, width = max(map(len, positions)), max(cell_len(cell) for line in cells for cell in line)
+    per_line = max(1, (screen.width - indent - label_width) // (width + 2))
+    for position, line in zip(positions, cells, strict=True):
+        for start in range(0, len(line), per_line):
+            label = padded("" if start else position, indent + label_width, right=True)
+            screen.line((label, "dim"), *("  " + padded(cell, width, right=True) for cell in line[start:][:per_line]))
+
+
+def _position(at: tuple[int, ...]) -> str:
+    return ",".join(map(str, at))
+
+
+def _print_aligned(screen: Screen, header: Sequence[str], rows: Sequence[Sequence[str]], indent: int) -> None:
+    widths = [max(map(cell_len, column)) for column in zip(header, *rows, strict=True)]
+    screen.line((" " * indent + "  ".join(_aligned(header, widths)), "cyan"))
+    for row in rows:
+        position, *cells = _aligned(row, widths)
+        screen.line((" " * indent + position, "dim"), "  " + "  ".join(cells))
+
+
+def _aligned(cells: Iterable[str], widths: Iterable[int]) -> Iterator[str]:
+    return (padded(cell, width, right=True) for cell, width in zip(cells, widths, strict=True))
+
+
+def print_histogram(screen: Screen, counts: Array, edges: Array, most_rows: int) -> None:
+    """A row and a bar for each bin, or for each run of neighbours if there are too many."""
+    together = -(-len(counts) // max(1, most_rows))
+    starts = np.arange(0, len(counts), together)
+    merged, bounds = np.add.reduceat(counts, starts).tolist(), [*edges[starts].tolist(), float(edges[-1])]
+    for digits in range(4, _MOST_DIGITS + 1):
+        labels = [f"{edge:.{digits}g}" for edge in bounds]
+        if len(set(labels)) == len(labels):
+            break
+    highest = max(*merged, 1)
+    widths = [max(4, *map(len, labels))] * 2 + [max(5, len(f"{highest:,}"))]
+    bar_width = max(8, screen.width - sum(widths) - 8)
+    screen.line(("  " + "  ".join(_aligned(("from", "to", "count"), widths)), "cyan"))
+    for count, low, high in zip(merged, labels, labels[1:], strict=False):
+        cells = "  ".join(_aligned((low, high, f"{count:,}"), widths))
+        screen.line(f"  {cells}  ", (screen.bar(count / highest, bar_width), "cyan"))
+    if together > 1:
+        screen.line((f"  Each row joins up to {together:,} bins; --show all gives each its own.", "dim"))

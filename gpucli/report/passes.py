@@ -1,0 +1,57 @@
+"""A profile's rows, for people."""
+
+from rich import box
+from rich.table import Table
+from rich.text import Text
+
+from gpucli.report.screen import Screen
+from gpucli.results import Fields
+from gpucli.text import printable
+
+_BAR_WIDTH = 16
+
+
+def print_passes(screen: Screen, rows: list[Fields]) -> None:
+    """Against a baseline, the old time, the change and the verdict take the place of the bars."""
+    judged = any(row.get("verdict") for row in rows)
+    table = Table(box=box.HORIZONTALS, show_edge=False, pad_edge=False, collapse_padding=True)
+    table.add_column("pass", overflow="fold")
+    for name in ("median", "min", "GB/s", *(("baseline", "change") if judged else ("of copy",))):
+        table.add_column(name, justify="right", no_wrap=True)
+    table.add_column("verdict" if judged else "", no_wrap=True)
+    for kind in ("gpu", "host", "total"):
+        group = [row for row in rows if row["kind"] == kind]
+        longest = max((row["max_ns"] or 0 for row in group), default=0)
+        for row in group:
+            rate = "" if row["gb_per_s"] is None else f"{row['gb_per_s']:,.{0 if row['gb_per_s'] >= 100 else 2}f}"
+            cells: list[Text | str] = [Text(_label(row)), _duration(row["median_ns"]), _duration(row["min_ns"]), rate]
+            if judged:
+                cells += _judgement(row)
+            else:
+                share = (row["median_ns"] or 0) / longest if longest and kind != "total" else 0
+                percent = "" if row["pct_of_copy"] is None else f"{row['pct_of_copy']:.0f}%"
+                cells += [percent, Text(screen.bar(share, _BAR_WIDTH), "cyan")]
+            table.add_row(*cells, end_section=row is group[-1])
+    screen.render(table)
+
+
+def _label(row: Fields) -> str:
+    if row["sample"] is not None:
+        return f"  sample {row['sample']}"
+    return printable(f"host {row['pass']}" if row["kind"] == "host" else row["pass"])
+
+
+def _judgement(row: Fields) -> list[Text | str]:
+    verdict = Text(row["verdict"] or "", "red" if row["verdict"] == "slower" else "")
+    if row["baseline_ns"] is None:
+        return ["", "", verdict]
+    return [_duration(row["baseline_ns"]), f"{row['change_pct']:+.1f}%", verdict]
+
+
+def _duration(nanoseconds: int | None) -> str:
+    if nanoseconds is None:
+        return "n/a"
+    for unit, size in (("s", 1e9), ("ms", 1e6), ("us", 1e3)):
+        if nanoseconds >= size:
+            return f"{nanoseconds / size:.4g} {unit}"
+    return f"{nanoseconds} ns"
