@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import subprocess
 import zipfile
 from pathlib import Path
@@ -44,6 +45,11 @@ UNREAD = {
     "dates": (lambda: npz_bytes(t=np.array(["NaT"], "M8[s]"), a=CLEAN), "datetime64"),
     "pickled arrays": (lambda: npz_bytes(state={"w": DIRTY}, a=CLEAN), "state"),
     "pickled floats": (lambda: npz_bytes(column=DIRTY.astype(object), a=CLEAN), "column"),
+    "pickled scalars": (lambda: npz_bytes(column=np.array(list(DIRTY), object), a=CLEAN), "column"),
+    "pickled lists": (lambda: npz_bytes(history={"loss": [1.0, 0.5]}, a=CLEAN), "history"),
+    "pickled NaN": (lambda: npz_bytes(best={"loss": nan}, a=CLEAN), "best"),
+    "pickled masked array": (lambda: npz_bytes(state={"w": np.ma.array(DIRTY)}, a=CLEAN), "state"),
+    "np.save after np.savez": (lambda: npz_bytes(a=CLEAN) + npy_bytes(DIRTY), "further array"),
     "blob in a zip": (lambda: zip_bytes(("w.raw", DIRTY.tobytes()), ("a.npy", npy_bytes(CLEAN))), "w.raw"),
     "second np.save": (lambda: npy_bytes(CLEAN) + npy_bytes(DIRTY), "further array"),
     "appended items": (lambda: npy_bytes(CLEAN) + DIRTY.tobytes(), "more data"),
@@ -68,14 +74,43 @@ def test_unread_numbers_fail_a_check_and_are_otherwise_noted(gpucli, case):
         assert len(outcome.err.splitlines()) == 1 and phrase in outcome.err
 
 
+def test_bytes_saved_as_a_string_are_not_text(gpucli):
+    np.savez("data.npz", w=DIRTY.tobytes(), names=np.array([b"a", b"bcd"]), a=CLEAN)
+    outcome = gpucli.installed("stats", "data.npz", *GATE)
+    assert outcome.code == 2 and "could not read w (binary strings);" in outcome.err
+
+
+def test_only_exact_names_narrow_a_check_past_unread_data(gpucli):
+    Path("joined").write_bytes(npz_bytes(b=DIRTY) + npz_bytes(a=CLEAN))
+    Path("repeated").write_bytes(repeated_in_zip())
+    codes = [
+        gpucli.installed("stats", *words, *GATE).code
+        for words in (["joined", "--array=*"], ["repeated", "--array=a"], ["joined", "--array=a"])
+    ]
+    assert codes == [2, 2, 0]
+
+
+def test_a_field_that_is_always_null_cannot_pass(gpucli):
+    outcome = gpucli.installed("reduce", DIRTY, "--axis", 0, "--expect", "not isnan(value)")
+    assert outcome.code == 2 and "checks nothing" in outcome.err
+    assert gpucli.run("reduce", DIRTY, "--axis", 0, "--expect", "value > 0").code == 1
+    assert gpucli.run("reduce", DIRTY, "--axis", 0, "--expect", "count == 2").code == 0
+
+
 def test_text_and_settings_are_only_noted(gpucli):
-    np.savez("a.npz", a=CLEAN, names=["x"], settings={"rate": 0.1}, none=np.zeros(0, "c8"))
+    np.savez(
+        "a.npz",
+        a=CLEAN,
+        names=["x"],
+        settings={"rate": 0.1, "sizes": [3, 4], "step": np.int64(7)},
+        none=np.zeros(0, "c8"),
+    )
     with zipfile.ZipFile("a.npz", "a") as archive:
         archive.writestr("about.json", '{"by": "é"}')
     Path("b.npy").write_bytes(npy_bytes(CLEAN) + b"saved at noon\n")
     outcome = gpucli.installed("stats", "a.npz", "b.npy", *GATE)
     skipped, followed = outcome.err.splitlines()
-    assert outcome.code == 0 and "text follows" in followed
+    assert outcome.code == 0 and "text is appended" in followed
     assert all(name in skipped for name in ("names", "settings", "none", "about.json"))
 
 
@@ -105,6 +140,22 @@ def test_the_advice_to_view_works_and_spares_other_members(gpucli):
     outcome = gpucli.installed("stats", "data.npz", "--view", "bf16", *GATE, "--format", "json")
     assert outcome.code == 1
     assert [(each["dtype"], each["nan"]) for each in outcome.results] == [("bf16", 1), ("f16", 1), ("f32", 0)]
+
+
+def test_the_advice_to_view_holds_across_files(gpucli):
+    np.savez("raw.npz", w=BF16_WITH_NAN[:1])
+    outcome = gpucli.installed(
+        "stats", DIRTY.astype("f2"), "raw.npz", CLEAN, "--view", "bf16", *GATE, "--format", "json"
+    )
+    assert outcome.code == 1 and [each["dtype"] for each in outcome.results] == ["f16", "bf16", "f32"]
+
+
+def test_no_advice_leads_a_check_past_a_nan(gpucli):
+    Path("fp8").write_bytes(UNREAD["fp8"][0]())
+    assert "--view" not in gpucli.installed("stats", "fp8", *GATE).err
+    complex_numbers = DIRTY.astype(">c16")
+    view = re.search("--view '(.*?)'", gpucli.installed("stats", complex_numbers, *GATE).err)[1]
+    assert gpucli.run("stats", complex_numbers, "--view", view, "--field", "re", *GATE).code == 1
 
 
 def test_a_second_array_on_a_pipe(gpucli):
@@ -175,6 +226,8 @@ def test_other_commands_stop_with_the_highest_code_so_far(gpucli):
     assert gpucli.unheard("stats", CLEAN, "missing.npy", "--format", "json") == (0, "", "")
     assert gpucli.unheard("scan", CLEAN, DIRTY, "-o", "both.npz", "--format", "json") == (0, "", "")
     assert len(np.load("both.npz")) == 2
+    assert gpucli.unheard("profile", "stats", CLEAN, "--warmup", 0, "--trace", "trace.json") == (0, "", "")
+    assert "traceEvents" in Path("trace.json").read_text()
 
 
 def test_another_pipe_that_closes_has_lost_output(gpucli):

@@ -112,8 +112,9 @@ def test_the_notice_on_a_bin_file(gpucli):
         (gzip.compress(np.random.default_rng(0).bytes(9999)), "gzip"),
         (pickle.dumps(np.zeros(9999)), "pickle"),
         (pickle.dumps(0x1950A86A20F9469CFC6C, 2) + bytes(99), "pickle"),  # How PyTorch's older form begins.
+        (pickle.dumps(bytes(79_999), 4), "pickle"),
     ],
-    ids=["gzip", "pickle", "older PyTorch"],
+    ids=["gzip", "pickle", "older PyTorch", "one long string"],
 )
 def test_a_bin_file_that_is_something_else(gpucli, data, phrase):
     Path("data.bin").write_bytes(data + bytes(-len(data) % 8))
@@ -142,7 +143,7 @@ def test_layout_on_a_file_with_a_header(gpucli, data, format):
 def test_view(gpucli):
     assert gpucli.result("sort", np.asfortranarray([[1, -2], [0, 3]], "f4"), "--view", "i32")["items"][0] == -(2**30)
     parts = ["--view", "re:f32,im:f32", "--field"]
-    assert_one_line(gpucli.installed("stats", np.array([1 + 5j], "c8")), 2, " ".join(parts).replace(" --", " with --"))
+    assert_one_line(gpucli.installed("stats", np.array([1 + 5j], "c8")), 2, "--view 're:f32,im:f32' with --field")
     assert gpucli.result("stats", np.array([1 + 5j], "c8"), *parts, "im")["max"] == 5
     assert_fails(gpucli.run("stats", DATA, "--view", "bf16"), 2, "same size", "f32")
     assert_fails(gpucli.run("stats", DATA, "--view", "u32", "--layout", "u32"), 2, "--view")

@@ -91,6 +91,16 @@ def test_archives_take_many_results(gpucli, form):
     assert gpucli.run("stats", f"out.{form}", "--expect", "nan == 0")[::2] == (0, "")
 
 
+@pytest.mark.parametrize("form", LOADERS)
+def test_large_members_follow_small_ones(gpucli, form):
+    small, large = GRID[0], random_array("u1", 4_500_001)
+    np.savez("in.npz", small=small, large=large)
+    assert gpucli.run("scan", "in.npz", "-o", f"out.{form}").code == 0
+    written = LOADERS[form](Path(f"out.{form}").read_bytes())
+    assert_same(written["small"], small.cumsum())
+    assert_same(written["large"], large.cumsum())
+
+
 def test_an_archive_appears_whole_or_not_at_all(gpucli):
     np.savez("in.npz", grid=GRID, flat=GRID[0])
     Path("out.npz").write_bytes(b"earlier")

@@ -69,6 +69,18 @@ def test_csv_reports_put_the_new_fields_last(gpucli):
     assert list(row)[-3:] == ["pct_of_copy", "shape", "items"] and json.loads(row["items"]) == [0.1, 2]
 
 
+def test_csv_reports_stay_readable_with_wide_records(gpucli):
+    words = ["sort", random_array("f8", (1000, 6)), "--columns", "a,b,c,d,e,f", "--format", "csv"]
+    assert rows(gpucli.installed(*words).out)[0]["items"] == ""
+    assert len(gpucli.run(*words, "--show", 1000).out) > 1 << 17
+
+
+def test_items_carry_fields_of_any_type(gpucli):
+    data = np.array([(1, 5, 7, "2020-01-02", 1j, b"\xff")], "i4,m8[s],m8[ns],M8[D],c8,S2")
+    (item,) = reported(gpucli, "sort", data)[1]
+    assert list(item.values()) == [1, "5 seconds", 7, "2020-01-02", "1j", "\\xff"]
+
+
 def numbers_in(text):
     """Those on the lines after the heading."""
     return [int(word) for word in re.findall(r"\b\d{4,}\b", text.partition("\n")[2])]
@@ -90,6 +102,13 @@ def test_tables_of_matrices_and_records(gpucli):
     assert numbers_in(wide) == data.ravel().tolist() and max(map(len, wide.splitlines()[1:])) <= 80
     header, *lines = [line.split() for line in gpucli.run("sort", PAIRS).out.splitlines()[2:]]
     assert (header, lines) == (["key", "value"], [["0", "3", "nan"], ["1", "7", "0.1"], ["2", "7", "-inf"]])
+
+
+def test_wide_records_wrap_and_any_width_works(gpucli):
+    data = random_array("f8", (2, 6), special=False)
+    lines = gpucli.run("sort", data, "--columns", "a,b,c,d,e,f").out.splitlines()[1:]
+    assert max(map(len, lines)) <= 80 and f"f={data[0, 5]}" in " ".join(lines)
+    assert gpucli.installed("sort", data, data, env={"COLUMNS": "1"}).code == 0
 
 
 def test_a_table_names_what_it_wrote(gpucli):

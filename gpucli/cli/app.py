@@ -137,7 +137,7 @@ def main(arguments: Sequence[str], setting: object = None) -> int:
         failure = _usage_failure(error) or as_failure(error)
         with suppress(OSError):
             print_traceback(error)
-            if failure.exit_code > code:  # Otherwise the reporter has met it already, on the same stream.
+            if failure.exit_code > code:  # Or the last flush has only repeated a failure that the job reported.
                 say(str(failure))
         return max(code, failure.exit_code)
     return code

@@ -4,7 +4,7 @@ import os
 from collections.abc import Generator, Sequence
 
 from gpucli import expression
-from gpucli.cli.launch import Launch, device_choice, read_options
+from gpucli.cli.launch import Launch, device_choice, is_check, read_options
 from gpucli.cli.options import Choosing, Shared, Writing, only_one, parse_size
 from gpucli.engine.arrays import Input, Message, open_one
 from gpucli.engine.job import Job
@@ -26,18 +26,12 @@ def selection(choosing: Choosing, skip_nan: bool = False) -> Selection:
     return Selection(only_one(choosing.field, "--field"), where, skip_nan)
 
 
-def launch_for(shared: Shared, own_fields: Sequence[str], writing: Writing) -> Launch:
-    context = shared.context
-    return Launch(
-        context.command.name or "", context.obj, shared.reporting, own_fields, shared.streaming.verify, writing.show
-    )
-
-
-def open_mask(path: str, is_check: bool) -> tuple[Input, list[Message], bool]:
+def open_mask(path: str, shared: Shared) -> tuple[Input, list[Message], bool]:
     """Also tells whether it is raw, in which case it is read as bytes."""
     is_raw = os.path.splitext(path)[1].lower() == ".raw"
     options = ReadOptions(parse_layout("u8"), offset=0) if is_raw else ReadOptions()
-    return *open_one(path, options._replace(is_check=is_check), "--mask"), is_raw
+    options = options._replace(is_check=is_check(shared.context.obj, shared.reporting, shared.streaming.verify))
+    return *open_one(path, options, "--mask"), is_raw
 
 
 def start(
@@ -49,7 +43,10 @@ def start(
     messages: Sequence[Message] = (),
 ) -> int:
     """`messages` are what there was to say about the `mask`."""
-    command, launch = shared.context.command.name or "", launch_for(shared, operation.field_names, writing)
+    command, verify, has_axis = shared.context.command.name or "", shared.streaming.verify, operation.axis is not None
+    launch = Launch(
+        command, shared.context.obj, shared.reporting, operation.field_names, verify, writing.show, has_axis
+    )
     streaming, device, cluster = shared.streaming, device_choice(shared.hardware), shared.streaming.cluster
     _check_combination(command, operation, shared, choosing, writing)
     if device == "all":

@@ -53,6 +53,10 @@ def device_choice(hardware: Hardware) -> str:
     )
 
 
+def is_check(setting: Setting | None, reporting: Reporting, verify: bool) -> bool:
+    return bool(reporting.expect) or verify or (setting is not None and setting.baseline is not None)
+
+
 class Launch:
     """How one command's results are checked and shown. Making one refuses bad options, before any work."""
 
@@ -64,17 +68,18 @@ class Launch:
         own_fields: Collection[str],
         verify: bool = False,
         show: str | None = None,
+        has_axis: bool = False,
     ) -> None:
         self._command, self._setting, self._reporting = command, setting or Setting(), reporting
         self._format = self._setting.format or reporting.format
         self._show = _parse_show(show)
         self.timing = self._setting.timing or (Timing() if reporting.timings else None)
-        self.is_check = bool(reporting.expect) or verify or self._setting.baseline is not None
+        self.is_check = is_check(setting, reporting, verify)
         self._expectations = None
         if reporting.expect:
             from gpucli.report.expect import Expectations
 
-            self._expectations = Expectations(reporting.expect, own_fields)
+            self._expectations = Expectations(reporting.expect, own_fields, has_axis)
         self.expected_names = self._expectations.nested_names if self._expectations else ()
 
     @property
@@ -90,7 +95,15 @@ class Launch:
         """Returns the exit code."""
         setting = self._setting
         to_stderr = any(path in STANDARD_OUTPUT for path in [*output_paths, setting.trace])
-        style = Style(self._format, to_stderr, bool(setting.timing), self._reporting.quiet, self.is_check, self._show)
+        style = Style(
+            self._format,
+            to_stderr,
+            is_profile=bool(setting.timing),
+            quiet=self._reporting.quiet,
+            is_check=self.is_check,
+            show=self._show,
+            outlasts_reader=self.is_check or setting.trace is not None,
+        )
         with Reporter(self._command, style) as reporter, ExitStack() as cleanup:
             baseline = trace = None
             if setting.baseline is not None:

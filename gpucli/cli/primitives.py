@@ -184,7 +184,7 @@ def compact(
     selection = jobs.selection(choosing)
     if path is None:
         return jobs.start(Compact(selection, indices=indices), shared, choosing, writing)
-    mask, messages, is_raw = jobs.open_mask(path, jobs.launch_for(shared, Compact.field_names, writing).is_check)
+    mask, messages, is_raw = jobs.open_mask(path, shared)
     return jobs.start(Compact(selection, mask.source, is_raw, indices), shared, choosing, writing, mask, messages)
 
 

@@ -9,7 +9,7 @@ from gpucli.files.contents import Contents, ReadOptions, Stored
 from gpucli.files.inputs import open_input
 from gpucli.files.source import Source, concatenate
 from gpucli.files.storage import Storage
-from gpucli.files.unread import Unread, after_npy, unreadable_type
+from gpucli.files.unread import Unread, trailing, unreadable_type
 from gpucli.layout import SUPPORTED_TYPES
 from gpucli.results import Fields, Note, Problem, subject
 from gpucli.text import counted, listing
@@ -46,7 +46,7 @@ class Origin(NamedTuple):
             return [change]
         try:
             self.storage.finish_checksum()
-            if self.end is not None and (unread := after_npy(self.storage, self.end, wait=is_check)):
+            if self.end is not None and (unread := trailing(self.storage, self.end, wait=is_check)):
                 return [_message(self.file, self.array, unread, is_check)]
         except Failure as failure:
             return [Problem(subject(self.file, self.array), failure, self.file)]
@@ -92,6 +92,8 @@ def is_fatal(event: object) -> bool:
 
 
 def each_array(paths: Sequence[str], options: ReadOptions) -> Iterator[Input | Message]:
+    if options.view and len(paths) > 1 and any(_needs_view(path, options) for path in paths):
+        options = options._replace(views_only_unreadable=True)
     for path in paths:
         try:
             yield from _arrays_in(path, options)
@@ -99,9 +101,26 @@ def each_array(paths: Sequence[str], options: ReadOptions) -> Iterator[Input | M
             yield Problem(path, failure, path)
 
 
+def _needs_view(path: str, options: ReadOptions) -> bool:
+    if path == "-" or not os.path.isfile(path):  # A pipe cannot be opened twice.
+        return False
+    try:
+        return open_input(path, options).needs_view(options)
+    except Failure:  # It is reported in its turn.
+        return False
+
+
 def remarks_on(path: str, contents: Contents, options: ReadOptions) -> list[Message]:
-    is_check = options.is_check and not options.arrays  # --array narrows what a check was given.
-    return [_message(path, None, remark, is_check) for remark in contents.remarks]
+    # Exact names narrow what a check was given. A pattern might match what went unread.
+    is_narrowed = bool(options.arrays) and all(
+        name in contents.members and name not in contents.repeated for name in options.arrays
+    )
+    remarks = list(contents.remarks)
+    if contents.repeated:
+        remarks.append(
+            Unread(f"only the last member named {listing(contents.repeated)} was read", True, "save it again")
+        )
+    return [_message(path, None, remark, options.is_check and not is_narrowed) for remark in remarks]
 
 
 def _message(file: str, array: str | None, unread: Unread, is_check: bool) -> Message:
@@ -139,7 +158,7 @@ def _arrays_in(path: str, options: ReadOptions) -> Iterator[Input | Message]:
 def _readable(path: str, name: str | None, stored: Stored | Unread, options: ReadOptions) -> Input | Unread:
     if isinstance(stored, Unread):
         return stored
-    if unread := unreadable_type(stored.source, look_inside=options.is_check and name is not None):
+    if unread := unreadable_type(stored.source, options.is_check and name is not None):
         return unread
     return Input(path, name, stored.for_reading(options), (Origin.of(path, name, stored),))
 

@@ -1,6 +1,5 @@
 """A validated command line, and the steps that it takes wherever it runs."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -9,7 +8,7 @@ import numpy as np
 from gpucli.engine.arrays import Input, Message, Origin, all_arrays, each_array, is_fatal, joined
 from gpucli.engine.devices import Needs
 from gpucli.errors import BadInput, DamagedInput, Failure
-from gpucli.files.contents import ReadOptions
+from gpucli.files.contents import ReadOptions, repeats_among
 from gpucli.files.forms import OutputFile
 from gpucli.files.output import Output, ScratchOutput, ShownOutput
 from gpucli.files.source import Source
@@ -57,10 +56,10 @@ class Job(NamedTuple):
         yield from messages
         if self.concat and inputs:
             inputs = [joined(inputs)]
-        names = Counter(each.name for each in inputs)
-        if repeated := [name for name, times in names.items() if times > 1]:
+        names = [each.name for each in inputs]
+        if repeated := repeats_among(names):
             raise BadInput(f"-o would hold several results named {listing(repeated)}; rename the files, or use --array")
-        output.check_names(list(names))
+        output.check_names(names)
         yield from inputs
 
     def prepared(self, source: Source) -> Source:
@@ -138,8 +137,9 @@ def committed(events: Iterable[Event], files: Sequence[OutputFile], outputs: Seq
         else:
             yield event
     if failed:
-        if results:
-            yield Note(f"{listing([file.path for file in files])} was not written")
+        for file, output in zip(files, outputs, strict=True):
+            if results and output.can_restart:  # Or it is a pipe that has had some already.
+                yield Note(f"{file.path} was not written")
         yield from (result._replace(arrays=()) for result in results)
         return
     for output in outputs:

@@ -1,7 +1,8 @@
 """What an input holds, and which of its arrays the options choose."""
 
 import fnmatch
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -20,6 +21,7 @@ class ReadOptions(NamedTuple):
     arrays: tuple[str, ...] = ()  # Names or shell patterns. With none, every member.
     view: Layout | None = None
     is_check: bool = False  # Then numbers that cannot be read are an error.
+    views_only_unreadable: bool = False  # Because some input of the job has such items: see `_viewed`.
 
 
 class Stored(NamedTuple):
@@ -41,6 +43,7 @@ class Stored(NamedTuple):
 # Reads a member's header, so that a bad member fails alone. Unread stands for one that is not an array.
 Member = Callable[[], Stored | Unread]
 Members = dict[str | None, Member]
+Headers = dict[str | None, Stored]
 
 
 class Contents(NamedTuple):
@@ -49,16 +52,25 @@ class Contents(NamedTuple):
     members: Members  # By name, or under None when the file is one array.
     remarks: Sequence[Unread] = ()  # On the file as a whole.
     cut_off: frozenset[str] = frozenset()  # Members whose data lies past the end of the file.
+    repeated: Sequence[str] = ()  # Names that several members share. Only the last of each is listed.
 
     def chosen(self, options: ReadOptions) -> Members:
-        members = {name: self.members[name] for wanted in options.arrays for name in self._matching(wanted)}
-        members = members or self.members
+        members = self._named(options)
         if missing := self.cut_off & members.keys():
             raise BadInput(
                 f"truncated: the header claims more data than the file has, for {len(missing):,} of its "
                 f"{len(self.members):,} tensors; fetch or save it again"
             )
-        return _viewed(members, options.view) if options.view else members
+        return _viewed(members, options.view, options.views_only_unreadable) if options.view else members
+
+    def needs_view(self, options: ReadOptions) -> bool:
+        """Whether --view fits numbers that cannot be read without it."""
+        assert options.view
+        return bool(_unreadable(_fitting(_headers(self._named(options)), options.view)))
+
+    def _named(self, options: ReadOptions) -> Members:
+        members = {name: self.members[name] for wanted in options.arrays for name in self._matching(wanted)}
+        return members or self.members
 
     def _matching(self, wanted: str) -> Sequence[str | None]:
         if None in self.members:
@@ -72,6 +84,10 @@ class Contents(NamedTuple):
         raise BadInput(f"there is no member {wanted!r}; {_suggestion(wanted, names)}")
 
 
+def repeats_among(names: Iterable[str]) -> list[str]:
+    return [name for name, times in Counter(names).items() if times > 1]
+
+
 def _suggestion(wanted: str, names: list[str]) -> str:
     import difflib
 
@@ -83,27 +99,48 @@ def _suggestion(wanted: str, names: list[str]) -> str:
     return f"the members are {listing(names, most=8) or 'none'}"
 
 
-def _viewed(members: Members, view: Layout) -> Members:
+def _viewed(members: Members, view: Layout, only_unreadable: bool) -> Members:
     """Applies --view to the members whose items have its size.
 
-    If some of those cannot be read without it, it applies to them alone. Otherwise `--view bf16`, given for
-    a member that NumPy saved as raw bytes, would also turn the NaN of an f16 member into numbers.
+    If some of those, in any input, cannot be read without it, it applies to them alone. Otherwise `--view bf16`,
+    given for a member that NumPy saved as raw bytes, would also turn the NaN of an f16 member into numbers.
     """
+    headers = _headers(members)
+    fitting = _fitting(headers, view)
+    if headers and not fitting and not only_unreadable:
+        types = listing(dict.fromkeys(stored.source.layout.name for stored in headers.values()))
+        raise BadInput(f"--view {view.name} needs items of the same size, {view.stride} bytes, but these are {types}")
+    viewed = _unreadable(fitting)
+    if not viewed and not only_unreadable:
+        numeric = {name: stored for name, stored in fitting.items() if not unreadable_type(stored.source)}
+        viewed = numeric or fitting  # Text only if there is nothing else.
+
+    def as_view(stored: Stored) -> Member:
+        return lambda: stored._replace(source=stored.source._replace(layout=view))
+
+    return members | {name: as_view(stored) for name, stored in viewed.items()}
+
+
+def _headers(members: Members) -> Headers:
     headers = {}
     for name, describe in members.items():
         with suppress(Failure):  # It is reported in its turn.
             if isinstance(stored := describe(), Stored):
                 headers[name] = stored
-    layouts = {name: stored.source.layout for name, stored in headers.items()}
-    fitting = [name for name, layout in layouts.items() if layout.stride == view.stride and not layout.stored.hasobject]
-    if layouts and not fitting:
-        types = listing(dict.fromkeys(layout.name for layout in layouts.values()))
-        raise BadInput(f"--view {view.name} needs items of the same size, {view.stride} bytes, but these are {types}")
-    obstacles = {name: unreadable_type(headers[name].source) for name in fitting}
-    opaque = [name for name, obstacle in obstacles.items() if obstacle and obstacle.holds_numbers]
-    readable = [name for name, obstacle in obstacles.items() if not obstacle]
+    return headers
 
-    def as_view(stored: Stored) -> Member:
-        return lambda: stored._replace(source=stored.source._replace(layout=view))
 
-    return members | {name: as_view(headers[name]) for name in opaque or readable or fitting}
+def _fitting(headers: Headers, view: Layout) -> Headers:
+    return {
+        name: stored
+        for name, stored in headers.items()
+        if stored.source.layout.stride == view.stride and not stored.source.layout.stored.hasobject
+    }
+
+
+def _unreadable(headers: Headers) -> Headers:
+    return {
+        name: stored
+        for name, stored in headers.items()
+        if (unread := unreadable_type(stored.source)) and unread.holds_numbers
+    }

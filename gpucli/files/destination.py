@@ -7,14 +7,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
+import numpy as np
+
 from gpucli import effects, signals
 from gpucli.errors import BadInput, ReaderGone, from_os_error
 from gpucli.files import mapped
+from gpucli.files.source import Source
 from gpucli.files.storage import write_all
 
 STANDARD_OUTPUT = ("-", "/dev/stdout")
 _BINARY = getattr(os, "O_BINARY", 0)
 _WRITE = os.O_WRONLY | _BINARY
+_COPIED_BLOCK, _COPYING_THREADS = 16 << 20, 8
 
 
 class Destination:
@@ -172,6 +176,24 @@ class DestinationWriter(io.RawIOBase):
         self._destination.write(self._position, piece)
         self._position += len(piece)
         return len(piece)
+
+    def copy(self, source: Source) -> None:
+        """Writes the source's bytes, on several threads where they need not come in order."""
+        from concurrent.futures import ThreadPoolExecutor
+
+        def copy_block(start: int) -> None:
+            block = np.empty(min(_COPIED_BLOCK, source.nbytes - start), np.uint8).data
+            source.storage.read(source.offset + start, block)
+            self._destination.write(self._position + start, block)
+
+        starts = range(0, source.nbytes, _COPIED_BLOCK)
+        if self._destination.is_stream or len(starts) < 2:
+            for start in starts:
+                copy_block(start)
+        else:
+            with ThreadPoolExecutor(_COPYING_THREADS) as pool:
+                list(pool.map(copy_block, starts))
+        self._position += source.nbytes
 
 
 def _hidden_name(path: str) -> str:

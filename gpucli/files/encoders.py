@@ -4,17 +4,19 @@ import io
 import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from typing import IO, Any
+from typing import IO, Any, cast
 
 import numpy as np
 
 from gpucli.errors import BadInput
 from gpucli.files import npy
+from gpucli.files.destination import DestinationWriter
 from gpucli.files.source import Source
 from gpucli.layout import Array, Layout
 from gpucli.results import ArrayResult
 from gpucli.text import printable, spreadsheet_safe
 
+_ZIP_BLOCK = 16 << 20
 _TEXT_BLOCK = 1 << 18  # Bytes of items, which take up to a hundred times as much as Python strings.
 
 
@@ -26,8 +28,8 @@ class Encoder(ABC):
         """Refuses, before the work, a type or number of axes that the form cannot hold."""
 
     @abstractmethod
-    def write(self, arrays: Mapping[str, Source], file: Any) -> None:
-        """`file` is binary, and may not be able to seek. Only archives get more than one array."""
+    def write(self, arrays: Mapping[str, Source], file: DestinationWriter) -> None:
+        """`file` may not be able to seek. Only archives get more than one array."""
 
 
 class Csv(Encoder):
@@ -38,7 +40,7 @@ class Csv(Encoder):
                 f"CSV holds 1-D records or up to 2-D items, but the result has {len(array.shape)}-D {kind}; use .npy"
             )
 
-    def write(self, arrays: Mapping[str, Source], file: Any) -> None:
+    def write(self, arrays: Mapping[str, Source], file: DestinationWriter) -> None:
         (source,) = arrays.values()
         if source.layout.is_record:
             self._write_records(source, file)
@@ -51,7 +53,7 @@ class Csv(Encoder):
                 separators[at] = "\n"
             file.write("".join(itertools.chain.from_iterable(zip(cells, separators, strict=True))).encode())
 
-    def _write_records(self, source: Source, file: Any) -> None:
+    def _write_records(self, source: Source, file: DestinationWriter) -> None:
         import csv
 
         def write_rows(rows: Any) -> None:
@@ -92,18 +94,13 @@ def _as_text(column: Array) -> list[str]:
     return list((column.astype("f4") if column.dtype == np.float16 else column).astype(str).tolist())
 
 
-def _copy_items(source: Source, file: IO[bytes]) -> None:
-    for _, items in source.blocks():
-        file.write(items.view(f"V{items.itemsize}").view("u1").data)
-
-
 class Npz(Encoder):
     def check_names(self, names: Sequence[str]) -> None:
         for name in names:
             if printable(name) != name or len(name) > 4096:
                 raise BadInput(f"a .npz member cannot be named {name:.80}; use .safetensors")
 
-    def write(self, arrays: Mapping[str, Source], file: Any) -> None:
+    def write(self, arrays: Mapping[str, Source], file: DestinationWriter) -> None:
         import zipfile
 
         with zipfile.ZipFile(file, "w") as archive:
@@ -113,7 +110,8 @@ class Npz(Encoder):
                 info.file_size = len(header) + source.nbytes  # Decides whether it needs Zip64.
                 with archive.open(info, "w") as member:
                     member.write(header)
-                    _copy_items(source, member)
+                    for _, items in source.blocks(_ZIP_BLOCK):
+                        member.write(items.view(f"V{items.itemsize}").view("u1").data)
 
 
 class Safetensors(Encoder):
@@ -125,7 +123,7 @@ class Safetensors(Encoder):
         if not Layout.of(array.dtype).fields[0].is_numeric or array.dtype.names is not None:
             raise BadInput("safetensors holds only plain numbers; use .npz, or --matrix for fields of one type")
 
-    def write(self, arrays: Mapping[str, Source], file: Any) -> None:
+    def write(self, arrays: Mapping[str, Source], file: DestinationWriter) -> None:
         import json
 
         # The format allows no gaps, so the widest types go first to keep every tensor aligned.
@@ -140,7 +138,7 @@ class Safetensors(Encoder):
         header += b" " * (-len(header) % 8)
         file.write(len(header).to_bytes(8, "little") + header)
         for _, source in placed:
-            _copy_items(source, file)
+            file.copy(source)
 
 
 class Png(Encoder):
@@ -154,11 +152,13 @@ class Png(Encoder):
                 "writing a PNG needs Pillow: run 'pip install pillow', or install the 'image' extra"
             ) from None
 
-    def write(self, arrays: Mapping[str, Source], file: Any) -> None:
+    def write(self, arrays: Mapping[str, Source], file: DestinationWriter) -> None:
         from PIL import Image
 
         (pixels,) = arrays.values()
-        Image.fromarray(pixels.items(0, pixels.length).reshape(pixels.shape)).save(file, "PNG", compress_level=3)
+        Image.fromarray(pixels.items(0, pixels.length).reshape(pixels.shape)).save(
+            cast(IO[bytes], file), "PNG", compress_level=3
+        )
 
 
 ENCODERS: dict[str, type[Encoder]] = {"csv": Csv, "npz": Npz, "safetensors": Safetensors, "png": Png}

@@ -85,7 +85,7 @@ def _seekable(storage: Storage) -> Storage:
 
 def _raw(storage: Storage, options: ReadOptions) -> Contents:
     storage, layout, offset = _seekable(storage), options.layout or KEY_VALUE, options.offset or 0
-    remarks = [] if options.offset is not None else _remarks_on_raw(storage)
+    remarks = [] if options.offset is not None else _remarks_on_raw(storage, bool(options.layout))
     size = (storage.size or 0) - offset
     if size < 0:
         raise BadInput(f"--offset {offset} is past the end of the file's {storage.size} bytes")
@@ -104,10 +104,11 @@ def _raw(storage: Storage, options: ReadOptions) -> Contents:
     return Contents("raw" if options.layout else "kv", storage, {None: lambda: stored}, remarks)
 
 
-def _remarks_on_raw(storage: Storage) -> list[Unread]:
+def _remarks_on_raw(storage: Storage, has_layout: bool) -> list[Unread]:
     if signatures.is_lfs_pointer(storage):
         return [Unread(signatures.LFS_POINTER, True)]
     if format := signatures.own_header(storage):
         what = f"this file has a {format} header, which is being read as items"
-        return [Unread(what, False, "leave out --layout to read it as that format, or give --offset")]
+        remedy = "leave out --layout" if has_layout else "rename it from .kv"
+        return [Unread(what, False, f"{remedy} if it is that format, or give --offset")]
     return []

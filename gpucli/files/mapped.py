@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from gpucli.files.storage import write_all
+from gpucli.files.storage import ScratchFile, write_all
 
 SMALLEST_FILE = _SMALLEST_MAP = 4 << 20
 _HUGE_PAGE = 2 << 20
@@ -51,6 +51,17 @@ class Mapper:
             with suppress(OSError):
                 memory.madvise(mmap.MADV_HUGEPAGE)  # Most of the gain: one fault for 512 pages.
             np.frombuffer(memory, np.uint8)[skipped:] = np.frombuffer(data, np.uint8)  # NumPy lets go of the GIL.
+
+
+class MappedScratchFile(ScratchFile):
+    """For large results, which several lanes write at once."""
+
+    def __init__(self, folder: str | None) -> None:
+        super().__init__(folder)
+        self._mapper = Mapper(self._file.fileno())
+
+    def _put(self, offset: int, data: memoryview) -> None:
+        self._mapper.write(offset, data)
 
 
 def _keeps_reservations(descriptor: int) -> bool:

@@ -7,20 +7,19 @@ import struct
 import threading
 import zipfile
 import zlib
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO, Any
 
 from gpucli.errors import BadInput, DamagedInput, one_line
 from gpucli.files import npy
-from gpucli.files.contents import Contents, Members, Stored
+from gpucli.files.contents import Contents, Members, Stored, repeats_among
 from gpucli.files.signatures import is_text
 from gpucli.files.storage import COPY_BLOCK, Derived, Storage, StorageReader
-from gpucli.files.unread import Unread
-from gpucli.text import listing
+from gpucli.files.unread import Unread, trailing
 
 _MAX_UNJOINED_PIECES = 1 << 16
+_END_RECORD_SIZE = 22
 
 
 @contextmanager
@@ -50,13 +49,22 @@ def contents(storage: Storage) -> Contents:
         name: functools.partial(_describe, storage, archive, info) for name, info in zip(names, files, strict=True)
     }
     remarks = []
-    if repeated := [name for name, times in Counter(names).items() if times > 1]:
-        remarks.append(Unread(f"only the last member named {listing(repeated)} was read", True, "save it again"))
     if min(
         (info.header_offset for info in archive.infolist()), default=0
     ):  # zipfile reads only the last of joined archives.
         remarks.append(Unread("data precedes the archive's members, and was not read", True, "save it again"))
-    return Contents("npz", storage, members, remarks)
+    if appended := trailing(storage, _end_of(archive, storage)):
+        remarks.append(appended)
+    return Contents("npz", storage, members, remarks, repeated=repeats_among(names))
+
+
+def _end_of(archive: zipfile.ZipFile, storage: Storage) -> int:
+    """zipfile takes the last end record that it finds near the end of the file, and ignores what follows."""
+    start = max(0, (storage.size or 0) - _END_RECORD_SIZE - (1 << 16))
+    last = storage.peek(start, (storage.size or 0) - start)
+    # The record's own numbers can spell its signature.
+    at = last.rfind(b"PK\x05\x06", 0, len(last) - _END_RECORD_SIZE + 4)
+    return start + at + _END_RECORD_SIZE + len(archive.comment)
 
 
 def _describe(storage: Storage, archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> Stored | Unread:

@@ -3,16 +3,14 @@
 import functools
 import json
 import math
-from collections import Counter
 from typing import Any, NamedTuple
 
 from gpucli.errors import BadInput
-from gpucli.files.contents import Contents, Members, Stored
+from gpucli.files.contents import Contents, Members, Stored, repeats_among
 from gpucli.files.source import Source
 from gpucli.files.storage import Storage
 from gpucli.files.unread import Unread
 from gpucli.layout import Layout, parse_type
-from gpucli.text import listing
 
 MAX_HEADER = 100_000_000
 METADATA = "__metadata__"
@@ -44,20 +42,19 @@ def contents(storage: Storage) -> Contents:
     members: Members = {name: functools.partial(_tensor, storage, data_start, entry) for name, entry in entries.items()}
     cut_off = frozenset(name for name, entry in entries.items() if entry and entry.end > data_size)
 
-    remarks = []
-    if repeated := [name for name, times in Counter(name for name, _ in pairs).items() if times > 1]:
-        remarks.append(Unread(f"only the last tensor named {listing(repeated)} was read", True, "save it again"))
-    elif all(entries.values()) and (unclaimed := _unclaimed(storage, data_start, [*filter(None, entries.values())])):
+    remarks, repeated = [], repeats_among(name for name, _ in pairs if name != METADATA)
+    sound = [entry for entry in entries.values() if entry]
+    # A repeated name or a corrupt entry would explain a gap, and has its own message.
+    if not repeated and len(sound) == len(entries) and (unclaimed := _unclaimed(storage, data_start, sound)):
         remarks.append(Unread(f"{unclaimed:,} bytes belong to no tensor, and were not read", True, "save it again"))
-    return Contents("safetensors", storage, members, remarks, cut_off)
+    return Contents("safetensors", storage, members, remarks, cut_off, repeated)
 
 
 def _entry(described: Any) -> _Entry | None:
     match dict(described) if isinstance(described, tuple) else None:
-        case {"dtype": str(type_name), "shape": list(shape), "data_offsets": list([begin, end])} if len(
-            shape
-        ) <= 64 and all(type(number) is int and 0 <= number < 2**63 for number in (*shape, begin, end)):
-            return _Entry(type_name, tuple(shape), begin, end)
+        case {"dtype": str(type_name), "shape": list(shape), "data_offsets": list([begin, end])}:
+            are_sizes = all(type(number) is int and 0 <= number < 2**63 for number in (*shape, begin, end))
+            return _Entry(type_name, tuple(shape), begin, end) if are_sizes and len(shape) <= 64 else None
     return None
 
 

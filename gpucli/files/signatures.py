@@ -67,7 +67,10 @@ def why_not_key_value(storage: Storage) -> str | None:
     head = storage.peek(0, _SAMPLE)
     if _is_gzip(head):
         return _GZIP
-    return _PICKLE if _is_pickle(head) else None
+    # One long string fills the sample, but then the file ends as a pickle does: by storing it, and stopping.
+    ending = storage.peek(max(0, storage.size - 3), 3) if storage.size else b""
+    is_framed = head.startswith(_PICKLE_MAGIC) and ending.endswith((b"\x94.", b"q\x00."))
+    return _PICKLE if is_framed or _is_pickle(head) else None
 
 
 def why_unreadable(storage: Storage, suffix: str) -> str:

@@ -96,6 +96,7 @@ class ExcerptSink(Sink):
     def __init__(self, excerpt: Excerpt) -> None:
         super().__init__(excerpt.spec)
         self.excerpt = excerpt
+        # A head that is longer than the tail is there to hold the whole array.
         self.ends = excerpt.tail if excerpt.head <= excerpt.tail else None
         self._head: dict[int, Array] = {}  # Pieces, by their first position.
         self._tail: dict[int, Array] = {}  # Single items. Until the length is known, each chunk's last are candidates.

@@ -297,7 +297,7 @@ class ScratchFile(Storage):
 
     def write(self, offset: int, data: memoryview) -> None:
         try:
-            write_all(self._file.fileno(), data, offset)
+            self._put(offset, data)
         except OSError as error:
             raise from_os_error(f"cannot write a temporary file {self._place}", error) from error
         with self._growing:
@@ -306,6 +306,9 @@ class ScratchFile(Storage):
     def read(self, offset: int, into: memoryview) -> None:
         got = read_at(self._file.fileno(), offset, into)
         assert got == len(into)
+
+    def _put(self, offset: int, data: memoryview) -> None:
+        write_all(self._file.fileno(), data, offset)
 
 
 class Extent(NamedTuple):

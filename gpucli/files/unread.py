@@ -4,15 +4,18 @@ A check must not pass over numbers. Text, and objects that are not arrays, are o
 """
 
 import io
+import math
 from typing import NamedTuple
 
 from gpucli.files import npy
 from gpucli.files.signatures import is_text
 from gpucli.files.source import Source
 from gpucli.files.storage import Pipe, Storage, StorageReader
+from gpucli.layout import Field
 
 _SAMPLE = 1 << 16
 _PIPE_PATIENCE_SECONDS = 0.5
+_OTHER_REBUILDERS = ("_frombuffer", "_mareconstruct", "_rebuild_tensor", "_rebuild_tensor_v2", "_rebuild_tensor_v3")
 
 
 class Unread(NamedTuple):
@@ -25,57 +28,78 @@ class Unread(NamedTuple):
         return f"{self.what}; {self.advice}" if self.advice else self.what
 
 
-def unreadable_type(source: Source, look_inside: bool = False) -> Unread | None:
-    """Names the element type, unless it can be read. `look_inside` searches objects for arrays."""
+def unreadable_type(source: Source, is_check: bool = False) -> Unread | None:
+    """Names the element type, unless it can be read. Only for a check are objects and bytes searched for numbers."""
     layout = source.layout
     if layout.stored.hasobject:
-        holds_numbers = any(field.is_numeric for field in layout.fields) or (look_inside and _pickles_numbers(source))
+        holds_numbers = any(field.is_numeric for field in layout.fields) or (is_check and _pickles_numbers(source))
         return Unread("object", holds_numbers, "nothing is ever unpickled, so save each array by itself")
     if layout.is_record:
         return None if layout.stride and layout.fields else Unread("an empty record", False)
     field = layout.fields[0]
     if field.is_numeric:
         return None
+    if field.stored.kind == "S" and is_check:  # What np.savez makes of `array.tobytes()`.
+        sample = source.storage.peek(source.offset, min(source.nbytes, _SAMPLE))
+        if not is_text(sample.replace(b"\0", b" ")):
+            return Unread("binary strings", True)
     if field.stored.kind in "SU":
         return Unread(field.type, False)
-    return Unread(field.type, source.length > 0, _view_advice(field.stored.kind, field.size))
+    return Unread(field.type, source.length > 0, _view_advice(field, is_check))
 
 
-def _view_advice(kind: str, size: int) -> str:
-    if kind == "c" and size <= 16:
-        return f"--view re:f{4 * size},im:f{4 * size} with --field reads either part"
-    if kind in "mM":
-        return "--view i64 reads the ticks"
-    if size == 2:
+def _view_advice(field: Field, is_check: bool) -> str:
+    order = ">" if field.is_big_endian else ""
+    if field.stored.kind == "c" and field.size <= 16:
+        part = f"{order}f{4 * field.size}"
+        return f"taken alone, --view 're:{part},im:{part}' with --field reads either part"
+    if field.stored.kind in "mM":
+        return f"--view '{order}i64' reads the ticks"
+    if field.size == 2:
         return "if it is bf16, add --view bf16"
-    return f"--view u{8 * size} reads the bits as integers" if size in (1, 4, 8) else ""
+    if field.size in (1, 4, 8) and not is_check:  # As integers, the NaN of an unknown float would pass.
+        return f"--view u{8 * field.size} reads the bits as integers"
+    return ""
 
 
 def _pickles_numbers(source: Source) -> bool:
-    """Whether an object array holds arrays or lists of floats, rather than settings. Nothing is executed."""
+    """Whether an object array holds data rather than settings. Nothing is executed.
+
+    Data is an array, a list of floats, a float that is not finite, or NumPy scalars that no dict names.
+    """
     import pickletools
 
     stream = io.BufferedReader(StorageReader(source.storage, source.offset))
-    seen: set[str] = set()
-    # The first function that the pickle names rebuilds the outer array. An inner one fetches it from the memo.
-    rebuilder, memo_size = None, 0
+    has_dict = has_scalars = False
+    previous, memo_size = "", 0
+    rebuilder = None  # The memo's slot for the function that rebuilds the outer array. An inner one fetches it.
     try:
         for opcode, argument, _ in pickletools.genops(stream):
-            if opcode.name in ("MEMOIZE", "BINPUT", "LONG_BINPUT"):
-                if rebuilder is None and seen & {"GLOBAL", "STACK_GLOBAL"}:
-                    rebuilder = memo_size if argument is None else argument
-                memo_size += 1
-            is_fetched = opcode.name in ("BINGET", "LONG_BINGET") and argument == rebuilder
-            if is_fetched or (isinstance(argument, str) and "_rebuild_tensor" in argument):  # The second is PyTorch's.
-                return True
-            seen.add(opcode.name)
+            match opcode.name, argument:
+                case ("MEMOIZE" | "BINPUT" | "LONG_BINPUT", slot):
+                    if rebuilder is None and previous in ("GLOBAL", "STACK_GLOBAL"):
+                        rebuilder = memo_size if slot is None else slot
+                    memo_size += 1
+                case ("BINGET" | "LONG_BINGET", slot) if slot == rebuilder:
+                    return True
+                case ("APPEND" | "APPENDS", _) if previous == "BINFLOAT":
+                    return True
+                case (_, float(number)) if not math.isfinite(number):
+                    return True
+                case (_, str(name)):
+                    if name.endswith(_OTHER_REBUILDERS):
+                        return True
+                    has_scalars |= name == "scalar" or name.endswith("multiarray scalar")
+                case ("EMPTY_DICT", _):
+                    has_dict = True
+            previous = opcode.name
     except ValueError:  # Damaged, so there is no telling.
         return True
-    return "BINFLOAT" in seen and "EMPTY_DICT" not in seen
+    return has_scalars and not has_dict
 
 
-def after_npy(storage: Storage, end: int, wait: bool) -> Unread | None:
-    """What follows a .npy array that ends at `end`. Without `wait`, a pipe that stays open is soon left alone."""
+def trailing(storage: Storage, end: int, wait: bool = False) -> Unread | None:
+    """What follows a .npy or a zip that ends at `end`. Without `wait`, a pipe that stays open is soon left alone."""
     if isinstance(storage, Pipe):
         rest = storage.remainder(end, _SAMPLE, None if wait else _PIPE_PATIENCE_SECONDS)
     else:
@@ -83,7 +107,7 @@ def after_npy(storage: Storage, end: int, wait: bool) -> Unread | None:
     if not rest.strip():
         return None
     if npy.MAGIC in rest:
-        return Unread("a further array follows the first, and was not read", True, "save them together with np.savez")
+        return Unread("a further array is appended, and was not read", True, "save them together with np.savez")
     if is_text(rest):
-        return Unread("text follows the array, and was not read", False)
-    return Unread("more data follows the array than its header describes, and was not read", True, "save it again")
+        return Unread("text is appended, and was not read", False)
+    return Unread("more data is appended than the header describes, and was not read", True, "save it again")

@@ -10,10 +10,11 @@ from gpucli.errors import BadInput, from_os_error
 from gpucli.files import npy
 from gpucli.files.destination import Destination, DestinationWriter
 from gpucli.files.forms import OutputFile
+from gpucli.files.mapped import MappedScratchFile
 from gpucli.files.output import Output
 from gpucli.files.sinks import ArraySpec, ScratchSink, Sink, WholeSink
 from gpucli.files.source import Source
-from gpucli.files.storage import COPY_BLOCK, ScratchFile, write_all
+from gpucli.files.storage import ScratchFile, write_all
 from gpucli.layout import Layout
 from gpucli.results import ArrayResult
 
@@ -82,8 +83,7 @@ class DirectOutput(FileOutput):
             stream = DestinationWriter(self.destination)
             stream.write(self._header(self.sink))
             if isinstance(self.sink, ScratchSink):
-                for at in range(0, self.sink.file.size, COPY_BLOCK):
-                    stream.write(self.sink.file.peek(at, COPY_BLOCK))
+                stream.copy(self.sink.source())
         self.destination.commit()
 
     def _make_sink(self, spec: ArraySpec) -> Sink:
@@ -105,7 +105,7 @@ class DirectOutput(FileOutput):
         records = layout.is_key_value and [field.offset for field in layout.fields] == [0, 4] and layout.stride == 8
         rows = layout.name == "u32" and len(spec.shape or ()) > 1 and (spec.shape or ())[-1] == 2
         if not records and not rows:
-            raise BadInput(f"{self.destination.path} takes only u32 pairs, not {layout.name}; use .npy or .raw")
+            raise BadInput(f"a .kv or .bin output takes only u32 pairs, not {layout.name}; use .npy or .raw")
 
 
 def _write_after(destination: Destination, header: bytes, offset: int, data: memoryview) -> None:
@@ -128,7 +128,7 @@ class EncodedOutput(FileOutput):
 
     @functools.cached_property
     def _gathered(self) -> ScratchFile:
-        return ScratchFile(self.destination.folder)
+        return MappedScratchFile(self.destination.folder)
 
     def check_names(self, names: Sequence[str]) -> None:
         self._encoder.check_names(names)

@@ -69,7 +69,7 @@ def _field_lines(result: Result, fields: Fields) -> list[tuple[str, str]]:
             lines += [(limit, shown(size)) for limit, size in value.items()]
         elif name == "files":
             lines += [("" if at else name, _resident_file(file)) for at, file in enumerate(value)]
-        elif name not in ("counts", "edges") and not (name == "outputs" and result.arrays):
+        elif name not in ("counts", "edges", "outputs"):  # These get lines of their own.
             lines.append((name, shown(value)))
     return lines
 

@@ -14,10 +14,13 @@ from gpucli.layout import Layout
 from gpucli.report.values import flattened, plain
 from gpucli.results import ARRAY_FIELDS, IDENTITY_FIELDS, SERVER_FIELDS, Fields, Result
 
+_CHECK_THE_ARRAY = "to check the array, pipe '-o -' into 'gpucli stats - --expect ...'"
+
 
 class Expectations:
-    def __init__(self, texts: Sequence[str], own_fields: Collection[str]) -> None:
-        """Refuses unknown names, given the command's own fields."""
+    def __init__(self, texts: Sequence[str], own_fields: Collection[str], has_axis: bool) -> None:
+        """Refuses unknown names, given the command's own fields. With --axis those are always null."""
+        self._always_null = own_fields if has_axis else ()
         self._conditions = [(text, expression.parse(text, "--expect")) for text in texts]
         known = [*IDENTITY_FIELDS, *own_fields, *SERVER_FIELDS]
         used = dict.fromkeys(name for _, condition in self._conditions for name in expression.names(condition))
@@ -36,6 +39,12 @@ class Expectations:
             try:
                 if not _holds(condition, values, result):
                     yield CheckFailed(f"--expect '{text}' is false{_evidence(condition, values)}")
+                elif blind := [
+                    name for name in expression.names(condition) if name.partition(".")[0] in self._always_null
+                ]:
+                    yield BadInput(
+                        f"--expect: {blind[0]} is null with --axis, so it checks nothing; {_CHECK_THE_ARRAY}"
+                    )
             except BadInput as failure:
                 yield failure
 

@@ -27,7 +27,9 @@ def print_items(screen: Screen, items: Array, indent: int) -> None:
     for position, line in zip(positions, cells, strict=True):
         for start in range(0, len(line), per_line):
             label = padded("" if start else position, indent + label_width, right=True)
-            screen.line((label, "dim"), *("  " + padded(cell, width, right=True) for cell in line[start:][:per_line]))
+            screen.line(
+                (label, "dim"), *("  " + padded(cell, width, right=True) for cell in line[start : start + per_line])
+            )
 
 
 def _position(at: tuple[int, ...]) -> str:
@@ -36,6 +38,11 @@ def _position(at: tuple[int, ...]) -> str:
 
 def _print_aligned(screen: Screen, header: Sequence[str], rows: Sequence[Sequence[str]], indent: int) -> None:
     widths = [max(map(cell_len, column)) for column in zip(header, *rows, strict=True)]
+    if indent + sum(widths) + 2 * (len(widths) - 1) > screen.width:  # Then each record wraps, with its names.
+        for position, *cells in rows:
+            label = padded(position, indent + widths[0], right=True) + "  "
+            screen.wrap(", ".join(f"{name}={cell}" for name, cell in zip(header[1:], cells, strict=True)), label)
+        return
     screen.line((" " * indent + "  ".join(_aligned(header, widths)), "cyan"))
     for row in rows:
         position, *cells = _aligned(row, widths)

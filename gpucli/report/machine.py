@@ -3,12 +3,14 @@
 import json
 from typing import Any, TextIO
 
+from gpucli import effects
 from gpucli.layout import Array
 from gpucli.report.values import flattened, plain
 from gpucli.results import ARRAY_FIELDS, IDENTITY_FIELDS, Fields, Result, Totals
 from gpucli.text import spreadsheet_safe
 
 _ITEMS_AT_ONCE = 1 << 16  # As Python objects and text, items take many times their own size.
+_LONGEST_CELL = 1 << 17  # Python's csv module refuses the whole report over a longer one.
 
 
 class JsonReport:
@@ -19,7 +21,8 @@ class JsonReport:
         fields = dict(result.fields)
         if result.passes is not None:
             fields["passes"] = profile_rows(result)
-        if fields.get("items") is None:
+        effects.announce()
+        if fields.get("items") is None or fields["items"].size <= _ITEMS_AT_ONCE:
             self._stream.write(_json(fields) + "\n")
         else:
             items = fields.pop("items")
@@ -56,15 +59,18 @@ def profile_rows(result: Result) -> list[Fields]:
 class CsvReport:
     """Rows wait for the end, because the one header must cover every result's fields."""
 
-    def __init__(self, stream: TextIO, profile: bool) -> None:
-        self._stream, self._profile = stream, profile
+    def __init__(self, stream: TextIO, profile: bool, show_was_given: bool) -> None:
+        self._stream, self._profile, self._show_was_given = stream, profile, show_was_given
         self._rows: list[Fields] = []
 
     def add(self, result: Result) -> None:
         if self._profile:
             self._rows += profile_rows(result)
-        else:
-            self._rows += [flattened(result) | row for row in result.passes or [{}]]
+            return
+        fields = flattened(result)
+        if fields.get("items") is not None and not self._show_was_given and len(_json(fields["items"])) > _LONGEST_CELL:
+            fields["items"] = None
+        self._rows += [fields | row for row in result.passes or [{}]]
 
     def finish(self, totals: Totals) -> None:
         import csv
@@ -72,6 +78,7 @@ class CsvReport:
         columns = _columns(self._rows)
         writer = csv.writer(self._stream, lineterminator="\n")
         if columns:
+            effects.announce()
             writer.writerow(map(_cell, columns))
         writer.writerows([_cell(row.get(column)) for column in columns] for row in self._rows)
         self._stream.flush()

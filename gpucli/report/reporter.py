@@ -6,7 +6,7 @@ from contextlib import suppress
 from types import TracebackType
 from typing import NamedTuple, Protocol, TextIO
 
-from gpucli import effects, signals
+from gpucli import signals
 from gpucli.errors import ReaderGone, as_failure, from_os_error
 from gpucli.report.messages import Messages
 from gpucli.report.progress import ProgressBar
@@ -20,6 +20,7 @@ class Style(NamedTuple):
     quiet: bool = False
     is_check: bool = False
     show: int | None = None  # --show, if it was given.
+    outlasts_reader: bool = False  # It goes on when nobody reads its results, for a verdict or a file still to come.
 
 
 class Format(Protocol):
@@ -59,10 +60,9 @@ class Reporter:
             self._say_the_rest()
 
     def add(self, event: Event) -> None:
-        """Raises ReaderGone, to end the job, if nobody reads its results and it is not a check."""
+        """Raises ReaderGone, to end the job, if nobody reads its results and it need not go on."""
         self._clear_progress()
         if isinstance(event, Result):
-            effects.announce()
             self._results, self._nbytes = self._results + 1, self._nbytes + event.nbytes
             if event.failed or not self._style.quiet:
                 self._print(lambda format: format.add(event))
@@ -81,7 +81,7 @@ class Reporter:
             self._format = None
             if not isinstance(error, BrokenPipeError):
                 raise from_os_error("cannot write the report", error) from error
-            if not self._style.is_check:
+            if not self._style.outlasts_reader:
                 raise ReaderGone from None
 
     def _clear_progress(self) -> None:
@@ -100,4 +100,4 @@ def _format(style: Style, stream: TextIO) -> Format:
         return TableReport(stream, style.is_check, style.show)
     from gpucli.report.machine import CsvReport, JsonReport
 
-    return JsonReport(stream) if style.format == "json" else CsvReport(stream, style.is_profile)
+    return JsonReport(stream) if style.format == "json" else CsvReport(stream, style.is_profile, style.show is not None)

@@ -1,7 +1,6 @@
 """Several results for people: a row each, under one heading."""
 
 import math
-import textwrap
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -79,9 +78,7 @@ class RowTable:
             text = self._list(result, room)
             line, below = (line + text, "") if cell_len(text) <= room else (line, text)
         self._screen.line((line, "red" if result.failed else ""))
-        indent = " " * (self._gutter + 2)
-        for part in textwrap.wrap(below, self._screen.width, initial_indent=indent, subsequent_indent=indent):
-            self._screen.line(part)
+        self._screen.wrap(below, " " * (self._gutter + 2))
         if "counts" in fields and self._show is not None:
             print_histogram(self._screen, fields["counts"], fields["edges"], self._show)
 

@@ -1,6 +1,7 @@
 """Lines of text for people: their width, their colours, and values and names cut to fit."""
 
 import os
+import textwrap
 from collections.abc import Sequence
 from typing import Any, TextIO
 
@@ -9,12 +10,14 @@ from rich.cells import cell_len
 from rich.console import Console, RenderableType
 from rich.text import Text
 
+from gpucli import effects
 from gpucli.report.names import shortened
 from gpucli.report.values import members, plain
 from gpucli.text import printable
 
 _BLOCKS = " ▏▎▍▌▋▊▉█"
 _LIST_ENDS = 6
+_NARROWEST = 20
 
 Styled = str | tuple[str, str]  # Text, perhaps with a Rich style. It is never read as markup.
 
@@ -24,7 +27,9 @@ class Screen:
 
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
-        self._console = Console(file=stream, highlight=False, markup=False, emoji=False, width=_width(stream))
+        self._console = Console(
+            file=stream, highlight=False, markup=False, emoji=False, width=max(_width(stream), _NARROWEST)
+        )
         self.width = self._console.width
         self._is_ascii = self._console.options.ascii_only
         self._is_coloured = self._console.is_terminal
@@ -36,16 +41,26 @@ class Screen:
             text.rstrip()  # Within a colour, `render` would not see the spaces.
             self.render(text, soft_wrap=True)
         else:  # Many times quicker than Rich, which matters with thousands of rows.
-            self._stream.write("".join(part if isinstance(part, str) else part[0] for part in parts).rstrip(" ") + "\n")
+            self._write("".join(part if isinstance(part, str) else part[0] for part in parts).rstrip(" ") + "\n")
+
+    def wrap(self, text: str, label: str) -> None:
+        """As many lines as it takes. The first starts with the label, and the others line up with it."""
+        width = max(self.width - cell_len(label), _NARROWEST // 2)
+        for number, part in enumerate(textwrap.wrap(text, width, break_on_hyphens=False)):
+            self.line((" " * cell_len(label) if number else label, "dim"), part)
 
     def render(self, renderable: RenderableType, soft_wrap: bool = False) -> None:
         self.flush()  # Rich flushes too, but on a closed pipe it would exit.
         with self._console.capture() as captured:
             self._console.print(renderable, soft_wrap=soft_wrap)
-        self._stream.write("".join(line.rstrip(" ") + "\n" for line in captured.get().splitlines()))
+        self._write("".join(line.rstrip(" ") + "\n" for line in captured.get().splitlines()))
 
     def flush(self) -> None:
         self._stream.flush()
+
+    def _write(self, text: str) -> None:
+        effects.announce()
+        self._stream.write(text)
 
     def bar(self, share: float, width: int) -> str:
         eighths = max(round(share * width * 8), share > 0)

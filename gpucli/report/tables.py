@@ -60,7 +60,7 @@ class TableReport:
             f"{counted(totals.results, 'array')}, {shown_size(totals.nbytes)}, {counted(totals.failures, 'failure')}"
         )
         if self._rows and self._any_failed:
-            summary += f" (marked {FAILED_MARK})"
+            summary += f" ({FAILED_MARK} marks a failed check)"
         aside = ""
         if last.arrays and last.arrays[0].path is not None:
             aside = printable(f"; wrote {last.arrays[0].path}")

@@ -33,6 +33,8 @@ def plain(value: Any) -> Any:
     if isinstance(value, float | np.floating):
         number = float(str(np.float32(value))) if isinstance(value, np.float16 | np.float32) else float(value)
         return number if math.isfinite(number) else str(number)
+    if isinstance(value, np.timedelta64) and not isinstance(value.item(), int | None):  # It counts as an integer.
+        return str(value)
     if isinstance(value, np.bool_ | np.integer):
         return value.item()
     if isinstance(value, np.bytes_):

@@ -88,10 +88,7 @@ class RunningJob:
     def _release_client(self) -> None:
         """Lets the client and the readers of its streams go, although the job has yet to notice the interrupt."""
         self.may_block = True
-        nowhere = os.open(os.devnull, os.O_RDWR)
-        for number in range(3):
-            os.dup2(nowhere, number)
-        os.close(nowhere)
+        _disconnect_streams()
         self.request.answer(protocol.DONE + bytes([INTERRUPTED]))
 
     def _on_interrupt(self, _number: int, _frame: object) -> None:
@@ -121,13 +118,23 @@ def _as_client(request: Request) -> Iterator[None]:
         sys.stdout, sys.stderr = (_text_stream(number, request.message["encoding"]) for number in (1, 2))
         yield
     finally:
+        _disconnect_streams()
+        sys.stdout.flush()  # What a closed pipe refused must not end up in our log.
+        sys.stderr.flush()
+        sys.stdout, sys.stderr = own_files
         for number, descriptor in enumerate(own_streams):
             os.dup2(descriptor, number)
             os.close(descriptor)
-        sys.stdout, sys.stderr = own_files
         _set_environment(own_environment)
         os.umask(own_umask)
         os.chdir("/")
+
+
+def _disconnect_streams() -> None:
+    nowhere = os.open(os.devnull, os.O_RDWR)
+    for number in range(3):
+        os.dup2(nowhere, number)
+    os.close(nowhere)
 
 
 def _text_stream(descriptor: int, encoding: str) -> io.TextIOWrapper:

@@ -25,8 +25,8 @@ from gpucli.serve import protocol
 from gpucli.serve.client import option_value
 from gpucli.serve.jobs import Request, RunningJob
 
-# Clients do not queue behind a job that has run this long, and a stop interrupts it.
-_PATIENCE_SECONDS = 5
+# Once a job has run this long, others are turned away at once, and a stop interrupts it.
+_LONG_JOB_SECONDS = 5
 _PRELOADED = (
     "cli.jobs",
     "files.writers",
@@ -101,7 +101,7 @@ class Server:
             with suppress(OSError):
                 self._admit(self.listener.accept()[0])
             job = self.running
-            if job and (job.may_block or time.monotonic() - job.began > _PATIENCE_SECONDS):
+            if job and (job.may_block or time.monotonic() - job.began > _LONG_JOB_SECONDS):
                 self._decline_waiting_jobs()
 
     def _admit(self, connection: socket.socket) -> None:
