@@ -25,6 +25,12 @@ def gpucli(tmp_path, monkeypatch):
     return Gpucli()
 
 
+@pytest.fixture
+def no_kernels(gpucli):
+    """The command on NumPy, for cases that no kernel bears on. A new process would spend most of its time compiling."""
+    return gpucli.with_options("--device", "cpu")
+
+
 @pytest.fixture(params=[pytest.param(name, marks=marks) for name, (_, marks) in PATHS.items()])
 def every_path(request, gpucli):
     """The command on each way of computing, with ordinary and with tiny tiles and chunks."""

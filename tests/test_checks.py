@@ -65,26 +65,26 @@ UNREAD = {
 
 
 @pytest.mark.parametrize("case", UNREAD)
-def test_unread_numbers_fail_a_check_and_are_otherwise_noted(gpucli, case):
+def test_unread_numbers_fail_a_check_and_are_otherwise_noted(gpucli, no_kernels, case):
     make, phrase = UNREAD[case]
     Path("data").write_bytes(make())
     words = ["stats", "data", "--format", "json"]
-    for outcome, code in ((gpucli.installed(*words, *GATE), 2), (gpucli.run(*words), 0)):
+    for outcome, code in ((no_kernels.installed(*words, *GATE), 2), (gpucli.run(*words), 0)):
         assert (outcome.code, [result["max"] for result in outcome.results]) == (code, [2])
         assert len(outcome.err.splitlines()) == 1 and phrase in outcome.err
 
 
-def test_bytes_saved_as_a_string_are_not_text(gpucli):
+def test_bytes_saved_as_a_string_are_not_text(no_kernels):
     np.savez("data.npz", w=DIRTY.tobytes(), names=np.array([b"a", b"bcd"]), a=CLEAN)
-    outcome = gpucli.installed("stats", "data.npz", *GATE)
+    outcome = no_kernels.installed("stats", "data.npz", *GATE)
     assert outcome.code == 2 and "could not read w (binary strings);" in outcome.err
 
 
-def test_only_exact_names_narrow_a_check_past_unread_data(gpucli):
+def test_only_exact_names_narrow_a_check_past_unread_data(no_kernels):
     Path("joined").write_bytes(npz_bytes(b=DIRTY) + npz_bytes(a=CLEAN))
     Path("repeated").write_bytes(repeated_in_zip())
     codes = [
-        gpucli.installed("stats", *words, *GATE).code
+        no_kernels.installed("stats", *words, *GATE).code
         for words in (["joined", "--array=*"], ["repeated", "--array=a"], ["joined", "--array=a"])
     ]
     assert codes == [2, 2, 0]
@@ -97,7 +97,7 @@ def test_a_field_that_is_always_null_cannot_pass(gpucli):
     assert gpucli.run("reduce", DIRTY, "--axis", 0, "--expect", "count == 2").code == 0
 
 
-def test_text_and_settings_are_only_noted(gpucli):
+def test_text_and_settings_are_only_noted(no_kernels):
     np.savez(
         "a.npz",
         a=CLEAN,
@@ -108,7 +108,7 @@ def test_text_and_settings_are_only_noted(gpucli):
     with zipfile.ZipFile("a.npz", "a") as archive:
         archive.writestr("about.json", '{"by": "é"}')
     Path("b.npy").write_bytes(npy_bytes(CLEAN) + b"saved at noon\n")
-    outcome = gpucli.installed("stats", "a.npz", "b.npy", *GATE)
+    outcome = no_kernels.installed("stats", "a.npz", "b.npy", *GATE)
     skipped, followed = outcome.err.splitlines()
     assert outcome.code == 0 and "text is appended" in followed
     assert all(name in skipped for name in ("names", "settings", "none", "about.json"))
@@ -185,9 +185,9 @@ def test_a_file_that_claims_to_be_empty_is_still_read(gpucli):
     assert outcome.results[0]["count"] == len(Path("/proc/version").read_bytes())
 
 
-def test_a_pointer_is_not_the_data(gpucli):
+def test_a_pointer_is_not_the_data(no_kernels):
     Path("weights").write_text("version https://git-lfs.github.com/spec/v1\n")
-    outcome = gpucli.installed("stats", "weights", "--layout", "u8", *GATE)
+    outcome = no_kernels.installed("stats", "weights", "--layout", "u8", *GATE)
     assert outcome.code == 2 and "Git LFS" in outcome.err
 
 
@@ -208,8 +208,8 @@ def test_a_failure_after_2000_clean_arrays_reaches_the_shell(gpucli, reader):
 
 
 @pytest.mark.parametrize("format", ["table", "json", "csv"])
-def test_a_check_outlasts_its_reader(gpucli, format):
-    stats = gpucli.with_options("--format", format, *GATE)
+def test_a_check_outlasts_its_reader(no_kernels, format):
+    stats = no_kernels.with_options("--format", format, *GATE)
     assert stats.unheard("stats", CLEAN, CLEAN) == (0, "", "")
     assert stats.unheard("stats", CLEAN, DIRTY, streams=("stdout", "stderr")).code == 1
     assert stats.unheard("stats", CLEAN, "missing.npy").code == 2
@@ -220,13 +220,13 @@ def test_a_check_outlasts_the_reader_of_its_output(gpucli):
         assert gpucli.unheard("scan", DIRTY, "-o", "-", "--to", form, "--expect", "total == 3").code == 1
 
 
-def test_other_commands_stop_with_the_highest_code_so_far(gpucli):
-    assert gpucli.unheard("stats", "missing.npy", CLEAN).code == 2
+def test_other_commands_stop_with_the_highest_code_so_far(gpucli, no_kernels):
+    assert no_kernels.unheard("stats", "missing.npy", CLEAN).code == 2
     assert gpucli.unheard("info", "missing.npy", CLEAN, "--format", "json", streams=("stdout", "stderr")).code == 2
-    assert gpucli.unheard("stats", CLEAN, "missing.npy", "--format", "json") == (0, "", "")
-    assert gpucli.unheard("scan", CLEAN, DIRTY, "-o", "both.npz", "--format", "json") == (0, "", "")
+    assert no_kernels.unheard("stats", CLEAN, "missing.npy", "--format", "json") == (0, "", "")
+    assert no_kernels.unheard("scan", CLEAN, DIRTY, "-o", "both.npz", "--format", "json") == (0, "", "")
     assert len(np.load("both.npz")) == 2
-    assert gpucli.unheard("profile", "stats", CLEAN, "--warmup", 0, "--trace", "trace.json") == (0, "", "")
+    assert no_kernels.unheard("profile", "stats", CLEAN, "--warmup", 0, "--trace", "trace.json") == (0, "", "")
     assert "traceEvents" in Path("trace.json").read_text()
 
 
@@ -250,12 +250,12 @@ def test_every_where_counts(gpucli):
     assert outcome.results[0]["items"] == [3, 4]
 
 
-def test_every_array_counts(gpucli):
+def test_every_array_counts(no_kernels):
     np.savez("data.npz", **{"a.w": DIRTY, "a.b": CLEAN, "b.w": CLEAN, "b[0]": CLEAN, "b0": CLEAN})
 
     def chosen(*names):
         options = [word for name in names for word in ("--array", name)]
-        outcome = gpucli.installed("stats", "data.npz", *options, *GATE, "--format", "json")
+        outcome = no_kernels.installed("stats", "data.npz", *options, *GATE, "--format", "json")
         return outcome.code, [result["array"] for result in outcome.results]
 
     assert chosen("a.w", "a.b") == (1, ["a.w", "a.b"])

@@ -28,12 +28,12 @@ def test_a_truncated_checkpoint(gpucli):
     assert gpucli.result("stats", "model", "--array", NAMES[0])["max"] == 2
 
 
-def test_many_skipped_members(gpucli):
+def test_many_skipped_members(no_kernels):
     fp8 = dict.fromkeys(NAMES, ("F8_E4M3", np.zeros(2, "u1")))
     Path("model").write_bytes(safetensors_bytes(**fp8, scale=("F32", DATA)))
-    assert_one_line(gpucli.installed("stats", "model"), 0, "skipped", "198 more", "f8_e4m3")
-    assert_one_line(gpucli.installed("stats", "model", "--expect", "nan == 0"), 2, "198 more", "--array")
-    assert_one_line(gpucli.installed("stats", "model", "--array", "model.*"), 2, "no numeric arrays", "198 more")
+    assert_one_line(no_kernels.installed("stats", "model"), 0, "skipped", "198 more", "f8_e4m3")
+    assert_one_line(no_kernels.installed("stats", "model", "--expect", "nan == 0"), 2, "198 more", "--array")
+    assert_one_line(no_kernels.installed("stats", "model", "--array", "model.*"), 2, "no numeric arrays", "198 more")
 
 
 @pytest.mark.parametrize(
@@ -132,12 +132,12 @@ def test_a_key_may_look_like_a_magic_number(gpucli, key):
     [(npy_bytes(DATA), ".npy"), (MODEL, "safetensors"), (b"PK\x03\x04", "zip"), (gzip.compress(b"abc"), "gzip")],
     ids=["npy", "safetensors", "zip", "gzip"],
 )
-def test_layout_on_a_file_with_a_header(gpucli, data, format):
+def test_layout_on_a_file_with_a_header(no_kernels, data, format):
     Path("data").write_bytes(data)
-    outcome = gpucli.installed("stats", "data", "--layout", "u8", "--format", "json")
+    outcome = no_kernels.installed("stats", "data", "--layout", "u8", "--format", "json")
     assert_one_line(outcome, 0, f"{format} header", "--offset")
     assert outcome.results[0]["count"] == len(data)
-    assert gpucli.result("stats", "data", "--layout", "u8", "--offset", 0)["count"] == len(data)
+    assert no_kernels.result("stats", "data", "--layout", "u8", "--offset", 0)["count"] == len(data)
 
 
 def test_view(gpucli):

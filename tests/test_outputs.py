@@ -39,11 +39,11 @@ LOADERS = {"npz": lambda data: dict(np.load(io.BytesIO(data))), "safetensors": l
 
 
 @pytest.mark.parametrize("dtype", ["?", "u8", ">i2", "f2", "f4", "f8"])
-def test_csv_gives_the_items_back(gpucli, dtype):
+def test_csv_gives_the_items_back(no_kernels, dtype):
     data = random_array(dtype, 70_001)
     if data.dtype.kind == "f":
         data = np.random.default_rng(0).integers(0, 256, data.nbytes, "u1").view(dtype)
-    assert gpucli.installed("compact", data, *ALL, "-o", "out.csv")[::2] == (0, "")
+    assert no_kernels.installed("compact", data, *ALL, "-o", "out.csv")[::2] == (0, "")
     np.testing.assert_array_equal(np.loadtxt("out.csv", dtype), data)
 
 
@@ -74,7 +74,7 @@ def test_csv_may_go_to_a_terminal(gpucli):
 
 
 @pytest.mark.parametrize("form", LOADERS)
-def test_archives_take_many_results(gpucli, form):
+def test_archives_take_many_results(gpucli, no_kernels, form):
     members = {"flags": GRID[0] > 0, "layer.0/w": GRID[1].astype("f8"), "none": f32(), "größe": GRID[2].astype("f2")}
     np.savez("in.npz", **members)
     os.mkdir("folder")
@@ -82,7 +82,7 @@ def test_archives_take_many_results(gpucli, form):
     words = ["sort", "in.npz", "folder/plain.v2.npy", "-"]
     outcome = gpucli.installed(*words, "-o", f"out.{form}", input=npy_bytes(GRID[4]))
     assert outcome.code == 0 and f"wrote out.{form}" in outcome.out
-    piped = output_of(gpucli.installed(*words, "-o", "-", "--to", form, input=npy_bytes(GRID[4])))
+    piped = output_of(no_kernels.installed(*words, "-o", "-", "--to", form, input=npy_bytes(GRID[4])))
     expected = members | {"plain.v2": GRID[3], "stdin": GRID[4]}
     for written in map(LOADERS[form], (Path(f"out.{form}").read_bytes(), piped)):
         assert list(written) == list(expected)
@@ -113,16 +113,16 @@ def test_an_archive_appears_whole_or_not_at_all(gpucli):
     assert_same(np.load("in.npz")["grid"], GRID.cumsum())
 
 
-def test_to_overrules_the_suffix(gpucli):
+def test_to_overrules_the_suffix(no_kernels):
     for form, name, expected in [("raw", "a.npy", f32(1, 3).tobytes()), ("npy", "b.csv", npy_bytes(f32(1, 3)))]:
-        assert gpucli.installed("scan", f32(1, 2), "-o", name, "--to", form)[::2] == (0, "")
+        assert no_kernels.installed("scan", f32(1, 2), "-o", name, "--to", form)[::2] == (0, "")
         assert Path(name).read_bytes() == expected
-    assert output_of(gpucli.installed("compact", GRID, *ALL, "-o", "-", "--to", "raw")) == GRID.tobytes()
+    assert output_of(no_kernels.installed("compact", GRID, *ALL, "-o", "-", "--to", "raw")) == GRID.tobytes()
 
 
 @pytest.mark.parametrize("suffix", [".txt", ".tsv", ".json", ".parquet", ".h5"])
-def test_misleading_suffixes_still_get_npy_with_a_note(gpucli, suffix):
-    outcome = gpucli.installed("scan", f32(1, 2), "-o", f"out{suffix}")
+def test_misleading_suffixes_still_get_npy_with_a_note(no_kernels, suffix):
+    outcome = no_kernels.installed("scan", f32(1, 2), "-o", f"out{suffix}")
     assert outcome.code == 0 and len(outcome.err.splitlines()) == 1 and "--to" in outcome.err
     assert Path(f"out{suffix}").read_bytes() == npy_bytes(f32(1, 3))
 

@@ -41,8 +41,9 @@ def reported(gpucli, *words):
         (["reduce", GRID], None, None),
     ],
 )
-def test_shape_and_items(gpucli, words, shape, items):
-    assert reported(gpucli, *words) == (shape, items)
+def test_shape_and_items(gpucli, no_kernels, words, shape, items):
+    for outcome in (no_kernels.installed(*words, "--format", "json"), gpucli.run(*words, "--format", "json")):
+        assert (outcome.code, outcome.results[0]["shape"], outcome.results[0]["items"]) == (0, shape, items)
 
 
 def test_items_are_whole_or_null(tiny_path):
@@ -86,14 +87,14 @@ def numbers_in(text):
     return [int(word) for word in re.findall(r"\b\d{4,}\b", text.partition("\n")[2])]
 
 
-def test_a_table_shows_a_result_whole_up_to_40_rows(gpucli):
+def test_a_table_shows_a_result_whole_up_to_40_rows(no_kernels):
     data = np.arange(1000, 1041)
-    assert numbers_in(gpucli.installed("sort", data, "--top", 40).out) == data[:40].tolist()
-    cut = gpucli.installed("sort", data).out
+    assert numbers_in(no_kernels.installed("sort", data, "--top", 40).out) == data[:40].tolist()
+    cut = no_kernels.installed("sort", data).out
     assert numbers_in(cut) == [*data[:4], *data[-4:]] and "--show all" in cut and "-o FILE" in cut
-    assert numbers_in(gpucli.installed("sort", data, "--show", 41).out) == data.tolist()
-    assert numbers_in(gpucli.run("sort", data[:3], "--show", 1).out) == [1000, 1002]
-    assert_fails(gpucli.run("sort", data, "--show", "some"), 2, "--show")
+    assert numbers_in(no_kernels.installed("sort", data, "--show", 41).out) == data.tolist()
+    assert numbers_in(no_kernels.run("sort", data[:3], "--show", 1).out) == [1000, 1002]
+    assert_fails(no_kernels.run("sort", data, "--show", "some"), 2, "--show")
 
 
 def test_tables_of_matrices_and_records(gpucli):
@@ -167,9 +168,9 @@ def test_small_arrays_are_shown_whole_among_several(gpucli):
 
 
 @pytest.mark.parametrize("format", ["table", "json", "csv"])
-def test_quiet_prints_only_failures(gpucli, format):
+def test_quiet_prints_only_failures(no_kernels, format):
     np.savez("data.npz", good=f32(1), bad=f32(np.nan))
-    quiet = gpucli.with_options("--quiet", "--format", format)
+    quiet = no_kernels.with_options("--quiet", "--format", format)
     failing = quiet.installed("stats", "data.npz", "--expect", "nan == 0")
     assert failing.code == 1 and "bad" in failing.out and "good" not in failing.out
     assert quiet.run("stats", "data.npz", "--expect", "count == 1") == (0, "", "")

@@ -154,7 +154,7 @@ def test_sums_keep_negative_zeros_as_numpy_does(every_path):
     data = np.append(np.full(20_000, -0.0), [0.0, -0.0, 2]).astype("f4")
     assert_same(every_path.array("scan", data), data.cumsum())
     assert_same(every_path.array("scan", data.reshape(83, -1), "--axis", 1), data.reshape(83, -1).cumsum(1))
-    beside_denormals = np.array([-0.0, -0.0, -1e-45, 1e-45], "f4")
+    beside_denormals = np.append(np.full(2998, -0.0), [-1e-45, 1e-45]).astype("f4")
     assert_same(every_path.array("scan", beside_denormals), beside_denormals.cumsum())
     for words in (["reduce", data[:9]], ["reduce", data[:0]]):
         assert str(every_path.result(*words)["value"]) == "0.0"
