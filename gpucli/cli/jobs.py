@@ -6,7 +6,8 @@ from collections.abc import Generator, Sequence
 from gpucli import expression
 from gpucli.cli.launch import Launch, device_choice, is_check, read_options
 from gpucli.cli.options import Choosing, Shared, Writing, only_one, parse_size
-from gpucli.engine.arrays import Input, Message, open_one
+from gpucli.engine.accounting import Message
+from gpucli.engine.arrays import Input, open_one
 from gpucli.engine.job import Job
 from gpucli.engine.local import run_locally
 from gpucli.engine.runners import Progress

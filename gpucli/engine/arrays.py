@@ -1,56 +1,17 @@
-"""Turns the inputs of a command line into the arrays to work on, and accounts for all that is left unread."""
+"""Turns the inputs of a command line into the arrays to work on."""
 
 import os
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from gpucli.errors import BadInput, Failure, UnreadNumbers
+from gpucli.engine.accounting import Message, Origin, is_fatal, messages_on_skipped, remarks_on, summary_of
+from gpucli.errors import BadInput, Failure
 from gpucli.files.contents import Contents, ReadOptions, Stored
 from gpucli.files.inputs import open_input
 from gpucli.files.source import Source, concatenate
-from gpucli.files.storage import Storage
-from gpucli.files.unread import Unread, trailing, unreadable_type
+from gpucli.files.unread import Unread, unreadable_type
 from gpucli.layout import SUPPORTED_TYPES
-from gpucli.results import Fields, Note, Problem, subject
-from gpucli.text import counted, listing
-
-Message = Note | Problem
-
-
-class Origin(NamedTuple):
-    """Where an array lies in its file, for what can be known only once it has been read."""
-
-    file: str
-    array: str | None
-    storage: Storage
-    end: int | None  # Of a .npy's data, which nothing should follow.
-
-    @staticmethod
-    def of(file: str, array: str | None, stored: Stored) -> "Origin":
-        source = stored.source
-        return Origin(file, array, source.storage, source.offset + source.nbytes if stored.ends_storage else None)
-
-    def change(self) -> Message | None:
-        """A problem if the file is not as it was when opened, or a note if raw data only grew."""
-        try:
-            grown = [file for file in self.storage.files() if file.check_unchanged()]
-        except Failure as failure:
-            return Problem(self.file, failure, self.file)
-        if grown:
-            text = f"the file grew while it was being read; the result is of its first {grown[0].size:,} bytes"
-            return Note(text, self.file)
-        return None
-
-    def after_reading(self, is_check: bool) -> list[Message]:
-        if change := self.change():
-            return [change]
-        try:
-            self.storage.finish_checksum()
-            if self.end is not None and (unread := trailing(self.storage, self.end, wait=is_check)):
-                return [_message(self.file, self.array, unread, is_check)]
-        except Failure as failure:
-            return [Problem(subject(self.file, self.array), failure, self.file)]
-        return []
+from gpucli.results import Fields, Problem, subject
 
 
 class Input(NamedTuple):
@@ -86,11 +47,6 @@ def file_stem(path: str) -> str:
     return "stdin" if path == "-" else os.path.splitext(os.path.basename(path))[0]
 
 
-def is_fatal(event: object) -> bool:
-    """Whether it is a problem that rules out a result. Unread numbers fail a check only after the rest has run."""
-    return isinstance(event, Problem) and not isinstance(event.failure, UnreadNumbers)
-
-
 def each_array(paths: Sequence[str], options: ReadOptions) -> Iterator[Input | Message]:
     if options.view and len(paths) > 1 and any(_needs_view(path, options) for path in paths):
         options = options._replace(views_only_unreadable=True)
@@ -108,25 +64,6 @@ def _needs_view(path: str, options: ReadOptions) -> bool:
         return open_input(path, options).needs_view(options)
     except Failure:  # It is reported in its turn.
         return False
-
-
-def remarks_on(path: str, contents: Contents, options: ReadOptions) -> list[Message]:
-    # Exact names narrow what a check was given. A pattern might match what went unread.
-    is_narrowed = bool(options.arrays) and all(
-        name in contents.members and name not in contents.repeated for name in options.arrays
-    )
-    remarks = list(contents.remarks)
-    if contents.repeated:
-        remarks.append(
-            Unread(f"only the last member named {listing(contents.repeated)} was read", True, "save it again")
-        )
-    return [_message(path, None, remark, options.is_check and not is_narrowed) for remark in remarks]
-
-
-def _message(file: str, array: str | None, unread: Unread, is_check: bool) -> Message:
-    if is_check and unread.holds_numbers:
-        return Problem(subject(file, array), UnreadNumbers(f"the check is incomplete: {unread.message}"), file)
-    return Note(unread.message, subject(file, array))
 
 
 def _arrays_in(path: str, options: ReadOptions) -> Iterator[Input | Message]:
@@ -151,8 +88,8 @@ def _arrays_in(path: str, options: ReadOptions) -> Iterator[Input | Message]:
             yield found
     if len(skipped) == len(chosen):
         which = "--array chose" if options.arrays else "the archive has"
-        raise BadInput(f"{which} no numeric arrays" + (f", only {_summary(skipped).message}" if skipped else ""))
-    yield from _messages_on_skipped(path, skipped, options.is_check)
+        raise BadInput(f"{which} no numeric arrays" + (f", only {summary_of(skipped).message}" if skipped else ""))
+    yield from messages_on_skipped(path, skipped, options.is_check)
 
 
 def _readable(path: str, name: str | None, stored: Stored | Unread, options: ReadOptions) -> Input | Unread:
@@ -166,31 +103,6 @@ def _readable(path: str, name: str | None, stored: Stored | Unread, options: Rea
 def _check_unchanged(contents: Contents) -> None:
     for file in contents.storage.files():
         file.check_unchanged()
-
-
-def _messages_on_skipped(path: str, skipped: dict[str, Unread], is_check: bool) -> Iterator[Message]:
-    unchecked = {name: unread for name, unread in skipped.items() if is_check and unread.holds_numbers}
-    if others := {name: unread for name, unread in skipped.items() if name not in unchecked}:
-        yield Note(f"skipped {_summary(others).message}", path)
-    if unchecked:
-        what, _, advice = _summary(unchecked)
-        advice = f"{advice}, or choose the others with --array" if advice else "choose the others with --array"
-        yield _message(path, None, Unread(f"could not read {what}", True, advice), is_check)
-
-
-def _summary(skipped: dict[str, Unread]) -> Unread:
-    """One short description of any number of members, with the first advice that concerns numbers."""
-    names_by_type: dict[str, list[str]] = {}
-    for name, unread in skipped.items():
-        names_by_type.setdefault(unread.what, []).append(name)
-    groups = [
-        f"{listing(names, most=2 if len(names) > 3 else 3)} ({what:.60})" for what, names in names_by_type.items()
-    ]
-    what = ", ".join(groups[:4])
-    if len(groups) > 4:
-        what += f" and {counted(len(groups) - 4, 'more type')}"
-    advised = [unread for unread in skipped.values() if unread.holds_numbers and unread.advice]
-    return Unread(what, bool(advised), advised[0].advice if advised else "")
 
 
 def all_arrays(

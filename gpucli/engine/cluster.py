@@ -11,7 +11,8 @@ import numpy as np
 
 from gpucli import signals
 from gpucli.engine import cluster_tasks as tasks
-from gpucli.engine.arrays import Input, Message, open_one
+from gpucli.engine.accounting import Message
+from gpucli.engine.arrays import Input, open_one
 from gpucli.engine.cluster_client import Cluster, connect
 from gpucli.engine.job import Job, committed, conclude, events_of
 from gpucli.engine.runners import Progress

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from gpucli.engine.arrays import Input, Origin, remarks_on
+from gpucli.engine.accounting import Origin, remarks_on
+from gpucli.engine.arrays import Input
 from gpucli.errors import Failure
 from gpucli.files.contents import ReadOptions
 from gpucli.files.inputs import open_input

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpucli.engine.arrays import Input, Message, Origin, all_arrays, each_array, is_fatal, joined
+from gpucli.engine.accounting import Message, Origin, is_fatal
+from gpucli.engine.arrays import Input, all_arrays, each_array, joined
 from gpucli.engine.devices import Needs
 from gpucli.errors import BadInput, DamagedInput, Failure
 from gpucli.files.contents import ReadOptions, repeats_among

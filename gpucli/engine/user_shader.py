@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 from typing import NamedTuple
 
-from gpucli.engine.arrays import Input, file_stem, is_fatal, open_one
+from gpucli.engine.accounting import is_fatal
+from gpucli.engine.arrays import Input, file_stem, open_one
 from gpucli.engine.devices import Needs, Placement, attempt, device_name
 from gpucli.engine.job import committed
 from gpucli.engine.local import timed

@@ -6,8 +6,9 @@ import stat
 from gpucli.errors import BadInput, from_os_error
 from gpucli.files import npy, signatures
 from gpucli.files.contents import Contents, ReadOptions, Stored
+from gpucli.files.pipe import Pipe
 from gpucli.files.source import Source
-from gpucli.files.storage import DiskFile, Extent, Joined, Pipe, Storage, read_at
+from gpucli.files.storage import DiskFile, Extent, Joined, Storage, read_at
 from gpucli.files.unread import Unread
 from gpucli.layout import KEY_VALUE
 

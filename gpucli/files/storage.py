@@ -12,8 +12,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
-from gpucli import effects
-from gpucli.errors import BadInput, DamagedInput, FileChanged, from_os_error
+from gpucli.errors import BadInput, FileChanged, from_os_error
 
 COPY_BLOCK = 4 << 20
 CHANGED = "the file changed (it was rewritten, grew or shrank) while it was being read; run again once it is complete"
@@ -210,67 +209,6 @@ class DiskFile(Storage):
         finally:
             if held is None:
                 os.close(descriptor)
-
-
-class Pipe(Storage):
-    sequential = once = True
-
-    def __init__(self, descriptor: int) -> None:
-        self.size = None
-        self._file = open(descriptor, "rb", buffering=0)  # noqa: SIM115 (closed with this object)
-        weakref.finalize(self, self._file.close)
-        self._head = b""
-        self._position = 0
-
-    def peek(self, offset: int, size: int) -> bytes:
-        more = bytearray(max(0, offset + size - len(self._head)))
-        self._head += more[: self._take(memoryview(more))]
-        return self._head[offset : offset + size]
-
-    def read(self, offset: int, into: memoryview) -> None:
-        known = self._head[offset : offset + len(into)]
-        into[: len(known)] = known
-        if len(known) < len(into):
-            assert offset + len(known) == self._position, "a pipe must be read in order"
-            if self._take(into[len(known) :]) < len(into) - len(known):
-                raise DamagedInput(f"truncated: the input ended after {self._position} bytes, before its data did")
-
-    def remainder(self, offset: int, size: int, patience: float | None) -> bytes:
-        """Up to `size` bytes from `offset`, if the reading got that far.
-
-        With `patience`, only what comes within so many seconds: the writer may be waiting for us to exit.
-        """
-        if self._position < offset:
-            return b""
-        known = self._head[offset:]
-        if patience is None:
-            more = bytearray(size)
-            return known + more[: self._take(memoryview(more))]
-        with suppress(OSError):
-            if select.select([self._file], [], [], patience)[0]:
-                return known + (self._file.read(size) or b"")
-        return known
-
-    def spooled(self) -> "ScratchFile":
-        copy = ScratchFile()
-        copy.write(0, memoryview(self._head))
-        block = memoryview(bytearray(COPY_BLOCK))
-        while got := self._take(block):
-            copy.write(copy.size, block[:got])
-        return copy
-
-    def _take(self, into: memoryview) -> int:
-        effects.announce(may_block=True)
-        done = 0
-        try:
-            while done < len(into) and (got := self._file.readinto(into[done:])) != 0:
-                if got is None:  # The parent left it non-blocking. This is a pause, not the end.
-                    select.select([self._file], [], [])
-                done += got or 0
-        except OSError as error:
-            raise from_os_error("cannot read", error) from error
-        self._position += done
-        return done
 
 
 class ScratchFile(Storage):

@@ -8,9 +8,10 @@ import math
 from typing import NamedTuple
 
 from gpucli.files import npy
+from gpucli.files.pipe import Pipe
 from gpucli.files.signatures import is_text
 from gpucli.files.source import Source
-from gpucli.files.storage import Pipe, Storage, StorageReader
+from gpucli.files.storage import Storage, StorageReader
 from gpucli.layout import Field
 
 _SAMPLE = 1 << 16

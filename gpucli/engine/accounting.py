@@ -1,0 +1,98 @@
+"""Accounts for what a job leaves unread, and for files that change under it: as notes, or as problems."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from gpucli.errors import Failure, UnreadNumbers
+from gpucli.files.contents import Contents, ReadOptions, Stored
+from gpucli.files.storage import Storage
+from gpucli.files.unread import Unread, trailing
+from gpucli.results import Note, Problem, subject
+from gpucli.text import counted, listing
+
+Message = Note | Problem
+
+
+class Origin(NamedTuple):
+    """Where an array lies in its file, for what can be known only once it has been read."""
+
+    file: str
+    array: str | None
+    storage: Storage
+    end: int | None  # Of a .npy's data, which nothing should follow.
+
+    @staticmethod
+    def of(file: str, array: str | None, stored: Stored) -> "Origin":
+        source = stored.source
+        return Origin(file, array, source.storage, source.offset + source.nbytes if stored.ends_storage else None)
+
+    def change(self) -> Message | None:
+        """A problem if the file is not as it was when opened, or a note if raw data only grew."""
+        try:
+            grown = [file for file in self.storage.files() if file.check_unchanged()]
+        except Failure as failure:
+            return Problem(self.file, failure, self.file)
+        if grown:
+            text = f"the file grew while it was being read; the result is of its first {grown[0].size:,} bytes"
+            return Note(text, self.file)
+        return None
+
+    def after_reading(self, is_check: bool) -> list[Message]:
+        if change := self.change():
+            return [change]
+        try:
+            self.storage.finish_checksum()
+            if self.end is not None and (unread := trailing(self.storage, self.end, wait=is_check)):
+                return [_message(self.file, self.array, unread, is_check)]
+        except Failure as failure:
+            return [Problem(subject(self.file, self.array), failure, self.file)]
+        return []
+
+
+def is_fatal(event: object) -> bool:
+    """Whether it is a problem that rules out a result. Unread numbers fail a check only after the rest has run."""
+    return isinstance(event, Problem) and not isinstance(event.failure, UnreadNumbers)
+
+
+def remarks_on(path: str, contents: Contents, options: ReadOptions) -> list[Message]:
+    # Exact names narrow what a check was given. A pattern might match what went unread.
+    is_narrowed = bool(options.arrays) and all(
+        name in contents.members and name not in contents.repeated for name in options.arrays
+    )
+    remarks = list(contents.remarks)
+    if contents.repeated:
+        remarks.append(
+            Unread(f"only the last member named {listing(contents.repeated)} was read", True, "save it again")
+        )
+    return [_message(path, None, remark, options.is_check and not is_narrowed) for remark in remarks]
+
+
+def messages_on_skipped(path: str, skipped: dict[str, Unread], is_check: bool) -> Iterator[Message]:
+    unchecked = {name: unread for name, unread in skipped.items() if is_check and unread.holds_numbers}
+    if others := {name: unread for name, unread in skipped.items() if name not in unchecked}:
+        yield Note(f"skipped {summary_of(others).message}", path)
+    if unchecked:
+        what, _, advice = summary_of(unchecked)
+        advice = f"{advice}, or choose the others with --array" if advice else "choose the others with --array"
+        yield _message(path, None, Unread(f"could not read {what}", True, advice), is_check)
+
+
+def summary_of(skipped: dict[str, Unread]) -> Unread:
+    """One short description of any number of members, with the first advice that concerns numbers."""
+    names_by_type: dict[str, list[str]] = {}
+    for name, unread in skipped.items():
+        names_by_type.setdefault(unread.what, []).append(name)
+    groups = [
+        f"{listing(names, most=2 if len(names) > 3 else 3)} ({what:.60})" for what, names in names_by_type.items()
+    ]
+    what = ", ".join(groups[:4])
+    if len(groups) > 4:
+        what += f" and {counted(len(groups) - 4, 'more type')}"
+    advised = [unread for unread in skipped.values() if unread.holds_numbers and unread.advice]
+    return Unread(what, bool(advised), advised[0].advice if advised else "")
+
+
+def _message(file: str, array: str | None, unread: Unread, is_check: bool) -> Message:
+    if is_check and unread.holds_numbers:
+        return Problem(subject(file, array), UnreadNumbers(f"the check is incomplete: {unread.message}"), file)
+    return Note(unread.message, subject(file, array))
