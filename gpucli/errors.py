@@ -29,10 +29,6 @@ class DamagedInput(BadInput):
     """Found in mid-work: the fault lies in one file's contents, not in what was asked of it."""
 
 
-class FileChanged(DamagedInput):
-    pass
-
-
 class UnreadNumbers(BadInput):
     """A check was given numbers that it could not look at. The rest of the job still runs."""
 

@@ -64,6 +64,15 @@ class Result(NamedTuple):
     nbytes: int = 0  # Of the input.
     failed: bool = False  # Whether it failed a check.
 
+    @property
+    def first_array(self) -> ArrayResult | None:
+        return self.arrays[0] if self.arrays else None
+
+    @property
+    def written_to(self) -> str | None:
+        """The path of its first array, if that went to a file or a stream."""
+        return self.arrays[0].path if self.arrays else None
+
 
 class Problem(NamedTuple):
     """An input that failed, while the others go on."""

@@ -179,7 +179,6 @@ class DestinationWriter(io.RawIOBase):
 
     def copy(self, source: Source) -> None:
         """Writes the source's bytes, on several threads where they need not come in order."""
-        from concurrent.futures import ThreadPoolExecutor
 
         def copy_block(start: int) -> None:
             block = np.empty(min(_COPIED_BLOCK, source.nbytes - start), np.uint8).data
@@ -191,6 +190,8 @@ class DestinationWriter(io.RawIOBase):
             for start in starts:
                 copy_block(start)
         else:
+            from concurrent.futures import ThreadPoolExecutor
+
             with ThreadPoolExecutor(_COPYING_THREADS) as pool:
                 list(pool.map(copy_block, starts))
         self._position += source.nbytes

@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from typing import IO, Any, cast
@@ -9,7 +10,7 @@ from typing import IO, Any, cast
 import numpy as np
 
 from gpucli.errors import BadInput
-from gpucli.files import npy
+from gpucli.files import npy, safetensors
 from gpucli.files.destination import DestinationWriter
 from gpucli.files.source import Source
 from gpucli.layout import Array, Layout
@@ -116,16 +117,14 @@ class Npz(Encoder):
 
 class Safetensors(Encoder):
     def check_names(self, names: Sequence[str]) -> None:
-        if "__metadata__" in names:
-            raise BadInput("a safetensors tensor cannot be named __metadata__; use .npz")
+        if safetensors.METADATA in names:
+            raise BadInput(f"a safetensors tensor cannot be named {safetensors.METADATA}; use .npz")
 
     def check_array(self, array: ArrayResult) -> None:
         if not Layout.of(array.dtype).fields[0].is_numeric or array.dtype.names is not None:
             raise BadInput("safetensors holds only plain numbers; use .npz, or --matrix for fields of one type")
 
     def write(self, arrays: Mapping[str, Source], file: DestinationWriter) -> None:
-        import json
-
         # The format allows no gaps, so the widest types go first to keep every tensor aligned.
         placed = sorted(arrays.items(), key=lambda named: -named[1].layout.stride)
         ends = itertools.accumulate(source.nbytes for _, source in placed)

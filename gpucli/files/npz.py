@@ -49,9 +49,8 @@ def contents(storage: Storage) -> Contents:
         name: functools.partial(_describe, storage, archive, info) for name, info in zip(names, files, strict=True)
     }
     remarks = []
-    if min(
-        (info.header_offset for info in archive.infolist()), default=0
-    ):  # zipfile reads only the last of joined archives.
+    first_offset = min((info.header_offset for info in archive.infolist()), default=0)
+    if first_offset:  # zipfile reads only the last of joined archives.
         remarks.append(Unread("data precedes the archive's members, and was not read", True, "save it again"))
     if appended := trailing(storage, _end_of(archive, storage)):
         remarks.append(appended)

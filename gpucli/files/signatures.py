@@ -69,8 +69,8 @@ def why_not_key_value(storage: Storage) -> str | None:
         return _GZIP
     # One long string fills the sample, but then the file ends as a pickle does: by storing it, and stopping.
     ending = storage.peek(max(0, storage.size - 3), 3) if storage.size else b""
-    is_framed = head.startswith(_PICKLE_MAGIC) and ending.endswith((b"\x94.", b"q\x00."))
-    return _PICKLE if is_framed or _is_pickle(head) else None
+    ends_as_pickle = head.startswith(_PICKLE_MAGIC) and ending.endswith((b"\x94.", b"q\x00."))
+    return _PICKLE if ends_as_pickle or _is_pickle(head) else None
 
 
 def why_unreadable(storage: Storage, suffix: str) -> str:

@@ -12,7 +12,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
-from gpucli.errors import BadInput, FileChanged, from_os_error
+from gpucli.errors import BadInput, DamagedInput, from_os_error
 
 COPY_BLOCK = 4 << 20
 CHANGED = "the file changed (it was rewritten, grew or shrank) while it was being read; run again once it is complete"
@@ -166,7 +166,7 @@ class DiskFile(Storage):
             self._ends = self._read_ends(descriptor)
 
     def check_unchanged(self) -> bool:
-        """Raises FileChanged if the size or modification time moved. Returns True instead for allowed growth."""
+        """Raises DamagedInput if the size or modification time moved. Returns True instead for allowed growth."""
         if self._descriptor is None and not os.path.exists(self.path):
             return False  # Whatever was read came from the right file.
         with self._opened() as descriptor:
@@ -177,7 +177,7 @@ class DiskFile(Storage):
             if self._descriptor is None:
                 self._has_grown(descriptor)  # The path may lead to another file by now.
             if read_at(descriptor, offset, into) < len(into):
-                raise FileChanged(CHANGED)
+                raise DamagedInput(CHANGED)
 
     def _has_grown(self, descriptor: int) -> bool:
         # Not the device and inode numbers: another machine has its own for a shared file.
@@ -185,7 +185,7 @@ class DiskFile(Storage):
         if (now.size, now.modified_ns) == (self.size, self.fingerprint.modified_ns):
             return False
         if self._ends is None or now.size <= self.size or self._read_ends(descriptor) != self._ends:
-            raise FileChanged(CHANGED)
+            raise DamagedInput(CHANGED)
         return True
 
     def _read_ends(self, descriptor: int) -> bytes:

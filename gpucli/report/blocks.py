@@ -22,18 +22,14 @@ def own_fields(result: Result) -> Fields:
     return fields
 
 
-def written(array: ArrayResult) -> str:
-    return printable(f"{Layout.of(array.dtype).name}, shape {array.shape}")
-
-
 def print_block(screen: Screen, result: Result, most_rows: int) -> None:
     _print_heading(screen, result.fields)
     fields = own_fields(result)
     is_histogram = "counts" in fields
     lines = _field_lines(result, fields)
-    array = result.arrays[0] if result.arrays else None
-    if array and array.path is not None:
-        lines += [("wrote", f"{printable(each.path or '')}: {written(each)}") for each in result.arrays]
+    array = result.first_array
+    if result.written_to is not None:
+        lines += [("wrote", _written(each)) for each in result.arrays]
     elif array and not is_histogram:
         lines += _array_lines(array)
     table = Table(box=None, show_header=False, padding=(0, 0, 0, 2))
@@ -45,7 +41,7 @@ def print_block(screen: Screen, result: Result, most_rows: int) -> None:
     if is_histogram:
         print_histogram(screen, fields["counts"], fields["edges"], most_rows)
     elif array and array.items is not None and array.items.size and array.items.ndim:
-        print_items(screen, array.items, indent=2)
+        print_items(screen, array.items)
     if result.passes is not None:
         print_passes(screen, result.passes)
 
@@ -76,8 +72,13 @@ def _field_lines(result: Result, fields: Fields) -> list[tuple[str, str]]:
 
 def _resident_file(file: Fields) -> str:
     others = f" and {counted(file['files'] - 1, 'other')}" if file["files"] > 1 else ""
+    # A server that was started before an upgrade does not count arrays.
     arrays = f" in {file['arrays']:,} arrays" if file.get("arrays", 1) > 1 else ""
     return f"{printable(file['file'])}{others}: {shown_size(file['bytes'])}{arrays}"
+
+
+def _written(array: ArrayResult) -> str:
+    return printable(f"{array.path}: {Layout.of(array.dtype).name}, shape {array.shape}")
 
 
 def _array_lines(array: ArrayResult) -> list[tuple[str, str]]:

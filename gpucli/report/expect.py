@@ -39,14 +39,15 @@ class Expectations:
             try:
                 if not _holds(condition, values, result):
                     yield CheckFailed(f"--expect '{text}' is false{_evidence(condition, values)}")
-                elif blind := [
-                    name for name in expression.names(condition) if name.partition(".")[0] in self._always_null
-                ]:
-                    yield BadInput(
-                        f"--expect: {blind[0]} is null with --axis, so it checks nothing; {_CHECK_THE_ARRAY}"
-                    )
+                else:
+                    self._refuse_null_fields(condition)
             except BadInput as failure:
                 yield failure
+
+    def _refuse_null_fields(self, condition: Expression) -> None:
+        for name in expression.names(condition):
+            if name.partition(".")[0] in self._always_null:
+                raise BadInput(f"--expect: {name} is null with --axis, so it checks nothing; {_CHECK_THE_ARRAY}")
 
 
 def _holds(condition: Expression, values: Fields, result: Result) -> bool:

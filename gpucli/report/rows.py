@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from rich.cells import cell_len
 
-from gpucli.layout import Array
-from gpucli.report.blocks import own_fields, written
-from gpucli.report.items import print_histogram
+from gpucli.layout import Array, Layout
+from gpucli.report.blocks import own_fields
+from gpucli.report.items import bin_runs, print_histogram
 from gpucli.report.screen import Screen, padded, rounded_to_fit, shown, with_prefix
 from gpucli.results import Result
 from gpucli.text import printable
@@ -35,7 +35,7 @@ class _Detail(NamedTuple):
 _DETAILS = (_Detail(24, _WIDEST_NAME), _Detail(12, 48), _Detail(9, 36), _Detail(9, 36, 1), _Detail(7, 0, 1, True))
 
 
-class _Layout(NamedTuple):
+class _Columns(NamedTuple):
     detail: _Detail
     name_width: int
     widths: dict[str, int]
@@ -54,7 +54,7 @@ class RowTable:
         self._said = {name: first.get(name) for name in ("format", "device")}  # The heading says these once.
         self._file = first["file"] if all(result.fields["file"] == first["file"] for result in sample) else None
         self._sample = list(sample)
-        self._layout = self._lay_out()
+        self._columns = self._lay_out()
         self._print_heading(first["command"])
         self._print_header()
 
@@ -63,17 +63,17 @@ class RowTable:
         if fields["array"] is not None and fields["file"] != self._file:
             self._file = fields["file"]
             self._screen.line((self._screen.shortened(printable(self._file), self._screen.width), "bold"))
-        cells = self._cells(result, self._layout.detail)
-        if not cells.keys() <= self._layout.widths.keys() or _list_name(result) not in (None, self._layout.last):
+        cells = self._cells(result, self._columns.detail)
+        if not cells.keys() <= self._columns.widths.keys() or _list_name(result) not in (None, self._columns.last):
             self._sample = [self._sample[-1], result]
-            self._layout = self._lay_out()
+            self._columns = self._lay_out()
             self._print_header()
-            cells = self._cells(result, self._layout.detail)
+            cells = self._cells(result, self._columns.detail)
         mark = padded(FAILED_MARK if result.failed else "", self._gutter)
         line = mark + self._line(_name(result), cells)
         below = ""
         if _list_name(result):
-            line += " " * self._layout.detail.spacing
+            line += " " * self._columns.detail.spacing
             room = self._screen.width - cell_len(line)
             text = self._list(result, room)
             line, below = (line + text, "") if cell_len(text) <= room else (line, text)
@@ -89,14 +89,14 @@ class RowTable:
         self._screen.line((command + file, "bold"), (device, "dim"))
 
     def _print_header(self) -> None:
-        detail, _, widths, last = self._layout
+        detail, _, widths, last = self._columns
         kind = "file" if all(result.fields["array"] is None for result in self._sample) else "array"
         line = " " * self._gutter + self._line(kind, {name: name for name in widths})
         self._screen.line((line + " " * detail.spacing + (last or ""), "cyan"))
 
     def _line(self, name: str, cells: dict[str, str]) -> str:
         """A cell that is wider than its column takes the room from this row's name."""
-        detail, name_width, widths, _ = self._layout
+        detail, name_width, widths, _ = self._columns
         rest = "".join(
             " " * detail.spacing + padded(cells.get(column, ""), width, right=column not in _LEFT_ALIGNED)
             for column, width in widths.items()
@@ -105,7 +105,7 @@ class RowTable:
         room = max(min(name_width, _NARROWEST_NAME), name_width - excess)
         return padded(self._screen.shortened(name, room), room) + rest
 
-    def _lay_out(self) -> _Layout:
+    def _lay_out(self) -> _Columns:
         longest = max(len("array"), *(cell_len(_name(result)) for result in self._sample))
         wanted = longest if self._is_whole else max(longest, _WIDEST_NAME)
         last = next(filter(None, map(_list_name, reversed(self._sample))), None)
@@ -117,7 +117,7 @@ class RowTable:
                 break
         if last and room < _FAIR_NAME:  # The list gives way first, since a whole one can go below its row.
             room = min(_FAIR_NAME, room + _LIST_WIDTHS[last] - len(last))
-        return _Layout(detail, min(wanted, max(room, _NARROWEST_NAME)), widths, last)
+        return _Columns(detail, min(wanted, max(room, _NARROWEST_NAME)), widths, last)
 
     def _widths(self, detail: _Detail) -> dict[str, int]:
         widths: dict[str, int] = {}
@@ -140,9 +140,9 @@ class RowTable:
                 fields[name] = result.fields[name]
         if (edges := fields.pop("edges", None)) is not None:
             fields |= {"from": edges[0], "to": edges[-1]}
-        array = result.arrays[0] if result.arrays else None
+        array = result.first_array
         if array and array.path is not None:
-            fields["wrote"] = written(array).replace(", shape ", " ")
+            fields["wrote"] = printable(f"{Layout.of(array.dtype).name} {array.shape}")
         elif array and "counts" not in fields:
             fields["shape"] = str(array.shape)
         cells = {
@@ -167,9 +167,8 @@ class RowTable:
             return shown(result.fields["record"])
         if _list_name(result) == "counts":
             self.left_items_out |= self._show is None
-            counts = result.fields["counts"]
-            starts = np.arange(0, len(counts), -(-len(counts) // max(room, 1)))
-            return self._screen.skyline(np.add.reduceat(counts, starts).tolist())
+            _, merged = bin_runs(result.fields["counts"], room)
+            return self._screen.skyline(merged)
         array = result.arrays[0]
         if array.items is not None:
             return _nested(array.items)
@@ -188,7 +187,7 @@ def _name(result: Result) -> str:
 
 
 def _list_name(result: Result) -> str | None:
-    if result.arrays and result.arrays[0].path is not None:
+    if result.written_to is not None:
         return None
     if "counts" in result.fields:
         return "counts"

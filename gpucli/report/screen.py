@@ -106,7 +106,7 @@ def shown_ends(head: Sequence[Any] | np.ndarray, tail: Sequence[Any] | np.ndarra
 
 
 def rounded_to_fit(number: float, width: int) -> str:
-    """With as many digits as fit, in whichever notation is shorter."""
+    """With as many digits as fit, and with an exponent only where that lets more of them fit."""
     for digits in range(min(width, 17), 0, -1):
         mantissa, _, exponent = f"{number:.{digits - 1}e}".partition("e")
         scientific = f"{mantissa.rstrip('0').rstrip('.') if '.' in mantissa else mantissa}e{int(exponent or 0)}"

@@ -17,6 +17,7 @@ class TableReport:
     def __init__(self, stream: TextIO, is_check: bool, show: int | None) -> None:
         self._screen, self._is_check, self._show = Screen(stream), is_check, show
         self._waiting: list[Result] = []
+        self._waiting_bytes = 0
         self._rows: RowTable | None = None
         self._last: Result | None = None
         self._any_failed = False
@@ -30,8 +31,9 @@ class TableReport:
             self._rows.add(result)
         else:
             self._waiting.append(result)
-            nbytes = sum(each.nbytes for each in self._waiting)
-            if len(self._waiting) >= _SAMPLE_RESULTS or (len(self._waiting) > 1 and nbytes >= _SAMPLE_BYTES):
+            self._waiting_bytes += result.nbytes
+            count = len(self._waiting)
+            if count >= _SAMPLE_RESULTS or (count > 1 and self._waiting_bytes >= _SAMPLE_BYTES):
                 self._start_rows(is_whole=False)
         self._last = result
         self._any_failed |= result.failed
@@ -62,8 +64,8 @@ class TableReport:
         if self._rows and self._any_failed:
             summary += f" ({FAILED_MARK} marks a failed check)"
         aside = ""
-        if last.arrays and last.arrays[0].path is not None:
-            aside = printable(f"; wrote {last.arrays[0].path}")
+        if last.written_to is not None:
+            aside = printable(f"; wrote {last.written_to}")
         elif self._rows and self._rows.left_items_out:
             aside = "; --show all prints every item"
         self._screen.line((summary, "bold red" if totals.failures else "bold"), (aside, "dim"))
