@@ -109,19 +109,27 @@ class RowTable:
         longest = max(len("array"), *(cell_len(_name(result)) for result in self._sample))
         wanted = longest if self._is_whole else max(longest, _WIDEST_NAME)
         last = next(filter(None, map(_list_name, reversed(self._sample))), None)
-        for detail in _DETAILS:
-            widths = self._widths(detail)
+
+        def room_for_names(detail: _Detail, widths: dict[str, int]) -> int:
             room = self._screen.width - self._gutter - sum(widths.values()) - detail.spacing * len(widths)
-            room -= detail.spacing + _LIST_WIDTHS[last] if last else 0
-            if room >= min(wanted, detail.enough_for_names):
+            return room - (detail.spacing + _LIST_WIDTHS[last] if last else 0)
+
+        for detail in _DETAILS:
+            enough = min(wanted, detail.enough_for_names)
+            # Formatting the whole sample is slow, and a detail that is too wide for its last row is too wide for all.
+            if detail != _DETAILS[-1] and room_for_names(detail, self._widths(detail, self._sample[-1:])) < enough:
+                continue
+            widths = self._widths(detail, self._sample)
+            room = room_for_names(detail, widths)
+            if room >= enough:
                 break
         if last and room < _FAIR_NAME:  # The list gives way first, since a whole one can go below its row.
             room = min(_FAIR_NAME, room + _LIST_WIDTHS[last] - len(last))
         return _Columns(detail, min(wanted, max(room, _NARROWEST_NAME)), widths, last)
 
-    def _widths(self, detail: _Detail) -> dict[str, int]:
+    def _widths(self, detail: _Detail, results: Sequence[Result]) -> dict[str, int]:
         widths: dict[str, int] = {}
-        for result in self._sample:
+        for result in results:
             for name, text in self._cells(result, detail).items():
                 widths[name] = max(widths.get(name, len(name)), cell_len(text))
                 if not self._is_whole and isinstance(result.fields.get(name), float | np.floating):
