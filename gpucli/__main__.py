@@ -4,8 +4,8 @@ import io
 import os
 import sys
 
-from gpucli import signals
-from gpucli.names import PRIMITIVES
+from gpucli.ground import signals
+from gpucli.ground.names import PRIMITIVES
 
 
 def main() -> None:

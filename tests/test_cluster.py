@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 from support import SAMPLES, Gpucli, assert_fails, assert_same, f32, random_array
 
-from gpucli.engine import cluster_client
+from gpucli.cluster import client as cluster_client
 
 SHARDS = [random_array("i4", size, size) for size in (5001, 0, 13, 30_003, 777)]
 JOINED = np.concatenate(SHARDS)
@@ -146,7 +146,7 @@ def test_checks_see_what_workers_would_miss(remote):
 @pytest.mark.parametrize("error", [OSError(5, "Input/output error"), TimeoutError("the disk timed out"), KeyError("k")])
 def test_a_tasks_own_error_is_not_a_lost_scheduler(remote, dask, error):
     def sabotage():
-        from gpucli.engine import cluster_tasks
+        from gpucli.cluster import tasks as cluster_tasks
 
         def fail(*_):
             raise error
@@ -154,7 +154,7 @@ def test_a_tasks_own_error_is_not_a_lost_scheduler(remote, dask, error):
         cluster_tasks.sound, cluster_tasks._placement = cluster_tasks._placement, fail
 
     def repair():
-        from gpucli.engine import cluster_tasks
+        from gpucli.cluster import tasks as cluster_tasks
 
         cluster_tasks._placement = cluster_tasks.sound
 

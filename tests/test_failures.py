@@ -25,8 +25,8 @@ from support import (
 )
 
 from gpucli.engine import session
-from gpucli.errors import OutOfGpuMemory
 from gpucli.gpu.device import Device
+from gpucli.ground.errors import OutOfGpuMemory
 
 DATA = random_array("u4", 100_000)
 GOOD = npy_bytes(DATA)

@@ -13,9 +13,9 @@ import typer
 from gpucli import __version__
 from gpucli.cli import hints, primitives, tools
 from gpucli.cli.options import Format, only_one, option, spread_groups
-from gpucli.errors import INTERRUPTED, UNFINISHED, BadInput, Failure, as_failure
-from gpucli.names import PRIMITIVES
-from gpucli.text import print_traceback, say
+from gpucli.ground.errors import INTERRUPTED, UNFINISHED, BadInput, Failure, as_failure
+from gpucli.ground.names import PRIMITIVES
+from gpucli.ground.text import print_traceback, say
 
 _TIMED = (*PRIMITIVES, "run")
 _HELP = {"help_option_names": ["--help", "-h"]}
@@ -54,7 +54,7 @@ def profile(
     if not math.isfinite((warmup or 0) + tolerance):
         raise BadInput("--warmup and --tolerance take finite numbers")
     from gpucli.cli.launch import Setting
-    from gpucli.results import Timing
+    from gpucli.values.results import Timing
 
     name = words.pop(at)
     setting = Setting(False, Timing(repeat, warmup, raw), format, trace, only_one(baseline, "--baseline"), tolerance)

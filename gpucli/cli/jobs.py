@@ -3,7 +3,6 @@
 import os
 from collections.abc import Generator, Sequence
 
-from gpucli import expression
 from gpucli.cli.launch import Launch, device_choice, is_check, read_options
 from gpucli.cli.options import Choosing, Shared, Writing, only_one, parse_size
 from gpucli.engine.accounting import Message
@@ -11,19 +10,20 @@ from gpucli.engine.arrays import Input, open_one
 from gpucli.engine.job import Job
 from gpucli.engine.local import run_locally
 from gpucli.engine.runners import Progress
-from gpucli.errors import BadInput
 from gpucli.files.contents import ReadOptions
 from gpucli.files.forms import output_file
 from gpucli.gpu.tuning import MIB, Overrides
-from gpucli.layout import parse_layout
+from gpucli.ground.errors import BadInput
 from gpucli.ops.base import Operation
 from gpucli.ops.selection import Selection
-from gpucli.results import Event
+from gpucli.values import syntax
+from gpucli.values.layout import parse_layout
+from gpucli.values.results import Event
 
 
 def selection(choosing: Choosing, skip_nan: bool = False) -> Selection:
-    conditions = tuple(expression.parse(text, "--where") for text in choosing.where or ())
-    where = expression.Logic("and", conditions) if conditions else None
+    conditions = tuple(syntax.parse(text, "--where") for text in choosing.where or ())
+    where = syntax.Logic("and", conditions) if conditions else None
     return Selection(only_one(choosing.field, "--field"), where, skip_nan)
 
 
@@ -82,7 +82,7 @@ def start(
         if cluster is None:
             yield from run_locally(job, progress)
         else:
-            from gpucli.engine.cluster import run_on_cluster
+            from gpucli.cluster.jobs import run_on_cluster
 
             yield from run_on_cluster(job, cluster, progress)
 

@@ -6,12 +6,12 @@ from contextlib import ExitStack, closing
 from typing import TYPE_CHECKING, NamedTuple
 
 from gpucli.cli.options import Hardware, Reading, Reporting, parse_size
-from gpucli.errors import BadInput
 from gpucli.files.contents import ReadOptions
 from gpucli.files.destination import STANDARD_OUTPUT, Destination
-from gpucli.layout import parse_layout
+from gpucli.ground.errors import BadInput
 from gpucli.report.reporter import Reporter, Style
-from gpucli.results import JSON_ITEMS, TABLE_ROWS, Event, Problem, Result, Showing, Timing, subject
+from gpucli.values.layout import parse_layout
+from gpucli.values.results import JSON_ITEMS, TABLE_ROWS, Event, Problem, Result, Showing, Timing, subject
 
 if TYPE_CHECKING:
     from gpucli.report.baseline import Baseline

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 import typer
 
-from gpucli.errors import BadInput
+from gpucli.ground.errors import BadInput
 
 _UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
 

@@ -17,7 +17,7 @@ from gpucli.cli.options import (
     only_one,
     option,
 )
-from gpucli.errors import BadInput
+from gpucli.ground.errors import BadInput
 
 if TYPE_CHECKING:
     from gpucli.ops.base import Operation
@@ -122,14 +122,14 @@ def _accumulation(
     operator: Operator, choosing: Choosing, skip_nan: bool, scanning: tuple[bool, bool] | None
 ) -> "Operation":
     from gpucli.cli import jobs
-    from gpucli.expression import parse_number
-    from gpucli.layout import parse_type
+    from gpucli.values.layout import parse_type
+    from gpucli.values.syntax import parse_number
 
     selection = jobs.selection(choosing, skip_nan)
     exclusive, append_total = scanning or (False, False)
     if operator.op_file is not None:
-        from gpucli.gpu.reflection import read_wgsl
-        from gpucli.ops.user_operator import OperatorFile, UserAccumulation
+        from gpucli.custom.operator import OperatorFile, UserAccumulation
+        from gpucli.custom.reflection import read_wgsl
 
         if operator.op or operator.dtype:
             raise BadInput("--op-file gives both the operator and the type, so leave out --op and --dtype")

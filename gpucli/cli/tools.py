@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from gpucli.cli.options import Files, Format, Hardware, Matrix, NoServer, Reading, Reporting, To, option, parse_size
-from gpucli.errors import BadInput
+from gpucli.ground.errors import BadInput
 
 if TYPE_CHECKING:
-    from gpucli.results import Event
+    from gpucli.values.results import Event
 
 
 def _show(label: str, format: str, events: Iterable["Event"]) -> int:
@@ -79,10 +79,10 @@ def run(
     Example: gpucli run saxpy.wgsl -i x.npy -i y.npy -o out.npy --set A=2
     """
     from gpucli.cli.launch import Launch, device_choice, read_options
-    from gpucli.engine.user_shader import FIELD_NAMES, OutputRequest, ShaderJob, run_shader
+    from gpucli.custom.shader import FIELD_NAMES, OutputRequest, ShaderJob, run_shader
     from gpucli.files.forms import output_file
     from gpucli.gpu.tuning import Overrides
-    from gpucli.layout import parse_layout
+    from gpucli.values.layout import parse_layout
 
     launch, paths = Launch("run", context.obj, reporting, FIELD_NAMES), outputs or []
     if launch.expected_names:
@@ -174,8 +174,8 @@ def serve(
 
     Example: gpucli serve start --gpu-memory 40GiB
     """
-    from gpucli.results import Result
     from gpucli.serve import control
+    from gpucli.values.results import Result
 
     if action == "start":
         status = control.start(device, parse_size(gpu_memory, "--gpu-memory", least=1 << 20), idle if idle > 0 else 900)

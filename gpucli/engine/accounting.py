@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gpucli.errors import Failure, UnreadNumbers
 from gpucli.files.contents import Contents, ReadOptions, Stored
 from gpucli.files.storage import Storage
 from gpucli.files.unread import Unread, trailing
-from gpucli.results import Note, Problem, subject
-from gpucli.text import counted, listing
+from gpucli.ground.errors import Failure, UnreadNumbers
+from gpucli.ground.text import counted, listing
+from gpucli.values.results import Note, Problem, subject
 
 Message = Note | Problem
 

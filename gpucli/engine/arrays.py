@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from gpucli.engine.accounting import Message, Origin, is_fatal, messages_on_skipped, remarks_on, summary_of
-from gpucli.errors import BadInput, Failure
 from gpucli.files.contents import Contents, ReadOptions, Stored
 from gpucli.files.inputs import open_input
 from gpucli.files.source import Source, concatenate
 from gpucli.files.unread import Unread, unreadable_type
-from gpucli.layout import SUPPORTED_TYPES
-from gpucli.results import Fields, Problem, subject
+from gpucli.ground.errors import BadInput, Failure
+from gpucli.values.layout import SUPPORTED_TYPES
+from gpucli.values.results import Fields, Problem, subject
 
 
 class Input(NamedTuple):

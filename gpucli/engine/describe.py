@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 
 from gpucli.engine.accounting import Origin, remarks_on
 from gpucli.engine.arrays import Input
-from gpucli.errors import Failure
 from gpucli.files.contents import ReadOptions
 from gpucli.files.inputs import open_input
 from gpucli.files.unread import Unread
-from gpucli.results import Event, Note, Problem, Result, subject
+from gpucli.ground.errors import Failure
+from gpucli.values.results import Event, Note, Problem, Result, subject
 
 
 def info(paths: Sequence[str], options: ReadOptions) -> Iterator[Event]:

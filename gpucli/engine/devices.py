@@ -8,10 +8,10 @@ import numpy as np
 
 from gpucli.engine.runners import GpuRunner, LocalRunner, NumpyRunner, Progress
 from gpucli.engine.session import Session, session_for
-from gpucli.errors import BadInput, Failure, OutOfGpuMemory
 from gpucli.gpu import adapters
 from gpucli.gpu.startup import open_device
 from gpucli.gpu.tuning import MIB, Overrides, tune
+from gpucli.ground.errors import BadInput, Failure, OutOfGpuMemory
 
 T = TypeVar("T")
 

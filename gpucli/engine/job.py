@@ -8,15 +8,15 @@ import numpy as np
 from gpucli.engine.accounting import Message, Origin, is_fatal
 from gpucli.engine.arrays import Input, all_arrays, each_array, joined
 from gpucli.engine.devices import Needs
-from gpucli.errors import BadInput, DamagedInput, Failure
 from gpucli.files.contents import ReadOptions, repeats_among
 from gpucli.files.forms import OutputFile
 from gpucli.files.output import Output, ScratchOutput, ShownOutput
 from gpucli.files.source import Source
 from gpucli.gpu.tuning import Overrides
+from gpucli.ground.errors import BadInput, DamagedInput, Failure
+from gpucli.ground.text import listing
 from gpucli.ops.base import Operation
-from gpucli.results import Event, Note, Problem, Result, Showing, Timing, array_fields
-from gpucli.text import listing
+from gpucli.values.results import Event, Note, Problem, Result, Showing, Timing, array_fields
 
 _NOT_INDEPENDENT = Note("--verify is not an independent check here, because the result itself came from NumPy")
 

@@ -13,8 +13,8 @@ from gpucli.files.source import Source
 from gpucli.gpu.device import Buffer, Copy, Device, Span
 from gpucli.gpu.recorder import padded
 from gpucli.gpu.tuning import Tuning
+from gpucli.ground.timeline import Timeline
 from gpucli.ops.base import Chunk, Rows
-from gpucli.timeline import Timeline
 
 
 class Task:

@@ -9,7 +9,7 @@ from gpucli.engine.devices import Placement, attempt, device_name
 from gpucli.engine.job import Job, committed, conclude, events_of
 from gpucli.engine.runners import GpuRunner, LocalRunner, Progress
 from gpucli.files.output import Output
-from gpucli.results import Event, Fields, Note, Result, Timing
+from gpucli.values.results import Event, Fields, Note, Result, Timing
 
 
 def run_locally(job: Job, progress: Progress | None = None) -> Iterator[Event]:

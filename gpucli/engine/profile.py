@@ -10,8 +10,8 @@ from gpucli.engine.residency import Residency
 from gpucli.engine.runners import GpuRunner, LocalRunner
 from gpucli.gpu.recorder import ceil_div, padded
 from gpucli.gpu.tuning import GIB, MIB, Overrides, tune
-from gpucli.results import Fields, Timing
-from gpucli.timeline import GpuPass, HostSpan, Timeline
+from gpucli.ground.timeline import GpuPass, HostSpan, Timeline
+from gpucli.values.results import Fields, Timing
 
 _HOST_ACTIVITIES = ("start-up", "compile", "upload", "download", "write")
 _COPY_SAMPLES = 9

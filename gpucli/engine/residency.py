@@ -4,12 +4,12 @@ from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
 from gpucli.engine import freshness
-from gpucli.errors import OutOfGpuMemory
 from gpucli.files.source import Source
 from gpucli.files.storage import DiskFile
 from gpucli.gpu.device import Span
 from gpucli.gpu.recorder import ALIGNMENT, Recorder, padded
 from gpucli.gpu.tuning import GIB, floor_power_of_two
+from gpucli.ground.errors import OutOfGpuMemory
 from gpucli.ops.base import Chunk, flat_chunk
 
 

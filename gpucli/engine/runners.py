@@ -12,11 +12,11 @@ import numpy as np
 from gpucli.engine.lanes import Task
 from gpucli.engine.residency import Resident
 from gpucli.engine.session import Session
-from gpucli.errors import OutOfGpuMemory
 from gpucli.files.sinks import ArraySpec, Sink
 from gpucli.files.source import Source
 from gpucli.gpu.device import Span
 from gpucli.gpu.tuning import GIB, MIB, Overrides, Tuning, floor_power_of_two
+from gpucli.ground.errors import OutOfGpuMemory
 from gpucli.ops.base import Chunk, Items, Phase, Rows, State, flat_chunk
 
 Progress = Callable[[int, int], None]  # Bytes done, and in all, of the current sweep.

@@ -7,7 +7,7 @@ from gpucli.engine.residency import Residency
 from gpucli.gpu.device import Device
 from gpucli.gpu.recorder import Recorder
 from gpucli.gpu.tuning import Overrides, tune
-from gpucli.timeline import Timeline
+from gpucli.ground.timeline import Timeline
 
 
 class Session:

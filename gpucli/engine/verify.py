@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpucli.engine.runners import NumpyRunner
-from gpucli.errors import CheckFailed
 from gpucli.files.output import ScratchOutput
 from gpucli.files.sinks import ScratchSink
 from gpucli.files.source import Source
 from gpucli.gpu.tuning import Overrides
-from gpucli.layout import Array
+from gpucli.ground.errors import CheckFailed
 from gpucli.ops.base import Operation, Slack
-from gpucli.results import Fields
+from gpucli.values.layout import Array
+from gpucli.values.results import Fields
 
 # What an operation gives in NumPy, for the values that are being compared.
 Reference = Callable[[Operation], Array]

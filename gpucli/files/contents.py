@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from gpucli.errors import BadInput, Failure
 from gpucli.files.source import Source
 from gpucli.files.storage import Storage
 from gpucli.files.unread import Unread, unreadable_type
-from gpucli.layout import Layout
-from gpucli.text import listing
+from gpucli.ground.errors import BadInput, Failure
+from gpucli.ground.text import listing
+from gpucli.values.layout import Layout
 
 
 class ReadOptions(NamedTuple):

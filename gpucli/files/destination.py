@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from gpucli import effects, signals
-from gpucli.errors import BadInput, ReaderGone, from_os_error
 from gpucli.files import mapped
 from gpucli.files.source import Source
 from gpucli.files.storage import write_all
+from gpucli.ground import effects, signals
+from gpucli.ground.errors import BadInput, ReaderGone, from_os_error
 
 STANDARD_OUTPUT = ("-", "/dev/stdout")
 _BINARY = getattr(os, "O_BINARY", 0)

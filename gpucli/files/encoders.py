@@ -9,13 +9,13 @@ from typing import IO, Any, cast
 
 import numpy as np
 
-from gpucli.errors import BadInput
 from gpucli.files import npy, safetensors
 from gpucli.files.destination import DestinationWriter
 from gpucli.files.source import Source
-from gpucli.layout import Array, Layout
-from gpucli.results import ArrayResult
-from gpucli.text import printable, spreadsheet_safe
+from gpucli.ground.errors import BadInput
+from gpucli.ground.text import printable, spreadsheet_safe
+from gpucli.values.layout import Array, Layout
+from gpucli.values.results import ArrayResult
 
 _ZIP_BLOCK = 16 << 20
 _TEXT_BLOCK = 1 << 18  # Bytes of items, which take up to a hundred times as much as Python strings.

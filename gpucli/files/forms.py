@@ -3,7 +3,7 @@
 import os
 from typing import NamedTuple
 
-from gpucli.errors import BadInput
+from gpucli.ground.errors import BadInput
 
 _BY_SUFFIX = {
     ".raw": "raw",

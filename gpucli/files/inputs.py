@@ -3,14 +3,14 @@
 import os
 import stat
 
-from gpucli.errors import BadInput, from_os_error
 from gpucli.files import npy, signatures
 from gpucli.files.contents import Contents, ReadOptions, Stored
 from gpucli.files.pipe import Pipe
 from gpucli.files.source import Source
 from gpucli.files.storage import DiskFile, Extent, Joined, Storage, read_at
 from gpucli.files.unread import Unread
-from gpucli.layout import KEY_VALUE
+from gpucli.ground.errors import BadInput, from_os_error
+from gpucli.values.layout import KEY_VALUE
 
 _GUESSED_PAIRS = Unread(
     "no header was recognised, so it is read as pairs of a u32 key and a u32 value",

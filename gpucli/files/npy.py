@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from gpucli.errors import BadInput
 from gpucli.files.source import Source
 from gpucli.files.storage import Storage
-from gpucli.layout import DType, Layout
+from gpucli.ground.errors import BadInput
+from gpucli.values.layout import DType, Layout
 
 MAGIC = b"\x93NUMPY"
 MAX_HEADER = 1 << 20

@@ -11,12 +11,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO, Any
 
-from gpucli.errors import BadInput, DamagedInput, one_line
 from gpucli.files import npy
 from gpucli.files.contents import Contents, Members, Stored, repeats_among
 from gpucli.files.signatures import is_text
 from gpucli.files.storage import COPY_BLOCK, Derived, Storage, StorageReader
 from gpucli.files.unread import Unread, trailing
+from gpucli.ground.errors import BadInput, DamagedInput, one_line
 
 _MAX_UNJOINED_PIECES = 1 << 16
 _END_RECORD_SIZE = 22

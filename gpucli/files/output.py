@@ -3,11 +3,11 @@
 import math
 from collections.abc import Sequence
 
-from gpucli.errors import BadInput
 from gpucli.files.sinks import ArraySpec, Excerpt, ExcerptSink, ScratchSink, Sink
 from gpucli.files.source import Source
-from gpucli.layout import DType, Layout
-from gpucli.results import ArrayResult, Showing
+from gpucli.ground.errors import BadInput
+from gpucli.values.layout import DType, Layout
+from gpucli.values.results import ArrayResult, Showing
 
 
 class Output:

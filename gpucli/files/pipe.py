@@ -4,9 +4,9 @@ import select
 import weakref
 from contextlib import suppress
 
-from gpucli import effects
-from gpucli.errors import DamagedInput, from_os_error
 from gpucli.files.storage import COPY_BLOCK, ScratchFile, Storage
+from gpucli.ground import effects
+from gpucli.ground.errors import DamagedInput, from_os_error
 
 
 class Pipe(Storage):

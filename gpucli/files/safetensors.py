@@ -5,12 +5,12 @@ import json
 import math
 from typing import Any, NamedTuple
 
-from gpucli.errors import BadInput
 from gpucli.files.contents import Contents, Members, Stored, repeats_among
 from gpucli.files.source import Source
 from gpucli.files.storage import Storage
 from gpucli.files.unread import Unread
-from gpucli.layout import Layout, parse_type
+from gpucli.ground.errors import BadInput
+from gpucli.values.layout import Layout, parse_type
 
 MAX_HEADER = 100_000_000
 METADATA = "__metadata__"

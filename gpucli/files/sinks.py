@@ -9,7 +9,7 @@ import numpy as np
 
 from gpucli.files.source import Source
 from gpucli.files.storage import ScratchFile
-from gpucli.layout import Array, DType, Layout
+from gpucli.values.layout import Array, DType, Layout
 
 
 class ArraySpec(NamedTuple):

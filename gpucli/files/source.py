@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpucli.errors import BadInput
 from gpucli.files.storage import COPY_BLOCK, Derived, Extent, Joined, ScratchFile, Storage
-from gpucli.layout import Array, DType, Layout, checked_names
+from gpucli.ground.errors import BadInput
+from gpucli.values.layout import Array, DType, Layout, checked_names
 
 
 class Source(NamedTuple):

@@ -12,7 +12,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
-from gpucli.errors import BadInput, DamagedInput, from_os_error
+from gpucli.ground.errors import BadInput, DamagedInput, from_os_error
 
 COPY_BLOCK = 4 << 20
 CHANGED = "the file changed (it was rewritten, grew or shrank) while it was being read; run again once it is complete"

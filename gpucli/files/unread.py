@@ -12,7 +12,7 @@ from gpucli.files.pipe import Pipe
 from gpucli.files.signatures import is_text
 from gpucli.files.source import Source
 from gpucli.files.storage import Storage, StorageReader
-from gpucli.layout import Field
+from gpucli.values.layout import Field
 
 _SAMPLE = 1 << 16
 _PIPE_PATIENCE_SECONDS = 0.5

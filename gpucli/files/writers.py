@@ -6,7 +6,6 @@ import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from gpucli.errors import BadInput, from_os_error
 from gpucli.files import npy
 from gpucli.files.destination import Destination, DestinationWriter
 from gpucli.files.forms import OutputFile
@@ -15,8 +14,9 @@ from gpucli.files.output import Output
 from gpucli.files.sinks import ArraySpec, ScratchSink, Sink, WholeSink
 from gpucli.files.source import Source
 from gpucli.files.storage import ScratchFile, write_all
-from gpucli.layout import Layout
-from gpucli.results import ArrayResult
+from gpucli.ground.errors import BadInput, from_os_error
+from gpucli.values.layout import Layout
+from gpucli.values.results import ArrayResult
 
 _DIRECT_FORMS = ("npy", "raw", "kv")
 

@@ -5,8 +5,8 @@ import os
 import sys
 from typing import Any, NamedTuple
 
-from gpucli.errors import BadInput, Failure
 from gpucli.gpu import native
+from gpucli.ground.errors import BadInput, Failure
 
 FEATURES = {
     "timestamp-query": "WGPUFeatureName_TimestampQuery",

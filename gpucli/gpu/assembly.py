@@ -66,7 +66,7 @@ def link(source: str, user_code: str) -> str:
     """
     if not user_code:
         return source
-    from gpucli.gpu.reflection import declared_names
+    from gpucli.custom.reflection import declared_names
 
     clashing = declared_names(user_code) & declared_names(source)
     source = re.sub(r"\w+", lambda word: f"gpucli_{word[0]}" if word[0] in clashing else word[0], source)

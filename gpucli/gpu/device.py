@@ -11,9 +11,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, NamedTuple
 
-from gpucli.errors import Failure, OutOfGpuMemory, one_line
 from gpucli.gpu import native
 from gpucli.gpu.adapters import FEATURES, Adapter
+from gpucli.ground.errors import Failure, OutOfGpuMemory, one_line
 
 _USAGES = {
     "device": ("Storage", "Uniform", "CopySrc", "CopyDst"),

@@ -12,7 +12,7 @@ import sys
 import zlib
 from typing import Any, NamedTuple
 
-from gpucli.errors import Failure
+from gpucli.ground.errors import Failure
 
 
 class Native(NamedTuple):

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from gpucli.gpu.assembly import Settings, Shader, assemble, link
 from gpucli.gpu.device import Buffer, Command, ComputePass, Copy, Device, Launch, Pipeline, Resolve, Span
 from gpucli.gpu.tuning import KIB, MIB, Tuning
-from gpucli.timeline import GpuPass, Timeline
+from gpucli.ground.timeline import GpuPass, Timeline
 
 ALIGNMENT = 256  # Of binding offsets. Buffers are padded to it too, so kernels may load whole quads.
 _ARENA_SIZE = 128 * KIB

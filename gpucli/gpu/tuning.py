@@ -3,8 +3,8 @@
 import os
 from dataclasses import dataclass, replace
 
-from gpucli.errors import BadInput
 from gpucli.gpu.adapters import Adapter
+from gpucli.ground.errors import BadInput
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 _NVIDIA, _AMD, _INTEL, _APPLE = 0x10DE, 0x1002, 0x8086, 0x106B

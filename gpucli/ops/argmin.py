@@ -7,19 +7,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpucli.errors import BadInput
 from gpucli.files.output import Output
 from gpucli.files.sinks import ArraySpec, Sink
 from gpucli.files.source import Source
 from gpucli.gpu.assembly import Settings
-from gpucli.layout import Array, Field, Layout, leaf_names
+from gpucli.ground.errors import BadInput
 from gpucli.ops.axes import Axis
 from gpucli.ops.base import Chunk, Operation, Runner, Work, field_setting, flat_chunk, whole_words
 from gpucli.ops.keys import order_keys
 from gpucli.ops.lines import Level, LinePhase, Monoid, fill, reduce_lines
 from gpucli.ops.selection import Selection
 from gpucli.ops.where import Filter
-from gpucli.results import Fields
+from gpucli.values.layout import Array, Field, Layout, leaf_names
+from gpucli.values.results import Fields
 
 _NO_POSITION = 0xFFFFFFFF
 

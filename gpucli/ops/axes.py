@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gpucli.errors import BadInput
+from gpucli.ground.errors import BadInput
 from gpucli.ops.base import Chunk
 
 # A line that spans chunks is merged on the host, which gets one state for at least this many items.

@@ -11,8 +11,8 @@ from gpucli.files.sinks import Sink
 from gpucli.files.source import Source
 from gpucli.gpu.device import Span
 from gpucli.gpu.recorder import Recorder, Value
-from gpucli.layout import Array, DType, Field
-from gpucli.results import Fields
+from gpucli.values.layout import Array, DType, Field
+from gpucli.values.results import Fields
 
 State = TypeVar("State")
 

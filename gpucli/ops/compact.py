@@ -5,17 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpucli.errors import BadInput
 from gpucli.files.output import Output
 from gpucli.files.sinks import ArraySpec, Sink
 from gpucli.files.source import Source
 from gpucli.gpu.recorder import ceil_div
-from gpucli.layout import Array, Layout
+from gpucli.ground.errors import BadInput
 from gpucli.ops.base import Chunk, Operation, Phase, Rows, Runner, Work, whole_words
 from gpucli.ops.compaction import compact, payload_rows, position_rows
 from gpucli.ops.selection import Payload, Selection
 from gpucli.ops.where import Filter
-from gpucli.results import Fields
+from gpucli.values.layout import Array, Layout
+from gpucli.values.results import Fields
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,11 @@ import numpy as np
 from gpucli.gpu.assembly import Settings
 from gpucli.gpu.device import Span
 from gpucli.gpu.recorder import Recorder, Value, ceil_div
-from gpucli.layout import DType
 from gpucli.ops.base import Items, Rows, read_count, whole_words
 from gpucli.ops.selection import Payload
 from gpucli.ops.tiles import COUNTING, TileKernel, run_tiles
 from gpucli.ops.where import Filter
+from gpucli.values.layout import DType
 
 _LONG_RECORD = 32  # Bytes. One thread should not loop over more.
 

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpucli.files.sinks import Sink
-from gpucli.layout import Array
 from gpucli.ops.base import Chunk, Phase, Work, field_setting
 from gpucli.ops.keys import value_of
 from gpucli.ops.lines import Level, Monoid, reduce_lines
 from gpucli.ops.selection import Column
+from gpucli.values.layout import Array
 
 
 class Extremes(NamedTuple):

@@ -3,10 +3,10 @@
 import numpy as np
 
 from gpucli.gpu.assembly import Settings
-from gpucli.layout import Array, Field
 from gpucli.ops.base import field_setting
 from gpucli.ops.lines import Monoid
 from gpucli.ops.operators import Arithmetic, Total, result_type
+from gpucli.values.layout import Array, Field
 
 _TINY = {"f32": 2.0**-63, "f64": 2.0**-959}  # As is_tiny in wgsl/monoids/operator.wgsl.
 _SUM_BLOCK = 16

@@ -6,18 +6,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpucli.errors import BadInput
 from gpucli.files.output import Output
 from gpucli.files.sinks import ArraySpec, Sink
 from gpucli.files.source import Source
 from gpucli.gpu.recorder import ceil_div
 from gpucli.gpu.tuning import MIB, floor_power_of_two
-from gpucli.layout import Array, Field, parse_type
+from gpucli.ground.errors import BadInput
 from gpucli.ops.base import Chunk, Operation, Phase, Runner, Work, field_setting
 from gpucli.ops.extremes import FindExtremes
 from gpucli.ops.keys import order_keys, scalar_bits, value_of
 from gpucli.ops.selection import Column, Selection
-from gpucli.results import Fields
+from gpucli.values.layout import Array, Field, parse_type
+from gpucli.values.results import Fields
 
 _SPARE_SLOTS = 4  # Below, above, infinite and NaN: see wgsl/histogram.wgsl.
 _FEW_SLOTS = 512

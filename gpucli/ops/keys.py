@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gpucli.layout import Array, Field
+from gpucli.values.layout import Array, Field
 
 
 def largest_key(field: Field) -> int:

@@ -10,10 +10,10 @@ from gpucli.gpu.assembly import Settings
 from gpucli.gpu.device import Span
 from gpucli.gpu.recorder import Recorder, Value, ceil_div
 from gpucli.gpu.tuning import floor_power_of_two
-from gpucli.layout import Array, DType
 from gpucli.ops.axes import Axis
 from gpucli.ops.base import Chunk, Items, Phase, State
 from gpucli.ops.where import Filter
+from gpucli.values.layout import Array, DType
 
 Shape = tuple[int, int, int]
 ORDERED_SPAN = 16  # Items that one thread takes in a row. More would cost float sums their accuracy.

@@ -9,12 +9,12 @@ from gpucli.files.sinks import ArraySpec, Sink
 from gpucli.files.source import Source
 from gpucli.gpu.assembly import Settings
 from gpucli.gpu.recorder import ceil_div
-from gpucli.layout import Array
 from gpucli.ops.base import Chunk, Operation, Phase, Rows, Runner, Work
 from gpucli.ops.lines import new_tally, read_tally
 from gpucli.ops.selection import Selection
 from gpucli.ops.where import Filter
-from gpucli.results import Fields
+from gpucli.values.layout import Array
+from gpucli.values.results import Fields
 
 _FORMS = {"bool": np.dtype(bool), "u32": np.dtype("<u4"), "bits": np.dtype("u1")}
 

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpucli.comparison import rounded
-from gpucli.errors import BadInput
-from gpucli.expression import Number
 from gpucli.gpu.assembly import Settings
-from gpucli.layout import Array, DType, Field, parse_type
+from gpucli.ground.errors import BadInput
 from gpucli.ops.base import field_setting, whole_words
 from gpucli.ops.lines import Monoid
+from gpucli.values.comparison import rounded
+from gpucli.values.layout import Array, DType, Field, parse_type
+from gpucli.values.syntax import Number
 
 
 class Operator(NamedTuple):

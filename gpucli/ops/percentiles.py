@@ -8,11 +8,11 @@ import numpy as np
 
 from gpucli.files.sinks import Sink
 from gpucli.files.source import Source
-from gpucli.layout import Array
 from gpucli.ops.base import Chunk, Phase, Runner, Work
 from gpucli.ops.keys import order_keys, value_of
 from gpucli.ops.radix import RADIX, Bucket, Order, count_digits
 from gpucli.ops.selection import Column
+from gpucli.values.layout import Array
 
 
 def percentiles(runner: Runner, source: Source, column: Column, wanted: tuple[float, ...]) -> list[Fraction] | None:

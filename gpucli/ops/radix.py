@@ -8,11 +8,11 @@ from gpucli.gpu.assembly import Settings
 from gpucli.gpu.device import Span
 from gpucli.gpu.recorder import Recorder, Value, ceil_div
 from gpucli.gpu.tuning import Tuning, floor_power_of_two
-from gpucli.layout import Array, Field
 from gpucli.ops.base import Items, field_setting
 from gpucli.ops.keys import largest_key, order_keys, scalar_bits, value_of
 from gpucli.ops.tiles import COUNTING, lane_settings, scan_tiles
 from gpucli.ops.where import Filter
+from gpucli.values.layout import Array, Field
 
 RADIX = 256
 _MAX_SQUADS = 16

@@ -7,19 +7,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpucli.errors import BadInput
-from gpucli.expression import Number
 from gpucli.files.output import Output
 from gpucli.files.sinks import ArraySpec, Sink
 from gpucli.files.source import Source
-from gpucli.layout import Array, Field
+from gpucli.ground.errors import BadInput
 from gpucli.ops.axes import Axis
 from gpucli.ops.base import Chunk, Operation, Runner, Shrunk, Slack, Work
 from gpucli.ops.float_operators import FloatProduct, FloatSum, arithmetic_for
 from gpucli.ops.lines import Level, LinePhase, fill, reduce_lines
 from gpucli.ops.operators import Arithmetic, Total
 from gpucli.ops.selection import Column, Selection
-from gpucli.results import Fields
+from gpucli.values.layout import Array, Field
+from gpucli.values.results import Fields
+from gpucli.values.syntax import Number
 
 _SHRINK = 2.0**-64  # No sum of items this much smaller can overflow.
 

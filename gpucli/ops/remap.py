@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpucli.comparison import rounded
 from gpucli.files.sinks import Sink
 from gpucli.gpu.assembly import Settings
 from gpucli.gpu.recorder import Value, ceil_div
-from gpucli.layout import Array, Field
 from gpucli.ops.base import Chunk, Phase, Rows, Work, field_setting
 from gpucli.ops.keys import largest_key, scalar_bits, value_of
 from gpucli.ops.selection import Column
+from gpucli.values.comparison import rounded
+from gpucli.values.layout import Array, Field
 
 _STRAIGHT = Fraction(1, 10**7)  # Below this, symlog is a straight line to f32's precision.
 

@@ -6,14 +6,12 @@ from fractions import Fraction
 
 import numpy as np
 
-from gpucli.errors import BadInput
-from gpucli.expression import Compare, Test
 from gpucli.files.output import Output
 from gpucli.files.sinks import ArraySpec
 from gpucli.files.source import Source
 from gpucli.gpu.assembly import Settings
 from gpucli.gpu.recorder import ceil_div
-from gpucli.layout import Array, Field, Layout, parse_type
+from gpucli.ground.errors import BadInput
 from gpucli.ops.base import Items, Operation, Runner, Slack, Work, field_setting
 from gpucli.ops.colour_maps import colours
 from gpucli.ops.extremes import FindExtremes
@@ -21,7 +19,9 @@ from gpucli.ops.percentiles import percentiles
 from gpucli.ops.remap import Mapping, Remap
 from gpucli.ops.selection import Column, Selection
 from gpucli.ops.where import Filter
-from gpucli.results import Fields
+from gpucli.values.layout import Array, Field, Layout, parse_type
+from gpucli.values.results import Fields
+from gpucli.values.syntax import Compare, Test
 
 _MAX_COMPONENTS = 64
 

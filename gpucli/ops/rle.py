@@ -5,18 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpucli.errors import BadInput
 from gpucli.files.output import Output
 from gpucli.files.sinks import ArraySpec, Sink
 from gpucli.files.source import Source
 from gpucli.gpu.recorder import Recorder, ceil_div
-from gpucli.layout import Array, DType, Layout
+from gpucli.ground.errors import BadInput
 from gpucli.ops.base import Chunk, Items, Operation, Phase, Rows, Runner, Work, whole_words
 from gpucli.ops.compaction import Selected, compact, payload_settings, selection_rows, suffixed
 from gpucli.ops.selection import Payload, Selection
 from gpucli.ops.tiles import lane_settings
 from gpucli.ops.where import Filter
-from gpucli.results import Fields
+from gpucli.values.layout import Array, DType, Layout
+from gpucli.values.results import Fields
 
 _LONGEST_RECORD = 4096  # A thread loops over its records' words, and lavapipe cuts long loops short.
 

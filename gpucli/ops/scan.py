@@ -8,7 +8,6 @@ import numpy as np
 from gpucli.files.output import Output
 from gpucli.files.sinks import ArraySpec, Sink
 from gpucli.files.source import Source
-from gpucli.layout import Array
 from gpucli.ops.axes import Axis
 from gpucli.ops.base import Chunk, Rows, Runner, Work, whole_words
 from gpucli.ops.compaction import compact
@@ -17,7 +16,8 @@ from gpucli.ops.operators import Arithmetic, Total
 from gpucli.ops.reduce import Accumulation, Folded, FoldPhase, Terms
 from gpucli.ops.selection import Payload
 from gpucli.ops.tiles import scan_tiles
-from gpucli.results import Fields
+from gpucli.values.layout import Array
+from gpucli.values.results import Fields
 
 
 @dataclass(frozen=True)

@@ -3,11 +3,11 @@
 import copy
 from typing import NamedTuple
 
-from gpucli.errors import BadInput
-from gpucli.expression import Expression
-from gpucli.layout import Array, Field, Layout
+from gpucli.ground.errors import BadInput
 from gpucli.ops.base import Items, Work
 from gpucli.ops.where import Filter
+from gpucli.values.layout import Array, Field, Layout
+from gpucli.values.syntax import Expression
 
 
 class Column:

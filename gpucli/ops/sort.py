@@ -13,7 +13,7 @@ from gpucli.ops.base import Operation, Runner
 from gpucli.ops.radix import Order
 from gpucli.ops.selection import Payload, Selection
 from gpucli.ops.sort_chunks import Product, SortChunks, SortSteps
-from gpucli.results import Fields
+from gpucli.values.results import Fields
 
 _FAN_IN = 16
 

@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from gpucli.files.sinks import Sink
-from gpucli.layout import Array, DType, Layout
 from gpucli.ops.base import Chunk, Items, Phase, Rows, Work, flat_chunk, whole_words
 from gpucli.ops.compaction import compact, gather, payload_rows, position_rows, suffixed
 from gpucli.ops.keys import largest_key
 from gpucli.ops.radix import Bucket, Order, count_digits, radix_sort
 from gpucli.ops.selection import Payload
 from gpucli.ops.where import Filter, KeyRange
+from gpucli.values.layout import Array, DType, Layout
 
 _CHEAP_TO_SORT = 4096
 

@@ -8,18 +8,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpucli.comparison import rounded
 from gpucli.files.output import Output
 from gpucli.files.sinks import Sink
 from gpucli.files.source import Source
 from gpucli.gpu.assembly import Settings
-from gpucli.layout import Array, Field
 from gpucli.ops.base import Chunk, Operation, Phase, Runner, Slack, Work, field_setting
 from gpucli.ops.extremes import Extremes, FindExtremes
 from gpucli.ops.keys import order_keys, scalar_bits
 from gpucli.ops.lines import Level, Monoid, reduce_lines
 from gpucli.ops.selection import Column, Selection
-from gpucli.results import Fields
+from gpucli.values.comparison import rounded
+from gpucli.values.layout import Array, Field
+from gpucli.values.results import Fields
 
 # Squares about the pivot may exceed those about the mean by this much before rounding shows.
 _MOST_CANCELLATION = 6

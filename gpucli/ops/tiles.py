@@ -6,10 +6,10 @@ from gpucli.gpu.assembly import Settings
 from gpucli.gpu.device import Span
 from gpucli.gpu.recorder import Recorder, Value, ceil_div
 from gpucli.gpu.tuning import Tuning
-from gpucli.layout import Array, DType, Field, parse_type
 from gpucli.ops.base import Items
 from gpucli.ops.lines import new_tally
 from gpucli.ops.operators import Arithmetic
+from gpucli.values.layout import Array, DType, Field, parse_type
 
 COUNTING = Arithmetic("sum", parse_type("u32"), parse_type("u32"))
 _STATE_TYPES = {4: "u32", 8: "vec2<u32>", 16: "vec4<u32>"}

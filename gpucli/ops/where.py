@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpucli import expression
-from gpucli.comparison import Values, evaluate, rounded, whole_neighbours
-from gpucli.errors import BadInput
-from gpucli.expression import MIRRORED, Compare, Expression, Logic, Number, Operand, Test
 from gpucli.gpu.assembly import Settings
 from gpucli.gpu.recorder import Value
-from gpucli.layout import Array, Field, Layout
+from gpucli.ground.errors import BadInput
 from gpucli.ops.base import field_setting
 from gpucli.ops.keys import key_of, largest_key
+from gpucli.values import syntax
+from gpucli.values.comparison import Values, evaluate, rounded, whole_neighbours
+from gpucli.values.layout import Array, Field, Layout
+from gpucli.values.syntax import MIRRORED, Compare, Expression, Logic, Number, Operand, Test
 
 _SHORT_PROGRAM = 40  # Unrolled copies of a longer one take seconds to compile.
 
@@ -44,7 +44,7 @@ class Filter:
         if where is None:
             return Filter()
         fields = {}
-        for name in expression.names(where):
+        for name in syntax.names(where):
             if field := layout.find(name) or (item if name == "x" else None):
                 fields[name] = field.numeric()
             elif name != "inf":

@@ -9,9 +9,9 @@ import unicodedata
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from gpucli.errors import BadInput, CheckFailed, from_os_error
-from gpucli.results import Event, Fields, Note, Problem, Result, subject
-from gpucli.text import listing, printable
+from gpucli.ground.errors import BadInput, CheckFailed, from_os_error
+from gpucli.ground.text import listing, printable
+from gpucli.values.results import Event, Fields, Note, Problem, Result, subject
 
 _REQUIRED = ("kind", "pass", "median_ns")
 _MAX_SIZE = 64 << 20

@@ -3,12 +3,12 @@
 from rich.table import Table
 from rich.text import Text
 
-from gpucli.layout import Layout
+from gpucli.ground.text import counted, printable
 from gpucli.report.items import print_histogram, print_items
 from gpucli.report.passes import print_passes
 from gpucli.report.screen import Screen, shown, shown_ends, shown_size
-from gpucli.results import ARRAY_FIELDS, IDENTITY_FIELDS, SERVER_FIELDS, ArrayResult, Fields, Result, subject
-from gpucli.text import counted, printable
+from gpucli.values.layout import Layout
+from gpucli.values.results import ARRAY_FIELDS, IDENTITY_FIELDS, SERVER_FIELDS, ArrayResult, Fields, Result, subject
 
 _HOW_TO_GET_THE_REST = "--show all prints every item, and -o FILE saves them"
 

@@ -6,13 +6,13 @@ from fractions import Fraction
 
 import numpy as np
 
-from gpucli import expression
-from gpucli.comparison import Values, evaluate
-from gpucli.errors import BadInput, CheckFailed, Failure
-from gpucli.expression import Expression, Number
-from gpucli.layout import Layout
+from gpucli.ground.errors import BadInput, CheckFailed, Failure
 from gpucli.report.values import flattened, plain
-from gpucli.results import ARRAY_FIELDS, IDENTITY_FIELDS, SERVER_FIELDS, Fields, Result
+from gpucli.values import syntax
+from gpucli.values.comparison import Values, evaluate
+from gpucli.values.layout import Layout
+from gpucli.values.results import ARRAY_FIELDS, IDENTITY_FIELDS, SERVER_FIELDS, Fields, Result
+from gpucli.values.syntax import Expression, Number
 
 _CHECK_THE_ARRAY = "to check the array, pipe '-o -' into 'gpucli stats - --expect ...'"
 
@@ -21,9 +21,9 @@ class Expectations:
     def __init__(self, texts: Sequence[str], own_fields: Collection[str], has_axis: bool) -> None:
         """Refuses unknown names, given the command's own fields. With --axis those are always null."""
         self._always_null = own_fields if has_axis else ()
-        self._conditions = [(text, expression.parse(text, "--expect")) for text in texts]
+        self._conditions = [(text, syntax.parse(text, "--expect")) for text in texts]
         known = [*IDENTITY_FIELDS, *own_fields, *SERVER_FIELDS]
-        used = dict.fromkeys(name for _, condition in self._conditions for name in expression.names(condition))
+        used = dict.fromkeys(name for _, condition in self._conditions for name in syntax.names(condition))
         for name in used:
             field, dot, _ = name.partition(".")
             if name in ARRAY_FIELDS:
@@ -45,7 +45,7 @@ class Expectations:
                 yield failure
 
     def _refuse_null_fields(self, condition: Expression) -> None:
-        for name in expression.names(condition):
+        for name in syntax.names(condition):
             if name.partition(".")[0] in self._always_null:
                 raise BadInput(f"--expect: {name} is null with --axis, so it checks nothing; {_CHECK_THE_ARRAY}")
 
@@ -72,7 +72,7 @@ def _holds(condition: Expression, values: Fields, result: Result) -> bool:
 
 
 def _evidence(condition: Expression, values: Fields) -> str:
-    names = [name for name in dict.fromkeys(expression.names(condition)) if name in values]
+    names = [name for name in dict.fromkeys(syntax.names(condition)) if name in values]
     found = ", ".join(f"{name} is {'null' if values[name] is None else plain(values[name])}" for name in names)
     return f": {found}" if found else ""
 

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 from rich.cells import cell_len
 
-from gpucli.layout import Array
+from gpucli.ground.text import printable
 from gpucli.report.screen import Screen, padded, shown
-from gpucli.text import printable
+from gpucli.values.layout import Array
 
 _MOST_DIGITS = 17
 _INDENT = 2

@@ -3,11 +3,11 @@
 import json
 from typing import Any, TextIO
 
-from gpucli import effects
-from gpucli.layout import Array
+from gpucli.ground import effects
+from gpucli.ground.text import spreadsheet_safe
 from gpucli.report.values import flattened, plain
-from gpucli.results import ARRAY_FIELDS, IDENTITY_FIELDS, Fields, Result, Totals
-from gpucli.text import spreadsheet_safe
+from gpucli.values.layout import Array
+from gpucli.values.results import ARRAY_FIELDS, IDENTITY_FIELDS, Fields, Result, Totals
 
 _ITEMS_AT_ONCE = 1 << 16  # As Python objects and text, items take many times their own size.
 _LONGEST_CELL = 1 << 17  # Python's csv module refuses the whole report over a longer one.

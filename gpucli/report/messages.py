@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from gpucli.errors import CheckFailed
-from gpucli.results import Note, Problem
-from gpucli.text import print_traceback, say
+from gpucli.ground.errors import CheckFailed
+from gpucli.ground.text import print_traceback, say
+from gpucli.values.results import Note, Problem
 
 
 class _Cause(NamedTuple):

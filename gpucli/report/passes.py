@@ -4,9 +4,9 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
+from gpucli.ground.text import printable
 from gpucli.report.screen import Screen
-from gpucli.results import Fields
-from gpucli.text import printable
+from gpucli.values.results import Fields
 
 _BAR_WIDTH = 16
 

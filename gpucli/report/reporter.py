@@ -6,11 +6,11 @@ from contextlib import suppress
 from types import TracebackType
 from typing import NamedTuple, Protocol, TextIO
 
-from gpucli import signals
-from gpucli.errors import ReaderGone, as_failure, from_os_error
+from gpucli.ground import signals
+from gpucli.ground.errors import ReaderGone, as_failure, from_os_error
 from gpucli.report.messages import Messages
 from gpucli.report.progress import ProgressBar
-from gpucli.results import Event, Problem, Result, Totals
+from gpucli.values.results import Event, Problem, Result, Totals
 
 
 class Style(NamedTuple):

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from rich.cells import cell_len
 
-from gpucli.layout import Array, Layout
+from gpucli.ground.text import printable
 from gpucli.report.blocks import own_fields
 from gpucli.report.items import bin_runs, print_histogram
 from gpucli.report.screen import Screen, padded, rounded_to_fit, shown, with_prefix
-from gpucli.results import Result
-from gpucli.text import printable
+from gpucli.values.layout import Array, Layout
+from gpucli.values.results import Result
 
 FAILED_MARK = "!"
 _NARROWEST_NAME, _FAIR_NAME, _WIDEST_NAME = 12, 24, 60

@@ -10,10 +10,10 @@ from rich.cells import cell_len
 from rich.console import Console, RenderableType
 from rich.text import Text
 
-from gpucli import effects
+from gpucli.ground import effects
+from gpucli.ground.text import printable
 from gpucli.report.names import shortened
 from gpucli.report.values import members, plain
-from gpucli.text import printable
 
 _BLOCKS = " ▏▎▍▌▋▊▉█"
 _LIST_ENDS = 6

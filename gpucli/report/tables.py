@@ -2,11 +2,11 @@
 
 from typing import TextIO
 
+from gpucli.ground.text import counted, printable
 from gpucli.report.blocks import print_block
 from gpucli.report.rows import FAILED_MARK, RowTable
 from gpucli.report.screen import Screen, shown_size
-from gpucli.results import TABLE_ROWS, Result, Totals
-from gpucli.text import counted, printable
+from gpucli.values.results import TABLE_ROWS, Result, Totals
 
 # Results wait until there are enough to size the columns by. Limits of time would make the layout vary between runs.
 _SAMPLE_RESULTS = 512

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from gpucli.timeline import Timeline
+from gpucli.ground.timeline import Timeline
 
 _GPU = "GPU"
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gpucli.results import Fields, Result
+from gpucli.values.results import Fields, Result
 
 
 def members(value: Any) -> dict[str, Any] | None:

@@ -5,8 +5,8 @@ import os
 import sys
 import time
 
-from gpucli import signals
-from gpucli.names import PRIMITIVES
+from gpucli.ground import signals
+from gpucli.ground.names import PRIMITIVES
 from gpucli.serve import protocol
 
 _LOCAL_OPTIONS = {"--no-server", "--op-file", "--cluster", "--help", "-h"}

@@ -7,9 +7,9 @@ import subprocess
 import sys
 from typing import Any
 
-from gpucli.errors import BadInput, Failure, from_os_error
+from gpucli.ground.errors import BadInput, Failure, from_os_error
+from gpucli.ground.text import say
 from gpucli.serve import protocol
-from gpucli.text import say
 
 _STOPPED: dict[str, Any] = {
     **dict.fromkeys(("pid", "version", "device", "socket", "idle_seconds", "gpu_memory", "resident_bytes")),

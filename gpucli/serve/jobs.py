@@ -11,10 +11,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
-from gpucli import effects
 from gpucli.cli import app
 from gpucli.cli.launch import Setting
-from gpucli.errors import INTERRUPTED
+from gpucli.ground import effects
+from gpucli.ground.errors import INTERRUPTED
 from gpucli.serve import protocol
 
 _UNWIND_SECONDS = 0.4  # An interrupted job that takes longer is inside a compile, which nothing can cut short.

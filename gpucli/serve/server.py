@@ -13,14 +13,15 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from gpucli import __version__, signals
+from gpucli import __version__
 from gpucli.engine.profile import startup_began
 from gpucli.engine.residency import Residency
 from gpucli.engine.session import session_for
-from gpucli.errors import Failure
 from gpucli.gpu import adapters
 from gpucli.gpu.startup import open_device
 from gpucli.gpu.tuning import GIB
+from gpucli.ground import signals
+from gpucli.ground.errors import Failure
 from gpucli.serve import protocol
 from gpucli.serve.client import option_value
 from gpucli.serve.jobs import Request, RunningJob

@@ -9,14 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from gpucli import signals
-from gpucli.engine import cluster_tasks as tasks
+from gpucli.cluster import tasks
+from gpucli.cluster.client import Cluster, connect
 from gpucli.engine.accounting import Message
 from gpucli.engine.arrays import Input, open_one
-from gpucli.engine.cluster_client import Cluster, connect
 from gpucli.engine.job import Job, committed, conclude, events_of
 from gpucli.engine.runners import Progress
-from gpucli.errors import BadInput, Failure
 from gpucli.files.contents import ReadOptions
 from gpucli.files.destination import STANDARD_OUTPUT, Destination
 from gpucli.files.output import Output
@@ -24,8 +22,10 @@ from gpucli.files.sinks import Excerpt, ExcerptSink, Sink
 from gpucli.files.source import Source
 from gpucli.files.writers import DirectOutput, EncodedOutput, FileOutput
 from gpucli.gpu.tuning import GIB, MIB
+from gpucli.ground import signals
+from gpucli.ground.errors import BadInput, Failure
 from gpucli.ops.base import Phase, State
-from gpucli.results import Event, Note, Result, array_fields
+from gpucli.values.results import Event, Note, Result, array_fields
 
 _NOT_A_FILE = "on a cluster, -o must name a regular file that the workers can reach"
 _SPLIT_COMMANDS = "argmin, argmax, reduce, stats, histogram, mask, scan and compact"

@@ -10,16 +10,16 @@ from gpucli.engine.arrays import Input
 from gpucli.engine.devices import Needs, Placement, attempt, device_name
 from gpucli.engine.job import Job
 from gpucli.engine.local import run_input
-from gpucli.errors import Failure
 from gpucli.files.destination import Destination
 from gpucli.files.sinks import Excerpt, ExcerptSink
 from gpucli.files.source import Source
 from gpucli.files.storage import Storage
 from gpucli.files.writers import DirectOutput, SharedFile
 from gpucli.gpu.tuning import Overrides
-from gpucli.layout import Array
+from gpucli.ground.errors import Failure
 from gpucli.ops.base import Phase
-from gpucli.results import Result
+from gpucli.values.layout import Array
+from gpucli.values.results import Result
 
 Target = SharedFile | Excerpt
 

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from gpucli.errors import BadInput, from_os_error
 from gpucli.gpu.device import WgpuError
 from gpucli.gpu.recorder import padded
+from gpucli.ground.errors import BadInput, from_os_error
 
 _MAX_SIZE = 1 << 20
 _ATTRIBUTES = r"((?:@\w+\s*(?:\((?:[^()]|\([^()]*\))*\))?\s*)*)"

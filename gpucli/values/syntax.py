@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from fractions import Fraction
 from typing import Any, NamedTuple
 
-from gpucli.errors import BadInput
+from gpucli.ground.errors import BadInput
 
 MAX_LENGTH = 4096
 MAX_DEPTH = 32

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpucli.errors import BadInput
-from gpucli.text import listing
+from gpucli.ground.errors import BadInput
+from gpucli.ground.text import listing
 
 Array = np.ndarray[Any, np.dtype[Any]]
 DType = np.dtype[Any]

@@ -5,27 +5,27 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 from typing import NamedTuple
 
+from gpucli.custom import reflection
+from gpucli.custom.shader_checks import check_bindings, check_lengths, choose_entries, grid_for
 from gpucli.engine.accounting import is_fatal
 from gpucli.engine.arrays import Input, file_stem, open_one
 from gpucli.engine.devices import Needs, Placement, attempt, device_name
 from gpucli.engine.job import committed
 from gpucli.engine.local import timed
 from gpucli.engine.runners import GpuRunner
-from gpucli.engine.shader_checks import check_bindings, check_lengths, choose_entries, grid_for
-from gpucli.errors import BadInput
 from gpucli.files.contents import ReadOptions
 from gpucli.files.forms import OutputFile
 from gpucli.files.output import Output
 from gpucli.files.sinks import ArraySpec
 from gpucli.files.source import Source
 from gpucli.files.writers import open_output
-from gpucli.gpu import reflection
 from gpucli.gpu.device import Pipeline, Span
 from gpucli.gpu.recorder import padded
 from gpucli.gpu.tuning import Overrides
-from gpucli.layout import Layout
+from gpucli.ground.errors import BadInput
 from gpucli.ops.base import Rows, flat_chunk
-from gpucli.results import Event, Fields, Timing, array_fields
+from gpucli.values.layout import Layout
+from gpucli.values.results import Event, Fields, Timing, array_fields
 
 FIELD_NAMES = ("shader", "entries", "workgroups", "outputs")
 

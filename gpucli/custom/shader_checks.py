@@ -4,10 +4,10 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from gpucli.errors import BadInput
+from gpucli.custom.reflection import Binding, Module, Type, Unreadable
 from gpucli.gpu.recorder import ceil_div
-from gpucli.gpu.reflection import Binding, Module, Type, Unreadable
-from gpucli.layout import Layout
+from gpucli.ground.errors import BadInput
+from gpucli.values.layout import Layout
 
 Limits = Mapping[str, int]
 Grid = tuple[int, int, int]

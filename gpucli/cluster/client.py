@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from gpucli import __version__
-from gpucli.errors import BadInput, Failure, as_failure, one_line
+from gpucli.ground.errors import BadInput, Failure, as_failure, one_line
 
 _CONNECT_SECONDS = 5
 _NO_WORKER_SECONDS = 30

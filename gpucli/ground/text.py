@@ -7,7 +7,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from itertools import islice
 
-from gpucli import effects
+from gpucli.ground import effects
 
 # Control characters, line separators, direction overrides, and bytes that were not UTF-8.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")

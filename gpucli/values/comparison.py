@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpucli.expression import COMPARISONS, MIRRORED, Compare, Expression, Logic, Number, Operand, Test
-from gpucli.layout import Array
+from gpucli.values.layout import Array
+from gpucli.values.syntax import COMPARISONS, MIRRORED, Compare, Expression, Logic, Number, Operand, Test
 
 _FLOATS: dict[str, type[np.floating[Any]]] = {"f16": np.float16, "f32": np.float32, "f64": np.float64}
 

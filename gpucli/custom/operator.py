@@ -8,16 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpucli.comparison import rounded
-from gpucli.errors import BadInput
-from gpucli.expression import Number
+from gpucli.custom import reflection
 from gpucli.files.output import Output
 from gpucli.files.sinks import ArraySpec, Sink
 from gpucli.files.source import Source
-from gpucli.gpu import reflection
 from gpucli.gpu.assembly import Settings
 from gpucli.gpu.recorder import Recorder
-from gpucli.layout import Array, DType, Field, Layout, parse_type
+from gpucli.ground.errors import BadInput
 from gpucli.ops.axes import Axis
 from gpucli.ops.base import Chunk, Operation, Rows, Runner, Work, field_setting, flat_chunk, whole_words
 from gpucli.ops.compaction import compact
@@ -25,7 +22,10 @@ from gpucli.ops.lines import Carry, Level, LinePhase, Monoid, fill, reduce_lines
 from gpucli.ops.scan import emit_runs, output_runs
 from gpucli.ops.selection import Payload, Selection
 from gpucli.ops.where import Filter
-from gpucli.results import Fields
+from gpucli.values.comparison import rounded
+from gpucli.values.layout import Array, DType, Field, Layout, parse_type
+from gpucli.values.results import Fields
+from gpucli.values.syntax import Number
 
 _SIGNATURE = "it must declare the type Item, fn identity() -> Item and fn combine(a: Item, b: Item) -> Item"
 

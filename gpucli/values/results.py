@@ -5,9 +5,9 @@ import sys
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from gpucli.errors import Failure
-from gpucli.layout import Array, DType, Field
-from gpucli.timeline import Timeline
+from gpucli.ground.errors import Failure
+from gpucli.ground.timeline import Timeline
+from gpucli.values.layout import Array, DType, Field
 
 # Values are None, bool, int, str, NumPy scalars and arrays, and lists and dicts of those.
 Fields = dict[str, Any]

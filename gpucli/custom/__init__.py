@@ -1,0 +1,1 @@
+"""WGSL that users bring: whole shaders for `run`, and operators for `--op-file`."""

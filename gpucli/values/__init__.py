@@ -1,0 +1,1 @@
+"""Element types, the expressions over them, and the results that hold them."""
