@@ -11,15 +11,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO, Any
 
+import numpy as np
+
 from gpucli.files import npy
 from gpucli.files.contents import Contents, Members, Stored, repeats_among
 from gpucli.files.signatures import is_text
-from gpucli.files.storage import COPY_BLOCK, Derived, Storage, StorageReader
+from gpucli.files.storage import COPY_BLOCK, Derived, DiskFile, Storage, StorageReader, copy_bytes
 from gpucli.files.unread import Unread, trailing
 from gpucli.ground.errors import BadInput, DamagedInput, one_line
 
 _MAX_UNJOINED_PIECES = 1 << 16
 _END_RECORD_SIZE = 22
+_LEAST_DEFLATED, _MOST_DEFLATED = 256, 1 << 20  # Bytes to fetch at a time: few for a header, many for the items.
+_BAD_CRC = "the archive is corrupt (this member fails its CRC check)"
 
 
 @contextmanager
@@ -78,15 +82,81 @@ def _describe(storage: Storage, archive: zipfile.ZipFile, info: zipfile.ZipInfo)
 def _open(storage: Storage, archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> Storage:
     with _reading_archive():
         archive.open(info).close()  # Checks the member's own header.
-        if info.compress_type != zipfile.ZIP_STORED:
-            return _Compressed(storage, info, archive)
         start = info.header_offset + 30 + sum(struct.unpack("<HH", storage.peek(info.header_offset + 26, 4)))
+    if info.compress_type == zipfile.ZIP_DEFLATED:
+        return _Deflated(storage, start, info)
+    if info.compress_type != zipfile.ZIP_STORED:
+        return _Compressed(storage, info, archive)
     if start + info.file_size > (storage.size or 0):
         raise BadInput("truncated: the archive ends inside this member")
     return _Stored(storage, start, info.file_size, info.CRC)
 
 
+class _Deflated(Derived):
+    """What np.savez_compressed writes. Members share nothing, so each can inflate on a thread of its own."""
+
+    sequential = True
+
+    def __init__(self, origin: Storage, start: int, info: zipfile.ZipInfo) -> None:
+        super().__init__(origin, info.file_size, info.header_offset)
+        self._start, self._info = start, info
+        self._paused: _Inflater | None = None  # Where the last read ended, if that was short of the end.
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Deflated, (self.origin, self._start, self._info)
+
+    def peek(self, offset: int, size: int) -> bytes:
+        try:
+            return super().peek(offset, size)
+        finally:
+            self._paused = None  # An archive may have thousands of members, each with a decompressor.
+
+    def read(self, offset: int, into: memoryview) -> None:
+        inflater, self._paused = self._paused, None
+        if inflater is None or inflater.position > offset:
+            inflater = _Inflater(self.origin, self._start, self._info.compress_size)
+        with _reading_archive():
+            while inflater.position < offset:
+                inflater.take(offset - inflater.position)
+            while len(into):
+                data = inflater.take(len(into))
+                copy_bytes(data, into[: len(data)])
+                into = into[len(data) :]
+        if inflater.position < self.size:
+            self._paused = inflater
+        elif inflater.crc != self._info.CRC:
+            raise DamagedInput(_BAD_CRC)
+
+
+class _Inflater:
+    """One pass through a deflate stream. Its blocks are large, because zlib releases the GIL only within each."""
+
+    def __init__(self, origin: Storage, start: int, size: int) -> None:
+        self.position = self.crc = 0  # Of what has come out.
+        self._origin, self._next, self._end = origin, start, start + size
+        self._zlib = zlib.decompressobj(-zlib.MAX_WBITS)
+
+    def take(self, most: int) -> bytes:
+        """The next bytes: at least one, and at most `most`. Raises EOFError if there are none."""
+        while not self._zlib.eof:
+            deflated = self._zlib.unconsumed_tail or self._fetch(min(max(most, _LEAST_DEFLATED), _MOST_DEFLATED))
+            if data := self._zlib.decompress(deflated, min(most, COPY_BLOCK)):
+                self.position += len(data)
+                self.crc = zlib.crc32(data, self.crc)
+                return data
+            if not deflated:
+                break
+        raise EOFError
+
+    def _fetch(self, size: int) -> bytes:
+        deflated = self._origin.peek(self._next, min(size, self._end - self._next))
+        self._next += len(deflated)
+        return deflated
+
+
 class _Compressed(Derived):
+    """Any other compression that zipfile knows."""
+
     sequential = True
 
     def __init__(self, origin: Storage, info: zipfile.ZipInfo, archive: zipfile.ZipFile | None = None) -> None:
@@ -134,23 +204,51 @@ class _Stored(Derived):
         progress = {"_covered": self._covered, "_crc": self._crc}  # Over the header, which a worker does not read.
         return _Stored, (self.origin, self._start, self.size, self._expected), progress
 
+    def place_in_file(self) -> tuple[DiskFile, int] | None:
+        return (self.origin, self._start) if isinstance(self.origin, DiskFile) else None
+
+    def peek(self, offset: int, size: int) -> bytes:
+        data = self.origin.peek(self._start + offset, min(size, self.size - offset))
+        self.add_to_checksum(offset, data)
+        return data
+
     def read(self, offset: int, into: memoryview) -> None:
-        seen = max(0, self._covered - offset)
-        if seen >= len(into) or len(self._pieces) > _MAX_UNJOINED_PIECES:
+        if self._needs(offset + len(into)):
+            data = np.empty(len(into), np.uint8).data  # `into` may be GPU memory, which is slow to read.
+            self.origin.read(self._start + offset, data)
+            self.add_to_checksum(offset, data)
+            copy_bytes(data, into)
+        else:
             self.origin.read(self._start + offset, into)
-            return
-        data = memoryview(bytearray(len(into)))  # `into` may be GPU memory, which is slow to read.
-        self.origin.read(self._start + offset, data)
-        into[:] = data
-        piece = len(data) - seen, zlib.crc32(data[seen:])
+            self._check_crc()
+
+    def add_to_checksum(self, offset: int, data: bytes | memoryview) -> None:
         with self._joining:
-            self._pieces[offset + seen] = piece
-            while self._covered in self._pieces:
-                size, crc = self._pieces.pop(self._covered)
-                self._crc = _multiply(self._crc, _shift(size)) ^ crc
-                self._covered += size
+            covered, crc = self._covered, self._crc
+        end = offset + len(data)
+        if data and self._needs(end):
+            follows = offset <= covered  # Then the CRC simply goes on, which spares the slow arithmetic of joining.
+            crc = zlib.crc32(data[covered - offset :], crc) if follows else zlib.crc32(data)
+            with self._joining:
+                if not follows:
+                    self._pieces[offset] = len(data), crc
+                elif end > self._covered:
+                    self._covered, self._crc = end, crc
+                while self._covered in self._pieces:
+                    size, crc = self._pieces.pop(self._covered)
+                    self._crc = _multiply(self._crc, _shift(size)) ^ crc
+                    self._covered += size
+        self._check_crc()
+
+    def _needs(self, end: int) -> bool:
+        """Whether to add bytes that end here. After too many scattered pieces, `finish_checksum` does the rest."""
+        return end > self._covered and len(self._pieces) <= _MAX_UNJOINED_PIECES
+
+    def _check_crc(self) -> None:
+        """Fails every read once the CRC is known to be wrong, so that a retry cannot hide it."""
+        with self._joining:
             if self._covered == self.size and self._crc != self._expected:
-                raise DamagedInput("the archive is corrupt (this member fails its CRC check)")
+                raise DamagedInput(_BAD_CRC)
 
     def finish_checksum(self, from_scratch: bool = False) -> None:
         if self._pieces or from_scratch:

@@ -24,6 +24,14 @@ class Output:
     def check_names(self, names: Sequence[str]) -> None:
         """Refuses, before the work, names that `finish` could not store."""
 
+    def another(self) -> "Output":
+        """An output for one more array of the same job, so that several arrays can be open at once.
+
+        Those that are open together must have known shapes. Call `finish` in the order of the inputs, or never for one
+        that failed. Only the job's own output gets `commit` and `close`.
+        """
+        return type(self)(self.is_picture, self.matrix)
+
     def open(self, spec: ArraySpec) -> Sink:
         """Opening again before `finish`, as a retry does, starts the array afresh."""
         if self.matrix and spec.dtype.names is not None:
@@ -78,6 +86,9 @@ class ShownOutput(Output):
     def __init__(self, showing: Showing, matrix: bool = False) -> None:
         super().__init__(matrix=matrix)
         self._showing = showing
+
+    def another(self) -> "ShownOutput":
+        return ShownOutput(self._showing, self.matrix)
 
     def finish(self, name: str) -> ArrayResult | None:
         if not self.sink:

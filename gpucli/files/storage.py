@@ -12,11 +12,15 @@ from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from gpucli.ground.errors import BadInput, DamagedInput, from_os_error
 
 COPY_BLOCK = 4 << 20
 CHANGED = "the file changed (it was rewritten, grew or shrank) while it was being read; run again once it is complete"
 _GROWTH_SAMPLE = 4096
+_MOST_BUFFERS = 1024  # IOV_MAX, on Linux, macOS and the BSDs.
+_LONG_COPY = 1 << 16
 _seeking = threading.Lock()
 
 
@@ -34,6 +38,31 @@ def read_at(descriptor: int, offset: int, into: memoryview) -> int:
             break
         done += got
     return done
+
+
+def _scatter(descriptor: int, offset: int, buffers: Sequence[memoryview]) -> bool:
+    """Fills the buffers with consecutive bytes. Returns False if the file ends first."""
+    filled = 0
+    while filled < len(buffers):
+        batch = buffers[filled : filled + _MOST_BUFFERS]
+        got = os.preadv(descriptor, batch, offset) if hasattr(os, "preadv") else 0
+        for buffer in batch:
+            size = len(buffer)
+            is_short = got < size
+            if is_short and read_at(descriptor, offset + got, buffer[got:]) < size - got:
+                return False
+            filled, offset, got = filled + 1, offset + size, got - size
+            if is_short:
+                break
+    return True
+
+
+def copy_bytes(data: bytes | memoryview, into: memoryview) -> None:
+    """As `into[:] = data`, but other threads can run during a long copy."""
+    if len(into) < _LONG_COPY:
+        into[:] = data
+    else:
+        np.frombuffer(into, np.uint8)[:] = np.frombuffer(data, np.uint8)
 
 
 def write_all(descriptor: int, data: memoryview, offset: int | None = None) -> None:
@@ -76,7 +105,17 @@ class Storage(ABC):
     def files(self) -> list["DiskFile"]:
         return []
 
-    def finish_checksum(self, from_scratch: bool = False) -> None:  # noqa: B027 (most storages have none)
+    def place_in_file(self) -> "tuple[DiskFile, int] | None":
+        """The regular file that holds these bytes as they are, and where they start in it.
+
+        Whoever reads them from there must pass them to `add_to_checksum`.
+        """
+        return None
+
+    def add_to_checksum(self, offset: int, data: bytes | memoryview) -> None:  # noqa: B027 (most storages have none)
+        """Raises DamagedInput if the checksum is now complete, and wrong."""
+
+    def finish_checksum(self, from_scratch: bool = False) -> None:  # noqa: B027
         """Completes a checksum that scattered reads left open. `from_scratch` is for when others did the reading."""
 
 
@@ -147,6 +186,9 @@ class DiskFile(Storage):
     def files(self) -> list["DiskFile"]:
         return [self]
 
+    def place_in_file(self) -> "tuple[DiskFile, int]":
+        return self, 0
+
     def park(self, force: bool = False) -> None:
         """Gives up the descriptor, if the path leads back: a process may hold fewer than there are shards."""
         with suppress(OSError):
@@ -173,10 +215,14 @@ class DiskFile(Storage):
             return self._has_grown(descriptor)
 
     def read(self, offset: int, into: memoryview) -> None:
+        self.read_scattered(offset, (into,))
+
+    def read_scattered(self, offset: int, buffers: Sequence[memoryview]) -> None:
+        """Fills the buffers, one after another, with the bytes from `offset` on."""
         with self._opened() as descriptor:
             if self._descriptor is None:
                 self._has_grown(descriptor)  # The path may lead to another file by now.
-            if read_at(descriptor, offset, into) < len(into):
+            if not _scatter(descriptor, offset, buffers):
                 raise DamagedInput(CHANGED)
 
     def _has_grown(self, descriptor: int) -> bool:

@@ -1,5 +1,6 @@
 """The outputs that write a file for `-o`."""
 
+import copy
 import functools
 import math
 import os
@@ -30,6 +31,9 @@ def open_output(file: OutputFile, matrix: bool = False, is_check: bool = False, 
 
 class FileOutput(Output):
     destination: Destination
+
+    def another(self) -> "FileOutput":
+        return self  # The file holds one array.
 
     def close(self) -> None:
         self.destination.close()
@@ -114,8 +118,21 @@ def _write_after(destination: Destination, header: bytes, offset: int, data: mem
     destination.write(len(header) + offset, data)
 
 
+class _Gathering:
+    """One temporary file beside the output, with a stretch for each array."""
+
+    def __init__(self, folder: str | None) -> None:
+        self.finished: dict[str, Source] = {}
+        self.end = 0  # Of the stretches given out.
+        self._folder = folder
+
+    @functools.cached_property
+    def file(self) -> ScratchFile:
+        return MappedScratchFile(self._folder)
+
+
 class EncodedOutput(FileOutput):
-    """Arrays that gather in one temporary file beside the output, and are encoded once they are all there."""
+    """Arrays that gather in a temporary file, and are encoded once they are all there."""
 
     def __init__(self, file: OutputFile, matrix: bool, is_check: bool) -> None:
         from gpucli.files.encoders import ENCODERS
@@ -123,28 +140,42 @@ class EncodedOutput(FileOutput):
         super().__init__(file.form == "png", matrix)
         self._encoder = ENCODERS[file.form]()
         self.destination = Destination(file.path, is_text=file.form == "csv", is_check=is_check)
-        self._arrays: dict[str, Source] = {}
-        self._start = 0  # Of the open array.
+        self._is_archive = file.is_archive
+        self._gathering = _Gathering(self.destination.folder)
+        self._stretch: range | None = None  # The open array's bytes. Empty if its length is not yet known.
 
-    @functools.cached_property
-    def _gathered(self) -> ScratchFile:
-        return MappedScratchFile(self.destination.folder)
+    def another(self) -> "EncodedOutput":
+        if not self._is_archive:
+            return self
+        other = copy.copy(self)  # With the same gathering.
+        other.sink = other._stretch = None
+        return other
 
     def check_names(self, names: Sequence[str]) -> None:
         self._encoder.check_names(names)
 
     def finish(self, name: str) -> ArrayResult | None:
-        array = super().finish(name)
-        assert array
-        self._arrays[name] = source = Source(self._gathered, self._start, Layout.of(array.dtype), array.shape)
-        self._start += source.nbytes
+        array, gathering = super().finish(name), self._gathering
+        assert array and self._stretch is not None
+        source = Source(gathering.file, self._stretch.start, Layout.of(array.dtype), array.shape)
+        if source.nbytes > len(self._stretch):
+            assert gathering.end == self._stretch.stop, "an array of unknown length must be the last one opened"
+            gathering.end = source.offset + source.nbytes
+        gathering.finished[name] = source
+        self._stretch = None
         return array
 
     def commit(self) -> None:
-        self._encoder.write(self._arrays, DestinationWriter(self.destination))
+        self._encoder.write(self._gathering.finished, DestinationWriter(self.destination))
         self.destination.commit()
 
     def _make_sink(self, spec: ArraySpec) -> Sink:
         self._encoder.check_array(self._described(Sink(spec)))
-        file, start = self._gathered, self._start
+        gathering = self._gathering
+        if self._stretch is not None and self._stretch.stop == gathering.end:  # A retry can have its space again.
+            gathering.end = self._stretch.start
+        file, start = gathering.file, gathering.end
+        if spec.shape is not None:
+            gathering.end += math.prod(spec.shape) * spec.dtype.itemsize
+        self._stretch = range(start, gathering.end)
         return WholeSink(spec, lambda offset, data: file.write(start + offset, data))
