@@ -11,7 +11,7 @@ from gpucli.files.destination import STANDARD_OUTPUT, Destination
 from gpucli.ground.errors import BadInput
 from gpucli.report.reporter import Reporter, Style
 from gpucli.values.layout import parse_layout
-from gpucli.values.results import JSON_ITEMS, TABLE_ROWS, Event, Problem, Result, Showing, Timing, subject
+from gpucli.values.results import JSON_ITEMS, TABLE_ROWS, Event, Problem, Result, Showing, Timing
 
 if TYPE_CHECKING:
     from gpucli.report.baseline import Baseline
@@ -128,10 +128,10 @@ class Launch:
     def _judged(self, result: Result, baseline: "Baseline | None") -> list[Event]:
         """The result, marked if it fails a check, and then what the checks have to say."""
         served = self._setting.served
-        result.fields.update(served=served, resident=served and result.resident)
+        result = result._replace(served=served, resident=served and result.resident)
         events: list[Event] = list(baseline.judge(result)) if baseline else [result]
         if self._expectations:
-            name = subject(result.fields["file"], result.fields["array"])
+            name = result.identity.subject
             events += [Problem(name, failure) for failure in self._expectations.failures(result)]
         failed = any(isinstance(event, Problem) for event in events)
         return [event._replace(failed=failed) if isinstance(event, Result) else event for event in events]

@@ -79,12 +79,12 @@ def run(
     Example: gpucli run saxpy.wgsl -i x.npy -i y.npy -o out.npy --set A=2
     """
     from gpucli.cli.launch import Launch, device_choice, read_options
-    from gpucli.custom.shader import FIELD_NAMES, OutputRequest, ShaderJob, run_shader
+    from gpucli.custom.shader import OutputRequest, ShaderAnswer, ShaderJob, run_shader
     from gpucli.files.forms import output_file
     from gpucli.gpu.tuning import Overrides
     from gpucli.values.layout import parse_layout
 
-    launch, paths = Launch("run", context.obj, reporting, FIELD_NAMES), outputs or []
+    launch, paths = Launch("run", context.obj, reporting, ShaderAnswer.field_names()), outputs or []
     if launch.expected_names:
         raise BadInput(f"--expect: unknown name {launch.expected_names[0]!r}; run has no nested fields")
     if to is not None and not paths:
@@ -174,11 +174,12 @@ def serve(
 
     Example: gpucli serve start --gpu-memory 40GiB
     """
+    from gpucli.cli.status import ServerFacts
     from gpucli.serve import control
-    from gpucli.values.results import Result
+    from gpucli.values.results import Description
 
     if action == "start":
         status = control.start(device, parse_size(gpu_memory, "--gpu-memory", least=1 << 20), idle if idle > 0 else 900)
     else:
         status = control.status() if action == "status" else control.stop()
-    return _show("serve", format, [Result({"command": "serve", **status})])
+    return _show("serve", format, [Description("serve", ServerFacts.of(status))])

@@ -13,7 +13,7 @@ from gpucli.cluster import tasks
 from gpucli.cluster.client import Cluster, connect
 from gpucli.engine.accounting import Message
 from gpucli.engine.arrays import Input, open_one
-from gpucli.engine.job import Job, committed, conclude, events_of
+from gpucli.engine.job import Computed, Job, committed, conclude, events_of
 from gpucli.engine.runners import Progress
 from gpucli.files.contents import ReadOptions
 from gpucli.files.destination import STANDARD_OUTPUT, Destination
@@ -25,7 +25,7 @@ from gpucli.gpu.tuning import GIB, MIB
 from gpucli.ground import signals
 from gpucli.ground.errors import BadInput, Failure
 from gpucli.ops.base import Phase, State
-from gpucli.values.results import Event, Note, Result, array_fields
+from gpucli.values.results import ArrayFields, Event, Note, Result
 
 _NOT_A_FILE = "on a cluster, -o must name a regular file that the workers can reach"
 _SPLIT_COMMANDS = "argmin, argmax, reduce, stats, histogram, mask, scan and compact"
@@ -81,7 +81,7 @@ def _take_in(result: Result, name: str, written: Output, output: Output) -> Resu
             output.copy(open_one(written.destination.temporary, ReadOptions(), "the workers' output")[0].source)
         array = output.finish(name)
         assert array
-        return result._replace(fields=result.fields | array_fields(array), arrays=(array,))
+        return result._replace(array_fields=ArrayFields.of(array), arrays=(array,))
     if isinstance(output, FileOutput):  # A worker knows it only by its temporary name.
         return result._replace(arrays=(result.arrays[0]._replace(path=output.destination.path),))
     return result
@@ -126,7 +126,6 @@ def _each_in_ranges(job: Job, cluster: Cluster, output: Output, progress: Progre
             result = conclude(job, input, source, written, runner.compute)
             for wait in checksums:
                 wait()
-            result.fields["device"] = ", ".join(sorted(runner.devices)) or None
             notes.update(runner.notes)
             return _take_in(result, input.name, written, output)
 
@@ -154,10 +153,11 @@ class ClusterRunner:
         self._job, self._cluster, self._source, self._progress = job, cluster, source, progress
         self._output = Output()
 
-    def compute(self, output: Output) -> Result:
+    def compute(self, output: Output) -> Computed:
         self._output = output
         with np.errstate(all="ignore"):
-            return Result(self._job.operation.run(self, self._source, output))
+            answer = self._job.operation.run(self, self._source, output)
+        return Computed(answer, ", ".join(sorted(self.devices)) or None)
 
     def chunk_limit(self, phase: Phase[Any], source: Source) -> int:
         smallest = self._job.overrides.chunk_size or _SMALLEST_RANGE

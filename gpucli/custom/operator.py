@@ -19,12 +19,12 @@ from gpucli.ops.axes import Axis
 from gpucli.ops.base import Chunk, Operation, Rows, Runner, Work, field_setting, flat_chunk, whole_words
 from gpucli.ops.compaction import compact
 from gpucli.ops.lines import Carry, Level, LinePhase, Monoid, fill, reduce_lines, scan_lines
-from gpucli.ops.scan import emit_runs, output_runs
+from gpucli.ops.reduce import ReduceAnswer
+from gpucli.ops.scan import ScanAnswer, emit_runs, output_runs
 from gpucli.ops.selection import Payload, Selection
 from gpucli.ops.where import Filter
 from gpucli.values.comparison import rounded
 from gpucli.values.layout import Array, DType, Field, Layout, parse_type
-from gpucli.values.results import Fields
 from gpucli.values.syntax import Number
 
 _SIGNATURE = "it must declare the type Item, fn identity() -> Item and fn combine(a: Item, b: Item) -> Item"
@@ -61,8 +61,8 @@ class UserAccumulation(Operation):
     has_twin = False
 
     @property
-    def field_names(self) -> tuple[str]:
-        return ("total" if self.writes_array else "value",)
+    def answer_type(self) -> type[ScanAnswer | ReduceAnswer]:
+        return ScanAnswer if self.writes_array else ReduceAnswer
 
     def nested_names(self, source: Source) -> list[str]:
         members = self.file.item_type().scalars if self.axis is None else ()
@@ -74,28 +74,27 @@ class UserAccumulation(Operation):
         except BadInput:  # Reported once the compiler has had its say.
             return False
 
-    def run(self, runner: Runner, source: Source, output: Output) -> Fields:
+    def run(self, runner: Runner, source: Source, output: Output) -> ScanAnswer | ReduceAnswer:
         axis = None if self.axis is None else Axis.of(source.shape, self.axis)
         runner.fold(_Compile(self.file), source.first(0))
         phase = _InOrder(self, source.layout, axis)
         first = self._initial(phase) if self.initial else runner.fold(_Identity(phase), source.first(0)).totals
         assert first is not None
         phase.first = first
-        (name,) = self.field_names
         if axis:
             shape = axis.with_appended(self.append_total).shape if self.writes_array else axis.reduced_shape
             scattered = axis.is_scattered(runner.chunk_limit(phase, source))
             sink = output.open(ArraySpec(phase.dtype, shape, scattered))
             if not axis.length:
                 fill(sink, math.prod(shape), phase.decode(phase.first))
-            return {"count": runner.fold(phase, source, sink).kept, name: None}
+            return self.answer_type(runner.fold(phase, source, sink).kept)
         length = None if phase.filter else (source.length + self.append_total,)
         sink = output.open(ArraySpec(phase.dtype, length)) if self.writes_array else Sink(ArraySpec(phase.dtype, None))
         kept, last = runner.fold(phase, source, sink)
         total = phase.decode(phase.first if last is None else last)
         if self.append_total:
             sink.write(kept, total)
-        return {"count": kept, name: total[0]}
+        return self.answer_type(kept, total[0])
 
     def _initial(self, phase: "_InOrder") -> Array:
         members = phase.item.scalars

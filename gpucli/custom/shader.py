@@ -3,13 +3,14 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Annotated, NamedTuple
 
 from gpucli.custom import reflection
 from gpucli.custom.shader_checks import check_bindings, check_lengths, choose_entries, grid_for
 from gpucli.engine.accounting import is_fatal
 from gpucli.engine.arrays import Input, file_stem, open_one
-from gpucli.engine.devices import Needs, Placement, attempt, device_name
+from gpucli.engine.devices import Needs, Placement, attempt
 from gpucli.engine.job import committed
 from gpucli.engine.local import timed
 from gpucli.engine.runners import GpuRunner
@@ -25,9 +26,15 @@ from gpucli.gpu.tuning import Overrides
 from gpucli.ground.errors import BadInput
 from gpucli.ops.base import Rows, flat_chunk
 from gpucli.values.layout import Layout
-from gpucli.values.results import Event, Fields, Timing, array_fields
+from gpucli.values.results import Answer, ArrayFields, Event, Identity, Result, Role, Timing
 
-FIELD_NAMES = ("shader", "entries", "workgroups", "outputs")
+
+@dataclass(slots=True)
+class ShaderAnswer(Answer):
+    shader: str
+    entries: list[str]
+    workgroups: list[list[int]]  # For each entry.
+    outputs: Annotated[list[str], Role.HIDDEN]
 
 
 class OutputRequest(NamedTuple):
@@ -76,22 +83,26 @@ def _events(job: ShaderJob, text: str, outputs: Sequence[Output]) -> Iterator[Ev
     assert isinstance(runner, GpuRunner)
     batch = _Batch(job, text, runner, sources, specs)
 
-    def compute(keep: bool) -> Fields:
+    def compute(keep: bool) -> ShaderAnswer:
         targets = outputs if keep else [Output() for _ in outputs]
         return attempt(runner, lambda _: batch.run(targets), lambda: False)
 
-    result = timed(runner, job.timing, sum(source.nbytes for source in sources), compute)
+    computed = timed(runner, job.timing, sum(source.nbytes for source in sources), compute)
     origins = [origin for input in inputs for origin in input.origins]
     messages = [message for origin in origins for message in origin.after_reading(job.reading.is_check)]
     yield from messages
     if any(map(is_fatal, messages)):
         return
     arrays = tuple(array for output, name in zip(outputs, names, strict=True) if (array := output.finish(name)))
-    fields: Fields = {"command": "run", "file": None, "array": None, "dtype": None}
-    if inputs:
-        fields = inputs[0]._replace(array=None).fields("run", None)
-    fields |= {"count": batch.count, "device": device_name(runner)} | result.fields
-    yield result._replace(fields=fields | array_fields(arrays[0] if len(arrays) == 1 else None), arrays=arrays)
+    file, dtype = (inputs[0].file, inputs[0].source.layout.name) if inputs else (None, None)
+    yield Result(
+        Identity("run", file, None, dtype, computed.answer.count, computed.device),
+        computed.answer,
+        ArrayFields.of(arrays[0] if len(arrays) == 1 else None),
+        arrays,
+        passes=computed.passes,
+        timeline=computed.timeline,
+    )
 
 
 def _little_endian(source: Source) -> Source:
@@ -146,7 +157,7 @@ class _Batch:
             raise BadInput(f"{job.shader}: {error}") from None
         self.pipelines = self._pipelines()
 
-    def run(self, outputs: Sequence[Output]) -> Fields:
+    def run(self, outputs: Sequence[Output]) -> ShaderAnswer:
         session = self.runner.session
         # All before the work, so that a form which cannot hold its array fails first.
         sinks = [output.open(spec) for output, spec in zip(outputs, self.specs, strict=True)]
@@ -168,12 +179,13 @@ class _Batch:
             rows = Rows(span, spec.dtype.itemsize, spec.dtype)
             session.lanes.download(rows, math.prod(spec.shape or ()), sink, 0, self.runner.tuning)
         session.lanes.finish()
-        return {
-            "shader": self.job.shader,
-            "entries": [entry for entry, _ in self.passes],
-            "workgroups": [list(grid) for _, grid in self.passes],
-            "outputs": [request.file.path for request in self.job.outputs],
-        }
+        return ShaderAnswer(
+            self.count,
+            self.job.shader,
+            entries=[entry for entry, _ in self.passes],
+            workgroups=[list(grid) for _, grid in self.passes],
+            outputs=[request.file.path for request in self.job.outputs],
+        )
 
     def _pipelines(self) -> dict[str, Pipeline]:
         access = {binding.number: binding.access for binding in self.bindings}

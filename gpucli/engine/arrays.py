@@ -11,7 +11,7 @@ from gpucli.files.source import Source, concatenate
 from gpucli.files.unread import Unread, unreadable_type
 from gpucli.ground.errors import BadInput, Failure
 from gpucli.values.layout import SUPPORTED_TYPES
-from gpucli.values.results import Fields, Problem, subject
+from gpucli.values.results import Identity, Problem, subject
 
 
 class Input(NamedTuple):
@@ -31,16 +31,8 @@ class Input(NamedTuple):
             return self.array
         return "concat" if self.file is None else file_stem(self.file)
 
-    def fields(self, command: str, device: str | None) -> Fields:
-        layout, count = self.source.layout.name, self.source.length
-        return {
-            "command": command,
-            "file": self.file,
-            "array": self.array,
-            "dtype": layout,
-            "count": count,
-            "device": device,
-        }
+    def identity(self, command: str, count: int, device: str | None) -> Identity:
+        return Identity(command, self.file, self.array, self.source.layout.name, count, device)
 
 
 def file_stem(path: str) -> str:

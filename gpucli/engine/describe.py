@@ -1,6 +1,8 @@
 """The commands that compute nothing: info and devices."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Annotated
 
 from gpucli.engine.accounting import Origin, remarks_on
 from gpucli.engine.arrays import Input
@@ -8,7 +10,25 @@ from gpucli.files.contents import ReadOptions
 from gpucli.files.inputs import open_input
 from gpucli.files.unread import Unread
 from gpucli.ground.errors import Failure
-from gpucli.values.results import Event, Note, Problem, Result, subject
+from gpucli.values.results import Answer, Description, Event, Facts, Note, Problem, Result, Role, subject
+
+
+@dataclass(slots=True)
+class InfoAnswer(Answer):
+    format: Annotated[str, Role.SHARED]
+    shape: list[int]
+    order: Annotated[str, Role.EXCEPTION] = "C"
+    members: Annotated[int | None, Role.DETAIL] = None  # Of the archive that holds the array.
+
+
+@dataclass(slots=True)
+class AdapterFacts(Facts):
+    index: int
+    name: Annotated[str, Role.TITLE]
+    backend: str
+    type: str
+    features: list[str]
+    limits: dict[str, int]
 
 
 def info(paths: Sequence[str], options: ReadOptions) -> Iterator[Event]:
@@ -34,13 +54,9 @@ def _describe_file(path: str, options: ReadOptions) -> Iterator[Event]:
         except Failure as failure:
             yield Problem(subject(path, name), failure, path)
             continue
-        own = {
-            "format": contents.format,
-            "shape": list(source.shape),
-            "order": "F" if stored.fortran else "C",
-            "members": None if name is None else len(contents.members),
-        }
-        yield Result(Input(path, name, source).fields("info", None) | own, nbytes=source.nbytes)
+        members = None if name is None else len(contents.members)
+        answer = InfoAnswer(source.length, contents.format, list(source.shape), "F" if stored.fortran else "C", members)
+        yield Result(Input(path, name, source).identity("info", answer.count, None), answer, nbytes=source.nbytes)
         if not source.layout.stored.hasobject:  # A pickle's length is not in the header.
             yield from Origin.of(path, name, stored).after_reading(is_check=False)
 
@@ -52,5 +68,6 @@ def devices() -> Iterator[Event]:
     if not found:
         yield Note(f"no GPU adapter found, so commands run on NumPy; {adapters.NO_GPU_HINT}")
     for adapter in found:
-        identity = {"index": adapter.number, "name": adapter.name, "backend": adapter.backend, "type": adapter.type}
-        yield Result({"command": "devices", **identity, "features": sorted(adapter.features), "limits": adapter.limits})
+        features = sorted(adapter.features)
+        facts = AdapterFacts(adapter.number, adapter.name, adapter.backend, adapter.type, features, adapter.limits)
+        yield Description("devices", facts)

@@ -3,8 +3,6 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from gpucli.engine.accounting import Message, Origin, is_fatal
 from gpucli.engine.arrays import Input, all_arrays, each_array, joined
 from gpucli.engine.devices import Needs
@@ -15,8 +13,9 @@ from gpucli.files.source import Source
 from gpucli.gpu.tuning import Overrides
 from gpucli.ground.errors import BadInput, DamagedInput, Failure
 from gpucli.ground.text import listing
+from gpucli.ground.timeline import Timeline
 from gpucli.ops.base import Operation
-from gpucli.values.results import Event, Note, Problem, Result, Showing, Timing, array_fields
+from gpucli.values.results import Answer, ArrayFields, Event, Note, Problem, ProfileRow, Result, Showing, Timing
 
 _NOT_INDEPENDENT = Note("--verify is not an independent check here, because the result itself came from NumPy")
 
@@ -80,29 +79,41 @@ class Job(NamedTuple):
         return Needs(self.operation.needs_f64(source), not self.operation.has_twin)
 
 
-def conclude(job: Job, input: Input, source: Source, output: Output, compute: Callable[[Output], Result]) -> Result:
+class Computed(NamedTuple):
+    """An answer, and how it was reached."""
+
+    answer: Answer
+    device: str | None
+    resident: bool = False
+    passes: list[ProfileRow] | None = None
+    timeline: Timeline | None = None
+
+
+def conclude(job: Job, input: Input, source: Source, output: Output, compute: Callable[[Output], Computed]) -> Result:
     """Computes one input's result into the output. With --verify, it gets there only once it has passed."""
     if job.verify:
         from gpucli.engine.verify import Outcome, verify
 
         scratch = ScratchOutput(output.is_picture)
-        result = compute(scratch)
-        outcome = Outcome.of(result.fields, scratch)
+        computed = compute(scratch)
+        outcome = Outcome.of(computed.answer, scratch)
         verify(job.operation, source, outcome, output.is_picture)
         if outcome.array:
             output.copy(outcome.array)
     else:
-        result = compute(output)
-    fields = input.fields(job.command, None) | result.fields
-    if "coords" in fields and fields["index"] is not None and not job.concat:
-        shape = input.source.shape
-        fields["coords"] = [int(coord) for coord in np.unravel_index(fields["index"], shape)]
+        computed = compute(output)
+    answer = computed.answer if job.concat else computed.answer.located_in(input.source.shape)
     array = output.finish(input.name)
-    if job.operation.has_array_fields:
-        fields |= array_fields(array)
-    item_fields = job.operation.item_fields(source)
-    return result._replace(
-        fields=fields, arrays=(array,) if array else (), item_fields=item_fields, nbytes=source.nbytes
+    return Result(
+        input.identity(job.command, answer.count, computed.device),
+        answer,
+        ArrayFields.of(array) if job.operation.has_array_fields else None,
+        (array,) if array else (),
+        job.operation.item_fields(source),
+        source.nbytes,
+        computed.resident,
+        computed.passes,
+        computed.timeline,
     )
 
 
@@ -119,7 +130,7 @@ def events_of(job: Job, input: Input, work: Callable[[], Result]) -> Sequence[Ev
     messages = [message for origin in origins for message in origin.after_reading(job.reading.is_check)]
     if any(map(is_fatal, messages)):
         return messages
-    if job.verify and "numpy" in (outcome.fields["device"] or "").split(", "):
+    if job.verify and "numpy" in (outcome.identity.device or "").split(", "):
         messages.append(_NOT_INDEPENDENT)
     return [outcome, *messages]
 

@@ -6,10 +6,10 @@ from contextlib import closing
 
 from gpucli.engine.arrays import Input
 from gpucli.engine.devices import Placement, attempt, device_name
-from gpucli.engine.job import Job, committed, conclude, events_of
+from gpucli.engine.job import Computed, Job, committed, conclude, events_of
 from gpucli.engine.runners import GpuRunner, LocalRunner, Progress
 from gpucli.files.output import Output
-from gpucli.values.results import Event, Fields, Note, Result, Timing
+from gpucli.values.results import Answer, Event, Note, Result, Timing
 
 
 def run_locally(job: Job, progress: Progress | None = None) -> Iterator[Event]:
@@ -35,23 +35,23 @@ def run_input(job: Job, input: Input, placement: Placement, output: Output) -> R
     def can_restart() -> bool:
         return output.can_restart and not source.storage.once
 
-    def compute(target: Output) -> Result:
-        def once(keep: bool) -> Fields:
+    def compute(target: Output) -> Computed:
+        def once(keep: bool) -> Answer:
             used = target if keep else Output(target.is_picture)
             return attempt(runner, lambda runner: operation.run(runner, source, used), can_restart)
 
         return timed(runner, job.timing, source.nbytes, once)
 
-    result = conclude(job, input, source, output, compute)
-    result.fields["device"] = device_name(runner)
-    return result._replace(resident=isinstance(runner, GpuRunner) and bool(runner.found_resident))
+    return conclude(job, input, source, output, compute)
 
 
-def timed(runner: LocalRunner, timing: Timing | None, nbytes: int, compute: Callable[[bool], Fields]) -> Result:
+def timed(runner: LocalRunner, timing: Timing | None, nbytes: int, compute: Callable[[bool], Answer]) -> Computed:
     """`compute` is told whether to keep its output, which a profile's repeats do not."""
-    if not timing:
-        return Result(compute(True))
-    from gpucli.engine.profile import measure
+    if timing:
+        from gpucli.engine.profile import measure
 
-    fields, rows, timeline = measure(runner, timing, nbytes, lambda: compute(True), lambda: compute(False))
-    return Result(fields, passes=rows, timeline=timeline)
+        answer, rows, timeline = measure(runner, timing, nbytes, lambda: compute(True), lambda: compute(False))
+    else:
+        answer, rows, timeline = compute(True), None, None
+    resident = isinstance(runner, GpuRunner) and bool(runner.found_resident)
+    return Computed(answer, device_name(runner), resident, rows, timeline)

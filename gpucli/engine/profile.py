@@ -11,7 +11,7 @@ from gpucli.engine.runners import GpuRunner, LocalRunner
 from gpucli.gpu.recorder import ceil_div, padded
 from gpucli.gpu.tuning import GIB, MIB, Overrides, tune
 from gpucli.ground.timeline import GpuPass, HostSpan, Timeline
-from gpucli.values.results import Fields, Timing
+from gpucli.values.results import Answer, ProfileRow, Timing
 
 _HOST_ACTIVITIES = ("start-up", "compile", "upload", "download", "write")
 _COPY_SAMPLES = 9
@@ -24,13 +24,13 @@ class Run(NamedTuple):
 
 
 class Measured(NamedTuple):
-    fields: Fields
-    rows: list[Fields]
+    answer: Answer
+    rows: list[ProfileRow]
     timeline: Timeline
 
 
 def measure(
-    runner: LocalRunner, timing: Timing, nbytes: int, first: Callable[[], Fields], again: Callable[[], object]
+    runner: LocalRunner, timing: Timing, nbytes: int, first: Callable[[], Answer], again: Callable[[], object]
 ) -> Measured:
     """`first` is the real run, which gives the result and the host phases. `again` repeats it without output."""
     timeline = runner.session.timeline if isinstance(runner, GpuRunner) else Timeline()
@@ -45,8 +45,8 @@ def measure(
         finally:
             timeline.restart(enabled=False)
 
-    fields: Fields = {}
-    runs = [opening := timed(lambda: fields.update(first()))]
+    answers: list[Answer] = []
+    runs = [opening := timed(lambda: answers.append(first()))]
     opening.timeline.spans.insert(0, HostSpan("start-up", "MainThread", startup_began(ready_ns), ready_ns))
     copy = _CopyKernel(runner, nbytes) if isinstance(runner, GpuRunner) else None
     if timing.repeat:
@@ -62,7 +62,7 @@ def measure(
             again()
         runs = [timed(again) for _ in range(timing.repeat)]
     copy_rate = copy.rate(timed) if copy else None
-    return Measured(fields, _rows(opening, runs, copy_rate, timing.raw), opening.timeline)
+    return Measured(answers[0], _rows(opening, runs, copy_rate, timing.raw), opening.timeline)
 
 
 _unclaimed_start = [STARTED_NS]
@@ -121,8 +121,8 @@ def _busy_time(spans: list[HostSpan]) -> int:
     return busy
 
 
-def _rows(opening: Run, runs: list[Run], copy_rate: float | None, raw: bool) -> list[Fields]:
-    rows: list[Fields] = []
+def _rows(opening: Run, runs: list[Run], copy_rate: float | None, raw: bool) -> list[ProfileRow]:
+    rows: list[ProfileRow] = []
 
     def add(
         kind: str, name: str, samples: list[int | None], passes: list[GpuPass] | None = None, nbytes: int = 0
@@ -133,20 +133,20 @@ def _rows(opening: Run, runs: list[Run], copy_rate: float | None, raw: bool) -> 
             median = round(statistics.median(known)) if known else None
             rate = nbytes / median if nbytes and median else None
             rows.append(
-                {
-                    "kind": kind,
-                    "pass": name,
-                    "dispatches": sum(each.dispatches for each in passes) if passes else None,
-                    "workgroups": sum(each.workgroups for each in passes) if passes else None,
-                    "bytes": nbytes if nbytes or passes else None,
-                    "samples": len(known),
-                    "sample": number,
-                    "median_ns": median,
-                    "min_ns": min(known, default=None),
-                    "max_ns": max(known, default=None),
-                    "gb_per_s": rate and float(f"{rate:.6g}"),
-                    "pct_of_copy": float(f"{100 * rate / copy_rate:.4g}") if passes and rate and copy_rate else None,
-                }
+                ProfileRow(
+                    kind=kind,
+                    name=name,
+                    dispatches=sum(each.dispatches for each in passes) if passes else None,
+                    workgroups=sum(each.workgroups for each in passes) if passes else None,
+                    bytes=nbytes if nbytes or passes else None,
+                    samples=len(known),
+                    sample=number,
+                    median_ns=median,
+                    min_ns=min(known, default=None),
+                    max_ns=max(known, default=None),
+                    gb_per_s=rate and float(f"{rate:.6g}"),
+                    pct_of_copy=float(f"{100 * rate / copy_rate:.4g}") if passes and rate and copy_rate else None,
+                )
             )
 
     every = [run.timeline.passes for run in runs]

@@ -15,19 +15,19 @@ from gpucli.gpu.tuning import Overrides
 from gpucli.ground.errors import CheckFailed
 from gpucli.ops.base import Operation, Slack
 from gpucli.values.layout import Array
-from gpucli.values.results import Fields
+from gpucli.values.results import Answer
 
 # What an operation gives in NumPy, for the values that are being compared.
 Reference = Callable[[Operation], Array]
 
 
 class Outcome(NamedTuple):
-    fields: Fields
+    answer: Answer
     array: Source | None
 
     @staticmethod
-    def of(fields: Fields, output: ScratchOutput) -> "Outcome":
-        return Outcome(fields, output.sink.source() if isinstance(output.sink, ScratchSink) else None)
+    def of(answer: Answer, output: ScratchOutput) -> "Outcome":
+        return Outcome(answer, output.sink.source() if isinstance(output.sink, ScratchSink) else None)
 
 
 def verify(operation: Operation, source: Source, actual: Outcome, is_picture: bool) -> None:
@@ -40,7 +40,7 @@ def verify(operation: Operation, source: Source, actual: Outcome, is_picture: bo
         return recomputed[id(operation)]
 
     def field_by(name: str, operation: Operation) -> Array:
-        return np.atleast_1d(recompute(operation).fields[name])
+        return np.atleast_1d(getattr(recompute(operation).answer, name))
 
     def items_by(start: int, count: int, operation: Operation) -> Array:
         array = recompute(operation).array
@@ -49,10 +49,10 @@ def verify(operation: Operation, source: Source, actual: Outcome, is_picture: bo
 
     with np.errstate(all="ignore"):
         expected, slacks = recompute(operation), operation.slack(source)
-        for name, wanted in expected.fields.items():
-            got = actual.fields[name]
-            if any(value is None or isinstance(value, dict) for value in (got, wanted)):
-                if got != wanted:
+        for name in ("count", *operation.field_names):
+            got, wanted = getattr(actual.answer, name), getattr(expected.answer, name)
+            if got is None or wanted is None:
+                if got is not wanted:
                     raise CheckFailed(f"--verify: {name} is {got}, but NumPy gives {wanted}")
                 continue
             start = None if np.ndim(wanted) == 0 else 0

@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from itertools import islice
 
@@ -36,6 +36,16 @@ def listing(names: Collection[str], most: int = 3) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
+
+
+def with_prefix(number: int, units: Sequence[str]) -> str:
+    """To three digits, in thousands: 28.3M, or 269 MB."""
+    power = min((len(str(round(float(f"{number:.3g}")))) - 1) // 3, len(units) - 1)
+    return f"{number / 1000**power:.3g}{units[power]}"
+
+
+def shown_size(nbytes: int) -> str:
+    return with_prefix(nbytes, (" bytes", " kB", " MB", " GB", " TB", " PB", " EB"))
 
 
 def print_traceback(error: BaseException) -> None:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
@@ -19,9 +19,25 @@ from gpucli.ops.lines import Level, LinePhase, Monoid, fill, reduce_lines
 from gpucli.ops.selection import Selection
 from gpucli.ops.where import Filter
 from gpucli.values.layout import Array, Field, Layout, leaf_names
-from gpucli.values.results import Fields
+from gpucli.values.results import Answer, Item, Role
 
 _NO_POSITION = 0xFFFFFFFF
+
+
+@dataclass(slots=True)
+class ArgBestAnswer(Answer):
+    """All but `count` are null with --axis, and when there was nothing to pick from."""
+
+    index: int | None = None
+    coords: Annotated[list[int] | None, Role.COORDINATES] = None
+    value: Item | None = None
+    record: Annotated[Item | None, Role.RECORD] = None
+
+    def located_in(self, shape: tuple[int, ...]) -> "ArgBestAnswer":
+        if self.index is None:
+            return self
+        coords = [int(coord) for coord in np.unravel_index(self.index, shape)]
+        return ArgBestAnswer(self.count, self.index, coords, self.value, self.record)
 
 
 @dataclass(frozen=True)
@@ -29,7 +45,7 @@ class ArgBest(Operation):
     largest: bool
     selection: Selection
     axis: int | None = None
-    field_names = ("index", "coords", "value", "record")
+    answer_type = ArgBestAnswer
 
     def nested_names(self, source: Source) -> list[str]:
         return leaf_names(source.layout.stored, "record")
@@ -39,7 +55,7 @@ class ArgBest(Operation):
         parts = {f"record.{field.name}": field for field in layout.fields if layout.is_record}
         return parts | ({"value": item} if item else {})
 
-    def run(self, runner: Runner, source: Source, output: Output) -> Fields:
+    def run(self, runner: Runner, source: Source, output: Output) -> ArgBestAnswer:
         layout = source.layout
         item = self.selection.item(layout)
         if not item and len(layout.fields) > 2:
@@ -47,27 +63,24 @@ class ArgBest(Operation):
         compared = [field.numeric() for field in ([item] if item else layout.fields)]
         filter = self.selection.filter(layout)
         filter = filter.without_nan(*compared) if self.selection.skip_nan else filter
-        fields: Fields = dict.fromkeys(("count", *self.field_names))
 
         if self.axis is not None:
             axis = Axis.of(source.shape, self.axis)
             sink = output.open(ArraySpec(np.dtype("<i8"), axis.reduced_shape))
             if not axis.length:
                 fill(sink, math.prod(axis.reduced_shape), np.array(-1))
-            return fields | {
-                "count": runner.fold(Search(layout, compared, filter, self.largest, axis), source, sink).kept
-            }
+            return ArgBestAnswer(runner.fold(Search(layout, compared, filter, self.largest, axis), source, sink).kept)
 
         stored_shape = source.transposed.shape if source.transposed else ()
         best = runner.fold(Search(layout, compared, filter, self.largest, None, stored_shape), source.in_any_order)
-        fields["count"] = best.kept
+        answer = ArgBestAnswer(best.kept)
         if best.item is not None:
-            fields["index"] = int(best.positions[0])
-            fields["value"] = item.values(best.item)[0] if item else None
-            fields["record"] = layout.decode(best.item)[0] if layout.is_record else None
+            answer.index = int(best.positions[0])
+            answer.value = item.values(best.item)[0] if item else None
+            answer.record = layout.decode(best.item)[0] if layout.is_record else None
         elif layout.is_key_value and not self.largest:
-            fields["record"] = {field.name: 0xFFFFFFFF for field in layout.fields}
-        return fields
+            answer.record = np.full(1, 0xFFFFFFFF, [(field.name, "u4") for field in layout.fields])[0]
+        return answer
 
 
 class Best(NamedTuple):

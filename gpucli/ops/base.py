@@ -12,7 +12,7 @@ from gpucli.files.source import Source
 from gpucli.gpu.device import Span
 from gpucli.gpu.recorder import Recorder, Value
 from gpucli.values.layout import Array, DType, Field
-from gpucli.values.results import Fields
+from gpucli.values.results import Answer
 
 State = TypeVar("State")
 
@@ -159,17 +159,21 @@ class Operation(ABC):
     has_twin = True
     spreads = True  # Without an axis, one array may be shared out among a cluster's workers.
 
+    @property
     @abstractmethod
-    def run(self, runner: Runner, source: Source, output: Output) -> Fields:
-        """The command's own fields, and `count`."""
+    def answer_type(self) -> type[Answer]:
+        """What `run` returns."""
+
+    @abstractmethod
+    def run(self, runner: Runner, source: Source, output: Output) -> Answer: ...
 
     def needs_f64(self, source: Source) -> bool:
         return False
 
     @property
-    @abstractmethod
     def field_names(self) -> tuple[str, ...]:
-        """Those of `run`'s fields that come after `count`, so that --expect can be checked before the work."""
+        """The answer's fields after `count`, so that --expect can be checked before the work."""
+        return self.answer_type.field_names()
 
     def nested_names(self, source: Source) -> list[str]:
         """The flattened names within any field that is a record, such as `record.key`."""

@@ -15,7 +15,12 @@ from gpucli.ops.compaction import compact, payload_rows, position_rows
 from gpucli.ops.selection import Payload, Selection
 from gpucli.ops.where import Filter
 from gpucli.values.layout import Array, Layout
-from gpucli.values.results import Fields
+from gpucli.values.results import Answer
+
+
+@dataclass(slots=True)
+class CompactAnswer(Answer):
+    selected: int
 
 
 @dataclass(frozen=True)
@@ -25,14 +30,14 @@ class Compact(Operation):
     mask_is_raw: bool = False  # Then its length alone tells its form.
     indices: bool = False
     writes_array = True
-    field_names = ("selected",)
+    answer_type = CompactAnswer
 
-    def run(self, runner: Runner, source: Source, output: Output) -> Fields:
+    def run(self, runner: Runner, source: Source, output: Output) -> CompactAnswer:
         payload = None if self.indices else self.selection.payload(source.layout)
         marks = _Marks.fit(self.mask, self.mask_is_raw, source) if self.mask else None
         sink = output.open(ArraySpec(payload.layout.dtype if payload else np.dtype("<i8"), None))
         selected = runner.fold(_Keep(self.selection.filter(source.layout), marks, payload), source, sink)
-        return {"count": source.length, "selected": selected}
+        return CompactAnswer(source.length, selected)
 
 
 class _Marks(NamedTuple):

@@ -3,6 +3,7 @@
 import math
 import warnings
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 
@@ -17,10 +18,18 @@ from gpucli.ops.extremes import FindExtremes
 from gpucli.ops.keys import order_keys, scalar_bits, value_of
 from gpucli.ops.selection import Column, Selection
 from gpucli.values.layout import Array, Field, parse_type
-from gpucli.values.results import Fields
+from gpucli.values.results import Answer, Role
 
 _SPARE_SLOTS = 4  # Below, above, infinite and NaN: see wgsl/histogram.wgsl.
 _FEW_SLOTS = 512
+
+
+@dataclass(slots=True)
+class HistogramAnswer(Answer):
+    counts: Annotated[Array, Role.BIN_COUNTS]
+    edges: Annotated[Array, Role.BIN_EDGES]
+    outside: int
+    nan: int
 
 
 @dataclass(frozen=True)
@@ -29,11 +38,11 @@ class Histogram(Operation):
     bins: int = 10
     range: tuple[float, float] | None = None
     clamp: bool = False
-    field_names = ("counts", "edges", "outside", "nan")
+    answer_type = HistogramAnswer
     writes_array = True
     reads_twice = True  # For the range, and when the bins do not fit at once.
 
-    def run(self, runner: Runner, source: Source, output: Output) -> Fields:
+    def run(self, runner: Runner, source: Source, output: Output) -> HistogramAnswer:
         column, source = self.selection.column(source.layout), source.in_any_order
         edges = self._edges(runner, source, column)
         # The last bin is closed, so the first value outside it stands in for its edge.
@@ -47,7 +56,7 @@ class Histogram(Operation):
             counts[-1] += above
         output.open(ArraySpec(counts.dtype, counts.shape)).write(0, counts)
         outside = infinite + (0 if self.clamp else below + above)
-        return {"count": int(parts[0].sum()), "counts": counts, "edges": edges, "outside": outside, "nan": nan}
+        return HistogramAnswer(int(parts[0].sum()), counts, edges, outside, nan)
 
     def _edges(self, runner: Runner, source: Source, column: Column) -> Array:
         found = None if self.range else runner.fold(FindExtremes(column, "histogram.range"), source)

@@ -14,9 +14,14 @@ from gpucli.ops.lines import new_tally, read_tally
 from gpucli.ops.selection import Selection
 from gpucli.ops.where import Filter
 from gpucli.values.layout import Array
-from gpucli.values.results import Fields
+from gpucli.values.results import Answer
 
 _FORMS = {"bool": np.dtype(bool), "u32": np.dtype("<u4"), "bits": np.dtype("u1")}
+
+
+@dataclass(slots=True)
+class MaskAnswer(Answer):
+    selected: int
 
 
 @dataclass(frozen=True)
@@ -24,9 +29,9 @@ class Mask(Operation):
     selection: Selection
     form: str = "bool"
     writes_array = True
-    field_names = ("selected",)
+    answer_type = MaskAnswer
 
-    def run(self, runner: Runner, source: Source, output: Output) -> Fields:
+    def run(self, runner: Runner, source: Source, output: Output) -> MaskAnswer:
         phase = _Verdicts(self.selection.filter(source.layout), self.form)
         count = source.length
         sink = output.open(ArraySpec(phase.dtype, (ceil_div(count, 8),) if self.form == "bits" else source.shape))
@@ -35,8 +40,8 @@ class Mask(Operation):
             # At most the ends are shown, so the count need not wait for a transposition.
             for part in (range(ends), range((count - ends) // 8 * 8, count)) if ends else ():
                 runner.fold(phase, source, sink, part)
-            return {"count": count, "selected": runner.fold(phase, source.transposed)}
-        return {"count": count, "selected": runner.fold(phase, source, sink)}
+            return MaskAnswer(count, runner.fold(phase, source.transposed))
+        return MaskAnswer(count, runner.fold(phase, source, sink))
 
 
 class _Verdicts(Phase[int]):

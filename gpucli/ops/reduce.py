@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from gpucli.ops.lines import Level, LinePhase, fill, reduce_lines
 from gpucli.ops.operators import Arithmetic, Total
 from gpucli.ops.selection import Column, Selection
 from gpucli.values.layout import Array, Field
-from gpucli.values.results import Fields
+from gpucli.values.results import Answer, Item, Role
 from gpucli.values.syntax import Number
 
 _SHRINK = 2.0**-64  # No sum of items this much smaller can overflow.
@@ -120,21 +120,26 @@ class FoldPhase(LinePhase[Folded]):
         return Folded(earlier.kept + later.kept, self.arithmetic.merge(earlier.total, later.total))
 
 
-class Reduce(Accumulation):
-    field_names = ("value",)
+@dataclass(slots=True)
+class ReduceAnswer(Answer):
+    value: Annotated[Item | None, Role.TOTAL] = None
 
-    def run(self, runner: Runner, source: Source, output: Output) -> Fields:
+
+class Reduce(Accumulation):
+    answer_type = ReduceAnswer
+
+    def run(self, runner: Runner, source: Source, output: Output) -> ReduceAnswer:
         terms = self._bind(source)
         if not terms.axis:
             folded = runner.fold(_Reduction(terms), source.in_any_order)
-            return {"count": folded.kept, "value": self._final_value(terms, folded)}
+            return ReduceAnswer(folded.kept, self._final_value(terms, folded))
         shape = terms.axis.reduced_shape
         sink = output.open(ArraySpec(terms.arithmetic.dtype, shape))
         if not terms.axis.length and all(shape):
             if self._final_value(terms, Folded()) is None:
                 raise BadInput(f"axis {self.axis} is empty, so it has no {self.operator}; give --initial")
             fill(sink, math.prod(shape), terms.finish(None))
-        return {"count": runner.fold(_Reduction(terms), source, sink).kept, "value": None}
+        return ReduceAnswer(runner.fold(_Reduction(terms), source, sink).kept)
 
 
 class _Reduction(FoldPhase):

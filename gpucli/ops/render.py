@@ -20,10 +20,18 @@ from gpucli.ops.remap import Mapping, Remap
 from gpucli.ops.selection import Column, Selection
 from gpucli.ops.where import Filter
 from gpucli.values.layout import Array, Field, Layout, parse_type
-from gpucli.values.results import Fields
+from gpucli.values.results import Answer, Item
 from gpucli.values.syntax import Compare, Test
 
 _MAX_COMPONENTS = 64
+
+
+@dataclasses.dataclass(slots=True)
+class RenderAnswer(Answer):
+    width: int
+    height: int
+    low: Item | float | None
+    high: Item | float | None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,7 +45,7 @@ class Render(Operation):
     component: int | None = None
     magnitude: bool = False
     colour_map: str = "gray"
-    field_names = ("width", "height", "low", "high")
+    answer_type = RenderAnswer
     writes_array = reads_twice = True
     spreads = False
 
@@ -47,7 +55,7 @@ class Render(Operation):
     def slack(self, source: Source) -> abc.Mapping[str, Slack]:
         return {"items": Slack(0, 1e-3), "pixels": Slack(0, 4), "low": Slack(1e-5), "high": Slack(1e-5)}
 
-    def run(self, runner: Runner, source: Source, output: Output) -> Fields:
+    def run(self, runner: Runner, source: Source, output: Output) -> RenderAnswer:
         if self._passes_through(source):
             return self._pass_through(runner, source, output)
         source, column = self._plane(source)
@@ -65,13 +73,13 @@ class Render(Operation):
             Remap(column, mapping, colours(self.colour_map) if output.is_picture else None), source, output.open(spec)
         )
         low, high = (_reported(end, column.field) for end in ends) if ends else (None, None)
-        return {"count": source.length, "width": width, "height": height, "low": low, "high": high}
+        return RenderAnswer(source.length, width, height, low, high)
 
     def _passes_through(self, source: Source) -> bool:
         is_picture = source.layout.name == "u8" and source.shape[2:] in ((3,), (4,))
         return is_picture and self.component is None and not self.magnitude
 
-    def _pass_through(self, runner: Runner, source: Source, output: Output) -> Fields:
+    def _pass_through(self, runner: Runner, source: Source, output: Output) -> RenderAnswer:
         if self != Render():
             raise BadInput(
                 "a u8 RGB or RGBA array passes through unchanged; to remap it, add --component or --magnitude"
@@ -86,7 +94,7 @@ class Render(Operation):
                 Column(source.layout.fields[0], Filter()), Mapping("linear", Fraction(0), Fraction(255)), None
             )
             runner.fold(phase, source, output.open(ArraySpec(np.dtype("<f4"), source.shape)))
-        return {"count": height * width, "width": width, "height": height, "low": 0, "high": 255}
+        return RenderAnswer(height * width, width, height, low=0, high=255)
 
     def _plane(self, source: Source) -> tuple[Source, Column]:
         """The source as one item for each pixel, and the value to take from each."""

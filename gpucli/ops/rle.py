@@ -16,19 +16,24 @@ from gpucli.ops.selection import Payload, Selection
 from gpucli.ops.tiles import lane_settings
 from gpucli.ops.where import Filter
 from gpucli.values.layout import Array, DType, Layout
-from gpucli.values.results import Fields
+from gpucli.values.results import Answer
 
 _LONGEST_RECORD = 4096  # A thread loops over its records' words, and lavapipe cuts long loops short.
+
+
+@dataclass(slots=True)
+class RunLengthsAnswer(Answer):
+    runs: int
 
 
 @dataclass(frozen=True)
 class RunLengths(Operation):
     selection: Selection
-    field_names = ("runs",)
+    answer_type = RunLengthsAnswer
     writes_array = True
     spreads = False
 
-    def run(self, runner: Runner, source: Source, output: Output) -> Fields:
+    def run(self, runner: Runner, source: Source, output: Output) -> RunLengthsAnswer:
         phase = _Encode(self.selection.filter(source.layout), self.selection.payload(source.layout))
         if phase.payload.size > _LONGEST_RECORD:
             raise BadInput(f"rle compares records of up to 4 KiB, not {phase.payload.size} bytes; choose a --field")
@@ -36,7 +41,7 @@ class RunLengths(Operation):
         kept, written, last = runner.fold(phase, source, sink)
         if last is not None:
             sink.write(written, last)
-        return {"count": kept, "runs": written + (last is not None)}
+        return RunLengthsAnswer(kept, written + (last is not None))
 
 
 class Encoded(NamedTuple):

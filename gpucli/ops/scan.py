@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 
@@ -17,17 +18,22 @@ from gpucli.ops.reduce import Accumulation, Folded, FoldPhase, Terms
 from gpucli.ops.selection import Payload
 from gpucli.ops.tiles import scan_tiles
 from gpucli.values.layout import Array
-from gpucli.values.results import Fields
+from gpucli.values.results import Answer, Item, Role
+
+
+@dataclass(slots=True)
+class ScanAnswer(Answer):
+    total: Annotated[Item | None, Role.TOTAL] = None
 
 
 @dataclass(frozen=True)
 class Scan(Accumulation):
     exclusive: bool = False
     append_total: bool = False
-    field_names = ("total",)
+    answer_type = ScanAnswer
     writes_array = True
 
-    def run(self, runner: Runner, source: Source, output: Output) -> Fields:
+    def run(self, runner: Runner, source: Source, output: Output) -> ScanAnswer:
         terms = self._bind(source)
         dtype = terms.arithmetic.dtype
         if terms.axis:
@@ -36,12 +42,12 @@ class Scan(Accumulation):
             sink = output.open(ArraySpec(dtype, shape, terms.axis.is_scattered(runner.chunk_limit(phase, source))))
             if not terms.axis.length:
                 fill(sink, math.prod(shape), terms.finish(None))
-            return {"count": runner.fold(phase, source, sink).kept, "total": None}
+            return ScanAnswer(runner.fold(phase, source, sink).kept)
         sink = output.open(ArraySpec(dtype, None if terms.column.filter else (source.length + self.append_total,)))
         folded = runner.fold(_FlatScan(terms, self.exclusive), source, sink)
         if self.append_total:
             sink.write(folded.kept, terms.finish(folded.total))
-        return {"count": folded.kept, "total": self._final_value(terms, folded)}
+        return ScanAnswer(folded.kept, self._final_value(terms, folded))
 
     def _initial(self, arithmetic: Arithmetic) -> Total:
         """Like np.cumsum, an inclusive scan starts from its first item. Starting from 0.0 would lose a -0.0."""

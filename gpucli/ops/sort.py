@@ -13,7 +13,7 @@ from gpucli.ops.base import Operation, Runner
 from gpucli.ops.radix import Order
 from gpucli.ops.selection import Payload, Selection
 from gpucli.ops.sort_chunks import Product, SortChunks, SortSteps
-from gpucli.values.results import Fields
+from gpucli.values.results import Answer
 
 _FAN_IN = 16
 
@@ -24,11 +24,11 @@ class Sort(Operation):
     descending: bool = False
     indices: bool = False
     top: int | None = None
-    field_names = ()
+    answer_type = Answer
     writes_array = True
     spreads = False
 
-    def run(self, runner: Runner, source: Source, output: Output) -> Fields:
+    def run(self, runner: Runner, source: Source, output: Output) -> Answer:
         layout = source.layout
         key = (self.selection.item(layout) or layout.fields[0]).numeric()
         order, filter = Order(key, self.descending), self.selection.filter(layout)
@@ -38,7 +38,7 @@ class Sort(Operation):
 
         at_once = SortChunks(layout, order, filter, product, self.top)
         if source.length <= runner.chunk_limit(at_once, source):
-            return {"count": runner.fold(at_once, source, sink).kept}
+            return Answer(runner.fold(at_once, source, sink).kept)
         spilled = Product(Payload.of(key), position=True) if self.indices else product
         scratch = ScratchSink(ArraySpec(spilled.dtype, None))
         kept, _, lengths = runner.fold(SortChunks(layout, order, filter, spilled, self.top), source, scratch)
@@ -52,7 +52,7 @@ class Sort(Operation):
             runs = merged.source()
         final = Payload.of(runs.layout.field("position")) if self.indices else Payload(0, runs.layout)
         self._merge(runner, runs, lengths, order, Product(final), sink)
-        return {"count": kept}
+        return Answer(kept)
 
     def _merge(
         self, runner: Runner, runs: Source, lengths: tuple[int, ...], order: Order, product: Product, sink: Sink

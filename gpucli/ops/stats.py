@@ -19,27 +19,39 @@ from gpucli.ops.lines import Level, Monoid, reduce_lines
 from gpucli.ops.selection import Column, Selection
 from gpucli.values.comparison import rounded
 from gpucli.values.layout import Array, Field
-from gpucli.values.results import Fields
+from gpucli.values.results import Answer, Item
 
 # Squares about the pivot may exceed those about the mean by this much before rounding shows.
 _MOST_CANCELLATION = 6
+
+
+@dataclass(slots=True)
+class StatsAnswer(Answer):
+    """The last four are over the finite items, and null if there are none."""
+
+    nan: int
+    inf: int
+    min: Item | None = None
+    max: Item | None = None
+    mean: float | None = None
+    std: float | None = None
 
 
 @dataclass(frozen=True)
 class Stats(Operation):
     selection: Selection
     of_magnitudes: bool = False  # For --verify: the mean's bound is relative to the mean magnitude.
-    field_names = ("nan", "inf", "min", "max", "mean", "std")
+    answer_type = StatsAnswer
     has_array_fields = False
 
-    def run(self, runner: Runner, source: Source, output: Output) -> Fields:
+    def run(self, runner: Runner, source: Source, output: Output) -> StatsAnswer:
         phase = _FindMoments(self.selection.column(source.layout), self.of_magnitudes)
         found, total, squares = runner.fold(phase, source.in_any_order)
-        fields = {"count": found.kept, "nan": found.nans, "inf": found.infinities, "min": found.low, "max": found.high}
         if not found.finite:
-            return fields | {"mean": None, "std": None}
+            return StatsAnswer(found.kept, found.nans, found.infinities)
         mean = total / found.finite
-        return fields | {"mean": np.float64(mean), "std": np.float64(_root(squares / found.finite - mean**2))}
+        std = _root(squares / found.finite - mean**2)
+        return StatsAnswer(found.kept, found.nans, found.infinities, found.low, found.high, float(mean), float(std))
 
     def needs_f64(self, source: Source) -> bool:
         return self.selection.column(source.layout).field.type == "f64"

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from gpucli.ground.errors import BadInput, CheckFailed, from_os_error
 from gpucli.ground.text import listing, printable
-from gpucli.values.results import Event, Fields, Note, Problem, Result, subject
+from gpucli.values.results import Event, Identity, Judgement, Note, Problem, ProfileRow, Result
 
 _REQUIRED = ("kind", "pass", "median_ns")
 _MAX_SIZE = 64 << 20
@@ -35,14 +35,14 @@ class Baseline:
 
     def judge(self, result: Result) -> Iterator[Event]:
         """Yields the result with a verdict on each pass, then the warnings and any failure."""
-        old, name = self._rows_for(result.fields), subject(result.fields["file"], result.fields["array"])
-        rows = [row | self._verdict(row, old) for row in result.passes or ()]
-        if not any(row["kind"] == "gpu" and row["change_pct"] is not None for row in rows):
+        old, name = self._rows_for(result.identity), result.identity.subject
+        rows = [(row, self._judgement(row, old)) for row in result.passes or ()]
+        if not any(row.kind == "gpu" and found.change_pct is not None for row, found in rows):
             yield Problem(
                 name, BadInput(f"--baseline {self.path} has no matching rows: no timed pass is in both profiles")
             )
             return
-        yield result._replace(passes=rows)
+        yield result._replace(passes=[row._replace(judgement=found) for row, found in rows])
         cells = next(iter(old.values())).cells
         for column, what in (
             ("device", "device"),
@@ -51,38 +51,39 @@ class Baseline:
             ("file", "input file"),
             ("array", "array"),
         ):
-            if column in cells and not _same(cells[column], result.fields[column]):
+            if column in cells and not _same(cells[column], getattr(result.identity, column)):
                 yield Note(f"warning: the {what} differs from the baseline's, which is {cells[column] or 'none'}", name)
-        judged = {_label(row["pass"]) for row in rows if row["change_pct"] is not None}
-        if unjudged := {_label(row["pass"]) for row in rows if row["verdict"]}.union(old) - judged:
+        judged = {_label(row.name) for row, found in rows if found.change_pct is not None}
+        if unjudged := {_label(row.name) for row, found in rows if found.verdict}.union(old) - judged:
             yield Note(f"warning: not judged, for want of a time in both profiles: {listing(sorted(unjudged))}", name)
-        if slower := [f"{row['pass']} ({row['change_pct']:+.0f}%)" for row in rows if row["verdict"] == "slower"]:
+        if slower := [f"{row.name} ({found.change_pct:+.0f}%)" for row, found in rows if found.verdict == "slower"]:
             yield Problem(
                 name, CheckFailed(f"slower than {self.path} by over {self.tolerance:g}%: {', '.join(slower)}")
             )
 
-    def _rows_for(self, fields: Fields) -> dict[str, Row]:
+    def _rows_for(self, identity: Identity) -> dict[str, Row]:
         """The rows of this command, and of this very input where the baseline has several."""
-        rows = [row for row in self._rows if _label(row.cells.get("command", "")) in ("", fields["command"])]
+        rows = [row for row in self._rows if _label(row.cells.get("command", "")) in ("", identity.command)]
         for column in ("file", "array"):
-            rows = [row for row in rows if _same(row.cells.get(column, ""), fields[column])] or rows
+            rows = [row for row in rows if _same(row.cells.get(column, ""), getattr(identity, column))] or rows
         return {_label(row.cells["pass"]): row for row in reversed(rows)}
 
-    def _verdict(self, row: Fields, old: dict[str, Row]) -> Fields:
-        verdict: Fields = dict.fromkeys(("baseline_ns", "change_pct", "verdict"))
-        if not _is_judged(row["kind"], row["pass"]) or row["sample"] is not None:
-            return verdict
-        earlier = old.get(_label(row["pass"]))
-        median = earlier.median_ns if earlier else None
-        if not median or row["min_ns"] is None:
-            return verdict | {"verdict": "unavailable" if earlier else "new"}
+    def _judgement(self, row: ProfileRow, old: dict[str, Row]) -> Judgement:
+        if not _is_judged(row.kind, row.name) or row.sample is not None:
+            return Judgement()
+        earlier = old.get(_label(row.name))
+        if earlier is None:
+            return Judgement(verdict="new")
+        median = earlier.median_ns
+        if not median or row.min_ns is None or row.median_ns is None or row.max_ns is None:
+            return Judgement(verdict="unavailable")
         margin = 1 + self.tolerance / 100
-        word = "slower" if row["min_ns"] > median * margin else "faster" if row["max_ns"] * margin < median else "ok"
-        return {
-            "baseline_ns": round(median),
-            "change_pct": round(100 * (row["median_ns"] / median - 1), 1),
-            "verdict": word,
-        }
+        compared = Judgement(round(median), round(100 * (row.median_ns / median - 1), 1), "ok")
+        if row.min_ns > median * margin:
+            return compared._replace(verdict="slower")
+        if row.max_ns * margin < median:
+            return compared._replace(verdict="faster")
+        return compared
 
 
 def _label(text: str) -> str:

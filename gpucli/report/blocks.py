@@ -3,32 +3,33 @@
 from rich.table import Table
 from rich.text import Text
 
-from gpucli.ground.text import counted, printable
+from gpucli.ground.text import printable
 from gpucli.report.items import print_histogram, print_items
 from gpucli.report.passes import print_passes
-from gpucli.report.screen import Screen, shown, shown_ends, shown_size
+from gpucli.report.screen import Screen, shown, shown_ends
+from gpucli.report.values import ARRAY_FIELDS, IDENTITY_FIELDS, Fields, fields_of, pass_fields
 from gpucli.values.layout import Layout
-from gpucli.values.results import ARRAY_FIELDS, IDENTITY_FIELDS, SERVER_FIELDS, ArrayResult, Fields, Result, subject
+from gpucli.values.results import SERVER_FIELDS, ArrayResult, Description, Result, subject
 
 _HOW_TO_GET_THE_REST = "--show all prints every item, and -o FILE saves them"
 
 
-def own_fields(result: Result) -> Fields:
+def own_fields(result: Result | Description) -> Fields:
     """The fields worth a place in a table. It reads the same with and without the server."""
-    hidden = (*IDENTITY_FIELDS, *SERVER_FIELDS, "name", *(ARRAY_FIELDS if "items" in result.fields else ()))
-    fields = {name: value for name, value in result.fields.items() if name not in hidden and value is not None}
+    hidden = (*IDENTITY_FIELDS, *SERVER_FIELDS, "name", *(ARRAY_FIELDS if "items" in fields_of(result) else ()))
+    fields = {name: value for name, value in fields_of(result).items() if name not in hidden and value is not None}
     if len(fields.get("coords", ())) < 2:
         fields.pop("coords", None)  # It only repeats the index.
     return fields
 
 
-def print_block(screen: Screen, result: Result, most_rows: int) -> None:
-    _print_heading(screen, result.fields)
+def print_block(screen: Screen, result: Result | Description, most_rows: int) -> None:
+    _print_heading(screen, fields_of(result))
     fields = own_fields(result)
     is_histogram = "counts" in fields
     lines = _field_lines(result, fields)
-    array = result.first_array
-    if result.written_to is not None:
+    array = result.first_array if isinstance(result, Result) else None
+    if isinstance(result, Result) and result.written_to is not None:
         lines += [("wrote", _written(each)) for each in result.arrays]
     elif array and not is_histogram:
         lines += _array_lines(array)
@@ -42,8 +43,8 @@ def print_block(screen: Screen, result: Result, most_rows: int) -> None:
         print_histogram(screen, fields["counts"], fields["edges"], most_rows)
     elif array and array.items is not None and array.items.size and array.items.ndim:
         print_items(screen, array.items)
-    if result.passes is not None:
-        print_passes(screen, result.passes)
+    if (passes := pass_fields(result)) is not None:
+        print_passes(screen, passes)
 
 
 def _print_heading(screen: Screen, fields: Fields) -> None:
@@ -55,26 +56,19 @@ def _print_heading(screen: Screen, fields: Fields) -> None:
     )
 
 
-def _field_lines(result: Result, fields: Fields) -> list[tuple[str, str]]:
+def _field_lines(result: Result | Description, fields: Fields) -> list[tuple[str, str]]:
     lines = []
-    gave_nothing = not result.arrays and not fields.keys() & {"value", "total"}
-    if result.fields.get("count") == 0 and result.fields.get("device") and gave_nothing:
+    gave_nothing = isinstance(result, Result) and not result.arrays and not fields.keys() & {"value", "total"}
+    if fields_of(result).get("count") == 0 and fields_of(result).get("device") and gave_nothing:
         lines.append(("result", "empty"))
     for name, value in fields.items():
         if name == "limits":
             lines += [(limit, shown(size)) for limit, size in value.items()]
         elif name == "files":
-            lines += [("" if at else name, _resident_file(file)) for at, file in enumerate(value)]
+            lines += [("" if at else name, printable(str(file))) for at, file in enumerate(value)]
         elif name not in ("counts", "edges", "outputs"):  # These get lines of their own.
             lines.append((name, shown(value)))
     return lines
-
-
-def _resident_file(file: Fields) -> str:
-    others = f" and {counted(file['files'] - 1, 'other')}" if file["files"] > 1 else ""
-    # A server that was started before an upgrade does not count arrays.
-    arrays = f" in {file['arrays']:,} arrays" if file.get("arrays", 1) > 1 else ""
-    return f"{printable(file['file'])}{others}: {shown_size(file['bytes'])}{arrays}"
 
 
 def _written(array: ArrayResult) -> str:

@@ -7,11 +7,11 @@ from fractions import Fraction
 import numpy as np
 
 from gpucli.ground.errors import BadInput, CheckFailed, Failure
-from gpucli.report.values import flattened, plain
+from gpucli.report.values import ARRAY_FIELDS, IDENTITY_FIELDS, Fields, flattened, plain
 from gpucli.values import syntax
 from gpucli.values.comparison import Values, evaluate
 from gpucli.values.layout import Layout
-from gpucli.values.results import ARRAY_FIELDS, IDENTITY_FIELDS, SERVER_FIELDS, Fields, Result
+from gpucli.values.results import SERVER_FIELDS, Result
 from gpucli.values.syntax import Expression, Number
 
 _CHECK_THE_ARRAY = "to check the array, pipe '-o -' into 'gpucli stats - --expect ...'"

@@ -5,9 +5,9 @@ from typing import Any, TextIO
 
 from gpucli.ground import effects
 from gpucli.ground.text import spreadsheet_safe
-from gpucli.report.values import flattened, plain
+from gpucli.report.values import ARRAY_FIELDS, IDENTITY_FIELDS, Fields, fields_of, flattened, pass_fields, plain
 from gpucli.values.layout import Array
-from gpucli.values.results import ARRAY_FIELDS, IDENTITY_FIELDS, Fields, Result, Totals
+from gpucli.values.results import Description, Result, Totals
 
 _ITEMS_AT_ONCE = 1 << 16  # As Python objects and text, items take many times their own size.
 _LONGEST_CELL = 1 << 17  # Python's csv module refuses the whole report over a longer one.
@@ -17,9 +17,9 @@ class JsonReport:
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
 
-    def add(self, result: Result) -> None:
-        fields = dict(result.fields)
-        if result.passes is not None:
+    def add(self, result: Result | Description) -> None:
+        fields = fields_of(result)
+        if isinstance(result, Result) and result.passes is not None:
             fields["passes"] = profile_rows(result)
         effects.announce()
         if fields.get("items") is None or fields["items"].size <= _ITEMS_AT_ONCE:
@@ -52,8 +52,8 @@ def _json(value: Any) -> str:
     return json.dumps(plain(value), allow_nan=False)
 
 
-def profile_rows(result: Result) -> list[Fields]:
-    return [{name: result.fields[name] for name in IDENTITY_FIELDS} | row for row in result.passes or ()]
+def profile_rows(result: Result | Description) -> list[Fields]:
+    return [{name: fields_of(result)[name] for name in IDENTITY_FIELDS} | row for row in pass_fields(result) or ()]
 
 
 class CsvReport:
@@ -63,14 +63,14 @@ class CsvReport:
         self._stream, self._profile, self._show_was_given = stream, profile, show_was_given
         self._rows: list[Fields] = []
 
-    def add(self, result: Result) -> None:
+    def add(self, result: Result | Description) -> None:
         if self._profile:
             self._rows += profile_rows(result)
             return
         fields = flattened(result)
         if fields.get("items") is not None and not self._show_was_given and len(_json(fields["items"])) > _LONGEST_CELL:
             fields["items"] = None
-        self._rows += [fields | row for row in result.passes or [{}]]
+        self._rows += [fields | row for row in pass_fields(result) or [{}]]
 
     def finish(self, totals: Totals) -> None:
         import csv

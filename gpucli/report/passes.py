@@ -6,7 +6,7 @@ from rich.text import Text
 
 from gpucli.ground.text import printable
 from gpucli.report.screen import Screen
-from gpucli.values.results import Fields
+from gpucli.report.values import Fields
 
 _BAR_WIDTH = 16
 

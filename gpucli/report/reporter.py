@@ -10,7 +10,7 @@ from gpucli.ground import signals
 from gpucli.ground.errors import ReaderGone, as_failure, from_os_error
 from gpucli.report.messages import Messages
 from gpucli.report.progress import ProgressBar
-from gpucli.values.results import Event, Problem, Result, Totals
+from gpucli.values.results import Description, Event, Problem, Result, Totals
 
 
 class Style(NamedTuple):
@@ -24,7 +24,7 @@ class Style(NamedTuple):
 
 
 class Format(Protocol):
-    def add(self, result: Result) -> None: ...
+    def add(self, result: Result | Description) -> None: ...
 
     def finish(self, totals: Totals) -> None: ...
 
@@ -62,6 +62,9 @@ class Reporter:
     def add(self, event: Event) -> None:
         """Raises ReaderGone, to end the job, if nobody reads its results and it need not go on."""
         self._clear_progress()
+        if isinstance(event, Description):
+            self._print(lambda format: format.add(event))
+            return
         if isinstance(event, Result):
             self._results, self._nbytes = self._results + 1, self._nbytes + event.nbytes
             if event.failed or not self._style.quiet:

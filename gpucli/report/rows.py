@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from rich.cells import cell_len
 
-from gpucli.ground.text import printable
+from gpucli.ground.text import printable, with_prefix
 from gpucli.report.blocks import own_fields
 from gpucli.report.items import bin_runs, print_histogram
-from gpucli.report.screen import Screen, padded, rounded_to_fit, shown, with_prefix
+from gpucli.report.screen import Screen, padded, rounded_to_fit, shown
+from gpucli.report.values import fields_of
 from gpucli.values.layout import Array, Layout
 from gpucli.values.results import Result
 
@@ -50,16 +51,16 @@ class RowTable:
         self.left_items_out = False
         self._screen, self._show, self._is_whole = screen, show, is_whole
         self._gutter = 2 if is_check else 0
-        first = sample[0].fields
+        first = fields_of(sample[0])
         self._said = {name: first.get(name) for name in ("format", "device")}  # The heading says these once.
-        self._file = first["file"] if all(result.fields["file"] == first["file"] for result in sample) else None
+        self._file = first["file"] if all(fields_of(result)["file"] == first["file"] for result in sample) else None
         self._sample = list(sample)
         self._columns = self._lay_out()
         self._print_heading(first["command"])
         self._print_header()
 
     def add(self, result: Result) -> None:
-        fields = result.fields
+        fields = fields_of(result)
         if fields["array"] is not None and fields["file"] != self._file:
             self._file = fields["file"]
             self._screen.line((self._screen.shortened(printable(self._file), self._screen.width), "bold"))
@@ -90,7 +91,7 @@ class RowTable:
 
     def _print_header(self) -> None:
         detail, _, widths, last = self._columns
-        kind = "file" if all(result.fields["array"] is None for result in self._sample) else "array"
+        kind = "file" if all(fields_of(result)["array"] is None for result in self._sample) else "array"
         line = " " * self._gutter + self._line(kind, {name: name for name in widths})
         self._screen.line((line + " " * detail.spacing + (last or ""), "cyan"))
 
@@ -132,20 +133,20 @@ class RowTable:
         for result in results:
             for name, text in self._cells(result, detail).items():
                 widths[name] = max(widths.get(name, len(name)), cell_len(text))
-                if not self._is_whole and isinstance(result.fields.get(name), float | np.floating):
+                if not self._is_whole and isinstance(fields_of(result).get(name), float | np.floating):
                     widths[name] = detail.number_width
-        order = [*self._sample[0].fields]  # A field that was null at first still keeps its place.
+        order = [*fields_of(self._sample[0])]  # A field that was null at first still keeps its place.
         return dict(sorted(widths.items(), key=lambda pair: order.index(pair[0]) if pair[0] in order else len(order)))
 
     def _cells(self, result: Result, detail: _Detail) -> dict[str, str]:
-        fields, count = own_fields(result), result.fields["count"]
+        fields, count = own_fields(result), fields_of(result)["count"]
         fields.pop("members", None)
         if fields.get("order") == "C":
             del fields["order"]
         for name, said in self._said.items():
             fields.pop(name, None)
-            if result.fields.get(name) != said:
-                fields[name] = result.fields[name]
+            if fields_of(result).get(name) != said:
+                fields[name] = fields_of(result)[name]
         if (edges := fields.pop("edges", None)) is not None:
             fields |= {"from": edges[0], "to": edges[-1]}
         array = result.first_array
@@ -154,7 +155,7 @@ class RowTable:
         elif array and "counts" not in fields:
             fields["shape"] = str(array.shape)
         cells = {
-            "dtype": self._cell(result.fields["dtype"], detail),
+            "dtype": self._cell(fields_of(result)["dtype"], detail),
             "count": with_prefix(count, _COUNT_UNITS) if detail.is_terse and count > 9999 else f"{count:,}",
         }
         for name, value in fields.items():
@@ -172,10 +173,10 @@ class RowTable:
     def _list(self, result: Result, room: int) -> str:
         """The last cell. What is shown whole may be longer than the room, and then goes below the row."""
         if _list_name(result) == "record":
-            return shown(result.fields["record"])
+            return shown(fields_of(result)["record"])
         if _list_name(result) == "counts":
             self.left_items_out |= self._show is None
-            _, merged = bin_runs(result.fields["counts"], room)
+            _, merged = bin_runs(fields_of(result)["counts"], room)
             return self._screen.skyline(merged)
         array = result.arrays[0]
         if array.items is not None:
@@ -190,18 +191,18 @@ class RowTable:
 
 
 def _name(result: Result) -> str:
-    array = result.fields["array"]
-    return printable(result.fields["file"] if array is None else array)
+    array = fields_of(result)["array"]
+    return printable(fields_of(result)["file"] if array is None else array)
 
 
 def _list_name(result: Result) -> str | None:
     if result.written_to is not None:
         return None
-    if "counts" in result.fields:
+    if "counts" in fields_of(result):
         return "counts"
     if result.arrays:
         return "items"
-    return None if result.fields.get("record") is None else "record"
+    return None if fields_of(result).get("record") is None else "record"
 
 
 def _nested(items: Array) -> str:

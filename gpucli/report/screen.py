@@ -115,13 +115,3 @@ def rounded_to_fit(number: float, width: int) -> str:
             if len(text) <= width:
                 return text
     return scientific
-
-
-def with_prefix(number: int, units: Sequence[str]) -> str:
-    """To three digits, in thousands: 28.3M, or 269 MB."""
-    power = min((len(str(round(float(f"{number:.3g}")))) - 1) // 3, len(units) - 1)
-    return f"{number / 1000**power:.3g}{units[power]}"
-
-
-def shown_size(nbytes: int) -> str:
-    return with_prefix(nbytes, (" bytes", " kB", " MB", " GB", " TB", " PB", " EB"))

@@ -2,11 +2,11 @@
 
 from typing import TextIO
 
-from gpucli.ground.text import counted, printable
+from gpucli.ground.text import counted, printable, shown_size
 from gpucli.report.blocks import print_block
 from gpucli.report.rows import FAILED_MARK, RowTable
-from gpucli.report.screen import Screen, shown_size
-from gpucli.values.results import TABLE_ROWS, Result, Totals
+from gpucli.report.screen import Screen
+from gpucli.values.results import TABLE_ROWS, Description, Result, Totals
 
 # Results wait until there are enough to size the columns by. Limits of time would make the layout vary between runs.
 _SAMPLE_RESULTS = 512
@@ -19,11 +19,11 @@ class TableReport:
         self._waiting: list[Result] = []
         self._waiting_bytes = 0
         self._rows: RowTable | None = None
-        self._last: Result | None = None
+        self._last: Result | Description | None = None
         self._any_failed = False
 
-    def add(self, result: Result) -> None:
-        if result.passes is not None or "file" not in result.fields:  # These do not fit in a row.
+    def add(self, result: Result | Description) -> None:
+        if isinstance(result, Description) or result.passes is not None:  # These do not fit in a row.
             if self._last:
                 self._screen.line()
             self._print_block(result)
@@ -36,7 +36,7 @@ class TableReport:
             if count >= _SAMPLE_RESULTS or (count > 1 and self._waiting_bytes >= _SAMPLE_BYTES):
                 self._start_rows(is_whole=False)
         self._last = result
-        self._any_failed |= result.failed
+        self._any_failed |= isinstance(result, Result) and result.failed
         self._screen.flush()
 
     def finish(self, totals: Totals) -> None:
@@ -44,11 +44,11 @@ class TableReport:
             self._print_block(self._waiting[0])
         elif self._waiting:
             self._start_rows(is_whole=True)
-        if self._last and totals.results > 1 and "file" in self._last.fields:
+        if isinstance(self._last, Result) and totals.results > 1:
             self._print_summary(totals, self._last)
         self._screen.flush()
 
-    def _print_block(self, result: Result) -> None:
+    def _print_block(self, result: Result | Description) -> None:
         print_block(self._screen, result, TABLE_ROWS if self._show is None else self._show)
 
     def _start_rows(self, is_whole: bool) -> None:

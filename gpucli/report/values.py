@@ -6,13 +6,40 @@ from typing import Any
 
 import numpy as np
 
-from gpucli.values.results import Fields, Result
+from gpucli.values.results import ArrayFields, Description, Facts, Identity, ProfileRow, Result
+
+Fields = dict[str, Any]
+IDENTITY_FIELDS, ARRAY_FIELDS = Identity._fields, ArrayFields._fields
+
+
+def fields_of(result: Result | Description) -> Fields:
+    """Every reported field, in order."""
+    if isinstance(result, Description):
+        return {"command": result.command, **(members(result.facts) or {})}
+    fields = result.identity._asdict() | (members(result.answer) or {})
+    if result.array_fields:
+        fields |= result.array_fields._asdict()
+    if result.served is not None:
+        fields |= {"served": result.served, "resident": result.resident}
+    return fields
+
+
+def pass_fields(result: Result | Description) -> list[Fields] | None:
+    if isinstance(result, Description) or result.passes is None:
+        return None
+    names = ["pass" if name == "name" else name for name in ProfileRow._fields[:-1]]
+    return [
+        dict(zip(names, row, strict=False)) | (row.judgement._asdict() if row.judgement else {})
+        for row in result.passes
+    ]
 
 
 def members(value: Any) -> dict[str, Any] | None:
     """The parts of a record or of a nested field."""
     if isinstance(value, np.void) and value.dtype.names:
         return {name: value[name] for name in value.dtype.names}
+    if isinstance(value, Facts):
+        return {name: getattr(value, name) for name in value.field_names()}
     return value if isinstance(value, dict) else None
 
 
@@ -44,11 +71,12 @@ def plain(value: Any) -> Any:
     return str(value) if isinstance(value, np.generic) else value
 
 
-def flattened(result: Result) -> Fields:
+def flattened(result: Result | Description) -> Fields:
     """Nested fields as `record.key`. A null record has the same names, each null."""
     flat: Fields = {}
-    for name, value in _flatten(result.fields):
-        parts = [part for part in result.item_fields if part.startswith(f"{name}.")] if value is None else []
+    item_fields = result.item_fields if isinstance(result, Result) else {}
+    for name, value in _flatten(fields_of(result)):
+        parts = [part for part in item_fields if part.startswith(f"{name}.")] if value is None else []
         flat |= dict.fromkeys(parts) or {name: value}
     return flat
 

@@ -1,20 +1,21 @@
 """What a job hands to the reporter."""
 
+import dataclasses
+import enum
+import functools
 import math
 import sys
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, Self
+
+import numpy as np
 
 from gpucli.ground.errors import Failure
 from gpucli.ground.timeline import Timeline
 from gpucli.values.layout import Array, DType, Field
 
-# Values are None, bool, int, str, NumPy scalars and arrays, and lists and dicts of those.
-Fields = dict[str, Any]
-
-IDENTITY_FIELDS = ("command", "file", "array", "dtype", "count", "device")
 SERVER_FIELDS = ("served", "resident")
-ARRAY_FIELDS = ("shape", "items")
 
 # The defaults of --show.
 JSON_ITEMS = 1000
@@ -54,14 +55,119 @@ class ArrayResult(NamedTuple):
     ends: tuple[Array, Array] | None = None  # Flat, and with at least one item left out between them.
 
 
+class ArrayFields(NamedTuple):
+    """What JSON and CSV say of an array result. Both are null if the command gave no array this time."""
+
+    shape: list[int] | None
+    items: Array | None
+
+    @staticmethod
+    def of(array: ArrayResult | None) -> "ArrayFields":
+        return ArrayFields(list(array.shape), array.items) if array else ArrayFields(None, None)
+
+
+class Role(enum.Enum):
+    """What a table must know of a field beyond its value. Declare one as `name: Annotated[TYPE, Role.X]`.
+
+    Most fields need none. JSON and CSV ignore roles: they hold every field.
+    """
+
+    HIDDEN = enum.auto()  # The table says it in another way.
+    TITLE = enum.auto()  # Names a description, in its heading.
+    SHARED = enum.auto()  # Likely the same in every row, so their heading says it once.
+    DETAIL = enum.auto()  # Worth a line when the result is alone, but not a column.
+    EXCEPTION = enum.auto()  # Worth a column only where it differs from the field's default.
+    COORDINATES = enum.auto()  # Left out when there is only one, which would repeat the index.
+    TOTAL = enum.auto()  # Says something even of no items, so the table does not call the result empty.
+    RECORD = enum.auto()  # Shown whole, at the end of the row.
+    BIN_COUNTS = enum.auto()  # Drawn as bars, in place of the array result. It needs a field of BIN_EDGES.
+    BIN_EDGES = enum.auto()
+
+
+# One of the input's own values, or a total of them. A record is a `np.void`.
+Item = np.generic | Array
+
+
+@dataclass(slots=True)
+class Facts:
+    """A command's own fields. A subclass is a slots dataclass, whose names and their order scripts rely on.
+
+    A value is None, a bool, an int, a float, a str, a NumPy scalar or array, or a list or dict of those or of Facts.
+    """
+
+    @classmethod
+    @functools.cache
+    def field_names(cls) -> tuple[str, ...]:
+        """In order, and without `count`, which is reported with the identity."""
+        return tuple(field.name for field in dataclasses.fields(cls) if field.name != "count")
+
+
+@dataclass(slots=True)
+class Answer(Facts):
+    """What an operation found in one array."""
+
+    count: int
+
+    def located_in(self, shape: tuple[int, ...]) -> Self:
+        """With any flat position also given as coordinates. `shape` is the input's own, before --count."""
+        return self
+
+
+class Identity(NamedTuple):
+    """The fields that every result starts with."""
+
+    command: str
+    file: str | None
+    array: str | None
+    dtype: str | None
+    count: int  # type: ignore[assignment]  # It hides `tuple.count`.
+    device: str | None
+
+    @property
+    def subject(self) -> str | None:
+        return subject(self.file, self.array)
+
+
+class Judgement(NamedTuple):
+    """A profile's row against its --baseline. All is null in a row that baselines do not judge."""
+
+    baseline_ns: int | None = None
+    change_pct: float | None = None
+    verdict: Literal["ok", "slower", "faster", "new", "unavailable"] | None = None
+
+
+class ProfileRow(NamedTuple):
+    """The times of one pass, host activity or total. A time that could not be measured is None."""
+
+    kind: str  # "gpu", "host" or "total".
+    name: str  # Reported as `pass`.
+    dispatches: int | None
+    workgroups: int | None
+    bytes: int | None
+    samples: int
+    sample: int | None  # Which one, in the rows that --raw adds.
+    median_ns: int | None
+    min_ns: int | None
+    max_ns: int | None
+    gb_per_s: float | None
+    pct_of_copy: float | None
+    judgement: Judgement | None = None
+
+
 class Result(NamedTuple):
-    fields: Fields
+    """One input's result. Its fields are reported in this order: identity, answer, array, server."""
+
+    identity: Identity
+    answer: Answer
+    array_fields: ArrayFields | None = None  # None if the command never gives an array.
     arrays: tuple[ArrayResult, ...] = ()  # Only `run` can have more than one.
-    passes: list[Fields] | None = None  # A profile's rows.
-    timeline: Timeline | None = None
-    resident: bool = False
-    item_fields: Mapping[str, Field] = {}  # By flattened name, even where the value is null.
+    # The answer's fields that hold one of the input's own values: by flattened name, even where the value is null.
+    item_fields: Mapping[str, Field] = {}
     nbytes: int = 0  # Of the input.
+    resident: bool = False
+    passes: list[ProfileRow] | None = None
+    timeline: Timeline | None = None
+    served: bool | None = None  # None if the command never uses the server. Then `resident` is not reported either.
     failed: bool = False  # Whether it failed a check.
 
     @property
@@ -72,6 +178,13 @@ class Result(NamedTuple):
     def written_to(self) -> str | None:
         """The path of its first array, if that went to a file or a stream."""
         return self.arrays[0].path if self.arrays else None
+
+
+class Description(NamedTuple):
+    """A result that is not about an array, such as an adapter or the server."""
+
+    command: str
+    facts: Facts
 
 
 class Problem(NamedTuple):
@@ -87,7 +200,7 @@ class Note(NamedTuple):
     subject: str | None = None
 
 
-Event = Result | Problem | Note
+Event = Result | Description | Problem | Note
 
 
 class Totals(NamedTuple):
@@ -100,7 +213,3 @@ class Totals(NamedTuple):
 
 def subject(file: str | None, array: str | None) -> str | None:
     return file if array is None else f"{file}[{array}]"
-
-
-def array_fields(array: ArrayResult | None) -> Fields:
-    return {"shape": list(array.shape) if array else None, "items": array.items if array else None}
