@@ -1,5 +1,6 @@
 """Many small arrays are read in few calls, and written side by side."""
 
+import gc
 import os
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
@@ -10,15 +11,17 @@ import numpy as np
 import pytest
 from support import assert_same, npy_bytes, random_array, safetensors_bytes
 
+from gpucli.engine.accounting import after_reading_all
 from gpucli.engine.arrays import each_array
 from gpucli.files.contents import ReadOptions
 from gpucli.files.forms import output_file
+from gpucli.files.opening import may_block, total_size
 from gpucli.files.output import ShownOutput
 from gpucli.files.sinks import ArraySpec
 from gpucli.files.together import read_together
 from gpucli.files.writers import open_output
 from gpucli.ground.errors import DamagedInput
-from gpucli.values.results import Showing
+from gpucli.values.results import Problem, Showing
 
 pytestmark = pytest.mark.usefixtures("gpucli")  # For its empty directory.
 
@@ -122,6 +125,51 @@ def test_members_inflate_on_threads_of_their_own(compression):
     with ThreadPoolExecutor(4) as pool:
         found = list(pool.map(lambda source: read([source])[0], sources_in("all.npz")))
     assert found == [array.tobytes() for array in arrays]
+
+
+def test_a_npy_file_costs_few_system_calls(monkeypatch):
+    np.save("data.npy", ARRAYS["t9"])
+    calls = count_calls(monkeypatch, "open", "stat", "fstat", "pread", "preadv", "lseek", "isatty", "close")
+    after_reading_all(next(each_array(["data.npy"], ReadOptions())).origins, is_check=True)
+    assert calls == ["open", "fstat", "preadv", "fstat", "close"]
+
+
+@pytest.mark.parametrize("path", ["all.safetensors", "stored.npz"])
+def test_a_batch_looks_at_its_file_once_and_sees_a_change(monkeypatch, path):
+    save(path, ARRAYS)
+    calls = count_calls(monkeypatch, "stat", "fstat")
+    arrays = each_array([path], ReadOptions())
+    origins = [origin for _, each in zip(range(1000), arrays, strict=False) for origin in each.origins]
+    assert after_reading_all(origins, is_check=True) == [[]] * 1000
+    assert len(calls) == 2
+    os.utime(path, ns=(0, 0))
+    for (problem,) in after_reading_all(origins, is_check=True):
+        assert problem.subject == path and "changed" in str(problem.failure)
+    assert [type(event) for event in arrays] == [Problem]  # The rest of the file is not offered.
+
+
+def test_neither_dropped_inputs_nor_kept_problems_hold_descriptors():
+    good = npy_bytes(ARRAYS["t9"])
+    for name, data in {"good.npy": good, "cut.npy": good[:-1], "cut.npz": b"PK\x03\x04", "text": b"1,2"}.items():
+        Path(name).write_bytes(data)
+    for path in ("all.safetensors", "stored.npz", "deflated.npz"):
+        save(path, {"a": ARRAYS["t9"]})
+    gc.collect()
+    gc.disable()
+    try:
+        before = len(os.listdir("/dev/fd"))
+        problems = [event for event in each_array(os.listdir(), ReadOptions()) if isinstance(event, Problem)]
+        assert len(problems) == 3 and len(os.listdir("/dev/fd")) == before
+    finally:
+        gc.enable()
+
+
+def test_sizes_and_pipes_are_known_before_opening():
+    Path("file").write_bytes(bytes(100))
+    os.mkfifo("pipe")
+    assert [may_block(path) for path in ("file", "missing", ".", "pipe", "-")] == [False, False, False, True, True]
+    assert total_size(["file", "missing", ".", "file"]) == 200
+    assert total_size(["file", "pipe"]) is None
 
 
 def test_an_archive_takes_arrays_that_are_open_together():

@@ -195,7 +195,7 @@ def test_a_checksum_is_completed_after_scattered_reads(gpucli):
     damaged = bytearray(npz_bytes(a=np.zeros((300, 300), "u1")))
     damaged[50_000] ^= 1
     Path("data.npz").write_bytes(damaged)
-    few_pieces = fault("from gpucli.files import npz; npz._MAX_UNJOINED_PIECES = 5")
+    few_pieces = fault("from gpucli.files.formats import npz; npz._MAX_UNJOINED_PIECES = 5")
     assert_fails(gpucli.installed("reduce", "data.npz", "--axis", 0, "--chunk-size", 9999, env=few_pieces), 2, "CRC")
 
 

@@ -154,10 +154,7 @@ def test_commands_import_only_what_they_need(gpucli):
     assert not {"numpy", "_cffi_backend"} & imported(gpucli.installed("--help", env=tracing))
     assert "_cffi_backend" not in imported(gpucli.installed("info", DATA, env=tracing))
     modules = imported(gpucli.installed("argmin", DATA, "--format", "json", env=tracing))
-    assert (
-        "gpucli.ops.argmin" in modules
-        and not {"rich", "pycparser", "wgpu", "gpucli.ops.sort", "gpucli.files.npz"} & modules
-    )
+    assert "gpucli.ops.argmin" in modules and not {"rich", "pycparser", "wgpu", "gpucli.ops.sort", "zipfile"} & modules
 
 
 @pytest.mark.parametrize("cache", ["damaged", "shared", "unwritable"])

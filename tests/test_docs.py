@@ -54,7 +54,7 @@ def test_imports_follow_the_layers():
     package = ROOT / "gpucli"
     assert allowed.keys() == {path.parent.name for path in package.glob("*/__init__.py")}
     for path in package.rglob("*.py"):
-        layer = path.parent.name
+        layer = path.relative_to(package).parts[0]
         for top, *rest in imports(path):
             assert owners.get(top, layer) == layer and top != "wgpu", f"{path} imports {top}"
             if top == "gpucli" and rest[0] in allowed and path.name != "__main__.py":

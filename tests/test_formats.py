@@ -44,6 +44,26 @@ def test_headers_of_other_writers(gpucli, header):
     assert gpucli.result("argmin", "data.npy")["index"] == 1
 
 
+@pytest.mark.parametrize("shape", [(), (0,), (7,), (2, 0, 3), (3, 4)])
+@pytest.mark.parametrize("dtype", ["?", "i1", ">u2", "f8"])
+def test_the_usual_header(gpucli, dtype, shape):
+    data = np.zeros(shape, dtype, order="F")
+    result = gpucli.result("info", data)
+    assert (result["shape"], result["order"]) == (list(shape), "F" if np.isfortran(data) else "C")
+    assert result["dtype"] == {"?": "bool", "i1": "i8", ">u2": ">u16", "f8": "f64"}[dtype]
+
+
+def test_members_that_cannot_be_opened_share_a_message(gpucli):
+    np.savez("all.npz", first=DATA, second=DATA)
+    sound = Path("all.npz").read_bytes()
+    Path("all.npz").write_bytes(sound.replace(b"first", b"other", 1).replace(b"second", b"latter", 1))
+    assert_fails(gpucli.run("stats", "all.npz"), 2, "header is damaged")
+    encrypted = bytearray(sound)
+    encrypted[sound.rfind(b"PK\x01\x02") + 8] |= 1
+    Path("all.npz").write_bytes(encrypted)
+    assert_fails(gpucli.run("stats", "all.npz", "--array", "second"), 2, "encrypted")
+
+
 def test_zero_dimensions(gpucli):
     result = gpucli.result("argmin", np.array(7, "i2"))
     assert (result["value"], result["index"], result["coords"]) == (7, 0, [])

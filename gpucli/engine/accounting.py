@@ -1,10 +1,10 @@
 """Accounts for what a job leaves unread, and for files that change under it: as notes, or as problems."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from gpucli.files.contents import Contents, ReadOptions, Stored
-from gpucli.files.storage import Storage
+from gpucli.files.storage import DiskFile, Storage
 from gpucli.files.unread import Unread, trailing
 from gpucli.ground.errors import Failure, UnreadNumbers
 from gpucli.ground.text import counted, listing
@@ -31,22 +31,39 @@ class Origin(NamedTuple):
         try:
             grown = [file for file in self.storage.files() if file.check_unchanged()]
         except Failure as failure:
-            return Problem(self.file, failure, self.file)
+            return Problem(self.file, failure.without_frames(), self.file)
         if grown:
             text = f"the file grew while it was being read; the result is of its first {grown[0].size:,} bytes"
             return Note(text, self.file)
         return None
 
     def after_reading(self, is_check: bool) -> list[Message]:
-        if change := self.change():
-            return [change]
+        """What there is to say now that the array has been read. A fatal message rules out its result."""
+        change = self.change()
+        return [change] if change else self.check_member(is_check)
+
+    def check_member(self, is_check: bool) -> list[Message]:
+        """Whether it fails its checksum, or goes on past the array."""
         try:
             self.storage.finish_checksum()
             if self.end is not None and (unread := trailing(self.storage, self.end, wait=is_check)):
                 return [_message(self.file, self.array, unread, is_check)]
         except Failure as failure:
-            return [Problem(subject(self.file, self.array), failure, self.file)]
+            return [Problem(subject(self.file, self.array), failure.without_frames(), self.file)]
         return []
+
+
+def after_reading_all(origins: Iterable[Origin], is_check: bool) -> list[list[Message]]:
+    """`after_reading` for each origin, all of which must have been read. Each file is looked at only once."""
+    changes: dict[tuple[DiskFile, ...], Message | None] = {}
+    messages = []
+    for origin in origins:
+        files = tuple(origin.storage.files())
+        if files not in changes:
+            changes[files] = origin.change()
+        change = changes[files]
+        messages.append([change] if change else origin.check_member(is_check))
+    return messages
 
 
 def is_fatal(event: object) -> bool:
@@ -55,6 +72,8 @@ def is_fatal(event: object) -> bool:
 
 
 def remarks_on(path: str, contents: Contents, options: ReadOptions) -> list[Message]:
+    if not contents.remarks and not contents.repeated:
+        return []
     # Exact names narrow what a check was given. A pattern might match what went unread.
     is_narrowed = bool(options.arrays) and all(
         name in contents.members and name not in contents.repeated for name in options.arrays

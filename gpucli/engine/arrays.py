@@ -5,11 +5,13 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from gpucli.engine.accounting import Message, Origin, is_fatal, messages_on_skipped, remarks_on, summary_of
-from gpucli.files.contents import Contents, ReadOptions, Stored
-from gpucli.files.inputs import open_input
+from gpucli.files.contents import ReadOptions, Stored
+from gpucli.files.formats.registry import read_contents
+from gpucli.files.opening import may_block, open_file
 from gpucli.files.source import Source, concatenate
+from gpucli.files.storage import CHANGED, DiskFile
 from gpucli.files.unread import Unread, unreadable_type
-from gpucli.ground.errors import BadInput, Failure
+from gpucli.ground.errors import BadInput, DamagedInput, Failure
 from gpucli.values.layout import SUPPORTED_TYPES
 from gpucli.values.results import Identity, Problem, subject
 
@@ -40,26 +42,41 @@ def file_stem(path: str) -> str:
 
 
 def each_array(paths: Sequence[str], options: ReadOptions) -> Iterator[Input | Message]:
-    if options.view and len(paths) > 1 and any(_needs_view(path, options) for path in paths):
-        options = options._replace(views_only_unreadable=True)
+    """Opens each file only when its turn comes. It stays open for as long as any of its arrays is kept.
+
+    A file may change at any time, so report no result before `after_reading` has passed the input's origins.
+    """
+    options = options_for_all(paths, options)
     for path in paths:
-        try:
-            yield from _arrays_in(path, options)
-        except Failure as failure:
-            yield Problem(path, failure, path)
+        yield from arrays_in(path, options)
+
+
+def options_for_all(paths: Sequence[str], options: ReadOptions) -> ReadOptions:
+    """The options that `arrays_in` needs for each of these paths: what --view means depends on all of them."""
+    if options.view and len(paths) > 1 and any(_needs_view(path, options) for path in paths):
+        return options._replace(views_only_unreadable=True)
+    return options
+
+
+def arrays_in(path: str, options: ReadOptions) -> Iterator[Input | Message]:
+    try:
+        yield from _chosen_arrays(path, options)
+    except Failure as failure:
+        yield Problem(path, failure.without_frames(), path)
 
 
 def _needs_view(path: str, options: ReadOptions) -> bool:
-    if path == "-" or not os.path.isfile(path):  # A pipe cannot be opened twice.
+    if may_block(path):  # A pipe cannot be opened twice.
         return False
     try:
-        return open_input(path, options).needs_view(options)
+        return read_contents(open_file(path), options).needs_view(options)
     except Failure:  # It is reported in its turn.
         return False
 
 
-def _arrays_in(path: str, options: ReadOptions) -> Iterator[Input | Message]:
-    contents = open_input(path, options)
+def _chosen_arrays(path: str, options: ReadOptions) -> Iterator[Input | Message]:
+    contents = read_contents(open_file(path), options)
+    files = contents.storage.files()
     yield from remarks_on(path, contents, options)
     chosen = contents.chosen(options)
     skipped: dict[str, Unread] = {}
@@ -69,19 +86,23 @@ def _arrays_in(path: str, options: ReadOptions) -> Iterator[Input | Message]:
             if isinstance(found, Unread) and (name is None or {name, f"{name}.npy"} & set(options.arrays)):
                 raise BadInput(f"cannot read {found.what}; {found.advice or SUPPORTED_TYPES}")
         except Failure as failure:
-            _check_unchanged(contents)  # That would explain it, and end the file.
-            yield Problem(subject(path, name), failure, path)
+            _check_unchanged(files)  # That would explain it, and end the file.
+            yield Problem(subject(path, name), failure.without_frames(), path)
             continue
-        if name is not None:
-            _check_unchanged(contents)
         if isinstance(found, Unread):
             skipped[str(name)] = found
         else:
             yield found
+        for file in files:
+            if file.is_known_changed:  # Its other arrays would only fail in the same way.
+                raise DamagedInput(CHANGED)
+    if skipped:  # No result vouches for what was seen of these.
+        _check_unchanged(files)
     if len(skipped) == len(chosen):
         which = "--array chose" if options.arrays else "the archive has"
         raise BadInput(f"{which} no numeric arrays" + (f", only {summary_of(skipped).message}" if skipped else ""))
-    yield from messages_on_skipped(path, skipped, options.is_check)
+    if skipped:
+        yield from messages_on_skipped(path, skipped, options.is_check)
 
 
 def _readable(path: str, name: str | None, stored: Stored | Unread, options: ReadOptions) -> Input | Unread:
@@ -92,8 +113,8 @@ def _readable(path: str, name: str | None, stored: Stored | Unread, options: Rea
     return Input(path, name, stored.for_reading(options), (Origin.of(path, name, stored),))
 
 
-def _check_unchanged(contents: Contents) -> None:
-    for file in contents.storage.files():
+def _check_unchanged(files: Sequence[DiskFile]) -> None:
+    for file in files:
         file.check_unchanged()
 
 

@@ -7,7 +7,8 @@ from typing import Annotated
 from gpucli.engine.accounting import Origin, remarks_on
 from gpucli.engine.arrays import Input
 from gpucli.files.contents import ReadOptions
-from gpucli.files.inputs import open_input
+from gpucli.files.formats.registry import read_contents
+from gpucli.files.opening import open_file
 from gpucli.files.unread import Unread
 from gpucli.ground.errors import Failure
 from gpucli.values.results import Answer, Description, Event, Facts, Note, Problem, Result, Role, subject
@@ -36,11 +37,11 @@ def info(paths: Sequence[str], options: ReadOptions) -> Iterator[Event]:
         try:
             yield from _describe_file(path, options)
         except Failure as failure:
-            yield Problem(path, failure, path)
+            yield Problem(path, failure.without_frames(), path)
 
 
 def _describe_file(path: str, options: ReadOptions) -> Iterator[Event]:
-    contents = open_input(path, options)
+    contents = read_contents(open_file(path), options)
     yield from remarks_on(path, contents, options)
     if not contents.members:
         yield Note("the archive is empty", path)
@@ -52,7 +53,7 @@ def _describe_file(path: str, options: ReadOptions) -> Iterator[Event]:
                 continue
             source = stored.source.with_columns(options.columns) if options.columns else stored.source
         except Failure as failure:
-            yield Problem(subject(path, name), failure, path)
+            yield Problem(subject(path, name), failure.without_frames(), path)
             continue
         members = None if name is None else len(contents.members)
         answer = InfoAnswer(source.length, contents.format, list(source.shape), "F" if stored.fortran else "C", members)

@@ -9,8 +9,8 @@ from typing import IO, Any, cast
 
 import numpy as np
 
-from gpucli.files import npy, safetensors
 from gpucli.files.destination import DestinationWriter
+from gpucli.files.formats import npy, safetensors
 from gpucli.files.source import Source
 from gpucli.ground.errors import BadInput
 from gpucli.ground.text import printable, spreadsheet_safe

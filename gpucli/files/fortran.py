@@ -10,6 +10,7 @@ import numpy as np
 
 from gpucli.files.source import Source
 from gpucli.files.storage import Derived, ScratchFile
+from gpucli.ground.arithmetic import ceil_div
 from gpucli.values.layout import Array
 
 _TILE_BYTES = 16 << 20
@@ -48,7 +49,7 @@ class _Transposer(Derived):
 
     def read(self, offset: int, into: memoryview) -> None:
         start, target = offset // self._stride, np.frombuffer(into, self._dtype)
-        first_row, end_row = start // self._row, -(-(start + len(target)) // self._row)
+        first_row, end_row = start // self._row, ceil_div(start + len(target), self._row)
         if len(target) <= _FEW_ITEMS:
             places = np.unravel_index(np.arange(start, start + len(target)), self._shape)
             for at, place in enumerate(np.ravel_multi_index(places, self._shape, order="F").tolist()):
@@ -95,7 +96,7 @@ def _tile_shape(shape: Sequence[int], run: int) -> list[int]:
         wanted = run
         for axis in axes:
             tile[axis] = max(tile[axis], min(shape[axis], wanted))
-            wanted = -(-wanted // shape[axis])
+            wanted = ceil_div(wanted, shape[axis])
     return tile
 
 

@@ -3,9 +3,9 @@
 import codecs
 import io
 
-from gpucli.files import npy
 from gpucli.files.storage import Storage
 
+NPY_MAGIC = b"\x93NUMPY"
 ZIP_MAGIC = (b"PK\x03\x04", b"PK\x05\x06")
 LFS_POINTER = "this is the text of a Git LFS pointer; fetch the data with 'git lfs pull'"
 
@@ -53,7 +53,7 @@ def is_text(sample: bytes) -> bool:
 def own_header(storage: Storage) -> str | None:
     """The format of a file that is being read as raw bytes although it has a header."""
     head = storage.peek(0, _SAMPLE)
-    if head.startswith(npy.MAGIC):
+    if head.startswith(NPY_MAGIC):
         return ".npy"
     if head.startswith(ZIP_MAGIC):
         return "zip"
@@ -75,10 +75,12 @@ def why_not_key_value(storage: Storage) -> str | None:
 
 def why_unreadable(storage: Storage, suffix: str) -> str:
     """For a file of no known format."""
+    if is_lfs_pointer(storage):
+        return LFS_POINTER
     head = storage.peek(0, 512)
     if not head:
         return "the file is empty, so it has no header; raw data needs --layout"
-    if npy.MAGIC.startswith(head):
+    if NPY_MAGIC.startswith(head):
         return "truncated: the file ends inside its .npy header"
     for magic, description in _FOREIGN.items():
         if head.startswith(magic):

@@ -98,28 +98,32 @@ class ExcerptSink(Sink):
         self.excerpt = excerpt
         # A head that is longer than the tail is there to hold the whole array.
         self.ends = excerpt.tail if excerpt.head <= excerpt.tail else None
-        self._head: dict[int, Array] = {}  # Pieces, by their first position.
-        self._tail: dict[int, Array] = {}  # Single items. Until the length is known, each chunk's last are candidates.
+        self._length = None if excerpt.spec.shape is None else math.prod(excerpt.spec.shape)
+        self._pieces: dict[int, Array] = {}  # By their first position.
+        self._last: dict[int, Array] = {}  # Single items. Until the length is known, any chunk's last may be the tail.
         self._keeping = threading.Lock()
 
     def store(self, position: int, items: Array) -> None:
         items = items.astype(self.spec.dtype)
         with self._keeping:
-            if position < self.excerpt.head:
-                self._head[position] = items
+            if position < self.excerpt.head or self._length is not None:
+                self._pieces[position] = items
                 return
-            self._tail |= enumerate(items[:, None], position)
-            for passed in sorted(self._tail)[: -self.excerpt.tail]:
-                del self._tail[passed]
+            self._last |= enumerate(items[:, None], position)
+            for passed in sorted(self._last)[: -self.excerpt.tail]:
+                del self._last[passed]
 
     def has_use_for(self, length: int) -> bool:
         return bool(self.excerpt.tail) or length <= self.excerpt.head
 
     def pieces(self) -> list[tuple[int, Array]]:
-        return [*self._head.items(), *sorted(self._tail.items())]
+        return [*self._pieces.items(), *sorted(self._last.items())]
 
     def items(self, positions: range) -> Array:
         """Positions that lie within the excerpt."""
+        only = self._pieces.get(positions.start) if len(self._pieces) + len(self._last) == 1 else None
+        if only is not None and len(only) == len(positions):  # A small array, written at once.
+            return only
         found = np.zeros(len(positions), self.spec.dtype)
         for start, piece in self.pieces():
             first, stop = max(start, positions.start), min(start + len(piece), positions.stop)
@@ -129,7 +133,7 @@ class ExcerptSink(Sink):
 
     def _wanted(self, positions: range) -> list[range]:
         _, head, tail = self.excerpt
-        end = positions.stop if self.spec.shape is None else math.prod(self.spec.shape)
+        end = positions.stop if self._length is None else self._length
         return [
             range(positions.start, min(positions.stop, head)),
             range(max(positions.start, head, end - tail), positions.stop),

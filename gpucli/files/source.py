@@ -28,7 +28,7 @@ class Source(NamedTuple):
 
     @property
     def nbytes(self) -> int:
-        return self.length * self.layout.stride
+        return math.prod(self.shape) * self.layout.stride
 
     @property
     def in_any_order(self) -> "Source":

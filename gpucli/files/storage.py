@@ -8,9 +8,9 @@ import select
 import threading
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from typing import Any, NamedTuple
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -18,10 +18,14 @@ from gpucli.ground.errors import BadInput, DamagedInput, from_os_error
 
 COPY_BLOCK = 4 << 20
 CHANGED = "the file changed (it was rewritten, grew or shrank) while it was being read; run again once it is complete"
+READ_ONLY = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 _GROWTH_SAMPLE = 4096
+_PEEKED_BLOCK = 512  # Holds the usual .npy header, and a zip member's header before it.
 _MOST_BUFFERS = 1024  # IOV_MAX, on Linux, macOS and the BSDs.
 _LONG_COPY = 1 << 16
 _seeking = threading.Lock()
+
+T = TypeVar("T")
 
 
 def read_at(descriptor: int, offset: int, into: memoryview) -> int:
@@ -164,20 +168,25 @@ class Fingerprint(NamedTuple):
 
 
 class DiskFile(Storage):
-    """A regular file. Once parked or pickled it holds no descriptor, and is reopened for each read."""
+    """A regular file, which owns its descriptor. Once parked or pickled it has none, and is reopened for each read."""
 
     size: int
+    _descriptor: int | None = None
 
-    def __init__(self, path: str, descriptor: int) -> None:
+    def __init__(self, path: str, descriptor: int, status: os.stat_result) -> None:
+        self._descriptor = descriptor
         self.path = os.path.abspath(path)
-        self.fingerprint = Fingerprint.of(os.fstat(descriptor))
-        self.size = self.fingerprint.size
-        self._descriptor: int | None = descriptor
-        self._close = weakref.finalize(self, os.close, descriptor)
+        self.fingerprint = Fingerprint.of(status)
+        self.size = status.st_size
+        self.is_known_changed = False  # Whether `check_unchanged` has failed. Asking costs no system call.
         self._ends: bytes | None = None  # Kept only where growth is allowed.
+        self._peeked = 0, b""  # A header is read in several small steps, which then share one system call.
+
+    def __del__(self) -> None:
+        self._close()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_close"} | {"_descriptor": None}
+        return vars(self) | {"_descriptor": None}
 
     @property
     def identity(self) -> Hashable:
@@ -193,7 +202,6 @@ class DiskFile(Storage):
         """Gives up the descriptor, if the path leads back: a process may hold fewer than there are shards."""
         with suppress(OSError):
             if self._descriptor is not None and (force or os.stat(self.path).st_ino == self.fingerprint.inode):
-                self._descriptor = None
                 self._close()
 
     def read_ahead(self) -> None:
@@ -204,33 +212,39 @@ class DiskFile(Storage):
 
     def allow_growth(self) -> None:
         """For raw data, which may be appended to. Its ends are remembered, to tell that from a longer rewrite."""
-        with self._opened() as descriptor:
-            self._ends = self._read_ends(descriptor)
+        self._ends = self._with_descriptor(self._read_ends)
 
     def check_unchanged(self) -> bool:
         """Raises DamagedInput if the size or modification time moved. Returns True instead for allowed growth."""
         if self._descriptor is None and not os.path.exists(self.path):
             return False  # Whatever was read came from the right file.
-        with self._opened() as descriptor:
-            return self._has_grown(descriptor)
+        return self._with_descriptor(self._has_grown)
+
+    def peek(self, offset: int, size: int) -> bytes:
+        size = max(0, min(size, self.size - offset))
+        if size > _PEEKED_BLOCK or not size:
+            return super().peek(offset, size)
+        start, block = self._peeked
+        if not start <= offset <= start + len(block) - size:
+            self._peeked = start, block = offset, super().peek(offset, _PEEKED_BLOCK)
+        return block[offset - start : offset - start + size]
 
     def read(self, offset: int, into: memoryview) -> None:
-        self.read_scattered(offset, (into,))
+        if self._with_descriptor(read_at, offset, into) < len(into):
+            raise DamagedInput(CHANGED)
 
     def read_scattered(self, offset: int, buffers: Sequence[memoryview]) -> None:
         """Fills the buffers, one after another, with the bytes from `offset` on."""
-        with self._opened() as descriptor:
-            if self._descriptor is None:
-                self._has_grown(descriptor)  # The path may lead to another file by now.
-            if not _scatter(descriptor, offset, buffers):
-                raise DamagedInput(CHANGED)
+        if not self._with_descriptor(_scatter, offset, buffers):
+            raise DamagedInput(CHANGED)
 
     def _has_grown(self, descriptor: int) -> bool:
         # Not the device and inode numbers: another machine has its own for a shared file.
-        now = Fingerprint.of(os.fstat(descriptor))
-        if (now.size, now.modified_ns) == (self.size, self.fingerprint.modified_ns):
+        now = os.fstat(descriptor)
+        if now.st_size == self.size and now.st_mtime_ns == self.fingerprint.modified_ns:
             return False
-        if self._ends is None or now.size <= self.size or self._read_ends(descriptor) != self._ends:
+        if self._ends is None or now.st_size <= self.size or self._read_ends(descriptor) != self._ends:
+            self.is_known_changed = True
             raise DamagedInput(CHANGED)
         return True
 
@@ -241,20 +255,27 @@ class DiskFile(Storage):
         read_at(descriptor, self.size - size, ends[size:])
         return bytes(ends)
 
-    @contextmanager
-    def _opened(self) -> Iterator[int]:
+    def _with_descriptor(self, action: Callable[..., T], *arguments: object) -> T:
+        """Calls `action(descriptor, *arguments)`. A context manager would cost as much as the system call in it."""
         held = self._descriptor
         try:
-            descriptor = os.open(self.path, os.O_RDONLY | getattr(os, "O_BINARY", 0)) if held is None else held
+            descriptor = os.open(self.path, READ_ONLY) if held is None else held
         except OSError as error:
             raise from_os_error(f"cannot open {self.path}", error) from error
         try:
-            yield descriptor
+            if held is None:
+                self._has_grown(descriptor)  # The path may lead to another file by now.
+            return action(descriptor, *arguments)
         except OSError as error:
             raise from_os_error("cannot read", error) from error
         finally:
             if held is None:
                 os.close(descriptor)
+
+    def _close(self) -> None:
+        descriptor, self._descriptor = self._descriptor, None
+        if descriptor is not None:
+            os.close(descriptor)
 
 
 class ScratchFile(Storage):

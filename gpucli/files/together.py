@@ -51,7 +51,7 @@ def _read_alone(source: Source, into: memoryview) -> Failure | None:
     try:
         source.read(0, into)
     except Failure as failure:
-        return failure
+        return failure.without_frames()
     return None
 
 

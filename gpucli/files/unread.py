@@ -7,9 +7,8 @@ import io
 import math
 from typing import NamedTuple
 
-from gpucli.files import npy
 from gpucli.files.pipe import Pipe
-from gpucli.files.signatures import is_text
+from gpucli.files.signatures import NPY_MAGIC, is_text
 from gpucli.files.source import Source
 from gpucli.files.storage import Storage, StorageReader
 from gpucli.values.layout import Field
@@ -107,7 +106,7 @@ def trailing(storage: Storage, end: int, wait: bool = False) -> Unread | None:
         rest = storage.peek(end, _SAMPLE) if (storage.size or 0) > end else b""
     if not rest.strip():
         return None
-    if npy.MAGIC in rest:
+    if NPY_MAGIC in rest:
         return Unread("a further array is appended, and was not read", True, "save them together with np.savez")
     if is_text(rest):
         return Unread("text is appended, and was not read", False)

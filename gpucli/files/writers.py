@@ -7,8 +7,8 @@ import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from gpucli.files import npy
 from gpucli.files.destination import Destination, DestinationWriter
+from gpucli.files.formats import npy
 from gpucli.files.forms import OutputFile
 from gpucli.files.mapped import MappedScratchFile
 from gpucli.files.output import Output

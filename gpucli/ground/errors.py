@@ -1,6 +1,7 @@
 """Failures that users see, each with its exit code."""
 
 import errno
+import os
 
 CHECK_FAILED = 1
 BAD_INPUT = 2
@@ -15,6 +16,12 @@ class Failure(Exception):
     """The message names the cause and what to try. The reporter adds the input's name."""
 
     exit_code = UNFINISHED
+
+    def without_frames(self) -> "Failure":
+        """For a failure that is kept. Its traceback would keep alive, and open, every file that those frames held."""
+        if os.environ.get("GPUCLI_DEBUG") != "1":
+            self.__traceback__ = self.__cause__ = self.__context__ = None
+        return self
 
 
 class CheckFailed(Failure):

@@ -1,6 +1,7 @@
-"""The .npy header, versions 1.0 to 3.0. NumPy's public readers stop at 2.0."""
+"""A .npy file and its header, versions 1.0 to 3.0. NumPy's public readers stop at 2.0."""
 
 import ast
+import functools
 import math
 import re
 import warnings
@@ -8,26 +9,35 @@ from typing import Any
 
 import numpy as np
 
+from gpucli.files.contents import Contents, ReadOptions, Stored
+from gpucli.files.opening import InputFile
+from gpucli.files.signatures import NPY_MAGIC
 from gpucli.files.source import Source
 from gpucli.files.storage import Storage
 from gpucli.ground.errors import BadInput
 from gpucli.values.layout import DType, Layout
 
-MAGIC = b"\x93NUMPY"
 MAX_HEADER = 1 << 20
 _MAX_AXES = 64
-_SCALAR_DESCR = re.compile(r"[<>|=]?[A-Za-z]([1-9][0-9]?)")
-_PYTHON_2_LONG = re.compile(r"""('[^']*'|"[^"]*")|(?<=\d)[lL]\b""")
+# What np.save writes for plain numbers. Python's parser would take ten times as long over it.
+_USUAL_HEADER = re.compile(
+    r"\{'descr': '([<>|][biuf][1248])', 'fortran_order': (True|False), 'shape': \((|\d+,|\d+(?:, \d+)+)\), \} *\n"
+)
+_SCALAR_DESCR = r"[<>|=]?[A-Za-z]([1-9][0-9]?)"
+_PYTHON_2_LONG = r"""('[^']*'|"[^"]*")|(?<=\d)[lL]\b"""
 
 
 class _UnknownType(BadInput):
     """The header is sound, but even the size of its items is unknown."""
 
 
-def read_header(storage: Storage) -> tuple[Source, bool]:
-    """The array, with its bytes taken as they lie, and whether those are in Fortran order."""
+def contents(file: InputFile, options: ReadOptions) -> Contents:
+    return Contents("npy", file.storage, {None: functools.partial(read_header, file.storage)})
+
+
+def read_header(storage: Storage) -> Stored:
     start = storage.peek(0, 12)
-    if not start.startswith(MAGIC):
+    if not start.startswith(NPY_MAGIC):
         raise BadInput("not a .npy array")
     if len(start) < 12:
         raise BadInput("truncated: the file ends inside its .npy header")
@@ -52,25 +62,40 @@ def read_header(storage: Storage) -> tuple[Source, bool]:
         held = storage.size - source.offset
         if source.nbytes > held:
             raise BadInput(f"truncated: the header claims {source.nbytes} bytes of data, but there are {held}")
-    return source, fortran
+    return Stored(source, fortran, ends_storage=True)
 
 
+@functools.lru_cache(8)  # The files of one job are often all alike.
 def _interpret(text: str) -> tuple[Layout, tuple[int, ...], bool]:
+    """The type of the items, the shape, and whether the order is Fortran's."""
+    if usual := _USUAL_HEADER.fullmatch(text):
+        shape = tuple(map(int, usual[3].replace(",", " ").split()))
+        return _plain_type(usual[1]), _within_limits(shape), usual[2] == "True"
     with warnings.catch_warnings(action="ignore"):
         text = text.strip(" \t\r\n\0")
         try:
             header: Any = ast.literal_eval(text)
         except SyntaxError:
-            header = ast.literal_eval(_PYTHON_2_LONG.sub(lambda match: match[1] or "", text))
+            header = ast.literal_eval(re.sub(_PYTHON_2_LONG, lambda match: match[1] or "", text))
         layout, item_shape = _item_type(header["descr"])
     shape, fortran = header["shape"], header["fortran_order"]
     if not isinstance(shape, tuple | list) or any(type(extent) is not int or extent < 0 for extent in shape):
         raise BadInput("the shape is not a list of sizes")
-    if len(shape) > _MAX_AXES or math.prod(max(extent, 1) for extent in shape) >= 2**63:
-        raise BadInput("the shape is too large for any array")
+    shape = _within_limits(tuple(shape))
     if not isinstance(fortran, bool) or (fortran and item_shape):
         raise BadInput("fortran_order is not valid")
     return layout, (*shape, *item_shape), fortran
+
+
+def _within_limits(shape: tuple[int, ...]) -> tuple[int, ...]:
+    if len(shape) > _MAX_AXES or math.prod(filter(None, shape)) >= 2**63:
+        raise BadInput("the shape is too large for any array")
+    return shape
+
+
+@functools.cache
+def _plain_type(descr: str) -> Layout:
+    return _item_type(descr)[0]
 
 
 def _item_type(descr: Any) -> tuple[Layout, tuple[int, ...]]:
@@ -78,7 +103,7 @@ def _item_type(descr: Any) -> tuple[Layout, tuple[int, ...]]:
     try:
         dtype = np.lib.format.descr_to_dtype(descr)
     except TypeError:
-        if isinstance(descr, str) and (match := _SCALAR_DESCR.fullmatch(descr)):  # ml_dtypes saves fp8 as <f1.
+        if isinstance(descr, str) and (match := re.fullmatch(_SCALAR_DESCR, descr)):  # ml_dtypes saves fp8 as <f1.
             return Layout.opaque(descr, int(match[1])), ()
         raise _UnknownType(f"NumPy does not know the type {descr!r:.80}; read it with --layout and --offset") from None
     return Layout.of(dtype.base), dtype.shape
@@ -96,4 +121,4 @@ def header_bytes(dtype: DType, shape: tuple[int, ...]) -> bytes:
         data, version = text.encode(), 3
     width = 2 if version == 1 else 4
     data += b" " * (64 - (len(data) + 9 + width) % 64) + b"\n"
-    return MAGIC + bytes([version, 0]) + len(data).to_bytes(width, "little") + data
+    return NPY_MAGIC + bytes([version, 0]) + len(data).to_bytes(width, "little") + data

@@ -5,7 +5,8 @@ import json
 import math
 from typing import Any, NamedTuple
 
-from gpucli.files.contents import Contents, Members, Stored, repeats_among
+from gpucli.files.contents import Contents, Members, ReadOptions, Stored, repeats_among
+from gpucli.files.opening import InputFile
 from gpucli.files.source import Source
 from gpucli.files.storage import Storage
 from gpucli.files.unread import Unread
@@ -14,6 +15,7 @@ from gpucli.values.layout import Layout, parse_type
 
 MAX_HEADER = 100_000_000
 METADATA = "__metadata__"
+_MAX_AXES = 64
 _MOST_PADDING = 4096  # Some writers align each tensor.
 
 
@@ -24,7 +26,8 @@ class _Entry(NamedTuple):
     end: int
 
 
-def contents(storage: Storage) -> Contents:
+def contents(file: InputFile, options: ReadOptions) -> Contents:
+    storage = file.seekable()
     size = int.from_bytes(storage.peek(0, 8), "little")
     if size > MAX_HEADER:
         raise BadInput(f"the safetensors header claims {size} bytes, over the limit of 100 MB")
@@ -42,7 +45,7 @@ def contents(storage: Storage) -> Contents:
     members: Members = {name: functools.partial(_tensor, storage, data_start, entry) for name, entry in entries.items()}
     cut_off = frozenset(name for name, entry in entries.items() if entry and entry.end > data_size)
 
-    remarks, repeated = [], repeats_among(name for name, _ in pairs if name != METADATA)
+    remarks, repeated = [], repeats_among([name for name, _ in pairs if name != METADATA])
     sound = [entry for entry in entries.values() if entry]
     # A repeated name or a corrupt entry would explain a gap, and has its own message.
     if not repeated and len(sound) == len(entries) and (unclaimed := _unclaimed(storage, data_start, sound)):
@@ -51,11 +54,19 @@ def contents(storage: Storage) -> Contents:
 
 
 def _entry(described: Any) -> _Entry | None:
-    match dict(described) if isinstance(described, tuple) else None:
-        case {"dtype": str(type_name), "shape": list(shape), "data_offsets": list([begin, end])}:
-            are_sizes = all(type(number) is int and 0 <= number < 2**63 for number in (*shape, begin, end))
-            return _Entry(type_name, tuple(shape), begin, end) if are_sizes and len(shape) <= 64 else None
-    return None
+    """None if it is corrupt. A checkpoint may have many thousands, and these plain tests are the fastest."""
+    if type(described) is not tuple:
+        return None
+    fields = dict(described)
+    type_name, shape, offsets = fields.get("dtype"), fields.get("shape"), fields.get("data_offsets")
+    if type(type_name) is not str or type(shape) is not list or type(offsets) is not list:
+        return None
+    if len(offsets) != 2 or len(shape) > _MAX_AXES:
+        return None
+    for number in shape + offsets:
+        if type(number) is not int or not 0 <= number < 2**63:
+            return None
+    return _Entry(type_name, tuple(shape), *offsets)
 
 
 def _unclaimed(storage: Storage, data_start: int, entries: list[_Entry]) -> int:
@@ -73,16 +84,24 @@ def _unclaimed(storage: Storage, data_start: int, entries: list[_Entry]) -> int:
 def _tensor(storage: Storage, data_start: int, entry: _Entry | None) -> Stored:
     if entry is None:
         raise BadInput("the safetensors header is corrupt: this tensor lacks a valid dtype, shape or offsets")
-    source = Source(storage, data_start + entry.begin, _layout(entry), entry.shape)
-    if source.layout.fields[0].is_numeric and source.nbytes != entry.end - entry.begin:
+    type_name, shape, begin, end = entry
+    layout = _known_type(type_name)
+    if layout is None:
+        layout = _unknown_type(entry)
+    elif math.prod(shape) * layout.stride != end - begin:
         raise BadInput("the safetensors header is corrupt: this tensor's shape does not fit its offsets")
-    return Stored(source)
+    return Stored(Source(storage, data_start + begin, layout, shape))
 
 
-def _layout(entry: _Entry) -> Layout:
+@functools.lru_cache(64)
+def _known_type(name: str) -> Layout | None:
     try:
-        return Layout.plain(parse_type(entry.type_name.lower()))
+        return Layout.plain(parse_type(name.lower()))
     except BadInput:
-        size, extra = divmod(entry.end - entry.begin, math.prod(entry.shape) or 1)
-        # Packed types have no whole number of bytes for an item, so no --view fits them.
-        return Layout.opaque(f"{entry.type_name.lower()} (unsupported)", size if 0 < size <= 16 and not extra else 0)
+        return None
+
+
+def _unknown_type(entry: _Entry) -> Layout:
+    size, extra = divmod(entry.end - entry.begin, math.prod(entry.shape) or 1)
+    # Packed types have no whole number of bytes for an item, so no --view fits them.
+    return Layout.opaque(f"{entry.type_name.lower()} (unsupported)", size if 0 < size <= 16 and not extra else 0)

@@ -2,7 +2,6 @@
 
 import functools
 import lzma
-import re
 import struct
 import threading
 import zipfile
@@ -13,35 +12,36 @@ from typing import IO, Any
 
 import numpy as np
 
-from gpucli.files import npy
-from gpucli.files.contents import Contents, Members, Stored, repeats_among
-from gpucli.files.signatures import is_text
+from gpucli.files.contents import Contents, Members, ReadOptions, Stored, repeats_among
+from gpucli.files.formats import npy
+from gpucli.files.opening import InputFile
+from gpucli.files.signatures import NPY_MAGIC, is_text
 from gpucli.files.storage import COPY_BLOCK, Derived, DiskFile, Storage, StorageReader, copy_bytes
 from gpucli.files.unread import Unread, trailing
 from gpucli.ground.errors import BadInput, DamagedInput, one_line
 
 _MAX_UNJOINED_PIECES = 1 << 16
 _END_RECORD_SIZE = 22
+_ENCRYPTED = 1  # Among a member's flags.
 _LEAST_DEFLATED, _MOST_DEFLATED = 256, 1 << 20  # Bytes to fetch at a time: few for a header, many for the items.
 _BAD_CRC = "the archive is corrupt (this member fails its CRC check)"
 
 
 @contextmanager
-def _reading_archive() -> Iterator[None]:
+def _reading_archive(if_bad_zip: str | None = None) -> Iterator[None]:
+    """`if_bad_zip` replaces zipfile's own words, which name the member: those that fail alike can share one message."""
     try:
         yield
     except (zipfile.BadZipFile, zlib.error, lzma.LZMAError, struct.error, EOFError, OSError, ValueError) as error:
-        raise DamagedInput(f"the archive is corrupt or truncated ({_cause(error) or 'it ends early'})") from error
-    except (RuntimeError, OverflowError) as error:  # Encryption, or an unknown compression.
-        raise DamagedInput(f"cannot read the archive: {_cause(error)}") from error
+        if if_bad_zip and isinstance(error, zipfile.BadZipFile):
+            raise DamagedInput(if_bad_zip) from error
+        raise DamagedInput(f"the archive is corrupt or truncated ({one_line(error) or 'it ends early'})") from error
+    except (RuntimeError, OverflowError) as error:  # An unknown compression, for one.
+        raise DamagedInput(f"cannot read the archive: {one_line(error)}") from error
 
 
-def _cause(error: Exception) -> str:
-    """Without the member's name, which zipfile quotes: members that fail alike can then share one message."""
-    return one_line(re.sub(r" (<ZipInfo .*>|b?'.*')", "", str(error)))
-
-
-def contents(storage: Storage) -> Contents:
+def contents(file: InputFile, options: ReadOptions) -> Contents:
+    storage = file.seekable()
     with _reading_archive():
         archive = zipfile.ZipFile(StorageReader(storage))
     # macOS adds the second kind, for each file's attributes.
@@ -72,15 +72,17 @@ def _end_of(archive: zipfile.ZipFile, storage: Storage) -> int:
 
 def _describe(storage: Storage, archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> Stored | Unread:
     member = _open(storage, archive, info)
-    if info.filename.endswith(".npy") or member.peek(0, len(npy.MAGIC)) == npy.MAGIC:
-        return Stored(*npy.read_header(member), ends_storage=True)
+    if info.filename.endswith(".npy") or member.peek(0, len(NPY_MAGIC)) == NPY_MAGIC:
+        return npy.read_header(member)
     if is_text(member.peek(0, 4096)):
         return Unread("text, not a .npy array", False)
     return Unread("binary data, not a .npy array", True)
 
 
 def _open(storage: Storage, archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> Storage:
-    with _reading_archive():
+    if info.flag_bits & _ENCRYPTED:
+        raise DamagedInput("cannot read the archive: this member is encrypted")
+    with _reading_archive("the archive is corrupt or truncated (this member's header is damaged)"):
         archive.open(info).close()  # Checks the member's own header.
         start = info.header_offset + 30 + sum(struct.unpack("<HH", storage.peek(info.header_offset + 26, 4)))
     if info.compress_type == zipfile.ZIP_DEFLATED:
@@ -174,7 +176,7 @@ class _Compressed(Derived):
             self._stream = None  # An archive may have thousands of members, each with a decompressor.
 
     def read(self, offset: int, into: memoryview) -> None:
-        with _reading_archive():
+        with _reading_archive(_BAD_CRC):
             self._archive = self._archive or zipfile.ZipFile(StorageReader(self.origin))
             self._stream = stream = self._stream or self._archive.open(self._info)
             stream.seek(offset)

@@ -1,0 +1,92 @@
+"""Opens the paths that a command line names as inputs, whatever their format."""
+
+import os
+import stat
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from gpucli.files.pipe import Pipe
+from gpucli.files.storage import READ_ONLY, DiskFile, Extent, Joined, Storage, read_at
+from gpucli.ground.errors import BadInput, from_os_error
+
+STANDARD_INPUT = "-"
+_LONGEST_MAGIC = 12
+
+
+class InputFile(NamedTuple):
+    """Its descriptor closes as soon as nothing refers to its storage."""
+
+    path: str  # As typed.
+    suffix: str  # In lower case, with its dot.
+    storage: Storage
+
+    def starts_with(self, magic: bytes | tuple[bytes, ...]) -> bool:
+        return self.storage.peek(0, _LONGEST_MAGIC).startswith(magic)
+
+    def seekable(self) -> Storage:
+        """The bytes, of known size and to be read in any order. Call it once: it copies a pipe to a temporary file."""
+        return self.storage.spooled() if isinstance(self.storage, Pipe) else self.storage
+
+
+def open_file(path: str) -> InputFile:
+    return InputFile(path, os.path.splitext(path)[1].lower(), _open_storage(path))
+
+
+def may_block(path: str) -> bool:
+    """Whether opening or reading it may wait on another process, as with a pipe. It costs one `stat`."""
+    if path == STANDARD_INPUT:
+        return True
+    try:
+        mode = os.stat(path).st_mode
+    except OSError:  # Opening it fails at once.
+        return False
+    return not (stat.S_ISREG(mode) or stat.S_ISDIR(mode))
+
+
+def total_size(paths: Iterable[str]) -> int | None:
+    """The bytes on disk of the regular files, or None if some input, such as a pipe, has no size to tell."""
+    total = 0
+    for path in paths:
+        try:
+            status = os.fstat(0) if path == STANDARD_INPUT else os.stat(path)
+        except OSError:  # It is reported in its turn.
+            continue
+        if stat.S_ISREG(status.st_mode):
+            total += status.st_size
+        elif not stat.S_ISDIR(status.st_mode):
+            return None
+    return total
+
+
+def _open_storage(path: str) -> Storage:
+    try:
+        descriptor = os.dup(0) if path == STANDARD_INPUT else os.open(path, READ_ONLY)
+    except OSError as error:
+        raise from_os_error("cannot open", error) from error
+    status = os.fstat(descriptor)
+    if not stat.S_ISREG(status.st_mode) or (not status.st_size and _has_bytes(descriptor)):
+        return _as_pipe(descriptor, status)
+    file = DiskFile(path, descriptor, status)
+    file.read_ahead()
+    is_inherited = path == STANDARD_INPUT or path.startswith("/dev/")  # Then it may already have been read in part.
+    if is_inherited and (skipped := min(os.lseek(descriptor, 0, os.SEEK_CUR), file.size)):
+        return Joined([Extent(file, skipped, file.size - skipped)])
+    return file
+
+
+def _as_pipe(descriptor: int, status: os.stat_result) -> Pipe:
+    if stat.S_ISDIR(status.st_mode):
+        os.close(descriptor)
+        raise BadInput("is a directory; name the files in it")
+    if os.isatty(descriptor):
+        os.close(descriptor)
+        raise BadInput("is a terminal; pipe an array in")
+    return Pipe(descriptor)
+
+
+def _has_bytes(descriptor: int) -> bool:
+    """/proc and some FUSE file systems give a size of 0 for files that are not empty."""
+    try:
+        return bool(read_at(descriptor, 0, memoryview(bytearray(1))))
+    except OSError:
+        return True  # Reading it properly reports why.
