@@ -7,19 +7,53 @@ import sys
 from gpucli.ground import signals
 from gpucli.ground.names import PRIMITIVES
 
+_HELP = {"--help", "-h"}
+_PRIVATE_PATHS = ("/dev/fd/", "/proc/self/", "/dev/tty")  # They would mean something else to the server.
+
+
+class Glance:
+    """What must be known before Typer is imported: where a command line can run, and on which device.
+
+    It only routes the work. Typer then parses and validates the line, here or in the server.
+    """
+
+    def __init__(self, arguments: list[str]) -> None:
+        command = arguments[0] if arguments else None
+        values: dict[str, str | None] = {}  # For each word, what its value would be if it is an option.
+        for word, following in zip(arguments, [*arguments[1:], None], strict=False):
+            name, equals, attached = word.partition("=")
+            values[name] = attached if equals else following
+        self.device = values.get("--device") or os.environ.get("GPUCLI_DEVICE") or "auto"
+        computes_here = values.keys().isdisjoint({"--cluster", *_HELP})
+        self.may_be_served = (
+            command in PRIMITIVES
+            and computes_here
+            and values.keys().isdisjoint({"--no-server", "--op-file"})
+            and not any(path in word for word in arguments for path in _PRIVATE_PATHS)
+        )
+        self.opens_device = (
+            command in (*PRIMITIVES, "profile", "run")
+            and computes_here
+            and len(arguments) > 1
+            and self.device not in ("cpu", "all")
+        )
+
 
 def main() -> None:
     signals.catch()
-    from gpucli.serve import client
-
     arguments = sys.argv[1:]
+    glance = Glance(arguments)
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
         if getattr(sys, name) is None:  # Closed, so the next file or socket would take its place.
             setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
     try:
-        code = client.run(arguments)
+        code = None
+        if glance.may_be_served:
+            from gpucli.serve import client
+
+            code = client.run(arguments, glance.device)
         if code is None:
-            code = _run_here(arguments, client.option_value(arguments, "--device"))
+            code = _run_here(arguments, glance)
     except KeyboardInterrupt:
         code = 130
     code = signals.exit_code or code
@@ -33,17 +67,14 @@ def main() -> None:
     os._exit(code)  # The output is safe, and tearing down the driver and NumPy only takes time.
 
 
-def _run_here(arguments: list[str], device: str | None) -> int:
+def _run_here(arguments: list[str], glance: Glance) -> int:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Starting its threads slows NumPy's import.
     # Lanes and the start-up thread need the GIL only briefly, but often.
     sys.setswitchinterval(0.0005)
-    device = device or os.environ.get("GPUCLI_DEVICE") or "auto"
-    options = {word.partition("=")[0] for word in arguments}
-    computes = arguments[1:] and arguments[0] in (*PRIMITIVES, "profile", "run")
-    if computes and device not in ("cpu", "all") and not {"--help", "-h", "--cluster"} & options:
+    if glance.opens_device:
         from gpucli.gpu.startup import open_early
 
-        open_early(device)
+        open_early(glance.device)
 
     import gc
 

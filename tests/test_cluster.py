@@ -172,7 +172,9 @@ def test_what_is_not_covered(remote):
     assert_fails(remote.run("scan", JOINED, "--op-file", SAMPLES / "min_max.wgsl"), 2, "not covered")
     assert_fails(remote.run("scan", JOINED, "--timings"), 2, "not covered")
     assert_fails(remote.run("scan", "-"), 2, "shared storage")
-    assert_fails(remote.run("scan", JOINED, "-o", os.devnull), 2, "regular file")
+    os.mkfifo("pipe")
+    for output in (os.devnull, "-", "pipe"):
+        assert_fails(remote.run("scan", JOINED, "-o", output), 2, "regular file")
 
 
 def test_a_file_that_workers_cannot_see(remote):

@@ -23,9 +23,11 @@ from support import (
     npy_bytes,
     on_terminal,
     random_array,
+    safetensors_bytes,
     wait_until,
 )
 
+from gpucli.__main__ import Glance
 from gpucli.serve import client, protocol
 
 DATA = random_array("u4", 100_000) | 8
@@ -148,6 +150,35 @@ def test_some_jobs_run_locally(server):
     assert not ask("profile", "argmin", "data.npy", "--repeat", 1, "--warmup", 0)["served"]
 
 
+@pytest.mark.parametrize(
+    ("line", "device", "may_be_served", "opens_device"),
+    [
+        ("argmin a.npy", "wgpu", True, True),
+        ("argmin a.npy --device 1 --device=cpu", "cpu", True, False),
+        ("scan a.npy --op-file=op.wgsl --device gpu", "gpu", False, True),
+        ("argmin a.npy --no-server", "wgpu", False, True),
+        ("argmin /dev/fd/63", "wgpu", False, True),
+        ("profile argmin a.npy", "wgpu", False, True),
+        ("argmin a.npy --cluster local", "wgpu", False, False),
+        ("argmin -h", "wgpu", False, False),
+        ("info a.npy", "wgpu", False, False),
+        ("", "wgpu", False, False),
+    ],
+)
+def test_a_glance_routes_a_command_line(line, device, may_be_served, opens_device):
+    glance = Glance(line.split())
+    assert (glance.device, glance.may_be_served, glance.opens_device) == (device, may_be_served, opens_device)
+
+
+def test_results_do_not_pass_through_the_socket(server, monkeypatch, capfd):
+    Path("many.safetensors").write_bytes(safetensors_bytes(**{f"t{at}": ("F32", f32(1)) for at in range(2000)}))
+    replies, poll = [], client._poll
+    monkeypatch.setattr(client, "_poll", lambda connection: replies.append(poll(connection)) or replies[-1])
+    assert client.run(["info", "many.safetensors", "--format", "json"], "wgpu") == 0
+    assert len(capfd.readouterr().out.splitlines()) == 2000
+    assert list(filter(None, replies)) == [protocol.READY, protocol.STARTED, protocol.DONE]
+
+
 def test_a_pipeline_of_clients(server):
     script = "set -o pipefail; $0 scan data.npy -o - | $0 sort - --descending -o - | $0 argmax - --format json"
     done = subprocess.run(["bash", "-c", script, EXECUTABLE], capture_output=True, text=True, check=True, timeout=120)
@@ -188,7 +219,7 @@ def test_a_blocked_job_holds_up_neither_status_nor_stop(gpucli, server):
 
 def test_another_version_is_passed_over(server, monkeypatch):
     monkeypatch.setattr(protocol, "build", lambda: "another")
-    assert client.run(["argmin", "data.npy"]) is None
+    assert client.run(["argmin", "data.npy"], "wgpu") is None
 
 
 def test_a_folder_that_others_can_enter_is_not_trusted(server):

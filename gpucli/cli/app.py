@@ -53,12 +53,14 @@ def profile(
         raise BadInput(f"profile needs a command to time: {', '.join(_TIMED)}")
     if not math.isfinite((warmup or 0) + tolerance):
         raise BadInput("--warmup and --tolerance take finite numbers")
-    from gpucli.cli.launch import Setting
+    from gpucli.cli.launch import Surroundings
     from gpucli.values.results import Timing
 
     name = words.pop(at)
-    setting = Setting(False, Timing(repeat, warmup, raw), format, trace, only_one(baseline, "--baseline"), tolerance)
-    return _invoke([name, *words], setting)
+    surroundings = Surroundings(
+        False, Timing(repeat, warmup, raw), format, trace, only_one(baseline, "--baseline"), tolerance
+    )
+    return _invoke([name, *words], surroundings)
 
 
 def _is_value(words: list[str], at: int) -> bool:
@@ -109,20 +111,20 @@ def _point_to_command(word: str) -> None:
         raise BadInput(f"there is no command {word!r}; {hints.COMMANDS[word]}")
 
 
-def _invoke(arguments: Sequence[str], setting: object) -> int:
+def _invoke(arguments: Sequence[str], surroundings: object) -> int:
     _point_to_command(arguments[0] if arguments else "")
     tree = _tree(arguments[0] if arguments and arguments[0] in COMMANDS else None)
     if "_GPUCLI_COMPLETE" in os.environ:
         tree.main([], "gpucli")
     # Not Typer's main loop, which would turn a closed pipe into exit 1.
-    with tree.make_context("gpucli", list(arguments) or ["--help"], obj=setting) as context:
+    with tree.make_context("gpucli", list(arguments) or ["--help"], obj=surroundings) as context:
         return int(tree.invoke(context) or 0)
 
 
-def main(arguments: Sequence[str], setting: object = None) -> int:
+def main(arguments: Sequence[str], surroundings: object = None) -> int:
     code = 0
     try:
-        code = _invoke(arguments, setting)
+        code = _invoke(arguments, surroundings)
         sys.stdout.flush()
     except typer.Exit as leaving:
         return int(leaving.exit_code)

@@ -23,7 +23,7 @@ _TABLE_ENDS = 4
 _ITEMS_IN_A_ROW = 100  # On average. A table of few but very long rows is not shown whole either.
 
 
-class Setting(NamedTuple):
+class Surroundings(NamedTuple):
     """What surrounds a command: the server, or `profile`."""
 
     served: bool = False
@@ -48,13 +48,12 @@ def read_options(reading: Reading, is_check: bool = False) -> ReadOptions:
 
 
 def device_choice(hardware: Hardware) -> str:
-    return (
-        hardware.device.lower() if hardware.device.lower() in ("auto", "gpu", "wgpu", "cpu", "all") else hardware.device
-    )
+    keyword = hardware.device.lower()
+    return keyword if keyword in ("auto", "gpu", "wgpu", "cpu", "all") else hardware.device
 
 
-def is_check(setting: Setting | None, reporting: Reporting, verify: bool) -> bool:
-    return bool(reporting.expect) or verify or (setting is not None and setting.baseline is not None)
+def is_check(surroundings: Surroundings | None, reporting: Reporting, verify: bool) -> bool:
+    return bool(reporting.expect) or verify or (surroundings is not None and surroundings.baseline is not None)
 
 
 class Launch:
@@ -63,18 +62,18 @@ class Launch:
     def __init__(
         self,
         command: str,
-        setting: Setting | None,
+        surroundings: Surroundings | None,
         reporting: Reporting,
         own_fields: Collection[str],
         verify: bool = False,
         show: str | None = None,
         has_axis: bool = False,
     ) -> None:
-        self._command, self._setting, self._reporting = command, setting or Setting(), reporting
-        self._format = self._setting.format or reporting.format
+        self._command, self._surroundings, self._reporting = command, surroundings or Surroundings(), reporting
+        self._format = self._surroundings.format or reporting.format
         self._show = _parse_show(show)
-        self.timing = self._setting.timing or (Timing() if reporting.timings else None)
-        self.is_check = is_check(setting, reporting, verify)
+        self.timing = self._surroundings.timing or (Timing() if reporting.timings else None)
+        self.is_check = is_check(surroundings, reporting, verify)
         self._expectations = None
         if reporting.expect:
             from gpucli.report.expect import Expectations
@@ -84,7 +83,7 @@ class Launch:
 
     @property
     def showing(self) -> Showing:
-        if self._setting.timing and (self._format == "csv" or (self._format == "table" and self._show is None)):
+        if self._surroundings.timing and (self._format == "csv" or (self._format == "table" and self._show is None)):
             return Showing()  # A profile is about its passes.
         if self._format != "table":
             return Showing(JSON_ITEMS if self._show is None else self._show)
@@ -93,25 +92,25 @@ class Launch:
 
     def report(self, output_paths: Iterable[str], start: Start) -> int:
         """Returns the exit code."""
-        setting = self._setting
-        to_stderr = any(path in STANDARD_OUTPUT for path in [*output_paths, setting.trace])
+        surroundings = self._surroundings
+        to_stderr = any(path in STANDARD_OUTPUT for path in [*output_paths, surroundings.trace])
         style = Style(
             self._format,
             to_stderr,
-            is_profile=bool(setting.timing),
+            is_profile=bool(surroundings.timing),
             quiet=self._reporting.quiet,
             is_check=self.is_check,
             show=self._show,
-            outlasts_reader=self.is_check or setting.trace is not None,
+            outlasts_reader=self.is_check or surroundings.trace is not None,
         )
         with Reporter(self._command, style) as reporter, ExitStack() as cleanup:
             baseline = trace = None
-            if setting.baseline is not None:
+            if surroundings.baseline is not None:
                 from gpucli.report.baseline import Baseline
 
-                baseline = Baseline(setting.baseline, setting.tolerance)
-            if setting.trace is not None:
-                trace = cleanup.enter_context(closing(Destination(setting.trace, is_check=self.is_check)))
+                baseline = Baseline(surroundings.baseline, surroundings.tolerance)
+            if surroundings.trace is not None:
+                trace = cleanup.enter_context(closing(Destination(surroundings.trace, is_check=self.is_check)))
             timelines = []
             for event in cleanup.enter_context(closing(start(reporter.progress))):
                 for each in self._judged(event, baseline) if isinstance(event, Result) else [event]:
@@ -127,8 +126,10 @@ class Launch:
 
     def _judged(self, result: Result, baseline: "Baseline | None") -> list[Event]:
         """The result, marked if it fails a check, and then what the checks have to say."""
-        served = self._setting.served
+        served = self._surroundings.served
         result = result._replace(served=served, resident=served and result.resident)
+        if not baseline and not self._expectations:
+            return [result]
         events: list[Event] = list(baseline.judge(result)) if baseline else [result]
         if self._expectations:
             name = result.identity.subject

@@ -267,15 +267,16 @@ def render(
     """
     _check_range(range, "--range")
     _check_range(percentile, "--percentile")
-    refusals = {
-        "give --range or --percentile, not both": range and percentile,
-        "give --component or --magnitude, not both": component is not None and magnitude,
-        "--percentile takes values from 0 to 100": percentile and not 0 <= percentile[0] <= percentile[1] <= 100,
-        "--scale log needs a --range above 0; symlog takes any": scale == "log" and range and range[0] <= 0,
-        "--gamma must be a number above 0": not 0 < gamma < math.inf,
-    }
-    for message in (message for message, applies in refusals.items() if applies):
-        raise BadInput(message)
+    if range and percentile:
+        raise BadInput("give --range or --percentile, not both")
+    if component is not None and magnitude:
+        raise BadInput("give --component or --magnitude, not both")
+    if percentile and not 0 <= percentile[0] <= percentile[1] <= 100:
+        raise BadInput("--percentile takes values from 0 to 100")
+    if scale == "log" and range and range[0] <= 0:
+        raise BadInput("--scale log needs a --range above 0; symlog takes any")
+    if not 0 < gamma < math.inf:
+        raise BadInput("--gamma must be a number above 0")
     from gpucli.cli import jobs
     from gpucli.ops.render import Render
 

@@ -179,7 +179,8 @@ def serve(
     from gpucli.values.results import Description
 
     if action == "start":
-        status = control.start(device, parse_size(gpu_memory, "--gpu-memory", least=1 << 20), idle if idle > 0 else 900)
+        budget = parse_size(gpu_memory, "--gpu-memory", least=1 << 20)
+        status = control.start("gpucli.cli.server", device, budget, idle if idle > 0 else 900)
     else:
         status = control.status() if action == "status" else control.stop()
     return _show("serve", format, [Description("serve", ServerFacts.of(status))])

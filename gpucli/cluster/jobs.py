@@ -1,7 +1,6 @@
 """Runs a job on a Dask cluster. Workers read and write shared storage, and only states travel."""
 
 import functools
-import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
@@ -17,6 +16,7 @@ from gpucli.engine.job import Computed, Job, committed, conclude, events_of
 from gpucli.engine.runners import Progress
 from gpucli.files.contents import ReadOptions
 from gpucli.files.destination import STANDARD_OUTPUT, Destination
+from gpucli.files.opening import may_block
 from gpucli.files.output import Output
 from gpucli.files.sinks import Excerpt, ExcerptSink, Sink
 from gpucli.files.source import Source
@@ -27,7 +27,6 @@ from gpucli.ground.errors import BadInput, Failure
 from gpucli.ops.base import Phase, State
 from gpucli.values.results import ArrayFields, Event, Note, Result
 
-_NOT_A_FILE = "on a cluster, -o must name a regular file that the workers can reach"
 _SPLIT_COMMANDS = "argmin, argmax, reduce, stats, histogram, mask, scan and compact"
 _RANGES = 64  # Fixed, not by the number of workers, so that float results repeat.
 _SMALLEST_RANGE, _LARGEST_RANGE = 16 * MIB, 4 * GIB
@@ -37,8 +36,6 @@ def run_on_cluster(job: Job, address: str, progress: Progress | None) -> Iterato
     _check_covered(job)
     with ExitStack() as cleanup:
         output = cleanup.enter_context(closing(job.open_output(named=True)))
-        if isinstance(output, FileOutput) and not output.destination.is_file:
-            raise BadInput(_NOT_A_FILE)
         signals.unwind_from_now()  # So that Ctrl-C stops the tasks, and any workers that are ours.
         cluster = cleanup.enter_context(connect(address, job.device))
         splits = job.operation.spreads and job.operation.axis is None and len(job.paths) == 1
@@ -55,14 +52,10 @@ def _check_covered(job: Job) -> None:
     if job.concat and not job.operation.spreads:
         raise BadInput(f"{job.command} --concat is not covered on a cluster, which splits only {_SPLIT_COMMANDS}")
     for path in job.paths:
-        if (
-            path == "-"
-            or path.startswith(("/dev/fd/", "/dev/stdin"))
-            or (os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path))
-        ):
+        if may_block(path) or path.startswith(("/dev/fd/", "/dev/stdin")):
             raise BadInput(f"{path}: workers cannot read a pipe or standard input; save it to shared storage")
-    if job.output and job.output.path in STANDARD_OUTPUT:
-        raise BadInput(_NOT_A_FILE)
+    if job.output and (job.output.path in STANDARD_OUTPUT or may_block(job.output.path)):
+        raise BadInput("on a cluster, -o must name a regular file that the workers can reach")
 
 
 def _for_workers(output: Output, cleanup: ExitStack) -> Output:

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from gpucli.gpu.device import WgpuError
-from gpucli.gpu.recorder import padded
+from gpucli.ground.arithmetic import round_up
 from gpucli.ground.errors import BadInput, from_os_error
 
 _MAX_SIZE = 1 << 20
@@ -54,15 +54,15 @@ class Unreadable(BadInput):
 
 def read_wgsl(path: str) -> str:
     try:
-        with open(path, "rb") as file:
-            data = file.read(_MAX_SIZE + 1)
-        if len(data) > _MAX_SIZE:
-            raise BadInput(f"{path} is over 1 MiB, which is too long for a shader")
-        return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        with open(path, encoding="utf-8-sig", newline="") as file:  # Some editors begin with a byte order mark.
+            text = file.read(_MAX_SIZE + 1)
     except OSError as error:
         raise from_os_error(f"cannot read {path}", error) from error
     except UnicodeDecodeError:
-        raise BadInput(f"{path} is not WGSL text") from None
+        raise BadInput(f"{path} is not WGSL text, which is UTF-8; if it is a shader, save it as that") from None
+    if len(text) > _MAX_SIZE:
+        raise BadInput(f"{path} is over 1 MiB, which is too long for a shader")
+    return text
 
 
 @contextmanager
@@ -173,7 +173,7 @@ class Module:
         for name in reached:
             reached += (set(re.findall(r"\w+", self._declared[name][2])) & self._declared.keys()) - set(reached)
         shared = [self._declared[name][2].lstrip(": ") for name in reached if self.has(name, "var<workgroup>")]
-        return sum(padded(self.type_of(text).size, 16) for text in shared)
+        return sum(round_up(self.type_of(text).size, 16) for text in shared)
 
     def type_of(self, text: str) -> Type:
         match = re.fullmatch(r"(\w+)\s*(?:<(.*)>)?", text.strip(), re.DOTALL)
@@ -190,7 +190,7 @@ class Module:
             return self.type_of(parameters[0])
         if name == "array":
             element = self.type_of(parameters[0])
-            stride = padded(element.size, element.alignment)
+            stride = round_up(element.size, element.alignment)
             length = self._integer(parameters[1]) if parameters[1:] else 1
             return Type(stride * length, element.alignment, _spread(element), stride, not parameters[1:])
         if shape := re.fullmatch(r"(?:vec|mat(\d)x)(\d)([fhiu]?)", name):
@@ -214,12 +214,12 @@ class Module:
             if type.is_open:
                 raise Unreadable("a struct with both a header and an open array cannot hold an array file")
             aligned = self._integer(_attribute(member[1], "align") or str(type.alignment))
-            start = -(-end // aligned) * aligned
+            start = round_up(end, aligned)
             for name, offset, scalar in _spread(type):
                 scalars.append(Scalar(f"{member[2]}.{name}" if name else member[2], start + offset, scalar))
             end = start + self._integer(_attribute(member[1], "size") or str(type.size))
             alignment = max(alignment, aligned)
-        return Type(padded(end, alignment), alignment, tuple(scalars))
+        return Type(round_up(end, alignment), alignment, tuple(scalars))
 
     def _integer(self, text: str) -> int:
         def value(node: Any) -> int:

@@ -6,30 +6,14 @@ import sys
 import time
 
 from gpucli.ground import signals
-from gpucli.ground.names import PRIMITIVES
 from gpucli.serve import protocol
 
-_LOCAL_OPTIONS = {"--no-server", "--op-file", "--cluster", "--help", "-h"}
-_PRIVATE_PATHS = ("/dev/fd/", "/proc/self/", "/dev/tty")  # They would mean something else to the server.
 _POLL_SECONDS = 0.2
 _INTERRUPT_SECONDS = 0.7  # For the server to clean up after Ctrl-C.
 
 
-def option_value(arguments: list[str], name: str) -> str | None:
-    value = None
-    for word, following in zip(arguments, [*arguments[1:], None], strict=False):
-        value = following if word == name else word[len(name) + 1 :] if word.startswith(name + "=") else value
-    return value
-
-
-def run(arguments: list[str]) -> int | None:
-    """The job's exit code, or None if it is still to be run."""
-    if not arguments or arguments[0] not in PRIMITIVES:
-        return None
-    if any(
-        word.partition("=")[0] in _LOCAL_OPTIONS or any(path in word for path in _PRIVATE_PATHS) for word in arguments
-    ):
-        return None
+def run(arguments: list[str], device: str) -> int | None:
+    """The job's exit code, or None if it is still to be run. A server takes it only if it holds that `device`."""
     try:
         connection = protocol.connect()
     except TimeoutError:
@@ -37,7 +21,7 @@ def run(arguments: list[str]) -> int | None:
     if connection is None:
         return None
     try:
-        if not _is_accepted(connection, arguments):
+        if not _is_accepted(connection, arguments, device):
             return None
         signals.unwind_from_now()
         return _follow(connection)
@@ -49,7 +33,7 @@ def run(arguments: list[str]) -> int | None:
         connection.close()
 
 
-def _is_accepted(connection: _socket.socket, arguments: list[str]) -> bool:
+def _is_accepted(connection: _socket.socket, arguments: list[str], device: str) -> bool:
     """Offers the job, and hands over our streams if the server turns to it soon enough."""
     umask = os.umask(0)
     os.umask(umask)
@@ -57,6 +41,7 @@ def _is_accepted(connection: _socket.socket, arguments: list[str]) -> bool:
         "request": "job",
         "build": protocol.build(),
         "arguments": arguments,
+        "device": device,
         "environment": dict(os.environ),
         "umask": umask,
         "encoding": sys.stdout.encoding,

@@ -11,6 +11,7 @@ from gpucli.ground.errors import BadInput, Failure, from_os_error
 from gpucli.ground.text import say
 from gpucli.serve import protocol
 
+_PROCESS_NAME = "gpucli-server"  # Among its arguments, for pgrep to find.
 _STOPPED: dict[str, Any] = {
     **dict.fromkeys(("pid", "version", "device", "socket", "idle_seconds", "gpu_memory", "resident_bytes")),
     "files": [],
@@ -28,8 +29,11 @@ def stop() -> dict[str, Any]:
     return {"running": False, **_STOPPED}
 
 
-def start(device: str, gpu_memory: int | None, idle: float) -> dict[str, Any]:
-    """Returns once the server is ready. One that is already running is kept, unless it is another build."""
+def start(program: str, device: str, gpu_memory: int | None, idle: float) -> dict[str, Any]:
+    """Returns once the server is ready. One that is already running is kept, unless it is another build.
+
+    `program` is the name of a module that calls `server.main` when it is run.
+    """
     if device in ("cpu", "all"):
         raise BadInput(f"the server holds one adapter, so --device {device} does not apply")
     folder = protocol.folder()
@@ -43,7 +47,7 @@ def start(device: str, gpu_memory: int | None, idle: float) -> dict[str, Any]:
                 stop()
                 running = None
             if not running:
-                _spawn(device, gpu_memory, idle, os.path.join(folder, "log"))
+                _spawn(program, device, gpu_memory, idle, os.path.join(folder, "log"))
             elif (device, gpu_memory, idle) != running["options"]:
                 say("a server is already running, with other options; 'gpucli serve stop' ends it")
     except OSError as error:
@@ -51,8 +55,8 @@ def start(device: str, gpu_memory: int | None, idle: float) -> dict[str, Any]:
     return status()
 
 
-def _spawn(device: str, gpu_memory: int | None, idle: float, log_path: str) -> None:
-    command = [sys.executable, "-P", "-m", "gpucli.serve.server", device, str(gpu_memory or 0), str(idle)]
+def _spawn(program: str, device: str, gpu_memory: int | None, idle: float, log_path: str) -> None:
+    command = [sys.executable, "-P", "-m", program, _PROCESS_NAME, device, str(gpu_memory or 0), str(idle)]
     with open(log_path, "wb") as log:
         server = subprocess.Popen(
             command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=log, start_new_session=True
@@ -88,7 +92,7 @@ def _ask(request: str) -> dict[str, Any] | None:
 
 
 def _unresponsive(pid: int | None) -> Failure:
-    process = pid or "$(pgrep -f gpucli.serve.server)"
+    process = pid or f"$(pgrep -f {_PROCESS_NAME})"
     state = "is stopped (SIGSTOP), so it is" if protocol.is_stopped(pid) else "may be stopped or stuck: it is"
     return Failure(
         f"the server {state} not responding, and commands run without it; "

@@ -1,4 +1,7 @@
-"""Runs one client's command line inside the server, as if it were the client's process."""
+"""Runs one client's command line inside the server, as if it were the client's process.
+
+The job writes straight to the client's own streams, so a result costs no more here than it would there.
+"""
 
 import io
 import os
@@ -7,17 +10,18 @@ import socket
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
-from gpucli.cli import app
-from gpucli.cli.launch import Setting
 from gpucli.ground import effects
 from gpucli.ground.errors import INTERRUPTED
 from gpucli.serve import protocol
 
 _UNWIND_SECONDS = 0.4  # An interrupted job that takes longer is inside a compile, which nothing can cut short.
+
+# Runs a command line on this process's standard streams, and gives its exit code.
+RunCommand = Callable[[Sequence[str]], int]
 
 
 class Request(NamedTuple):
@@ -55,7 +59,7 @@ class RunningJob:
         self._unwound = threading.Event()
         self._streams = threading.Lock()  # Held while letting go of the client's.
 
-    def run(self) -> int:
+    def run(self, run_command: RunCommand) -> int:
         """Must be called on the main thread, which alone can be interrupted."""
         signal.signal(signal.SIGINT, self._on_interrupt)
         with _as_client(self.request):
@@ -64,7 +68,7 @@ class RunningJob:
                 self._interruptible = True
                 threading.Thread(target=self._watch_client, daemon=True).start()
                 try:
-                    return app.main(self.request.message["arguments"], Setting(served=True))
+                    return run_command(self.request.message["arguments"])
                 finally:
                     self._interruptible = False
             except KeyboardInterrupt:

@@ -1,7 +1,6 @@
 """The server process: holds one device, and runs its clients' jobs one at a time."""
 
 import gc
-import importlib
 import marshal
 import os
 import queue
@@ -23,25 +22,15 @@ from gpucli.gpu.tuning import GIB
 from gpucli.ground import signals
 from gpucli.ground.errors import Failure
 from gpucli.serve import protocol
-from gpucli.serve.client import option_value
-from gpucli.serve.jobs import Request, RunningJob
+from gpucli.serve.jobs import Request, RunCommand, RunningJob
 
 # Once a job has run this long, others are turned away at once, and a stop interrupts it.
 _LONG_JOB_SECONDS = 5
-_PRELOADED = (
-    "cli.jobs",
-    "files.writers",
-    "report.expect",
-    "report.machine",
-    "report.tables",
-    "ops.argmin",
-    "ops.stats",
-    "ops.histogram",
-)
 
 
 class Server:
-    def __init__(self, choice: str, gpu_memory: int | None, idle: float) -> None:
+    def __init__(self, run_command: RunCommand, choice: str, gpu_memory: int | None, idle: float) -> None:
+        self.run_command = run_command
         self.options, self.idle = (choice, gpu_memory, idle), idle
         device = open_device("wgpu" if choice == "auto" else choice)
         assert device
@@ -86,7 +75,7 @@ class Server:
             return
         self.running = job = RunningJob(request)
         try:
-            answer = protocol.DONE + bytes([job.run()])
+            answer = protocol.DONE + bytes([job.run(self.run_command)])
         except OSError:  # The client's directory is gone, say. It can report that itself.
             answer = protocol.DECLINED
         self.running = None
@@ -141,9 +130,8 @@ class Server:
             self.waiting.put(request)
 
     def _is_for_this_device(self, message: dict[str, Any]) -> bool:
-        environment = message["environment"]
-        choice = option_value(message["arguments"], "--device") or environment.get("GPUCLI_DEVICE") or "auto"
-        if choice == "all" or _driver_settings(environment) != self.driver:
+        choice = message["device"]
+        if choice == "all" or _driver_settings(message["environment"]) != self.driver:
             return False
         try:
             return adapters.choose(choice) is self.session.device.adapter
@@ -188,26 +176,21 @@ def _driver_settings(environment: dict[str, str]) -> dict[str, str]:
     return {name: value for name, value in environment.items() if name.startswith(protocol.DRIVER_VARIABLES)}
 
 
-def main(device: str, gpu_memory: str, idle: str) -> None:
-    """Prints one line for `serve start`: "ready", or what went wrong."""
+def main(run_command: RunCommand) -> None:
+    """For the program that `control.start` starts. Prints one line for it: "ready", or what went wrong."""
+    _process_name, device, gpu_memory, idle = sys.argv[1:]
     sys.setswitchinterval(0.0005)
     signals.catch()
     signals.unwind_from_now()
     try:
-        server = Server(device, int(gpu_memory) or None, float(idle))
+        server = Server(run_command, device, int(gpu_memory) or None, float(idle))
     except (Failure, OSError) as error:
         print(error, flush=True)
         return
-    for name in _PRELOADED:
-        importlib.import_module(f"gpucli.{name}")
     startup_began(0)  # No job waits for it.
     gc.freeze()  # Keeps the collection after each job short.
+    gc.set_threshold(200_000)  # A job of many arrays makes many objects, and little garbage.
     os.chdir("/")
     print("ready", flush=True)
     os.dup2(2, 1)
     server.serve()
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])
-    os._exit(0)

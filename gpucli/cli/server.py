@@ -1,0 +1,33 @@
+"""The program that `gpucli serve start` starts: the server, handed the function that runs a command line."""
+
+import importlib
+import os
+from collections.abc import Sequence
+
+from gpucli.cli import app
+from gpucli.cli.launch import Surroundings
+from gpucli.serve import server
+
+# What most jobs need, so that the first does not wait for it.
+_PRELOADED = (
+    "cli.jobs",
+    "files.formats.npy",
+    "files.writers",
+    "report.expect",
+    "report.machine",
+    "report.tables",
+    "ops.argmin",
+    "ops.stats",
+    "ops.histogram",
+)
+
+
+def _run_command(arguments: Sequence[str]) -> int:
+    return app.main(arguments, Surroundings(served=True))
+
+
+if __name__ == "__main__":
+    for name in _PRELOADED:
+        importlib.import_module(f"gpucli.{name}")
+    server.main(_run_command)
+    os._exit(0)
