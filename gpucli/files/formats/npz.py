@@ -135,7 +135,8 @@ class _Inflater:
 
     def __init__(self, origin: Storage, start: int, size: int) -> None:
         self.position = self.crc = 0  # Of what has come out.
-        self._origin, self._next, self._end = origin, start, start + size
+        self._origin, self._next, self._end = origin, start, min(start + size, origin.size or 0)
+        self._buffer = np.empty(0, np.uint8).data  # Used again and again, since zlib copies what it leaves over.
         self._zlib = zlib.decompressobj(-zlib.MAX_WBITS)
 
     def take(self, most: int) -> bytes:
@@ -150,8 +151,11 @@ class _Inflater:
                 break
         raise EOFError
 
-    def _fetch(self, size: int) -> bytes:
-        deflated = self._origin.peek(self._next, min(size, self._end - self._next))
+    def _fetch(self, size: int) -> memoryview:
+        if len(self._buffer) < size:
+            self._buffer = np.empty(size, np.uint8).data
+        deflated = self._buffer[: max(0, min(size, self._end - self._next))]
+        self._origin.read(self._next, deflated)
         self._next += len(deflated)
         return deflated
 
