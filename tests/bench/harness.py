@@ -1,107 +1,91 @@
-"""What the benchmarks share: data files, timed processes, and the table of ratios."""
+"""What every row is given: the data files, ways to time gpucli and its peers, and the table to add to."""
 
-import contextlib
-import io
-import json
 import os
-import statistics
-import subprocess
+import shutil
+import signal
 import sys
-import time
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
 
-import numpy as np
+from files import Files
+from processes import GPUCLI, Crashed, Worker, summary, timed
+from table import Table
 
-BLOCK = 1 << 22
-GPUCLI = [str(Path(sys.executable).with_name("gpucli"))]
-if not os.path.exists(GPUCLI[0]):
-    GPUCLI = ["gpucli"]
-
-
-def make_file(path, count, dtype="u4", shape=None):
-    """Uniform random items, the same for any count as far as they go. Returns them mapped."""
-    if not path.exists():
-        offset = np.lib.format.open_memmap(path, "w+", dtype, shape or (count,)).offset
-
-        def write(start):
-            generator, size = np.random.default_rng(start), min(BLOCK, count - start)
-            block = generator.random(size, "f4") if dtype == "f4" else generator.integers(0, 2**32, size, "u4")
-            os.pwrite(file.fileno(), block.tobytes(), offset + 4 * start)
-
-        with open(path, "r+b") as file, ThreadPoolExecutor(os.cpu_count()) as pool:
-            list(pool.map(write, range(0, count, BLOCK)))
-    return np.load(path, mmap_mode="c")
+HAS_CUDA = shutil.which("nvidia-smi") is not None  # Without it, CUB and CuPy are not expected.
+HALF = "x < 0x80000000"  # Keeps half of uniform u32 items.
+ONE_PIECE = ["--chunk-size", "1GiB", "--gpu-memory", "32GiB"]  # So that each kernel sees the whole input at once.
 
 
-def by_blocks(function, data):
-    """The function's results on each block, computed on all cores."""
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        return list(pool.map(lambda start: function(data[start : start + BLOCK]), range(0, len(data), BLOCK)))
+def lower_half(items):
+    return items < 2**31
 
 
-def true_argmin(data):
-    start = int(np.argmin(by_blocks(np.min, data))) * BLOCK
-    return start + int(data[start : start + BLOCK].argmin())
+def total_row(result, name):
+    """The `dispatch` or `wall` row of a profile."""
+    return next(row for row in result["passes"] if (row["kind"], row["pass"]) == ("total", name))
 
 
-def in_process(*words):
-    """A gpucli result without the cost of starting a device."""
-    from gpucli.cli import app
+class Bench:
+    def __init__(self, options, folder):
+        self.options, self.files, self.table = options, Files(folder, options.shrink), Table()
+        self.worker = Worker(options.timeout)
 
-    with contextlib.redirect_stdout(io.StringIO()) as out:
-        assert app.main([*map(str, words), "--format", "json"]) == 0, words
-    return json.loads(out.getvalue())
+    def once(self, *words, format="json", variables=None):
+        """One whole gpucli process, with no earlier output in its way."""
+        self.files.remove_output()
+        return timed([*GPUCLI, *words, "--format", format], self.options.timeout, variables)
+
+    def gpucli(self, *words, repeat=3, **settings):
+        """The median of several, after an untimed one that fills the import, shader and file caches."""
+        runs = [self.once(*words, **settings) for _ in range(1 + self.repeats(repeat))]
+        return summary(runs[1:])
+
+    def repeats(self, usual):
+        return self.options.repeat or usual
+
+    def profile(self, *words, warmup):
+        """A command's result, and the median milliseconds of its kernels on resident data."""
+        self.files.remove_output()
+        if self.options.warmup is not None:
+            warmup = self.options.warmup
+        elif not self.worker.is_running:
+            warmup = 1  # The GPU has been idle, and needs that long to reach its full clock.
+        result = self.worker.result("profile", *words, "--repeat", 31, "--warmup", warmup, *ONE_PIECE)
+        return result, total_row(result, "dispatch")["median_ns"] / 1e6
+
+    def peer(self, *command, repeat=1):
+        """A timed process, or None if peers are off or this one failed. The row goes on without it."""
+        if self.options.no_peers:
+            return None
+        try:
+            runs = []
+            for _ in range(min(repeat, self.repeats(repeat))):
+                self.files.remove_output()
+                runs.append(timed(command, self.options.timeout))
+        except Crashed as error:
+            self.table.fail(f"the peer failed: {error}")
+            return None
+        return summary(runs)
+
+    def python(self, code, *arguments, repeat=1):
+        return self.peer(sys.executable, "-c", code, *arguments, repeat=repeat)
+
+    @contextmanager
+    def server(self):
+        """While it runs, commands go to it. Gives a function that reads its peak memory in MiB, on Linux."""
+        self.once("serve", "start", "--gpu-memory", "40GiB")
+        pid = self.once("serve", "status").result["pid"]
+        try:
+            yield lambda: _peak_mebibytes(pid)
+        finally:
+            try:
+                self.once("serve", "stop")
+            except Crashed:
+                with suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)  # Or it would take the commands of later rows.
+                raise
 
 
-def profile_row(result, name):
-    return next(row for row in result["passes"] if row["pass"] == name)
-
-
-class Timed(NamedTuple):
-    seconds: float
-    out: str
-
-    @property
-    def result(self):
-        return json.loads(self.out)
-
-
-def timed(command, repeat=1, before=None):
-    """The median wall time of a whole process."""
-    times = []
-    for _ in range(repeat):
-        if before:
-            before()
-        begin = time.perf_counter()
-        done = subprocess.run([*map(str, command)], stdout=subprocess.PIPE, text=True, check=True)
-        times.append(time.perf_counter() - begin)
-    return Timed(statistics.median(times), done.stdout.strip())
-
-
-def gpucli(*words, repeat=3, before=None):
-    return timed([*GPUCLI, *words, "--format", "json"], repeat, before)
-
-
-def python(code, repeat=1, before=None):
-    return timed([sys.executable, "-c", code], repeat, before)
-
-
-def peak_mebibytes(*words):
-    """Measured from a small parent, because a child starts with its parent's high-water mark."""
-    code = (
-        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True);"
-        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-    )
-    return int(timed([sys.executable, "-c", code, *GPUCLI, *words]).out) / 1024
-
-
-class Table:
-    def __init__(self):
-        self.rows, self.series = [], {}
-
-    def add(self, work, ours, peer="", figure=None, target="", met=None):
-        verdict = {None: "", True: "met", False: "MISSED"}[met if met is None else bool(met)]
-        self.rows.append([work, ours, peer, figure or "", target, verdict])
-        print("| " + " | ".join(self.rows[-1]) + " |", flush=True)
+def _peak_mebibytes(pid):
+    status = dict(line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines())
+    return int(status["VmHWM"].split()[0]) / 1024

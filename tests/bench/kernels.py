@@ -1,120 +1,143 @@
-"""Kernel times on resident data, by GPU timestamps, against CUB in the same run."""
+"""Kernel times on 1 GiB of resident u32, by GPU timestamps, against CUB or a copy kernel in the same run."""
 
-import shutil
-import subprocess
-from pathlib import Path
+import math
+from functools import cache, partial
 
+import answers
 import numpy as np
-from harness import by_blocks, in_process, make_file, profile_row
+from answers import expect, expect_items
+from files import load
+from harness import HALF, HAS_CUDA, lower_half, total_row
+from processes import HERE
 
-HALF = "x < 0x80000000"
 
-
-def cub_times(folder, path, data):
-    """Milliseconds and a check value by primitive, or nothing where there is no CUDA."""
-    if not (shutil.which("nvcc") and shutil.which("nvidia-smi")):
+@cache
+def cub_times(bench):
+    """Milliseconds and a value to check, by primitive. Empty if CUB did not run."""
+    path, program = bench.files.uniform(1), bench.files.folder / "cub_peer"
+    if not HAS_CUDA:
         return {}
-    program = folder / "cub_peer"
-    if not program.exists():
-        source = Path(__file__).with_name("cub_peer.cu")
-        subprocess.run(["nvcc", "-O3", "-std=c++17", "-arch=native", source, "-o", program], check=True)
-    lines = subprocess.check_output([program, path, str(data.offset), str(len(data))], text=True).splitlines()
+    build = ["nvcc", "-O3", "-std=c++17", "-arch=native", HERE / "cub_peer.cu", "-o", program]
+    if not program.exists() and not bench.peer(*build):
+        return {}
+    data = load(path)
+    run = bench.peer(program, path, data.offset, len(data))
+    lines = run.out.splitlines() if run else []
     return {name: (float(time), int(value)) for name, time, value in map(str.split, lines)}
 
 
-def run(folder, scale, table):
-    count = (1 << 28) // scale
-    path, out = folder / "kernels.npy", folder / "out.npy"
-    data = make_file(path, count)
-    cub = cub_times(folder, path, data)
+def measure(bench, command, *options, path=None):
+    """The input's items, the result and the kernels' milliseconds."""
+    path = path or bench.files.uniform(1)
+    return load(path), *bench.profile(command, path, *options, warmup=0.5)
 
-    def measure(*words):
-        # --chunk-size keeps float passes, too, in one piece.
-        result = in_process(
-            "profile", *words, "--repeat", 31, "--warmup", 0.5, "--chunk-size", "1GiB", "--gpu-memory", "32GiB"
-        )
-        return result, profile_row(result, "dispatch")["median_ns"] / 1e6
 
-    def against_cub(work, ours, name, most, check=None):
-        if name not in cub:
-            return table.add(work, f"{ours:.3f} ms")
-        peer, value = cub[name]
-        assert check in (None, value), f"CUB's {name} gave {value}, not {check}"
-        return table.add(
-            work, f"{ours:.3f} ms", f"CUB {peer:.3f} ms", f"{ours / peer:.2f}x", f"{most}x", ours <= most * peer
-        )
+def against_cub(bench, ours, primitive, most, answer=None):
+    peer, value = cub_times(bench).get(primitive, (None, None))
+    if peer and answer is not None:
+        expect("CUB's answer", value, answer)
+    bench.table.kernel(ours, "CUB", peer, most)
 
-    def against_copy(work, result, ours, useful_bytes, least):
-        row = profile_row(result, "dispatch")
-        copy = row["gb_per_s"] / row["pct_of_copy"] * 100
-        share = useful_bytes / ours / 1e6 / copy
-        table.add(work, f"{ours:.3f} ms", f"copy {copy:.0f} GB/s", f"{share:.0%}", f"{least:.0%}", share >= least)
 
-    def written():
-        array = np.load(out, mmap_mode="c")
-        out.unlink()
-        return array
+def against_copy(bench, result, ours, useful_bytes, least):
+    row = total_row(result, "dispatch")
+    copy = row["gb_per_s"] / row["pct_of_copy"] * 100
+    share = useful_bytes / ours / 1e6 / copy
+    bench.table.add(f"{ours:.3f} ms", f"copy {copy:.0f} GB/s", f"{share:.0%}", f"{least:.0%}", share >= least)
 
-    result, ours = measure("argmin", path)
-    assert result["index"] == data.argmin()
-    against_cub("argmin", ours, "argmin", 1.0, result["index"])
 
-    result, ours = measure("argmin", path, "--layout", "key:u32,value:u32", "--offset", data.offset)
-    assert result["index"] == ((data[::2].astype("u8") << 32) | data[1::2]).argmin()
-    against_cub("argmin, half as many key-value records", ours, "argmin", 1.05)
+def argmin(bench):
+    data, result, ours = measure(bench, "argmin")
+    answers.check_argmin(data, result)
+    against_cub(bench, ours, "argmin", 1.0, result["index"])
 
-    rows = 1 << (count.bit_length() - 1) // 2
-    square = make_file(folder / "square.npy", count, shape=(rows, count // rows))
-    _, ours = measure("argmin", folder / "square.npy", "--axis", 1, "-o", out)
-    assert np.array_equal(written(), square.argmin(1))
-    against_cub("argmin along the rows of a square", ours, "argmin", 1.25)
 
-    result, ours = measure("reduce", path)
-    assert result["value"] == data.sum()
-    against_cub("sum, widened to u64", ours, "sum", 1.0, result["value"] % 2**32)
+def argmin_of_records(bench):
+    offset = load(bench.files.uniform(1)).offset
+    data, result, ours = measure(bench, "argmin", "--layout", "key:u32,value:u32", "--offset", offset)
+    keys, values = data[::2], data[1::2]
+    tied = np.flatnonzero(keys == keys.min())
+    expect("index", result["index"], tied[values[tied].argmin()])
+    against_cub(bench, ours, "argmin", 1.05)
 
-    mask = data < 2**31
-    result, ours = measure("mask", path, "--where", HALF, "-o", out)
-    assert np.array_equal(written(), mask)
-    against_copy("mask", result, ours, 5 * count, 0.85)
 
-    sums = data.cumsum()
-    result, ours = measure("scan", path, "--dtype", "u32", "-o", out)
-    assert np.array_equal(written(), sums.astype("u4"))
-    against_cub("scan, wrapping", ours, "scan", 1.05, result["total"])
+def argmin_of_rows(bench):
+    square = bench.files.uniform(1, columns=math.isqrt((1 << 28) // bench.files.shrink))
+    data, _, ours = measure(bench, "argmin", "--axis", 1, "-o", bench.files.out, path=square)
+    expect_items("the indices", load(bench.files.out), data.argmin(1))
+    against_cub(bench, ours, "argmin", 1.25)
 
-    result, ours = measure("scan", path, "-o", out)
-    assert np.array_equal(written(), sums)
-    against_copy("scan, widened to u64", result, ours, 12 * count, 0.55)
 
-    sums = make_file(folder / "floats.npy", count, "f4").cumsum(dtype="f8")
-    result, ours = measure("scan", folder / "floats.npy", "-o", out)
-    assert np.all(np.abs(written() - sums) <= 2e-6 * sums)
-    against_copy("scan, f32", result, ours, 8 * count, 0.55)
+def widened_sum(bench):
+    data, result, ours = measure(bench, "reduce")
+    answers.check_reduce(data, result)
+    against_cub(bench, ours, "sum", 1.0, result["value"] % 2**32)
 
-    result, ours = measure("compact", path, "--where", HALF, "-o", out)
-    assert np.array_equal(written(), data[mask])
-    against_cub("compact, keeping half", ours, "compact", 1.1, result["selected"])
 
-    result, spread = measure("histogram", path, "--bins", 256, "--range", 0, 2**32)
-    assert result["counts"] == sum(by_blocks(lambda block: np.bincount(block >> 24, minlength=256), data)).tolist()
-    against_cub("histogram, 256 bins", spread, "histogram", 1.0, result["counts"][0])
-    result, ours = measure("histogram", path, "--bins", 256, "--range", 0, 2**40)
-    assert result["counts"][0] == count
-    against_cub("histogram, all in one bin", ours, "histogram", 2.0)
+def mask(bench):
+    data, result, ours = measure(bench, "mask", "--where", HALF, "-o", bench.files.out)
+    answers.check_mask(data, result, load(bench.files.out), keeps=lower_half)
+    against_copy(bench, result, ours, 5 * len(data), 0.85)
 
-    result, ours = measure("rle", path, "-o", out)
-    runs, ends = written(), np.flatnonzero(np.append(data[1:] != data[:-1], True))
-    assert np.array_equal(runs["value"], data[ends]) and np.array_equal(runs["length"], np.diff(ends, prepend=-1))
-    against_cub("rle, random items", ours, "rle", 1.25, result["runs"])
 
-    _, ours = measure("sort", path, "-o", out)
-    ordered = np.sort(data)
-    assert np.array_equal(written(), ordered)
-    against_cub("sort, keys", ours, "sort", 1.25, ordered[count // 2])
+def wrapping_scan(bench):
+    data, result, ours = measure(bench, "scan", "--dtype", "u32", "-o", bench.files.out)
+    answers.check_scan(data, result, load(bench.files.out), dtype="u4")
+    against_cub(bench, ours, "scan", 1.05, result["total"])
 
-    _, ours = measure("sort", path, "--indices", "-o", out)
-    order = written()
-    assert np.array_equal(np.concatenate(by_blocks(data.take, order)), ordered)
-    assert np.all((ordered[1:] > ordered[:-1]) | (order[1:] > order[:-1]))
-    against_cub("sort, keys with positions", ours, "pairs", 1.5, order[count // 2])
+
+def scan(dtype, bench):
+    data, result, ours = measure(bench, "scan", "-o", bench.files.out, path=bench.files.uniform(1, dtype))
+    written = load(bench.files.out)
+    answers.check_scan(data, result, written)
+    against_copy(bench, result, ours, data.nbytes + written.nbytes, 0.55)
+
+
+def compact(bench):
+    data, result, ours = measure(bench, "compact", "--where", HALF, "-o", bench.files.out)
+    answers.check_compact(data, result, load(bench.files.out), keeps=lower_half)
+    against_cub(bench, ours, "compact", 1.1, result["selected"])
+
+
+def histogram(bench):
+    data, result, ours = measure(bench, "histogram", "--bins", 256, "--range", 0, 2**32)
+    counts = sum(answers.by_blocks(lambda block: np.bincount(block >> 24, minlength=256), data))
+    expect("counts", result["counts"], counts.tolist())
+    against_cub(bench, ours, "histogram", 1.0, result["counts"][0])
+
+
+def histogram_of_one_bin(bench):
+    data, result, ours = measure(bench, "histogram", "--bins", 256, "--range", 0, 2**40)
+    expect("counts", result["counts"], [len(data)] + [0] * 255)
+    against_cub(bench, ours, "histogram", 2.0)
+
+
+def rle(bench):
+    data, result, ours = measure(bench, "rle", "-o", bench.files.out)
+    answers.check_rle(data, result, load(bench.files.out))
+    against_cub(bench, ours, "rle", 1.25, result["runs"])
+
+
+def sort(options, check, primitive, most, bench):
+    data, result, ours = measure(bench, "sort", *options, "-o", bench.files.out)
+    written = load(bench.files.out)
+    check(data, result, written)
+    against_cub(bench, ours, primitive, most, written[len(data) // 2])
+
+
+ROWS = {
+    "kernels/argmin": argmin,
+    "kernels/argmin-records": argmin_of_records,
+    "kernels/argmin-rows": argmin_of_rows,
+    "kernels/sum": widened_sum,
+    "kernels/mask": mask,
+    "kernels/scan": wrapping_scan,
+    "kernels/scan-u64": partial(scan, "u4"),
+    "kernels/scan-f32": partial(scan, "f4"),
+    "kernels/compact": compact,
+    "kernels/histogram": histogram,
+    "kernels/histogram-one-bin": histogram_of_one_bin,
+    "kernels/rle": rle,
+    "kernels/sort": partial(sort, [], answers.check_sort, "sort", 1.25),
+    "kernels/sort-indices": partial(sort, ["--indices"], answers.check_sort_indices, "pairs", 1.5),
+}

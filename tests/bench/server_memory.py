@@ -1,32 +1,44 @@
 """Whether a server's memory stays bounded while its jobs keep needing new kernels. Linux only."""
 
 import random
-from pathlib import Path
 
 import numpy as np
-from commands import prepare, server
-from harness import gpucli
+from answers import expect
+from table import MOST_MEBIBYTES
 
 JOBS = 500
 TYPES = ["u1", "i1", "u2", ">i2", "u4", "i4", ">u4", "i8", "u8", "f2", "f4", ">f4", "f8"]
 COMMANDS = ["argmin", "argmax", "mask", "scan", "reduce", "stats", "compact", "histogram", "sort", "rle"]
 
 
-def peak_mebibytes(pid):
-    status = dict(line.split(":") for line in Path(f"/proc/{pid}/status").read_text().splitlines())
-    return int(status["VmHWM"].split()[0]) / 1024
+def expected_fields(command, kept):
+    """Each item is its own position."""
+    return {
+        "argmin": {"index": kept[0]},
+        "argmax": {"index": kept[-1]},
+        "mask": {"selected": len(kept)},
+        "scan": {"total": sum(kept)},
+        "reduce": {"value": sum(kept)},
+        "stats": {"count": len(kept), "min": kept[0], "max": kept[-1]},
+        "compact": {"items": kept},
+        "histogram": {"count": len(kept), "outside": 0},
+        "sort": {"items": kept},
+        "rle": {"runs": len(kept)},
+    }[command]
 
 
-def run(folder, scale, table):
-    prepare(folder)
-    chance, data, path = random.Random(0), np.arange(100), folder / "small.npy"
-    with server():
-        pid = gpucli("serve", "status", repeat=1).result["pid"]
-        for _ in range(JOBS):
-            np.save(path, data.astype(chance.choice(TYPES)))
+def varied_jobs(bench):
+    chance, path, jobs = random.Random(0), bench.files.folder / "small.npy", bench.files.fewer(JOBS)
+    with bench.server() as peak_mebibytes:
+        for _ in range(jobs):
+            np.save(path, np.arange(100).astype(chance.choice(TYPES)))
             command, left_out = chance.choice(COMMANDS), chance.sample(range(100), chance.randint(1, 12))
-            where = " and ".join(f"x != {value}" for value in left_out)
-            result = gpucli(command, path, "--where", where, repeat=1).result
-            assert result["served"] and result.get("selected", result["count"]) == 100 - len(left_out)
-        peak = peak_mebibytes(pid)
-    table.add(f"server: peak memory after {JOBS} varied jobs", f"{peak:.0f} MiB", target="1 GiB", met=peak < 1024)
+            result = bench.once(command, path, "--where", " and ".join(f"x != {value}" for value in left_out)).result
+            kept = [value for value in range(100) if value not in left_out]
+            for field, value in (expected_fields(command, kept) | {"served": True}).items():
+                expect(f"{field} of {command}", result[field], value)
+        peak = peak_mebibytes()
+    bench.table.add(f"{peak:.0f} MiB after {jobs} jobs", target="1 GiB", met=peak < MOST_MEBIBYTES, mebibytes=peak)
+
+
+ROWS = {"server-memory": varied_jobs}
