@@ -16,11 +16,14 @@ import traceback
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+import checkpoints
 import cluster
 import commands
 import kernels
+import many_arrays
 import scaling
 import server_memory
+import short_rows
 from answers import WrongAnswer
 from harness import Bench
 from processes import Crashed
@@ -29,6 +32,9 @@ from processes import Crashed
 ROWS = {
     **commands.ROWS,
     **scaling.ROWS,
+    **checkpoints.ROWS,
+    **many_arrays.ROWS,
+    **short_rows.ROWS,
     **cluster.ROWS,
     **server_memory.ROWS,
     **kernels.ROWS,
