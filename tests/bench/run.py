@@ -19,6 +19,8 @@ from pathlib import Path
 import checkpoints
 import cluster
 import commands
+import compiles
+import first_run
 import kernels
 import many_arrays
 import scaling
@@ -35,6 +37,8 @@ ROWS = {
     **checkpoints.ROWS,
     **many_arrays.ROWS,
     **short_rows.ROWS,
+    **first_run.ROWS,
+    **compiles.ROWS,
     **cluster.ROWS,
     **server_memory.ROWS,
     **kernels.ROWS,
