@@ -26,6 +26,7 @@ import many_arrays
 import scaling
 import server_memory
 import short_rows
+import torch_kernels
 from answers import WrongAnswer
 from harness import Bench
 from processes import Crashed
@@ -42,6 +43,7 @@ ROWS = {
     **cluster.ROWS,
     **server_memory.ROWS,
     **kernels.ROWS,
+    **torch_kernels.ROWS,  # Last, because it leaves a device open in this process.
 }
 
 
