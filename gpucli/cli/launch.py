@@ -132,10 +132,10 @@ class Launch:
             return [result]
         events: list[Event] = list(baseline.judge(result)) if baseline else [result]
         if self._expectations:
-            name = result.identity.subject
-            events += [Problem(name, failure) for failure in self._expectations.failures(result)]
-        failed = any(isinstance(event, Problem) for event in events)
-        return [event._replace(failed=failed) if isinstance(event, Result) else event for event in events]
+            events += [Problem(result.identity.subject, failure) for failure in self._expectations.failures(result)]
+        if len(events) > 1 and isinstance(events[0], Result):
+            events[0] = events[0]._replace(failed=any(isinstance(event, Problem) for event in events))
+        return events
 
 
 def _parse_show(text: str | None) -> int | None:

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 from gpucli.ground.text import counted, shown_size
-from gpucli.values.results import Facts
+from gpucli.values.results import Facts, Role
 
 
 @dataclass(slots=True)
@@ -27,12 +27,12 @@ class ServerFacts(Facts):
     running: bool
     pid: int | None
     version: str | None
-    device: str | None
+    device: Annotated[str | None, Role.DEVICE]
     socket: str | None
     idle_seconds: float | None
     gpu_memory: int | None
     resident_bytes: int | None
-    files: list[ResidentFile]
+    files: Annotated[list[ResidentFile], Role.LINES]
     kernels: int | None
 
     @staticmethod

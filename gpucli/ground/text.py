@@ -15,6 +15,8 @@ _LONGEST_LISTED = 160
 
 
 def printable(text: str) -> str:
+    if text.isprintable():  # Nearly always, and far quicker to find out.
+        return text
     return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 

@@ -1,72 +1,74 @@
 """One result for people: a heading, and a line for each field."""
 
-from rich.table import Table
-from rich.text import Text
-
 from gpucli.ground.text import printable
+from gpucli.report.fields import roles, value_in_role
 from gpucli.report.items import print_histogram, print_items
-from gpucli.report.passes import print_passes
-from gpucli.report.screen import Screen, shown, shown_ends
-from gpucli.report.values import ARRAY_FIELDS, IDENTITY_FIELDS, Fields, fields_of, pass_fields
+from gpucli.report.screen import Screen
+from gpucli.report.shown import shown, shown_ends
 from gpucli.values.layout import Layout
-from gpucli.values.results import SERVER_FIELDS, ArrayResult, Description, Result, subject
+from gpucli.values.results import ArrayResult, Description, Facts, Result, Role
 
 _HOW_TO_GET_THE_REST = "--show all prints every item, and -o FILE saves them"
+_SHOWN_ELSEWHERE = (Role.HIDDEN, Role.TITLE, Role.DEVICE, Role.BIN_COUNTS, Role.BIN_EDGES)
+
+Line = tuple[str, str]  # A label, which is empty where the line goes on from the one before, and a text.
 
 
-def own_fields(result: Result | Description) -> Fields:
-    """The fields worth a place in a table. It reads the same with and without the server."""
-    hidden = (*IDENTITY_FIELDS, *SERVER_FIELDS, "name", *(ARRAY_FIELDS if "items" in fields_of(result) else ()))
-    fields = {name: value for name, value in fields_of(result).items() if name not in hidden and value is not None}
-    if len(fields.get("coords", ())) < 2:
-        fields.pop("coords", None)  # It only repeats the index.
-    return fields
-
-
-def print_block(screen: Screen, result: Result | Description, most_rows: int) -> None:
-    _print_heading(screen, fields_of(result))
-    fields = own_fields(result)
-    is_histogram = "counts" in fields
-    lines = _field_lines(result, fields)
-    array = result.first_array if isinstance(result, Result) else None
-    if isinstance(result, Result) and result.written_to is not None:
+def print_block(screen: Screen, result: Result, most_rows: int) -> None:
+    """It leaves out the server's fields, so that it reads the same with and without the server."""
+    identity, answer, array = result.identity, result.answer, result.first_array
+    size = f"  {identity.count:,} x {identity.dtype}" if identity.dtype else ""
+    _print_heading(screen, identity.command, identity.subject, size, identity.device)
+    counts = value_in_role(answer, Role.BIN_COUNTS)
+    lines = _field_lines(answer)
+    if identity.count == 0 and identity.device and not array and value_in_role(answer, Role.TOTAL) is None:
+        lines.insert(0, ("result", "empty"))
+    if result.written_to is not None:
         lines += [("wrote", _written(each)) for each in result.arrays]
-    elif array and not is_histogram:
+    elif array and counts is None:
         lines += _array_lines(array)
-    table = Table(box=None, show_header=False, padding=(0, 0, 0, 2))
-    table.add_column(style="cyan", no_wrap=True)
-    table.add_column(overflow="fold")
-    for name, text in lines:
-        table.add_row(name, Text(text))
-    screen.render(table)
-    if is_histogram:
-        print_histogram(screen, fields["counts"], fields["edges"], most_rows)
+    _print_lines(screen, lines)
+    if counts is not None:
+        print_histogram(screen, counts, value_in_role(answer, Role.BIN_EDGES), most_rows)
     elif array and array.items is not None and array.items.size and array.items.ndim:
         print_items(screen, array.items)
-    if (passes := pass_fields(result)) is not None:
-        print_passes(screen, passes)
+    if result.passes is not None:
+        from gpucli.report.passes import print_passes  # It imports Rich.
+
+        print_passes(screen, result.passes)
 
 
-def _print_heading(screen: Screen, fields: Fields) -> None:
-    name = subject(fields.get("file"), fields.get("array")) or fields.get("name")
+def print_description(screen: Screen, description: Description) -> None:
+    facts = description.facts
+    _print_heading(screen, description.command, value_in_role(facts, Role.TITLE), "", value_in_role(facts, Role.DEVICE))
+    _print_lines(screen, _field_lines(facts))
+
+
+def _print_heading(screen: Screen, command: str, title: str | None, size: str, device: str | None) -> None:
     screen.line(
-        (printable(" ".join(filter(None, [fields["command"], name]))), "bold"),
-        printable(f"  {fields['count']:,} x {fields['dtype']}") if fields.get("dtype") else "",
-        (printable(f"  on {fields['device']}") if fields.get("device") else "", "dim"),
+        (printable(f"{command} {title}" if title else command), "bold"),
+        printable(size),
+        (printable(f"  on {device}") if device else "", "dim"),
     )
 
 
-def _field_lines(result: Result | Description, fields: Fields) -> list[tuple[str, str]]:
-    lines = []
-    gave_nothing = isinstance(result, Result) and not result.arrays and not fields.keys() & {"value", "total"}
-    if fields_of(result).get("count") == 0 and fields_of(result).get("device") and gave_nothing:
-        lines.append(("result", "empty"))
-    for name, value in fields.items():
-        if name == "limits":
-            lines += [(limit, shown(size)) for limit, size in value.items()]
-        elif name == "files":
-            lines += [("" if at else name, printable(str(file))) for at, file in enumerate(value)]
-        elif name not in ("counts", "edges", "outputs"):  # These get lines of their own.
+def _print_lines(screen: Screen, lines: list[Line]) -> None:
+    label_width = max((len(label) for label, _ in lines), default=0)
+    for label, text in lines:
+        screen.wrap(text, f"  {label.ljust(label_width)}  ", "cyan")
+
+
+def _field_lines(facts: Facts) -> list[Line]:
+    lines: list[Line] = []
+    for name, role in roles(facts).items():
+        value = getattr(facts, name)
+        if value is None or role in _SHOWN_ELSEWHERE or (role is Role.COORDINATES and len(value) < 2):
+            continue
+        if isinstance(value, dict):
+            lines += [(key, shown(entry)) for key, entry in value.items()]
+        elif role is Role.LINES:
+            lines += [("" if at else name, printable(str(entry))) for at, entry in enumerate(value)]
+        else:
             lines.append((name, shown(value)))
     return lines
 
@@ -75,11 +77,12 @@ def _written(array: ArrayResult) -> str:
     return printable(f"{array.path}: {Layout.of(array.dtype).name}, shape {array.shape}")
 
 
-def _array_lines(array: ArrayResult) -> list[tuple[str, str]]:
+def _array_lines(array: ArrayResult) -> list[Line]:
     lines = [("shape", str(array.shape))]
-    if array.items is None:
-        lines += [("items", shown_ends(*array.ends))] if array.ends else []
-        lines.append(("" if array.ends else "items", _HOW_TO_GET_THE_REST))
+    if array.items is None and array.ends:
+        lines += [("items", shown_ends(*array.ends)), ("", _HOW_TO_GET_THE_REST)]
+    elif array.items is None:
+        lines.append(("items", _HOW_TO_GET_THE_REST))
     elif not array.items.size:
         lines.append(("items", "empty"))
     elif not array.items.ndim:

@@ -1,13 +1,16 @@
 """`--expect`: expressions over a result's fields, all of which must hold."""
 
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 
 from gpucli.ground.errors import BadInput, CheckFailed, Failure
-from gpucli.report.values import ARRAY_FIELDS, IDENTITY_FIELDS, Fields, flattened, plain
+from gpucli.report.fields import ARRAY_FIELDS, IDENTITY_FIELDS, flattened_fields
+from gpucli.report.quick_pass import quick_pass
+from gpucli.report.values import plain
 from gpucli.values import syntax
 from gpucli.values.comparison import Values, evaluate
 from gpucli.values.layout import Layout
@@ -32,17 +35,22 @@ class Expectations:
                 raise BadInput(f"--expect: unknown name {name!r}; the fields are {', '.join(known)}")
         # Such as `record.key`. Only each input's type can tell whether they exist.
         self.nested_names = tuple(name for name in used if "." in name)
+        self._quick_passes = [quick_pass(condition, {"count", *own_fields}) for _, condition in self._conditions]
 
-    def failures(self, result: Result) -> Iterator[Failure]:
-        values = flattened(result)
-        for text, condition in self._conditions:
+    def failures(self, result: Result) -> list[Failure]:
+        failures: list[Failure] = []
+        for (text, condition), passes in zip(self._conditions, self._quick_passes, strict=True):
+            if passes(result):
+                continue
+            values = flattened_fields(result)
             try:
-                if not _holds(condition, values, result):
-                    yield CheckFailed(f"--expect '{text}' is false{_evidence(condition, values)}")
-                else:
+                if _holds(condition, values, result):
                     self._refuse_null_fields(condition)
+                else:
+                    failures.append(CheckFailed(f"--expect '{text}' is false{_evidence(condition, values)}"))
             except BadInput as failure:
-                yield failure
+                failures.append(failure)
+        return failures
 
     def _refuse_null_fields(self, condition: Expression) -> None:
         for name in syntax.names(condition):
@@ -50,7 +58,7 @@ class Expectations:
                 raise BadInput(f"--expect: {name} is null with --axis, so it checks nothing; {_CHECK_THE_ARRAY}")
 
 
-def _holds(condition: Expression, values: Fields, result: Result) -> bool:
+def _holds(condition: Expression, values: dict[str, Any], result: Result) -> bool:
     def look_up(name: str) -> Values | Number | None:
         if name not in values:
             if name == "inf":
@@ -71,7 +79,7 @@ def _holds(condition: Expression, values: Fields, result: Result) -> bool:
     return bool(np.all(evaluate(condition, look_up)))
 
 
-def _evidence(condition: Expression, values: Fields) -> str:
+def _evidence(condition: Expression, values: dict[str, Any]) -> str:
     names = [name for name in dict.fromkeys(syntax.names(condition)) if name in values]
     found = ", ".join(f"{name} is {'null' if values[name] is None else plain(values[name])}" for name in names)
     return f": {found}" if found else ""

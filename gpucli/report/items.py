@@ -3,10 +3,11 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
-from rich.cells import cell_len
 
 from gpucli.ground.text import printable
-from gpucli.report.screen import Screen, padded, shown
+from gpucli.report.screen import Screen
+from gpucli.report.shown import shown, shown_each
+from gpucli.report.widths import padded, width_of
 from gpucli.values.layout import Array
 
 _MOST_DIGITS = 17
@@ -22,8 +23,8 @@ def print_items(screen: Screen, items: Array) -> None:
         return
     lines = items.reshape(-1, items.shape[-1] if items.ndim > 1 else 1)
     positions = [_position(at) for at in np.ndindex(items.shape[:-1] if items.ndim > 1 else items.shape)]
-    cells = [[shown(item) for item in line] for line in lines]
-    label_width, width = max(map(len, positions)), max(cell_len(cell) for line in cells for cell in line)
+    cells = [shown_each(line) for line in lines]
+    label_width, width = max(map(len, positions)), max(width_of(cell) for line in cells for cell in line)
     per_line = max(1, (screen.width - _INDENT - label_width) // (width + 2))
     for position, line in zip(positions, cells, strict=True):
         for start in range(0, len(line), per_line):
@@ -38,7 +39,7 @@ def _position(at: tuple[int, ...]) -> str:
 
 
 def _print_aligned(screen: Screen, header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    widths = [max(map(cell_len, column)) for column in zip(header, *rows, strict=True)]
+    widths = [max(map(width_of, column)) for column in zip(header, *rows, strict=True)]
     if _INDENT + sum(widths) + 2 * (len(widths) - 1) > screen.width:  # Then each record wraps, with its names.
         for position, *cells in rows:
             label = padded(position, _INDENT + widths[0], right=True) + "  "
@@ -57,6 +58,8 @@ def _aligned(cells: Iterable[str], widths: Iterable[int]) -> Iterator[str]:
 def bin_runs(counts: Array, most: int) -> tuple[int, list[int]]:
     """Joins neighbouring bins until at most `most` are left. Gives how many make a run, and each run's count."""
     together = -(-len(counts) // max(1, most))
+    if together == 1:
+        return 1, counts.tolist()
     return together, np.add.reduceat(counts, np.arange(0, len(counts), together)).tolist()
 
 

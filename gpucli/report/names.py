@@ -1,11 +1,15 @@
 """Shortens the name of a tensor or a file in the middle, keeping what tells it from its neighbours."""
 
+import bisect
+import functools
 import re
 
-from rich.cells import cell_len
+from gpucli.report.widths import width_of
 
 _PART = re.compile(r"[^./\\]+")
 _NUMBER = re.compile(r"\d+")
+
+_DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"000000000")
 
 Span = tuple[int, int]
 
@@ -14,28 +18,43 @@ def shortened(name: str, width: int, gap: str) -> str:
     """`model.layers.10.self_attn.q_proj.weight` becomes `model…10…q_proj.weight`.
 
     It keeps, in this order: the two ends, whole numbers, the part before the last, and the parts before that.
+    The name must be `printable` already.
     """
-    if cell_len(name) <= width:
+    if width_of(name) <= width:
         return name
+    # What is kept depends on where the digits are, and not on which. So a model's thousands of names share a few plans.
+    pattern = name.encode().translate(_DIGITS_TO_ZERO).decode()
+    return gap.join([name[start:end] for start, end in _plan(pattern, width, gap)])
+
+
+@functools.lru_cache(maxsize=1024)
+def _plan(name: str, width: int, gap: str) -> list[Span]:
+    """The spans of the name to keep. A gap goes between each two."""
     parts = [match.span() for match in _PART.finditer(name)] or [(0, len(name))]
     kept: list[Span] = []
 
+    def fits(span: Span, within: int) -> bool:
+        return width_of(_joined(name, [*kept, span], gap)) <= within
+
     def keep(start: int, end: int, within: int = width) -> bool:
-        fits = start < end and cell_len(_joined(name, [*kept, (start, end)], gap)) <= within
-        if fits:
+        can_keep = start < end and fits((start, end), within)
+        if can_keep:
             kept.append((start, end))
-        return fits
+        return can_keep
+
+    def keep_longest(spans: list[Span], within: int) -> None:
+        """Each span lies within the one before, so those that fit are the last ones."""
+        first = bisect.bisect_left(spans, True, key=lambda span: fits(span, within))
+        kept.extend(spans[first : first + 1])
 
     def keep_from(start: int, end: int, within: int = width) -> None:
         """As much of a span's beginning as fits, without cutting into a number."""
-        for stop in range(min(end, start + within), start, -1):
-            if not name[stop - 1 : stop + 1].isdigit() and keep(start, stop, within):
-                return
+        stops = range(min(end, start + within), start, -1)
+        keep_longest([(start, stop) for stop in stops if not name[stop - 1 : stop + 1].isdigit()], within)
 
     def keep_to(start: int, end: int, within: int = width) -> None:
-        for first in range(max(start, end - within), end):
-            if not name[max(first - 1, 0) : first + 1].isdigit() and keep(first, end, within):
-                return
+        firsts = range(max(start, end - within), end)
+        keep_longest([(first, end) for first in firsts if not name[max(first - 1, 0) : first + 1].isdigit()], within)
 
     keep_to(parts[-1][0], len(name), within=max(width // 3, min(8, width - 4)))
     keep_from(0, min(parts[0][1], max(1, width // 5)))
@@ -47,16 +66,22 @@ def shortened(name: str, width: int, gap: str) -> str:
     for part in reversed(parts[:-2]):
         if not keep(*part):
             break
-    if cell_len(_joined(name, kept, gap)) < width // 2:  # It is mostly one long number, which must be cut after all.
+    if width_of(_joined(name, kept, gap)) < width // 2:  # It is mostly one long number, which must be cut after all.
         kept = [(0, width // 4), (len(name) - width // 4, len(name))]
-    return _joined(name, kept, gap)
+    return _merged(kept, len(name), len(gap))
 
 
 def _joined(name: str, spans: list[Span], gap: str) -> str:
-    """The spans of the name, with the gap for whatever lies between and is longer than the gap itself."""
-    text, reached = "", 0
-    for start, end in [*sorted(spans), (len(name), len(name))]:
-        if start - reached > len(gap):
-            text, reached = text + gap, start
-        text, reached = text + name[reached:end], max(reached, end)
-    return text
+    return gap.join([name[start:end] for start, end in _merged(spans, len(name), len(gap))])
+
+
+def _merged(spans: list[Span], length: int, gap_length: int) -> list[Span]:
+    """In order, and joined wherever a gap would save nothing. The first and the last may be empty."""
+    merged, first, reached = [], 0, 0
+    for start, end in [*sorted(spans), (length, length)]:
+        if start - reached > gap_length:
+            merged.append((first, reached))
+            first = start
+        if end > reached:
+            reached = end
+    return [*merged, (first, length)]

@@ -6,46 +6,46 @@ from rich.text import Text
 
 from gpucli.ground.text import printable
 from gpucli.report.screen import Screen
-from gpucli.report.values import Fields
+from gpucli.values.results import Judgement, ProfileRow
 
 _BAR_WIDTH = 16
 
 
-def print_passes(screen: Screen, rows: list[Fields]) -> None:
+def print_passes(screen: Screen, rows: list[ProfileRow]) -> None:
     """Against a baseline, the old time, the change and the verdict take the place of the bars."""
-    judged = any(row.get("verdict") for row in rows)
+    judged = any(row.judgement and row.judgement.verdict for row in rows)
     table = Table(box=box.HORIZONTALS, show_edge=False, pad_edge=False, collapse_padding=True)
     table.add_column("pass", overflow="fold")
     for name in ("median", "min", "GB/s", *(("baseline", "change") if judged else ("of copy",))):
         table.add_column(name, justify="right", no_wrap=True)
     table.add_column("verdict" if judged else "", no_wrap=True)
     for kind in ("gpu", "host", "total"):
-        group = [row for row in rows if row["kind"] == kind]
-        longest = max((row["max_ns"] or 0 for row in group), default=0)
+        group = [row for row in rows if row.kind == kind]
+        longest = max((row.max_ns or 0 for row in group), default=0)
         for row in group:
-            rate = "" if row["gb_per_s"] is None else f"{row['gb_per_s']:,.{0 if row['gb_per_s'] >= 100 else 2}f}"
-            cells: list[Text | str] = [Text(_label(row)), _duration(row["median_ns"]), _duration(row["min_ns"]), rate]
+            rate = "" if row.gb_per_s is None else f"{row.gb_per_s:,.{0 if row.gb_per_s >= 100 else 2}f}"
+            cells: list[Text | str] = [Text(_label(row)), _duration(row.median_ns), _duration(row.min_ns), rate]
             if judged:
-                cells += _judgement(row)
+                cells += _judgement(row.judgement or Judgement())
             else:
-                share = (row["median_ns"] or 0) / longest if longest and kind != "total" else 0
-                percent = "" if row["pct_of_copy"] is None else f"{row['pct_of_copy']:.0f}%"
+                share = (row.median_ns or 0) / longest if longest and kind != "total" else 0
+                percent = "" if row.pct_of_copy is None else f"{row.pct_of_copy:.0f}%"
                 cells += [percent, Text(screen.bar(share, _BAR_WIDTH), "cyan")]
             table.add_row(*cells, end_section=row is group[-1])
     screen.render(table)
 
 
-def _label(row: Fields) -> str:
-    if row["sample"] is not None:
-        return f"  sample {row['sample']}"
-    return printable(f"host {row['pass']}" if row["kind"] == "host" else row["pass"])
+def _label(row: ProfileRow) -> str:
+    if row.sample is not None:
+        return f"  sample {row.sample}"
+    return printable(f"host {row.name}" if row.kind == "host" else row.name)
 
 
-def _judgement(row: Fields) -> list[Text | str]:
-    verdict = Text(row["verdict"] or "", "red" if row["verdict"] == "slower" else "")
-    if row["baseline_ns"] is None:
+def _judgement(judgement: Judgement) -> list[Text | str]:
+    verdict = Text(judgement.verdict or "", "red" if judgement.verdict == "slower" else "")
+    if judgement.baseline_ns is None:
         return ["", "", verdict]
-    return [_duration(row["baseline_ns"]), f"{row['change_pct']:+.1f}%", verdict]
+    return [_duration(judgement.baseline_ns), f"{judgement.change_pct:+.1f}%", verdict]
 
 
 def _duration(nanoseconds: int | None) -> str:

@@ -1,15 +1,15 @@
 """Sends a job's results to stdout and its notes and problems to stderr, and keeps the exit code."""
 
 import sys
-from collections.abc import Callable
 from contextlib import suppress
 from types import TracebackType
-from typing import NamedTuple, Protocol, TextIO
+from typing import NamedTuple, Protocol
 
 from gpucli.ground import signals
 from gpucli.ground.errors import ReaderGone, as_failure, from_os_error
 from gpucli.report.messages import Messages
-from gpucli.report.progress import ProgressBar
+from gpucli.report.outlet import Outlet
+from gpucli.report.progress import ProgressBar, terminal_is_dumb
 from gpucli.values.results import Description, Event, Problem, Result, Totals
 
 
@@ -34,9 +34,10 @@ class Reporter:
 
     def __init__(self, label: str, style: Style) -> None:
         self.exit_code = 0
-        self.progress = ProgressBar(label) if sys.stderr.isatty() else None
+        self.progress = ProgressBar(label, sys.stderr) if sys.stderr.isatty() and not terminal_is_dumb() else None
         self._style = style
-        self._format: Format | None = _format(style, sys.stderr if style.to_stderr else sys.stdout)
+        outlet = Outlet(sys.stderr if style.to_stderr else sys.stdout, self.progress)
+        self._format: Format | None = _format(style, outlet)  # None once nothing more can be written.
         self._messages = Messages(problems_last=style.format == "table")
         self._results = self._nbytes = 0
         self._failed: set[str | None] = set()
@@ -51,41 +52,52 @@ class Reporter:
                 return False
             if error is not None and not isinstance(error, ReaderGone):
                 self.add(Problem(None, as_failure(error)))
-            self._clear_progress()
             with suppress(ReaderGone):
-                self._print(lambda format: format.finish(Totals(self._results, self._nbytes, len(self._failed))))
+                self._finish()
             return True
         finally:
             signals.cleanups.remove(self._say_the_rest)
             self._say_the_rest()
 
     def add(self, event: Event) -> None:
-        """Raises ReaderGone, to end the job, if nobody reads its results and it need not go on."""
-        self._clear_progress()
-        if isinstance(event, Description):
-            self._print(lambda format: format.add(event))
-            return
-        if isinstance(event, Result):
-            self._results, self._nbytes = self._results + 1, self._nbytes + event.nbytes
-            if event.failed or not self._style.quiet:
-                self._print(lambda format: format.add(event))
-            return
-        if isinstance(event, Problem):
-            self.exit_code = max(self.exit_code, event.failure.exit_code)
-            self._failed.add(event.subject)
-        self._messages.add(event)
+        """Raises ReaderGone, to end the job, if nobody reads its results and it need not go on.
 
-    def _print(self, step: Callable[[Format], None]) -> None:
-        if self._format is None:
-            return
+        Whatever the format can print of a result has been flushed when this returns.
+        """
+        if isinstance(event, Result):
+            self._results += 1
+            self._nbytes += event.nbytes
+            if event.failed or not self._style.quiet:
+                self._print(event)
+        elif isinstance(event, Description):
+            self._print(event)
+        else:
+            if isinstance(event, Problem):
+                self.exit_code = max(self.exit_code, event.failure.exit_code)
+                self._failed.add(event.subject)
+            self._clear_progress()
+            self._messages.add(event)
+
+    def _print(self, result: Result | Description) -> None:
         try:
-            step(self._format)
+            if self._format:
+                self._format.add(result)
         except OSError as error:
-            self._format = None
-            if not isinstance(error, BrokenPipeError):
-                raise from_os_error("cannot write the report", error) from error
-            if not self._style.outlasts_reader:
-                raise ReaderGone from None
+            self._stop_printing(error)
+
+    def _finish(self) -> None:
+        try:
+            if self._format:
+                self._format.finish(Totals(self._results, self._nbytes, len(self._failed)))
+        except OSError as error:
+            self._stop_printing(error)
+
+    def _stop_printing(self, error: OSError) -> None:
+        self._format = None
+        if not isinstance(error, BrokenPipeError):
+            raise from_os_error("cannot write the report", error) from error
+        if not self._style.outlasts_reader:
+            raise ReaderGone from None
 
     def _clear_progress(self) -> None:
         if self.progress:
@@ -96,11 +108,15 @@ class Reporter:
         self._messages.flush()
 
 
-def _format(style: Style, stream: TextIO) -> Format:
+def _format(style: Style, outlet: Outlet) -> Format:
     if style.format == "table":
         from gpucli.report.tables import TableReport
 
-        return TableReport(stream, style.is_check, style.show)
-    from gpucli.report.machine import CsvReport, JsonReport
+        return TableReport(outlet, style.is_check, style.show)
+    if style.format == "json":
+        from gpucli.report.json_report import JsonReport
 
-    return JsonReport(stream) if style.format == "json" else CsvReport(stream, style.is_profile, style.show is not None)
+        return JsonReport(outlet)
+    from gpucli.report.csv_report import CsvReport
+
+    return CsvReport(outlet, style.is_profile, style.show is not None)

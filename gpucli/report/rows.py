@@ -1,27 +1,28 @@
 """Several results for people: a row each, under one heading."""
 
+import dataclasses
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from rich.cells import cell_len
 
 from gpucli.ground.text import printable, with_prefix
-from gpucli.report.blocks import own_fields
+from gpucli.report.fields import reported_fields, roles, value_in_role
 from gpucli.report.items import bin_runs, print_histogram
-from gpucli.report.screen import Screen, padded, rounded_to_fit, shown
-from gpucli.report.values import fields_of
+from gpucli.report.screen import Screen
+from gpucli.report.shown import joined_ends, rounded_to_fit, shown, shown_each, shown_whole
+from gpucli.report.widths import padded, width_of
 from gpucli.values.layout import Array, Layout
-from gpucli.values.results import Result
+from gpucli.values.results import Answer, Result, Role
 
 FAILED_MARK = "!"
 _NARROWEST_NAME, _FAIR_NAME, _WIDEST_NAME = 12, 24, 60
 _WIDEST_TEXT = 24
-_LIST_WIDTHS = {"items": 23, "counts": 10, "record": 20}  # At least. One of these comes last, in the room that is left.
 _END_WIDTH = 7
 _COUNT_UNITS = ("", "k", "M", "G", "T", "P", "E")
-_LEFT_ALIGNED = ("dtype", "format", "order", "shape", "coords", "wrote", "device")
+_FLOATS = (float, np.floating)
 
 
 class _Detail(NamedTuple):
@@ -36,84 +37,169 @@ class _Detail(NamedTuple):
 _DETAILS = (_Detail(24, _WIDEST_NAME), _Detail(12, 48), _Detail(9, 36), _Detail(9, 36, 1), _Detail(7, 0, 1, True))
 
 
+class _Tail(NamedTuple):
+    """A last column that holds a list, and takes the room that is left."""
+
+    name: str
+    least_width: int
+    role: Role | None = None  # None for an array result's items.
+
+
+_ITEMS = _Tail("items", 23)
+_TAIL_WIDTHS = {Role.BIN_COUNTS: 10, Role.RECORD: 20}
+
+
+class _Plan(NamedTuple):
+    """What a row does with each field of an answer. It is worked out once, from their roles."""
+
+    always: tuple[str, ...]  # These have a cell unless they are null.
+    unless_usual: dict[str, Any]  # These have one unless they hold this value.
+    shared: str | None
+    coordinates: str | None
+    edges: str | None
+    tail: _Tail | None
+
+
+def _plan(answer: Answer) -> _Plan:
+    declared = roles(answer)
+    by_role = {role: name for name, role in declared.items()}
+    defaults = {field.name: field.default for field in dataclasses.fields(answer)}
+    return _Plan(
+        always=tuple(name for name, role in declared.items() if role in (None, Role.TOTAL)),
+        unless_usual={name: defaults[name] for name, role in declared.items() if role is Role.EXCEPTION},
+        shared=by_role.get(Role.SHARED),
+        coordinates=by_role.get(Role.COORDINATES),
+        edges=by_role.get(Role.BIN_EDGES),
+        tail=next((_Tail(by_role[role], width, role) for role, width in _TAIL_WIDTHS.items() if role in by_role), None),
+    )
+
+
+class _Row(NamedTuple):
+    result: Result
+    name: str
+    values: dict[str, Any]  # By column, without the name and the tail.
+    tail: _Tail | None
+    cells: dict[_Detail, dict[str, str]]  # A cache: laying out the columns formats the rows that it measures.
+
+
 class _Columns(NamedTuple):
     detail: _Detail
     name_width: int
     widths: dict[str, int]
-    last: str | None  # The list column.
+    left_aligned: frozenset[str]
+    tail: _Tail | None
 
 
 class RowTable:
     def __init__(
         self, screen: Screen, sample: Sequence[Result], is_whole: bool, is_check: bool, show: int | None
     ) -> None:
-        """Lays the columns out for `sample`. Unless that `is_whole` report, later rows get room to be wider."""
+        """Prints the heading and `sample`, by which it lays out the columns.
+
+        Unless the sample `is_whole` report, the columns leave room for later rows to be wider.
+        """
         self.left_items_out = False
         self._screen, self._show, self._is_whole = screen, show, is_whole
+        self._plan = _plan(sample[0].answer)  # A job has one command, so its answers have one type.
         self._gutter = 2 if is_check else 0
-        first = fields_of(sample[0])
-        self._said = {name: first.get(name) for name in ("format", "device")}  # The heading says these once.
-        self._file = first["file"] if all(fields_of(result)["file"] == first["file"] for result in sample) else None
-        self._sample = list(sample)
+        first = sample[0].identity
+        # The heading says these once. A row repeats one only where it differs.
+        self._device, self._shared = first.device, value_in_role(sample[0].answer, Role.SHARED)
+        self._file = first.file if all(result.identity.file == first.file for result in sample) else None
+        self._sample = rows = [self._row(result) for result in sample]
         self._columns = self._lay_out()
-        self._print_heading(first["command"])
+        self._print_heading(first.command)
         self._print_header()
+        for row in rows:
+            self._print_row(row)
 
     def add(self, result: Result) -> None:
-        fields = fields_of(result)
-        if fields["array"] is not None and fields["file"] != self._file:
-            self._file = fields["file"]
-            self._screen.line((self._screen.shortened(printable(self._file), self._screen.width), "bold"))
-        cells = self._cells(result, self._columns.detail)
-        if not cells.keys() <= self._columns.widths.keys() or _list_name(result) not in (None, self._columns.last):
-            self._sample = [self._sample[-1], result]
+        self._print_row(self._row(result))
+
+    def _row(self, result: Result) -> _Row:
+        identity, answer = result.identity, result.answer
+        plan = self._plan
+        values: dict[str, Any] = {"dtype": identity.dtype, "count": identity.count}
+        if identity.device != self._device:
+            values["device"] = identity.device
+        for name in plan.always:
+            if (value := getattr(answer, name)) is not None:
+                values[name] = value
+        for name, usual in plan.unless_usual.items():
+            if (value := getattr(answer, name)) not in (usual, None):
+                values[name] = value
+        if plan.shared and (value := getattr(answer, plan.shared)) != self._shared:
+            values[plan.shared] = value
+        if plan.coordinates and len(coordinates := getattr(answer, plan.coordinates) or ()) > 1:
+            values[plan.coordinates] = coordinates
+        if plan.edges:
+            edges = getattr(answer, plan.edges)
+            values["from"], values["to"] = edges[0], edges[-1]
+        tail = plan.tail if plan.tail and getattr(answer, plan.tail.name) is not None else None
+        if result.arrays:
+            array = result.arrays[0]
+            if array.path is not None:
+                values["wrote"], tail = f"{Layout.of(array.dtype).name} {array.shape}", None
+            elif not plan.edges:
+                values["shape"], tail = str(array.shape), _ITEMS
+        name = printable((identity.file or "") if identity.array is None else identity.array)
+        return _Row(result, name, values, tail, {})
+
+    def _print_row(self, row: _Row) -> None:
+        screen, result = self._screen, row.result
+        if result.identity.array is not None and result.identity.file != self._file:
+            self._file = result.identity.file
+            screen.line((screen.shortened(printable(self._file or ""), screen.width), "bold"))
+        if not row.values.keys() <= self._columns.widths.keys() or row.tail not in (None, self._columns.tail):
+            self._sample = [self._sample[-1], row]
             self._columns = self._lay_out()
             self._print_header()
-            cells = self._cells(result, self._columns.detail)
-        mark = padded(FAILED_MARK if result.failed else "", self._gutter)
-        line = mark + self._line(_name(result), cells)
+        detail = self._columns.detail
+        mark = FAILED_MARK if result.failed else ""
+        line = mark.ljust(self._gutter) + self._line(row.name, self._cells(row, detail))
         below = ""
-        if _list_name(result):
-            line += " " * self._columns.detail.spacing
-            room = self._screen.width - cell_len(line)
-            text = self._list(result, room)
-            line, below = (line + text, "") if cell_len(text) <= room else (line, text)
-        self._screen.line((line, "red" if result.failed else ""))
-        self._screen.wrap(below, " " * (self._gutter + 2))
-        if "counts" in fields and self._show is not None:
-            print_histogram(self._screen, fields["counts"], fields["edges"], self._show)
+        if row.tail:
+            line += " " * detail.spacing
+            room = screen.width - width_of(line)
+            text = self._tail_text(result, row.tail, room)
+            line, below = (line + text, "") if width_of(text) <= room else (line, text)
+        screen.line((line, "red" if result.failed else ""))
+        if below.strip():
+            screen.wrap(below, " " * (self._gutter + 2))
+        if self._show is not None and (counts := value_in_role(result.answer, Role.BIN_COUNTS)) is not None:
+            print_histogram(screen, counts, value_in_role(result.answer, Role.BIN_EDGES), self._show)
 
     def _print_heading(self, command: str) -> None:
-        device = printable(f"  on {self._said['device']}" if self._said["device"] else f"  as {self._said['format']}")
-        room = max(_NARROWEST_NAME, self._screen.width - len(command) - 1 - cell_len(device))
+        aside = printable(f"  on {self._device}" if self._device else f"  as {self._shared}" if self._shared else "")
+        room = max(_NARROWEST_NAME, self._screen.width - len(command) - 1 - width_of(aside))
         file = f" {self._screen.shortened(printable(self._file), room)}" if self._file else ""
-        self._screen.line((command + file, "bold"), (device, "dim"))
+        self._screen.line((command + file, "bold"), (aside, "dim"))
 
     def _print_header(self) -> None:
-        detail, _, widths, last = self._columns
-        kind = "file" if all(fields_of(result)["array"] is None for result in self._sample) else "array"
+        detail, _, widths, _, tail = self._columns
+        kind = "file" if all(row.result.identity.array is None for row in self._sample) else "array"
         line = " " * self._gutter + self._line(kind, {name: name for name in widths})
-        self._screen.line((line + " " * detail.spacing + (last or ""), "cyan"))
+        self._screen.line((line + " " * detail.spacing + (tail.name if tail else ""), "cyan"))
 
     def _line(self, name: str, cells: dict[str, str]) -> str:
         """A cell that is wider than its column takes the room from this row's name."""
-        detail, name_width, widths, _ = self._columns
-        rest = "".join(
-            " " * detail.spacing + padded(cells.get(column, ""), width, right=column not in _LEFT_ALIGNED)
-            for column, width in widths.items()
+        detail, name_width, widths, left_aligned, _ = self._columns
+        space = " " * detail.spacing
+        rest = space.join(
+            [padded(cells.get(column, ""), width, column not in left_aligned) for column, width in widths.items()]
         )
-        excess = cell_len(rest) - sum(widths.values()) - detail.spacing * len(widths)
-        room = max(min(name_width, _NARROWEST_NAME), name_width - excess)
-        return padded(self._screen.shortened(name, room), room) + rest
+        excess = width_of(rest) - sum(widths.values()) - detail.spacing * (len(widths) - 1)
+        room = max(min(name_width, _NARROWEST_NAME), name_width - excess) if excess else name_width
+        return padded(self._screen.shortened(name, room), room) + space + rest
 
     def _lay_out(self) -> _Columns:
-        longest = max(len("array"), *(cell_len(_name(result)) for result in self._sample))
+        longest = max(len("array"), *(width_of(row.name) for row in self._sample))
         wanted = longest if self._is_whole else max(longest, _WIDEST_NAME)
-        last = next(filter(None, map(_list_name, reversed(self._sample))), None)
+        tail = next((row.tail for row in reversed(self._sample) if row.tail), None)
 
         def room_for_names(detail: _Detail, widths: dict[str, int]) -> int:
             room = self._screen.width - self._gutter - sum(widths.values()) - detail.spacing * len(widths)
-            return room - (detail.spacing + _LIST_WIDTHS[last] if last else 0)
+            return room - (detail.spacing + tail.least_width if tail else 0)
 
         for detail in _DETAILS:
             enough = min(wanted, detail.enough_for_names)
@@ -124,88 +210,69 @@ class RowTable:
             room = room_for_names(detail, widths)
             if room >= enough:
                 break
-        if last and room < _FAIR_NAME:  # The list gives way first, since a whole one can go below its row.
-            room = min(_FAIR_NAME, room + _LIST_WIDTHS[last] - len(last))
-        return _Columns(detail, min(wanted, max(room, _NARROWEST_NAME)), widths, last)
+        if tail and room < _FAIR_NAME:  # The tail gives way first, since a whole one can go below its row.
+            room = min(_FAIR_NAME, room + tail.least_width - len(tail.name))
+        left_aligned = frozenset(
+            name for row in self._sample for name, value in row.values.items() if type(value) in (str, list)
+        )
+        return _Columns(detail, min(wanted, max(room, _NARROWEST_NAME)), widths, left_aligned, tail)
 
-    def _widths(self, detail: _Detail, results: Sequence[Result]) -> dict[str, int]:
+    def _widths(self, detail: _Detail, rows: Sequence[_Row]) -> dict[str, int]:
+        order = [*reported_fields(self._sample[0].result)]  # A field that was null at first still keeps its place.
         widths: dict[str, int] = {}
-        for result in results:
-            for name, text in self._cells(result, detail).items():
-                widths[name] = max(widths.get(name, len(name)), cell_len(text))
-                if not self._is_whole and isinstance(fields_of(result).get(name), float | np.floating):
+        for row in rows:
+            for name, text in self._cells(row, detail).items():
+                if not self._is_whole and isinstance(row.values[name], _FLOATS) and name in order:
                     widths[name] = detail.number_width
-        order = [*fields_of(self._sample[0])]  # A field that was null at first still keeps its place.
+                else:
+                    widths[name] = max(widths.get(name, len(name)), width_of(text))
         return dict(sorted(widths.items(), key=lambda pair: order.index(pair[0]) if pair[0] in order else len(order)))
 
-    def _cells(self, result: Result, detail: _Detail) -> dict[str, str]:
-        fields, count = own_fields(result), fields_of(result)["count"]
-        fields.pop("members", None)
-        if fields.get("order") == "C":
-            del fields["order"]
-        for name, said in self._said.items():
-            fields.pop(name, None)
-            if fields_of(result).get(name) != said:
-                fields[name] = fields_of(result)[name]
-        if (edges := fields.pop("edges", None)) is not None:
-            fields |= {"from": edges[0], "to": edges[-1]}
-        array = result.first_array
-        if array and array.path is not None:
-            fields["wrote"] = printable(f"{Layout.of(array.dtype).name} {array.shape}")
-        elif array and "counts" not in fields:
-            fields["shape"] = str(array.shape)
-        cells = {
-            "dtype": self._cell(fields_of(result)["dtype"], detail),
-            "count": with_prefix(count, _COUNT_UNITS) if detail.is_terse and count > 9999 else f"{count:,}",
-        }
-        for name, value in fields.items():
-            if name not in _LIST_WIDTHS:
-                cells[name] = self._cell(value, detail, is_item=name in result.item_fields)
+    def _cells(self, row: _Row, detail: _Detail) -> dict[str, str]:
+        if detail in row.cells:
+            return row.cells[detail]
+        cells = row.cells[detail] = {}
+        item_fields = row.result.item_fields if detail.is_terse else {}
+        for name, value in row.values.items():
+            if name == "count":
+                cells[name] = _rounded_count(value) if detail.is_terse and value > 9999 else f"{value:,}"
+            else:
+                may_round = isinstance(value, _FLOATS) or name in item_fields
+                cells[name] = self._fitted(value, shown(value), detail.number_width if may_round else None)
         return cells
 
-    def _cell(self, value: Any, detail: _Detail, is_item: bool = False) -> str:
-        text = shown(value)
-        may_round = isinstance(value, float | np.floating) or (is_item and detail.is_terse)
-        if may_round and len(text) > detail.number_width and math.isfinite(value):
-            return rounded_to_fit(float(value), detail.number_width)
-        return self._screen.shortened(text, _WIDEST_TEXT)
+    def _fitted(self, value: Any, text: str, number_width: int | None) -> str:
+        """`text` shows the value exactly. It is rounded only if there is a `number_width`."""
+        if number_width and len(text) > number_width and math.isfinite(value):
+            return rounded_to_fit(float(value), number_width)
+        return text if text.isascii() and len(text) <= _WIDEST_TEXT else self._screen.shortened(text, _WIDEST_TEXT)
 
-    def _list(self, result: Result, room: int) -> str:
-        """The last cell. What is shown whole may be longer than the room, and then goes below the row."""
-        if _list_name(result) == "record":
-            return shown(fields_of(result)["record"])
-        if _list_name(result) == "counts":
+    def _tail_text(self, result: Result, tail: _Tail, room: int) -> str:
+        """What is shown whole may be longer than the room, and then goes below the row."""
+        if tail.role is Role.RECORD:
+            return shown(getattr(result.answer, tail.name))
+        if tail.role is Role.BIN_COUNTS:
             self.left_items_out |= self._show is None
-            _, merged = bin_runs(fields_of(result)["counts"], room)
+            _, merged = bin_runs(getattr(result.answer, tail.name), room)
             return self._screen.skyline(merged)
         array = result.arrays[0]
         if array.items is not None:
-            return _nested(array.items)
+            return shown_whole(array.items)
         self.left_items_out = True
-        detail = _Detail(_END_WIDTH, 0)
-        head, tail = ([self._cell(item, detail) for item in end] for end in array.ends or ((), ()))
-        for each in range(len(head), 0, -1):
-            if cell_len(text := f"[{', '.join([*head[:each], '...', *tail[-each:]])}]") <= room:
+        first, last = map(self._end_cells, array.ends) if array.ends else ([], [])
+        for each in range(len(first), 0, -1):
+            if width_of(text := joined_ends(first[:each], last[-each:])) <= room:
                 return text
         return "[...]"
 
-
-def _name(result: Result) -> str:
-    array = fields_of(result)["array"]
-    return printable(fields_of(result)["file"] if array is None else array)
-
-
-def _list_name(result: Result) -> str | None:
-    if result.written_to is not None:
-        return None
-    if "counts" in fields_of(result):
-        return "counts"
-    if result.arrays:
-        return "items"
-    return None if fields_of(result).get("record") is None else "record"
+    def _end_cells(self, items: Array) -> list[str]:
+        texts = shown_each(items)
+        if items.dtype.kind in "biu":  # These stay exact, and always fit.
+            return texts
+        number_width = _END_WIDTH if items.dtype.kind == "f" else None
+        return [self._fitted(item, text, number_width) for item, text in zip(items, texts, strict=True)]
 
 
-def _nested(items: Array) -> str:
-    if not items.ndim:
-        return shown(items[()])
-    return f"[{', '.join(_nested(items[at, ...]) for at in range(len(items)))}]" if items.size else "[]"
+@functools.lru_cache(maxsize=256)
+def _rounded_count(count: int) -> str:
+    return with_prefix(count, _COUNT_UNITS)

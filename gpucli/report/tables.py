@@ -1,9 +1,8 @@
 """The report for people: a block for a lone result, and a row each for several."""
 
-from typing import TextIO
-
 from gpucli.ground.text import counted, printable, shown_size
-from gpucli.report.blocks import print_block
+from gpucli.report.blocks import print_block, print_description
+from gpucli.report.outlet import Outlet
 from gpucli.report.rows import FAILED_MARK, RowTable
 from gpucli.report.screen import Screen
 from gpucli.values.results import TABLE_ROWS, Description, Result, Totals
@@ -14,8 +13,8 @@ _SAMPLE_BYTES = 512 << 20
 
 
 class TableReport:
-    def __init__(self, stream: TextIO, is_check: bool, show: int | None) -> None:
-        self._screen, self._is_check, self._show = Screen(stream), is_check, show
+    def __init__(self, outlet: Outlet, is_check: bool, show: int | None) -> None:
+        self._screen, self._is_check, self._show = Screen(outlet), is_check, show
         self._waiting: list[Result] = []
         self._waiting_bytes = 0
         self._rows: RowTable | None = None
@@ -49,13 +48,14 @@ class TableReport:
         self._screen.flush()
 
     def _print_block(self, result: Result | Description) -> None:
-        print_block(self._screen, result, TABLE_ROWS if self._show is None else self._show)
+        if isinstance(result, Description):
+            print_description(self._screen, result)
+        else:
+            print_block(self._screen, result, TABLE_ROWS if self._show is None else self._show)
 
     def _start_rows(self, is_whole: bool) -> None:
         waiting, self._waiting = self._waiting, []
         self._rows = RowTable(self._screen, waiting, is_whole, self._is_check, self._show)
-        for result in waiting:
-            self._rows.add(result)
 
     def _print_summary(self, totals: Totals, last: Result) -> None:
         summary = (

@@ -74,6 +74,8 @@ class Role(enum.Enum):
 
     HIDDEN = enum.auto()  # The table says it in another way.
     TITLE = enum.auto()  # Names a description, in its heading.
+    DEVICE = enum.auto()  # Goes in a description's heading, as a result's device does.
+    LINES = enum.auto()  # A list whose entries get a line each, from their `str`.
     SHARED = enum.auto()  # Likely the same in every row, so their heading says it once.
     DETAIL = enum.auto()  # Worth a line when the result is alone, but not a column.
     EXCEPTION = enum.auto()  # Worth a column only where it differs from the field's default.
