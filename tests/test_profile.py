@@ -107,14 +107,24 @@ def judge(gpucli, text, encoding="utf-8"):
         ("kind,pass,median_ns\ngpu,argmin.level.0,12345000000\n", "utf-8"),
         ("median_ns;pass;note;kind\r\n12.345.000.000;argmin.level.0;é;gpu\r\n;;;\r\n", "utf-8-sig"),
         ("sep=;\nOur profile\n\nKind;Pass;Median ns\nGPU;Argmin.level.0;1,2345E+10\n", "cp1252"),
-        ('kind\tpass\tmedian_ns\n"gpu"\targmin.level.0\t"12,345,000,000.00"\n', "utf-16"),
+        ('kind\tpass\tmedian_ns\n"gpu"\targmin.level.0\t"12,345,000,000.00"\n', "utf-8"),
         ('{"passes": [{"kind": "gpu", "pass": "argmin.level.0", "median_ns": 12345000000}]}\n', "utf-8"),
+        ('{\n  "passes": [\n{"kind": "gpu", "pass": "argmin.level.0", "median_ns": 12345000000}\n]\n}\n', "utf-8"),
     ],
 )
 def test_baselines_from_spreadsheets(gpucli, text, encoding):
     outcome = judge(gpucli, text, encoding)
     row = outcome.results[0]["passes"][0]
     assert (outcome.code, row["baseline_ns"], row["verdict"]) == (0, 12345000000, "faster")
+
+
+def test_baselines_in_other_encodings(gpucli):
+    header = "kind;pass;median_ns;file\n"
+    assert judge(gpucli, header + "gpu;argmin.level.0;12345000000;é.npy\n", "cp1252").code == 0
+    assert_fails(judge(gpucli, header + "gpu;argmin.level.0;5;a.npy\n", "utf-16"), 2, "UTF-16", "save it as UTF-8")
+    assert_fails(judge(gpucli, header + "gpu;argmin.level.0;12\xa0345;a.npy\n", "cp1252"), 2, "line 2 is not UTF-8")
+    several = header + "gpu;argmin.level.0;5;é.npy\ngpu;argmin.level.0;5;b.npy\n"
+    assert_fails(judge(gpucli, several, "cp1252"), 2, "file names are not UTF-8")
 
 
 def test_baseline_warnings_and_refusals(gpucli):

@@ -15,6 +15,9 @@ from gpucli.values.results import Event, Identity, Judgement, Note, Problem, Pro
 
 _REQUIRED = ("kind", "pass", "median_ns")
 _MAX_SIZE = 64 << 20
+_SAVE_AS_UTF8 = "save it as UTF-8 ('CSV UTF-8' in a spreadsheet)"
+_NOT_UTF8 = "\N{REPLACEMENT CHARACTER}"
+_NOT_SPACE = re.compile(r"\S")
 _GROUPED = re.compile(r"[1-9]\d{0,2}([,.' \u00a0\u202f\u2019])\d{3}(\1\d{3})*")
 
 
@@ -35,7 +38,12 @@ class Baseline:
 
     def judge(self, result: Result) -> Iterator[Event]:
         """Yields the result with a verdict on each pass, then the warnings and any failure."""
-        old, name = self._rows_for(result.identity), result.identity.subject
+        name = result.identity.subject
+        try:
+            old = self._rows_for(result.identity)
+        except BadInput as failure:
+            yield Problem(name, failure)
+            return
         rows = [(row, self._judgement(row, old)) for row in result.passes or ()]
         if not any(row.kind == "gpu" and found.change_pct is not None for row, found in rows):
             yield Problem(
@@ -65,7 +73,11 @@ class Baseline:
         """The rows of this command, and of this very input where the baseline has several."""
         rows = [row for row in self._rows if _label(row.cells.get("command", "")) in ("", identity.command)]
         for column in ("file", "array"):
-            rows = [row for row in rows if _same(row.cells.get(column, ""), getattr(identity, column))] or rows
+            matching = [row for row in rows if _same(row.cells.get(column, ""), getattr(identity, column))]
+            names = {row.cells.get(column, "") for row in rows}
+            if not matching and len(names) > 1 and any(_NOT_UTF8 in name for name in names):
+                raise BadInput(f"--baseline {self.path}: its {column} names are not UTF-8; {_SAVE_AS_UTF8}")
+            rows = matching or rows
         return {_label(row.cells["pass"]): row for row in reversed(rows)}
 
     def _judgement(self, row: ProfileRow, old: dict[str, Row]) -> Judgement:
@@ -111,12 +123,10 @@ def _read(path: str) -> str:
         raise BadInput("this is a spreadsheet's own format; save it as CSV")
     if len(data) > _MAX_SIZE:
         raise BadInput("it is over 64 MiB, which is too large for a profile")
-    for encoding in ("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", "cp1252"):
-        try:
-            return data.decode(encoding)
-        except UnicodeDecodeError:
-            continue
-    raise BadInput("it is not text")
+    if b"\0" in data:
+        raise BadInput(f"it holds NUL bytes, as UTF-16 does; {_SAVE_AS_UTF8}")
+    # All that is judged is ASCII. So a stray byte, in a note or from a locale that is not UTF-8, does no harm.
+    return data.decode("utf-8-sig", errors="replace")
 
 
 def _records(text: str) -> Iterator[tuple[int, dict[str, str]]]:
@@ -145,13 +155,20 @@ def _records(text: str) -> Iterator[tuple[int, dict[str, str]]]:
 
 
 def _json_records(text: str) -> Iterator[tuple[int, dict[str, str]]]:
-    for number, line in enumerate(text.splitlines(), 1):
+    """One object after another: a line each as we write them, or indented, as `jq` leaves them."""
+    decoder = json.JSONDecoder()
+    line, counted_to, end = 1, 0, 0
+    while found := _NOT_SPACE.search(text, end):
+        line, counted_to = line + text.count("\n", counted_to, found.start()), found.start()
         try:
-            for row in json.loads(line)["passes"] if line.strip() else ():
+            profile, end = decoder.raw_decode(text, found.start())
+            for row in profile["passes"]:
                 cells = {name: "" if value is None else printable(str(value)) for name, value in row.items()}
-                yield number, dict.fromkeys(_REQUIRED, "") | cells
+                yield line, dict.fromkeys(_REQUIRED, "") | cells
+        except json.JSONDecodeError as error:
+            raise BadInput(f"line {error.lineno} is not a JSON profile ({error.msg})") from None
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
-            raise BadInput(f"line {number} is not a JSON profile") from None
+            raise BadInput(f"line {line} is not a JSON profile") from None
 
 
 def _judged_row(line: int, cells: dict[str, str]) -> Row | None:
@@ -161,6 +178,8 @@ def _judged_row(line: int, cells: dict[str, str]) -> Row | None:
     if not _is_judged(kind, _label(cells["pass"])) or _number(cells.get("sample", "")) is not None:
         return None
     median = _number(cells["median_ns"])
+    if _NOT_UTF8 in cells["median_ns"] + cells["pass"]:
+        raise BadInput(f"line {line} is not UTF-8; {_SAVE_AS_UTF8}")
     if median is None and cells["median_ns"]:
         raise BadInput(f"line {line}: median_ns is {cells['median_ns']!r}, not a number of nanoseconds")
     return Row(cells, median)
