@@ -125,16 +125,19 @@ def fault(code):
     return {"PYTHONPATH": os.pathsep.join(filter(None, [folder, os.environ.get("PYTHONPATH")]))}
 
 
-# A compile that never returns to Python, and so never lets a signal's handler run. It makes a file as it begins.
+# A first compile that never returns to Python. It makes a file as it begins.
 ENDLESS_COMPILE = """
-import ctypes, pathlib
+import ctypes, itertools, pathlib
 from gpucli.gpu.device import Device
-def never_returns(*_):
+compile, calls = Device.pipeline, itertools.count()
+def first_never_returns(*arguments):
+    if next(calls):
+        return compile(*arguments)
     mutex = ctypes.create_string_buffer(64)
     ctypes.CDLL(None).pthread_mutex_lock(mutex)
     pathlib.Path("compiling").touch()
     ctypes.CDLL(None).pthread_mutex_lock(mutex)
-Device.pipeline = never_returns
+Device.pipeline = first_never_returns
 """
 
 

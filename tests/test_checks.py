@@ -297,10 +297,11 @@ def forced_total(value):
     return fault(f"""
 import numpy as np
 from gpucli.ops import reduce
-def forced(phase, work, before):
+def forced(phase, work, segments):
+    yield
     total = phase.arithmetic.lift(np.array([float("{value}")]))
-    return reduce.Folded(work.chunk.size, reduce.Total(total))
-reduce._Reduction.on_gpu = forced
+    return [reduce.Subtotal(segments[0].chunk.size, reduce.Total(total))]
+reduce._FlatReduction.on_gpu = forced
 """)
 
 
@@ -341,9 +342,9 @@ def test_verify_names_the_first_wrong_item_and_writes_nothing(gpucli):
 import numpy as np
 from gpucli.ops import mask
 verdicts = mask._Verdicts.on_gpu
-def flipped(phase, work, before):
-    selected = verdicts(phase, work, before)
-    work.sink.write(1, np.array([False]))
+def flipped(phase, work, segments):
+    selected = yield from verdicts(phase, work, segments)
+    segments[0].sink.write(1, np.array([False]))
     return selected
 mask._Verdicts.on_gpu = flipped
 """)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from support import assert_fails, assert_same, random_array, rows
 
-from gpucli.gpu import recorder
+from gpucli.gpu import submitter
 
 COLUMNS = (
     "command,file,array,dtype,count,device,kind,pass,dispatches,workgroups,"
@@ -55,9 +55,9 @@ def test_a_pass_of_many_dispatches_is_one_row(gpucli):
 
 
 def test_ticks_are_scaled_and_bad_ones_are_unavailable(gpucli, monkeypatch):
-    assert recorder.nanoseconds(2**60, 2**60 + 4, 2.5) == (5 * 2**59, 5 * 2**59 + 10)
-    assert recorder.nanoseconds(0, 5, 1.0) == recorder.nanoseconds(9, 5, 1.0) == (None, None)
-    monkeypatch.setattr(recorder, "nanoseconds", lambda *_: (None, None))
+    assert submitter.nanoseconds(2**60, 2**60 + 4, 2.5) == (5 * 2**59, 5 * 2**59 + 10)
+    assert submitter.nanoseconds(0, 5, 1.0) == submitter.nanoseconds(9, 5, 1.0) == (None, None)
+    monkeypatch.setattr(submitter, "nanoseconds", lambda *_: (None, None))
     for row in rows(gpucli.run("profile", "argmin", DATA, *QUICK, "--format", "csv").out):
         assert (row["median_ns"] == "") == (row["kind"] == "gpu" or row["pass"] in ("dispatch", "elapsed"))
 
@@ -79,7 +79,7 @@ def test_trace(gpucli):
     events = json.loads(Path("trace.json").read_text())["traceEvents"]
     threads = {event["tid"]: event["args"]["name"] for event in events if event["ph"] == "M"}
     spans = [event for event in events if event["ph"] == "X"]
-    assert {"GPU", "upload 0"} <= {threads[span["tid"]] for span in spans}
+    assert {"GPU", "upload_0"} <= {threads[span["tid"]] for span in spans}
     first = {kind: min(span["ts"] for span in spans if span["name"].startswith(kind)) for kind in ("upload", "scan")}
     assert 0 <= first["upload"] < first["scan"]
 
@@ -107,7 +107,7 @@ def judge(gpucli, text, encoding="utf-8"):
         ("kind,pass,median_ns\ngpu,argmin.level.0,12345000000\n", "utf-8"),
         ("median_ns;pass;note;kind\r\n12.345.000.000;argmin.level.0;é;gpu\r\n;;;\r\n", "utf-8-sig"),
         ("sep=;\nOur profile\n\nKind;Pass;Median ns\nGPU;Argmin.level.0;1,2345E+10\n", "cp1252"),
-        ('kind\tpass\tmedian_ns\n"gpu"\targmin.level.0\t"12,345,000,000.00"\n', "utf-8"),
+        ('kind\tpass\tmedian_ns\n"gpu"\targmin.level.0\t"12,345,000,000.00"\n', "utf-16"),
         ('{"passes": [{"kind": "gpu", "pass": "argmin.level.0", "median_ns": 12345000000}]}\n', "utf-8"),
         ('{\n  "passes": [\n{"kind": "gpu", "pass": "argmin.level.0", "median_ns": 12345000000}\n]\n}\n', "utf-8"),
     ],
@@ -121,7 +121,6 @@ def test_baselines_from_spreadsheets(gpucli, text, encoding):
 def test_baselines_in_other_encodings(gpucli):
     header = "kind;pass;median_ns;file\n"
     assert judge(gpucli, header + "gpu;argmin.level.0;12345000000;é.npy\n", "cp1252").code == 0
-    assert_fails(judge(gpucli, header + "gpu;argmin.level.0;5;a.npy\n", "utf-16"), 2, "UTF-16", "save it as UTF-8")
     assert_fails(judge(gpucli, header + "gpu;argmin.level.0;12\xa0345;a.npy\n", "cp1252"), 2, "line 2 is not UTF-8")
     several = header + "gpu;argmin.level.0;5;é.npy\ngpu;argmin.level.0;5;b.npy\n"
     assert_fails(judge(gpucli, several, "cp1252"), 2, "file names are not UTF-8")

@@ -269,12 +269,13 @@ def faulty_server(code):
 
 def test_a_job_that_a_stopped_server_began_runs_only_once(gpucli):
     stops_in_mid_job = """
-import os, signal
+import itertools, os, signal
 from gpucli.gpu.device import Device
 compile = Device.pipeline
+calls = itertools.count()
 def stop_once(*arguments):
-    Device.pipeline = compile
-    os.kill(os.getpid(), signal.SIGSTOP)
+    if not next(calls):
+        os.kill(os.getpid(), signal.SIGSTOP)
     return compile(*arguments)
 Device.pipeline = stop_once
 """
@@ -293,7 +294,7 @@ def test_a_signal_during_the_servers_compile(gpucli, number, code):
             wait_until(Path("compiling").exists)
             process.send_signal(number)
             assert (process.communicate(timeout=30), process.returncode) == ((b"", b""), code)
-        assert not ask("argmin", DATA)["served"]
+        wait_until(lambda: ask("argmin", DATA)["served"])
 
 
 def test_compiled_kernels_are_bounded(gpucli):

@@ -29,10 +29,11 @@ def test_run_binds_inputs_outputs_and_count(gpucli):
     assert gpucli.array("run", SAMPLES / "saxpy.wgsl", "-i", X[:0], "-i", X[:0]).shape == (0, 50)
 
 
-def test_a_shader_is_utf_8(gpucli):
-    Path("user.wgsl").write_text("// größe\r\n" + BINDINGS + COPY, encoding="utf-8-sig")
-    assert_same(gpucli.array("run", "user.wgsl", "-i", X), X)
-    Path("user.wgsl").write_text(BINDINGS + COPY, encoding="utf-16")
+def test_a_shaders_encoding(gpucli):
+    for encoding in ("utf-8-sig", "utf-16"):
+        Path("user.wgsl").write_text("// größe\r\n" + BINDINGS + COPY, encoding=encoding)
+        assert_same(gpucli.array("run", "user.wgsl", "-i", X), X)
+    Path("user.wgsl").write_text("// größe\r\n" + BINDINGS + COPY, encoding="cp1252")
     assert_fails(gpucli.run("run", "user.wgsl", "-i", X), 2, "user.wgsl", "UTF-8")
 
 

@@ -1,37 +1,22 @@
-// Keeps the items that match, or that a mask marks, in order. With no payload it keeps positions.
-#include lib/where
+// Keeps the payloads of the items that match, in order. With no payload it keeps their positions.
 #include lib/selection
 
-#if MASK_BITS
-@group(0) @binding(auto) var<storage, read> mask: array<u32>;
-
-fn is_selected(raw: Raw, index: u32) -> bool {
-#if MASK_BITS == 64
-    let marked = (mask[2u * index] | mask[2u * index + 1u]) != 0u;
-#else
-    let per_word = 32u / MASK_BITS;
-    let marked = extractBits(mask[index / per_word], index % per_word * MASK_BITS, MASK_BITS) != 0u;
-#endif
-    return marked & matches(raw);
+fn is_selected(item: Item, index: u32) -> bool {
+    return matches(item);
 }
-#else
-fn is_selected(raw: Raw, index: u32) -> bool {
-    return matches(raw);
-}
-#endif
 
-#if STAGE == chained|apply|alone
-#include lib/payload
+#if STAGE != totals
+#include lib/records
 
 @compute @workgroup_size(WORKGROUP)
 fn main(invocation: Invocation) {
-    let tile = enter(invocation);
+    let tile = enter_tile(invocation);
     var slot = select_tile(tile);
     #unroll
     for (var row = 0u; row < ROWS; row++) {
         let votes = vote(is_selected_row(row));
         if is_selected_row(row) {
-            store_record(slot + count_votes(votes & lanes_below(lane)), raws[row], Wide(index_of(tile, row), 0u));
+            store_record(slot + count_votes(votes & lanes_below(lane)), items[row], Wide(index_of(tile, row), 0u));
         }
         slot += count_votes(votes);
     }

@@ -1,6 +1,7 @@
 // Counts every digit of the sort keys in one read. When BOUNDED, only keys from `low` to `high`.
+#switch BOUNDED
+#switch STEPS // Quads for each thread.
 #include lib/workgroup
-#include lib/where
 #include lib/digits
 
 #arg low: vec2<u32>

@@ -1,8 +1,10 @@
 // Copies items, or one field of each, into records of whole words: in order, or by a list of
 // positions. A record with room to spare ends with the item's 64-bit position in the file.
 // A long record gets a thread for each word.
+#switch BY_POSITION
+#switch THREADS_PER_RECORD
 #include lib/workgroup
-#include lib/payload
+#include lib/records
 
 #arg first_position: vec2<u32>
 #if BY_POSITION

@@ -1,72 +1,84 @@
-// Counts items by bin. Arithmetic only guesses the bin; order keys decide it, so that an item on an
-// edge lands where NumPy puts it.
+// Counts each segment's items by bin. Arithmetic only guesses the bin; order keys decide it, so that an
+// item on an edge lands where NumPy puts it.
 //
 // Slot 0 counts the finite items below the bins, slot b + 1 bin b, and the next three slots the
 // finite items above, the infinities and the NaNs.
+#switch SPAN // Items for each workgroup.
+#switch PRIVATE_SLOTS // Room for slots in workgroup memory. Zero if they do not fit there.
 #include lib/workgroup
-#include lib/where
-#include lib/real
+#include lib/items
+#include lib/value
+#include lib/segments
 
-#arg bins: u32
-#arg origin: vec2<u32> // The guess is (item - origin) * 2^shift * scale.
-#arg shift: i32
-#arg scale: f32
-
-const VALUE = $VALUE;
 const SPARE_SLOTS = 4u;
 
-#if WIDE_KEY
-alias Key = Wide;
-#else
-alias Key = u32;
-#endif
+struct Bins {
+    origin: Wide, // The guess is (item - origin) * 2^shift * scale.
+    shift: i32,
+    scale: f32,
+    first_start: u32, // Slot s holds the keys from starts[first_start + s].
+    reachable: u32, // The slots from this one up start above every key.
+}
 
-// Slot s holds the keys from starts[s]; slots from `reachable` up start above every key.
-#arg reachable: u32
-@group(0) @binding(auto) var<storage, read> starts: array<Key>;
+#arg bin_count: u32
+@group(0) @binding(auto) var<storage, read> all_bins: array<Bins>;
+@group(0) @binding(auto) var<storage, read> starts: array<Value>;
 @group(0) @binding(auto) var<storage, read_write> counts: array<atomic<u32>>;
 
-#if PRIVATE_SLOTS
-var<workgroup> private_starts: array<Key, PRIVATE_SLOTS>;
-var<workgroup> private_counts: array<atomic<u32>, PRIVATE_SLOTS>;
-#endif
+var<private> bins: Bins;
+var<private> first_count: u32;
 
-fn is_before(key: Wide, slot: u32) -> bool {
 #if PRIVATE_SLOTS
-    let start = private_starts[slot];
-#else
-    let start = starts[slot];
-#endif
-#if WIDE_KEY
-    return wide_less(key, start);
-#else
-    return key.x < start;
-#endif
+var<workgroup> private_starts: array<Value, PRIVATE_SLOTS>;
+var<workgroup> private_counts: array<atomic<u32>, PRIVATE_SLOTS>;
+
+fn begin_counting(thread: u32) {
+    for (var slot = thread; slot < args.bin_count + SPARE_SLOTS; slot += WORKGROUP) {
+        private_starts[slot] = starts[bins.first_start + min(slot, bins.reachable - 1u)];
+        atomicStore(&private_counts[slot], 0u);
+    }
+    workgroupBarrier();
+}
+
+fn is_before(key: Value, slot: u32) -> bool {
+    return less_$VALUE(key, private_starts[slot]);
 }
 
 fn add(slot: u32, amount: u32) {
-#if PRIVATE_SLOTS
     atomicAdd(&private_counts[slot], amount);
+}
+
+fn end_counting(thread: u32) {
+    workgroupBarrier();
+    for (var slot = thread; slot < args.bin_count + SPARE_SLOTS; slot += WORKGROUP) {
+        let count = atomicLoad(&private_counts[slot]);
+        if count != 0u {
+            atomicAdd(&counts[first_count + slot], count);
+        }
+    }
+}
 #else
-    atomicAdd(&counts[slot], amount);
+fn begin_counting(thread: u32) {}
+
+fn is_before(key: Value, slot: u32) -> bool {
+    return less_$VALUE(key, starts[bins.first_start + slot]);
+}
+
+fn add(slot: u32, amount: u32) {
+    atomicAdd(&counts[first_count + slot], amount);
+}
+
+fn end_counting(thread: u32) {}
 #endif
-}
 
-fn guess_offset(bits: Wide) -> f32 {
-    if VALUE.kind == FLOAT && VALUE.size == 4u {
-        let unit = bitcast<f32>((127 + clamp(args.shift, -126, 127)) << 23u);
-        return (bitcast<f32>(bits.x) - bitcast<f32>(args.origin.x)) * unit;
+fn slot_of(value: Value) -> u32 {
+    if !is_finite_$VALUE(value) {
+        return args.bin_count + 2u + u32(is_nan_$VALUE(value));
     }
-    return centred(bits, args.origin, VALUE, args.shift);
-}
-
-fn slot_of(bits: Wide) -> u32 {
-    if !is_finite(bits, VALUE) {
-        return args.bins + 2u + u32(is_nan(bits, VALUE));
-    }
-    let key = order_key(bits, VALUE);
-    let last = args.reachable - 1u;
-    let guess = min(u32(clamp(guess_offset(bits) * args.scale + 1.0, 0.0, 1e9)), last);
+    let key = plain_key_$VALUE(value);
+    let last = bins.reachable - 1u;
+    let offset = rough_offset_$VALUE(value, from_wide_$VALUE(bins.origin), bins.shift);
+    let guess = min(u32(clamp(offset * bins.scale + 1.0, 0.0, 1e9)), last);
     let too_high = is_before(key, guess);
     if !too_high && (guess == last || is_before(key, guess + 1u)) {
         return guess;
@@ -87,24 +99,21 @@ fn slot_of(bits: Wide) -> u32 {
 
 @compute @workgroup_size(WORKGROUP)
 fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
-#if PRIVATE_SLOTS
-    for (var slot = thread; slot < args.bins + SPARE_SLOTS; slot += WORKGROUP) {
-        private_starts[slot] = starts[min(slot, args.reachable - 1u)];
-        atomicStore(&private_counts[slot], 0u);
-    }
-    workgroupBarrier();
-#endif
+    let piece = piece_at(workgroup_number(id), SPAN);
+    bins = all_bins[piece.line];
+    first_count = piece.line * (args.bin_count + SPARE_SLOTS);
+    begin_counting(thread);
 
     // Repeats are counted in a register, or data that fills one bin would queue on one atomic.
     var last_slot = 0u;
     var repeats = 0u;
-    let end = min((workgroup_number(id) + 1u) * STEPS * WORKGROUP * 4u, item_count());
-    for (var at = (workgroup_number(id) * STEPS * WORKGROUP + thread) * 4u; at < end; at += WORKGROUP * 4u) {
+    let end = piece.base + piece.end;
+    for (var at = piece.base + piece.start + 4u * thread; at < end; at += 4u * WORKGROUP) {
         var quad = load_quad(at);
         #unroll
         for (var k = 0u; k < 4u; k++) {
             if at + k < end && matches(quad[k]) {
-                let slot = slot_of(field_bits(quad[k], VALUE));
+                let slot = slot_of(value_0(quad[k]));
                 if slot != last_slot {
                     add(last_slot, repeats);
                     last_slot = slot;
@@ -115,14 +124,5 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
         }
     }
     add(last_slot, repeats);
-
-#if PRIVATE_SLOTS
-    workgroupBarrier();
-    for (var slot = thread; slot < args.bins + SPARE_SLOTS; slot += WORKGROUP) {
-        let count = atomicLoad(&private_counts[slot]);
-        if count != 0u {
-            atomicAdd(&counts[slot], count);
-        }
-    }
-#endif
+    end_counting(thread);
 }

@@ -1,8 +1,11 @@
 // Maps each value to 0..1 on a SCALE, then writes that as an f32, or with COLOUR as an RGBA8 pixel.
 // Non-finite values become NaN, or transparent.
+#switch SCALE: linear|log|symlog
+#switch INVERT
+#switch COLOUR
 #include lib/workgroup
 #include lib/items
-#include lib/real
+#include lib/centred
 
 // On its scale, a value is measured from `pivot`. The host gives the range's ends in that measure.
 #arg pivot: vec2<u32>
@@ -12,7 +15,6 @@
 #arg pivot_size: f32 // |pivot| (log) or 1 + |pivot| (symlog), times 2^shift.
 #arg gamma: f32
 
-const VALUE = $VALUE;
 const LN_2 = 0.6931471805599453;
 
 @group(0) @binding(auto) var<storage, read_write> output: array<u32>;
@@ -40,13 +42,13 @@ fn curve(number: Number) -> f32 {
 #endif
 }
 
-fn measure(bits: Wide) -> f32 {
-    let offset = clamp(f32(centred(bits, args.pivot, VALUE, args.shift)), -1e30, 1e30);
+fn measure(value: Value) -> f32 {
+    let offset = clamp(f32(centred(value, from_wide_$VALUE(args.pivot), args.shift)), -1e30, 1e30);
 #if SCALE == linear
     return offset;
 #else
-    let number = as_number(bits, VALUE);
-    let pivot = as_number(args.pivot, VALUE);
+    let number = number_$VALUE(value);
+    let pivot = number_$VALUE(from_wide_$VALUE(args.pivot));
 #if SCALE == log
     if number.negative || number.exponent == ZERO_EXPONENT {
         return -1e30;
@@ -67,15 +69,15 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
     if index >= item_count() {
         return;
     }
-    let bits = field_bits(load_item(index), VALUE);
-    var level = clamp((measure(bits) - args.low) * args.inverse_width, 0.0, 1.0);
+    let value = value_0(load_item(index));
+    var level = clamp((measure(value) - args.low) * args.inverse_width, 0.0, 1.0);
     if args.gamma != 1.0 && level > 0.0 {
         level = min(pow(level, args.gamma), 1.0);
     }
     level = select(level, 1.0 - level, INVERT);
 #if COLOUR
-    output[index] = select(0u, colours[u32(level * 255.0 + 0.5)], is_finite(bits, VALUE));
+    output[index] = select(0u, colours[u32(level * 255.0 + 0.5)], is_finite_$VALUE(value));
 #else
-    output[index] = select(0x7fc00000u, bitcast<u32>(level), is_finite(bits, VALUE));
+    output[index] = select(0x7fc00000u, bitcast<u32>(level), is_finite_$VALUE(value));
 #endif
 }

@@ -1,19 +1,19 @@
 // Run-length encoding: keeps the last item of each run, with the run's length.
-// A group cannot see where its first run began, and counts it from 0. runs_mend.wgsl corrects that.
+// A team cannot see where its first run began, and counts it from 0. runs_mend.wgsl corrects that.
+#switch PADDED // The payload has bytes that belong to no field.
 #include lib/selection
-
-const COMPARED_WORDS = (PAYLOAD_SIZE + 3u) / 4u;
+#include lib/payload
 
 #if PADDED
 // Which bits of each word belong to a field.
 @group(0) @binding(auto) var<storage, read> significant: array<u32>;
 #endif
 
-fn is_selected(raw: Raw, index: u32) -> bool {
-    let next = load_item(min(index + 1u, item_count() - 1u));
+fn is_selected(item: Item, index: u32) -> bool {
+    let next = load_item(min(index + 1u, max(item_count(), 1u) - 1u));
     var differences = 0u;
-    for (var word = 0u; word < COMPARED_WORDS; word++) {
-        var changed = item_word(raw, PAYLOAD_OFFSET, PAYLOAD_SIZE, word) ^ item_word(next, PAYLOAD_OFFSET, PAYLOAD_SIZE, word);
+    for (var word = 0u; word < payload_length(); word++) {
+        var changed = payload_word(item, word) ^ payload_word(next, word);
 #if PADDED
         changed &= significant[word];
 #endif
@@ -22,15 +22,15 @@ fn is_selected(raw: Raw, index: u32) -> bool {
     return (differences != 0u) | (index + 1u == item_count());
 }
 
-#if STAGE == chained|apply|alone
-#include lib/payload
+#if STAGE != totals
+#include lib/records
 
-// For each group: the slot after its last run, and where that run ends (0 if it has none).
+// For each team: the slot after its last run, and where that run ends (0 if it has none).
 @group(0) @binding(auto) var<storage, read_write> seams: array<vec2<u32>>;
 
 @compute @workgroup_size(WORKGROUP)
 fn main(invocation: Invocation) {
-    let tile = enter(invocation);
+    let tile = enter_tile(invocation);
     var slot = select_tile(tile);
     var last_end = 0u;
     #unroll
@@ -40,7 +40,7 @@ fn main(invocation: Invocation) {
         if is_selected_row(row) {
             let earlier = votes & lanes_below(lane);
             let start = select(row_start + votes_end(earlier), last_end, votes_end(earlier) == 0u);
-            store_record(slot + count_votes(earlier), raws[row], Wide(row_start + lane + 1u - start, 0u));
+            store_record(slot + count_votes(earlier), items[row], Wide(row_start + lane + 1u - start, 0u));
         }
         slot += count_votes(votes);
         last_end = select(row_start + votes_end(votes), last_end, votes_end(votes) == 0u);

@@ -1,4 +1,5 @@
 // Shortens each run that runs.wgsl counted from 0, by the end of the run before it.
+#switch WORDS // In a run's record.
 #include lib/workgroup
 
 #arg seam_count: u32

@@ -1,38 +1,50 @@
-// Scans a flat array by tiles. Each group takes ROWS rows of one quad a lane, so that neighbouring
+// Scans a flat array by tiles. Each team takes ROWS rows of one quad a lane, so that neighbouring
 // lanes touch neighbouring memory.
+#switch ROWS
 #include lib/elements
 #include lib/tile_prefix
 
 const TILE = WORKGROUP * ROWS * 4u;
 
 fn quad_start(tile: u32, row: u32) -> u32 {
-    return tile * TILE + 4u * ((group * ROWS + row) * lanes + lane);
+    return tile * TILE + 4u * ((team * ROWS + row) * lanes + lane);
 }
 
-fn is_whole(tile: u32) -> bool {
-    return (tile + 1u) * TILE <= item_count();
+// The running totals of the four elements from `at`.
+fn scanned_quad(at: u32) -> array<State, 4> {
+    let present = at + vec4(0u, 1u, 2u, 3u) < vec4(item_count());
+    let first = select(0u, at, present.x);
+    var through: array<State, 4>;
+#if FROM_STATES
+    #unroll
+    for (var k = 0u; k < 4u; k++) {
+        through[k] = element(first + k, 0u, present[k]);
+    }
+#else
+    let quad = load_quad(first);
+    #unroll
+    for (var k = 0u; k < 4u; k++) {
+        through[k] = lift_if(quad[k], 0u, present[k]);
+    }
+#endif
+    through[1] = combine(through[0], through[1]);
+    through[2] = combine(through[1], through[2]);
+    through[3] = combine(through[2], through[3]);
+    return through;
 }
 
-fn lifted_quad(at: u32, whole: bool) -> array<State, 4> {
-    let present = (at + vec4(0u, 1u, 2u, 3u) < vec4(item_count())) | vec4(whole);
-    let quad = load_quad(select(0u, at, present.x));
-    return array(
-        lift_if(quad[0], 0u, present.x), lift_if(quad[1], 0u, present.y),
-        lift_if(quad[2], 0u, present.z), lift_if(quad[3], 0u, present.w),
-    );
-}
-
-fn group_total(tile: u32) -> State {
+fn team_total(tile: u32) -> State {
     var total = identity();
     for (var row = 0u; row < ROWS; row++) {
-        let quad = lifted_quad(quad_start(tile, row), false);
-        total = combine(total, combine(combine(quad[0], quad[1]), combine(quad[2], quad[3])));
+        total = combine(total, scanned_quad(quad_start(tile, row))[3]);
     }
     return scan_lanes(total).total;
 }
 
-#if STAGE == chained|apply|alone
-#arg carry: $STATE_TYPE
+#if STAGE != totals
+#switch EXCLUSIVE
+#switch OUTPUT_WORDS: 1|2|4
+#include lib/carry
 @group(0) @binding(auto) var<storage, read_write> output: array<vec4<u32>>;
 
 fn store_quad(at: u32, a: State, b: State, c: State, d: State) {
@@ -51,40 +63,37 @@ fn store_quad(at: u32, a: State, b: State, c: State, d: State) {
 
 @compute @workgroup_size(WORKGROUP)
 fn main(invocation: Invocation) {
-    let tile = enter(invocation);
+    let tile = enter_tile(invocation);
     var quads: array<array<State, 4>, ROWS>;
-    if is_whole(tile) {
-        #unroll
-        for (var row = 0u; row < ROWS; row++) {
-            quads[row] = lifted_quad(quad_start(tile, row), true);
-        }
-    } else {
-        #unroll
-        for (var row = 0u; row < ROWS; row++) {
-            quads[row] = lifted_quad(quad_start(tile, row), false);
-        }
+    #unroll
+    for (var row = 0u; row < ROWS; row++) {
+        quads[row] = scanned_quad(quad_start(tile, row));
     }
 
-    // Scan within the group.
+    // Scan within the team.
     var running = identity();
     #unroll
     for (var row = 0u; row < ROWS; row++) {
-        let one = quads[row][0];
-        let two = combine(one, quads[row][1]);
-        let three = combine(two, quads[row][2]);
-        let four = combine(three, quads[row][3]);
-        let split = scan_lanes(four);
+        let quad = quads[row];
+        let split = scan_lanes(quad[3]);
         let before = combine(running, split.before);
 #if EXCLUSIVE
-        quads[row] = array(before, combine(before, one), combine(before, two), combine(before, three));
+        quads[row][0] = before;
+        #unroll
+        for (var k = 1u; k < 4u; k++) {
+            quads[row][k] = combine(before, quad[k - 1u]);
+        }
 #else
-        quads[row] = array(combine(before, one), combine(before, two), combine(before, three), combine(before, four));
+        #unroll
+        for (var k = 0u; k < 4u; k++) {
+            quads[row][k] = combine(before, quad[k]);
+        }
 #endif
         running = combine(running, split.total);
     }
 
-    let groups = scan_groups(running);
-    let prefix = combine(args.carry, combine(tile_prefix(tile, groups.total), groups.before));
+    let teams = scan_teams(running);
+    let prefix = after_carry(0u, combine(tile_prefix(tile, teams.total), teams.before));
     #unroll
     for (var row = 0u; row < ROWS; row++) {
         let at = quad_start(tile, row);
@@ -93,6 +102,6 @@ fn main(invocation: Invocation) {
             store_quad(at, combine(prefix, quad[0]), combine(prefix, quad[1]), combine(prefix, quad[2]), combine(prefix, quad[3]));
         }
     }
-    flush_tally(thread);
+    flush_tally(thread, 0u);
 }
 #endif

@@ -1,26 +1,23 @@
 // One digit of a stable radix sort. A tile is sorted in workgroup memory first, so that each
 // digit's items leave as one run. CHAINED makes this Onesweep (Adinets and Merrill, 2022).
-// POSITIONS is `new` to start carrying each item's position, `carried` to go on, or `none`.
+#switch CHAINED
+#switch POSITIONS: none|new|carried // Whether each item's position moves with it, and where that comes from.
+#switch STRIDE: 4|8
+#switch LAST_ITEM // One that sorts after or with every other.
 #include monoids/count
-#include lib/workgroup_scan
+#include lib/team_scan
 #include lib/ranking
-#include lib/tile_digits
+#include lib/owned_digits
 
-#if STRIDE == 8
-alias Stored = vec2<u32>;
-#else
-alias Stored = u32;
-#endif
+alias Stored = Raw_0;
 
 @group(0) @binding(auto) var<storage, read_write> output: array<Stored>;
 #if POSITIONS == carried
 @group(0) @binding(auto) var<storage, read> positions: array<u32>;
 #endif
-#if POSITIONS == carried|new
+#if POSITIONS != none
 @group(0) @binding(auto) var<storage, read_write> sorted_positions: array<u32>;
 #endif
-
-var<workgroup> displacements: array<u32, RADIX>; // From a slot of the sorted tile to one of `output`.
 
 fn stage(slot: u32, item: Stored) {
     atomicStore(&board[slot], Wide(item).x);
@@ -37,23 +34,15 @@ fn staged(slot: u32) -> Stored {
 #endif
 }
 
-// Each thread looks after OWNED consecutive digits.
-const OWNED = max(RADIX / WORKGROUP, 1u);
-alias PerDigit = array<u32, OWNED>;
-
-fn owns_digits() -> bool {
-    return WORKGROUP <= RADIX || thread < RADIX;
-}
-
-fn owned_digit(k: u32) -> u32 {
-    return (thread * OWNED + k) % RADIX;
-}
-
 #if CHAINED
 #include lib/digit_look_back
 #else
 #arg tiles: u32
 @group(0) @binding(auto) var<storage, read> tile_starts: array<u32>;
+
+fn enter_tile(invocation: Invocation) -> u32 {
+    return enter(invocation);
+}
 
 fn announce(tile: u32, digit: u32, total: u32) {}
 
@@ -69,7 +58,7 @@ fn place_digits(tile: u32, totals: PerDigit, own_staged_starts: PerDigit) {
 #endif
 
 fn index_of(tile: u32, row: u32) -> u32 {
-    return tile * TILE + (thread / squad_size() * ROWS + row) * squad_size() + thread % squad_size();
+    return tile * TILE + (thread / bank_width() * ROWS + row) * bank_width() + thread % bank_width();
 }
 
 // Slots past the end hold an item that sorts last. Being latest too, they rank after all others.
@@ -78,14 +67,14 @@ fn load_tile(tile: u32) -> array<Stored, ROWS> {
     if (tile + 1u) * TILE <= item_count() {
         #unroll
         for (var row = 0u; row < ROWS; row++) {
-            items[row] = input[index_of(tile, row)];
+            items[row] = column_0[index_of(tile, row)];
         }
     } else {
         #unroll
         for (var row = 0u; row < ROWS; row++) {
             items[row] = $LAST_ITEM;
             if index_of(tile, row) < item_count() {
-                items[row] = input[index_of(tile, row)];
+                items[row] = column_0[index_of(tile, row)];
             }
         }
     }
@@ -94,14 +83,14 @@ fn load_tile(tile: u32) -> array<Stored, ROWS> {
 
 @compute @workgroup_size(WORKGROUP)
 fn main(invocation: Invocation) {
-    let tile = enter(invocation);
-    let squads = WORKGROUP / squad_size();
+    let tile = enter_tile(invocation);
+    let banks = WORKGROUP / bank_width();
     var items = load_tile(tile);
     clear_ranking();
     var slots: array<u32, ROWS>;
     #unroll
     for (var row = 0u; row < ROWS; row++) {
-        slots[row] = rank_in_squad(digit_of(Raw(items[row])));
+        slots[row] = rank_in_bank(digit_of(Item(items[row])));
     }
     workgroupBarrier();
 
@@ -109,24 +98,24 @@ fn main(invocation: Invocation) {
     var owned_total = 0u;
     if owns_digits() {
         for (var k = 0u; k < OWNED; k++) {
-            for (var squad = 0u; squad < squads; squad++) {
-                totals[k] += atomicLoad(&board[squad * RADIX + owned_digit(k)]);
+            for (var bank = 0u; bank < banks; bank++) {
+                totals[k] += atomicLoad(&board[bank * RADIX + owned_digit(k)]);
             }
             announce(tile, owned_digit(k), totals[k]);
             owned_total += totals[k];
         }
     }
 
-    // Turn the counts into where each squad's items of each digit start in the tile.
-    let in_group = scan_lanes(owned_total);
-    var next = scan_groups(in_group.total).before + in_group.before;
+    // Turn the counts into where each bank's items of each digit start in the tile.
+    let in_team = scan_lanes(owned_total);
+    var next = scan_teams(in_team.total).before + in_team.before;
     var staged_starts: PerDigit;
     if owns_digits() {
         for (var k = 0u; k < OWNED; k++) {
             staged_starts[k] = next;
-            for (var squad = 0u; squad < squads; squad++) {
-                let count = atomicLoad(&board[squad * RADIX + owned_digit(k)]);
-                atomicStore(&board[squad * RADIX + owned_digit(k)], next);
+            for (var bank = 0u; bank < banks; bank++) {
+                let count = atomicLoad(&board[bank * RADIX + owned_digit(k)]);
+                atomicStore(&board[bank * RADIX + owned_digit(k)], next);
                 next += count;
             }
         }
@@ -134,7 +123,7 @@ fn main(invocation: Invocation) {
     workgroupBarrier();
     #unroll
     for (var row = 0u; row < ROWS; row++) {
-        slots[row] += atomicLoad(&board[thread / squad_size() * RADIX + digit_of(Raw(items[row]))]);
+        slots[row] += atomicLoad(&board[thread / bank_width() * RADIX + digit_of(Item(items[row]))]);
     }
     workgroupBarrier();
     #unroll
@@ -150,13 +139,13 @@ fn main(invocation: Invocation) {
     for (var row = 0u; row < ROWS; row++) {
         let slot = row * WORKGROUP + thread;
         let item = staged(slot);
-        targets[row] = displacements[digit_of(Raw(item))] + slot;
+        targets[row] = displacements[digit_of(Item(item))] + slot;
         if slot < present {
             output[targets[row]] = item;
         }
     }
 
-#if POSITIONS == carried|new
+#if POSITIONS != none
     var moved: array<u32, ROWS>;
     #unroll
     for (var row = 0u; row < ROWS; row++) {

@@ -9,13 +9,13 @@ from gpucli.engine.accounting import Message
 from gpucli.engine.arrays import Input, open_one
 from gpucli.engine.job import Job
 from gpucli.engine.local import run_locally
-from gpucli.engine.runners import Progress
+from gpucli.engine.progress import Progress
 from gpucli.files.contents import ReadOptions
 from gpucli.files.forms import output_file
 from gpucli.gpu.tuning import MIB, Overrides
 from gpucli.ground.errors import BadInput
-from gpucli.ops.base import Operation
 from gpucli.ops.selection import Selection
+from gpucli.plan.operation import Operation
 from gpucli.values import syntax
 from gpucli.values.layout import parse_layout
 from gpucli.values.results import Event

@@ -20,7 +20,7 @@ from gpucli.cli.options import (
 from gpucli.ground.errors import BadInput
 
 if TYPE_CHECKING:
-    from gpucli.ops.base import Operation
+    from gpucli.plan.operation import Operation
 
 Indices = Annotated[bool, option("--indices", help="Give int64 positions instead of the items.")]
 Range = Annotated[

@@ -13,7 +13,8 @@ from gpucli.cluster.client import Cluster, connect
 from gpucli.engine.accounting import Message
 from gpucli.engine.arrays import Input, open_one
 from gpucli.engine.job import Computed, Job, committed, conclude, events_of
-from gpucli.engine.runners import Progress
+from gpucli.engine.progress import Progress
+from gpucli.engine.runners import Runner
 from gpucli.files.contents import ReadOptions
 from gpucli.files.destination import STANDARD_OUTPUT, Destination
 from gpucli.files.opening import may_block
@@ -24,7 +25,9 @@ from gpucli.files.writers import DirectOutput, EncodedOutput, FileOutput
 from gpucli.gpu.tuning import GIB, MIB
 from gpucli.ground import signals
 from gpucli.ground.errors import BadInput, Failure
-from gpucli.ops.base import Phase, State
+from gpucli.plan.chunks import whole_grains
+from gpucli.plan.phase import State
+from gpucli.plan.sweep import Sweep
 from gpucli.values.results import ArrayFields, Event, Note, Result
 
 _SPLIT_COMMANDS = "argmin, argmax, reduce, stats, histogram, mask, scan and compact"
@@ -138,7 +141,7 @@ def _in_order(pending: Iterable[Callable[[], Any]], backlog: int) -> Iterator[An
         yield waiting.popleft()()
 
 
-class ClusterRunner:
+class ClusterRunner(Runner):
     def __init__(self, job: Job, cluster: Cluster, source: Source, progress: Progress | None) -> None:
         self.gpu_memory = job.overrides.gpu_memory or GIB
         self.devices: set[str] = set()
@@ -149,24 +152,25 @@ class ClusterRunner:
     def compute(self, output: Output) -> Computed:
         self._output = output
         with np.errstate(all="ignore"):
-            answer = self._job.operation.run(self, self._source, output)
+            answer = self.drive(self._job.operation.run(self, self._source, output))
         return Computed(answer, ", ".join(sorted(self.devices)) or None)
 
-    def chunk_limit(self, phase: Phase[Any], source: Source) -> int:
+    def chunk_limit(self, sweep: Sweep[Any]) -> int:
+        source = sweep.source
         smallest = self._job.overrides.chunk_size or _SMALLEST_RANGE
         size = min(max(source.nbytes // _RANGES, smallest), _LARGEST_RANGE)
-        return max(8, size // source.layout.stride // 8 * 8)
+        return whole_grains(size // source.layout.stride)
 
-    def fold(self, phase: Phase[State], source: Source, sink: Sink | None = None, part: range | None = None) -> State:
+    def fold(self, sweep: Sweep[State]) -> State:
+        phase, sink, part, step = sweep.phase, sweep.sink, sweep.positions, self.chunk_limit(sweep)
         assert phase.splittable
-        part, step = range(source.length) if part is None else part, self.chunk_limit(phase, source)
         ranges = [part[at : at + step] for at in range(0, max(len(part), 1), step)]
         target = self._target(sink)
         # What a range writes may depend on all before it. Then a first round only finds totals and lengths.
         two_rounds = phase.needs_earlier_state and sink is not None and len(ranges) > 1
         first_target = Excerpt(sink.spec) if sink and two_rounds else target
-        state, earlier, length = phase.start(), [], 0
-        for reply in self._round(phase, source, [(each, None) for each in ranges], first_target):
+        state, earlier, length = sweep.first_state, [], 0
+        for reply in self._round(sweep, [(each, None) for each in ranges], first_target):
             earlier.append(state if two_rounds else None)
             state, length = phase.merge(state, reply.state), length + reply.end
             if sink and not two_rounds:
@@ -174,7 +178,7 @@ class ClusterRunner:
         if sink and two_rounds:
             sink.wanted(0, length)
             if sink.has_use_for(length):
-                for reply in self._round(phase, source, list(zip(ranges, earlier, strict=True)), target):
+                for reply in self._round(sweep, list(zip(ranges, earlier, strict=True)), target):
                     _keep(reply, sink)
         return state
 
@@ -188,11 +192,12 @@ class ClusterRunner:
         return None
 
     def _round(
-        self, phase: Phase[Any], source: Source, parts: list[tuple[range, Any]], target: tasks.Target | None
+        self, sweep: Sweep[Any], parts: list[tuple[range, Any]], target: tasks.Target | None
     ) -> Iterator[tasks.Reply]:
-        job, needs = self._job, self._job.needs(self._source)
+        job, needs, source = self._job, self._job.needs(self._source), sweep.source
         requests = (
-            tasks.Request(job.device, job.overrides, needs, phase, source, part, state, target) for part, state in parts
+            tasks.Request(job.device, job.overrides, needs, sweep._replace(sink=None, part=part, before=state), target)
+            for part, state in parts
         )
         replies = _in_order(
             (self._cluster.submit(tasks.fold_range, request) for request in requests), self._cluster.backlog

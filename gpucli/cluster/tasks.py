@@ -12,14 +12,13 @@ from gpucli.engine.job import Job
 from gpucli.engine.local import run_input
 from gpucli.files.destination import Destination
 from gpucli.files.sinks import Excerpt, ExcerptSink
-from gpucli.files.source import Source
 from gpucli.files.storage import Storage
 from gpucli.files.writers import DirectOutput, SharedFile
 from gpucli.gpu.tuning import Overrides
 from gpucli.ground.errors import Failure
-from gpucli.ops.base import Phase
-from gpucli.values.layout import Array
+from gpucli.plan.sweep import Sweep
 from gpucli.values.results import Result
+from gpucli.values.types import Array
 
 Target = SharedFile | Excerpt
 
@@ -30,10 +29,7 @@ class Request(NamedTuple):
     device: str
     overrides: Overrides
     needs: Needs
-    phase: Phase[Any]
-    source: Source
-    part: range
-    earlier: Any
+    sweep: Sweep[Any]  # Of one range. The target stands for its sink.
     target: Target | None
 
 
@@ -72,11 +68,7 @@ def fold_range(request: Request) -> Reply:
     sink = target.sink() if target else None
     with _taking_turns(placement):
         runner = placement.runner(request.needs)
-        state = attempt(
-            runner,
-            lambda runner: runner.fold(request.phase, request.source, sink, request.part, request.earlier),
-            lambda: True,
-        )
+        state = attempt(runner, lambda: runner.fold(request.sweep._replace(sink=sink)), lambda: True)
     pieces = sink.pieces() if isinstance(sink, ExcerptSink) else []
     return Reply(state, device_name(runner), placement.notes, sink.end if sink else 0, pieces)
 
@@ -108,6 +100,6 @@ def _placement(choice: str, overrides: Overrides) -> Placement:
 @contextmanager
 def _taking_turns(placement: Placement) -> Iterator[None]:
     with _one_at_a_time:
-        if placement.session:  # A worker outlives its jobs, as a server does.
-            placement.session.gpu.trim_kernels()
+        if placement.session:
+            placement.session.between_jobs()
         yield

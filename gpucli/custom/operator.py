@@ -1,6 +1,5 @@
 """scan and reduce with a user's associative operator, from `--op-file`. The order of items is kept."""
 
-import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,22 +9,33 @@ import numpy as np
 
 from gpucli.custom import reflection
 from gpucli.files.output import Output
-from gpucli.files.sinks import ArraySpec, Sink
+from gpucli.files.sinks import ArraySpec
 from gpucli.files.source import Source
 from gpucli.gpu.assembly import Settings
-from gpucli.gpu.recorder import Recorder
+from gpucli.gpu.device import WgpuError
+from gpucli.gpu.memory import Span
+from gpucli.ground.arithmetic import round_up
 from gpucli.ground.errors import BadInput
-from gpucli.ops.axes import Axis
-from gpucli.ops.base import Chunk, Operation, Rows, Runner, Work, field_setting, flat_chunk, whole_words
-from gpucli.ops.compaction import compact
-from gpucli.ops.lines import Carry, Level, LinePhase, Monoid, fill, reduce_lines, scan_lines
+from gpucli.ops.filling import fill
 from gpucli.ops.reduce import ReduceAnswer
-from gpucli.ops.scan import ScanAnswer, emit_runs, output_runs
-from gpucli.ops.selection import Payload, Selection
-from gpucli.ops.where import Filter
+from gpucli.ops.scan import ScanAnswer
+from gpucli.ops.selection import Selection
+from gpucli.passes.compaction import compact
+from gpucli.passes.items import Items, Rows
+from gpucli.passes.line_scan import ScanForm, scan_lines
+from gpucli.passes.monoid import Carry, Monoid
+from gpucli.passes.reduction import AwaitedStates, Level, reduce_lines
+from gpucli.plan.chunks import Axis, Chunk, flat_chunk
+from gpucli.plan.operation import Operation, Planner, Program
+from gpucli.plan.phase import ChunkPhase, Rounds, Segment, Work
+from gpucli.plan.sweep import Sweep, discarding_sink
 from gpucli.values.comparison import rounded
-from gpucli.values.layout import Array, DType, Field, Layout, parse_type
+from gpucli.values.evaluation import Columns
+from gpucli.values.expressions import cast
+from gpucli.values.layout import Field, Layout, parse_type
+from gpucli.values.query import Payload
 from gpucli.values.syntax import Number
+from gpucli.values.types import TYPES, Array, DType
 
 _SIGNATURE = "it must declare the type Item, fn identity() -> Item and fn combine(a: Item, b: Item) -> Item"
 
@@ -47,6 +57,18 @@ class OperatorFile(NamedTuple):
         if item.element_size or any(re.search(r"[.[]", s.name) or s.type in ("bool", "f16") for s in item.scalars):
             raise BadInput(f"{self.path}: Item must be a 32- or 64-bit scalar, or a struct or vector of such")
         return item
+
+    def linked(self, source: str) -> str:
+        """In the source, USER_name means the user's `name`.
+
+        Where declarations clash ours give way, and the user's lines keep their numbers.
+        """
+        clashing = reflection.declared_names(self.text) & reflection.declared_names(source)
+        source = re.sub(r"\w+", lambda word: f"gpucli_{word[0]}" if word[0] in clashing else word[0], source)
+        return f"{self.text}\n{source.replace('USER_', '')}"
+
+    def refusal(self, error: WgpuError) -> BadInput:
+        return reflection.compile_failure(self.path, error)
 
 
 @dataclass(frozen=True)
@@ -74,24 +96,28 @@ class UserAccumulation(Operation):
         except BadInput:  # Reported once the compiler has had its say.
             return False
 
-    def run(self, runner: Runner, source: Source, output: Output) -> ScanAnswer | ReduceAnswer:
+    def run(self, planner: Planner, source: Source, output: Output) -> Program[ScanAnswer | ReduceAnswer]:
         axis = None if self.axis is None else Axis.of(source.shape, self.axis)
-        runner.fold(_Compile(self.file), source.first(0))
+        nothing, one_empty_chunk = source.first(0), [flat_chunk(0, 0)]
+        yield from Sweep(_Compile(self.file), nothing, fixed_chunks=one_empty_chunk).state()
         phase = _InOrder(self, source.layout, axis)
-        first = self._initial(phase) if self.initial else runner.fold(_Identity(phase), source.first(0)).totals
-        assert first is not None
-        phase.first = first
+        if self.initial:
+            first = self._initial(phase)
+        else:
+            _, identity = yield from Sweep(_FindIdentity(phase), nothing, fixed_chunks=one_empty_chunk).state()
+            assert identity is not None
+            first = identity
+        sweep = Sweep(phase, source, given=first)
         if axis:
             shape = axis.with_appended(self.append_total).shape if self.writes_array else axis.reduced_shape
-            scattered = axis.is_scattered(runner.chunk_limit(phase, source))
-            sink = output.open(ArraySpec(phase.dtype, shape, scattered))
+            sink = output.open(ArraySpec(phase.dtype, shape, axis.is_scattered(planner.chunk_limit(sweep))))
             if not axis.length:
-                fill(sink, math.prod(shape), phase.decode(phase.first))
-            return self.answer_type(runner.fold(phase, source, sink).kept)
-        length = None if phase.filter else (source.length + self.append_total,)
-        sink = output.open(ArraySpec(phase.dtype, length)) if self.writes_array else Sink(ArraySpec(phase.dtype, None))
-        kept, last = runner.fold(phase, source, sink)
-        total = phase.decode(phase.first if last is None else last)
+                fill(sink, phase.decode(first))
+            return self.answer_type((yield from sweep._replace(sink=sink).state()).kept)
+        length = None if phase.query.conditions else (source.length + self.append_total,)
+        sink = output.open(ArraySpec(phase.dtype, length)) if self.writes_array else discarding_sink()
+        kept, last = yield from sweep._replace(sink=sink).state()
+        total = phase.decode(first if last is None else last)
         if self.append_total:
             sink.write(kept, total)
         return self.answer_type(kept, total[0])
@@ -112,106 +138,116 @@ class UserAccumulation(Operation):
         return np.frombuffer(data, phase.state)
 
 
-class Reached(NamedTuple):
+class RunningTotals(NamedTuple):
     """The state after a chunk. Only the GPU can combine, so it includes everything earlier."""
 
     kept: int = 0
-    totals: Array | None = None
+    totals: Array | None = None  # Of the lines that are still open.
 
 
-class _GpuOnly(LinePhase[Reached]):
-    def start(self) -> Reached:
-        return Reached()
+class _GpuOnly(ChunkPhase[RunningTotals]):
+    splittable = False
 
-    def on_numpy(self, items: Array, chunk: Chunk, sink: Sink, before: Reached) -> Reached:
+    def start(self) -> RunningTotals:
+        return RunningTotals()
+
+    def on_numpy(self, columns: Columns, segment: Segment[RunningTotals]) -> RunningTotals:
         raise AssertionError("a user's operator has no NumPy twin")
 
-    def merge(self, earlier: Reached, later: Reached) -> Reached:
+    def merge(self, earlier: RunningTotals, later: RunningTotals) -> RunningTotals:
         return later
 
 
-class _Once(_GpuOnly):
-    """Runs on one empty chunk."""
+class _Compile(_GpuOnly):
+    """Lets the compiler have its say on the file, before any complaint of ours."""
 
-    def chunks(self, start: int, stop: int, limit: int) -> Iterator[Chunk]:
-        yield flat_chunk(0, 0)
-
-
-class _Compile(_Once):
     def __init__(self, file: OperatorFile) -> None:
-        super().__init__(None, 1)
         self.file = file
 
-    def on_gpu(self, work: Work, before: Reached) -> Reached:
-        with reflection.compile_errors(self.file.path):
-            work.gpu.device.module(self.file.text, trusted=False)
-        return before
+    def on_chunk(self, work: Work, segment: Segment[RunningTotals]) -> Rounds[RunningTotals]:
+        work.gpu.check(self.file)
+        yield
+        return RunningTotals()
 
 
-class _Identity(_Once):
+class _FindIdentity(_GpuOnly):
     def __init__(self, phase: "_InOrder") -> None:
-        super().__init__(None, phase.state.itemsize)
-        self.phase = phase
+        self.monoid = phase.monoid
 
-    def on_gpu(self, work: Work, before: Reached) -> Reached:
-        with reflection.compile_errors(self.phase.operation.file.path):
-            reduced = reduce_lines(work.gpu, "identity", Level(work.items, (1, 0, 1), Filter()), self.phase.monoid)
-        return Reached(0, reduced.read(work.gpu)[0])
+    def on_chunk(self, work: Work, segment: Segment[RunningTotals]) -> Rounds[RunningTotals]:
+        no_states = Items.of(work.gpu.buffer(self.monoid.state.itemsize), self.monoid.state.itemsize, 0)
+        identity = work.gpu.download(
+            reduce_lines(work.gpu, "identity", Level(no_states, (1, 0, 1), None), self.monoid).results
+        )
+        yield
+        return RunningTotals(0, np.frombuffer(identity.data, self.monoid.state))
 
 
 class _InOrder(_GpuOnly):
+    """It is given the state that each line starts from."""
+
     exact = False
 
     def __init__(self, operation: UserAccumulation, layout: Layout, axis: Axis | None) -> None:
-        self.operation, self.layout = operation, layout
+        self.operation, self.layout, self.axis = operation, layout, axis
         self.item = operation.file.item_type()
-        size = -(-self.item.size // self.item.alignment) * self.item.alignment
-        super().__init__(axis, size)
-        self.widest_bytes = max(size * (1 + operation.append_total), whole_words(layout.stride))
-        self.scratch_bytes += 3 * self.widest_bytes
-        fields = _match(self.item, layout, operation.selection, operation.file.path)
-        self.filter = operation.selection.filter(layout)
-        self.filter = self.filter.without_nan(*fields) if operation.selection.skip_nan else self.filter
-        self.state, self.dtype = _dtypes(self.item, size)
-        loads = [
-            f"load_{s.type}(raw, {field_setting(field)})" for s, field in zip(self.item.scalars, fields, strict=True)
+        self.state, self.dtype = _dtypes(self.item, round_up(self.item.size, self.item.alignment))
+        types = [TYPES[scalar.type] for scalar in self.item.scalars]
+        stored = operation.selection.query(layout, *_match(self.item, layout, operation.selection, operation.file.path))
+        self.query = stored._replace(values=tuple(map(cast, stored.values, types)))
+        members = [
+            f"bitcast<{element.name}>({'joined_words' if element.size == 8 else 'u32'}(value_{number}(item)))"
+            for number, element in enumerate(types)
         ]
-        double = any(scalar.type.endswith("64") for scalar in self.item.scalars)
-        settings: Settings = {"MONOID": "user", "MEMBERS": ", ".join(loads), "DOUBLE": double}
-        self.monoid = Monoid(settings, self.state, commutes=False, user_code=operation.file.text)
-        self.first: Array = np.empty(0, self.state)
+        settings: Settings = {"MEMBERS": ", ".join(members), "HAS_64_BITS": any(each.size == 8 for each in types)}
+        self.monoid = Monoid("user", settings, self.state, commutes=False, is_costly=True, user_code=operation.file)
+
+    def chunks(self, start: int, stop: int, limit: int) -> Iterator[Chunk]:
+        return self.axis.chunks(limit) if self.axis else super().chunks(start, stop, limit)
 
     def decode(self, states: Array) -> Array:
         return states.astype(self.dtype)
 
-    def on_gpu(self, work: Work, before: Reached) -> Reached:
-        with reflection.compile_errors(self.operation.file.path):
-            return self._on_gpu(work, work.gpu, work.chunk, before)
-
-    def _on_gpu(self, work: Work, gpu: Recorder, chunk: Chunk, before: Reached) -> Reached:
-        scans = self.operation.writes_array
-        name, bottom, selected = ("scan" if scans else "reduce", Level(work.items, chunk.shape, self.filter), None)
-        if scans and self.filter:
-            selected = compact(gpu, "scan.where", work.items, self.filter, Payload(0, self.layout))
-            bottom = Level(selected.items, chunk.shape, Filter())
-        earlier = self.first if before.totals is None else before.totals
-        carry = Carry(gpu.table("carry", earlier.tobytes()), len(earlier))
-        reduced = reduce_lines(gpu, name, bottom, self.monoid, carry=carry)
-        ends = bool(self.axis and self.axis.ends_lines(chunk))
-        append = self.operation.append_total
-        output = (
-            scan_lines(gpu, name, reduced, self.monoid, self.operation.exclusive, carry, append and ends)
-            if scans
-            else None
+    def on_chunk(self, work: Work, segment: Segment[RunningTotals]) -> Rounds[RunningTotals]:
+        before = segment.before
+        carry = Carry((segment.given if before.totals is None else before.totals).tobytes())
+        ends = bool(self.axis and self.axis.ends_lines(segment.chunk))
+        kept, totals = yield from (self._scan if self.operation.writes_array else self._reduce)(
+            work, segment, carry, ends
         )
-        totals, tally = reduced.read(gpu)
-        kept = selected.read_count() if selected else tally.kept
-        if output:
-            runs = output_runs(self.axis, chunk, append) if self.axis else [(before.kept, kept)]
-            emit_runs(work, Rows(output, self.state.itemsize, self.state, self.decode), runs)
-        elif self.axis and ends:
-            work.sink.write(self.axis.first_line(chunk), self.decode(totals))
-        return Reached(before.kept + kept, None if ends else totals)
+        return RunningTotals(before.kept + kept, None if ends else totals)
+
+    def _reduce(self, work: Work, segment: Segment[RunningTotals], carry: Carry, ends: bool) -> Rounds[RunningTotals]:
+        gpu, bottom = work.gpu, Level(work.items, segment.chunk.shape, self.query)
+        reduction = reduce_lines(gpu, "reduce", bottom, self.monoid, carry)
+        if self.axis and ends:
+            work.deliver(self._rows(reduction.results), bottom.lines, segment.sink, self.axis.first_line(segment.chunk))
+            tallies = reduction.download_tallies(gpu)
+            yield
+            return RunningTotals(tallies.read()[0].kept)
+        awaited = AwaitedStates.of(gpu, reduction, self.monoid)
+        yield
+        totals, (tally,) = awaited.read()
+        return RunningTotals(tally.kept, totals)
+
+    def _scan(self, work: Work, segment: Segment[RunningTotals], carry: Carry, ends: bool) -> Rounds[RunningTotals]:
+        gpu, chunk, items, append = work.gpu, segment.chunk, work.items, self.operation.append_total
+        kept = counted = None
+        if self.query.conditions:
+            kept = compact(gpu, "scan.where", items, self.query._replace(payload=Payload(0, self.layout)))
+            items, counted = kept.items, kept.download_count(gpu)
+        bottom = Level(items, chunk.shape, self.query._replace(conditions=()))
+        form = ScanForm(self.operation.exclusive, append and bool(self.axis), ends)
+        scanned = scan_lines(gpu, "scan", bottom, self.monoid, form, carry, None if ends else carry)
+        totals = gpu.download(scanned.totals) if scanned.totals else None
+        yield
+        count = kept.read_count(counted) if kept and counted else chunk.size
+        runs = self.axis.output_runs(chunk, append) if self.axis else [(segment.before.kept, count)]
+        work.deliver_runs(self._rows(scanned.output), segment.sink, runs)
+        return RunningTotals(count, np.frombuffer(totals.data, self.state) if totals else None)
+
+    def _rows(self, states: Span) -> Rows:
+        return Rows(states, self.state.itemsize, self.state, self.decode)
 
 
 def _dtypes(item: reflection.Type, size: int) -> tuple[DType, DType]:

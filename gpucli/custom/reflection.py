@@ -1,6 +1,7 @@
 """Reads the declarations of a user's WGSL. wgpu offers no reflection, and judges the syntax first."""
 
 import ast
+import json
 import operator
 import re
 from collections.abc import Callable, Iterator, Mapping
@@ -54,24 +55,29 @@ class Unreadable(BadInput):
 
 def read_wgsl(path: str) -> str:
     try:
-        with open(path, encoding="utf-8-sig", newline="") as file:  # Some editors begin with a byte order mark.
-            text = file.read(_MAX_SIZE + 1)
+        with open(path, "rb") as file:
+            data = file.read(_MAX_SIZE + 1)
     except OSError as error:
         raise from_os_error(f"cannot read {path}", error) from error
+    if len(data) > _MAX_SIZE:
+        raise BadInput(f"{path} is over 1 MiB, which is too long for a shader")
+    try:
+        return data.decode(json.detect_encoding(data))  # Some editors save UTF-16, or a byte order mark.
     except UnicodeDecodeError:
         raise BadInput(f"{path} is not WGSL text, which is UTF-8; if it is a shader, save it as that") from None
-    if len(text) > _MAX_SIZE:
-        raise BadInput(f"{path} is over 1 MiB, which is too long for a shader")
-    return text
+
+
+def compile_failure(path: str, error: WgpuError) -> BadInput:
+    """wgpu's report on a user's shader, as FILE:LINE:COL: and one line of text."""
+    return BadInput(f"{path}:{error.place} {error.causes}")
 
 
 @contextmanager
 def compile_errors(path: str) -> Iterator[None]:
-    """Turns wgpu's report on a user's shader into FILE:LINE:COL: and one line of text."""
     try:
         yield
     except WgpuError as error:
-        raise BadInput(f"{path}:{error.place} {error.causes}") from None
+        raise compile_failure(path, error) from None
 
 
 def without_comments(text: str) -> str:

@@ -11,20 +11,22 @@ from gpucli.custom.shader_checks import check_bindings, check_lengths, choose_en
 from gpucli.engine.accounting import is_fatal
 from gpucli.engine.arrays import Input, file_stem, open_one
 from gpucli.engine.devices import Needs, Placement, attempt
+from gpucli.engine.executor import Executor
 from gpucli.engine.job import committed
 from gpucli.engine.local import timed
-from gpucli.engine.runners import GpuRunner
 from gpucli.files.contents import ReadOptions
 from gpucli.files.forms import OutputFile
 from gpucli.files.output import Output
 from gpucli.files.sinks import ArraySpec
 from gpucli.files.source import Source
 from gpucli.files.writers import open_output
-from gpucli.gpu.device import Pipeline, Span
-from gpucli.gpu.recorder import padded
+from gpucli.gpu.device import Pipeline
+from gpucli.gpu.memory import Span, padded
 from gpucli.gpu.tuning import Overrides
 from gpucli.ground.errors import BadInput
-from gpucli.ops.base import Rows, flat_chunk
+from gpucli.passes.items import Rows
+from gpucli.plan.chunks import flat_chunk
+from gpucli.plan.phase import Delivery
 from gpucli.values.layout import Layout
 from gpucli.values.results import Answer, ArrayFields, Event, Identity, Result, Role, Timing
 
@@ -80,12 +82,12 @@ def _events(job: ShaderJob, text: str, outputs: Sequence[Output]) -> Iterator[Ev
         output.check_names([name])
     specs = [_output_spec(request, sources) for request in job.outputs]
     runner = Placement(job.device, job.overrides).runner(Needs(adapter=True))
-    assert isinstance(runner, GpuRunner)
-    batch = _Batch(job, text, runner, sources, specs)
+    assert isinstance(runner, Executor)
+    shader = _CheckedShader(job, text, runner, sources, specs)
 
     def compute(keep: bool) -> ShaderAnswer:
         targets = outputs if keep else [Output() for _ in outputs]
-        return attempt(runner, lambda _: batch.run(targets), lambda: False)
+        return attempt(runner, lambda: shader.run(targets), lambda: False)
 
     computed = timed(runner, job.timing, sum(source.nbytes for source in sources), compute)
     origins = [origin for input in inputs for origin in input.origins]
@@ -106,7 +108,7 @@ def _events(job: ShaderJob, text: str, outputs: Sequence[Output]) -> Iterator[Ev
 
 
 def _little_endian(source: Source) -> Source:
-    if any(field.type == "bf16" for field in source.layout.fields):
+    if any(field.is_widened for field in source.layout.fields):
         return source  # No WGSL type matches, which the check of the bindings reports.
     return source.converted(Layout.of(source.layout.dtype))
 
@@ -119,11 +121,11 @@ def _output_spec(request: OutputRequest, sources: list[Source]) -> ArraySpec:
     )
 
 
-class _Batch:
+class _CheckedShader:
     """The checked passes of one shader, which go to the GPU in one submission."""
 
     def __init__(
-        self, job: ShaderJob, text: str, runner: GpuRunner, sources: list[Source], specs: list[ArraySpec]
+        self, job: ShaderJob, text: str, runner: Executor, sources: list[Source], specs: list[ArraySpec]
     ) -> None:
         self.job, self.text, self.runner, self.sources, self.specs = job, text, runner, sources, specs
         device = runner.session.device
@@ -166,19 +168,21 @@ class _Batch:
         spans = []
         for binding, length in zip(self.bindings, lengths, strict=True):
             size = max(padded(length, 16 if binding.access == "uniform" else 4), binding.least_size)
-            spans.append(Span(session.device.buffer(padded(size)), 0, size))
+            spans.append(Span.fresh(size).part(0, size))
         for source, span in zip(self.sources, spans, strict=False):
             self.runner.upload(source, [(flat_chunk(0, source.length), span)])
         if len(spans) > len(self.sizes):
-            session.device.write(spans[-1], self.count.to_bytes(4, "little"))
+            session.device.write(spans[-1].place.on(session.device), self.count.to_bytes(4, "little"))
         bound = {binding.number: span for binding, span in zip(self.bindings, spans, strict=True)}
+        gpu = self.runner.recording()
         for entry, grid in self.passes:
-            session.gpu.launch(f"run.{entry}", self.pipelines[entry], bound, grid, sum(self.sizes))
-        session.gpu.flush()
-        for sink, spec, span in zip(sinks, self.specs, spans[len(self.sources) :], strict=False):
-            rows = Rows(span, spec.dtype.itemsize, spec.dtype)
-            session.lanes.download(rows, math.prod(spec.shape or ()), sink, 0, self.runner.tuning)
-        session.lanes.finish()
+            gpu.dispatch_foreign(f"run.{entry}", self.pipelines[entry], bound, grid, sum(self.sizes))
+        deliveries = [
+            Delivery(Rows(span, spec.dtype.itemsize, spec.dtype), math.prod(spec.shape or ()), sink, 0)
+            for sink, spec, span in zip(sinks, self.specs, spans[len(self.sources) :], strict=False)
+        ]
+        self.runner.submit(gpu, deliveries)
+        session.lanes.finish_downloads()
         return ShaderAnswer(
             self.count,
             self.job.shader,

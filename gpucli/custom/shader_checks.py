@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from gpucli.custom.reflection import Binding, Module, Type, Unreadable
-from gpucli.gpu.recorder import ceil_div
+from gpucli.ground.arithmetic import ceil_div
 from gpucli.ground.errors import BadInput
 from gpucli.values.layout import Layout
 

@@ -6,7 +6,9 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from gpucli.engine.runners import GpuRunner, LocalRunner, NumpyRunner, Progress
+from gpucli.engine.executor import Executor
+from gpucli.engine.progress import Progress
+from gpucli.engine.runners import NumpyRunner, Runner
 from gpucli.engine.session import Session, session_for
 from gpucli.gpu import adapters
 from gpucli.gpu.startup import open_device
@@ -34,9 +36,14 @@ class Placement:
         device = open_device(self.choice)
         return session_for(device) if device else None
 
-    def runner(self, needs: Needs) -> LocalRunner:
+    def executor(self) -> Executor | None:
+        """A new one, unless there is no adapter to use."""
         session = self.session
-        if session is None:
+        return Executor(session, tune(session.device.adapter, self.overrides), self.progress) if session else None
+
+    def runner(self, needs: Needs) -> Runner:
+        executor = self.executor()
+        if executor is None:
             if needs.adapter and self.choice == "cpu":
                 raise BadInput("WGSL cannot run on --device cpu; use --device wgpu")
             if needs.adapter:
@@ -44,30 +51,29 @@ class Placement:
             if self.choice == "auto":
                 self.notes["no GPU adapter found, so this runs on NumPy; install a Vulkan driver to use a GPU"] = None
             return NumpyRunner(self.overrides, self.progress)
-        tuning = tune(session.device.adapter, self.overrides)
-        if not needs.f64 or tuning.has_f64:
-            return GpuRunner(session, tuning, self.progress)
-        cause = "--portable turns off" if self.overrides.portable else f"{session.device.adapter.name} lacks"
-        if not self.may_fall_back or needs.adapter:
-            raise Failure(
-                f"f64 arithmetic needs shader-f64, which {cause}" + "; use --device auto or cpu" * (not needs.adapter)
-            )
+        if not needs.f64 or executor.tuning.has_f64:
+            return executor
+        cause = "--portable turns off" if self.overrides.portable else f"{device_name(executor)} lacks"
+        if needs.adapter:
+            raise Failure(f"f64 arithmetic needs shader-f64, which {cause}")
+        if not self.may_fall_back:
+            raise Failure(f"f64 arithmetic needs shader-f64, which {cause}; use --device auto or cpu")
         self.notes[f"f64 arithmetic needs shader-f64, which {cause}, so this runs on NumPy"] = None
         return NumpyRunner(self.overrides, self.progress)
 
 
-def device_name(runner: LocalRunner) -> str:
-    return runner.session.device.adapter.name if isinstance(runner, GpuRunner) else "numpy"
+def device_name(runner: Runner) -> str:
+    return runner.session.device.adapter.name if isinstance(runner, Executor) else "numpy"
 
 
-def attempt(runner: LocalRunner, work: Callable[[LocalRunner], T], can_restart: Callable[[], bool]) -> T:
+def attempt(runner: Runner, work: Callable[[], T], can_restart: Callable[[], bool]) -> T:
     """Does the work. While the GPU runs out of memory, starts it again with a quarter as much."""
     while True:
         try:
             with np.errstate(all="ignore"):
-                return work(runner)
+                return work()
         except BaseException as error:
-            if not isinstance(runner, GpuRunner):
+            if not isinstance(runner, Executor):
                 raise
             runner.session.recover()
             if not isinstance(error, OutOfGpuMemory):

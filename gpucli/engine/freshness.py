@@ -7,11 +7,23 @@ the same clock tick as the last, and a writer that is still at work.
 import os
 import sys
 import time
+from typing import NamedTuple
 
 from gpucli.files.storage import DiskFile, Fingerprint
 
 _TICK_NS = 20_000_000  # Twice the slowest Linux clock tick.
 _COARSE_TICK_NS = 2_000_000_000  # For file systems that keep whole seconds.
+
+
+class FileVersion(NamedTuple):
+    path: str
+    fingerprint: Fingerprint
+
+    def is_current(self) -> bool:
+        try:
+            return Fingerprint.of(os.stat(self.path)) == self.fingerprint
+        except OSError:
+            return False
 
 
 def is_settled(file: DiskFile) -> bool:
@@ -20,15 +32,9 @@ def is_settled(file: DiskFile) -> bool:
     wait = changed + (_TICK_NS if changed % 10**9 else _COARSE_TICK_NS) - time.time_ns()
     if wait > _TICK_NS:
         return False
-    time.sleep(max(wait, 0) / 1e9)
-    return is_current(file) and not _has_writer(file)
-
-
-def is_current(file: DiskFile) -> bool:
-    try:
-        return Fingerprint.of(os.stat(file.path)) == file.fingerprint
-    except OSError:
-        return False
+    if wait > 0:
+        time.sleep(wait / 1e9)
+    return FileVersion(file.path, file.fingerprint).is_current() and not _has_writer(file)
 
 
 def _has_writer(file: DiskFile) -> bool:

@@ -1,20 +1,22 @@
 """A validated command line, and the steps that it takes wherever it runs."""
 
+import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from gpucli.engine.accounting import Message, Origin, is_fatal
-from gpucli.engine.arrays import Input, all_arrays, each_array, joined
+from gpucli.engine.accounting import Message, Origin, after_reading_all, is_fatal
+from gpucli.engine.arrays import Input, all_arrays, arrays_in, joined, options_for_all
 from gpucli.engine.devices import Needs
 from gpucli.files.contents import ReadOptions, repeats_among
 from gpucli.files.forms import OutputFile
+from gpucli.files.opening import may_block
 from gpucli.files.output import Output, ScratchOutput, ShownOutput
 from gpucli.files.source import Source
 from gpucli.gpu.tuning import Overrides
 from gpucli.ground.errors import BadInput, DamagedInput, Failure
 from gpucli.ground.text import listing
 from gpucli.ground.timeline import Timeline
-from gpucli.ops.base import Operation
+from gpucli.plan.operation import Operation
 from gpucli.values.results import Answer, ArrayFields, Event, Note, Problem, ProfileRow, Result, Showing, Timing
 
 _NOT_INDEPENDENT = Note("--verify is not an independent check here, because the result itself came from NumPy")
@@ -47,10 +49,21 @@ class Job(NamedTuple):
         return open_output(self.output, self.matrix, self.reading.is_check, named)
 
     def inputs(self, output: Output) -> Iterator[Input | Message]:
-        yield from self.side_messages
-        if not self.output and not self.concat:
-            yield from each_array(self.paths, self.reading)
+        return itertools.chain.from_iterable(self.input_groups(output))
+
+    def input_groups(self, output: Output) -> Iterator[Iterable[Input | Message]]:
+        """Files open as their turn comes. One that may block, as a pipe does, begins a group: report all before it."""
+        yield self.side_messages
+        if self.output or self.concat:
+            yield self._listed_inputs(output)
             return
+        options = options_for_all(self.paths, self.reading)
+        starts = [0, *(at for at, path in enumerate(self.paths) if at and may_block(path)), len(self.paths)]
+        for start, stop in itertools.pairwise(starts):
+            yield itertools.chain.from_iterable(arrays_in(path, options) for path in self.paths[start:stop])
+
+    def _listed_inputs(self, output: Output) -> Iterator[Input | Message]:
+        """For a job that needs to know all of its arrays before any work."""
         takes_many = self.concat or (self.output and self.output.is_archive)
         inputs, messages = all_arrays(self.paths, self.reading, None if takes_many else 1)
         yield from messages
@@ -102,6 +115,11 @@ def conclude(job: Job, input: Input, source: Source, output: Output, compute: Ca
             output.copy(outcome.array)
     else:
         computed = compute(output)
+    return result_of(job, input, source, output, computed)
+
+
+def result_of(job: Job, input: Input, source: Source, output: Output, computed: Computed) -> Result:
+    """Ends the output's open array, if there is one."""
     answer = computed.answer if job.concat else computed.answer.located_in(input.source.shape)
     array = output.finish(input.name)
     return Result(
@@ -109,7 +127,7 @@ def conclude(job: Job, input: Input, source: Source, output: Output, compute: Ca
         answer,
         ArrayFields.of(array) if job.operation.has_array_fields else None,
         (array,) if array else (),
-        job.operation.item_fields(source),
+        job.operation.item_fields(source.layout),
         source.nbytes,
         computed.resident,
         computed.passes,
@@ -118,21 +136,32 @@ def conclude(job: Job, input: Input, source: Source, output: Output, compute: Ca
 
 
 def events_of(job: Job, input: Input, work: Callable[[], Result]) -> Sequence[Event]:
-    """Does one input's work, and then makes sure that its files stood still and were read whole."""
-    outcome: Result | Problem
+    """Does one input's work, and accounts for it."""
+    outcome: Result | Failure
     try:
         outcome = work()
     except Failure as failure:
-        outcome = Problem(input.subject, failure, input.file if isinstance(failure, DamagedInput) else None)
-    origins = (*input.origins, *job.side_origins)
-    if isinstance(outcome, Problem):  # A file that changed would explain any failure.
-        return [change for origin in origins if isinstance(change := origin.change(), Problem)] or [outcome]
-    messages = [message for origin in origins for message in origin.after_reading(job.reading.is_check)]
-    if any(map(is_fatal, messages)):
-        return messages
-    if job.verify and "numpy" in (outcome.identity.device or "").split(", "):
-        messages.append(_NOT_INDEPENDENT)
-    return [outcome, *messages]
+        outcome = failure.without_frames()
+    return accounted(job, [(input, outcome)])[0]
+
+
+def accounted(job: Job, outcomes: Sequence[tuple[Input, Result | Failure]]) -> list[Sequence[Event]]:
+    """Each input's events, once it is sure that its files stood still and were read whole."""
+    read = [(*input.origins, *job.side_origins) for input, outcome in outcomes if isinstance(outcome, Result)]
+    findings = iter(after_reading_all(itertools.chain.from_iterable(read), job.reading.is_check))
+    events: list[Sequence[Event]] = []
+    for input, outcome in outcomes:
+        origins = (*input.origins, *job.side_origins)
+        if isinstance(outcome, Failure):  # A file that changed would explain any failure.
+            changes = [change for origin in origins if isinstance(change := origin.change(), Problem)]
+            faulty_file = input.file if isinstance(outcome, DamagedInput) else None
+            events.append(changes or [Problem(input.subject, outcome, faulty_file)])
+            continue
+        messages = [message for _ in origins for message in next(findings)]
+        if job.verify and "numpy" in (outcome.identity.device or "").split(", ") and not any(map(is_fatal, messages)):
+            messages.append(_NOT_INDEPENDENT)
+        events.append(messages if any(map(is_fatal, messages)) else [outcome, *messages])
+    return events
 
 
 def committed(events: Iterable[Event], files: Sequence[OutputFile], outputs: Sequence[Output]) -> Iterator[Event]:

@@ -1,79 +1,64 @@
 """Transfer lanes: threads that move pieces between files and reused staging buffers."""
 
-import queue
-import threading
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from functools import partial
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from gpucli.files.sinks import Sink
 from gpucli.files.source import Source
-from gpucli.gpu.device import Buffer, Copy, Device, Span
-from gpucli.gpu.recorder import padded
-from gpucli.gpu.tuning import Tuning
+from gpucli.files.together import read_together
+from gpucli.gpu.device import Buffer, Copy, Device, Region
+from gpucli.gpu.memory import Span, padded
+from gpucli.gpu.tuning import KIB, Tuning, floor_power_of_two
+from gpucli.ground.errors import Failure
 from gpucli.ground.timeline import Timeline
-from gpucli.ops.base import Chunk, Rows
+from gpucli.plan.chunks import Chunk
+from gpucli.plan.phase import Delivery
+
+T = TypeVar("T")
+Transfer = Future[None]
+
+_SMALLEST_STAGING = 64 * KIB
 
 
-class Task:
-    """A piece of work for a lane. concurrent.futures would cost more to import than this does to run."""
+class Placed(NamedTuple):
+    """A whole array, and where it goes in a buffer that it shares."""
 
-    def __init__(self, work: Callable[[], None]) -> None:
-        self._work: Callable[[], None] | None = work
-        self._error: BaseException | None = None
-        self.done = threading.Event()
-
-    def run(self) -> None:
-        try:
-            if work := self._work:
-                with np.errstate(all="ignore"):
-                    work()
-        except BaseException as error:
-            self._error = error
-        self._work = None
-        self.done.set()
-
-    def cancel(self) -> None:
-        self._work = None
-
-    def finish(self) -> None:
-        self.done.wait()
-        if self._error:
-            raise self._error
+    source: Source
+    offset: int
+    size: int
 
 
 class _Direction:
     """The threads and staging buffers for one direction of transfer."""
 
-    def __init__(self, device: Device, usage: str) -> None:
+    def __init__(self, device: Device, usage: str, lanes: int) -> None:
         self._device, self._usage = device, usage
-        self._tasks: queue.SimpleQueue[Task] = queue.SimpleQueue()
-        self._threads = 0
-        self.unfinished: deque[Task] = deque()
+        self._threads = ThreadPoolExecutor(lanes, usage, initializer=partial(np.seterr, all="ignore"))
+        self.unfinished: deque[Future[Any]] = deque()
         self.idle: deque[Buffer] = deque()
 
-    def start(self, work: Callable[[], None], lanes: int) -> Task:
-        task = Task(work)
-        self.unfinished.append(task)
-        self._tasks.put(task)
-        if self._threads < min(lanes, len(self.unfinished)):
-            threading.Thread(target=self._serve, name=f"{self._usage} {self._threads}", daemon=True).start()
-            self._threads += 1
-        return task
+    def start(self, work: Callable[[], T]) -> Future[T]:
+        self.unfinished.append(future := self._threads.submit(work))
+        return future
+
+    def forget_finished(self) -> None:
+        while self.unfinished and self.unfinished[0].done():
+            self.unfinished.popleft()
 
     def finish(self, leaving: int = 0) -> None:
-        while self.unfinished and (len(self.unfinished) > leaving or self.unfinished[0].done.is_set()):
-            self.unfinished[0].finish()
+        """Waits until at most so many are unfinished, and raises the first error."""
+        while self.unfinished and (len(self.unfinished) > leaving or self.unfinished[0].done()):
+            self.unfinished[0].result()
             self.unfinished.popleft()
 
     def abandon(self) -> None:
-        for task in self.unfinished:
-            task.cancel()
-        while self.unfinished:
-            self.unfinished[0].done.wait()
-            self.unfinished.popleft()
+        wait([future for future in self.unfinished if not future.cancel()])
+        self.unfinished.clear()
         self.idle.clear()  # Some may have been left mapped.
 
     def staging(self, size: int) -> Buffer:
@@ -81,83 +66,109 @@ class _Direction:
         while True:
             try:
                 buffer = self.idle.popleft()
-            except IndexError:
-                return self._device.buffer(padded(size, 1 << 16), self._usage)
+            except IndexError:  # Sizes double, so that pieces which vary can still use the same buffers.
+                return self._device.buffer(max(_SMALLEST_STAGING, floor_power_of_two(2 * size - 1)), self._usage)
             if buffer.size >= size:
                 return buffer
 
-    def _serve(self) -> None:
-        while True:
-            self._tasks.get().run()
-
 
 class Lanes:
-    def __init__(self, device: Device, timeline: Timeline) -> None:
+    """Whoever starts an upload must keep its span until it has finished, and is the one to hear of its failure."""
+
+    def __init__(self, device: Device, timeline: Timeline, lanes: int) -> None:
         self._device, self._timeline = device, timeline
-        self._up, self._down = _Direction(device, "upload"), _Direction(device, "download")
+        self._up, self._down = _Direction(device, "upload", lanes), _Direction(device, "download", lanes)
 
-    def upload(self, source: Source, chunk: Chunk, target: Span, tuning: Tuning) -> list[Task]:
-        """Starts copying a chunk to the GPU. It has been queued there once the tasks finish."""
-        stride = source.layout.stride
-        step = _piece_items(tuning, stride)
-        tasks = []
-        for first in range(0, chunk.size, step):
-            count = min(step, chunk.size - first)
-            piece = partial(
-                self._upload, source, chunk, first, count, target.part(first * stride, padded(count * stride, 4))
-            )
-            if source.storage.sequential or count == source.length:
-                piece()
-            else:
-                tasks.append(self._up.start(piece, tuning.transfer_lanes))
-        return tasks
+    def upload(self, source: Source, chunk: Chunk, target: Span, tuning: Tuning) -> list[Transfer]:
+        """Starts copying a chunk to the GPU. It has been queued there once the transfers finish."""
+        pieces = self._pieces(source, chunk, target, tuning)
+        if not source.storage.sequential and (len(pieces) > 1 or chunk.size < source.length):
+            return [self._up.start(piece) for piece in pieces]
+        _one_by_one(pieces)
+        return []
 
-    def download(self, rows: Rows, count: int, sink: Sink, position: int, tuning: Tuning) -> None:
-        """Queues the copies out of `rows` before it returns. Writing may go on afterwards."""
+    def upload_beside_others(self, source: Source, chunk: Chunk, target: Span, tuning: Tuning) -> list[Transfer]:
+        """As `upload`, for a whole array in a batch. One that must be read in order gets a lane to itself."""
+        pieces = self._pieces(source, chunk, target, tuning)
+        if source.storage.sequential:
+            return [self._up.start(partial(_one_by_one, pieces))]
+        return [self._up.start(piece) for piece in pieces]
+
+    def upload_together(self, arrays: Sequence[Placed], target: Span) -> Future[list[Failure | None]]:
+        """Small neighbours as one piece, with what went wrong for each. Whatever lies between them is overwritten."""
+        self._up.forget_finished()
+        start, end = arrays[0].offset, arrays[-1].offset + arrays[-1].size
+        region = target.part(start, padded(end - start, 4)).place.on(self._device)
+
+        def read() -> list[Failure | None]:
+            with self._staged(region, end - start) as memory:
+                return read_together([(source, memory[at - start : at - start + size]) for source, at, size in arrays])
+
+        return self._up.start(read)
+
+    def download(self, delivery: Delivery, tuning: Tuning) -> None:
+        """Queues the copies out of its rows before it returns. Writing may go on afterwards."""
+        rows, length, sink, position = delivery
         step = _piece_items(tuning, rows.stride)
-        for wanted in sink.wanted(position, count):
-            for start in range(wanted.start, wanted.stop, step):
-                size = min(step, wanted.stop - start)
-                offset = (start - position) * rows.stride
-                skew = (rows.span.offset + offset) % 4
-                source = rows.span.part(offset - skew, padded(skew + size * rows.stride, 4))
-                self._down.finish(leaving=tuning.transfer_lanes - 1)
-                staging = self._down.staging(source.size)
-                self._device.submit([Copy(source, Span(staging, 0, source.size))])
-                piece = partial(self._download, staging, skew, rows, size, sink, start)
-                if sink.ordered or source.size < tuning.transfer_size // 16:
-                    piece()
-                else:
-                    self._down.start(piece, tuning.transfer_lanes)
+        for first in range(0, length, step):
+            piece = Delivery(rows.after(first), min(step, length - first), sink, position + first)
+            skew = piece.rows.span.offset % 4
+            source = piece.rows.span.part(-skew, padded(skew + piece.length * rows.stride, 4)).place.on(self._device)
+            self._down.finish(leaving=tuning.transfer_lanes - 1)
+            staging = self._down.staging(source.size)
+            self._device.submit([Copy(source, Region(staging, 0, source.size))])
+            # Without its span, so that the next chunk can have that memory while this is being written.
+            write = partial(self._write, staging, skew, piece._replace(rows=rows._replace(span=Span.fresh(0))))
+            if sink.ordered:
+                write()
+            else:
+                self._down.start(write)
 
-    def tidy(self) -> None:
-        """Raises the first error of the tasks that are done, and forgets them."""
-        self._up.finish(leaving=len(self._up.unfinished))
-
-    def finish(self) -> None:
-        self._up.finish()
+    def finish_downloads(self) -> None:
         self._down.finish()
+        self._up.forget_finished()
 
     def abandon(self) -> None:
         self._up.abandon()
         self._down.abandon()
 
-    def _upload(self, source: Source, chunk: Chunk, first: int, count: int, target: Span) -> None:
+    def _pieces(self, source: Source, chunk: Chunk, target: Span, tuning: Tuning) -> list[Callable[[], None]]:
+        self._up.forget_finished()
         stride = source.layout.stride
-        with self._timeline.span("upload", count * stride):
+        buffer, offset, _ = target.place.on(self._device)
+        step = _piece_items(tuning, stride)
+
+        def read(first: int) -> None:
+            count = min(step, chunk.size - first)
+            region = Region(buffer, offset + first * stride, padded(count * stride, 4))
+            with self._staged(region, count * stride) as memory:
+                source.read_runs(chunk.runs(first, count), memory)
+
+        return [partial(read, first) for first in range(0, chunk.size, step)]
+
+    @contextmanager
+    def _staged(self, target: Region, nbytes: int) -> Iterator[memoryview]:
+        """Memory to fill, which is then queued to be copied to the target."""
+        with self._timeline.span("upload", nbytes):
             staging = self._up.staging(target.size)
-            source.read_runs(chunk.runs(first, count), self._device.map(staging, write=True))
+            yield self._device.map(staging, write=True)
             self._device.unmap(staging)
-            self._device.submit([Copy(Span(staging, 0, target.size), target)])
+            self._device.submit([Copy(Region(staging, 0, target.size), target)])
         self._up.idle.append(staging)
 
-    def _download(self, staging: Buffer, skew: int, rows: Rows, count: int, sink: Sink, position: int) -> None:
-        with self._timeline.span("download", count * rows.stride):
+    def _write(self, staging: Buffer, skew: int, piece: Delivery) -> None:
+        rows, length, sink, position = piece
+        with self._timeline.span("download", length * rows.stride):
             memory = self._device.map(staging, write=False)
-        with self._timeline.span("write", count * sink.spec.dtype.itemsize):
-            sink.store(position, rows.view(memory[skew:], count))
+        with self._timeline.span("write", length * sink.spec.dtype.itemsize):
+            sink.store(position, rows.view(memory[skew:], length))
         self._device.unmap(staging)
         self._down.idle.append(staging)
+
+
+def _one_by_one(pieces: Sequence[Callable[[], None]]) -> None:
+    for piece in pieces:
+        piece()
 
 
 def _piece_items(tuning: Tuning, stride: int) -> int:

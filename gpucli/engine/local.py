@@ -1,36 +1,117 @@
-"""Runs a job on this machine."""
+"""Runs a job on this machine: small inputs in batches, and the others one by one."""
 
-import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 
+import numpy as np
+
+from gpucli.engine.accounting import Message
 from gpucli.engine.arrays import Input
+from gpucli.engine.batch import Batch, batch_capacity
 from gpucli.engine.devices import Placement, attempt, device_name
+from gpucli.engine.executor import Executor
 from gpucli.engine.job import Computed, Job, committed, conclude, events_of
-from gpucli.engine.runners import GpuRunner, LocalRunner, Progress
+from gpucli.engine.progress import JobProgress, Progress
+from gpucli.engine.runners import NumpyRunner, Runner
 from gpucli.files.output import Output
+from gpucli.ground.errors import Failure
 from gpucli.values.results import Answer, Event, Note, Result, Timing
 
 
 def run_locally(job: Job, progress: Progress | None = None) -> Iterator[Event]:
-    placement = Placement(job.device, job.overrides, progress)
+    with closing(job.open_output()) as output, closing(_Schedule(job, output, progress)) as schedule:
+        events = (event for group in job.input_groups(output) for event in schedule.events(group))
+        yield from committed(events, [job.output] if job.output else [], [output])
 
-    def events(output: Output) -> Iterator[Event]:
-        for event in job.inputs(output):
-            if isinstance(event, Input):
-                outcomes = events_of(job, event, functools.partial(run_input, job, event, placement, output))
-                yield from map(Note, placement.notes)
-                yield from outcomes
-            else:
-                yield event
 
-    with closing(job.open_output()) as output:
-        yield from committed(events(output), [job.output] if job.output else [], [output])
+class _Schedule:
+    """Gives every input's events in order. While one batch runs and is reported, the next is being uploaded."""
+
+    def __init__(self, job: Job, output: Output, progress: Progress | None) -> None:
+        self._job, self._output = job, output
+        self._progress = JobProgress(progress, job.paths) if progress else None
+        self._placement = Placement(job.device, job.overrides, self._progress.within_input if self._progress else None)
+        # Timing and checking are of one input, and a file that holds one array cannot have it opened twice.
+        has_one_array = job.concat or (job.output and not job.output.is_archive)
+        self._may_batch = job.operation.batches and not (job.timing or job.verify or has_one_array)
+        self._executor: Executor | None = None  # The one that batches share.
+        self._batches: list[Batch] = []  # Oldest first. All but the last have been sent.
+
+    def events(self, entries: Iterable[Input | Message]) -> Iterator[Event]:
+        """It holds nothing back once the entries end."""
+        for entry in entries:
+            if self._batches and not self._batches[-1].has_room_for(entry):
+                yield from self._finish_batches(leaving=1)
+                if self._batches and self._executor:
+                    self._batches.append(Batch(self._job, self._executor, self._output))
+            if not self._joins_batch(entry):
+                yield from self._finish_batches()
+                yield from self._alone(entry)
+                continue
+            if not self._batches:
+                assert self._executor
+                self._batches.append(Batch(self._job, self._executor, self._output))
+            with np.errstate(all="ignore"):
+                self._batches[-1].add(entry)
+        yield from self._finish_batches()
+
+    def close(self) -> None:
+        if self._batches and self._executor:  # The job was cut short, and uploads may be under way.
+            self._executor.session.recover()
+
+    def _joins_batch(self, entry: Input | Message) -> bool:
+        if not isinstance(entry, Input):
+            return bool(self._batches)
+        if not self._may_batch or entry.source.storage.once:
+            return False
+        try:
+            needs = self._job.needs(entry.source)
+            self._executor = self._executor or self._placement.executor()
+        except Failure:  # It fails in the same way alone, where that is reported.
+            return False
+        if self._executor is None or (needs.f64 and not self._executor.tuning.has_f64):
+            return False
+        size = entry.source.nbytes + self._job.operation.bytes_for_each_array
+        return size <= batch_capacity(self._executor.tuning) // 2
+
+    def _finish_batches(self, leaving: int = 0) -> Iterator[Event]:
+        """Sends the batch that was being filled, and runs the oldest until so many are left."""
+        try:
+            if self._batches:
+                self._batches[-1].send()
+            while len(self._batches) > leaving:
+                with np.errstate(all="ignore"):
+                    events = self._batches[0].events()
+                self._count_done(self._batches.pop(0).nbytes)
+                yield from events
+            return
+        except Failure:  # Alone, each input gets its own retries in less memory, or its own message.
+            assert self._executor
+            self._executor.session.recover()
+        entries = [entry for batch in self._batches for entry in batch.originals]
+        self._batches, self._may_batch = [], False
+        for entry in entries:
+            yield from self._alone(entry)
+
+    def _alone(self, entry: Input | Message) -> Iterator[Event]:
+        if not isinstance(entry, Input):
+            yield entry
+            return
+        job, placement = self._job, self._placement
+        events = events_of(job, entry, lambda: run_input(job, entry, placement, self._output))
+        self._count_done(entry.source.nbytes)
+        yield from map(Note, placement.notes)
+        yield from events
+
+    def _count_done(self, nbytes: int) -> None:
+        if self._progress:
+            self._progress.finish_inputs(nbytes)
 
 
 def run_input(job: Job, input: Input, placement: Placement, output: Output) -> Result:
     operation, source = job.operation, job.prepared(input.source)
-    runner = placement.runner(job.needs(source))
+    only_copies = operation.only_copies(source, output)
+    runner = NumpyRunner(job.overrides) if only_copies else placement.runner(job.needs(source))
 
     def can_restart() -> bool:
         return output.can_restart and not source.storage.once
@@ -38,14 +119,14 @@ def run_input(job: Job, input: Input, placement: Placement, output: Output) -> R
     def compute(target: Output) -> Computed:
         def once(keep: bool) -> Answer:
             used = target if keep else Output(target.is_picture)
-            return attempt(runner, lambda runner: operation.run(runner, source, used), can_restart)
+            return attempt(runner, lambda: runner.drive(operation.run(runner, source, used)), can_restart)
 
         return timed(runner, job.timing, source.nbytes, once)
 
     return conclude(job, input, source, output, compute)
 
 
-def timed(runner: LocalRunner, timing: Timing | None, nbytes: int, compute: Callable[[bool], Answer]) -> Computed:
+def timed(runner: Runner, timing: Timing | None, nbytes: int, compute: Callable[[bool], Answer]) -> Computed:
     """`compute` is told whether to keep its output, which a profile's repeats do not."""
     if timing:
         from gpucli.engine.profile import measure
@@ -53,5 +134,5 @@ def timed(runner: LocalRunner, timing: Timing | None, nbytes: int, compute: Call
         answer, rows, timeline = measure(runner, timing, nbytes, lambda: compute(True), lambda: compute(False))
     else:
         answer, rows, timeline = compute(True), None, None
-    resident = isinstance(runner, GpuRunner) and bool(runner.found_resident)
+    resident = isinstance(runner, Executor) and bool(runner.found_resident)
     return Computed(answer, device_name(runner), resident, rows, timeline)

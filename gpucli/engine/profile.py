@@ -6,10 +6,13 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from gpucli import STARTED_NS
+from gpucli.engine.executor import Executor
 from gpucli.engine.residency import Residency
-from gpucli.engine.runners import GpuRunner, LocalRunner
-from gpucli.gpu.recorder import ceil_div, padded
-from gpucli.gpu.tuning import GIB, MIB, Overrides, tune
+from gpucli.engine.runners import Runner
+from gpucli.gpu.memory import padded
+from gpucli.gpu.recording import Recording
+from gpucli.gpu.tuning import GIB, MIB
+from gpucli.ground.arithmetic import ceil_div
 from gpucli.ground.timeline import GpuPass, HostSpan, Timeline
 from gpucli.values.results import Answer, ProfileRow, Timing
 
@@ -30,10 +33,10 @@ class Measured(NamedTuple):
 
 
 def measure(
-    runner: LocalRunner, timing: Timing, nbytes: int, first: Callable[[], Answer], again: Callable[[], object]
+    runner: Runner, timing: Timing, nbytes: int, first: Callable[[], Answer], again: Callable[[], object]
 ) -> Measured:
     """`first` is the real run, which gives the result and the host phases. `again` repeats it without output."""
-    timeline = runner.session.timeline if isinstance(runner, GpuRunner) else Timeline()
+    timeline = runner.session.timeline if isinstance(runner, Executor) else Timeline()
     ready_ns = time.perf_counter_ns()
 
     def timed(work: Callable[[], object]) -> Run:
@@ -48,11 +51,11 @@ def measure(
     answers: list[Answer] = []
     runs = [opening := timed(lambda: answers.append(first()))]
     opening.timeline.spans.insert(0, HostSpan("start-up", "MainThread", startup_began(ready_ns), ready_ns))
-    copy = _CopyKernel(runner, nbytes) if isinstance(runner, GpuRunner) else None
+    copy = _CopyKernel(runner, nbytes) if isinstance(runner, Executor) else None
     if timing.repeat:
-        is_hardware = isinstance(runner, GpuRunner) and runner.session.device.adapter.is_hardware
-        if isinstance(runner, GpuRunner) and not runner.session.residency:
-            runner.session.residency = Residency(runner.session.gpu, runner.gpu_memory // 2)
+        is_hardware = isinstance(runner, Executor) and runner.session.device.adapter.is_hardware
+        if isinstance(runner, Executor) and not runner.session.residency:
+            runner.session.residency = Residency(runner.session.submitter, runner.gpu_memory // 2)
         again()
         # An idle GPU needs about a second of work to reach its full clock.
         deadline = time.perf_counter() + ((1.0 if is_hardware else 0.1) if timing.warmup is None else timing.warmup)
@@ -76,20 +79,19 @@ def startup_began(ready_ns: int) -> int:
 class _CopyKernel:
     """A copy of as much data as the input: the yardstick, and a way to keep a GPU busy."""
 
-    def __init__(self, runner: GpuRunner, nbytes: int) -> None:
-        self._gpu = runner.session.gpu
-        self._tuning = tune(runner.session.device.adapter, Overrides())  # The user's would bend the yardstick.
+    def __init__(self, runner: Executor, nbytes: int) -> None:
+        self._submitter = runner.session.submitter
+        self._tuning = runner.session.default_tuning  # The user's would bend the yardstick.
         self._size = padded(min(max(nbytes, MIB), GIB, self._tuning.max_binding, runner.gpu_memory // 8))
 
     def run(self, times: int = 1) -> None:
-        gpu, size = self._gpu, self._size
-        source, target = gpu.scratch("copy.input", size), gpu.scratch("copy.output", size)
-        chosen, gpu.tuning = gpu.tuning, self._tuning
+        gpu, size = Recording(self._tuning, self._submitter.pool), self._size
+        source, target = gpu.buffer(size), gpu.buffer(size)
+        workgroups = ceil_div(size, 16 * self._tuning.workgroup_size)
         for _ in range(times):
-            workgroups = ceil_div(size, 16 * gpu.tuning.workgroup_size)
-            gpu.dispatch("copy", gpu.kernel("copy"), workgroups, 2 * size, input=source, output=target)
-        gpu.tuning = chosen
-        gpu.read(target.part(0, 4))
+            gpu.dispatch("copy", gpu.kernel("copy", {}), workgroups, 2 * size, input=source, output=target)
+        gpu.download(target.part(0, 4))
+        self._submitter.run(gpu)
 
     def rate(self, timed: Callable[[Callable[[], object]], Run]) -> float | None:
         """Bytes a nanosecond, read plus written."""

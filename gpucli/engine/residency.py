@@ -1,99 +1,137 @@
 """Keeps recently used arrays in GPU memory, for the server and for a profile's repeats."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
 from gpucli.engine import freshness
+from gpucli.engine.freshness import FileVersion
 from gpucli.files.source import Source
 from gpucli.files.storage import DiskFile
-from gpucli.gpu.device import Span
-from gpucli.gpu.recorder import ALIGNMENT, Recorder, padded
-from gpucli.gpu.tuning import GIB, floor_power_of_two
+from gpucli.gpu.memory import ALIGNMENT, Span, padded
+from gpucli.gpu.submitter import Submitter
+from gpucli.gpu.tuning import GIB, Tuning, floor_power_of_two
 from gpucli.ground.errors import OutOfGpuMemory
-from gpucli.ops.base import Chunk, flat_chunk
+from gpucli.plan.chunks import Chunk, flat_chunk
+
+
+class Slab:
+    """Memory that is evicted as a whole: a large array's, or that of small ones which arrived together."""
+
+    def __init__(self, nbytes: int) -> None:
+        self.nbytes = nbytes
+        self.keys: set[Hashable] = set()
 
 
 class Resident(NamedTuple):
-    files: list[DiskFile]
+    """It holds no file open, so that neither descriptors nor a deleted file's disk space stay in use."""
+
+    files: tuple[FileVersion, ...]
     stride: int
     length: int
-    segment_items: int
-    segments: list[Span]
-
-    @property
-    def nbytes(self) -> int:
-        return sum(segment.size for segment in self.segments)
+    block_items: int
+    blocks: list[Span]  # Each can be bound whole.
+    slab: Slab
 
     def span_of(self, chunk: Chunk) -> Span | None:
         """Where the chunk lies, if it can be bound in place."""
-        segment, first = divmod(chunk.start, self.segment_items)
-        if chunk.pitch or first + chunk.size > self.segment_items or first * self.stride % ALIGNMENT:
+        block, first = divmod(chunk.start, self.block_items)
+        if chunk.pitch or first + chunk.size > self.block_items or first * self.stride % ALIGNMENT:
             return None
-        return self.segments[segment].part(first * self.stride, padded(chunk.size * self.stride))
+        return self.blocks[block].part(first * self.stride, padded(chunk.size * self.stride))
 
 
 class Residency:
-    def __init__(self, gpu: Recorder, budget: int) -> None:
+    def __init__(self, submitter: Submitter, budget: int) -> None:
         self.budget = budget
-        self._gpu = gpu
-        self._held: dict[Hashable, Resident] = {}  # Least recently used first.
-
-    @property
-    def nbytes(self) -> int:
-        return sum(resident.nbytes for resident in self._held.values())
+        self.nbytes = 0
+        self._submitter = submitter
+        self._arrays: dict[Hashable, Resident] = {}
+        self._slabs: dict[Slab, None] = {}  # Least recently used first.
 
     def listing(self) -> list[Resident]:
+        """Most recently used first."""
         self.drop_changed()
-        return list(reversed(self._held.values()))
+        return [self._arrays[key] for slab in reversed(self._slabs) for key in slab.keys]
 
-    def find(self, source: Source) -> Resident | None:
+    def find(self, source: Source, is_settled: Callable[[DiskFile], bool] = freshness.is_settled) -> Resident | None:
         key = _key(source)
-        resident = self._held.pop(key, None)
-        if resident and resident.length >= source.length and all(map(freshness.is_settled, source.storage.files())):
-            self._held[key] = resident
-            return resident
-        if resident:
-            self._gpu.forget_bind_groups()
-        return None
-
-    def load(self, source: Source, upload: Callable[[list[tuple[Chunk, Span]]], None]) -> Resident | None:
-        """Brings the whole source in, unless it is too large or cannot be told from a later version."""
-        files, stride = source.storage.files(), source.layout.stride
-        if source.storage.identity is None or not 0 < padded(source.nbytes) <= self.budget or not source.length:
+        resident = self._arrays.get(key)
+        if resident is None:
             return None
-        if not all(map(freshness.is_settled, files)):
+        if resident.length < source.length or not all(map(is_settled, source.storage.files())):
+            self._drop(key)
             return None
-        self.drop_changed()
-        self.shrink_to(self.budget - padded(source.nbytes))
-        step = floor_power_of_two(min(GIB, self._gpu.tuning.max_binding) // stride)
-        chunks = [flat_chunk(at, min(step, source.length - at)) for at in range(0, source.length, step)]
-        try:
-            buffers = [self._gpu.device.buffer(padded(chunk.size * stride)) for chunk in chunks]
-        except OutOfGpuMemory:
-            self.budget = min(self.budget, (self.nbytes + source.nbytes) // 2)
-            self.shrink_to(self.budget)
-            return None
-        resident = Resident(files, stride, source.length, step, [Span(buffer, 0, buffer.size) for buffer in buffers])
-        upload(list(zip(chunks, resident.segments, strict=True)))
-        self._held[_key(source)] = resident
+        self._slabs[resident.slab] = self._slabs.pop(resident.slab)
         return resident
 
+    def may_keep(self, source: Source, is_settled: Callable[[DiskFile], bool] = freshness.is_settled) -> bool:
+        """Whether it fits, and can be told from a later version. Ask before reading it."""
+        if not source.length or source.storage.identity is None or padded(source.nbytes) > self.budget:
+            return False
+        return all(map(is_settled, source.storage.files()))
+
+    def load(
+        self, source: Source, tuning: Tuning, upload: Callable[[list[tuple[Chunk, Span]]], None]
+    ) -> Resident | None:
+        """Brings a whole source in, if it may be kept."""
+        if not self.may_keep(source):
+            return None
+        self.drop_changed()
+        stride = source.layout.stride
+        step = floor_power_of_two(min(GIB, tuning.max_binding) // stride)
+        chunks = [flat_chunk(at, min(step, source.length - at)) for at in range(0, source.length, step)]
+        blocks = self.allocate([chunk.size * stride for chunk in chunks])
+        if not blocks:
+            return None
+        upload(list(zip(chunks, blocks, strict=True)))
+        return self.keep(source, blocks, step, Slab(sum(block.size for block in blocks)))
+
+    def allocate(self, sizes: Sequence[int]) -> list[Span]:
+        """Buffers within the budget, at the cost of older arrays. There are none if the GPU cannot hold them."""
+        spans = [Span.fresh(size) for size in sizes]
+        size = sum(span.size for span in spans)
+        if size > self.budget:
+            return []
+        self.shrink_to(self.budget - size)
+        try:
+            for span in spans:
+                span.place.on(self._submitter.device)
+        except OutOfGpuMemory:
+            self.budget = min(self.budget, (self.nbytes + size) // 2)
+            self.shrink_to(self.budget)
+            return []
+        return spans
+
+    def keep(self, source: Source, blocks: list[Span], block_items: int, slab: Slab) -> Resident:
+        """Records that allocated memory now holds the source."""
+        key, files = _key(source), tuple(FileVersion(file.path, file.fingerprint) for file in source.storage.files())
+        if key in self._arrays:
+            self._drop(key)
+        if slab not in self._slabs:
+            self._slabs[slab] = None
+            self.nbytes += slab.nbytes
+        slab.keys.add(key)
+        self._arrays[key] = Resident(files, source.layout.stride, source.length, block_items, blocks, slab)
+        return self._arrays[key]
+
     def shrink_to(self, size: int) -> None:
-        while self._held and self.nbytes > size:
-            del self._held[next(iter(self._held))]
-            self._gpu.forget_bind_groups()
+        while self.nbytes > size:
+            for key in list(next(iter(self._slabs)).keys):
+                self._drop(key)
 
     def drop_changed(self) -> None:
-        for key, resident in list(self._held.items()):
-            if not all(map(freshness.is_current, resident.files)):
-                del self._held[key]
-                self._gpu.forget_bind_groups()
+        versions = {version for resident in self._arrays.values() for version in resident.files}
+        if changed := {version for version in versions if not version.is_current()}:
+            for key in [key for key, resident in self._arrays.items() if not changed.isdisjoint(resident.files)]:
+                self._drop(key)
 
-    def release_files(self) -> None:
-        """An open descriptor would keep a deleted file's disk space in use."""
-        for resident in self._held.values():
-            for file in resident.files:
-                file.park(force=True)
+    def _drop(self, key: Hashable) -> None:
+        slab = self._arrays.pop(key).slab
+        slab.keys.remove(key)
+        if not slab.keys:
+            del self._slabs[slab]
+            self.nbytes -= slab.nbytes
+            self._submitter.forget_bind_groups()
 
 
 def _key(source: Source) -> Hashable:

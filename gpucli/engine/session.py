@@ -5,7 +5,7 @@ import functools
 from gpucli.engine.lanes import Lanes
 from gpucli.engine.residency import Residency
 from gpucli.gpu.device import Device
-from gpucli.gpu.recorder import Recorder
+from gpucli.gpu.submitter import Submitter
 from gpucli.gpu.tuning import Overrides, tune
 from gpucli.ground.timeline import Timeline
 
@@ -13,15 +13,20 @@ from gpucli.ground.timeline import Timeline
 class Session:
     def __init__(self, device: Device) -> None:
         self.device = device
+        self.default_tuning = tune(device.adapter, Overrides())
         self.timeline = Timeline()
-        self.gpu = Recorder(device, tune(device.adapter, Overrides()), self.timeline)
-        self.lanes = Lanes(device, self.timeline)
+        self.submitter = Submitter(device, self.timeline)
+        self.lanes = Lanes(device, self.timeline, self.default_tuning.transfer_lanes)
         self.residency: Residency | None = None
+
+    def between_jobs(self) -> None:
+        """For a process that outlives its jobs: a server, or a cluster's worker."""
+        self.submitter.trim_kernels(self.default_tuning.kept_kernels)
 
     def recover(self) -> None:
         """After a failure: stops the lanes, and drops whatever may be half done."""
         self.lanes.abandon()
-        self.gpu.reset()
+        self.submitter.reset()
 
 
 @functools.cache

@@ -13,9 +13,9 @@ from gpucli.files.sinks import ScratchSink
 from gpucli.files.source import Source
 from gpucli.gpu.tuning import Overrides
 from gpucli.ground.errors import CheckFailed
-from gpucli.ops.base import Operation, Slack
-from gpucli.values.layout import Array
+from gpucli.plan.operation import Operation, Slack
 from gpucli.values.results import Answer
+from gpucli.values.types import Array
 
 # What an operation gives in NumPy, for the values that are being compared.
 Reference = Callable[[Operation], Array]
@@ -36,7 +36,8 @@ def verify(operation: Operation, source: Source, actual: Outcome, is_picture: bo
     def recompute(operation: Operation) -> Outcome:
         if id(operation) not in recomputed:
             output = ScratchOutput(is_picture)
-            recomputed[id(operation)] = Outcome.of(operation.run(NumpyRunner(Overrides()), source, output), output)
+            runner = NumpyRunner(Overrides())
+            recomputed[id(operation)] = Outcome.of(runner.drive(operation.run(runner, source, output)), output)
         return recomputed[id(operation)]
 
     def field_by(name: str, operation: Operation) -> Array:

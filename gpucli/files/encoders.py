@@ -14,8 +14,9 @@ from gpucli.files.formats import npy, safetensors
 from gpucli.files.source import Source
 from gpucli.ground.errors import BadInput
 from gpucli.ground.text import printable, spreadsheet_safe
-from gpucli.values.layout import Array, Layout
+from gpucli.values.layout import Layout
 from gpucli.values.results import ArrayResult
+from gpucli.values.types import Array
 
 _ZIP_BLOCK = 16 << 20
 _TEXT_BLOCK = 1 << 18  # Bytes of items, which take up to a hundred times as much as Python strings.

@@ -11,7 +11,7 @@ import numpy as np
 from gpucli.files.source import Source
 from gpucli.files.storage import Derived, ScratchFile
 from gpucli.ground.arithmetic import ceil_div
-from gpucli.values.layout import Array
+from gpucli.values.types import Array
 
 _TILE_BYTES = 16 << 20
 _FEW_COLUMNS = 256

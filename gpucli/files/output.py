@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from gpucli.files.sinks import ArraySpec, Excerpt, ExcerptSink, ScratchSink, Sink
 from gpucli.files.source import Source
 from gpucli.ground.errors import BadInput
-from gpucli.values.layout import DType, Layout
+from gpucli.values.layout import Layout
 from gpucli.values.results import ArrayResult, Showing
+from gpucli.values.types import DType
 
 
 class Output:

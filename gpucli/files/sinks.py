@@ -9,7 +9,8 @@ import numpy as np
 
 from gpucli.files.source import Source
 from gpucli.files.storage import ScratchFile
-from gpucli.values.layout import Array, DType, Layout
+from gpucli.values.layout import Layout
+from gpucli.values.types import Array, DType
 
 
 class ArraySpec(NamedTuple):

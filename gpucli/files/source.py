@@ -8,7 +8,8 @@ import numpy as np
 
 from gpucli.files.storage import COPY_BLOCK, Derived, Extent, Joined, ScratchFile, Storage
 from gpucli.ground.errors import BadInput
-from gpucli.values.layout import Array, DType, Layout, checked_names
+from gpucli.values.layout import Layout, checked_names
+from gpucli.values.types import Array, DType
 
 
 class Source(NamedTuple):

@@ -78,7 +78,8 @@ def choose(choice: str) -> Adapter | None:
 
 
 def no_adapter(hardware: bool) -> Failure:
-    return Failure(f"no {'hardware ' * hardware}GPU adapter found; {NO_GPU_HINT}, or use --device auto")
+    missing = "hardware GPU adapter" if hardware else "GPU adapter"
+    return Failure(f"no {missing} found; {NO_GPU_HINT}, or use --device auto")
 
 
 def _named(choice: str) -> Adapter:

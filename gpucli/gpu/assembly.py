@@ -2,28 +2,38 @@
 
 Beyond WGSL, a file may use:
 
+    #switch NAME              a setting that the host must give. `#switch NAME: a|b` lists its values.
+    #if NAME, #if !NAME, #if NAME == a|b, #if NAME != a, #elif, #else, #endif
+    $NAME                     the text of a switch. Integer and boolean ones are also WGSL constants.
     #include lib/items        each file once
-    #if NAME, #if !NAME, #if NAME == a|b, #elif, #else, #endif     an unset name is false
+    #include types/word T=u8  a template, once for each set of switches that its includers give it
+    #insert NAME              the text of a switch, as lines of this same language
+    #needs name ...           what some other part of the shader must declare
     #arg rows: u32            a member of the uniform `args`, given with each dispatch
     #unroll                   before a counting `for`: writes it out, so that arrays stay in registers
-                              (unless KEEP_LOOPS is set)
     @binding(auto)            numbered here, and bound by the variable's name
-    $NAME                     the text of a string setting
 
-Integer and boolean settings are also declared as WGSL constants.
+A switch that was not declared, was not given, or has an unlisted value is an error.
 """
 
 import functools
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-Settings = Mapping[str, bool | int | str]
+Setting = bool | int | str
+Settings = Mapping[str, Setting]
 
 _BINDING = re.compile(r"@binding\(auto\) var<(uniform|storage, read|storage, read_write)> (\w+)")
 _LOOP = re.compile(r"( *)for \(var (\w+) = (\d+)u; \2 < (\w+); \2\+\+\) \{")
-_ARGUMENT_SIZES = {"u32": 4, "i32": 4, "f32": 4, "vec2<u32>": 8, "vec4<u32>": 16}
+_SWITCH_TEXT = re.compile(r"\$([A-Z]+(?:_[A-Z]+)*)")
+_DECLARATION = re.compile(r"\b(?:fn|alias|struct|const) (\w+)")
+_ARGUMENT_SIZES = {"u32": 4, "i32": 4, "f32": 4, "vec2<u32>": 8}
+
+
+class AssemblyError(Exception):
+    """A shader and the code that uses it disagree. That is a bug in gpucli."""
 
 
 class Argument(NamedTuple):
@@ -40,13 +50,15 @@ class Shader(NamedTuple):
 
 
 def assemble(name: str, settings: Settings) -> Shader:
-    lines = list(_unrolled(_expand(name, settings, set()), settings))
-    declared = [line.split("//")[0][5:].strip().split(": ") for line in lines if line.startswith("#arg ")]
+    expansion = _Expansion(settings)
+    body = "\n".join(_unrolled(expansion.of_file(name, {}), settings))
+    if missing := expansion.needed - set(_DECLARATION.findall(body)):
+        raise AssemblyError(f"{name}.wgsl lacks {', '.join(sorted(missing))}")
     arguments, size = [], 0
-    for member, kind in sorted(declared, key=lambda pair: -_ARGUMENT_SIZES[pair[1]]):  # No padding so.
-        arguments.append(Argument(member, kind, size))
+    for member, kind in sorted(expansion.arguments.items(), key=lambda pair: -_ARGUMENT_SIZES[pair[1]]):
+        arguments.append(Argument(member, kind, size))  # Largest first, so that there is no padding.
         size += _ARGUMENT_SIZES[kind]
-    head = [_constant(key, value) for key, value in settings.items() if not isinstance(value, str)]
+    head = [_constant(key, each.value) for key, each in expansion.switches.items() if not isinstance(each.value, str)]
     head.append("struct Args { " + ", ".join(f"{each.name}: {each.type}" for each in arguments) + " }")
     head.append("@group(0) @binding(auto) var<uniform> args: Args;")
     bindings: dict[str, str] = {}
@@ -55,48 +67,98 @@ def assemble(name: str, settings: Settings) -> Shader:
         bindings[match[2]] = match[1].removeprefix("storage, ")
         return match[0].replace("auto", str(len(bindings) - 1), 1)
 
-    source = "\n".join(head + [line for line in lines if not line.startswith("#arg ")])
-    return Shader(_BINDING.sub(number, source), bindings, arguments, size)
+    return Shader(_BINDING.sub(number, "\n".join([*head, body])), bindings, arguments, size)
 
 
-def link(source: str, user_code: str) -> str:
-    """Joins a user's WGSL to a shader, in which USER_name means their `name`.
+class _Switch(NamedTuple):
+    value: Setting
+    allowed: list[str]  # Anything, if this is empty.
 
-    Where declarations clash ours give way, and the user's lines keep their numbers.
-    """
-    if not user_code:
-        return source
-    from gpucli.custom.reflection import declared_names
 
-    clashing = declared_names(user_code) & declared_names(source)
-    source = re.sub(r"\w+", lambda word: f"gpucli_{word[0]}" if word[0] in clashing else word[0], source)
-    return f"{user_code}\n{source.replace('USER_', '')}"
+class _Expansion:
+    """Follows the directives of one shader, and gathers what they declare."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.switches: dict[str, _Switch] = {}  # Those of the whole shader. A template's own are its file's alone.
+        self.arguments: dict[str, str] = {}
+        self.needed: set[str] = set()
+        self._settings = settings
+        self._included: set[tuple[str, ...]] = set()
+
+    def of_file(self, name: str, given: dict[str, str]) -> Iterator[str]:
+        if (name, *given.values()) not in self._included:
+            self._included.add((name, *given.values()))
+            yield from self._of_lines(name, _read(name), given)
+
+    def _of_lines(self, file: str, lines: Iterable[str], given: dict[str, str]) -> Iterator[str]:
+        own: dict[str, _Switch] = {}
+
+        def switch(name: str) -> _Switch:
+            if found := own.get(name) or self.switches.get(name):
+                return found
+            raise AssemblyError(f"{file}.wgsl uses {name}, which no #switch declares")
+
+        def filled(text: str) -> str:
+            return _SWITCH_TEXT.sub(lambda match: str(switch(match[1]).value), text) if "$" in text else text
+
+        def holds(condition: str) -> bool:
+            name, *comparison = condition.split()
+            value, allowed = switch(name.removeprefix("!"))
+            if not comparison:
+                return bool(value) != name.startswith("!")
+            symbol, wanted = comparison[0], comparison[1].split("|")
+            if allowed and not set(wanted) <= set(allowed):
+                raise AssemblyError(f"{file}.wgsl compares {name} with a value that it cannot have")
+            return (str(value) in wanted) == (symbol == "==")
+
+        branches: list[_Branch] = []
+        for line in lines:
+            directive, _, rest = line.partition("//")[0].strip().partition(" ")
+            is_on = not branches or branches[-1].is_on
+            if directive == "#if":
+                is_taken = is_on and holds(rest)
+                branches.append(_Branch(is_taken, is_settled=is_taken or not is_on))
+            elif directive in ("#elif", "#else"):
+                is_settled = branches.pop().is_settled
+                is_taken = not is_settled and (directive == "#else" or holds(rest))
+                branches.append(_Branch(is_taken, is_settled or is_taken))
+            elif directive == "#endif":
+                branches.pop()
+            elif not is_on or not directive:
+                continue
+            elif directive == "#switch":
+                name, _, listed = rest.partition(": ")
+                (own if name in given else self.switches)[name] = self._declared(file, name, listed, given)
+            elif directive == "#include":
+                path, *pairs = filled(rest).split()
+                yield from self.of_file(path, dict(pair.split("=") for pair in pairs))
+            elif directive == "#insert":
+                yield from self._of_lines(file, str(switch(rest).value).splitlines(), {})
+            elif directive == "#needs":
+                self.needed.update(filled(rest).split())
+            elif directive == "#arg":
+                name, _, self.arguments[name] = rest.partition(": ")
+            else:
+                yield filled(line)
+
+    def _declared(self, file: str, name: str, listed: str, given: dict[str, str]) -> _Switch:
+        value, allowed = given.get(name, self._settings.get(name)), listed.split("|") if listed else []
+        if value is None:
+            raise AssemblyError(f"{file}.wgsl needs the switch {name}")
+        if allowed and str(value) not in allowed:
+            raise AssemblyError(f"{file}.wgsl cannot have {name} = {value}")
+        return _Switch(value, allowed)
+
+
+class _Branch(NamedTuple):
+    """An open #if."""
+
+    is_on: bool
+    is_settled: bool  # No later arm can be taken.
 
 
 def _constant(name: str, value: int) -> str:
     return f"const {name} = {str(value).lower() if isinstance(value, bool) else f'{value}u'};"
-
-
-def _expand(name: str, settings: Settings, included: set[str]) -> Iterator[str]:
-    if name in included:
-        return
-    included.add(name)
-    branches: list[tuple[bool, bool]] = []  # For each open #if: this arm is on; some arm was.
-    for line in _read(name):
-        word, _, rest = line.strip().partition(" ")
-        if word == "#if":
-            branches.append((holds := _holds(rest, settings), holds))
-        elif word in ("#elif", "#else"):
-            taken = branches.pop()[1]
-            holds = not taken and (word == "#else" or _holds(rest, settings))
-            branches.append((holds, taken or holds))
-        elif word == "#endif":
-            branches.pop()
-        elif word != "//" and all(on for on, _ in branches):
-            if word == "#include":
-                yield from _expand(_substitute(rest, settings), settings, included)
-            else:
-                yield _substitute(line, settings)
 
 
 def _unrolled(lines: Iterator[str], settings: Settings) -> Iterator[str]:
@@ -104,25 +166,13 @@ def _unrolled(lines: Iterator[str], settings: Settings) -> Iterator[str]:
         if line.strip() != "#unroll":
             yield line
             continue
-        if settings.get("KEEP_LOOPS"):
-            continue
         loop = _LOOP.fullmatch(next(lines))
-        assert loop, "#unroll must precede a counting loop"
+        if not loop:
+            raise AssemblyError("#unroll must precede a counting loop")
         indent, counter, first, end = loop.groups()
         body = list(_unrolled(iter(lines.__next__, indent + "}"), settings))
         for value in range(int(first), int(settings.get(end, end.rstrip("u")))):
             yield from (f"{indent}{{ const {counter} = {value}u;", *body, indent + "}")
-
-
-def _substitute(line: str, settings: Settings) -> str:
-    return re.sub(r"\$(\w+)", lambda match: str(settings[match[1]]), line) if "$" in line else line
-
-
-def _holds(condition: str, settings: Settings) -> bool:
-    name, _, wanted = condition.partition(" == ")
-    if wanted:
-        return str(settings.get(name)) in wanted.split("|")
-    return bool(settings.get(name.lstrip("!"))) != name.startswith("!")
 
 
 @functools.cache

@@ -55,15 +55,12 @@ class Buffer:
         self.mapped: memoryview | None = None
 
 
-class Span(NamedTuple):
+class Region(NamedTuple):
     """A byte range of a buffer."""
 
     buffer: Buffer
     offset: int
     size: int
-
-    def part(self, offset: int, size: int) -> "Span":
-        return Span(self.buffer, self.offset + offset, size)
 
 
 class Pipeline(NamedTuple):
@@ -83,13 +80,13 @@ class ComputePass(NamedTuple):
 
 
 class Copy(NamedTuple):
-    source: Span
-    target: Span
+    source: Region
+    target: Region
 
 
 class Resolve(NamedTuple):
     queries: Any
-    target: Span
+    target: Region
 
 
 Command = ComputePass | Copy | Resolve
@@ -156,10 +153,10 @@ class Device:
         }
         return Pipeline(self._build("ComputePipeline", layout=layout, compute=stage), group)
 
-    def bind(self, pipeline: Pipeline, spans: Mapping[int, Span]) -> Any:
+    def bind(self, pipeline: Pipeline, regions: Mapping[int, Region]) -> Any:
         listed = [
-            {"binding": binding, "buffer": span.buffer.handle, "offset": span.offset, "size": span.size}
-            for binding, span in spans.items()
+            {"binding": binding, "buffer": region.buffer.handle, "offset": region.offset, "size": region.size}
+            for binding, region in regions.items()
         ]
         entries = self._ffi.new("WGPUBindGroupEntry[]", listed)
         return self._build("BindGroup", layout=pipeline.layout, entryCount=len(listed), entries=entries)
@@ -167,7 +164,7 @@ class Device:
     def query_set(self, count: int) -> Any:
         return self._build("QuerySet", type=self._lib.WGPUQueryType_Timestamp, count=count)
 
-    def write(self, target: Span, data: bytes | bytearray | memoryview) -> None:
+    def write(self, target: Region, data: bytes | bytearray | memoryview) -> None:
         """Takes effect before the commands of the next submission."""
         with self._checked():
             pointer = self._ffi.from_buffer(data)

@@ -45,6 +45,7 @@ class Tuning:
     fixed_lanes: int = 0  # The subgroup size where it never varies, so that loops over it unroll.
     starts_in_order: bool = False  # Workgroups start by number, so chained passes need no tickets.
     has_f64: bool = False
+    unpacks_f16: bool = False  # Its own widening of f16 keeps denormals and NaN, which WGSL does not promise.
 
     chunk_size: int = 64 * MIB
     chunk_size_is_explicit: bool = False
@@ -118,6 +119,7 @@ def tune(adapter: Adapter, overrides: Overrides) -> Tuning:
         min_lanes=min_lanes,
         fixed_lanes=fixed_lanes,
         starts_in_order=adapter.vendor_id == _NVIDIA,
+        unpacks_f16=adapter.vendor_id == _NVIDIA and not overrides.portable,
         has_f64={"shader-f64", "shader-int64"} <= features,  # f64 is loaded by way of u64.
         chunk_size=overrides.chunk_size or base.chunk_size,
         chunk_size_is_explicit=overrides.chunk_size is not None,

@@ -1,7 +1,7 @@
-"""argmin and argmax: the first best item, of an array or of each line along an axis."""
+"""argmin and argmax: the first best item, of an array or of each line along an axis. A NaN beats every number."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, NamedTuple
 
@@ -10,18 +10,25 @@ import numpy as np
 from gpucli.files.output import Output
 from gpucli.files.sinks import ArraySpec, Sink
 from gpucli.files.source import Source
-from gpucli.gpu.assembly import Settings
 from gpucli.ground.errors import BadInput
-from gpucli.ops.axes import Axis
-from gpucli.ops.base import Chunk, Operation, Runner, Work, field_setting, flat_chunk, whole_words
-from gpucli.ops.keys import order_keys
-from gpucli.ops.lines import Level, LinePhase, Monoid, fill, reduce_lines
+from gpucli.ops.filling import fill
 from gpucli.ops.selection import Selection
-from gpucli.ops.where import Filter
-from gpucli.values.layout import Array, Field, Layout, leaf_names
+from gpucli.passes.items import Rows, value_settings
+from gpucli.passes.monoid import Monoid
+from gpucli.passes.reduction import AwaitedStates, Level, reduce_lines, reduce_segments
+from gpucli.plan.chunks import Axis, Chunk, flat_chunk
+from gpucli.plan.operation import Operation, Planner, Program, once_for_each_layout
+from gpucli.plan.phase import AxisPhase, Phase, Rounds, Segment, Work, extents_of
+from gpucli.plan.sweep import Sweep
+from gpucli.values.evaluation import Columns, evaluate
+from gpucli.values.keys import order_keys
+from gpucli.values.layout import Field, Layout, leaf_names
+from gpucli.values.query import Query
 from gpucli.values.results import Answer, Item, Role
+from gpucli.values.types import Array
 
 _NO_POSITION = 0xFFFFFFFF
+_KEY_NAMES = ("first", "second")
 
 
 @dataclass(slots=True)
@@ -36,7 +43,7 @@ class ArgBestAnswer(Answer):
     def located_in(self, shape: tuple[int, ...]) -> "ArgBestAnswer":
         if self.index is None:
             return self
-        coords = [int(coord) for coord in np.unravel_index(self.index, shape)]
+        coords = [self.index] if len(shape) == 1 else list(map(int, np.unravel_index(self.index, shape)))
         return ArgBestAnswer(self.count, self.index, coords, self.value, self.record)
 
 
@@ -46,169 +53,231 @@ class ArgBest(Operation):
     selection: Selection
     axis: int | None = None
     answer_type = ArgBestAnswer
+    batches = True
 
     def nested_names(self, source: Source) -> list[str]:
         return leaf_names(source.layout.stored, "record")
 
-    def item_fields(self, source: Source) -> Mapping[str, Field]:
-        layout, item = source.layout, self.selection.item(source.layout)
+    @once_for_each_layout
+    def item_fields(self, layout: Layout) -> Mapping[str, Field]:
+        item = self.selection.item(layout)
         parts = {f"record.{field.name}": field for field in layout.fields if layout.is_record}
         return parts | ({"value": item} if item else {})
 
-    def run(self, runner: Runner, source: Source, output: Output) -> ArgBestAnswer:
+    def run(self, planner: Planner, source: Source, output: Output) -> Program[ArgBestAnswer]:
         layout = source.layout
-        item = self.selection.item(layout)
-        if not item and len(layout.fields) > 2:
-            raise BadInput(f"records of over two fields need --field; choose one of {layout.field_names}")
-        compared = [field.numeric() for field in ([item] if item else layout.fields)]
-        filter = self.selection.filter(layout)
-        filter = filter.without_nan(*compared) if self.selection.skip_nan else filter
-
+        search = self._search(layout)
         if self.axis is not None:
             axis = Axis.of(source.shape, self.axis)
             sink = output.open(ArraySpec(np.dtype("<i8"), axis.reduced_shape))
             if not axis.length:
-                fill(sink, math.prod(axis.reduced_shape), np.array(-1))
-            return ArgBestAnswer(runner.fold(Search(layout, compared, filter, self.largest, axis), source, sink).kept)
+                fill(sink, np.array(-1))
+            return ArgBestAnswer((yield from Sweep(_AxisSearch(search.contest, axis), source, sink).state()).kept)
 
-        stored_shape = source.transposed.shape if source.transposed else ()
-        best = runner.fold(Search(layout, compared, filter, self.largest, None, stored_shape), source.in_any_order)
+        if source.transposed:
+            search = _FlatSearch(search.contest, layout, source.transposed.shape)
+        best = yield from Sweep(search, source.in_any_order).state()
         answer = ArgBestAnswer(best.kept)
         if best.item is not None:
-            answer.index = int(best.positions[0])
+            item = self.selection.item(layout)
+            answer.index = best.position
             answer.value = item.values(best.item)[0] if item else None
             answer.record = layout.decode(best.item)[0] if layout.is_record else None
         elif layout.is_key_value and not self.largest:
             answer.record = np.full(1, 0xFFFFFFFF, [(field.name, "u4") for field in layout.fields])[0]
         return answer
 
+    @once_for_each_layout
+    def _search(self, layout: Layout) -> "_FlatSearch":
+        item = self.selection.item(layout)
+        if not item and len(layout.fields) > 2:
+            raise BadInput(f"records of over two fields need --field; choose one of {layout.field_names}")
+        compared = [field.numeric() for field in ([item] if item else layout.fields)]
+        return _FlatSearch(_Contest(self.selection.query(layout, *compared), self.largest), layout)
 
-class Best(NamedTuple):
-    kept: int
-    keys: tuple[Array, ...]  # For each compared field, a key for each line.
-    positions: Array  # -1 where a line has nothing to pick from.
-    item: Array | None = None  # The winner as stored, when there is no axis.
+
+class _Winners(NamedTuple):
+    """The best item of each of some lines."""
+
+    kept: int = 0
+    keys: tuple[Array, ...] = ()  # For each compared value, a key for each line. The smaller wins.
+    rows: Array = np.empty(0, np.int64)  # Along the lines. -1 where a line has nothing to pick from.
 
 
-class Search(LinePhase[Best]):
-    def __init__(
-        self,
-        layout: Layout,
-        compared: list[Field],
-        filter: Filter,
-        largest: bool,
-        axis: Axis | None,
-        stored_shape: tuple[int, ...] = (),
-    ) -> None:
-        """`stored_shape` is given when the source is a Fortran-order array, read as it lies."""
-        self.layout, self.compared, self.filter, self.largest = layout, compared, filter, largest
-        self.stored_shape = stored_shape
-        self.words = [whole_words(field.size) // 4 for field in compared]
-        self.state = np.dtype([("key", "<u4", (sum(self.words),)), ("position", "<u4")])
-        super().__init__(axis, self.state.itemsize)
+class _Contest(NamedTuple):
+    """Which item wins: by the query's first value, then by any second one, then by position."""
+
+    query: Query
+    largest: bool
+
+    @property
+    def label(self) -> str:
+        return "argmax" if self.largest else "argmin"
+
+    def monoid(self, fortran_box: tuple[int, ...] = ()) -> Monoid:
+        elements = [value.type for value in self.query.values]
+        keys = [(name, f"<u{element.gpu_size}") for name, element in zip(_KEY_NAMES, elements, strict=False)]
+        settings = {
+            **value_settings(*elements),
+            "SECOND": elements[1].name if len(elements) > 1 else "none",
+            "LARGEST": self.largest,
+            "FORTRAN_AXES": len(fortran_box),
+        }
+        extents = b"".join(extent.to_bytes(16, "little") for extent in reversed(fortran_box))
+        state = np.dtype([*keys, ("position", "<u4")], align=True)
+        return Monoid("best", settings, state, {"extents": extents}, finished_size=8)
+
+    def from_states(self, states: Array, kept: int) -> _Winners:
+        keys = tuple(states[name].astype(np.uint64) for name in _KEY_NAMES[: len(self.query.values)])
+        positions = states["position"]
+        return _Winners(kept, keys, np.where(positions == _NO_POSITION, -1, positions.astype(np.int64)))
+
+    def in_numpy(self, columns: Columns, shape: tuple[int, int, int]) -> _Winners:
+        compared = [evaluate(value, columns).reshape(shape) for value in self.query.values]
+        if len(compared) == 1 and not self.query.conditions:
+            kept, rows = math.prod(shape), (np.argmax if self.largest else np.argmin)(compared[0], axis=1)
+        else:
+            alive = self.query.mask(columns).reshape(shape)
+            kept = int(np.count_nonzero(alive))
+            for lines in compared:
+                alive = alive & self._equals_best(lines, alive)
+            rows = np.where(alive.any(axis=1), alive.argmax(axis=1), -1)
+        keys = tuple(
+            order_keys(
+                np.take_along_axis(lines, rows[:, None], 1).reshape(-1), value.type, self.largest, nan_first=True
+            )
+            for lines, value in zip(compared, self.query.values, strict=True)
+        )
+        return _Winners(kept, keys, rows.reshape(-1))
+
+    def _equals_best(self, lines: Array, alive: Array) -> Array:
+        loser = (np.fmin if self.largest else np.fmax).reduce(lines, axis=None)
+        best = (np.max if self.largest else np.min)(np.where(alive, lines, loser), axis=1, keepdims=True)
+        return np.asarray((lines == best) | (lines != lines))
+
+
+class _Best(NamedTuple):
+    kept: int = 0
+    keys: tuple[int, ...] = ()  # Empty while there is nothing to pick from.
+    position: int = -1
+    item: Array | None = None  # As stored.
+
+    def beats(self, other: "_Best") -> bool:
+        return bool(self.keys) and (not other.keys or (self.keys, self.position) < (other.keys, other.position))
+
+
+class _FlatSearch(Phase[_Best]):
+    def __init__(self, contest: _Contest, layout: Layout, stored_shape: tuple[int, ...] = ()) -> None:
+        """`stored_shape` is given for one Fortran-order array, which is read as it lies."""
+        self.contest, self.layout, self.stored_shape = contest, layout, stored_shape
 
     def chunks(self, start: int, stop: int, limit: int) -> Iterator[Chunk]:
-        if not self.stored_shape:
-            yield from super().chunks(start, stop, limit)
-            return
         while start < stop:
-            size = math.prod(_box(self.stored_shape, start, min(limit, stop - start)))
+            size = min(limit, stop - start)
+            if self.stored_shape:
+                size = math.prod(_box(self.stored_shape, start, size))
             yield flat_chunk(start, size)
             start += size
 
-    def start(self) -> Best:
-        return Best(0, (), np.empty(0, np.int64))
+    def start(self) -> _Best:
+        return _Best()
 
-    def on_gpu(self, work: Work, before: Best) -> Best:
-        box = self._box_of(work.chunk)
-        settings: Settings = {
-            "MONOID": "best",
-            "FIRST": field_setting(self.compared[0]),
-            "SECOND": field_setting(self.compared[-1]),
-            "KEY_WORDS": sum(self.words),
-            "SECOND_WORDS": sum(self.words[1:]),
-            "LARGEST": self.largest,
-            "FORTRAN_AXES": len(box),
-        }
-        extents = b"".join(extent.to_bytes(16, "little") for extent in reversed(box))
-        label = "argmax" if self.largest else "argmin"
-        bottom = Level(work.items, work.chunk.shape, self.filter)
-        monoid = Monoid(settings, self.state, {"extents": extents})
-        states, tally = reduce_lines(work.gpu, label, bottom, monoid).read(work.gpu)
-
-        words = np.split(states["key"].astype(np.uint64), [sum(self.words[1:])], axis=1)[::-1]
-        keys = tuple(
-            each[:, 0] | (each[:, 1] << 32 if size > 1 else 0) for each, size in zip(words, self.words, strict=False)
+    def on_gpu(self, work: Work, segments: Sequence[Segment[_Best]]) -> Rounds[list[_Best]]:
+        gpu, contest, stride = work.gpu, self.contest, self.layout.stride
+        box = self._box_of(segments[0].chunk)
+        awaited = reduce_segments(
+            gpu, contest.label, work.items, contest.query, contest.monoid(box), extents_of(segments)
         )
-        rows = np.where(states["position"] == _NO_POSITION, -1, states["position"].astype(np.int64))
-        best = Best(tally.kept, keys, self._positions(rows, work.chunk))
-        if self.axis or not tally.kept or not (before.item is None or _later_wins(before, best)[0]):
-            return best
-        stride = self.layout.stride
-        stored = int(np.ravel_multi_index(np.unravel_index(rows[0], box, order="F"), box)) if box else int(rows[0])
-        (item,) = work.gpu.read(work.items.span.part(stored * stride, stride))
-        return best._replace(item=np.frombuffer(item, self.layout.stored))
+        yield
+        states, tallies = awaited.read()
+        _, keys, rows = contest.from_states(states, 0)
+        found: list[_Best] = []
+        items = {}
+        for segment, tally, row, *key in zip(
+            segments, tallies, rows.tolist(), *map(np.ndarray.tolist, keys), strict=True
+        ):
+            best = _Best(tally.kept, tuple(key), self._position(row, segment.chunk)) if tally.kept else _Best()
+            if best.beats(segment.before):
+                stored = int(np.ravel_multi_index(np.unravel_index(row, box, order="F"), box)) if box else row
+                items[len(found)] = gpu.download(work.items.span.part((segment.first + stored) * stride, stride))
+            found.append(best)
+        yield
+        for number, item in items.items():
+            found[number] = found[number]._replace(item=np.frombuffer(item.data, self.layout.stored))
+        return found
 
-    def on_numpy(self, items: Array, chunk: Chunk, sink: Sink, before: Best) -> Best:
-        if box := self._box_of(chunk):
-            items = items.reshape(box).T.reshape(-1)
-        columns = [field.values(items).reshape(chunk.shape) for field in self.compared]
-        if len(columns) == 1 and not self.filter:
-            kept, rows = len(items), (np.argmax if self.largest else np.argmin)(columns[0], axis=1)
-        else:
-            alive = self.filter.mask(items).reshape(chunk.shape)
-            kept = int(np.count_nonzero(alive))
-            for column in columns:
-                alive = alive & self._equals_best(column, alive)
-            rows = np.where(alive.any(axis=1), alive.argmax(axis=1), -1)
-        keys = tuple(
-            order_keys(np.take_along_axis(column, rows[:, None], 1).reshape(-1), field, self.largest, nan_first=True)
-            for column, field in zip(columns, self.compared, strict=True)
-        )
-        rows = rows.reshape(-1)
-        item = items[rows].copy() if kept and not self.axis else None
-        return Best(kept, keys, self._positions(rows, chunk), item)
+    def on_numpy(self, columns: Columns, segment: Segment[_Best]) -> _Best:
+        if box := self._box_of(segment.chunk):
+            columns = [column.reshape(box).T.reshape(-1) for column in columns]
+        kept, keys, rows = self.contest.in_numpy(columns, segment.chunk.shape)
+        if not kept:
+            return _Best()
+        position = self._position(int(rows[0]), segment.chunk)
+        return _Best(kept, tuple(int(key[0]) for key in keys), position, columns[0][rows].copy())
 
-    def merge(self, earlier: Best, later: Best) -> Best:
-        kept = earlier.kept + later.kept
-        if not earlier.keys or not later.keys:
-            return (later if later.keys else earlier)._replace(kept=kept)
-        wins = _later_wins(earlier, later)
-        keys = tuple(np.where(wins, new, old) for old, new in zip(earlier.keys, later.keys, strict=True))
-        positions = np.where(wins, later.positions, earlier.positions)
-        return Best(kept, keys, positions, later.item if wins[0] else earlier.item)
-
-    def settle(self, state: Best, chunk: Chunk, sink: Sink) -> Best:
-        if not self.axis or not self.axis.ends_lines(chunk):
-            return state
-        sink.write(self.axis.first_line(chunk), state.positions)
-        return self.start()._replace(kept=state.kept)
-
-    def _equals_best(self, column: Array, alive: Array) -> Array:
-        loser = (np.fmin if self.largest else np.fmax).reduce(column, axis=None)
-        best = (np.max if self.largest else np.min)(np.where(alive, column, loser), axis=1, keepdims=True)
-        return np.asarray((column == best) | (column != column))
+    def merge(self, earlier: _Best, later: _Best) -> _Best:
+        _, *winner = later if later.beats(earlier) else earlier
+        return _Best._make((earlier.kept + later.kept, *winner))
 
     def _box_of(self, chunk: Chunk) -> tuple[int, ...]:
         return _box(self.stored_shape, chunk.start, chunk.size) if self.stored_shape else ()
 
-    def _positions(self, rows: Array, chunk: Chunk) -> Array:
-        """From positions along the chunk's lines to positions along the array's."""
-        if box := self._box_of(chunk):
-            inside = np.unravel_index(np.maximum(rows, 0), box, order="F")
-            corner = np.unravel_index(chunk.start, self.stored_shape)
-            coords = tuple(base + offset for base, offset in zip(corner, inside, strict=True))
-            positions = np.ravel_multi_index(coords, self.stored_shape, order="F")
-        else:
-            positions = rows + (self.axis.first_row(chunk) if self.axis else chunk.start)
-        return np.where(rows < 0, -1, positions)
+    def _position(self, row: int, chunk: Chunk) -> int:
+        """From a position in the chunk to one in the array, both in C order."""
+        box = self._box_of(chunk)
+        if not box:
+            return chunk.start + row
+        coords = np.add(np.unravel_index(chunk.start, self.stored_shape), np.unravel_index(row, box, order="F"))
+        return int(np.ravel_multi_index(tuple(coords), self.stored_shape, order="F"))
 
 
-def _later_wins(earlier: Best, later: Best) -> Array:
-    wins = later.positions < earlier.positions
-    for old, new in zip(earlier.keys[::-1], later.keys[::-1], strict=True):
-        wins = (new < old) | ((new == old) & wins)
-    return np.asarray((later.positions >= 0) & (wins | (earlier.positions < 0)))
+class _AxisSearch(AxisPhase[_Winners]):
+    """Its state holds only lines that go on in the next chunk."""
+
+    def __init__(self, contest: _Contest, axis: Axis) -> None:
+        super().__init__(axis)
+        self.contest = contest
+
+    def start(self) -> _Winners:
+        return _Winners()
+
+    def on_chunk(self, work: Work, segment: Segment[_Winners]) -> Rounds[_Winners]:
+        gpu, chunk, monoid = work.gpu, segment.chunk, self.contest.monoid()
+        bottom, is_final = Level(work.items, chunk.shape, self.contest.query), self.axis.has_whole_lines(chunk)
+        reduction = reduce_lines(gpu, self.contest.label, bottom, monoid, finish=is_final)
+        if is_final:
+            positions = Rows(reduction.results, 8, np.dtype("<i8"))
+            work.deliver(positions, bottom.lines, segment.sink, self.axis.first_line(chunk))
+            tallies = reduction.download_tallies(gpu)
+            yield
+            return _Winners(tallies.read()[0].kept)
+        awaited = AwaitedStates.of(gpu, reduction, monoid)
+        yield
+        states, (tally,) = awaited.read()
+        return self._along_whole_lines(self.contest.from_states(states, tally.kept), chunk)
+
+    def on_numpy(self, columns: Columns, segment: Segment[_Winners]) -> _Winners:
+        return self._along_whole_lines(self.contest.in_numpy(columns, segment.chunk.shape), segment.chunk)
+
+    def merge(self, earlier: _Winners, later: _Winners) -> _Winners:
+        kept = earlier.kept + later.kept
+        if not earlier.keys or not later.keys:
+            return (later if later.keys else earlier)._replace(kept=kept)
+        wins = np.zeros(len(later.rows), bool)
+        for old, new in zip(earlier.keys[::-1], later.keys[::-1], strict=True):
+            wins = (new < old) | ((new == old) & wins)
+        wins = (later.rows >= 0) & (wins | (earlier.rows < 0))
+        keys = tuple(np.where(wins, new, old) for old, new in zip(earlier.keys, later.keys, strict=True))
+        return _Winners(kept, keys, np.where(wins, later.rows, earlier.rows))
+
+    def settle(self, state: _Winners, chunk: Chunk, sink: Sink) -> _Winners:
+        if not state.keys or not self.axis.ends_lines(chunk):
+            return state
+        sink.write(self.axis.first_line(chunk), state.rows)
+        return _Winners(state.kept)
+
+    def _along_whole_lines(self, winners: _Winners, chunk: Chunk) -> _Winners:
+        return winners._replace(rows=np.where(winners.rows < 0, -1, winners.rows + self.axis.first_row(chunk)))
 
 
 def _box(shape: tuple[int, ...], start: int, limit: int) -> tuple[int, ...]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpucli.values.layout import Array
+from gpucli.values.types import Array
 
 # Evenly spaced samples, interpolated below. Viridis and magma are by van der Walt, Smith and Firing (CC0).
 _SAMPLES = {

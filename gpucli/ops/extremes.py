@@ -1,62 +1,80 @@
-"""The range of a column's finite items, which stats, histogram and render all begin with."""
+"""The range of the finite values, which histogram and render begin with, and stats finds on its way."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpucli.files.sinks import Sink
-from gpucli.ops.base import Chunk, Phase, Work, field_setting
-from gpucli.ops.keys import value_of
-from gpucli.ops.lines import Level, Monoid, reduce_lines
-from gpucli.ops.selection import Column
-from gpucli.values.layout import Array
+from gpucli.passes.items import value_settings
+from gpucli.passes.monoid import Monoid, Tally
+from gpucli.passes.reduction import reduce_segments
+from gpucli.plan.phase import Phase, Rounds, Segment, Work, extents_of
+from gpucli.values.evaluation import Columns
+from gpucli.values.keys import values_of
+from gpucli.values.query import Query
+from gpucli.values.types import Array, ElementType
 
 
 class Extremes(NamedTuple):
     kept: int = 0
     nans: int = 0
     infinities: int = 0
-    low: Any = None  # NumPy scalars, or None when no item is finite.
+    low: Any = None  # NumPy scalars, or None when no value is finite.
     high: Any = None
 
-    @property
-    def finite(self) -> int:
-        return self.kept - self.nans - self.infinities
-
-
-class FindExtremes(Phase[Extremes]):
-    def __init__(self, column: Column, label: str) -> None:
-        self.column, self.label = column, label
-        self.scratch_bytes = 1 + column.scratch_bytes
-        self.widest_bytes = max(1, column.scratch_bytes)
-
-    def start(self) -> Extremes:
-        return Extremes()
-
-    def on_gpu(self, work: Work, before: Extremes) -> Extremes:
-        field = self.column.field
-        state = np.dtype([("low", "<u8"), ("high", "<u8")])
-        monoid = Monoid({"MONOID": "extremes", "VALUE": field_setting(field)}, state, tallies=field.is_float)
-        bottom = Level(self.column.on_gpu(work), work.chunk.shape, self.column.filter)
-        (keys,), tally = reduce_lines(work.gpu, self.label, bottom, monoid).read(work.gpu)
-        found = Extremes(tally.kept, tally.nans, tally.infinities)
-        if not found.finite:
-            return found
-        return found._replace(low=value_of(int(keys["low"]), field), high=value_of(int(keys["high"]), field))
-
-    def on_numpy(self, items: Array, chunk: Chunk, sink: Sink, before: Extremes) -> Extremes:
-        values = self.column.values(items)
+    @staticmethod
+    def of(values: Array) -> "Extremes":
         finite = values[np.isfinite(values)]
         nans = int(np.count_nonzero(np.isnan(values)))
         found = Extremes(len(values), nans, len(values) - len(finite) - nans)
         return found._replace(low=finite.min(), high=finite.max()) if len(finite) else found
 
-    def merge(self, earlier: Extremes, later: Extremes) -> Extremes:
-        found = [side for side in (earlier, later) if side.finite]
+    @property
+    def finite(self) -> int:
+        return self.kept - self.nans - self.infinities
+
+    def joined(self, other: "Extremes") -> "Extremes":
+        found = [side for side in (self, other) if side.finite]
         return Extremes(
-            earlier.kept + later.kept,
-            earlier.nans + later.nans,
-            earlier.infinities + later.infinities,
+            self.kept + other.kept,
+            self.nans + other.nans,
+            self.infinities + other.infinities,
             min((side.low for side in found), default=None),
             max((side.high for side in found), default=None),
         )
+
+
+def extremes_members(element: ElementType) -> list[tuple[str, str]]:
+    """Those of the struct in wgsl/lib/extremes.wgsl."""
+    return [("low", f"<u{element.gpu_size}"), ("high", f"<u{element.gpu_size}")]
+
+
+def read_extremes(states: Array, tallies: list[Tally], element: ElementType) -> list[Extremes]:
+    lows, highs = values_of(states["low"], element), values_of(states["high"], element)
+    return [
+        Extremes(kept, nans, not_finite - nans, low, high) if kept > not_finite else Extremes(kept, nans, kept - nans)
+        for (kept, nans, not_finite, _), low, high in zip(tallies, lows, highs, strict=True)
+    ]
+
+
+class FindExtremes(Phase[Extremes]):
+    def __init__(self, query: Query, label: str) -> None:
+        self.query, self.label = query, label
+
+    def start(self) -> Extremes:
+        return Extremes()
+
+    def on_gpu(self, work: Work, segments: Sequence[Segment[Extremes]]) -> Rounds[list[Extremes]]:
+        element = self.query.value.type
+        monoid = Monoid(
+            "extremes", value_settings(element), np.dtype(extremes_members(element)), tallies=element.is_float
+        )
+        awaited = reduce_segments(work.gpu, self.label, work.items, self.query, monoid, extents_of(segments))
+        yield
+        return read_extremes(*awaited.read(), element)
+
+    def on_numpy(self, columns: Columns, segment: Segment[Extremes]) -> Extremes:
+        return Extremes.of(self.query.kept_values(columns))
+
+    def merge(self, earlier: Extremes, later: Extremes) -> Extremes:
+        return earlier.joined(later)

@@ -3,12 +3,13 @@
 import numpy as np
 
 from gpucli.gpu.assembly import Settings
-from gpucli.ops.base import field_setting
-from gpucli.ops.lines import Monoid
 from gpucli.ops.operators import Arithmetic, Total, result_type
-from gpucli.values.layout import Array, Field
+from gpucli.passes.items import value_settings
+from gpucli.passes.monoid import Monoid
+from gpucli.values.expressions import Value
+from gpucli.values.types import Array, ElementType
 
-_TINY = {"f32": 2.0**-63, "f64": 2.0**-959}  # As is_tiny in wgsl/monoids/operator.wgsl.
+_TINY = {"f32": 2.0**-63, "f64": 2.0**-959}  # As is_tiny in wgsl/monoids/float_sum.wgsl.
 _SUM_BLOCK = 16
 _PRODUCT_BLOCK = 512  # So many mantissas of 0.5 or more multiply without underflow.
 
@@ -20,10 +21,10 @@ _IS_NEGATIVE, _HAS_ZERO, _HAS_INFINITY = 1, 2, 4
 _FLAG_BITS = 3
 
 
-def arithmetic_for(name: str, field: Field, dtype: Field | None, skip_nan: bool) -> Arithmetic:
-    is_float = result_type(name, field, dtype).is_float
+def arithmetic_for(name: str, element: ElementType, dtype: ElementType | None, skip_nan: bool) -> Arithmetic:
+    is_float = result_type(name, element, dtype).is_float
     kind = {"sum": FloatSum, "prod": FloatProduct}.get(name, Arithmetic) if is_float else Arithmetic
-    return kind(name, field, dtype, skip_nan)
+    return kind(name, element, dtype, skip_nan)
 
 
 class FloatSum(Arithmetic):
@@ -35,10 +36,22 @@ class FloatSum(Arithmetic):
     def identity(self) -> Array:
         return np.array([-0.0])  # 0.0 would turn a sum of negative zeros positive.
 
-    def denormal_modes(self, carry: Array | None = None) -> tuple[str, ...]:
-        """A first run only detects items so small that flushing would matter. A slower one then keeps them."""
-        is_tiny = carry is not None and np.any((carry != 0) & (np.abs(carry) < _TINY[self.result.type]))
-        return ("keep",) if is_tiny else ("detect", "keep")
+    def monoid(self, exactly: bool = False) -> Monoid:
+        """The faster one only detects items so small that flushing would matter. Integers and f16 are never so."""
+        element = self.element
+        may_be_tiny = element.is_float and 2.0 ** (1 - element.exponent_bias) < _TINY[self.result.name]
+        denormals = "keep" if exactly else "detect" if may_be_tiny else "ignore"
+        return Monoid(
+            "float_sum",
+            {**self._state_settings(), "REAL": self.result.name, "DENORMALS": denormals},
+            np.dtype(f"<u{self.result.size}"),
+            is_vector=True,
+            is_costly=exactly or (element.size == 8 and element != self.result),
+            tallies=denormals == "detect",
+        )
+
+    def needs_exactness(self, carry: Array) -> bool:
+        return bool(np.any((carry != 0) & (np.abs(carry) < _TINY[self.result.name])))
 
     def lift(self, values: Array) -> Array:
         return super().lift(values).astype(np.float64, copy=False)
@@ -71,17 +84,20 @@ class FloatProduct(Arithmetic):
 
     rounds = True
 
-    @property
-    def state_size(self) -> int:
-        return _PRODUCT_STATE.itemsize
+    def operand(self, value: Value) -> Value:
+        return value  # It is taken exactly, whatever the result's type.
 
-    def monoid(self, field: Field | None = None, denormals: str = "none") -> Monoid:
+    def monoid(self, exactly: bool = False) -> Monoid:
+        high, low = divmod(self.element.sign_bit, 1 << 32)
         settings: Settings = {
-            "MONOID": "product",
-            "VALUE": field_setting(field or self.field),
-            "RESULT": field_setting(self.result),
+            **value_settings(self.element),
+            "RESULT": self.result.name,
+            "SIGN_LOW": low,
+            "SIGN_HIGH": high,
         }
-        return Monoid(settings, _PRODUCT_STATE, finished_size=self.output_size)
+        return Monoid(
+            "product", settings, _PRODUCT_STATE, is_vector=True, is_costly=True, finished_size=self.result.size
+        )
 
     def from_states(self, states: Array) -> Array:
         packed = states["exponent_and_flags"]

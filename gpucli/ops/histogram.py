@@ -1,27 +1,38 @@
 """histogram: counts between NumPy's own bin edges."""
 
+import functools
+import itertools
 import math
+import struct
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
 import numpy as np
 
 from gpucli.files.output import Output
-from gpucli.files.sinks import ArraySpec, Sink
+from gpucli.files.sinks import ArraySpec
 from gpucli.files.source import Source
-from gpucli.gpu.recorder import ceil_div
 from gpucli.gpu.tuning import MIB, floor_power_of_two
 from gpucli.ground.errors import BadInput
-from gpucli.ops.base import Chunk, Operation, Phase, Runner, Work, field_setting
-from gpucli.ops.extremes import FindExtremes
-from gpucli.ops.keys import order_keys, scalar_bits, value_of
-from gpucli.ops.selection import Column, Selection
-from gpucli.values.layout import Array, Field, parse_type
+from gpucli.ops.extremes import Extremes, FindExtremes
+from gpucli.ops.selection import Selection
+from gpucli.passes.items import reader_for, value_settings
+from gpucli.passes.segments import segment_table
+from gpucli.plan.operation import Operation, Planner, Program, once_for_each_layout
+from gpucli.plan.phase import Phase, Rounds, Segment, Work, extents_of
+from gpucli.plan.sweep import Sweep
+from gpucli.values.evaluation import Columns
+from gpucli.values.keys import order_keys, scalar_bits, value_of
+from gpucli.values.layout import Layout
+from gpucli.values.query import Query
 from gpucli.values.results import Answer, Role
+from gpucli.values.types import F32, Array, ElementType
 
 _SPARE_SLOTS = 4  # Below, above, infinite and NaN: see wgsl/histogram.wgsl.
 _FEW_SLOTS = 512
+_BYTES_FOR_A_BIN = 12  # On the GPU: where it starts, and its count.
 
 
 @dataclass(slots=True)
@@ -41,14 +52,27 @@ class Histogram(Operation):
     answer_type = HistogramAnswer
     writes_array = True
     reads_twice = True  # For the range, and when the bins do not fit at once.
+    batches = True
 
-    def run(self, runner: Runner, source: Source, output: Output) -> HistogramAnswer:
-        column, source = self.selection.column(source.layout), source.in_any_order
-        edges = self._edges(runner, source, column)
+    @property
+    def bytes_for_each_array(self) -> int:
+        return 4 * _BYTES_FOR_A_BIN * self.bins  # The host has edges and counts too.
+
+    def run(self, planner: Planner, source: Source, output: Output) -> Program[HistogramAnswer]:
+        (find_extremes, count), source = self._phases(source.layout), source.in_any_order
+        element, step = count.element, min(96 * MIB, planner.gpu_memory // 2) // _BYTES_FOR_A_BIN
+        found = None
+        if not self.range:
+            if self.bins <= _FEW_SLOTS:
+                planner.foresee(Sweep(count, source, given=_Bounds(np.arange(self.bins + 1.0), element)))
+            found = yield from Sweep(find_extremes, source).state()
+        edges = self._edges(found, element)
         # The last bin is closed, so the first value outside it stands in for its edge.
         bounds = np.append(edges[:-1], np.nextafter(edges[-1:], np.inf))
-        step = min(96 * MIB, runner.gpu_memory // 2) // 12
-        parts = [runner.fold(_Count(column, bounds[at : at + step + 1]), source) for at in range(0, self.bins, step)]
+        parts = []
+        for at in range(0, self.bins, step):
+            some = _Bounds(bounds[at : at + step + 1], element)
+            parts.append((yield from Sweep(count, source, given=some, before=np.zeros(some.slots, np.int64)).state()))
         counts = np.concatenate([slots[1:-3] for slots in parts])
         below, (above, infinite, nan) = int(parts[0][0]), parts[-1][-3:].tolist()
         if self.clamp:
@@ -58,10 +82,14 @@ class Histogram(Operation):
         outside = infinite + (0 if self.clamp else below + above)
         return HistogramAnswer(int(parts[0].sum()), counts, edges, outside, nan)
 
-    def _edges(self, runner: Runner, source: Source, column: Column) -> Array:
-        found = None if self.range else runner.fold(FindExtremes(column, "histogram.range"), source)
+    @once_for_each_layout
+    def _phases(self, layout: Layout) -> tuple[FindExtremes, "_Count"]:
+        query = self.selection.number_query(layout)
+        return FindExtremes(query, "histogram.range"), _Count(query)
+
+    def _edges(self, found: Extremes | None, element: ElementType) -> Array:
         ends = [found.low, found.high] if found and found.finite else []
-        dtype = np.dtype(np.uint8) if column.field.type == "bool" else column.field.dtype
+        dtype = np.dtype(np.uint8) if element.kind == "bool" else element.dtype
         for edge_type in (dtype, np.dtype(np.float64)):  # f16 and f32 may be too narrow or too coarse.
             edges = _usable_edges(np.array(ends, edge_type), self.bins, self.range)
             if edges is not None:
@@ -86,76 +114,89 @@ def _usable_edges(ends: Array, bins: int, range: tuple[float, float] | None) -> 
     return edges if np.all(edges[:-1] < edges[1:]) and np.isfinite(edges).all() else None
 
 
+class _Bounds:
+    """Where each of one array's bins starts, and after those where the last one ends."""
+
+    def __init__(self, values: Array, element: ElementType) -> None:
+        self.values, self.element = values, element
+        self.slots = len(values) - 1 + _SPARE_SLOTS
+
+    @functools.cached_property
+    def starts(self) -> Array:
+        """The first key of each slot that some key can reach."""
+        return np.append(np.uint64(0), _first_keys(self.values, self.element)).astype(f"<u{self.element.gpu_size}")
+
+    def packed(self, first_start: int) -> bytes:
+        """The struct Bins of wgsl/histogram.wgsl."""
+        low, high = float(self.values[0]), min(float(self.values[-1]), np.finfo(np.float64).max)
+        shift = -math.frexp(max(abs(low), abs(high)))[1] if self.element.is_float else 0
+        origin = value_of(int(self.starts[min(1, len(self.starts) - 1)]), self.element)
+        scale = (len(self.values) - 1) / max(math.ldexp(high, shift) - math.ldexp(low, shift), 1e-30)
+        return struct.pack("<Qif2I", scalar_bits(origin, self.element), shift, scale, first_start, len(self.starts))
+
+
 class _Count(Phase[Array]):
-    def __init__(self, column: Column, bounds: Array) -> None:
-        self.column, self.bounds = column, bounds
-        self.bins = len(bounds) - 1
+    """Its state has a count for each slot. It is given the _Bounds, equally many for all segments."""
+
+    def __init__(self, query: Query) -> None:
+        self.query, self.element = query, query.value.type
 
     def start(self) -> Array:
-        return np.zeros(self.bins + _SPARE_SLOTS, np.int64)
+        return np.zeros(1, np.int64)  # It broadcasts.
 
-    def on_gpu(self, work: Work, before: Array) -> Array:
-        gpu, items, field = work.gpu, work.items, self.column.field
-        slots = self.bins + _SPARE_SLOTS
-        starts = np.append(np.uint64(0), _first_keys(self.bounds, field)).astype("<u8" if field.size == 8 else "<u4")
-        most_private = floor_power_of_two(gpu.tuning.workgroup_memory // (4 + starts.itemsize))
+    def on_gpu(self, work: Work, segments: Sequence[Segment[Array]]) -> Rounds[list[Array]]:
+        gpu, element = work.gpu, self.element
+        all_bounds: list[_Bounds] = [segment.given for segment in segments]
+        slots, span = all_bounds[0].slots, 4 * gpu.tuning.histogram_steps * gpu.tuning.workgroup_size
+        most_private = floor_power_of_two(gpu.tuning.workgroup_memory // (4 + element.gpu_size))
         private_slots = next((size for size in (_FEW_SLOTS, most_private) if slots <= size), 0)
-        table = gpu.table("histogram.starts", starts.tobytes())
-        counts = gpu.zeroed("histogram.clear", "histogram.counts", 4 * slots)
-        settings = {
-            **self.column.filter.settings,
-            "STRIDE": items.stride,
-            "QUADS": True,
-            "VALUE": field_setting(field),
-            "WIDE_KEY": field.size == 8,
-            "PRIVATE_SLOTS": private_slots,
-            "STEPS": gpu.tuning.histogram_steps,
-        }
-        low, high = float(self.bounds[0]), min(float(self.bounds[-1]), np.finfo(np.float64).max)
-        shift = -math.frexp(max(abs(low), abs(high)))[1] if field.is_float else 0
-        origin = value_of(int(starts[min(1, len(starts) - 1)]), field)
+        first_starts = itertools.accumulate((len(bounds.starts) for bounds in all_bounds), initial=0)
+        settings, inputs = reader_for(gpu, "histogram", work.items, self.query, quads=True)
+        table, size = segment_table(extents_of(segments), span), 4 * slots * len(segments)
+        counts = gpu.zeroed("histogram.clear", size)
         gpu.dispatch(
             "histogram.count",
-            gpu.kernel("histogram", settings),
-            ceil_div(items.capacity, 4 * gpu.tuning.histogram_steps * gpu.tuning.workgroup_size),
-            items.nbytes,
-            **items.values,
-            **self.column.filter.values,
-            bins=self.bins,
-            reachable=len(starts),
-            origin=scalar_bits(origin, field),
-            shift=shift,
-            scale=self.bins / max(math.ldexp(high, shift) - math.ldexp(low, shift), 1e-30),
-            starts=table,
+            gpu.kernel(
+                "histogram", {**settings, **value_settings(element), "PRIVATE_SLOTS": private_slots, "SPAN": span}
+            ),
+            table.all_pieces,
+            work.items.nbytes,
+            **inputs,
+            **table.inputs,
+            bin_count=slots - _SPARE_SLOTS,
+            all_bins=b"".join(map(_Bounds.packed, all_bounds, first_starts)),
+            starts=b"".join(bounds.starts.tobytes() for bounds in all_bounds),
             counts=counts,
         )
-        return np.frombuffer(gpu.read(counts.part(0, 4 * slots))[0], "<u4").astype(np.int64)
+        counted = gpu.download(counts.part(0, size))
+        yield
+        return list(np.frombuffer(counted.data, "<u4").astype(np.int64).reshape(-1, slots))
 
-    def on_numpy(self, items: Array, chunk: Chunk, sink: Sink, before: Array) -> Array:
-        values = self.column.values(items)
-        finite = values[np.isfinite(values)].astype(self.bounds.dtype)
-        counts = np.bincount(np.searchsorted(self.bounds, finite, side="right"), minlength=self.bins + 2)
+    def on_numpy(self, columns: Columns, segment: Segment[Array]) -> Array:
+        values, bounds = self.query.kept_values(columns), segment.given.values
+        finite = values[np.isfinite(values)].astype(bounds.dtype)
+        counts = np.bincount(np.searchsorted(bounds, finite, side="right"), minlength=len(bounds) + 1)
         return np.append(counts, [np.count_nonzero(np.isinf(values)), np.count_nonzero(np.isnan(values))])
 
     def merge(self, earlier: Array, later: Array) -> Array:
         return earlier + later
 
 
-def _first_keys(bounds: Array, field: Field) -> Array:
+def _first_keys(bounds: Array, element: ElementType) -> Array:
     """The key of the smallest item at or above each bound. Bounds above every item are left out."""
-    if field.is_float:
-        nearest = bounds.astype(field.dtype)  # The bounds may be f64 for narrower items.
-        bounds = np.where(nearest < bounds, np.nextafter(nearest, field.dtype.type(np.inf)), nearest)
-    if field.type == "bf16":
-        keys = order_keys(bounds, parse_type("f32"))
+    if element.is_float:
+        nearest = bounds.astype(element.dtype)  # The bounds may be f64 for narrower items.
+        bounds = np.where(nearest < bounds, np.nextafter(nearest, element.dtype.type(np.inf)), nearest)
+    if element.name == "bf16":
+        keys = order_keys(bounds, F32)
         return np.asarray((keys + np.where(bounds > 0, np.uint64(0xFFFF), np.uint64(0))) >> 16)
-    if field.is_float:
-        return order_keys(bounds, field)
+    if element.is_float:
+        return order_keys(bounds, element)
     # NumPy compares integers as f64, which rounds the largest of them onto the bound.
-    lowest, highest = (0, 1) if field.type == "bool" else (np.iinfo(field.dtype).min, np.iinfo(field.dtype).max)
+    lowest, highest = (0, 1) if element.kind == "bool" else (np.iinfo(element.dtype).min, np.iinfo(element.dtype).max)
     bounds = bounds[bounds <= float(highest)]
     below = np.maximum(np.floor(np.nextafter(bounds, -np.inf)), float(lowest))
     whole = np.int64 if lowest else np.uint64
     firsts = below.astype(whole) + ((np.nextafter(below, np.inf) - below) / 2).astype(whole)
     firsts += firsts.astype(np.float64) < bounds
-    return order_keys(np.where(bounds <= float(lowest), whole(lowest), firsts).astype(field.dtype), field)
+    return order_keys(np.where(bounds <= float(lowest), whole(lowest), firsts).astype(element.dtype), element)

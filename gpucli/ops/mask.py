@@ -1,19 +1,25 @@
 """mask: a verdict on each item."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from gpucli.files.output import Output
-from gpucli.files.sinks import ArraySpec, Sink
+from gpucli.files.sinks import ArraySpec
 from gpucli.files.source import Source
 from gpucli.gpu.assembly import Settings
-from gpucli.gpu.recorder import ceil_div
-from gpucli.ops.base import Chunk, Operation, Phase, Rows, Runner, Work
-from gpucli.ops.lines import new_tally, read_tally
+from gpucli.ground.arithmetic import ceil_div
 from gpucli.ops.selection import Selection
-from gpucli.ops.where import Filter
-from gpucli.values.layout import Array
+from gpucli.passes.items import Rows, reader_for
+from gpucli.passes.monoid import new_tallies, read_tallies
+from gpucli.passes.segments import segment_table
+from gpucli.plan.operation import Operation, Planner, Program, once_for_each_layout
+from gpucli.plan.phase import Phase, Rounds, Segment, Work, extents_of
+from gpucli.plan.sweep import Sweep
+from gpucli.values.evaluation import Columns
+from gpucli.values.layout import Layout
+from gpucli.values.query import Query
 from gpucli.values.results import Answer
 
 _FORMS = {"bool": np.dtype(bool), "u32": np.dtype("<u4"), "bits": np.dtype("u1")}
@@ -30,55 +36,60 @@ class Mask(Operation):
     form: str = "bool"
     writes_array = True
     answer_type = MaskAnswer
+    batches = True
 
-    def run(self, runner: Runner, source: Source, output: Output) -> MaskAnswer:
-        phase = _Verdicts(self.selection.filter(source.layout), self.form)
+    def run(self, planner: Planner, source: Source, output: Output) -> Program[MaskAnswer]:
+        phase = self._phase(source.layout)
         count = source.length
         sink = output.open(ArraySpec(phase.dtype, (ceil_div(count, 8),) if self.form == "bits" else source.shape))
         ends = 8 * (sink.ends or 0)  # In items, for when eight make one packed byte.
         if source.transposed and sink.ends is not None and count > 4 * ends:
             # At most the ends are shown, so the count need not wait for a transposition.
             for part in (range(ends), range((count - ends) // 8 * 8, count)) if ends else ():
-                runner.fold(phase, source, sink, part)
-            return MaskAnswer(count, runner.fold(phase, source.transposed))
-        return MaskAnswer(count, runner.fold(phase, source, sink))
+                yield from Sweep(phase, source, sink, part=part).state()
+            return MaskAnswer(count, (yield from Sweep(phase, source.transposed).state()))
+        return MaskAnswer(count, (yield from Sweep(phase, source, sink).state()))
+
+    @once_for_each_layout
+    def _phase(self, layout: Layout) -> "_Verdicts":
+        return _Verdicts(self.selection.query(layout), self.form)
 
 
 class _Verdicts(Phase[int]):
-    def __init__(self, filter: Filter, form: str) -> None:
-        self.filter, self.form, self.dtype = filter, form, _FORMS[form]
-        self.scratch_bytes = self.widest_bytes = self.dtype.itemsize
+    """Its state is how many items passed."""
+
+    def __init__(self, query: Query, form: str) -> None:
+        self.query, self.form, self.dtype = query, form, _FORMS[form]
         self.per_output = 8 if form == "bits" else 1  # Chunks start on multiples of eight.
 
     def start(self) -> int:
         return 0
 
-    def on_gpu(self, work: Work, before: int) -> int:
-        gpu, items = work.gpu, work.items
-        count = ceil_div(items.capacity, self.per_output)
-        output = gpu.scratch("mask", count * self.dtype.itemsize)
-        tally = new_tally(gpu, "mask")
+    def on_gpu(self, work: Work, segments: Sequence[Segment[int]]) -> Rounds[list[int]]:
+        gpu, items, per_output = work.gpu, work.items, self.per_output
         rows = 8 if self.form == "bits" else gpu.tuning.mask_rows
-        options: Settings = {"STRIDE": items.stride, "QUADS": True, "TALLY": True, "FORM": self.form, "ROWS": rows}
+        settings, inputs = reader_for(gpu, "mask", items, self.query, quads=True)
+        table = segment_table(extents_of(segments), 4 * rows * gpu.tuning.workgroup_size)
+        size = ceil_div(items.capacity, per_output) * self.dtype.itemsize
+        output, tallies = gpu.buffer(size), new_tallies(gpu, "mask", len(segments))
+        own: Settings = {"TALLY": True, "FORM": self.form, "ROWS": rows}
+        kernel = gpu.kernel("mask", {**settings, **own})
+        traffic = items.nbytes + size
         gpu.dispatch(
-            "mask.test",
-            gpu.kernel("mask", {**self.filter.settings, **options}),
-            ceil_div(items.capacity, 4 * rows * gpu.tuning.workgroup_size),
-            items.nbytes + count * self.dtype.itemsize,
-            **items.values,
-            **self.filter.values,
-            output=output,
-            tally=tally,
+            "mask.test", kernel, table.all_pieces, traffic, **inputs, **table.inputs, output=output, tallies=tallies
         )
-        selected = read_tally(*gpu.read(tally)).kept
-        work.emit(Rows(output, self.dtype.itemsize, self.dtype), count, work.chunk.start // self.per_output)
-        return selected
+        verdicts, tallied = Rows(output, self.dtype.itemsize, self.dtype), gpu.download(tallies)
+        for chunk, sink, _, _, first in segments:
+            work.deliver(
+                verdicts.after(first // per_output), ceil_div(chunk.size, per_output), sink, chunk.start // per_output
+            )
+        yield
+        return [tally.kept for tally in read_tallies(tallied.data)]
 
-    def on_numpy(self, items: Array, chunk: Chunk, sink: Sink, before: int) -> int:
-        mask = self.filter.mask(items)
-        sink.write(
-            chunk.start // self.per_output, np.packbits(mask, bitorder="little") if self.form == "bits" else mask
-        )
+    def on_numpy(self, columns: Columns, segment: Segment[int]) -> int:
+        mask = self.query.mask(columns)
+        written = np.packbits(mask, bitorder="little") if self.form == "bits" else mask
+        segment.sink.write(segment.chunk.start // self.per_output, written)
         return int(np.count_nonzero(mask))
 
     def merge(self, earlier: int, later: int) -> int:

@@ -8,28 +8,30 @@ import numpy as np
 
 from gpucli.gpu.assembly import Settings
 from gpucli.ground.errors import BadInput
-from gpucli.ops.base import field_setting, whole_words
-from gpucli.ops.lines import Monoid
+from gpucli.passes.items import value_settings
+from gpucli.passes.monoid import Monoid
 from gpucli.values.comparison import rounded
-from gpucli.values.layout import Array, DType, Field, parse_type
+from gpucli.values.expressions import Value, cast
 from gpucli.values.syntax import Number
+from gpucli.values.types import BOOL, TYPES, Array, DType, ElementType, real_type
 
 
 class Operator(NamedTuple):
     ufunc: np.ufunc
+    wgsl: str  # Combines `a` and `b` of type {T}, in wgsl/monoids/exact.wgsl.
     identity: Callable[[Any, Any], Any]  # From the type's lowest and highest values.
     widens: bool = False
     bitwise: bool = False
 
 
 OPERATORS = {
-    "sum": Operator(np.add, lambda low, high: 0, widens=True),
-    "prod": Operator(np.multiply, lambda low, high: 1, widens=True),
-    "min": Operator(np.minimum, lambda low, high: high),
-    "max": Operator(np.maximum, lambda low, high: low),
-    "and": Operator(np.bitwise_and, lambda low, high: -1 if low else high, bitwise=True),
-    "or": Operator(np.bitwise_or, lambda low, high: 0, bitwise=True),
-    "xor": Operator(np.bitwise_xor, lambda low, high: 0, bitwise=True),
+    "sum": Operator(np.add, "add_{T}(a, b)", lambda low, high: 0, widens=True),
+    "prod": Operator(np.multiply, "multiply_{T}(a, b)", lambda low, high: 1, widens=True),
+    "min": Operator(np.minimum, "pick(a, b, false)", lambda low, high: high),
+    "max": Operator(np.maximum, "pick(a, b, true)", lambda low, high: low),
+    "and": Operator(np.bitwise_and, "a & b", lambda low, high: -1 if low else high, bitwise=True),
+    "or": Operator(np.bitwise_or, "a | b", lambda low, high: 0, bitwise=True),
+    "xor": Operator(np.bitwise_xor, "a ^ b", lambda low, high: 0, bitwise=True),
 }
 
 
@@ -41,49 +43,44 @@ class Total(NamedTuple):
     error: Array | float = 0.0
 
 
-def result_type(name: str, field: Field, wanted: Field | None) -> Field:
-    """The type in which an operator accumulates this field, given any --dtype."""
+def result_type(name: str, element: ElementType, wanted: ElementType | None) -> ElementType:
+    """The type in which an operator accumulates these elements, given any --dtype."""
     operator = OPERATORS[name]
-    if operator.bitwise and (field.is_float or (wanted and wanted.is_float)):
-        floating = field if field.is_float else wanted or field
-        raise BadInput(f"--op {name} needs integers or bool, not {floating.type} floats")
+    if operator.bitwise and (element.is_float or (wanted and wanted.is_float)):
+        floating = element if element.is_float else wanted or element
+        raise BadInput(f"--op {name} needs integers or bool, not {floating.name} floats")
     if wanted is None:
-        if field.is_float:
-            return parse_type("f64" if field.size == 8 else "f32")
-        return parse_type(("u64" if field.stored.kind == "u" else "i64") if operator.widens else field.type)
+        if element.is_float:
+            return real_type(element)
+        return TYPES["u64" if element.kind == "unsigned" else "i64"] if operator.widens else element
     if wanted.is_float and wanted.size < 4:
-        raise BadInput(f"--dtype {wanted.type} is too narrow to accumulate in; use f32")
-    if field.is_float and not wanted.is_float:
-        raise BadInput(f"--dtype {wanted.type} would cut {field.type} items to integers; use f32 or f64")
-    if wanted.type == "bool" and (operator.widens or field.type != "bool"):
+        raise BadInput(f"--dtype {wanted.name} is too narrow to accumulate in; use f32")
+    if element.is_float and not wanted.is_float:
+        raise BadInput(f"--dtype {wanted.name} would cut {element.name} items to integers; use f32 or f64")
+    if wanted == BOOL and (operator.widens or element != BOOL):
         raise BadInput("--dtype bool is only for bool items, with min, max, and, or, or xor")
-    return parse_type(wanted.type)
+    return wanted
 
 
 class Arithmetic:
-    """An operator on one field. This class is for those that never round: see float_operators.py for the rest.
+    """An operator on elements of one type. This is for those that never round: float_operators.py has the rest.
 
     The host works on *partials*, and the GPU on *states*. Here both are simply values of the result's type.
     """
 
     rounds = False
 
-    def __init__(self, name: str, field: Field, dtype: Field | None = None, skip_nan: bool = False) -> None:
-        self.name, self.field = name, field
-        self.result = result_type(name, field, dtype)
+    def __init__(self, name: str, element: ElementType, dtype: ElementType | None, skip_nan: bool) -> None:
+        self.name, self.element = name, element
+        self.result = result_type(name, element, dtype)
         operator = OPERATORS[name]  # Not stored, because phases are pickled and lambdas cannot be.
         # f16 is compared as f32, which holds it exactly, and written back as f16.
-        self.dtype: DType = self.result.dtype if dtype or operator.widens else field.dtype
-        self.output_size = whole_words(self.result.size)  # Of each item that a scan leaves on the GPU.
+        self.dtype: DType = self.result.dtype if dtype or operator.widens else element.dtype
         self.picks = name in ("min", "max")
         self.skips_nan = skip_nan and self.picks and self.result.is_float
         self.ufunc = {"min": np.fmin, "max": np.fmax}[name] if self.skips_nan else operator.ufunc
         # What no items give, and what --initial defaults to.
         self.empty_value = math.nan if self.skips_nan else operator.identity(*self._range())
-
-    @property
-    def state_size(self) -> int:
-        return self.output_size
 
     @property
     def needs_f64(self) -> bool:
@@ -94,45 +91,41 @@ class Arithmetic:
         """The one partial that changes no other."""
         return self.lift(np.array([self.empty_value], self.result.dtype))
 
-    def monoid(self, field: Field | None = None, denormals: str = "none") -> Monoid:
-        identity = self.state_bits(self.identity)
-        settings: Settings = {
-            "MONOID": "operator",
-            "OPERATOR": self.name,
-            "VALUE": field_setting(field or self.field),
-            "RESULT": field_setting(self.result),
-            "WIDE_STATE": self.state_size == 8,
-            "DOUBLE": self.needs_f64,
-            "IDENTITY_LOW": identity & 0xFFFFFFFF,
-            "IDENTITY_HIGH": identity >> 32,
-            "LARGEST": self.name == "max",
-            "SKIP_NAN": self.skips_nan,
-            "DENORMALS": denormals,
-        }
-        return Monoid(settings, np.dtype(f"<u{self.state_size}"), tallies=denormals == "detect")
+    def operand(self, value: Value) -> Value:
+        """What the monoids must be given of each item."""
+        return cast(value, self.result)
 
-    def denormal_modes(self, carry: Array | None = None) -> tuple[str, ...]:
-        """The `denormals` of each monoid to try, until one tallies no tiny items."""
-        return ("none",)
+    def monoid(self, exactly: bool = False) -> Monoid:
+        """If it tallies tiny items, the work must be done again `exactly`."""
+        combined = OPERATORS[self.name].wgsl.format(T=self.result.name)
+        return Monoid(
+            "exact",
+            {**self._state_settings(), "COMBINED": combined, "SKIP_NAN": self.skips_nan},
+            np.dtype(f"<u{self.result.gpu_size}"),
+            is_exact=not self.result.is_float,  # Equal floats may differ in their bits.
+            is_plain_sum=self.name == "sum" and self.result.gpu_size == 4,
+            is_vector=True,
+        )
+
+    def needs_exactness(self, carry: Array) -> bool:
+        """Whether the partials that come before the items are themselves too tiny for the faster monoid."""
+        return False
 
     def from_states(self, states: Array) -> Array:
         return states.astype(f"<u{self.result.size}", copy=False).view(self.result.dtype)
 
     def to_states(self, partials: Array) -> Array:
-        return self.finish(partials).view(f"<u{self.result.size}").astype(f"<u{self.state_size}")
-
-    def state_bits(self, partial: Array) -> int:
-        return int.from_bytes(self.to_states(partial).tobytes(), "little")
+        return self.finish(partials).view(f"<u{self.result.size}").astype(f"<u{self.result.gpu_size}")
 
     def initial(self, number: Number | None) -> Total:
         if number is None:
             value = self.empty_value
         elif self.result.is_float:
-            value = rounded(number, "f16" if self.dtype == np.float16 else self.result.type)
+            value = rounded(number, "f16" if self.dtype == np.float16 else self.result.name)
         else:
             low, high = self._range()
             if not low <= number <= high or number != int(number):
-                raise BadInput(f"--initial must be a whole number from {low} to {high}, to fit {self.result.type}")
+                raise BadInput(f"--initial must be a whole number from {low} to {high}, to fit {self.result.name}")
             value = int(number)
         return Total(self.lift(np.array([value], self.result.dtype)))
 
@@ -161,9 +154,14 @@ class Arithmetic:
     def accumulate(self, lines: Array) -> Array:
         return self.ufunc.accumulate(lines, axis=1, dtype=lines.dtype)
 
+    def _state_settings(self) -> Settings:
+        """For wgsl/lib/value_state.wgsl."""
+        high, low = divmod(int(self.to_states(self.identity)[0]), 1 << 32)
+        return {**value_settings(self.result), "IDENTITY_LOW": low, "IDENTITY_HIGH": high}
+
     def _range(self) -> tuple[Any, Any]:
         if self.result.is_float:
             return -math.inf, math.inf
-        if self.result.type == "bool":
+        if self.result == BOOL:
             return 0, 1
         return np.iinfo(self.result.dtype).min, np.iinfo(self.result.dtype).max

@@ -1,9 +1,8 @@
 """reduce: one value from an array, or from each line along an axis."""
 
-import math
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import Annotated, NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 
@@ -11,113 +10,18 @@ from gpucli.files.output import Output
 from gpucli.files.sinks import ArraySpec, Sink
 from gpucli.files.source import Source
 from gpucli.ground.errors import BadInput
-from gpucli.ops.axes import Axis
-from gpucli.ops.base import Chunk, Operation, Runner, Shrunk, Slack, Work
-from gpucli.ops.float_operators import FloatProduct, FloatSum, arithmetic_for
-from gpucli.ops.lines import Level, LinePhase, fill, reduce_lines
-from gpucli.ops.operators import Arithmetic, Total
-from gpucli.ops.selection import Column, Selection
-from gpucli.values.layout import Array, Field
+from gpucli.ops.accumulation import Accumulation, Subtotal, Terms
+from gpucli.ops.filling import fill
+from gpucli.ops.operators import Total
+from gpucli.passes.monoid import NO_CARRY, Carry, Monoid
+from gpucli.passes.reduction import Level, reduce_lines, reduce_segments
+from gpucli.plan.chunks import Axis, Chunk
+from gpucli.plan.operation import Planner, Program, once_for_each_layout
+from gpucli.plan.phase import AxisPhase, Phase, Rounds, Segment, Work, extents_of
+from gpucli.plan.sweep import Sweep
+from gpucli.values.evaluation import Columns, evaluate
+from gpucli.values.layout import Layout
 from gpucli.values.results import Answer, Item, Role
-from gpucli.values.syntax import Number
-
-_SHRINK = 2.0**-64  # No sum of items this much smaller can overflow.
-
-
-@dataclass(frozen=True)
-class Accumulation(Operation):
-    """What scan and reduce share."""
-
-    operator: str
-    selection: Selection
-    dtype: Field | None = None
-    initial: Number | None = None
-    axis: int | None = None
-    # These two are for --verify of a float sum, whose bound is relative to the sum of the finite magnitudes.
-    of_magnitudes: bool = False
-    shrunk: bool = False
-
-    def needs_f64(self, source: Source) -> bool:
-        return self._bind(source).arithmetic.needs_f64
-
-    def item_fields(self, source: Source) -> Mapping[str, Field]:
-        arithmetic = self._bind(source).arithmetic
-        return dict.fromkeys(("value", "total"), arithmetic.field) if arithmetic.picks and not self.dtype else {}
-
-    def slack(self, source: Source) -> Mapping[str, Slack]:
-        arithmetic = self._bind(source).arithmetic
-        if isinstance(arithmetic, FloatSum):
-            shrunk = Shrunk(replace(self, shrunk=True), replace(self, shrunk=True, of_magnitudes=True), _SHRINK)
-            relative = 1e-14 if arithmetic.result.size == 8 else 2e-6
-            slack = Slack(relative, scale=replace(self, of_magnitudes=True), shrunk=shrunk)
-        elif isinstance(arithmetic, FloatProduct):
-            # One rounding to the result's type, and one to f64 for each of NumPy's multiplications.
-            info = np.finfo(arithmetic.result.dtype)
-            slack = Slack(float(info.eps) + source.length * 2.0**-52, float(info.smallest_subnormal))
-        else:
-            return {}
-        return dict.fromkeys(("items", "value", "total"), slack)
-
-    def _initial(self, arithmetic: Arithmetic) -> Total:
-        return arithmetic.initial(self.initial)
-
-    def _bind(self, source: Source) -> "Terms":
-        column = self.selection.column(source.layout)
-        arithmetic = arithmetic_for(self.operator, column.field, self.dtype, self.selection.skip_nan)
-        axis = None if self.axis is None else Axis.of(source.shape, self.axis)
-        return Terms(column, arithmetic, self._initial(arithmetic), axis, self.of_magnitudes, self.shrunk)
-
-    def _final_value(self, terms: "Terms", folded: "Folded") -> Array | None:
-        if terms.arithmetic.picks and not folded.kept and self.initial is None:
-            return None
-        if not folded.kept and self.initial is None:
-            return terms.arithmetic.dtype.type(terms.arithmetic.empty_value)  # type: ignore[no-any-return]
-        return terms.finish(folded.total)[0]  # type: ignore[no-any-return]
-
-
-class Terms(NamedTuple):
-    column: Column
-    arithmetic: Arithmetic
-    initial: Total
-    axis: Axis | None
-    of_magnitudes: bool
-    shrunk: bool
-
-    def lift(self, values: Array) -> Array:
-        return self._adjusted(self.arithmetic.lift(values))
-
-    def after_initial(self, total: Total | None) -> Array:
-        """The partials of the initial value and then `total`."""
-        initial = Total(self._adjusted(self.initial.value))
-        return self.arithmetic.resolve(initial if total is None else self.arithmetic.merge(initial, total))
-
-    def finish(self, total: Total | None) -> Array:
-        return self.arithmetic.finish(self.after_initial(total)).astype(self.arithmetic.dtype, copy=False)
-
-    def _adjusted(self, partials: Array) -> Array:
-        if self.of_magnitudes:
-            partials = np.where(np.isfinite(partials), np.abs(partials), 0)
-        return partials * _SHRINK if self.shrunk else partials
-
-
-class Folded(NamedTuple):
-    kept: int = 0
-    total: Total | None = None  # Of the lines that are still open, without the initial value.
-
-
-class FoldPhase(LinePhase[Folded]):
-    def __init__(self, terms: Terms) -> None:
-        super().__init__(terms.axis, terms.arithmetic.state_size)
-        self.terms, self.column, self.arithmetic = terms, terms.column, terms.arithmetic
-        self.exact = not self.arithmetic.rounds
-
-    def start(self) -> Folded:
-        return Folded()
-
-    def merge(self, earlier: Folded, later: Folded) -> Folded:
-        if earlier.total is None or later.total is None:
-            return Folded(earlier.kept + later.kept, earlier.total or later.total)
-        return Folded(earlier.kept + later.kept, self.arithmetic.merge(earlier.total, later.total))
 
 
 @dataclass(slots=True)
@@ -127,40 +31,92 @@ class ReduceAnswer(Answer):
 
 class Reduce(Accumulation):
     answer_type = ReduceAnswer
+    batches = True
 
-    def run(self, runner: Runner, source: Source, output: Output) -> ReduceAnswer:
-        terms = self._bind(source)
-        if not terms.axis:
-            folded = runner.fold(_Reduction(terms), source.in_any_order)
-            return ReduceAnswer(folded.kept, self._final_value(terms, folded))
-        shape = terms.axis.reduced_shape
-        sink = output.open(ArraySpec(terms.arithmetic.dtype, shape))
-        if not terms.axis.length and all(shape):
-            if self._final_value(terms, Folded()) is None:
+    def run(self, planner: Planner, source: Source, output: Output) -> Program[ReduceAnswer]:
+        terms = self._terms(source.layout)
+        if self.axis is None:
+            subtotal = yield from Sweep(self._flat_phase(source.layout), source.in_any_order).state()
+            return ReduceAnswer(subtotal.kept, self._final_value(terms, subtotal))
+        axis = Axis.of(source.shape, self.axis)
+        sink = output.open(ArraySpec(terms.arithmetic.dtype, axis.reduced_shape))
+        if not axis.length and all(axis.reduced_shape):
+            if self._final_value(terms, Subtotal()) is None:
                 raise BadInput(f"axis {self.axis} is empty, so it has no {self.operator}; give --initial")
-            fill(sink, math.prod(shape), terms.finish(None))
-        return ReduceAnswer(runner.fold(_Reduction(terms), source, sink).kept)
+            fill(sink, terms.finish(None))
+        return ReduceAnswer((yield from Sweep(_AxisReduction(terms, axis), source, sink).state()).kept)
+
+    @once_for_each_layout
+    def _flat_phase(self, layout: Layout) -> "_FlatReduction":
+        return _FlatReduction(self._terms(layout))
 
 
-class _Reduction(FoldPhase):
-    def on_gpu(self, work: Work, before: Folded) -> Folded:
-        bottom = Level(work.items, work.chunk.shape, self.column.filter)
-        for denormals in self.arithmetic.denormal_modes():
-            monoid = self.arithmetic.monoid(denormals=denormals)
-            states, tally = reduce_lines(work.gpu, "reduce", bottom, monoid).read(work.gpu)
-            if not tally.tiny:
-                break
-        return Folded(tally.kept, Total(self.arithmetic.from_states(states)))
+class _Reduction(Phase[Subtotal]):
+    def __init__(self, terms: Terms) -> None:
+        self.terms, self.arithmetic = terms, terms.arithmetic
+        self.exact = not self.arithmetic.rounds
 
-    def on_numpy(self, items: Array, chunk: Chunk, sink: Sink, before: Folded) -> Folded:
-        values, kept = self.terms.lift(self.column.field.values(items)), len(items)
-        if self.column.filter:
-            mask = self.column.filter.mask(items)
+    def start(self) -> Subtotal:
+        return Subtotal()
+
+    def on_numpy(self, columns: Columns, segment: Segment[Subtotal]) -> Subtotal:
+        query = self.terms.query
+        values, kept = self.terms.lift(evaluate(query.value, columns)), segment.chunk.size
+        if query.conditions:
+            mask = query.mask(columns)
             values, kept = np.where(mask, values, self.arithmetic.identity), int(np.count_nonzero(mask))
-        return Folded(kept, Total(self.arithmetic.reduce(values.reshape(chunk.shape))))
+        return Subtotal(kept, Total(self.arithmetic.reduce(values.reshape(segment.chunk.shape))))
 
-    def settle(self, state: Folded, chunk: Chunk, sink: Sink) -> Folded:
-        if not self.axis or not self.axis.ends_lines(chunk):
+    def merge(self, earlier: Subtotal, later: Subtotal) -> Subtotal:
+        return self.terms.merged(earlier, later)
+
+
+class _FlatReduction(_Reduction):
+    def on_gpu(self, work: Work, segments: Sequence[Segment[Subtotal]]) -> Rounds[list[Subtotal]]:
+        found, pending = [Subtotal()] * len(segments), list(range(len(segments)))
+        for exactly in (False, True):
+            monoid, extents = self.arithmetic.monoid(exactly), extents_of([segments[number] for number in pending])
+            awaited = reduce_segments(work.gpu, "reduce", work.items, self.terms.gpu_query, monoid, extents)
+            yield
+            states, tallies = awaited.read()
+            for number, tally, total in zip(
+                pending, tallies, self.arithmetic.from_states(states)[:, None], strict=True
+            ):
+                found[number] = Subtotal(tally.kept, Total(total))
+            pending = [number for number, tally in zip(pending, tallies, strict=True) if tally.tiny]
+            if not pending:
+                break
+        return found
+
+
+class _AxisReduction(AxisPhase[Subtotal], _Reduction):
+    def __init__(self, terms: Terms, axis: Axis) -> None:
+        AxisPhase.__init__(self, axis)
+        _Reduction.__init__(self, terms)
+
+    def on_chunk(self, work: Work, segment: Segment[Subtotal]) -> Rounds[Subtotal]:
+        """Whole lines go from the GPU straight to the sink. Only parts of lines come to the host, to be merged."""
+        gpu, chunk, arithmetic = work.gpu, segment.chunk, self.arithmetic
+        bottom, is_final = Level(work.items, chunk.shape, self.terms.gpu_query), self.axis.has_whole_lines(chunk)
+        initial = self.terms.after_initial(None)
+        carry = Carry(arithmetic.to_states(initial).tobytes()) if is_final else NO_CARRY
+
+        def attempt(monoid: Monoid) -> Rounds[Subtotal | None]:
+            reduction = reduce_lines(gpu, "reduce", bottom, monoid, carry, finish=is_final)
+            tallies, states = reduction.download_tallies(gpu), None if is_final else gpu.download(reduction.results)
+            yield
+            (tally,) = tallies.read()
+            if tally.tiny:
+                return None
+            if states:
+                return Subtotal(tally.kept, Total(arithmetic.from_states(np.frombuffer(states.data, monoid.state))))
+            work.deliver(self.terms.rows(reduction.results), bottom.lines, segment.sink, self.axis.first_line(chunk))
+            return Subtotal(tally.kept)
+
+        return self.terms.accurately(initial, attempt)
+
+    def settle(self, state: Subtotal, chunk: Chunk, sink: Sink) -> Subtotal:
+        if state.total is None or not self.axis.ends_lines(chunk):
             return state
         sink.write(self.axis.first_line(chunk), self.terms.finish(state.total))
-        return Folded(state.kept)
+        return Subtotal(state.kept)

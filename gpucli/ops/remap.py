@@ -6,14 +6,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpucli.files.sinks import Sink
 from gpucli.gpu.assembly import Settings
-from gpucli.gpu.recorder import Value, ceil_div
-from gpucli.ops.base import Chunk, Phase, Rows, Work, field_setting
-from gpucli.ops.keys import largest_key, scalar_bits, value_of
-from gpucli.ops.selection import Column
+from gpucli.gpu.recording import Inputs
+from gpucli.ground.arithmetic import ceil_div
+from gpucli.passes.items import Rows, reader_for, value_settings
+from gpucli.plan.phase import ChunkPhase, Rounds, Segment, Work
 from gpucli.values.comparison import rounded
-from gpucli.values.layout import Array, Field
+from gpucli.values.evaluation import Columns, evaluate
+from gpucli.values.expressions import Value
+from gpucli.values.keys import scalar_bits, value_of
+from gpucli.values.query import Query
+from gpucli.values.types import Array, ElementType, real_type
 
 _STRAIGHT = Fraction(1, 10**7)  # Below this, symlog is a straight line to f32's precision.
 
@@ -26,12 +29,11 @@ class Mapping(NamedTuple):
     invert: bool = False
 
 
-class Remap(Phase[None]):
-    def __init__(self, column: Column, mapping: Mapping, colours: Array | None) -> None:
+class Remap(ChunkPhase[None]):
+    def __init__(self, value: Value, mapping: Mapping, colours: Array | None) -> None:
         if mapping.scale == "symlog" and max(abs(mapping.low), abs(mapping.high)) < _STRAIGHT:
             mapping = mapping._replace(scale="linear")
-        self.column, self.mapping, self.colours = column, mapping, colours
-        self.scratch_bytes, self.widest_bytes = 4 + column.scratch_bytes, max(4, column.scratch_bytes)
+        self.value, self.mapping, self.colours = value, mapping, colours
 
     def start(self) -> None:
         return None
@@ -39,13 +41,15 @@ class Remap(Phase[None]):
     def merge(self, earlier: None, later: None) -> None:
         return None
 
-    def on_gpu(self, work: Work, before: None) -> None:
-        gpu, items, field = work.gpu, self.column.on_gpu(work), self.column.field
-        output = gpu.scratch("render", 4 * items.capacity)
+    def on_chunk(self, work: Work, segment: Segment[None]) -> Rounds[None]:
+        gpu, items, element = work.gpu, work.items, self.value.type
+        reader = reader_for(gpu, "render", items, Query((self.value,)), quads=False)
+        output = gpu.buffer(4 * items.capacity)
         settings: Settings = {
-            "STRIDE": items.stride,
-            "VALUE": field_setting(field),
-            "DOUBLE": field.type == "f64",
+            **reader.settings,
+            **value_settings(element),
+            "REAL": real_type(element).name,
+            "IS_FLOAT": element.is_float,
             "SCALE": self.mapping.scale,
             "INVERT": self.mapping.invert,
             "COLOUR": self.colours is not None,
@@ -55,18 +59,21 @@ class Remap(Phase[None]):
             gpu.kernel("render", settings),
             ceil_div(items.capacity, gpu.tuning.workgroup_size),
             items.nbytes + 4 * items.capacity,
-            **items.values,
-            **self._arguments(field),
+            **reader.inputs,
+            **self._arguments(element),
             colours=b"" if self.colours is None else self.colours.tobytes(),
             output=output,
         )
         dtype = np.dtype("<f4" if self.colours is None else "u1")
         per_pixel = 4 // dtype.itemsize
-        work.emit(Rows(output, dtype.itemsize, dtype), per_pixel * items.capacity, per_pixel * work.chunk.start)
+        pixels = Rows(output, dtype.itemsize, dtype)
+        work.deliver(pixels, per_pixel * items.capacity, segment.sink, per_pixel * segment.chunk.start)
+        yield
 
-    def on_numpy(self, items: Array, chunk: Chunk, sink: Sink, before: None) -> None:
+    def on_numpy(self, columns: Columns, segment: Segment[None]) -> None:
+        chunk, sink = segment.chunk, segment.sink
         scale, low, high, gamma, invert = self.mapping
-        values = self.column.field.values(self.column.on_numpy(items)).astype(np.longdouble)
+        values = evaluate(self.value, columns).astype(np.longdouble)
         ends = np.array([np.longdouble(float(end)) + float(end - Fraction(float(end))) for end in (low, high)])
         if scale == "linear":
             curved, (first, last) = values / 2, ends / 2  # Halved, so that the width cannot overflow.
@@ -86,12 +93,12 @@ class Remap(Phase[None]):
             pixels = self.colours[(np.nan_to_num(levels) * 255 + 0.5).astype(np.intp)] * np.isfinite(values)[:, None]
             sink.write(4 * chunk.start, pixels.reshape(-1))
 
-    def _arguments(self, field: Field) -> dict[str, Value]:
+    def _arguments(self, element: ElementType) -> Inputs:
         scale, low, high, gamma, _ = self.mapping
-        nearest = _nearest(low, field, positive=scale == "log")
+        nearest = _nearest(low, element, positive=scale == "log")
         pivot = Fraction(nearest.item())
         size = {"linear": max(abs(low), abs(high)), "log": pivot, "symlog": 1 + abs(pivot)}[scale]
-        shift = -math.frexp(size)[1] if field.is_float else 0
+        shift = -math.frexp(size)[1] if element.is_float else 0
 
         def measure(value: Fraction) -> float:
             if scale == "linear":
@@ -100,7 +107,7 @@ class Remap(Phase[None]):
 
         width = measure(high) - measure(low)
         return {
-            "pivot": scalar_bits(nearest, field),
+            "pivot": scalar_bits(nearest, element),
             "shift": shift,
             "low": _in_f32(measure(low)),
             "inverse_width": _in_f32(1 / width) if width else 0.0,
@@ -109,15 +116,14 @@ class Remap(Phase[None]):
         }
 
 
-def _nearest(value: Fraction, field: Field, positive: bool) -> Any:
-    """The finite value of the field's type that is nearest, as a NumPy scalar."""
-    if field.is_float:
-        sign = 1 << 8 * field.size - 1
-        largest = Fraction(value_of(largest_key(field) - (1 << field.fraction_bits), field).item())
-        smallest = Fraction(value_of(sign + 1, field).item()) if positive else -largest
-        return rounded(min(max(value, smallest), largest), field.type)
-    lowest, highest = (int(value_of(key, field)) for key in (0, largest_key(field)))
-    return field.dtype.type(min(max(round(value), 1 if positive else lowest), highest))
+def _nearest(value: Fraction, element: ElementType, positive: bool) -> Any:
+    """The finite value of the type that is nearest, as a NumPy scalar."""
+    if element.is_float:
+        largest = Fraction(value_of(element.sign_bit + element.infinity_bits - 1, element).item())
+        smallest = Fraction(value_of(element.sign_bit + 1, element).item()) if positive else -largest
+        return rounded(min(max(value, smallest), largest), element.name)
+    lowest, highest = (int(value_of(key, element)) for key in (0, element.all_bits))
+    return element.dtype.type(min(max(round(value), 1 if positive else lowest), highest))
 
 
 def _symlog_base(value: Fraction) -> Fraction:

@@ -9,19 +9,18 @@ import numpy as np
 from gpucli.files.output import Output
 from gpucli.files.sinks import ArraySpec
 from gpucli.files.source import Source
-from gpucli.gpu.assembly import Settings
-from gpucli.gpu.recorder import ceil_div
 from gpucli.ground.errors import BadInput
-from gpucli.ops.base import Items, Operation, Runner, Slack, Work, field_setting
 from gpucli.ops.colour_maps import colours
 from gpucli.ops.extremes import FindExtremes
 from gpucli.ops.percentiles import percentiles
 from gpucli.ops.remap import Mapping, Remap
-from gpucli.ops.selection import Column, Selection
-from gpucli.ops.where import Filter
-from gpucli.values.layout import Array, Field, Layout, parse_type
+from gpucli.ops.selection import Selection
+from gpucli.plan.operation import Operation, Planner, Program, Slack
+from gpucli.plan.sweep import Sweep
+from gpucli.values.expressions import Comparison, Load, Magnitude, Predicate, Value
+from gpucli.values.query import Query
 from gpucli.values.results import Answer, Item
-from gpucli.values.syntax import Compare, Test
+from gpucli.values.types import F64, ElementType
 
 _MAX_COMPONENTS = 64
 
@@ -50,36 +49,38 @@ class Render(Operation):
     spreads = False
 
     def needs_f64(self, source: Source) -> bool:
-        return not self._passes_through(source) and self._plane(source)[1].field.type == "f64"
+        return not self._passes_through(source) and self._plane(source)[1].type == F64
+
+    def only_copies(self, source: Source, output: Output) -> bool:
+        return self._passes_through(source) and output.is_picture
 
     def slack(self, source: Source) -> abc.Mapping[str, Slack]:
         return {"items": Slack(0, 1e-3), "pixels": Slack(0, 4), "low": Slack(1e-5), "high": Slack(1e-5)}
 
-    def run(self, runner: Runner, source: Source, output: Output) -> RenderAnswer:
+    def run(self, planner: Planner, source: Source, output: Output) -> Program[RenderAnswer]:
         if self._passes_through(source):
-            return self._pass_through(runner, source, output)
-        source, column = self._plane(source)
+            return (yield from self._pass_through(source, output))
+        source, value = self._plane(source)
         height, width = source.shape
         if not source.length:
             raise BadInput(f"shape {source.shape} has no pixels")
-        ends = self._range(runner, source, column)
+        ends = yield from self._range(source, value)
         mapping = Mapping(self.scale, *(ends or (Fraction(1), Fraction(1))), self.gamma, self.invert)
         spec = (
             ArraySpec(np.dtype("u1"), (height, width, 4))
             if output.is_picture
             else ArraySpec(np.dtype("<f4"), source.shape)
         )
-        runner.fold(
-            Remap(column, mapping, colours(self.colour_map) if output.is_picture else None), source, output.open(spec)
-        )
-        low, high = (_reported(end, column.field) for end in ends) if ends else (None, None)
+        remap = Remap(value, mapping, colours(self.colour_map) if output.is_picture else None)
+        yield from Sweep(remap, source, output.open(spec)).state()
+        low, high = (_reported(end, value.type) for end in ends) if ends else (None, None)
         return RenderAnswer(source.length, width, height, low, high)
 
     def _passes_through(self, source: Source) -> bool:
         is_picture = source.layout.name == "u8" and source.shape[2:] in ((3,), (4,))
         return is_picture and self.component is None and not self.magnitude
 
-    def _pass_through(self, runner: Runner, source: Source, output: Output) -> RenderAnswer:
+    def _pass_through(self, source: Source, output: Output) -> Program[RenderAnswer]:
         if self != Render():
             raise BadInput(
                 "a u8 RGB or RGBA array passes through unchanged; to remap it, add --component or --magnitude"
@@ -90,17 +91,15 @@ class Render(Operation):
         if output.is_picture:
             output.copy(source)
         else:
-            phase = Remap(
-                Column(source.layout.fields[0], Filter()), Mapping("linear", Fraction(0), Fraction(255)), None
-            )
-            runner.fold(phase, source, output.open(ArraySpec(np.dtype("<f4"), source.shape)))
+            remap = Remap(Load(0, source.layout.fields[0]), Mapping("linear", Fraction(0), Fraction(255)), None)
+            yield from Sweep(remap, source, output.open(ArraySpec(np.dtype("<f4"), source.shape))).state()
         return RenderAnswer(height * width, width, height, low=0, high=255)
 
-    def _plane(self, source: Source) -> tuple[Source, Column]:
+    def _plane(self, source: Source) -> tuple[Source, Value]:
         """The source as one item for each pixel, and the value to take from each."""
         shape, chosen = source.shape, self.component is not None or self.magnitude
         if len(shape) == 2 and not chosen:
-            return source, Selection(self.field).column(source.layout)
+            return source, Load(0, Selection(self.field).number(source.layout))
         if len(shape) != 3 or source.layout.is_record or not 0 < shape[2] <= _MAX_COMPONENTS:
             raise BadInput(
                 f"shape {shape} cannot be rendered: give a 2-D array, or with --component or --magnitude "
@@ -111,57 +110,24 @@ class Render(Operation):
         if not -shape[2] <= (self.component or 0) < shape[2]:
             raise BadInput(f"--component {self.component} is out of range for shape {shape}")
         source = source.with_columns([str(number) for number in range(shape[2])])
-        if self.magnitude:
-            return source, _Magnitude(source.layout)
-        return source, Column(source.layout.fields[self.component or 0], Filter())
+        components = tuple(Load(0, field) for field in source.layout.fields)
+        return source, Magnitude(components) if self.magnitude else components[self.component or 0]
 
-    def _range(self, runner: Runner, source: Source, column: Column) -> tuple[Fraction, Fraction] | None:
+    def _range(self, source: Source, value: Value) -> Program[tuple[Fraction, Fraction] | None]:
         if self.range:
             return Fraction(self.range[0]), Fraction(self.range[1])
-        usable = Filter().also(column.field, Test("isfinite", ""))
+        usable = Query((value,), (Predicate("isfinite", value),))
         if self.scale == "log":
-            usable = usable.also(column.field, Compare(">", "", Fraction(0)))
-        column = column.filtered(usable)
+            usable = usable.where(Comparison(">", value, Fraction(0)))
         if self.percentile:
-            ends = percentiles(runner, source.in_any_order, column, self.percentile)
+            ends = yield from percentiles(source.in_any_order, usable, self.percentile)
             return (ends[0], ends[1]) if ends else None
-        found = runner.fold(FindExtremes(column, "render.range"), source.in_any_order)
+        found = yield from Sweep(FindExtremes(usable, "render.range"), source.in_any_order).state()
         return (Fraction(found.low.item()), Fraction(found.high.item())) if found.finite else None
 
 
-def _reported(end: Fraction, field: Field) -> int | np.floating:
-    if not field.is_float and end.denominator == 1:
+def _reported(end: Fraction, element: ElementType) -> int | np.floating:
+    if not element.is_float and end.denominator == 1:
         return int(end)
-    narrow = field.dtype.type(float(end)) if field.is_float else None
+    narrow = element.dtype.type(float(end)) if element.is_float else None
     return narrow if narrow is not None and float(narrow) == end else np.float64(end)
-
-
-class _Magnitude(Column):
-    """The length of each item, taken as a vector."""
-
-    def __init__(self, layout: Layout) -> None:
-        super().__init__(parse_type("f64" if layout.fields[0].type == "f64" else "f32"), Filter())
-        self.components = layout.fields
-        self.scratch_bytes = self.field.size
-
-    def on_gpu(self, work: Work) -> Items:
-        gpu, items, size = work.gpu, work.items, self.field.size
-        output = gpu.scratch("magnitude", size * items.capacity)
-        settings: Settings = {
-            "FIRST": field_setting(self.components[0]),
-            "COMPONENTS": len(self.components),
-            "DOUBLE": size == 8,
-        }
-        gpu.dispatch(
-            "render.magnitude",
-            gpu.kernel("magnitude", {**settings, "STRIDE": items.stride}),
-            ceil_div(items.capacity, gpu.tuning.workgroup_size),
-            items.nbytes + size * items.capacity,
-            **items.values,
-            output=output,
-        )
-        return Items(output, size, items.capacity)
-
-    def on_numpy(self, items: Array) -> Array:
-        parts = [component.values(items).astype(np.float64) for component in self.components]
-        return np.asarray(np.hypot.reduce(np.abs(parts), axis=0), self.field.dtype)

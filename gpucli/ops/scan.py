@@ -1,6 +1,5 @@
 """scan: running totals of a flat array, or along an axis."""
 
-import math
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -9,16 +8,25 @@ import numpy as np
 from gpucli.files.output import Output
 from gpucli.files.sinks import ArraySpec, Sink
 from gpucli.files.source import Source
-from gpucli.ops.axes import Axis
-from gpucli.ops.base import Chunk, Rows, Runner, Work, whole_words
-from gpucli.ops.compaction import compact
-from gpucli.ops.lines import Carry, Level, fill, read_tally, reduce_lines, scan_lines
+from gpucli.gpu.recording import Download
+from gpucli.ops.accumulation import Accumulation, Subtotal, Terms
+from gpucli.ops.filling import fill
 from gpucli.ops.operators import Arithmetic, Total
-from gpucli.ops.reduce import Accumulation, Folded, FoldPhase, Terms
-from gpucli.ops.selection import Payload
-from gpucli.ops.tiles import scan_tiles
-from gpucli.values.layout import Array
+from gpucli.passes.compaction import compact
+from gpucli.passes.line_scan import ScanForm, scan_lines
+from gpucli.passes.monoid import NO_CARRY, Carry, Monoid, read_tallies
+from gpucli.passes.reduction import Level
+from gpucli.passes.tiles import scan_tiles
+from gpucli.plan.chunks import Axis, Chunk
+from gpucli.plan.operation import Planner, Program
+from gpucli.plan.phase import AxisPhase, ChunkPhase, Rounds, Segment, Work
+from gpucli.plan.sweep import Sweep
+from gpucli.values.evaluation import Columns
+from gpucli.values.expressions import Load
+from gpucli.values.layout import Field
+from gpucli.values.query import Payload, Query
 from gpucli.values.results import Answer, Item, Role
+from gpucli.values.types import Array
 
 
 @dataclass(slots=True)
@@ -33,21 +41,22 @@ class Scan(Accumulation):
     answer_type = ScanAnswer
     writes_array = True
 
-    def run(self, runner: Runner, source: Source, output: Output) -> ScanAnswer:
-        terms = self._bind(source)
+    def run(self, planner: Planner, source: Source, output: Output) -> Program[ScanAnswer]:
+        terms, form = self._terms(source.layout), ScanForm(self.exclusive, self.append_total)
         dtype = terms.arithmetic.dtype
-        if terms.axis:
-            phase = _AxisScan(terms, self.exclusive, self.append_total)
-            shape = terms.axis.with_appended(self.append_total).shape
-            sink = output.open(ArraySpec(dtype, shape, terms.axis.is_scattered(runner.chunk_limit(phase, source))))
-            if not terms.axis.length:
-                fill(sink, math.prod(shape), terms.finish(None))
-            return ScanAnswer(runner.fold(phase, source, sink).kept)
-        sink = output.open(ArraySpec(dtype, None if terms.column.filter else (source.length + self.append_total,)))
-        folded = runner.fold(_FlatScan(terms, self.exclusive), source, sink)
+        if self.axis is not None:
+            axis = Axis.of(source.shape, self.axis)
+            sweep = Sweep(_AxisScan(terms, form, axis), source)
+            shape = axis.with_appended(self.append_total).shape
+            sink = output.open(ArraySpec(dtype, shape, axis.is_scattered(planner.chunk_limit(sweep))))
+            if not axis.length:
+                fill(sink, terms.finish(None))
+            return ScanAnswer((yield from sweep._replace(sink=sink).state()).kept)
+        sink = output.open(ArraySpec(dtype, None if terms.query.conditions else (source.length + self.append_total,)))
+        subtotal = yield from Sweep(_FlatScan(terms, form, self.selection.number(source.layout)), source, sink).state()
         if self.append_total:
-            sink.write(folded.kept, terms.finish(folded.total))
-        return ScanAnswer(folded.kept, self._final_value(terms, folded))
+            sink.write(subtotal.kept, terms.finish(subtotal.total))
+        return ScanAnswer(subtotal.kept, self._final_value(terms, subtotal))
 
     def _initial(self, arithmetic: Arithmetic) -> Total:
         """Like np.cumsum, an inclusive scan starts from its first item. Starting from 0.0 would lose a -0.0."""
@@ -56,33 +65,29 @@ class Scan(Accumulation):
         return super()._initial(arithmetic)
 
 
-def output_runs(axis: Axis, chunk: Chunk, append: bool) -> list[tuple[int, int]]:
-    """Where a chunk's scan goes, as (position, length) pairs."""
-    outer, length, inner = chunk.shape
-    start = chunk.start + append * (chunk.start // (axis.length * axis.inner)) * axis.inner
-    placed = Chunk(start, (outer, length + (append and axis.ends_lines(chunk)), inner), chunk.pitch)
-    return list(placed.runs(0, placed.size))
-
-
-def emit_runs(work: Work, rows: Rows, runs: list[tuple[int, int]]) -> None:
-    for position, length in runs:
-        work.emit(rows, length, position)
-        rows = rows.after(length)
-
-
-class _ScanPhase(FoldPhase):
+class _ScanPhase(ChunkPhase[Subtotal]):
     needs_earlier_state = True
 
-    def __init__(self, terms: Terms, exclusive: bool) -> None:
-        super().__init__(terms)
-        self.exclusive = exclusive
-        self.widest_bytes = max(self.widest_bytes, self.arithmetic.output_size)
-        self.scratch_bytes += 2 * self.widest_bytes
+    def __init__(self, terms: Terms, form: ScanForm) -> None:
+        self.terms, self.arithmetic, self.form = terms, terms.arithmetic, form
+        self.exact = not self.arithmetic.rounds
 
-    def _scan_in_numpy(self, lines: Array, before: Folded, append: bool = False) -> tuple[Array, Total]:
+    def start(self) -> Subtotal:
+        return Subtotal()
+
+    def merge(self, earlier: Subtotal, later: Subtotal) -> Subtotal:
+        return self.terms.merged(earlier, later)
+
+    def _as_carry(self, partials: Array) -> Carry:
+        return Carry(self.arithmetic.to_states(partials).tobytes())
+
+    def _total_from(self, states: Download) -> Total:
+        return Total(self.arithmetic.from_states(np.frombuffer(states.data, self.arithmetic.monoid().state)))
+
+    def _scan_in_numpy(self, lines: Array, before: Subtotal, append: bool = False) -> tuple[Array, Total]:
         through = self.arithmetic.accumulate(lines)
         total = Total(through[:, -1].reshape(-1))
-        if self.exclusive:
+        if self.form.exclusive:
             first = np.broadcast_to(self.arithmetic.identity, lines[:, :1].shape)
             through = np.concatenate([first, through if append else through[:, :-1]], axis=1)
         scanned = self.arithmetic.combine(self.terms.after_initial(before.total), through)
@@ -90,73 +95,79 @@ class _ScanPhase(FoldPhase):
 
 
 class _FlatScan(_ScanPhase):
-    def __init__(self, terms: Terms, exclusive: bool) -> None:
-        super().__init__(terms, exclusive)
-        if self.column.filter:
-            self.widest_bytes = max(self.widest_bytes, whole_words(self.column.field.size))
-            self.scratch_bytes += self.widest_bytes
+    def __init__(self, terms: Terms, form: ScanForm, field: Field) -> None:
+        super().__init__(terms, form)
+        self.field = field
 
-    def on_gpu(self, work: Work, before: Folded) -> Folded:
-        gpu, arithmetic = work.gpu, self.arithmetic
-        items, field, selected = work.items, self.column.field, None
-        if self.column.filter:
-            selected = compact(gpu, "scan.where", items, self.column.filter, Payload.of(field))
-            items, field = selected.items, field._replace(offset=0)
-        carry = self.terms.after_initial(before.total)
-        for denormals in arithmetic.denormal_modes(carry):
-            scanned = scan_tiles(gpu, "scan", items, field, arithmetic, self.exclusive, carry, denormals)
-            wanted = [scanned.tally or scanned.total, selected.count_span if selected else scanned.total]
-            total, tally, count = gpu.read(scanned.total, *wanted)
-            if not scanned.tally or not read_tally(tally).tiny:
-                break
-        kept = items.capacity
-        if selected:
-            kept = selected.count_from(count)
-            gpu.add_bytes(scanned.label, kept * (items.stride + arithmetic.output_size))
-        work.emit(Rows(scanned.output, arithmetic.output_size, arithmetic.result.dtype), kept, before.kept)
-        return Folded(kept, Total(arithmetic.from_states(np.frombuffer(total, scanned.state))))
+    def on_chunk(self, work: Work, segment: Segment[Subtotal]) -> Rounds[Subtotal]:
+        gpu, arithmetic, items, query = work.gpu, self.arithmetic, work.items, self.terms.gpu_query
+        kept = counted = None
+        if query.conditions:
+            kept = compact(gpu, "scan.where", items, query._replace(payload=Payload.of(self.field)))
+            items, counted = kept.items, kept.download_count(gpu)
+            query = Query((arithmetic.operand(Load(0, self.field._replace(offset=0))),))
+        before = self.terms.after_initial(segment.before.total)
 
-    def on_numpy(self, items: Array, chunk: Chunk, sink: Sink, before: Folded) -> Folded:
-        values = self.terms.lift(self.column.values(items))
+        def attempt(monoid: Monoid) -> Rounds[Subtotal | None]:
+            scanned = scan_tiles(gpu, "scan", items, query, monoid, self.form.exclusive, self._as_carry(before))
+            total, tallies = gpu.download(scanned.total), gpu.download(scanned.tallies) if scanned.tallies else None
+            yield
+            if _met_tiny_items(tallies):
+                return None
+            count = items.capacity
+            if kept and counted:
+                count = kept.read_count(counted)
+                scanned.record.nbytes += count * (items.stride + arithmetic.result.gpu_size)
+            work.deliver(self.terms.rows(scanned.output), count, segment.sink, segment.before.kept)
+            return Subtotal(count, self._total_from(total))
+
+        return self.terms.accurately(before, attempt)
+
+    def on_numpy(self, columns: Columns, segment: Segment[Subtotal]) -> Subtotal:
+        values = self.terms.lift(self.terms.query.kept_values(columns))
         if not len(values):
-            return Folded()
-        scanned, total = self._scan_in_numpy(values.reshape(1, -1, 1), before)
-        sink.write(before.kept, scanned)
-        return Folded(len(values), total)
+            return Subtotal()
+        scanned, total = self._scan_in_numpy(values.reshape(1, -1, 1), segment.before)
+        segment.sink.write(segment.before.kept, scanned)
+        return Subtotal(len(values), total)
 
 
-class _AxisScan(_ScanPhase):
-    axis: Axis
+class _AxisScan(AxisPhase[Subtotal], _ScanPhase):
+    def __init__(self, terms: Terms, form: ScanForm, axis: Axis) -> None:
+        AxisPhase.__init__(self, axis)
+        _ScanPhase.__init__(self, terms, form)
 
-    def __init__(self, terms: Terms, exclusive: bool, append: bool) -> None:
-        super().__init__(terms, exclusive)
-        self.append = append
-        self.widest_bytes *= 1 + append
+    def on_chunk(self, work: Work, segment: Segment[Subtotal]) -> Rounds[Subtotal]:
+        gpu, chunk = work.gpu, segment.chunk
+        bottom, ends = Level(work.items, chunk.shape, self.terms.gpu_query), self.axis.ends_lines(chunk)
+        form = self.form._replace(ends_lines=ends)
+        before = self.terms.after_initial(segment.before.total)
 
-    def on_gpu(self, work: Work, before: Folded) -> Folded:
-        gpu, chunk, arithmetic = work.gpu, work.chunk, self.arithmetic
-        bottom, ends = Level(work.items, chunk.shape, self.column.filter), self.axis.ends_lines(chunk)
-        carry, total = self.terms.after_initial(before.total), None
-        for denormals in arithmetic.denormal_modes(carry):
-            monoid = arithmetic.monoid(denormals=denormals)
-            reduced = reduce_lines(gpu, "scan", bottom, monoid, in_order=True)
-            if not reduced.tally or not read_tally(*gpu.read(reduced.tally)).tiny:
-                break
-        if not ends:
-            total = Total(arithmetic.from_states(reduced.read(gpu)[0]))
-        carried = Carry(gpu.table("carry", arithmetic.to_states(carry).tobytes()), len(carry))
-        output = scan_lines(gpu, "scan", reduced, monoid, self.exclusive, carried, self.append and ends)
-        rows = Rows(output, arithmetic.output_size, arithmetic.result.dtype)
-        emit_runs(work, rows, output_runs(self.axis, chunk, self.append))
-        return Folded(chunk.size, total)
+        def attempt(monoid: Monoid) -> Rounds[Subtotal | None]:
+            scanned = scan_lines(gpu, "scan", bottom, monoid, form, self._as_carry(before), None if ends else NO_CARRY)
+            totals = gpu.download(scanned.totals) if scanned.totals else None
+            tallies = gpu.download(scanned.tallies) if scanned.tallies else None
+            yield
+            if _met_tiny_items(tallies):
+                return None
+            runs = self.axis.output_runs(chunk, form.append_total)
+            work.deliver_runs(self.terms.rows(scanned.output), segment.sink, runs)
+            return Subtotal(chunk.size, self._total_from(totals) if totals else None)
 
-    def on_numpy(self, items: Array, chunk: Chunk, sink: Sink, before: Folded) -> Folded:
-        lines = self.terms.lift(self.column.values(items)).reshape(chunk.shape)
-        scanned, total = self._scan_in_numpy(lines, before, self.append and self.axis.ends_lines(chunk))
-        for position, length in output_runs(self.axis, chunk, self.append):
-            sink.write(position, scanned[:length])
+        return self.terms.accurately(before, attempt)
+
+    def on_numpy(self, columns: Columns, segment: Segment[Subtotal]) -> Subtotal:
+        chunk, append = segment.chunk, self.form.append_total
+        lines = self.terms.lift(self.terms.query.kept_values(columns)).reshape(chunk.shape)
+        scanned, total = self._scan_in_numpy(lines, segment.before, append and self.axis.ends_lines(chunk))
+        for position, length in self.axis.output_runs(chunk, append):
+            segment.sink.write(position, scanned[:length])
             scanned = scanned[length:]
-        return Folded(chunk.size, total)
+        return Subtotal(chunk.size, total)
 
-    def settle(self, state: Folded, chunk: Chunk, sink: Sink) -> Folded:
-        return Folded(state.kept) if self.axis.ends_lines(chunk) else state
+    def settle(self, state: Subtotal, chunk: Chunk, sink: Sink) -> Subtotal:
+        return Subtotal(state.kept) if self.axis.ends_lines(chunk) else state
+
+
+def _met_tiny_items(tallies: Download | None) -> bool:
+    return tallies is not None and bool(read_tallies(tallies.data)[0].tiny)

@@ -9,10 +9,13 @@ from gpucli.files.output import Output
 from gpucli.files.sinks import ArraySpec, ScratchSink, Sink
 from gpucli.files.source import Source
 from gpucli.files.storage import Extent, Joined
-from gpucli.ops.base import Operation, Runner
-from gpucli.ops.radix import Order
-from gpucli.ops.selection import Payload, Selection
-from gpucli.ops.sort_chunks import Product, SortChunks, SortSteps
+from gpucli.ops.selection import Selection
+from gpucli.ops.sort_chunks import Product, SortChunks, SortedRuns
+from gpucli.passes.radix import Order
+from gpucli.plan.chunks import flat_chunk
+from gpucli.plan.operation import Operation, Planner, Program
+from gpucli.plan.sweep import Sweep
+from gpucli.values.query import Payload
 from gpucli.values.results import Answer
 
 _FAN_IN = 16
@@ -28,48 +31,57 @@ class Sort(Operation):
     writes_array = True
     spreads = False
 
-    def run(self, runner: Runner, source: Source, output: Output) -> Answer:
+    def run(self, planner: Planner, source: Source, output: Output) -> Program[Answer]:
         layout = source.layout
         key = (self.selection.item(layout) or layout.fields[0]).numeric()
-        order, filter = Order(key, self.descending), self.selection.filter(layout)
+        order, conditions = Order(key, self.descending), self.selection.query(layout).conditions
         product = Product(None, position=True) if self.indices else Product(Payload(0, layout))
         length = source.length if self.top is None else min(source.length, self.top)
-        sink = output.open(ArraySpec(product.dtype, None if filter else (length,)))
+        sink = output.open(ArraySpec(product.dtype, None if conditions else (length,)))
 
-        at_once = SortChunks(layout, order, filter, product, self.top)
-        if source.length <= runner.chunk_limit(at_once, source):
-            return Answer(runner.fold(at_once, source, sink).kept)
+        at_once = Sweep(SortChunks(layout, order, conditions, product, self.top), source, sink)
+        if source.length <= planner.chunk_limit(at_once):
+            return Answer((yield from at_once.state()).kept)
         spilled = Product(Payload.of(key), position=True) if self.indices else product
         scratch = ScratchSink(ArraySpec(spilled.dtype, None))
-        kept, _, lengths = runner.fold(SortChunks(layout, order, filter, spilled, self.top), source, scratch)
+        kept, _, lengths = yield from Sweep(
+            SortChunks(layout, order, conditions, spilled, self.top), source, scratch
+        ).state()
         runs = scratch.source()
         del scratch  # Each level of merging frees the one before.
         name = "key" if self.indices else key.name
         order = order._replace(field=runs.layout.find(name) or runs.layout.fields[0])
         while len(lengths) > _FAN_IN:
             merged = ScratchSink(ArraySpec(spilled.dtype, None))
-            lengths = self._merge(runner, runs, lengths, order, Product(Payload(0, runs.layout)), merged)
+            lengths = yield from self._merge(planner, runs, lengths, order, Product(Payload(0, runs.layout)), merged)
             runs = merged.source()
         final = Payload.of(runs.layout.field("position")) if self.indices else Payload(0, runs.layout)
-        self._merge(runner, runs, lengths, order, Product(final), sink)
+        yield from self._merge(planner, runs, lengths, order, Product(final), sink)
         return Answer(kept)
 
     def _merge(
-        self, runner: Runner, runs: Source, lengths: tuple[int, ...], order: Order, product: Product, sink: Sink
-    ) -> tuple[int, ...]:
+        self, planner: Planner, runs: Source, lengths: tuple[int, ...], order: Order, product: Product, sink: Sink
+    ) -> Program[tuple[int, ...]]:
         """Merges each group of runs into one, by sorting slices of them that cover the same keys."""
         starts = [0, *itertools.accumulate(lengths)]
         ranges = [range(start, stop) for start, stop in itertools.pairwise(starts)]
-        stride, merged = runs.layout.stride, []
-        phase = SortSteps(runs.layout, order, product, self.top)
-        limit = runner.chunk_limit(phase, runs)
+        phase = SortChunks(runs.layout, order, (), product)
+        stride, limit = runs.layout.stride, planner.chunk_limit(Sweep(phase, runs))
+        merged: list[int] = []
         for first in range(0, len(ranges), _FAN_IN):
             steps = list(_steps(runs, order, ranges[first : first + _FAN_IN], limit, self.top))
-            phase.sizes = [sum(map(len, step)) for step in steps]
+            ends = [0, *itertools.accumulate(sum(map(len, step)) for step in steps)]
             extents = [Extent(runs.storage, part.start * stride, len(part) * stride) for step in steps for part in step]
-            written = runner.fold(phase, Source(Joined(extents), 0, runs.layout, (sum(phase.sizes),)), sink).written
-            merged.append(written - phase.first_position)
-            phase.first_position = written
+            position = sum(merged)
+            sweep = Sweep(
+                phase,
+                Source(Joined(extents), 0, runs.layout, (ends[-1],)),
+                sink,
+                given=None if self.top is None else position + self.top,
+                before=SortedRuns(written=position),
+                fixed_chunks=[flat_chunk(start, stop - start) for start, stop in itertools.pairwise(ends)],
+            )
+            merged.append((yield from sweep.state()).written - position)
         return tuple(merged)
 
 

@@ -1,18 +1,19 @@
 """The phase that sorts each chunk on its own, and writes the results end to end."""
 
-from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from gpucli.files.sinks import Sink
-from gpucli.ops.base import Chunk, Items, Phase, Rows, Work, flat_chunk, whole_words
-from gpucli.ops.compaction import compact, gather, payload_rows, position_rows, suffixed
-from gpucli.ops.keys import largest_key
-from gpucli.ops.radix import Bucket, Order, count_digits, radix_sort
-from gpucli.ops.selection import Payload
-from gpucli.ops.where import Filter, KeyRange
-from gpucli.values.layout import Array, DType, Layout
+from gpucli.passes.compaction import compact, gather, payload_rows, position_rows, suffixed
+from gpucli.passes.digits import RADIX, Bucket, count_digits, read_digit_counts
+from gpucli.passes.items import Items, Rows, whole_words
+from gpucli.passes.radix import Order, Sorting, radix_sort
+from gpucli.plan.phase import ChunkPhase, Rounds, Segment, Work
+from gpucli.values.evaluation import Columns
+from gpucli.values.expressions import Condition, KeyBetween
+from gpucli.values.layout import Layout
+from gpucli.values.query import Payload, Query
+from gpucli.values.types import Array, DType
 
 _CHEAP_TO_SORT = 4096
 
@@ -42,89 +43,125 @@ class SortedRuns(NamedTuple):
     lengths: tuple[int, ...] = ()
 
 
-class SortChunks(Phase[SortedRuns]):
+class SortChunks(ChunkPhase[SortedRuns]):
+    """It writes the first `top` items of each chunk. It may be given a position in the sink at which to stop."""
+
     splittable = False
 
-    def __init__(self, layout: Layout, order: Order, filter: Filter, product: Product, top: int | None = None) -> None:
-        self.order, self.filter, self.product, self.top = order, filter, product, top
+    def __init__(
+        self, layout: Layout, order: Order, conditions: tuple[Condition, ...], product: Product, top: int | None = None
+    ) -> None:
+        self.order, self.query, self.product, self.top = order, order.query.where(*conditions), product, top
         self.wants_large_chunks = top is None
         # Small items move whole. Otherwise keys and positions move, and the rest is gathered afterwards.
         self.moves_items = product == Product(Payload(0, layout)) and layout.stride <= 8
         self.moved = Payload(0, layout) if self.moves_items else Payload.of(order.field)
-        moved = whole_words(self.moved.size)
-        gathered = whole_words(product.payload.size) + 8 * product.position if product.payload else 0
-        self.widest_bytes = max(moved, gathered)
-        prepared = moved + 4 if filter or top is not None or layout.stride != moved else 0
-        self.scratch_bytes = prepared + 2 * moved + (0 if self.moves_items else 8 + gathered) + 4
 
     def start(self) -> SortedRuns:
         return SortedRuns()
 
-    def on_gpu(self, work: Work, before: SortedRuns) -> SortedRuns:
-        gpu, items, order = work.gpu, work.items, self.order
-        filter, kept = self._candidates(work)
-        positions: Items | None = None
-        if filter and self.moves_items:
-            items = compact(gpu, "sort.where", items, filter, self.moved).items
-        elif filter or items.stride != whole_words(self.moved.size):
-            positions = compact(gpu, "sort.where", items, filter, None).items if filter else None
-            items = gather(gpu, "sort.keys", items, self.moved, positions)
-            order = order._replace(field=order.field._replace(offset=order.field.offset - self.moved.offset))
-        items, positions = radix_sort(gpu, items, order, positions.span if positions else None, not self.moves_items)
-        count = self._share(items.capacity, before)
+    def on_chunk(self, work: Work, segment: Segment[SortedRuns]) -> Rounds[SortedRuns]:
+        query, kept = self.query, None
+        if self._narrows(work.items):
+            query, kept = yield from self._narrowed(work)
+        unsorted = self._prepared(work, query)
+        counts = count_digits(work.gpu, "sort.digits", unsorted.items, unsorted.order.query, self.order.descending)
+        yield
+        ordered = radix_sort(work.gpu, unsorted, read_digit_counts(counts))
+        count = self._share(ordered.items.capacity, segment)
         if count:
-            work.emit(self._rows(work, items, positions and positions._replace(capacity=count)), count, before.written)
-        return SortedRuns(items.capacity if kept is None else kept, count, (count,))
+            work.deliver(self._rows(work, ordered, count, segment), count, segment.sink, segment.before.written)
+        return SortedRuns(ordered.items.capacity if kept is None else kept, count, (count,))
 
-    def on_numpy(self, items: Array, chunk: Chunk, sink: Sink, before: SortedRuns) -> SortedRuns:
-        positions = np.flatnonzero(self.filter.mask(items))
+    def rehearse(self, work: Work, segment: Segment[SortedRuns]) -> None:
+        """The worst case: every item is kept, and every digit must be sorted."""
+        query, capacity = self.query, work.items.capacity
+        if self._narrows(work.items):
+            whole = Bucket.whole(self.order.field.element)
+            count_digits(work.gpu, "sort.top", work.items, query, self.order.descending, whole)
+            query = self._up_to(whole)
+        unsorted = self._prepared(work, query)
+        count_digits(work.gpu, "sort.digits", unsorted.items, unsorted.order.query, self.order.descending)
+        counts = np.zeros((min(2, self.order.field.size), RADIX), np.int64)  # Later digits use the same memory again.
+        counts[:, :2] = capacity // 2, capacity - capacity // 2
+        self._rows(work, radix_sort(work.gpu, unsorted, counts), self._share(capacity, segment), segment)
+
+    def on_numpy(self, columns: Columns, segment: Segment[SortedRuns]) -> SortedRuns:
+        items, start = columns[0], segment.chunk.start
+        positions = np.flatnonzero(self.query.mask(columns))
         values = self.order.field.values(items)[positions]
         if self.order.descending:  # Negating keeps NaN last, and ties in order.
             values = -values if self.order.field.is_float else ~values
-        count = self._share(len(values), before)
+        count = self._share(len(values), segment)
         order = positions[np.argsort(values, kind="stable")[:count]]
         payload, with_position = self.product
-        written = payload.values(items)[order] if payload else order + chunk.start
-        sink.write(
-            before.written, self.product.tagged(written, order + chunk.start) if payload and with_position else written
+        written = payload.values(items)[order] if payload else order + start
+        segment.sink.write(
+            segment.before.written,
+            self.product.tagged(written, order + start) if payload and with_position else written,
         )
         return SortedRuns(len(values), count, (count,))
 
     def merge(self, earlier: SortedRuns, later: SortedRuns) -> SortedRuns:
         return SortedRuns(earlier.kept + later.kept, earlier.written + later.written, earlier.lengths + later.lengths)
 
-    def _share(self, count: int, before: SortedRuns) -> int:
+    def _share(self, count: int, segment: Segment[SortedRuns]) -> int:
         """How many of a chunk's sorted items to write."""
+        if segment.given is not None:
+            count = min(count, segment.given - segment.before.written)
         return count if self.top is None else min(count, self.top)
 
-    def _candidates(self, work: Work) -> tuple[Filter, int | None]:
-        """For --top, narrows the filter digit by digit to keys that can be among the first.
+    @property
+    def _few_enough(self) -> int:
+        return max(2 * (self.top or 0), _CHEAP_TO_SORT)
 
-        Also returns how many items passed the filter before that, if it found out.
+    def _narrows(self, items: Items) -> bool:
+        return self.top is not None and items.capacity > self._few_enough
+
+    def _narrowed(self, work: Work) -> Rounds[tuple[Query, int | None]]:
+        """For --top, narrows the query digit by digit to keys that can be among the first.
+
+        Also returns how many items the query kept before that.
         """
-        enough = max(2 * (self.top or 0), _CHEAP_TO_SORT)
-        if self.top is None or work.items.capacity <= enough:
-            return self.filter, None
-        field, bucket, kept = self.order.field, Bucket.whole(self.order.field), None
+        bucket, kept = Bucket.whole(self.order.field.element), None
         while bucket.place >= 0:
-            counts = count_digits(work.gpu, "sort.top", work.items, self.order, self.filter, bucket)
+            counted = count_digits(work.gpu, "sort.top", work.items, self.query, self.order.descending, bucket)
+            yield
+            counts = read_digit_counts(counted)
             kept = int(counts[0].sum()) if kept is None else kept
-            if kept <= enough:
+            if kept <= self._few_enough:
                 break
-            bucket, size = bucket.holding(max(self.top - 1, 0), counts)
-            if bucket.before + size <= enough:
+            bucket, size = bucket.holding(max((self.top or 0) - 1, 0), counts)
+            if bucket.before + size <= self._few_enough:
                 break
-        last = largest_key(field)
-        hint = KeyRange(field, last - bucket.high, last) if self.order.descending else KeyRange(field, 0, bucket.high)
-        return self.filter.hinted(hint), kept
+        return self._up_to(bucket), kept
 
-    def _rows(self, work: Work, moved: Items, positions: Items | None) -> Rows:
+    def _up_to(self, bucket: Bucket) -> Query:
+        """Keeps at least the items that sort before the bucket's end."""
+        last = self.order.field.element.all_bits
+        low, high = (last - bucket.high, last) if self.order.descending else (0, bucket.high)
+        return self.query.where(KeyBetween(self.query.value, low, high))
+
+    def _prepared(self, work: Work, query: Query) -> Sorting:
+        """The kept items or their keys, in whole words."""
+        gpu, items, order = work.gpu, work.items, self.order
+        if query.conditions and self.moves_items:
+            return Sorting(compact(gpu, "sort.where", items, query._replace(payload=self.moved)).items, order, False)
+        if not query.conditions and items.stride == whole_words(self.moved.size):
+            return Sorting(items, order, not self.moves_items)
+        positions = compact(gpu, "sort.where", items, query).items if query.conditions else None
+        keys = gather(gpu, "sort.keys", items, self.moved, positions)
+        order = order._replace(field=order.field._replace(offset=order.field.offset - self.moved.offset))
+        return Sorting(keys, order, not self.moves_items, positions.span if positions else None)
+
+    def _rows(self, work: Work, ordered: Sorting, count: int, segment: Segment[SortedRuns]) -> Rows:
         payload, with_position = self.product
-        if not positions:
-            return payload_rows(moved, self.moved)
+        if not ordered.positions:
+            return payload_rows(ordered.items, self.moved)
+        positions = Items.of(ordered.positions, 4, count)
         if not payload:
-            return position_rows(positions, work.chunk.start)
-        first = work.chunk.start if with_position else None
+            return position_rows(positions, segment.chunk.start)
+        first = segment.chunk.start if with_position else None
         gathered = gather(work.gpu, "sort.gather", work.items, payload, positions, first)
         if not with_position:
             return payload_rows(gathered, payload)
@@ -133,24 +170,3 @@ class SortChunks(Phase[SortedRuns]):
             return self.product.tagged(payload.layout.decode(stored["value"]), stored["suffix"])
 
         return Rows(gathered.span, gathered.stride, suffixed(payload, "<i8"), decode)
-
-
-class SortSteps(SortChunks):
-    """Sorts chunks of given sizes, whose keys do not overlap, and stops after `most` items."""
-
-    def __init__(self, layout: Layout, order: Order, product: Product, most: int | None) -> None:
-        super().__init__(layout, order, Filter(), product)
-        self.most = most
-        self.sizes: Sequence[int] = ()
-        self.first_position = 0
-
-    def start(self) -> SortedRuns:
-        return SortedRuns(written=self.first_position)
-
-    def chunks(self, start: int, stop: int, limit: int) -> Iterator[Chunk]:
-        for size in self.sizes:
-            yield flat_chunk(start, size)
-            start += size
-
-    def _share(self, count: int, before: SortedRuns) -> int:
-        return count if self.most is None else min(count, self.first_position + self.most - before.written)

@@ -1,28 +1,39 @@
 """stats: counts of NaN and infinity, and the range, mean and spread of the rest, in one read."""
 
+import functools
 import math
-from collections.abc import Mapping
+import struct
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from gpucli.files.output import Output
-from gpucli.files.sinks import Sink
 from gpucli.files.source import Source
-from gpucli.gpu.assembly import Settings
-from gpucli.ops.base import Chunk, Operation, Phase, Runner, Slack, Work, field_setting
-from gpucli.ops.extremes import Extremes, FindExtremes
-from gpucli.ops.keys import order_keys, scalar_bits
-from gpucli.ops.lines import Level, Monoid, reduce_lines
-from gpucli.ops.selection import Column, Selection
+from gpucli.ops.extremes import Extremes, extremes_members, read_extremes
+from gpucli.ops.selection import Selection
+from gpucli.passes.items import value_settings
+from gpucli.passes.monoid import Monoid
+from gpucli.passes.reduction import AwaitedStates, reduce_segments
+from gpucli.plan.operation import Operation, Planner, Program, Slack, once_for_each_layout
+from gpucli.plan.phase import Phase, Rounds, Segment, Work, extents_of
+from gpucli.plan.sweep import Sweep
 from gpucli.values.comparison import rounded
-from gpucli.values.layout import Array, Field
+from gpucli.values.evaluation import Columns
+from gpucli.values.keys import order_keys, scalar_bits
+from gpucli.values.layout import Field, Layout
+from gpucli.values.query import Query
 from gpucli.values.results import Answer, Item
+from gpucli.values.types import F64, ElementType, real_type
 
 # Squares about the pivot may exceed those about the mean by this much before rounding shows.
 _MOST_CANCELLATION = 6
+_MOST_ROUNDS = 4
+# If the largest magnitude lies within these, squares and their sums neither overflow nor lose anything to flushing.
+_PLAIN_MAGNITUDES = {"f32": (2.0**-30, 2.0**40), "f64": (2.0**-400, 2.0**400)}
+_LONGEST_FLOAT_SHIFT = 900  # Beyond it, undoing the shift in f64 could overflow.
 
 
 @dataclass(slots=True)
@@ -43,106 +54,165 @@ class Stats(Operation):
     of_magnitudes: bool = False  # For --verify: the mean's bound is relative to the mean magnitude.
     answer_type = StatsAnswer
     has_array_fields = False
+    batches = True
 
-    def run(self, runner: Runner, source: Source, output: Output) -> StatsAnswer:
-        phase = _FindMoments(self.selection.column(source.layout), self.of_magnitudes)
-        found, total, squares = runner.fold(phase, source.in_any_order)
-        if not found.finite:
+    def run(self, planner: Planner, source: Source, output: Output) -> Program[StatsAnswer]:
+        found, sums = yield from Sweep(self._phase(source.layout), source.in_any_order).state()
+        if not sums:
             return StatsAnswer(found.kept, found.nans, found.infinities)
-        mean = total / found.finite
-        std = _root(squares / found.finite - mean**2)
-        return StatsAnswer(found.kept, found.nans, found.infinities, found.low, found.high, float(mean), float(std))
+        return StatsAnswer(*found, *sums.mean_and_std(found.finite))
 
     def needs_f64(self, source: Source) -> bool:
-        return self.selection.column(source.layout).field.type == "f64"
+        return self._phase(source.layout).element == F64
 
-    def item_fields(self, source: Source) -> Mapping[str, Field]:
-        return dict.fromkeys(("min", "max"), self.selection.column(source.layout).field)
+    @once_for_each_layout
+    def item_fields(self, layout: Layout) -> Mapping[str, Field]:
+        return dict.fromkeys(("min", "max"), self.selection.number(layout))
 
     def slack(self, source: Source) -> Mapping[str, Slack]:
         return {"mean": Slack(1e-5, scale=replace(self, of_magnitudes=True)), "std": Slack(1e-5)}
 
+    @once_for_each_layout
+    def _phase(self, layout: Layout) -> "_FindMoments":
+        return _FindMoments(self.selection.number_query(layout), self.of_magnitudes)
+
+
+class Centre(NamedTuple):
+    """What a sum is taken of: d = (x - pivot) * 2^shift."""
+
+    pivot: float | Fraction = 0
+    shift: int = 0
+
+
+class Sums(NamedTuple):
+    """Of d and d squared. One chunk's are floats. Merged ones are fractions, so that merging rounds nothing."""
+
+    centre: Centre
+    total: float | Fraction
+    squares: float | Fraction
+
+    def about_zero(self, count: int) -> tuple[Fraction, Fraction]:
+        pivot, unit = Fraction(self.centre.pivot), Fraction(2) ** -self.centre.shift
+        first, second = Fraction(self.total) * unit, Fraction(self.squares) * unit**2
+        return count * pivot + first, second + 2 * pivot * first + count * pivot**2
+
+    def mean_and_std(self, count: int) -> tuple[float, float]:
+        (pivot, shift), total, squares = self
+        if isinstance(total, float) and abs(shift) < _LONGEST_FLOAT_SHIFT:
+            offset = total / count
+            variance = max(0.0, squares / count - offset * offset)
+            return float(pivot + math.ldexp(offset, -shift)), math.ldexp(math.sqrt(variance), -shift)
+        total, squares = self.about_zero(count)
+        return float(total / count), _root(squares / count - (total / count) ** 2)
+
 
 class Moments(NamedTuple):
-    """The sums of x and x squared are fractions, so that merging and the final subtraction round nothing."""
-
-    extremes: Extremes
-    total: Fraction = Fraction(0)
-    squares: Fraction = Fraction(0)
-
-    @staticmethod
-    def about(pivot: Fraction, shift: int, total: float, squares: float, extremes: Extremes) -> "Moments":
-        """From the sums of d and d squared, where d = (x - pivot) * 2^shift."""
-        unit, count = Fraction(2) ** -shift, extremes.finite
-        first, second = Fraction(total) * unit, Fraction(squares) * unit**2
-        return Moments(extremes, count * pivot + first, second + 2 * pivot * first + count * pivot**2)
+    extremes: Extremes = Extremes()
+    sums: Sums | None = None  # Of the finite values, if there are any.
 
 
 class _FindMoments(Phase[Moments]):
     exact = False
 
-    def __init__(self, column: Column, of_magnitudes: bool) -> None:
-        self.column, self.of_magnitudes = column, of_magnitudes
-        self.range = FindExtremes(column, "stats.range")
+    def __init__(self, query: Query, of_magnitudes: bool) -> None:
+        self.query, self.of_magnitudes = query, of_magnitudes
+        self.element = query.value.type
+        self.plain_magnitudes = _PLAIN_MAGNITUDES[real_type(self.element).name]
 
     def start(self) -> Moments:
-        return Moments(Extremes())
+        return Moments()
 
-    def on_gpu(self, work: Work, before: Moments) -> Moments:
-        found = self.range.on_gpu(work, before.extremes)
-        if not found.finite:
-            return Moments(found)
-        field = self.column.field
-        real = "<f8" if field.type == "f64" else "<f4"
-        settings: Settings = {"MONOID": "moments", "VALUE": field_setting(field), "DOUBLE": field.type == "f64"}
-        bottom, shift = Level(work.items, work.chunk.shape, self.column.filter), self._shift(found)
-        # The chunk is on the GPU already, so a poor pivot costs one more pass and no more reading.
-        pivot = self._nearest(Fraction(0), found)
-        for _ in range(3):
-            values = {"pivot": scalar_bits(pivot, field), "shift": shift}
-            monoid = Monoid(settings, np.dtype([("sum", real), ("squares", real)]), values)
-            states, _ = reduce_lines(work.gpu, "stats.moments", bottom, monoid).read(work.gpu)
-            total, squares = states[0].tolist()
-            moments = Moments.about(_exact(pivot), shift, total, squares, found)
-            if squares <= _MOST_CANCELLATION * (squares - total * total / found.finite):
+    def on_gpu(self, work: Work, segments: Sequence[Segment[Moments]]) -> Rounds[list[Moments]]:
+        """The items stay on the GPU, so a poor centre costs one more pass over its segment and no more reading."""
+        found = [Moments()] * len(segments)
+        first = Centre() if self.element.is_float else Centre(0, -4 * self.element.size)
+        centres = dict.fromkeys(range(len(segments)), first)
+        for _ in range(_MOST_ROUNDS):
+            plain = {number: centre for number, centre in centres.items() if not centre.shift}
+            shifted = {number: centre for number, centre in centres.items() if centre.shift}
+            tries = [(group, self._sum_about(work, segments, group)) for group in (plain, shifted) if group]
+            yield
+            centres = {}
+            for group, awaited in tries:
+                states, tallies = awaited.read()
+                all_extremes = read_extremes(states, tallies, self.element)
+                totals, all_squares = states["sum"].tolist(), states["squares"].tolist()
+                for number, extremes, total, squares in zip(group, all_extremes, totals, all_squares, strict=True):
+                    sums, better = self._judge(extremes, Sums(group[number], total, squares))
+                    found[number] = Moments(extremes, sums)
+                    if better:
+                        centres[number] = better
+            if not centres:
                 break
-            pivot = self._nearest(moments.total / found.finite, found)
-        return moments
+        return found
 
-    def on_numpy(self, items: Array, chunk: Chunk, sink: Sink, before: Moments) -> Moments:
-        found = self.range.on_numpy(items, chunk, sink, before.extremes)
+    def on_numpy(self, columns: Columns, segment: Segment[Moments]) -> Moments:
+        values = self.query.kept_values(columns)
+        found = Extremes.of(values)
         if not found.finite:
             return Moments(found)
-        field, values = self.column.field, self.column.values(items)
-        values, shift, origin = values[np.isfinite(values)], self._shift(found), Fraction(0)
-        if field.is_float or self.of_magnitudes:
+        values, origin = values[np.isfinite(values)], 0
+        if self.element.is_float or self.of_magnitudes:
             offsets = values.astype(np.float64)
         else:  # 64-bit integers would lose a small spread on the way to f64.
-            keys = order_keys(values, field)
-            offsets, origin = (keys - keys.min()).astype(np.float64), _exact(found.low)
+            keys = order_keys(values, self.element)
+            offsets, origin = (keys - keys.min()).astype(np.float64), int(found.low)
+        shift = -math.frexp(np.abs(offsets).max())[1]
         offsets = np.ldexp(np.abs(offsets) if self.of_magnitudes else offsets, shift)
-        centre = float(offsets.mean())
-        offsets -= centre
-        pivot = origin + Fraction(centre) / Fraction(2) ** shift
-        return Moments.about(pivot, shift, float(offsets.sum()), float(np.square(offsets).sum()), found)
+        middle = float(offsets.mean())
+        offsets -= middle
+        centre = Centre(origin + Fraction(middle) / Fraction(2) ** shift, shift)
+        return Moments(found, Sums(centre, Fraction(offsets.sum()), Fraction(np.square(offsets).sum())))
 
     def merge(self, earlier: Moments, later: Moments) -> Moments:
-        extremes = self.range.merge(earlier.extremes, later.extremes)
-        return Moments(extremes, earlier.total + later.total, earlier.squares + later.squares)
+        if not earlier.extremes.kept:
+            return later
+        extremes = earlier.extremes.joined(later.extremes)
+        if not earlier.sums or not later.sums:
+            return Moments(extremes, earlier.sums or later.sums)
+        old, new = earlier.sums.about_zero(earlier.extremes.finite), later.sums.about_zero(later.extremes.finite)
+        return Moments(extremes, Sums(Centre(), old[0] + new[0], old[1] + new[1]))
 
-    def _shift(self, found: Extremes) -> int:
-        """A power of two that keeps the squares in range."""
-        if not self.column.field.is_float:
-            return -4 * self.column.field.size
-        return -math.frexp(max(abs(float(found.low)), abs(float(found.high))))[1]
+    def _sum_about(self, work: Work, segments: Sequence[Segment[Moments]], centres: dict[int, Centre]) -> AwaitedStates:
+        """The centres are by segment, and either all have a shift or none has."""
+        element, real = self.element, real_type(self.element)
+        shifts = bool(next(iter(centres.values())).shift)
+        monoid = Monoid(
+            "moments",
+            {**value_settings(element), "REAL": real.name, "IS_FLOAT": element.is_float, "SHIFTS": shifts},
+            np.dtype([*extremes_members(element), ("sum", real.dtype), ("squares", real.dtype)]),
+            {"centres": b"".join(_packed(centre, element) for centre in centres.values())},
+            is_costly=shifts and element.is_float,
+            tallies=element.is_float,
+            begins_lines=True,
+        )
+        extents = extents_of([segments[number] for number in centres])
+        return reduce_segments(work.gpu, "stats.moments", work.items, self.query, monoid, extents)
 
-    def _nearest(self, value: Fraction, found: Extremes) -> Any:
-        value = min(max(value, _exact(found.low)), _exact(found.high))
-        return rounded(value, self.column.field.type) if self.column.field.is_float else round(value)
+    def _judge(self, found: Extremes, sums: Sums) -> tuple[Sums | None, Centre | None]:
+        """The sums to keep, and a better centre if they are not accurate enough."""
+        count = found.finite
+        if not count:
+            return None, None
+        low, high = found.low.item(), found.high.item()
+        if low == high:
+            return Sums(Centre(low), 0.0, 0.0), None
+        (pivot, shift), total, squares = sums
+        largest = max(-low, high)
+        if not shift and not self.plain_magnitudes[0] <= largest <= self.plain_magnitudes[1]:
+            return sums, Centre(0, -math.frexp(largest)[1])
+        if squares <= _MOST_CANCELLATION * (squares - total * total / count):
+            return sums, None
+        mean = Fraction(pivot) + Fraction(total / count) / Fraction(2) ** shift
+        mean = Fraction(min(max(mean, low), high))
+        nearest = rounded(mean, self.element.name).item() if self.element.is_float else round(mean)
+        return sums, None if nearest == pivot else Centre(nearest, shift)
 
 
-def _exact(value: Any) -> Fraction:
-    return Fraction(value.item() if isinstance(value, np.generic) else value)
+@functools.lru_cache(256)
+def _packed(centre: Centre, element: ElementType) -> bytes:
+    """As wgsl/monoids/moments.wgsl reads it."""
+    return struct.pack("<Qi4x", scalar_bits(centre.pivot, element), centre.shift)
 
 
 def _root(value: Fraction) -> float:

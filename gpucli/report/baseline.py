@@ -123,10 +123,8 @@ def _read(path: str) -> str:
         raise BadInput("this is a spreadsheet's own format; save it as CSV")
     if len(data) > _MAX_SIZE:
         raise BadInput("it is over 64 MiB, which is too large for a profile")
-    if b"\0" in data:
-        raise BadInput(f"it holds NUL bytes, as UTF-16 does; {_SAVE_AS_UTF8}")
-    # All that is judged is ASCII. So a stray byte, in a note or from a locale that is not UTF-8, does no harm.
-    return data.decode("utf-8-sig", errors="replace")
+    # PowerShell's `>` saves UTF-16. All that is judged is ASCII, so a stray byte of some other encoding does no harm.
+    return data.decode(json.detect_encoding(data), errors="replace")
 
 
 def _records(text: str) -> Iterator[tuple[int, dict[str, str]]]:

@@ -12,7 +12,7 @@ from gpucli.report.fields import ARRAY_FIELDS, IDENTITY_FIELDS, flattened_fields
 from gpucli.report.quick_pass import quick_pass
 from gpucli.report.values import plain
 from gpucli.values import syntax
-from gpucli.values.comparison import Values, evaluate
+from gpucli.values.comparison import Values, holds
 from gpucli.values.layout import Layout
 from gpucli.values.results import SERVER_FIELDS, Result
 from gpucli.values.syntax import Expression, Number
@@ -76,7 +76,7 @@ def _holds(condition: Expression, values: dict[str, Any], result: Result) -> boo
             raise _not_a_number(name)
         return Values(array, result.item_fields.get(name, field).type)  # A bf16 item arrives as f32.
 
-    return bool(np.all(evaluate(condition, look_up)))
+    return bool(np.all(holds(condition, look_up)))
 
 
 def _evidence(condition: Expression, values: dict[str, Any]) -> str:

@@ -8,7 +8,7 @@ from gpucli.ground.text import printable
 from gpucli.report.screen import Screen
 from gpucli.report.shown import shown, shown_each
 from gpucli.report.widths import padded, width_of
-from gpucli.values.layout import Array
+from gpucli.values.types import Array
 
 _MOST_DIGITS = 17
 _INDENT = 2

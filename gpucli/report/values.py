@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from gpucli.values.layout import Array
 from gpucli.values.results import Facts
+from gpucli.values.types import Array
 
 ALREADY_PLAIN = frozenset({type(None), bool, int, str})
 

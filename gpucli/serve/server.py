@@ -37,7 +37,7 @@ class Server:
         self.session = session = session_for(device)
         adapter = device.adapter
         self.residency = session.residency = Residency(
-            session.gpu, gpu_memory or (16 if adapter.type == "discrete" else 1) * GIB
+            session.submitter, gpu_memory or (16 if adapter.type == "discrete" else 1) * GIB
         )
         self.build, self.path = protocol.build(), os.path.abspath(protocol.socket_path())
         self.driver = _driver_settings(dict(os.environ))
@@ -80,8 +80,7 @@ class Server:
             answer = protocol.DECLINED
         self.running = None
         request.answer(answer)
-        self.residency.release_files()
-        self.session.gpu.trim_kernels()
+        self.session.between_jobs()
         self.last_status = self._status()
         gc.collect()  # Closes what the job still holds through cycles, such as its end of a pipe.
 
@@ -155,7 +154,7 @@ class Server:
             "gpu_memory": self.residency.budget,
             "resident_bytes": self.residency.nbytes,
             "files": list(files.values()),
-            "kernels": self.session.gpu.kernel_count,
+            "kernels": len(self.session.submitter.compiler),
         }
 
     def _reply(self, request: Request, message: dict[str, Any], close: bool = True) -> None:

@@ -1,4 +1,4 @@
-"""What an expression means on NumPy values: the rules for literals, and evaluation."""
+"""How NumPy values compare with literals and with each other, and so whether a parsed expression holds."""
 
 import functools
 import math
@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpucli.values.layout import Array
 from gpucli.values.syntax import COMPARISONS, MIRRORED, Compare, Expression, Logic, Number, Operand, Test
+from gpucli.values.types import Array
 
 _FLOATS: dict[str, type[np.floating[Any]]] = {"f16": np.float16, "f32": np.float32, "f64": np.float64}
 
@@ -38,7 +38,7 @@ def whole_neighbours(number: Number) -> tuple[int, int]:
     return math.floor(near), math.ceil(near)
 
 
-def evaluate(expression: Expression, look_up: Callable[[str], Values | Number | None]) -> Any:
+def holds(expression: Expression, look_up: Callable[[str], Values | Number | None]) -> Any:
     """A boolean, or an array of them. `look_up` gives None for a null, which fails every test."""
 
     def resolve(operand: Operand) -> Values | Number | None:
@@ -46,26 +46,24 @@ def evaluate(expression: Expression, look_up: Callable[[str], Values | Number | 
 
     match expression:
         case Logic("not", (term,)):
-            return np.logical_not(evaluate(term, look_up))
+            return np.logical_not(holds(term, look_up))
         case Logic(word, terms):
             join = np.logical_and if word == "and" else np.logical_or
-            return functools.reduce(join, (evaluate(term, look_up) for term in terms))
+            return functools.reduce(join, (holds(term, look_up) for term in terms))
         case Test(function, operand):
             value = resolve(operand)
             if isinstance(value, Fraction):
                 value = 0.0
             return value is not None and getattr(np, function)(getattr(value, "array", value))
         case Compare(symbol, left, right):
-            return _compare(symbol, resolve(left), resolve(right))
+            return compare(symbol, resolve(left), resolve(right))
 
 
-def _compare(symbol: str, left: Values | Number | None, right: Values | Number | None) -> Any:
+def compare(symbol: str, left: Values | Number | None, right: Values | Number | None) -> Any:
     if left is None or right is None:
         return False
     if not isinstance(left, Values):
-        return (
-            _compare(MIRRORED[symbol], right, left) if isinstance(right, Values) else COMPARISONS[symbol](left, right)
-        )
+        return compare(MIRRORED[symbol], right, left) if isinstance(right, Values) else COMPARISONS[symbol](left, right)
     if isinstance(right, Values):
         return _compare_arrays(symbol, left.array, right.array)
     if left.array.dtype.kind == "f":

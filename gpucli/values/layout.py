@@ -1,24 +1,17 @@
-"""Element types: how an item's bytes are laid out, and the names that `--layout` gives them."""
+"""How an item's bytes are laid out, and the names that `--layout` gives them."""
 
 import re
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from gpucli.ground.errors import BadInput
 from gpucli.ground.text import listing
+from gpucli.values.types import TYPES, Array, DType, ElementType
 
-Array = np.ndarray[Any, np.dtype[Any]]
-DType = np.dtype[Any]
-
-# bf16 is held as its bits, because NumPy has no such type.
-_CODES = {"bool": "b1", "bf16": "u2", "f16": "f2", "f32": "f4", "f64": "f8"} | {
-    f"{kind}{8 * size}": f"{kind}{size}" for kind in "iu" for size in (1, 2, 4, 8)
-}
-_NAMES = {code: name for name, code in _CODES.items() if name != "bf16"}
+_NAMES = {row.stored_code: name for name, row in TYPES.items() if row.stored_code == row.decoded_code}
 _LONG_NAMES = {np.dtype(code).name: name for code, name in _NAMES.items()} | {"bfloat16": "bf16"}
-_FRACTION_BITS = {"bf16": 7, "f16": 10, "f32": 23, "f64": 52}
 _KINDS_IN_WORDS = {"S": "text", "U": "text", "O": "object", "V": "raw bytes"}
 SUPPORTED_TYPES = "gpucli works on bool, integers and floats to f64"
 
@@ -33,15 +26,21 @@ class Field(NamedTuple):
 
     @property
     def is_numeric(self) -> bool:
-        return self.type in _CODES
+        return self.type in TYPES
 
     @property
     def is_float(self) -> bool:
-        return self.type in _FRACTION_BITS
+        return self.is_numeric and self.element.is_float
 
     @property
-    def fraction_bits(self) -> int:
-        return _FRACTION_BITS.get(self.type, 0)
+    def element(self) -> ElementType:
+        """Only of a numeric field."""
+        return TYPES[self.type]
+
+    @property
+    def is_widened(self) -> bool:
+        """Whether NumPy lacks its type, as it does bf16, so that its values take a wider one."""
+        return self.is_numeric and self.element.stored_code != self.element.decoded_code
 
     @property
     def size(self) -> int:
@@ -54,7 +53,7 @@ class Field(NamedTuple):
     @property
     def dtype(self) -> DType:
         """The type of this field's values once decoded."""
-        return np.dtype("<f4") if self.type == "bf16" else self.stored.newbyteorder("<")
+        return self.element.dtype if self.is_widened else self.stored.newbyteorder("<")
 
     def values(self, items: Array) -> Array:
         """This field of each of the stored `items`, a 1-D array, decoded."""
@@ -63,8 +62,8 @@ class Field(NamedTuple):
         if items.dtype.names is not None:
             inside = {"names": ["_"], "formats": [self.stored], "offsets": [self.offset]}
             items = items.view(np.dtype({**inside, "itemsize": items.itemsize}))["_"]  # type: ignore[call-overload]
-        if self.type == "bf16":
-            return np.asarray(items.astype("<u4") << 16).view("<f4")
+        if self.is_widened:
+            return self.element.from_bits(items)
         if self.type == "bool":
             return np.asarray(items.view("u1") != 0)
         return items.astype(self.dtype.base, copy=False)
@@ -115,7 +114,7 @@ class Layout(NamedTuple):
 
     @property
     def name(self) -> str:
-        types = [">" * (field.is_big_endian and field.is_numeric) + field.type for field in self.fields]
+        types = [f">{field.type}" if field.is_big_endian and field.is_numeric else field.type for field in self.fields]
         if not self.is_record:
             return types[0]
         return ",".join(f"{field.name}:{type}" for field, type in zip(self.fields, types, strict=True))
@@ -125,7 +124,7 @@ class Layout(NamedTuple):
         """The type in which items are written: little-endian, with bf16 as f32."""
         if not self.is_record:
             return self.fields[0].dtype
-        if any(field.type == "bf16" for field in self.fields):
+        if any(field.is_widened for field in self.fields):
             return np.dtype([(field.name, field.dtype) for field in self.fields])
         return self.stored.newbyteorder("<")
 
@@ -136,7 +135,7 @@ class Layout(NamedTuple):
             return self.fields[0].values(items)
         decoded = np.zeros(len(items), self.dtype)
         for field in self.fields:
-            decoded[field.name] = field.values(items) if field.type == "bf16" else items[field.name]
+            decoded[field.name] = field.values(items) if field.is_widened else items[field.name]
         return decoded
 
     def find(self, name: str) -> Field | None:
@@ -186,11 +185,11 @@ def parse_type(text: str, name: str = "") -> Field:
     text = text.strip()
     order, word = (text[0], text[1:]) if text[:1] in ("<", ">") else ("<", text)
     word = _LONG_NAMES.get(word, word)
-    if word in _CODES:
-        return Field(name, 0, np.dtype(order + _CODES[word]), word)
+    if word in TYPES:
+        return Field(name, 0, np.dtype(order + TYPES[word].stored_code), word)
     if word in _NAMES:
         raise BadInput(f"type names count bits, not bytes: write {_NAMES[word]} instead of {word}")
-    raise BadInput(f"{text!r} is not an element type; use one of {', '.join(sorted(_CODES))}")
+    raise BadInput(f"{text!r} is not an element type; use one of {', '.join(sorted(TYPES))}")
 
 
 def parse_layout(spec: str) -> Layout:

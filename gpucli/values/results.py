@@ -13,7 +13,8 @@ import numpy as np
 
 from gpucli.ground.errors import Failure
 from gpucli.ground.timeline import Timeline
-from gpucli.values.layout import Array, DType, Field
+from gpucli.values.layout import Field
+from gpucli.values.types import Array, DType
 
 SERVER_FIELDS = ("served", "resident")
 

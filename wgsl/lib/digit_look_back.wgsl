@@ -1,6 +1,7 @@
 // Look-back with a fallback, as in lib/look_back, but with a chain for each digit.
+#switch REACH // Predecessors that a thread reads at once.
 #include lib/status
-#include lib/tile_digits
+#include lib/owned_digits
 
 // Where each digit starts in the output.
 @group(0) @binding(auto) var<storage, read> digit_starts: array<u32, RADIX>;

@@ -1,13 +1,15 @@
 // The 8-bit digits of a sort key. NaN sorts last in both directions.
+#switch DESCENDING
+#switch PLACES // Digits in a key.
 #include lib/items
+#include lib/value
 
-const KEY = $KEY;
 const RADIX = 256u;
 
-fn sort_key(raw: Raw) -> Wide {
-    return directed_key(field_bits(raw, KEY), KEY, DESCENDING, false);
+fn sort_key(item: Item) -> Wide {
+    return to_wide_$VALUE(directed_key_$VALUE(value_0(item), DESCENDING, false));
 }
 
 fn digit_at(key: Wide, place: u32) -> u32 {
-    return (select(key.x, key.y, KEY.size > 4u && place >= 4u) >> (8u * (place % 4u))) & 0xffu;
+    return (select(key.x, key.y, (PLACES > 4u) & (place >= 4u)) >> (8u * (place % 4u))) & 0xffu;
 }

@@ -1,27 +1,19 @@
 // The inputs of one level of a reduction or scan: items at level 0, and States above it.
-// A monoid declares State, identity(), combine(earlier, later) and lift(raw, index).
-// With FINISH it also declares Output and finish(state), for what a scan writes.
-#include lib/where
+//
+// A monoid declares State, identity() and combine(earlier, later). For level 0 it declares lift(item, position).
+// With FINISH it declares Output and finish(state), for the results that users get.
+#switch MONOID
+#switch FROM_STATES
+#switch FINISH
+#include lib/count
 #include lib/tally
 #include monoids/$MONOID
+#needs State identity combine
 
 #if !FINISH
 alias Output = State;
 
 fn finish(state: State) -> Output {
-    return state;
-}
-#endif
-
-#if CARRY
-#arg carries: u32
-@group(0) @binding(auto) var<storage, read> carry: array<State>;
-
-fn after_carry(line: u32, state: State) -> State {
-    return combine(carry[min(line, args.carries - 1u)], state);
-}
-#else
-fn after_carry(line: u32, state: State) -> State {
     return state;
 }
 #endif
@@ -37,10 +29,14 @@ fn element(index: u32, position: u32, present: bool) -> State {
     return identity();
 }
 #else
-fn lift_if(raw: Raw, position: u32, present: bool) -> State {
-    if present && matches(raw) {
+#switch FILTERED
+#include lib/items
+#needs lift
+
+fn lift_if(item: Item, position: u32, present: bool) -> State {
+    if present & matches(item) {
         tallied[KEPT] += u32(FILTERED);
-        return lift(raw, position);
+        return lift(item, position);
     }
     return identity();
 }

@@ -1,24 +1,25 @@
-// Sees a buffer as (outer, length, inner), and cuts each line along the middle axis into segments.
-// A flat array is one line. Segments are numbered (outer, segment, inner), so one level's results
-// have the form of the next level's input.
-#include lib/items
+// Sees a buffer as (outer, length, inner), and cuts each line along the middle axis into pieces.
+// Pieces are numbered (outer, piece, inner), so one level's results have the form of the next level's input.
+#switch INTERLEAVED // A line's pieces take turns, so that neighbouring threads read neighbours however small `inner` is.
+#include lib/count
+#include lib/piece
 
 #arg length: u32
 #arg inner: u32
-#arg segments: u32 // In each line.
-#arg all_segments: u32
+#arg pieces: u32 // In each line.
+#arg all_pieces: u32
 
-struct Segment {
-    line: u32,
-    base: u32, // The index of the line's first element.
-    start: u32,
-    end: u32,
-}
-
-fn segment_at(number: u32, span: u32) -> Segment {
+// A piece holds at most `span` positions. Those numbered past the last are empty.
+fn piece_at(number: u32, span: u32) -> Piece {
     let column = number % args.inner;
-    let outer = number / args.inner / args.segments;
-    let start = number / args.inner % args.segments * span;
-    let end = select(0u, min(start + span, min(args.length, item_count())), number < args.all_segments);
-    return Segment(outer * args.inner + column, outer * args.length * args.inner + column, start, end);
+    let outer = number / args.inner / args.pieces;
+    let place = number / args.inner % args.pieces;
+    let length = select(0u, min(args.length, item_count()), number < args.all_pieces);
+    let line = outer * args.inner + column;
+    let base = outer * args.length * args.inner + column;
+#if INTERLEAVED
+    return Piece(line, base, args.inner, place, length, args.pieces, args.pieces == 1u);
+#else
+    return Piece(line, base, args.inner, place * span, min((place + 1u) * span, length), 1u, args.pieces == 1u);
+#endif
 }

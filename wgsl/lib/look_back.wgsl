@@ -1,7 +1,11 @@
 // Decoupled look-back with a fallback (Smith, Levien and Owens, 2025). No GPU promises that an
 // earlier tile is running, so after SPINS tries the workgroup reduces the missing tile itself.
 // The order of combining varies from run to run: only for operators that are exact and commute.
+#switch STATUS_PARTS
+#switch STATUS_WORDS // From one tile's status to the next.
 #include lib/status
+#include lib/lane_scan
+#needs tile_total widen narrow
 
 struct Status {
     flag: u32,
@@ -16,11 +20,11 @@ struct Progress {
 
 var<workgroup> progress: Progress;
 
-// A State is split over PIECES words that each carry the flag, as atomics are only 32 bits wide.
+// A State is split over STATUS_PARTS words that each carry the flag, as atomics are only 32 bits wide.
 fn publish(tile: u32, flag: u32, value: State) {
     #unroll
-    for (var piece = 0u; piece < PIECES; piece++) {
-        atomicStore(&statuses[tile * STATUS_WORDS + piece], flag | (wide_right(widen(value), 30u * piece).x & PAYLOAD));
+    for (var part = 0u; part < STATUS_PARTS; part++) {
+        atomicStore(&statuses[tile * STATUS_WORDS + part], flag | (wide_right(widen(value), 30u * part).x & PAYLOAD));
     }
 }
 
@@ -28,15 +32,15 @@ fn status_of(tile: u32) -> Status {
     var bits = Wide();
     var flag = FLAGS;
     #unroll
-    for (var piece = 0u; piece < PIECES; piece++) {
-        let word = atomicLoad(&statuses[tile * STATUS_WORDS + piece]);
-        flag &= word; // Pieces caught in mid-update disagree, and read as NOT_READY.
-        bits |= wide_left(Wide(word & PAYLOAD, 0u), 30u * piece);
+    for (var part = 0u; part < STATUS_PARTS; part++) {
+        let word = atomicLoad(&statuses[tile * STATUS_WORDS + part]);
+        flag &= word; // Parts caught in mid-update disagree, and read as NOT_READY.
+        bits |= wide_left(Wide(word & PAYLOAD, 0u), 30u * part);
     }
     return Status(flag, narrow(bits));
 }
 
-// One group reads a window of predecessors at a time, until it meets a prefix or runs out of spins.
+// One team reads a window of predecessors at a time, until it meets a prefix or runs out of spins.
 fn advance(start: Progress) -> Progress {
     var reached = start;
     var spins = 0u;
@@ -60,13 +64,13 @@ fn advance(start: Progress) -> Progress {
     return reached;
 }
 
-fn look_back(tile: u32, total: State) -> State {
+fn earlier_tiles(tile: u32, total: State) -> State {
     if thread == 0u {
         publish(tile, AGGREGATE, total);
     }
     var reached = Progress(tile, identity());
     loop {
-        if group == 0u {
+        if team == 0u {
             reached = advance(reached);
             if lane == 0u {
                 if reached.pending == 0u {

@@ -1,18 +1,20 @@
-// Stable ranks by digit. A squad of threads takes a row of items at a time, and keeps a count of
-// each digit. A squad is a subgroup, or 32 threads that meet at barriers where there are none.
-#include lib/lanes
+// Stable ranks by digit. Neighbouring threads share a bank, which has a count for each digit, and rank a row of
+// items at a time. They are a subgroup, or 32 threads that meet at barriers where there are none.
+#switch MAX_BANKS
+#switch BOARD_WORDS
+#include lib/teams
 #include lib/digits
 
-// The counts are the start of `board`, which the kernel reuses once the ranks are known.
+// The banks are the start of `board`, which the kernel reuses once the ranks are known.
 var<workgroup> board: array<atomic<u32>, BOARD_WORDS>;
 
 #if SUBGROUPS
-fn squad_size() -> u32 {
+fn bank_width() -> u32 {
     return lanes;
 }
 
-// How many earlier items of this squad have the digit.
-fn rank_in_squad(digit: u32) -> u32 {
+// How many earlier items of this bank have the digit.
+fn rank_in_bank(digit: u32) -> u32 {
     var peers = vote(true);
     #unroll
     for (var bit = 0u; bit < 8u; bit++) {
@@ -20,33 +22,33 @@ fn rank_in_squad(digit: u32) -> u32 {
         peers &= vote(is_set) ^ Votes(select(0xffffffffu, 0u, is_set));
     }
     // A load and a store are cheaper than an atomic add and a shuffle.
-    let rank = atomicLoad(&board[group * RADIX + digit]) + count_votes(peers & lanes_below(lane));
+    let rank = atomicLoad(&board[team * RADIX + digit]) + count_votes(peers & lanes_below(lane));
     subgroupBarrier();
     if votes_end(peers) == lane + 1u {
-        atomicStore(&board[group * RADIX + digit], rank + 1u);
+        atomicStore(&board[team * RADIX + digit], rank + 1u);
     }
     subgroupBarrier();
     return rank;
 }
 #else
-var<workgroup> squad_peers: array<atomic<u32>, MAX_SQUADS * RADIX>;
+var<workgroup> bank_peers: array<atomic<u32>, MAX_BANKS * RADIX>;
 
-fn squad_size() -> u32 {
+fn bank_width() -> u32 {
     return 32u;
 }
 
-fn rank_in_squad(digit: u32) -> u32 {
+fn rank_in_bank(digit: u32) -> u32 {
     let slot = thread / 32u * RADIX + digit;
     let own = 1u << (thread % 32u);
-    atomicOr(&squad_peers[slot], own);
+    atomicOr(&bank_peers[slot], own);
     workgroupBarrier();
-    let peers = atomicLoad(&squad_peers[slot]);
+    let peers = atomicLoad(&bank_peers[slot]);
     let before = atomicLoad(&board[slot]);
     workgroupBarrier();
     let earlier = countOneBits(peers & (own - 1u));
     if earlier == 0u {
         atomicStore(&board[slot], before + countOneBits(peers));
-        atomicStore(&squad_peers[slot], 0u);
+        atomicStore(&bank_peers[slot], 0u);
     }
     workgroupBarrier();
     return before + earlier;
@@ -54,10 +56,10 @@ fn rank_in_squad(digit: u32) -> u32 {
 #endif
 
 fn clear_ranking() {
-    for (var row = 0u; row < MAX_SQUADS * RADIX / WORKGROUP; row++) {
+    for (var row = 0u; row < MAX_BANKS * RADIX / WORKGROUP; row++) {
         atomicStore(&board[row * WORKGROUP + thread], 0u);
 #if !SUBGROUPS
-        atomicStore(&squad_peers[row * WORKGROUP + thread], 0u);
+        atomicStore(&bank_peers[row * WORKGROUP + thread], 0u);
 #endif
     }
     workgroupBarrier();

@@ -1,55 +1,48 @@
-// The first half of a stable compaction. The kernel supplies `is_selected(raw, index)`.
-// Each group takes ROWS rows of one item a lane, and ranks each row with one vote.
+// The first half of a stable compaction. Each team takes ROWS rows of one item a lane, and ranks each
+// row with one vote.
+#switch ROWS
 #include lib/items
 #include monoids/count
 #include lib/tile_prefix
+#needs is_selected // (item, index) -> bool
 
 const TILE = WORKGROUP * ROWS;
 
-var<private> raws: array<Raw, ROWS>;
+var<private> items: array<Item, ROWS>;
 var<private> selected_rows: u32;
 
 fn index_of(tile: u32, row: u32) -> u32 {
-    return tile * TILE + (group * ROWS + row) * lanes + lane;
+    return tile * TILE + (team * ROWS + row) * lanes + lane;
 }
 
 fn is_selected_row(row: u32) -> bool {
     return (selected_rows & (1u << row)) != 0u;
 }
 
-fn group_total(tile: u32) -> State {
+fn team_total(tile: u32) -> State {
     var total = 0u;
-    for (var row = 0u; row < ROWS; row++) {
-        let index = index_of(tile, row);
+    for (var index = index_of(tile, 0u); index < index_of(tile, ROWS); index += lanes) {
         total += count_votes(vote(index < item_count() && is_selected(load_item(index), index)));
     }
     return total;
 }
 
-#if STAGE == chained|apply|alone
-// Loads and judges the tile. Returns the output slot of this group's first selected item.
+#if STAGE != totals
+// Loads and judges the tile. Returns the output slot of this team's first selected item.
 fn select_tile(tile: u32) -> u32 {
-    selected_rows = 0u;
-    if (tile + 1u) * TILE <= item_count() {
-        #unroll
-        for (var row = 0u; row < ROWS; row++) {
-            raws[row] = load_item(index_of(tile, row));
-        }
-        #unroll
-        for (var row = 0u; row < ROWS; row++) {
-            selected_rows |= u32(is_selected(raws[row], index_of(tile, row))) << row;
-        }
-    } else {
-        #unroll
-        for (var row = 0u; row < ROWS; row++) {
-            let index = index_of(tile, row);
-            if index < item_count() {
-                raws[row] = load_item(index);
-                selected_rows |= u32(is_selected(raws[row], index)) << row;
-            }
-        }
+    let count = item_count();
+    let last = max(count, 1u) - 1u;
+    #unroll
+    for (var row = 0u; row < ROWS; row++) {
+        items[row] = load_item(min(index_of(tile, row), last));
     }
-    let groups = scan_groups(scan_lanes(countOneBits(selected_rows)).total);
-    return tile_prefix(tile, groups.total) + groups.before;
+    selected_rows = 0u;
+    #unroll
+    for (var row = 0u; row < ROWS; row++) {
+        let index = index_of(tile, row);
+        selected_rows |= u32((index < count) & is_selected(items[row], index)) << row;
+    }
+    let teams = scan_teams(scan_lanes(countOneBits(selected_rows)).total);
+    return tile_prefix(tile, teams.total) + teams.before;
 }
 #endif

@@ -1,5 +1,9 @@
 // The word that a tile publishes in a chained pass: a flag over 30 bits of payload.
 // The words are cleared before each run.
+#switch TICKETS // Workgroups may start in any order.
+#switch SPINS // Looks at an unfinished tile, before its work is done again.
+#include lib/teams
+
 const NOT_READY = 0u;
 const AGGREGATE = 0x40000000u; // The payload is this tile's own total.
 const PREFIX = 0x80000000u; // The payload includes every earlier tile.
@@ -14,14 +18,15 @@ var<workgroup> ticket: u32;
 
 // Tiles go out in the order in which workgroups start, so every earlier tile has at least begun.
 // Otherwise a workgroup that starts early could have to reduce most of the input itself.
-fn take_tile(workgroup_number: u32) -> u32 {
+fn enter_tile(invocation: Invocation) -> u32 {
+    enter(invocation);
     if thread == 0u {
         ticket = atomicAdd(&statuses[arrayLength(&statuses) - 1u], 1u);
     }
     return workgroupUniformLoad(&ticket);
 }
 #else
-fn take_tile(workgroup_number: u32) -> u32 {
-    return workgroup_number;
+fn enter_tile(invocation: Invocation) -> u32 {
+    return enter(invocation);
 }
 #endif

@@ -1,17 +1,21 @@
 // Counters on the side of a kernel. Threads add to `tallied`, then all call `flush_tally`.
+#switch TALLY // Otherwise nobody reads them.
+#include lib/workgroup
+
 const KEPT = 0u;
 const NANS = 1u;
-const INFINITIES = 2u;
+const NOT_FINITE = 2u;
 const TINY = 3u;
 
 var<private> tallied: vec4<u32>;
 
 #if TALLY
-@group(0) @binding(auto) var<storage, read_write> tally: array<atomic<u32>, 4>;
+@group(0) @binding(auto) var<storage, read_write> tallies: array<atomic<u32>>;
 var<workgroup> workgroup_tally: array<atomic<u32>, 4>;
 
-fn flush_tally(thread: u32) {
-    // Not every adapter zeroes workgroup memory.
+// The whole workgroup adds to the same tally, of the given number.
+fn flush_tally(thread: u32, number: u32) {
+    // wgpu does not zero workgroup memory.
     for (var slot = thread; slot < 4u; slot += WORKGROUP) {
         atomicStore(&workgroup_tally[slot], 0u);
     }
@@ -26,10 +30,10 @@ fn flush_tally(thread: u32) {
     for (var slot = thread; slot < 4u; slot += WORKGROUP) {
         let total = atomicLoad(&workgroup_tally[slot]);
         if total != 0u {
-            atomicAdd(&tally[slot], total);
+            atomicAdd(&tallies[4u * number + slot], total);
         }
     }
 }
 #else
-fn flush_tally(thread: u32) {}
+fn flush_tally(thread: u32, number: u32) {}
 #endif

@@ -1,4 +1,6 @@
 // Counts one digit over a tile of the sort.
+#switch ROWS // Items for each thread.
+#include lib/workgroup
 #include lib/digits
 
 #arg place: u32
@@ -7,8 +9,8 @@ const TILE = WORKGROUP * ROWS;
 
 var<workgroup> tile_digits: array<atomic<u32>, RADIX>;
 
-fn digit_of(raw: Raw) -> u32 {
-    return digit_at(sort_key(raw), args.place);
+fn digit_of(item: Item) -> u32 {
+    return digit_at(sort_key(item), args.place);
 }
 
 fn count_tile_digits(tile: u32, thread: u32) {

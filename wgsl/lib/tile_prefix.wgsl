@@ -1,13 +1,14 @@
-// Gives each tile the combination of all earlier tiles. The kernel supplies `group_total(tile)`.
+// Gives each tile the combination of all earlier tiles. The stages are:
 //
-// STAGE totals:  only write each tile's total; the host then has those scanned.
-// STAGE apply:   read the prefix from that scan. With `totals`, this is the portable path.
-// STAGE alone:   there is one tile.
-// STAGE chained: one pass, in which tiles look back at what their predecessors have published.
-#include lib/workgroup_scan
+//   totals   only write each tile's total; the host then has those scanned.
+//   apply    read the prefix from that scan, if there is more than one tile. With `totals`, this is the portable path.
+//   chained  one pass, in which tiles look back at what their predecessors have published.
+#switch STAGE: totals|apply|chained
+#include lib/team_scan
+#needs team_total // (tile) -> State, over the calling team's share of the tile.
 
 fn tile_total(tile: u32) -> State {
-    return scan_groups(group_total(tile)).total;
+    return scan_teams(team_total(tile)).total;
 }
 
 #if STAGE == totals
@@ -22,26 +23,28 @@ fn main(invocation: Invocation) {
     }
 }
 #else
+#if STAGE == chained
+#include lib/look_back
+#else
+@group(0) @binding(auto) var<storage, read> tile_prefixes: array<State>;
+
+fn enter_tile(invocation: Invocation) -> u32 {
+    return enter(invocation);
+}
+
+fn earlier_tiles(tile: u32, total: State) -> State {
+    return select(tile_prefixes[tile], identity(), tile == 0u);
+}
+#endif
+
 #arg tiles: u32
 @group(0) @binding(auto) var<storage, read_write> grand_total: State;
 
 fn tile_prefix(tile: u32, total: State) -> State {
-#if STAGE == chained
-    let prefix = look_back(tile, total);
-#elif STAGE == apply
-    let prefix = tile_prefixes[tile];
-#else
-    let prefix = identity();
-#endif
+    let prefix = earlier_tiles(tile, total);
     if thread == 0u && tile == args.tiles - 1u {
         grand_total = combine(prefix, total);
     }
     return prefix;
 }
-#endif
-
-#if STAGE == apply
-@group(0) @binding(auto) var<storage, read> tile_prefixes: array<State>;
-#elif STAGE == chained
-#include lib/look_back
 #endif

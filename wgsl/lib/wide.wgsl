@@ -5,10 +5,6 @@ fn wide_less(a: Wide, b: Wide) -> bool {
     return (a.y < b.y) | ((a.y == b.y) & (a.x < b.x));
 }
 
-fn wide_equal(a: Wide, b: Wide) -> bool {
-    return all(a == b);
-}
-
 fn wide_add(a: Wide, b: Wide) -> Wide {
     let low = a.x + b.x;
     return Wide(low, a.y + b.y + u32(low < a.x));
@@ -45,4 +41,14 @@ fn wide_right(a: Wide, bits: u32) -> Wide {
 
 fn wide_leading_zeros(a: Wide) -> u32 {
     return select(countLeadingZeros(a.y), 32u + countLeadingZeros(a.x), a.y == 0u);
+}
+
+// Reverses the order of the bytes.
+fn swapped(word: u32) -> u32 {
+    let pairs = ((word & 0x00ff00ffu) << 8u) | ((word >> 8u) & 0x00ff00ffu);
+    return (pairs << 16u) | (pairs >> 16u);
+}
+
+fn wide_swapped(a: Wide) -> Wide {
+    return Wide(swapped(a.y), swapped(a.x));
 }

@@ -1,49 +1,41 @@
 // argmin and argmax: the smallest key, then the earliest position. A NaN has the smallest key.
-const FIRST = $FIRST;
-const SECOND = $SECOND;
+#switch LARGEST
+#switch SECOND // The type of a second value that breaks ties, or `none`.
+#switch FORTRAN_AXES // Zero for an array in C order.
+#include lib/value
+
+const NO_POSITION = 0xffffffffu;
 
 struct State {
-    key: array<u32, KEY_WORDS>, // Least significant first, so a record's second field leads.
+    first: Value,
+#if SECOND != none
+    second: Bits_$SECOND,
+#endif
     position: u32,
 }
 
+#if SECOND == none
 fn identity() -> State {
-    var state: State;
-    for (var word = 0u; word < KEY_WORDS; word++) {
-        state.key[word] = 0xffffffffu;
-    }
-    state.position = 0xffffffffu;
-    return state;
-}
-
-fn lift(raw: Raw, position: u32) -> State {
-    var state: State;
-    let first = directed_key(field_bits(raw, FIRST), FIRST, LARGEST, true);
-    let second = directed_key(field_bits(raw, SECOND), SECOND, LARGEST, true);
-    for (var word = 0u; word < SECOND_WORDS; word++) {
-        state.key[word] = second[word];
-    }
-    for (var word = SECOND_WORDS; word < KEY_WORDS; word++) {
-        state.key[word] = first[word - SECOND_WORDS];
-    }
-    state.position = logical_position(position);
-    return state;
+    return State(ALL_BITS_$VALUE, NO_POSITION);
 }
 
 fn combine(a: State, b: State) -> State {
-    var left = a;
-    var right = b;
-    var right_wins = b.position < a.position;
-    for (var word = 0u; word < KEY_WORDS; word++) {
-        right_wins = (right.key[word] < left.key[word]) | ((right.key[word] == left.key[word]) & right_wins);
-    }
-    for (var word = 0u; word < KEY_WORDS; word++) {
-        left.key[word] = select(left.key[word], right.key[word], right_wins);
-    }
-    left.position = select(a.position, b.position, right_wins);
-    return left;
+    let b_wins = less_$VALUE(b.first, a.first) | (same_$VALUE(b.first, a.first) & (b.position < a.position));
+    return State(select(a.first, b.first, b_wins), select(a.position, b.position, b_wins));
+}
+#else
+fn identity() -> State {
+    return State(ALL_BITS_$VALUE, ALL_BITS_$SECOND, NO_POSITION);
 }
 
+fn combine(a: State, b: State) -> State {
+    let wins_tie = less_$SECOND(b.second, a.second) | (same_$SECOND(b.second, a.second) & (b.position < a.position));
+    let b_wins = less_$VALUE(b.first, a.first) | (same_$VALUE(b.first, a.first) & wins_tie);
+    return State(select(a.first, b.first, b_wins), select(a.second, b.second, b_wins), select(a.position, b.position, b_wins));
+}
+#endif
+
+#if !FROM_STATES
 #if FORTRAN_AXES
 // The chunk is a box of a Fortran-order array, and ties go by C order within that box.
 @group(0) @binding(auto) var<uniform> extents: array<vec4<u32>, FORTRAN_AXES>;
@@ -61,5 +53,25 @@ fn logical_position(stored: u32) -> u32 {
 #else
 fn logical_position(stored: u32) -> u32 {
     return stored;
+}
+#endif
+
+fn lift(item: Item, position: u32) -> State {
+    return State(
+        directed_key_$VALUE(value_0(item), LARGEST, true),
+#if SECOND != none
+        directed_key_$SECOND(value_1(item), LARGEST, true),
+#endif
+        logical_position(position),
+    );
+}
+#endif
+
+#if FINISH
+// The position as an i64, or -1.
+alias Output = Wide;
+
+fn finish(state: State) -> Output {
+    return Wide(state.position, select(0u, NO_POSITION, state.position == NO_POSITION));
 }
 #endif

@@ -1,26 +1,44 @@
-// The sums of d and d * d over the finite items, where d = (item - pivot) * 2^shift.
-#include lib/real
-
-#arg pivot: vec2<u32>
-#arg shift: i32
-
-const VALUE = $VALUE;
+// The range of the finite values, and the sums of d and d * d, where d = (value - pivot) * 2^shift.
+#switch SHIFTS // Otherwise the shift is zero, and the GPU's own arithmetic has range enough.
+#include lib/extremes
+#include lib/centred
 
 struct State {
+    extremes: Extremes,
     sum: Real,
     squares: Real,
 }
 
 fn identity() -> State {
-    return State();
-}
-
-fn lift(raw: Raw, position: u32) -> State {
-    let bits = field_bits(raw, VALUE);
-    let d = centred(select(args.pivot, bits, is_finite(bits, VALUE)), args.pivot, VALUE, args.shift);
-    return State(d, d * d);
+    return State(no_extremes(), Real(), Real());
 }
 
 fn combine(a: State, b: State) -> State {
-    return State(a.sum + b.sum, a.squares + b.squares);
+    return State(joined(a.extremes, b.extremes), a.sum + b.sum, a.squares + b.squares);
 }
+
+#if !FROM_STATES
+struct Centre {
+    pivot: Wide,
+    shift: i32,
+}
+
+@group(0) @binding(auto) var<storage, read> centres: array<Centre>;
+var<private> centre: Centre;
+
+fn begin_line(line: u32) {
+    centre = centres[line];
+}
+
+fn lift(item: Item, position: u32) -> State {
+    let value = value_0(item);
+    let pivot = from_wide_$VALUE(centre.pivot);
+    let summed = select(pivot, value, is_finite_$VALUE(value));
+#if SHIFTS
+    let d = centred(summed, pivot, centre.shift);
+#else
+    let d = real_from(as_$REAL_$VALUE(summed)) - real_from(as_$REAL_$VALUE(pivot));
+#endif
+    return State(extremes_of(value), d, d * d);
+}
+#endif

@@ -1,13 +1,8 @@
 // The product of VALUE items, as a float of type RESULT. A partial product has a 64-bit mantissa and
 // an exponent that cannot overflow, so no order of multiplying meets a zero or an infinity that the
 // items do not hold. It is all integer work, and only finish() rounds to RESULT.
-//
-// LIFTS_STATES: the items are States, which an earlier pass wrote.
-// FINISH: a scan writes RESULTs rather than States.
-#include lib/numbers
-
-const VALUE = $VALUE;
-const RESULT = $RESULT;
+#switch RESULT: f32|f64
+#include lib/value
 
 // xy is the mantissa, with its top bit set, over 2^63. zw is 8 times the exponent, plus the flags.
 alias State = vec4<u32>;
@@ -21,20 +16,20 @@ fn identity() -> State {
     return State(0u, 0x80000000u, 0u, 0u);
 }
 
-fn lift(raw: Raw, position: u32) -> State {
-#if LIFTS_STATES
-    let word = raw.x / 4u;
-    return State(input[word], input[word + 1u], input[word + 2u], input[word + 3u]);
-#else
-    let bits = field_bits(raw, VALUE);
-    let number = as_number(bits, VALUE);
-    let flags = select(0u, IS_NEGATIVE, is_negative(bits, VALUE))
-        | select(0u, HAS_ZERO, (number.exponent == ZERO_EXPONENT) | is_nan(bits, VALUE))
+#if !FROM_STATES
+#switch SIGN_LOW // The sign bit, which a Number drops from a negative zero.
+#switch SIGN_HIGH
+
+fn lift(item: Item, position: u32) -> State {
+    let value = value_0(item);
+    let number = number_$VALUE(value);
+    let flags = select(0u, IS_NEGATIVE, any((to_wide_$VALUE(value) & Wide(SIGN_LOW, SIGN_HIGH)) != Wide()))
+        | select(0u, HAS_ZERO, (number.exponent == ZERO_EXPONENT) | is_nan_$VALUE(value))
         | select(0u, HAS_INFINITY, number.exponent == INFINITE_EXPONENT);
     let exponent = bitcast<vec2<u32>>(vec2(8 * number.exponent, number.exponent >> 31u));
     return State(number.mantissa, exponent.x | flags, exponent.y);
-#endif
 }
+#endif
 
 fn combine(a: State, b: State) -> State {
     // The top half of the 128-bit product. What it leaves out is under 2^-60 of it.
@@ -51,28 +46,22 @@ fn combine(a: State, b: State) -> State {
 }
 
 #if FINISH
-fn rounded_product(state: State) -> Wide {
+#if RESULT == f64
+alias Output = Wide;
+const QUIET_NAN = Wide(0u, 0x7ff80000u);
+#else
+alias Output = u32;
+const QUIET_NAN = 0x7fc00000u;
+#endif
+
+fn finish(state: State) -> Output {
     let low = bitcast<i32>(state.z);
     let high = bitcast<i32>(state.w);
     let beyond_i32 = select(INFINITE_EXPONENT, ZERO_EXPONENT, high < 0);
     var exponent = select(beyond_i32, clamp(low >> 3u, ZERO_EXPONENT, INFINITE_EXPONENT), high == (low >> 31u));
     exponent = select(exponent, ZERO_EXPONENT, (state.z & HAS_ZERO) != 0u);
     exponent = select(exponent, INFINITE_EXPONENT, (state.z & HAS_INFINITY) != 0u);
-    let bits = rounded_to(Number((state.z & IS_NEGATIVE) != 0u, state.xy, exponent), RESULT);
-    return select(bits, quiet_nan_bits(RESULT), (state.z & IS_NAN) == IS_NAN);
+    let bits = rounded_to_$RESULT(Number((state.z & IS_NEGATIVE) != 0u, state.xy, exponent));
+    return select(bits, QUIET_NAN, (state.z & IS_NAN) == IS_NAN);
 }
-
-#if OUTPUT_WORDS == 2
-alias Output = Wide;
-
-fn finish(state: State) -> Output {
-    return rounded_product(state);
-}
-#else
-alias Output = u32;
-
-fn finish(state: State) -> Output {
-    return rounded_product(state).x;
-}
-#endif
 #endif

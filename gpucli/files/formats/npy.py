@@ -15,7 +15,8 @@ from gpucli.files.signatures import NPY_MAGIC
 from gpucli.files.source import Source
 from gpucli.files.storage import Storage
 from gpucli.ground.errors import BadInput
-from gpucli.values.layout import DType, Layout
+from gpucli.values.layout import Layout
+from gpucli.values.types import DType
 
 MAX_HEADER = 1 << 20
 _MAX_AXES = 64

@@ -1,0 +1,159 @@
+"""The executor runs phases on a GPU. It overlaps uploading, compiling, running and writing, and knows no primitive."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from gpucli.engine.lanes import Transfer
+from gpucli.engine.progress import Progress
+from gpucli.engine.rehearsal import Rehearsal, fitting_rehearsal
+from gpucli.engine.residency import Resident
+from gpucli.engine.runners import Folding, Runner
+from gpucli.engine.session import Session
+from gpucli.files.source import Source
+from gpucli.gpu.memory import Span
+from gpucli.gpu.recording import Download, Recording
+from gpucli.gpu.tuning import KIB, MIB, Tuning
+from gpucli.passes.items import Column, Items
+from gpucli.plan.chunks import Chunk
+from gpucli.plan.phase import Delivery, Phase, Segment, State, Work
+from gpucli.plan.sweep import Sweep
+
+_SMALL_DELIVERY = 256 * KIB  # Up to this, results come down with the round's other downloads.
+_MOST_IDLE_SLOTS = 1024
+
+
+class Assignment(NamedTuple):
+    """A phase, and segments that are on the GPU for it."""
+
+    phase: Phase[Any]
+    items: Items
+    segments: Sequence[Segment[Any]]
+
+
+class _Arriving(NamedTuple):
+    chunk: Chunk
+    items: Items
+    transfers: list[Transfer]
+
+
+class Executor(Runner):
+    def __init__(self, session: Session, tuning: Tuning, progress: Progress | None = None) -> None:
+        self.session, self.tuning = session, tuning
+        self.gpu_memory = tuning.gpu_memory
+        self.found_resident: bool | None = None  # Whether the first sweep needed no upload.
+        self.footprint = 0  # The most memory that any sweep planned to use.
+        self._progress = progress
+        self._foreseen: set[Phase[Any]] = set()
+
+    def chunk_limit(self, sweep: Sweep[Any]) -> int:
+        return self._rehearsed(sweep).limit
+
+    def foresee(self, sweep: Sweep[Any]) -> None:
+        if sweep.phase not in self._foreseen:
+            self._foreseen.add(sweep.phase)
+            self._rehearsed(sweep)
+
+    def fold(self, sweep: Sweep[State]) -> State:
+        residency, source = self.session.residency, sweep.source
+        may_reside = residency is not None and 0 < len(sweep.positions) == source.length
+        resident = residency.find(source) if residency and may_reside else None
+        if may_reside and self.found_resident is None:
+            self.found_resident = resident is not None
+        if residency and may_reside and not resident:
+            self.foresee(sweep)
+            resident = residency.load(source, self.tuning, lambda placed: self.upload(source, placed))
+        rehearsal = self._rehearsed(sweep, resident)
+        self.make_room(rehearsal.memory)
+        folding = Folding(sweep, self._progress)
+        for chunk, items in self._stream(sweep, rehearsal.limit, resident):
+            ((state,),) = self.run([Assignment(sweep.phase, items, [folding.segment(chunk)])])
+            folding.add(chunk, state)
+            del items  # So that the chunk after next can have its buffers.
+        self.session.lanes.finish_downloads()
+        merged: State = folding.state
+        return merged
+
+    def run(self, assignments: Sequence[Assignment]) -> list[list[Any]]:
+        """The states of each assignment's segments. All take their rounds in step, and share each submission."""
+        gpu = self.recording()
+        deliveries: list[Delivery] = []
+        pending = dict(
+            enumerate(phase.on_gpu(Work(gpu, items, deliveries), segments) for phase, items, segments in assignments)
+        )
+        states: list[list[Any]] = [[] for _ in assignments]
+        while pending:
+            for number, rounds in list(pending.items()):
+                try:
+                    next(rounds)
+                except StopIteration as stop:
+                    states[number] = stop.value
+                    del pending[number]
+            self.submit(gpu, deliveries)
+            deliveries.clear()
+        return states
+
+    def recording(self) -> Recording:
+        return Recording(self.tuning, self.session.submitter.pool)
+
+    def submit(self, gpu: Recording, deliveries: Sequence[Delivery] = ()) -> None:
+        """Ends a round. Large deliveries may still be on their way to their sinks afterwards."""
+        parts: list[tuple[Delivery, Download | None]] = []
+        for rows, length, sink, position in deliveries:
+            for wanted in sink.wanted(position, length):
+                part = Delivery(rows.after(wanted.start - position), len(wanted), sink, wanted.start)
+                size = part.length * rows.stride
+                parts.append((part, gpu.download(part.rows.span.part(0, size)) if size <= _SMALL_DELIVERY else None))
+        self.session.submitter.run(gpu)
+        for part, download in parts:
+            if download:
+                with self.session.timeline.span("write", part.length * part.sink.spec.dtype.itemsize):
+                    part.sink.store(part.position, part.rows.view(download.data, part.length))
+            else:
+                self.session.lanes.download(part, self.tuning)
+
+    def upload(self, source: Source, placed: Sequence[tuple[Chunk, Span]]) -> None:
+        lanes = self.session.lanes
+        for transfer in [each for chunk, span in placed for each in lanes.upload(source, chunk, span, self.tuning)]:
+            transfer.result()
+
+    def make_room(self, needed: int) -> None:
+        """Buffers left by other phases may stay only while there is room for both."""
+        self.footprint = max(self.footprint, needed)
+        submitter = self.session.submitter
+        pool = submitter.pool
+        if pool.size > max(self.gpu_memory - needed, needed + MIB) or len(pool.slots) > _MOST_IDLE_SLOTS:
+            submitter.trim_pool()
+
+    def limit_memory(self, size: int) -> None:
+        transfer_size = min(self.tuning.transfer_size, size // self.tuning.transfer_lanes)
+        self.tuning = replace(self.tuning, gpu_memory=size, transfer_size=transfer_size)
+        self.gpu_memory = size
+
+    def _rehearsed(self, sweep: Sweep[Any], resident: Resident | None = None) -> Rehearsal:
+        """Its kernels start to compile at once, so that they are ready by the time that the first chunk is."""
+        rehearsal = fitting_rehearsal(sweep, self.tuning, resident.block_items if resident else 0)
+        self.session.submitter.compiler.start(rehearsal.kernels)
+        return rehearsal
+
+    def _stream(self, sweep: Sweep[Any], limit: int, resident: Resident | None) -> Iterator[tuple[Chunk, Items]]:
+        """Each chunk once it is on the GPU. The next is already on its way to other buffers."""
+        following: _Arriving | None = None
+        for chunk in itertools.chain(sweep.chunks(limit), [None]):
+            current = following
+            following = self._send(sweep, chunk, resident) if chunk else None
+            if current:
+                for transfer in current.transfers:
+                    transfer.result()
+                yield current.chunk, current.items
+
+    def _send(self, sweep: Sweep[Any], chunk: Chunk, resident: Resident | None) -> _Arriving:
+        columns, transfers = [], []
+        for number, column in enumerate(sweep.columns):
+            span = resident.span_of(chunk) if resident and not number else None
+            if span is None:
+                span = self.session.submitter.pool.take(column.nbytes(chunk))
+                transfers += self.session.lanes.upload(column.source, column.stored_chunk(chunk), span, self.tuning)
+            columns.append(Column(span, column.stride))
+        return _Arriving(chunk, Items(tuple(columns), chunk.size), transfers)

@@ -1,0 +1,23 @@
+"""How far a whole job has got, over all of its inputs."""
+
+from collections.abc import Callable, Sequence
+
+from gpucli.files.opening import total_size
+
+Progress = Callable[[int, int], None]  # Takes the bytes done, and the bytes in all.
+
+
+class JobProgress:
+    """The files' sizes stand for the total. It grows if the arrays turn out larger, as compressed ones do."""
+
+    def __init__(self, show: Progress, paths: Sequence[str]) -> None:
+        self._show = show
+        self._total = total_size(paths) or 0
+        self._finished = 0
+
+    def within_input(self, done: int, total: int) -> None:
+        self._show(self._finished + done, max(self._total, self._finished + total))
+
+    def finish_inputs(self, nbytes: int) -> None:
+        self._finished += nbytes
+        self.within_input(0, 0)

@@ -1,0 +1,67 @@
+"""Finds what a sweep needs of a GPU by recording a chunk that is never run, and so how large its chunks can be."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from gpucli.gpu.kernels import Kernel
+from gpucli.gpu.memory import Pool
+from gpucli.gpu.recording import Recording
+from gpucli.gpu.tuning import MIB, Tuning, floor_power_of_two
+from gpucli.ground.errors import OutOfGpuMemory
+from gpucli.passes.items import Column, Items
+from gpucli.plan.chunks import GRAIN, whole_grains
+from gpucli.plan.phase import Segment, Work
+from gpucli.plan.sweep import Sweep, discarding_sink
+
+_MAX_CHUNK_ITEMS = 1 << 29  # Look-back words hold 30-bit counts.
+_PIPE_CHUNK = 16 * MIB  # What has been read from a pipe cannot be retried in smaller chunks.
+
+
+class Rehearsal(NamedTuple):
+    limit: int  # Of items in a chunk.
+    chunk_size: int = 0  # The items in the first chunk. No later one is larger.
+    memory: int = 0
+    widest: int = 0  # The largest buffer.
+    kernels: Iterable[Kernel] = ()
+
+
+def fitting_rehearsal(sweep: Sweep[Any], tuning: Tuning, resident_block: int = 0) -> Rehearsal:
+    """With the largest chunks that are wanted and fit. `resident_block` is the items in a resident block."""
+    limit = _wanted_limit(sweep, tuning, resident_block)
+    while True:
+        rehearsal = _rehearse(sweep, tuning, limit)
+        excess = max(rehearsal.memory / tuning.gpu_memory, rehearsal.widest / tuning.max_binding)
+        if excess <= 1 or limit == GRAIN or sweep.fixed_chunks is not None:
+            return rehearsal
+        limit = whole_grains(floor_power_of_two(min(limit - 1, int(rehearsal.chunk_size / excess))))
+
+
+def _wanted_limit(sweep: Sweep[Any], tuning: Tuning, resident_block: int) -> int:
+    source, stride = sweep.source, sweep.source.layout.stride
+    bindable = min(tuning.max_binding // stride, _MAX_CHUNK_ITEMS)
+    if not bindable:
+        raise OutOfGpuMemory(f"one item of {stride} bytes is more than this adapter can bind")
+    if tuning.chunk_size_is_explicit:
+        return whole_grains(min(bindable, tuning.chunk_size // stride))
+    if sweep.phase.wants_large_chunks:
+        if source.length <= bindable:
+            return whole_grains(source.length + GRAIN - 1)
+        wanted = bindable
+    elif resident_block and sweep.phase.exact:
+        wanted = resident_block
+    else:
+        wanted = (min(tuning.chunk_size, _PIPE_CHUNK) if source.storage.once else tuning.chunk_size) // stride
+    return whole_grains(floor_power_of_two(min(bindable, wanted)))
+
+
+def _rehearse(sweep: Sweep[Any], tuning: Tuning, limit: int) -> Rehearsal:
+    chunk = next(sweep.chunks(limit), None)
+    if chunk is None:
+        return Rehearsal(limit)
+    pool = Pool()
+    gpu = Recording(tuning, pool)
+    columns = tuple(Column(gpu.buffer(column.nbytes(chunk)), column.stride) for column in sweep.columns)
+    next_upload = pool.size if chunk.size < len(sweep.positions) else 0
+    segment = Segment(chunk, discarding_sink(), sweep.first_state, sweep.given)
+    sweep.phase.rehearse(Work(gpu, Items(columns, chunk.size), []), segment)
+    return Rehearsal(limit, chunk.size, pool.size + next_upload, max(slot.size for slot in pool.slots), gpu.kernels)

@@ -1,0 +1,110 @@
+"""Passes, copies and downloads, written down for later. Recording touches no device, and never waits."""
+
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import NamedTuple
+
+from gpucli.gpu.assembly import Settings
+from gpucli.gpu.device import Pipeline
+from gpucli.gpu.kernels import Kernel, UserCode
+from gpucli.gpu.memory import Place, Pool, Span
+from gpucli.gpu.tuning import Tuning
+from gpucli.ground.arithmetic import ceil_div
+from gpucli.ground.timeline import GpuPass
+
+# What a dispatch gives a shader: a buffer, host bytes to bind as one, or a member of `args`.
+Input = Span | bytes | int | float
+Inputs = Mapping[str, Input]
+NO_INPUTS: Inputs = MappingProxyType({})
+
+
+class Dispatch(NamedTuple):
+    record: GpuPass
+    kernel: Kernel
+    inputs: dict[str, Place | bytes | int | float]
+
+
+class ForeignDispatch(NamedTuple):
+    """Of a pipeline that was not assembled from wgsl/."""
+
+    record: GpuPass
+    pipeline: Pipeline
+    bindings: dict[int, Place]
+    grid: tuple[int, int, int]
+
+
+class Move(NamedTuple):
+    source: Place
+    target: Place
+
+
+class Download:
+    """Bytes that the host wants back. `data` holds them once the recording has run."""
+
+    def __init__(self, source: Place) -> None:
+        self.source = source
+        self.data = b""
+
+
+Command = Dispatch | ForeignDispatch | Move | Download
+
+
+class Recording:
+    def __init__(self, tuning: Tuning, pool: Pool) -> None:
+        self.tuning = tuning
+        self.commands: list[Command] = []
+        self.kernels: dict[Kernel, None] = {}
+        self._pool = pool
+
+    def buffer(self, size: int) -> Span:
+        """With undefined contents. They last for as long as the span, or any part of it, is kept."""
+        return self._pool.take(size)
+
+    def zeroed(self, label: str, size: int) -> Span:
+        """A buffer that is cleared by a pass of its own, so that profiles count the clearing."""
+        span = self.buffer(size)
+        workgroups = ceil_div(span.size, 64 * self.tuning.workgroup_size)
+        self.dispatch(label, self.kernel("clear", {}), workgroups, span.size, output=span)
+        return span
+
+    def kernel(self, shader: str, settings: Settings, user_code: UserCode | None = None) -> Kernel:
+        """Every shader gets the switches that follow from the tuning alone."""
+        tuned: Settings = {
+            "WORKGROUP": self.tuning.workgroup_size,
+            "HALF_WIDENING": "unpack" if self.tuning.unpacks_f16 else "rebias",
+        }
+        kernel = Kernel(shader, tuple({**tuned, **settings}.items()), user_code)
+        self.kernels[kernel] = None
+        return kernel
+
+    def check(self, user_code: UserCode) -> None:
+        """Makes running the recording fail unless the code compiles by itself."""
+        self.kernels[Kernel(None, (), user_code)] = None
+
+    def dispatch(self, label: str, kernel: Kernel, workgroups: int, nbytes: int, /, **inputs: Input) -> GpuPass:
+        """One pass that moves `nbytes`, with the shader's buffers and arguments by name.
+
+        Returns its entry in profiles, to which the caller may add bytes that only the result reveals.
+        """
+        record = GpuPass(label, ceil_div(workgroups, self.tuning.max_workgroups), workgroups, nbytes)
+        if workgroups:
+            placed = {name: each.place if isinstance(each, Span) else each for name, each in inputs.items()}
+            self.commands.append(Dispatch(record, kernel, placed))
+        return record
+
+    def dispatch_foreign(
+        self, label: str, pipeline: Pipeline, bindings: Mapping[int, Span], grid: tuple[int, int, int], nbytes: int
+    ) -> None:
+        record = GpuPass(label, 1, grid[0] * grid[1] * grid[2], nbytes)
+        placed = {number: span.place for number, span in bindings.items()}
+        self.commands.append(ForeignDispatch(record, pipeline, placed, grid))
+
+    def copy(self, source: Span, target: Span) -> None:
+        """Whole words, between different buffers."""
+        self.commands.append(Move(source.place, target.place))
+
+    def download(self, span: Span) -> Download:
+        """The span as the commands so far leave it. It needs no alignment."""
+        wanted = Download(span.place)
+        self.commands.append(wanted)
+        return wanted

@@ -1,0 +1,17 @@
+"""The result of lines that hold no items."""
+
+import math
+
+import numpy as np
+
+from gpucli.files.sinks import Sink
+from gpucli.values.types import Array
+
+_BLOCK = 1 << 20
+
+
+def fill(sink: Sink, value: Array) -> None:
+    count = math.prod(sink.shape)
+    block = np.repeat(value.reshape(1), min(count, _BLOCK))
+    for position in range(0, count, _BLOCK):
+        sink.write(position, block[: count - position])

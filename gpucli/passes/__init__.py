@@ -1,0 +1,1 @@
+"""Building blocks of operations. They only record: nothing here submits or waits."""

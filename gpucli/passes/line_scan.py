@@ -1,0 +1,98 @@
+"""Scans along the lines of a box: totals of pieces on the way up, and their prefixes on the way down.
+
+Elements combine in their order, so the operator need not commute.
+"""
+
+from typing import NamedTuple
+
+from gpucli.gpu.assembly import Settings
+from gpucli.gpu.memory import Span
+from gpucli.gpu.recording import Recording
+from gpucli.gpu.tuning import Tuning
+from gpucli.ground.arithmetic import ceil_div
+from gpucli.passes.monoid import NO_CARRY, Carry, Monoid, elements_reader, new_tallies, team_settings
+from gpucli.passes.reduction import THREAD_SPAN, Folding, Level, fold_level
+
+_ROWS_IN_FLIGHT = 8
+
+
+class ScanForm(NamedTuple):
+    exclusive: bool = False
+    append_total: bool = False  # Each line gets one more item, where it ends.
+    ends_lines: bool = True
+
+
+class ScannedLines(NamedTuple):
+    output: Span
+    totals: Span | None  # A State for each line, if they were asked for.
+    tallies: Span | None
+
+
+def scan_lines(
+    gpu: Recording, label: str, bottom: Level, monoid: Monoid, form: ScanForm, carry: Carry, totals_after: Carry | None
+) -> ScannedLines:
+    """Each line continues from `carry`. Given `totals_after`, it also finds each line's total after that."""
+    size = bottom.lines * monoid.state.itemsize
+    totals = gpu.buffer(size).part(0, size) if totals_after is not None else None
+    results = totals or gpu.buffer(monoid.state.itemsize)
+    levels: list[Level] = []
+    level: Level | None = bottom
+    while level:
+        levels.append(level)
+        folding = _folding(gpu.tuning, level, monoid)
+        if not totals and level.pieces(folding.span) == 1:
+            break
+        level = fold_level(gpu, label, level, monoid, folding, results, carry=totals_after or NO_CARRY)
+
+    prefixes: Span | None = None
+    for level in levels[:0:-1]:
+        prefixes = _apply(gpu, label, level, monoid, ScanForm(exclusive=True), NO_CARRY, prefixes, None)
+    tallies = new_tallies(gpu, label) if monoid.tallies else None
+    return ScannedLines(_apply(gpu, label, bottom, monoid, form, carry, prefixes, tallies), totals, tallies)
+
+
+def _folding(tuning: Tuning, level: Level, monoid: Monoid) -> Folding:
+    """A subgroup takes a piece where its lanes can load neighbours. Otherwise neighbouring threads take neighbours."""
+    _, length, inner = level.shape
+    by_subgroup = tuning.subgroups and monoid.is_vector and not level.number and inner == 1
+    team = tuning.min_lanes if by_subgroup and length >= tuning.min_lanes // 2 else 1
+    return Folding(team, team * THREAD_SPAN)
+
+
+def _apply(
+    gpu: Recording,
+    label: str,
+    level: Level,
+    monoid: Monoid,
+    form: ScanForm,
+    carry: Carry,
+    prefixes: Span | None,
+    tallies: Span | None,
+) -> Span:
+    team, span, _ = _folding(gpu.tuning, level, monoid)
+    finish = not level.number
+    size = (level.items.capacity + (level.lines if form.append_total else 0)) * monoid.output_size(finish)
+    output = gpu.buffer(size)
+    settings, inputs = elements_reader(gpu, label, level.items, level.query, monoid, False, finish)
+    own: Settings = {
+        **team_settings(gpu.tuning, subgroups=team > 1),
+        "SPAN": span,
+        "ROWS": 2 if monoid.is_costly else _ROWS_IN_FLIGHT,
+        "INTERLEAVED": False,
+        "EXCLUSIVE": form.exclusive,
+        "TALLY": bool(tallies),
+    }
+    gpu.dispatch(
+        f"{label}.apply.{level.number}",
+        gpu.kernel("scan_lines", {**settings, **own}, monoid.user_code),
+        ceil_div(level.lines * level.pieces(span) * team, gpu.tuning.workgroup_size),
+        level.items.nbytes + size,
+        **inputs,
+        **level.geometry(span),
+        **carry.inputs(monoid),
+        appended=int(form.append_total and form.ends_lines),
+        prefixes=prefixes or bytes(monoid.state.itemsize),
+        tallies=tallies or 0,
+        output=output,
+    )
+    return output

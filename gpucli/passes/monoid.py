@@ -1,0 +1,96 @@
+"""What reductions and scans combine: a file of wgsl/monoids/, and the counters that it may keep on the side."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpucli.gpu.assembly import Settings
+from gpucli.gpu.kernels import UserCode
+from gpucli.gpu.memory import Span
+from gpucli.gpu.recording import NO_INPUTS, Inputs, Recording
+from gpucli.gpu.tuning import Tuning
+from gpucli.passes.items import Items, Reader, reader_for
+from gpucli.values.query import Query
+from gpucli.values.types import DType
+
+TALLY_SIZE = 16
+
+
+class Monoid(NamedTuple):
+    name: str
+    settings: Settings
+    state: DType
+    inputs: Inputs = NO_INPUTS
+    commutes: bool = True
+    is_exact: bool = False  # Any order of combining gives the same bits, so tiles can be chained.
+    is_plain_sum: bool = False  # Of u32, which subgroups can scan by themselves.
+    is_vector: bool = False  # A State is a u32 or a vector of them, which lanes can exchange.
+    is_costly: bool = False  # To compile, so kernels should repeat it few times.
+    tallies: bool = False
+    begins_lines: bool = False  # It has inputs for each line.
+    finished_size: int = 0  # Of a result, if the monoid has a `finish` that makes one from a State.
+    user_code: UserCode | None = None
+
+    def output_size(self, finish: bool) -> int:
+        return self.finished_size if finish and self.finished_size else self.state.itemsize
+
+
+COUNTING = Monoid("count", {}, np.dtype("<u4"), is_exact=True, is_plain_sum=True, is_vector=True)
+
+
+class Carry(NamedTuple):
+    """States that come before the lines: none, one for them all, or one for each."""
+
+    states: bytes
+
+    def inputs(self, monoid: Monoid) -> Inputs:
+        size = monoid.state.itemsize
+        return {"carry": self.states or bytes(size), "carries": len(self.states) // size}
+
+
+NO_CARRY = Carry(b"")
+
+
+class Tally(NamedTuple):
+    """The counters of wgsl/lib/tally.wgsl."""
+
+    kept: int
+    nans: int = 0
+    not_finite: int = 0
+    tiny: int = 0
+
+
+def new_tallies(gpu: Recording, label: str, count: int = 1) -> Span:
+    return gpu.zeroed(f"{label}.clear", TALLY_SIZE * count).part(0, TALLY_SIZE * count)
+
+
+def read_tallies(data: bytes) -> list[Tally]:
+    return list(map(Tally._make, np.frombuffer(data, "<u4").reshape(-1, 4).tolist()))
+
+
+def elements_reader(
+    gpu: Recording, label: str, items: Items, query: Query | None, monoid: Monoid, quads: bool, finish: bool
+) -> Reader:
+    """For wgsl/lib/elements.wgsl. With no query, the items are States that an earlier pass wrote."""
+    settings, inputs = reader_for(gpu, label, items, query, quads) if query else ({}, items.inputs)
+    own: Settings = {
+        "MONOID": monoid.name,
+        "FROM_STATES": query is None,
+        "FINISH": finish and bool(monoid.finished_size),
+        "PLAIN_SUM": monoid.is_plain_sum,
+    }
+    return Reader({**monoid.settings, **settings, **own}, {**monoid.inputs, **inputs, "states": items.span})
+
+
+def team_settings(tuning: Tuning, subgroups: bool) -> Settings:
+    """For wgsl/lib/teams.wgsl and the look-backs."""
+    if not subgroups:
+        return {"SUBGROUPS": False, "MIN_LANES": 1, "FIXED_LANES": 0, "NARROW_VOTES": True}
+    return {
+        "SUBGROUPS": True,
+        "MIN_LANES": tuning.min_lanes,
+        "FIXED_LANES": tuning.fixed_lanes,
+        "NARROW_VOTES": 0 < tuning.fixed_lanes <= 32,
+        "SPINS": tuning.spins,
+        "TICKETS": not tuning.starts_in_order,
+    }

@@ -1,0 +1,208 @@
+"""Reductions of any monoid, level by level: of segments, and along the lines of a box.
+
+The order of combining depends only on the shape and the tuning, so float results repeat. An empty line gives the
+identity.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from gpucli.gpu.assembly import Settings
+from gpucli.gpu.memory import Span
+from gpucli.gpu.recording import Download, Inputs, Recording
+from gpucli.gpu.tuning import Tuning, floor_power_of_two
+from gpucli.ground.arithmetic import ceil_div
+from gpucli.passes.items import Items
+from gpucli.passes.monoid import NO_CARRY, Carry, Monoid, Tally, elements_reader, new_tallies, read_tallies
+from gpucli.passes.segments import Extent, segment_table
+from gpucli.values.query import Query
+from gpucli.values.types import Array, DType
+
+Shape = tuple[int, int, int]  # Outer, length and inner.
+THREAD_SPAN = 64  # Elements that a thread folds, four at a time. More would cost float sums their accuracy.
+_LOADS_IN_FLIGHT = 4
+
+
+class Level(NamedTuple):
+    """The input of one level: a query's items at level 0, and States above it."""
+
+    items: Items
+    shape: Shape
+    query: Query | None
+    number: int = 0
+
+    @property
+    def lines(self) -> int:
+        return self.shape[0] * self.shape[2]
+
+    def pieces(self, span: int) -> int:
+        """In each line."""
+        return ceil_div(self.shape[1], span) or 1
+
+    def geometry(self, span: int) -> Inputs:
+        """For wgsl/lib/lines.wgsl."""
+        pieces = self.pieces(span)
+        return {"length": self.shape[1], "inner": self.shape[2], "pieces": pieces, "all_pieces": self.lines * pieces}
+
+
+class Folding(NamedTuple):
+    """How a level's pieces are shared among threads."""
+
+    team: int
+    span: int
+    interleaved: bool = False
+
+
+class Reduction(NamedTuple):
+    """Where a reduction leaves its results."""
+
+    results: Span  # One for each line.
+    tallies: Span | None  # One for each segment, or one for all the lines of a box. None if nothing needed counting.
+    lengths: Sequence[int]  # How many items each tally saw.
+    is_filtered: bool
+
+    def download_tallies(self, gpu: Recording) -> "AwaitedTallies":
+        return AwaitedTallies(gpu.download(self.tallies) if self.tallies else None, self.lengths, self.is_filtered)
+
+
+class AwaitedTallies(NamedTuple):
+    download: Download | None
+    lengths: Sequence[int]
+    is_filtered: bool
+
+    def read(self) -> list[Tally]:
+        """Without a condition, every item counts as kept."""
+        if not self.download:
+            return list(map(Tally, self.lengths))
+        tallies = read_tallies(self.download.data)
+        if self.is_filtered:
+            return tallies
+        return [Tally(length, *tally[1:]) for length, tally in zip(self.lengths, tallies, strict=True)]
+
+
+class AwaitedStates(NamedTuple):
+    states: Download
+    dtype: DType
+    tallies: AwaitedTallies
+
+    @staticmethod
+    def of(gpu: Recording, reduction: Reduction, monoid: Monoid) -> "AwaitedStates":
+        return AwaitedStates(gpu.download(reduction.results), monoid.state, reduction.download_tallies(gpu))
+
+    def read(self) -> tuple[Array, list[Tally]]:
+        return np.frombuffer(self.states.data, self.dtype), self.tallies.read()
+
+
+def reduce_segments(
+    gpu: Recording, label: str, items: Items, query: Query, monoid: Monoid, extents: Sequence[Extent]
+) -> AwaitedStates:
+    """Folds each segment to one State, and downloads those. Their lines must be 0, 1, 2 and so on."""
+    assert monoid.commutes
+    size, team = monoid.state.itemsize, gpu.tuning.reduce_workgroup_size
+    tallies = new_tallies(gpu, label, len(extents)) if monoid.tallies or query.conditions else None
+    results = gpu.buffer(len(extents) * size).part(0, len(extents) * size)
+    reduction = Reduction(results, tallies, [extent.length for extent in extents], bool(query.conditions))
+    number, level_query = 0, query if extents else None
+    while extents:
+        folding = Folding(team, team * (4 * gpu.tuning.reduce_steps if level_query else THREAD_SPAN))
+        table = segment_table(extents, folding.span)
+        partials = gpu.buffer(table.all_pieces * size)
+        settings, inputs = elements_reader(gpu, label, items, level_query, monoid, bool(level_query), finish=False)
+        shape = _fold_settings(gpu.tuning, monoid, folding, bool(level_query), bool(level_query), bool(tallies))
+        gpu.dispatch(
+            f"{label}.level.{number}",
+            gpu.kernel("reduce", {**settings, **shape, "SHAPE": "segments"}),
+            table.all_pieces,
+            items.nbytes + table.all_pieces * size,
+            **inputs,
+            **table.inputs,
+            **NO_CARRY.inputs(monoid),
+            results=results,
+            partials=partials,
+            tallies=tallies or 0,
+        )
+        items, extents = Items.of(partials, size, table.all_pieces), table.unfinished
+        number, level_query = number + 1, None
+    return AwaitedStates.of(gpu, reduction, monoid)
+
+
+def reduce_lines(
+    gpu: Recording, label: str, bottom: Level, monoid: Monoid, carry: Carry = NO_CARRY, finish: bool = False
+) -> Reduction:
+    """Folds each line to one State, after the carry. With `finish`, to the result that users get."""
+    is_filtered = bool(bottom.query and bottom.query.conditions)
+    tallies = new_tallies(gpu, label) if monoid.tallies or is_filtered else None
+    size = bottom.lines * monoid.output_size(finish)
+    results = gpu.buffer(size).part(0, size)
+    level: Level | None = bottom
+    while level:
+        folding = _fastest_folding(gpu.tuning, level) if monoid.commutes else Folding(1, THREAD_SPAN)
+        level = fold_level(gpu, label, level, monoid, folding, results, tallies, carry, finish)
+    return Reduction(results, tallies, [bottom.items.capacity], is_filtered)
+
+
+def fold_level(
+    gpu: Recording,
+    label: str,
+    level: Level,
+    monoid: Monoid,
+    folding: Folding,
+    results: Span,
+    tallies: Span | None = None,
+    carry: Carry = NO_CARRY,
+    finish: bool = False,
+) -> Level | None:
+    """Returns the level above, or None if each line was one piece and so is now in `results`."""
+    outer, _, inner = level.shape
+    size, pieces, workgroup = monoid.state.itemsize, level.pieces(folding.span), gpu.tuning.reduce_workgroup_size
+    count = level.lines * pieces
+    partials = gpu.buffer(count * size if pieces > 1 else size)
+    is_bottom = level.query is not None
+    abreast = is_bottom and inner % 4 == 0 and not monoid.is_costly
+    quads = abreast or (is_bottom and inner == 1 and monoid.commutes)
+    settings, inputs = elements_reader(gpu, label, level.items, level.query, monoid, quads, finish)
+    shape = _fold_settings(gpu.tuning, monoid, folding, is_bottom, quads, bool(tallies))
+    gpu.dispatch(
+        f"{label}.level.{level.number}",
+        gpu.kernel(
+            "reduce_abreast" if abreast else "reduce", {**settings, **shape, "SHAPE": "lines"}, monoid.user_code
+        ),
+        ceil_div(count // 4 if abreast else count * folding.team, workgroup),
+        level.items.nbytes + count * (size if pieces > 1 else monoid.output_size(finish)),
+        **inputs,
+        **level.geometry(folding.span),
+        **carry.inputs(monoid),
+        results=results,
+        partials=partials,
+        tallies=tallies or 0,
+    )
+    if pieces == 1:
+        return None
+    return Level(Items.of(partials, size, count), (outer, pieces, inner), None, level.number + 1)
+
+
+def _fastest_folding(tuning: Tuning, level: Level) -> Folding:
+    _, length, inner = level.shape
+    if inner > 1:
+        return Folding(1, THREAD_SPAN, interleaved=True)
+    team = min(tuning.reduce_workgroup_size, floor_power_of_two(length // (4 * _LOADS_IN_FLIGHT)))
+    return Folding(team, team * (4 * tuning.reduce_steps if level.query else THREAD_SPAN))
+
+
+def _fold_settings(
+    tuning: Tuning, monoid: Monoid, folding: Folding, is_bottom: bool, quads: bool, has_tallies: bool
+) -> Settings:
+    can_shuffle = tuning.subgroups and monoid.is_vector and tuning.fixed_lanes
+    return {
+        "WORKGROUP": tuning.reduce_workgroup_size,
+        "TEAM": folding.team,
+        "SPAN": folding.span,
+        "INTERLEAVED": folding.interleaved,
+        "FOLD": "quads" if quads else "singles",
+        "BATCH": 1 if monoid.is_costly else _LOADS_IN_FLIGHT,
+        "SHUFFLED": min(folding.team, tuning.fixed_lanes) if can_shuffle else 1,
+        "BEGINS_LINES": is_bottom and monoid.begins_lines,
+        "TALLY": is_bottom and has_tallies,
+    }

@@ -1,0 +1,45 @@
+"""Finds the runs of items with equal bits."""
+
+import numpy as np
+
+from gpucli.gpu.recording import Inputs, Recording
+from gpucli.ground.arithmetic import ceil_div
+from gpucli.passes.compaction import Compacted, select, selection_rows
+from gpucli.passes.items import Items, whole_words
+from gpucli.values.layout import Layout
+from gpucli.values.query import Payload, Query
+from gpucli.values.types import Array, DType
+
+
+def find_runs(gpu: Recording, label: str, items: Items, payload: Payload) -> Compacted:
+    """A record for each run: its payload in whole words, and then its length as a u32."""
+    tuning, size = gpu.tuning, whole_words(payload.size) + 4
+    tiles = ceil_div(items.capacity, selection_rows(tuning, items) * tuning.workgroup_size) or 1
+    seam_count = tiles * tuning.workgroup_size // (tuning.min_lanes if tuning.subgroups else 1)
+    seams = gpu.buffer(8 * seam_count)
+    significant = significance(payload.layout.stored)
+    inputs: Inputs = {"seams": seams, "significant": significant.tobytes()}
+    runs = select(gpu, "runs", label, items, Query(payload=payload), size, {"PADDED": not significant.all()}, inputs)
+    gpu.dispatch(
+        f"{label}.mend",
+        gpu.kernel("runs_mend", {"WORDS": size // 4}),
+        ceil_div(seam_count, tuning.workgroup_size),
+        16 * seam_count,
+        seam_count=seam_count,
+        run_count=runs.items.counted or 0,
+        seams=seams,
+        output=runs.items.span,
+    )
+    return runs
+
+
+def significance(dtype: DType) -> Array:
+    """0xff for each byte of an item that belongs to a field, and 0 for padding."""
+    if dtype.subdtype:
+        return np.resize(significance(dtype.base), dtype.itemsize)
+    if dtype.names is None:
+        return np.full(dtype.itemsize, 0xFF, "u1")
+    marks = np.zeros(dtype.itemsize, "u1")
+    for field in Layout.of(dtype).fields:
+        marks[field.offset : field.offset + field.size] |= significance(field.stored)
+    return marks

@@ -1,0 +1,1 @@
+"""What operations and the engine agree on: programs, sweeps, phases and chunks."""

@@ -1,0 +1,119 @@
+"""A phase: what one sweep does with each chunk, on a GPU and in NumPy, and how the states of chunks merge."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Generator, Iterator, Sequence
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from gpucli.files.sinks import Sink
+from gpucli.gpu.recording import Recording
+from gpucli.passes.items import Items, Rows
+from gpucli.passes.segments import Extent
+from gpucli.plan.chunks import Axis, Chunk, flat_chunk
+from gpucli.values.evaluation import Columns
+
+State = TypeVar("State")
+T = TypeVar("T")
+
+# GPU work in rounds. Each bare `yield` ends one: the engine runs what was recorded, and the downloads then have data.
+Rounds = Generator[None, None, T]
+
+
+class Segment(NamedTuple, Generic[State]):
+    """One array's chunk, with what its sweep brought along."""
+
+    chunk: Chunk
+    sink: Sink
+    before: State  # Of all the array's earlier chunks.
+    given: Any = None
+    first: int = 0  # Where its items start on the GPU.
+
+
+class Delivery(NamedTuple):
+    rows: Rows
+    length: int
+    sink: Sink
+    position: int
+
+
+class Work(NamedTuple):
+    """Items that are on the GPU, and the means to record work on them."""
+
+    gpu: Recording
+    items: Items
+    deliveries: list[Delivery]
+
+    def deliver(self, rows: Rows, count: int, sink: Sink, position: int) -> None:
+        """Sends final results straight to a sink, at the end of this round."""
+        self.deliveries.append(Delivery(rows, count, sink, position))
+
+    def deliver_runs(self, rows: Rows, sink: Sink, runs: Sequence[tuple[int, int]]) -> None:
+        """Rows that lie end to end here, and at each (position, length) in the sink."""
+        for position, length in runs:
+            self.deliver(rows, length, sink, position)
+            rows = rows.after(length)
+
+
+def extents_of(segments: Sequence[Segment[Any]]) -> list[Extent]:
+    return [Extent(segment.first, segment.chunk.size, line) for line, segment in enumerate(segments)]
+
+
+class Phase(ABC, Generic[State]):
+    """It takes any number of segments at once. Both `on_` methods give the state of each chunk alone."""
+
+    exact = True  # The result does not depend on where chunks end.
+    wants_large_chunks = False
+    splittable = True  # Ranges may run apart, and be merged afterwards.
+    needs_earlier_state = False  # What a chunk writes depends on the chunks before it.
+
+    def chunks(self, start: int, stop: int, limit: int) -> Iterator[Chunk]:
+        for at in range(start, stop, limit):
+            yield flat_chunk(at, min(limit, stop - at))
+
+    @abstractmethod
+    def start(self) -> State:
+        """The state of no items."""
+
+    @abstractmethod
+    def on_gpu(self, work: Work, segments: Sequence[Segment[State]]) -> Rounds[list[State]]:
+        """A segment's state must not depend on which others are with it."""
+
+    @abstractmethod
+    def on_numpy(self, columns: Columns, segment: Segment[State]) -> State: ...
+
+    @abstractmethod
+    def merge(self, earlier: State, later: State) -> State: ...
+
+    def settle(self, state: State, chunk: Chunk, sink: Sink) -> State:
+        """Runs after each merge, to write out the parts of the state that are final."""
+        return state
+
+    def rehearse(self, work: Work, segment: Segment[State]) -> None:
+        """Records work that is never run, from which the engine learns what memory and kernels a chunk needs.
+
+        The first round serves, unless later ones need much more.
+        """
+        next(self.on_gpu(work, [segment]), None)
+
+
+class ChunkPhase(Phase[State]):
+    """A phase whose passes take one chunk. In a batch, several such still share uploads and submissions."""
+
+    def on_gpu(self, work: Work, segments: Sequence[Segment[State]]) -> Rounds[list[State]]:
+        (segment,) = segments
+        return [(yield from self.on_chunk(work, segment))]
+
+    @abstractmethod
+    def on_chunk(self, work: Work, segment: Segment[State]) -> Rounds[State]:
+        """`work.items` are exactly the chunk's."""
+
+
+class AxisPhase(ChunkPhase[State]):
+    """A phase over the lines along an axis. A line's parts come one after another."""
+
+    splittable = False
+
+    def __init__(self, axis: Axis) -> None:
+        self.axis = axis
+
+    def chunks(self, start: int, stop: int, limit: int) -> Iterator[Chunk]:
+        return self.axis.chunks(limit)

@@ -1,0 +1,37 @@
+"""Order keys on the host, as wgsl/types/ defines them: unsigned integers that compare as the values do.
+
+The two zeros of a float share one key, and every NaN has the largest.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from gpucli.values.types import Array, ElementType
+
+
+def scalar_bits(value: Any, element: ElementType) -> int:
+    return int(element.to_bits(np.array([value], element.dtype))[0])
+
+
+def order_keys(values: Array, element: ElementType, descending: bool = False, nan_first: bool = False) -> Array:
+    bits, top, sign = element.to_bits(values), np.uint64(element.all_bits), np.uint64(element.sign_bit)
+    keys = np.where(bits > sign, bits ^ top, bits | sign) if element.is_float else bits ^ sign
+    if descending:
+        keys = keys ^ top
+    return np.where(np.isnan(values), np.uint64(0) if nan_first else top, keys) if element.is_float else keys
+
+
+def key_of(value: Any, element: ElementType) -> int:
+    return int(order_keys(np.array([value], element.dtype), element)[0])
+
+
+def values_of(keys: Array, element: ElementType) -> Array:
+    """The values that have these ascending keys."""
+    keys, top, sign = keys.astype(np.uint64), np.uint64(element.all_bits), np.uint64(element.sign_bit)
+    return element.from_bits(np.where(keys >= sign, keys ^ sign, keys ^ top) if element.is_float else keys ^ sign)
+
+
+def value_of(key: int, element: ElementType) -> Any:
+    """As a NumPy scalar."""
+    return values_of(np.array([key], np.uint64), element)[0]

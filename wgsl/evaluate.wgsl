@@ -1,0 +1,14 @@
+// Writes out a value that is too costly to compute in every kernel that reads it.
+#include lib/workgroup
+#include lib/items
+#include lib/value
+
+@group(0) @binding(auto) var<storage, read_write> output: array<Value>;
+
+@compute @workgroup_size(WORKGROUP)
+fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
+    let index = workgroup_number(id) * WORKGROUP + thread;
+    if index < item_count() {
+        output[index] = value_0(load_item(index));
+    }
+}

@@ -1,0 +1,13 @@
+#switch IS_FLOAT
+#include lib/value
+#include lib/real
+
+// (value - pivot) * 2^shift over the type's whole range, with one rounding relative to the difference.
+// Both must be finite.
+fn centred(value: Value, pivot: Value, shift: i32) -> Real {
+#if IS_FLOAT
+    return scaled(number_$VALUE(value), shift) - scaled(number_$VALUE(pivot), shift);
+#else
+    return gap_$VALUE(value, pivot) * power_of_two(shift);
+#endif
+}

@@ -1,0 +1,24 @@
+// The order keys of the smallest and largest finite values. The others are tallied.
+#include lib/value
+#include lib/tally
+
+struct Extremes {
+    low: Value,
+    high: Value,
+}
+
+fn no_extremes() -> Extremes {
+    return Extremes(ALL_BITS_$VALUE, Value());
+}
+
+fn extremes_of(value: Value) -> Extremes {
+    let is_finite = is_finite_$VALUE(value);
+    tallied[NANS] += u32(is_nan_$VALUE(value));
+    tallied[NOT_FINITE] += u32(!is_finite);
+    let key = plain_key_$VALUE(value);
+    return Extremes(select(ALL_BITS_$VALUE, key, is_finite), select(Value(), key, is_finite));
+}
+
+fn joined(a: Extremes, b: Extremes) -> Extremes {
+    return Extremes(lower_$VALUE(a.low, b.low), higher_$VALUE(a.high, b.high));
+}

@@ -1,0 +1,10 @@
+// The part of a line that one team takes: the positions from `start` up to `end`, `step` apart.
+struct Piece {
+    line: u32,
+    base: u32, // The index of the line's first element.
+    pitch: u32, // From the index of one position to that of the next.
+    start: u32,
+    end: u32,
+    step: u32,
+    is_whole_line: bool,
+}

@@ -1,0 +1,6 @@
+// The type of the value that a kernel works on. Its functions end in its name, as key_f32 does.
+#switch VALUE
+#switch TYPES // The includes that declare those functions.
+#insert TYPES
+
+alias Value = Bits_$VALUE;

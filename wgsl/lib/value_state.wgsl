@@ -1,0 +1,18 @@
+// For monoids whose State is simply a Value.
+#switch IDENTITY_LOW
+#switch IDENTITY_HIGH
+#include lib/value
+
+alias State = Value;
+
+fn identity() -> State {
+    return from_wide_$VALUE(Wide(IDENTITY_LOW, IDENTITY_HIGH));
+}
+
+fn widen(state: State) -> Wide {
+    return to_wide_$VALUE(state);
+}
+
+fn narrow(bits: Wide) -> State {
+    return from_wide_$VALUE(bits);
+}
