@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import SIZES, TYPES, assert_fails, assert_same, random_array, records
+from support import SIZES, TYPES, assert_fails, assert_same, fault, random_array, records
 
 from gpucli.engine import devices
 
@@ -241,3 +241,20 @@ def test_refusals(gpucli):
     assert_fails(gpucli.run("scan", np.zeros(2, "u4,u4")), 2, "--field")
     for initial in ("-1", "0.5", "inf", "ten"):
         assert_fails(gpucli.run("scan", integers, "--initial", initial), 2, "--initial")
+
+
+@pytest.mark.subgroups
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+def test_float_scans_look_back_in_a_fixed_order(gpucli, dtype):
+    """The path of GPUs that start workgroups in order. Lavapipe does so when it has one thread."""
+    in_order = fault("""
+from dataclasses import replace
+from gpucli.engine import devices
+tune = devices.tune
+devices.tune = lambda *given: replace(tune(*given), starts_in_order=True, scan_rows=2)
+""")
+    items = np.random.default_rng(5).integers(-3, 4, 300_001).astype(dtype)  # Every order gives exact sums.
+    words = "scan", items, "--workgroup-size", 32, "--timings", "--format", "json", "-o", "out.npy"
+    outcome = gpucli.installed(*words, env=in_order | {"LP_NUM_THREADS": "1"})
+    assert (outcome.code, outcome.err) == (0, "") and '"scan.tree.0"' in outcome.out
+    assert_same(np.load("out.npy"), items.cumsum(dtype="f8" if dtype == "f8" else "f4"))

@@ -43,7 +43,7 @@ class Tuning:
     subgroups: bool = False
     min_lanes: int = 4
     fixed_lanes: int = 0  # The subgroup size where it never varies, so that loops over it unroll.
-    starts_in_order: bool = False  # Workgroups start by number, so chained passes need no tickets.
+    starts_in_order: bool = False  # Workgroups start by number and keep running, so one can wait for an earlier one.
     has_f64: bool = False
     unpacks_f16: bool = False  # Its own widening of f16 keeps denormals and NaN, which WGSL does not promise.
 

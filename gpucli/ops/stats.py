@@ -203,9 +203,12 @@ class _FindMoments(Phase[Moments]):
             return sums, Centre(0, -math.frexp(largest)[1])
         if squares <= _MOST_CANCELLATION * (squares - total * total / count):
             return sums, None
-        mean = Fraction(pivot) + Fraction(total / count) / Fraction(2) ** shift
-        mean = Fraction(min(max(mean, low), high))
-        nearest = rounded(mean, self.element.name).item() if self.element.is_float else round(mean)
+        nearest: float | Fraction
+        offset = 2 * math.ldexp(total / count, -shift - 1)  # Unlike ldexp, the product may overflow quietly.
+        if self.element.is_float:
+            nearest = rounded(min(max(pivot + offset, low), high), self.element.name).item()
+        else:
+            nearest = min(max(pivot + round(offset), low), high)
         return sums, None if nearest == pivot else Centre(nearest, shift)
 
 

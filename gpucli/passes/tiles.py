@@ -5,6 +5,7 @@ from typing import NamedTuple
 from gpucli.gpu.assembly import Settings
 from gpucli.gpu.memory import Span
 from gpucli.gpu.recording import Input, Inputs, Recording
+from gpucli.gpu.tuning import Tuning
 from gpucli.ground.arithmetic import ceil_div
 from gpucli.ground.timeline import GpuPass
 from gpucli.passes.items import Items
@@ -38,17 +39,18 @@ class ScannedTiles(NamedTuple):
 
 
 def run_tiles(gpu: Recording, label: str, kernel: TileKernel, level: int = 0) -> TilesRun:
-    """One chained pass where that is exact and subgroups exist; otherwise totals, their scan, and apply."""
+    """One pass where tiles can look back; otherwise totals, their scan, and apply."""
     items, monoid, size = kernel.items, kernel.monoid, kernel.monoid.state.itemsize
     tiles = ceil_div(items.capacity, kernel.tile_size) or 1
     settings = {**kernel.settings, **team_settings(gpu.tuning, gpu.tuning.subgroups), "PLAIN_SUM": monoid.is_plain_sum}
     total = gpu.buffer(size)
     inputs: dict[str, Input] = {**kernel.inputs, "tiles": tiles, "grand_total": total, "tile_prefixes": bytes(size)}
-    stage = "chained" if gpu.tuning.subgroups and monoid.is_exact else "apply"
-    if stage == "chained":
+    stage = _stage(gpu.tuning, monoid)
+    if stage != "apply":
         parts = ceil_div(kernel.state_bits, STATUS_BITS)
-        words = max(parts, gpu.tuning.status_words)
-        settings |= {"STATUS_PARTS": parts, "STATUS_WORDS": words}
+        levels = _tree_levels(gpu.tuning) if stage == "tree" else 1
+        words = max(levels * parts, gpu.tuning.status_words)
+        settings |= {"STATUS_PARTS": parts, "STATUS_WORDS": words, "TREE_LEVELS": levels}
         inputs["statuses"] = gpu.zeroed(f"{label}.clear", 4 * (words * tiles + 1))
     elif tiles > 1:
         totals = Items.of(gpu.buffer(tiles * size), size, tiles)
@@ -59,6 +61,20 @@ def run_tiles(gpu: Recording, label: str, kernel: TileKernel, level: int = 0) ->
     main = gpu.kernel(kernel.shader, {**settings, "STAGE": stage})
     record = gpu.dispatch(f"{label}.{stage}.{level}", main, tiles, items.nbytes + kernel.written, **inputs)
     return TilesRun(total.part(0, size), record)
+
+
+def _stage(tuning: Tuning, monoid: Monoid) -> str:
+    if not tuning.subgroups or monoid.state.itemsize > 8:
+        return "apply"
+    if monoid.is_exact:
+        return "chained"
+    return "tree" if tuning.starts_in_order and not monoid.is_costly else "apply"
+
+
+def _tree_levels(tuning: Tuning) -> int:
+    """Enough for the most tiles that any chunk can have, so that all sizes share a kernel."""
+    most_tiles = tuning.max_binding // (16 * tuning.scan_rows * tuning.workgroup_size)
+    return ceil_div(most_tiles.bit_length(), tuning.min_lanes.bit_length() - 1)
 
 
 def scan_tiles(

@@ -1,4 +1,5 @@
 // Look-back with a fallback, as in lib/look_back, but with a chain for each digit.
+#switch SPINS
 #switch REACH // Predecessors that a thread reads at once.
 #include lib/status
 #include lib/owned_digits

@@ -1,16 +1,10 @@
 // Decoupled look-back with a fallback (Smith, Levien and Owens, 2025). No GPU promises that an
 // earlier tile is running, so after SPINS tries the workgroup reduces the missing tile itself.
 // The order of combining varies from run to run: only for operators that are exact and commute.
-#switch STATUS_PARTS
-#switch STATUS_WORDS // From one tile's status to the next.
-#include lib/status
+#switch SPINS
+#include lib/tile_status
 #include lib/lane_scan
-#needs tile_total widen narrow
-
-struct Status {
-    flag: u32,
-    value: State,
-}
+#needs tile_total
 
 // `prefix` covers the tiles from `pending` up to this one.
 struct Progress {
@@ -20,26 +14,6 @@ struct Progress {
 
 var<workgroup> progress: Progress;
 
-// A State is split over STATUS_PARTS words that each carry the flag, as atomics are only 32 bits wide.
-fn publish(tile: u32, flag: u32, value: State) {
-    #unroll
-    for (var part = 0u; part < STATUS_PARTS; part++) {
-        atomicStore(&statuses[tile * STATUS_WORDS + part], flag | (wide_right(widen(value), 30u * part).x & PAYLOAD));
-    }
-}
-
-fn status_of(tile: u32) -> Status {
-    var bits = Wide();
-    var flag = FLAGS;
-    #unroll
-    for (var part = 0u; part < STATUS_PARTS; part++) {
-        let word = atomicLoad(&statuses[tile * STATUS_WORDS + part]);
-        flag &= word; // Parts caught in mid-update disagree, and read as NOT_READY.
-        bits |= wide_left(Wide(word & PAYLOAD, 0u), 30u * part);
-    }
-    return Status(flag, narrow(bits));
-}
-
 // One team reads a window of predecessors at a time, until it meets a prefix or runs out of spins.
 fn advance(start: Progress) -> Progress {
     var reached = start;
@@ -48,7 +22,7 @@ fn advance(start: Progress) -> Progress {
         var status = Status(PREFIX, identity());
         let distance = lanes - lane; // The last lane takes the nearest tile.
         if distance <= reached.pending {
-            status = status_of(reached.pending - distance);
+            status = status_of(reached.pending - distance, 0u);
         }
         let blocked_end = votes_end(vote(status.flag == NOT_READY));
         let prefix_end = votes_end(vote(status.flag == PREFIX));
@@ -66,7 +40,7 @@ fn advance(start: Progress) -> Progress {
 
 fn earlier_tiles(tile: u32, total: State) -> State {
     if thread == 0u {
-        publish(tile, AGGREGATE, total);
+        publish(tile, 0u, AGGREGATE, total);
     }
     var reached = Progress(tile, identity());
     loop {
@@ -74,7 +48,7 @@ fn earlier_tiles(tile: u32, total: State) -> State {
             reached = advance(reached);
             if lane == 0u {
                 if reached.pending == 0u {
-                    publish(tile, PREFIX, combine(reached.prefix, total));
+                    publish(tile, 0u, PREFIX, combine(reached.prefix, total));
                 }
                 progress = reached;
             }

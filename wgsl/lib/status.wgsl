@@ -1,7 +1,6 @@
 // The word that a tile publishes in a chained pass: a flag over 30 bits of payload.
 // The words are cleared before each run.
 #switch TICKETS // Workgroups may start in any order.
-#switch SPINS // Looks at an unfinished tile, before its work is done again.
 #include lib/teams
 
 const NOT_READY = 0u;

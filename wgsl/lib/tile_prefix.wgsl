@@ -3,7 +3,8 @@
 //   totals   only write each tile's total; the host then has those scanned.
 //   apply    read the prefix from that scan, if there is more than one tile. With `totals`, this is the portable path.
 //   chained  one pass, in which tiles look back at what their predecessors have published.
-#switch STAGE: totals|apply|chained
+//   tree     the same, in a fixed order.
+#switch STAGE: totals|apply|chained|tree
 #include lib/team_scan
 #needs team_total // (tile) -> State, over the calling team's share of the tile.
 
@@ -25,6 +26,8 @@ fn main(invocation: Invocation) {
 #else
 #if STAGE == chained
 #include lib/look_back
+#elif STAGE == tree
+#include lib/tree_look_back
 #else
 @group(0) @binding(auto) var<storage, read> tile_prefixes: array<State>;
 
