@@ -251,7 +251,7 @@ def npy_with_header(header, data=b"", version=1):
 
 def safetensors_bytes(**tensors):
     """Each tensor is (type name, array)."""
-    header, data = {"__metadata__": {"format": "pt"}}, b""
+    header, data = {"__metadata__": {"format": "pt"}}, bytearray()
     for name, (type_name, array) in tensors.items():
         header[name] = {"dtype": type_name, "shape": array.shape, "data_offsets": [len(data), len(data) + array.nbytes]}
         data += array.tobytes()

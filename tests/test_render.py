@@ -65,7 +65,7 @@ def test_components_and_magnitude(tiny_path):
 @pytest.mark.parametrize("channels", [3, 4])
 def test_pictures_pass_through(gpucli, channels):
     picture = random_array("u1", (300, 7, channels))
-    gpucli.result("render", picture, "-o", "out.png")
+    assert gpucli.result("render", picture, "-o", "out.png")["device"] == "numpy"  # No GPU had a part in it.
     assert_same(np.asarray(Image.open("out.png")), picture)
 
 

@@ -258,3 +258,22 @@ devices.tune = lambda *given: replace(tune(*given), starts_in_order=True, scan_r
     outcome = gpucli.installed(*words, env=in_order | {"LP_NUM_THREADS": "1"})
     assert (outcome.code, outcome.err) == (0, "") and '"scan.tree.0"' in outcome.out
     assert_same(np.load("out.npy"), items.cumsum(dtype="f8" if dtype == "f8" else "f4"))
+
+
+@pytest.mark.parametrize("shape", [(5, 1), (9, 3), (3, 63), (7, 257), (2, 4099), (65, 8), (4097, 4), (3, 130, 12)])
+def test_float_lines_of_awkward_sizes(tiny_path, shape):
+    """Rows that start within a quad, lines that fill one piece or just spill over, and lines that lie four abreast."""
+    data = random_array("f4", shape, special=False)
+    for axis in range(len(shape)):
+        assert_accurate(tiny_path.array("reduce", data, "--axis", axis), data, axis, np.sum)
+        assert_accurate(tiny_path.array("scan", data, "--axis", axis), data, axis)
+        assert_same(tiny_path.array("argmax", data, "--axis", axis), data.argmax(axis))
+
+
+@pytest.mark.subgroups
+@pytest.mark.parametrize("length", [255, 256, 257, 2047, 2048, 2049, 140_001])
+def test_row_sizes_around_a_subgroups_piece(gpucli, length):
+    data = random_array("u2", (3, length))
+    offsets = gpucli.array("scan", data, "--axis", 1, "--exclusive", "--append-total")
+    assert_same(offsets, np.pad(data.cumsum(1), [(0, 0), (1, 0)]))
+    assert_same(gpucli.array("reduce", data, "--axis", 1), data.sum(1))

@@ -2,6 +2,7 @@ import contextlib
 import json
 import mmap
 import os
+import resource
 import signal
 import stat
 import subprocess
@@ -265,6 +266,30 @@ def faulty_server(code):
         yield pid
     finally:
         os.kill(pid, signal.SIGKILL)
+
+
+def test_thousands_of_arrays(gpucli):
+    ask("serve", "stop")
+    ask("serve", "start", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (1024, 1024)))
+    tensors = random_array("i4", (4000, 50))
+    Path("m.safetensors").write_bytes(safetensors_bytes(**{f"t{at}": ("I32", row) for at, row in enumerate(tensors)}))
+    paths = [f"{at}.npy" for at in range(1200)]
+    for path, row in zip(paths, tensors, strict=False):
+        np.save(path, row)
+
+    def minima(*words):
+        outcome = gpucli.installed("argmin", *words, "--format", "json")
+        assert (outcome.code, outcome.err) == (0, "")
+        return [each["value"] for each in outcome.results], [flags(each) for each in outcome.results]
+
+    wanted = tensors.min(1).tolist()
+    assert minima("m.safetensors", "--array", "t*1") == (wanted[1::10], [(True, False)] * 400)
+    assert minima("m.safetensors") == (wanted, [(True, at % 10 == 1) for at in range(4000)])
+    assert minima("m.safetensors") == (wanted, [(True, True)] * 4000)
+    assert minima(*paths) == (wanted[:1200], [(True, False)] * 1200)
+    np.save(paths[7], tensors[0])
+    assert minima(*paths) == ([*wanted[:7], wanted[0], *wanted[8:1200]], [(True, at != 7) for at in range(1200)])
+    ask("serve", "stop")
 
 
 def test_a_job_that_a_stopped_server_began_runs_only_once(gpucli):
