@@ -2,7 +2,6 @@ import decimal
 import itertools
 import math
 import operator
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -208,7 +207,7 @@ def test_empty(tiny_path):
 @pytest.mark.subgroups
 def test_look_back_falls_back_when_tiles_never_answer(gpucli, monkeypatch):
     tune = devices.tune
-    monkeypatch.setattr(devices, "tune", lambda *given: replace(tune(*given), spins=0))
+    monkeypatch.setattr(devices, "tune", lambda *given: tune(*given)._replace(spins=0))
     data = random_array("u4", 30_001)
     assert_same(gpucli.array("scan", data), data.cumsum())
     assert_same(gpucli.array("compact", data, "--where", "x > 2e9"), data[data > 2e9])
@@ -248,10 +247,9 @@ def test_refusals(gpucli):
 def test_float_scans_look_back_in_a_fixed_order(gpucli, dtype):
     """The path of GPUs that start workgroups in order. Lavapipe does so when it has one thread."""
     in_order = fault("""
-from dataclasses import replace
 from gpucli.engine import devices
 tune = devices.tune
-devices.tune = lambda *given: replace(tune(*given), starts_in_order=True, scan_rows=2)
+devices.tune = lambda *given: tune(*given)._replace(starts_in_order=True, scan_rows=2)
 """)
     items = np.random.default_rng(5).integers(-3, 4, 300_001).astype(dtype)  # Every order gives exact sums.
     words = "scan", items, "--workgroup-size", 32, "--timings", "--format", "json", "-o", "out.npy"

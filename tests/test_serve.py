@@ -324,10 +324,9 @@ def test_a_signal_during_the_servers_compile(gpucli, number, code):
 
 def test_compiled_kernels_are_bounded(gpucli):
     keeps_three = """
-from dataclasses import replace
 from gpucli.gpu import tuning
 tune = tuning.tune
-tuning.tune = lambda *given: replace(tune(*given), kept_kernels=3)
+tuning.tune = lambda *given: tune(*given)._replace(kept_kernels=3)
 """
     with faulty_server(keeps_three):
         for dtype in ("u1", "i2", "u4", "f4", "u1"):

@@ -1,5 +1,6 @@
 """A batch: small inputs whose programs advance together, and so share uploads, dispatches and readbacks."""
 
+import itertools
 import os
 from collections.abc import Iterator
 from typing import Any
@@ -30,6 +31,11 @@ _MOST_OPEN_FILES = 128
 def batch_capacity(tuning: Tuning) -> int:
     """In bytes of input. What phases write may be several times that, and two batches are under way at once."""
     return min(tuning.chunk_size, tuning.gpu_memory // 32, tuning.max_binding // 16 * 3)
+
+
+def cost_in_batch(job: Job, source: Source) -> int:
+    """The bytes of a batch's capacity that an input takes."""
+    return source.nbytes + alignment_for(source.layout.stride) + job.operation.bytes_for_each_array
 
 
 class _Member:
@@ -65,7 +71,6 @@ class Batch:
 
     def __init__(self, job: Job, executor: Executor, output: Output) -> None:
         self.entries: list[_Member | Message] = []
-        self.nbytes = 0  # Of its inputs.
         self._job, self._executor, self._output = job, executor, output
         self._packing = Packing(executor)
         self._room = batch_capacity(executor.tuning)
@@ -74,25 +79,28 @@ class Batch:
         self._phases: set[Phase[Any]] = set()
 
     @property
+    def nbytes(self) -> int:
+        return sum(array.size for array in self._packing.arrays)
+
+    @property
     def originals(self) -> list[Input | Message]:
         return [entry.input if isinstance(entry, _Member) else entry for entry in self.entries]
 
-    def has_room_for(self, entry: Input | Message) -> bool:
-        if len(self.entries) >= _MOST_ENTRIES:
-            return False
-        if not isinstance(entry, Input) or not self.entries:
-            return True
-        is_full = len(self._files) >= self._most_files or len(self._phases) >= _MOST_ASSIGNMENTS
-        return not is_full and self._cost(entry.source) <= self._room
+    def has_room_for(self, cost: int) -> bool:
+        is_full = (
+            len(self.entries) >= _MOST_ENTRIES
+            or len(self._files) >= self._most_files
+            or len(self._phases) >= _MOST_ASSIGNMENTS
+        )
+        return not is_full and cost <= self._room
 
-    def add(self, entry: Input | Message) -> None:
+    def add(self, entry: Input | Message, cost: int) -> None:
         if not isinstance(entry, Input):
             self.entries.append(entry)
             return
         member = _Member(self._job, self._executor, entry, self._output.another())
         self.entries.append(member)
-        self.nbytes += entry.source.nbytes
-        self._room -= self._cost(entry.source)
+        self._room -= cost
         self._files.update(entry.source.storage.files())
         if member.sweep and member.sweep.part is None:
             if not self._phases:
@@ -115,12 +123,13 @@ class Batch:
         while waiting := [member for member in waiting if member.sweep]:
             self._run_sweeps(waiting)
         accounts = iter(accounted(self._job, [(member.input, self._result(member)) for member in members]))
-        return [
+        events = [
             event for entry in self.entries for event in (next(accounts) if isinstance(entry, _Member) else [entry])
         ]
-
-    def _cost(self, source: Source) -> int:
-        return source.nbytes + alignment_for(source.layout.stride) + self._job.operation.bytes_for_each_array
+        for at, (event, following) in enumerate(itertools.zip_longest(events, events[1:])):
+            if isinstance(event, Result) and not isinstance(following, Result):
+                events[at] = event._replace(more_follow=False)
+        return events
 
     def _run_sweeps(self, members: list[_Member]) -> None:
         """Takes each of these programs past the sweep that it is waiting for."""
@@ -171,9 +180,8 @@ class Batch:
         if isinstance(member.outcome, Failure):
             return member.outcome
         device, was_resident = self._executor.session.device.adapter.name, member.number in self._packing.were_resident
-        return result_of(
-            self._job, member.input, member.source, member.output, Computed(member.outcome, device, was_resident)
-        )
+        computed = Computed(member.outcome, device, was_resident)
+        return result_of(self._job, member.input, member.source, member.output, computed, more_follow=True)
 
 
 def _most_open_files() -> int:

@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 from gpucli.engine.lanes import Transfer
@@ -128,7 +127,7 @@ class Executor(Runner):
 
     def limit_memory(self, size: int) -> None:
         transfer_size = min(self.tuning.transfer_size, size // self.tuning.transfer_lanes)
-        self.tuning = replace(self.tuning, gpu_memory=size, transfer_size=transfer_size)
+        self.tuning = self.tuning._replace(gpu_memory=size, transfer_size=transfer_size)
         self.gpu_memory = size
 
     def _rehearsed(self, sweep: Sweep[Any], resident: Resident | None = None) -> Rehearsal:

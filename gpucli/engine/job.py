@@ -118,7 +118,9 @@ def conclude(job: Job, input: Input, source: Source, output: Output, compute: Ca
     return result_of(job, input, source, output, computed)
 
 
-def result_of(job: Job, input: Input, source: Source, output: Output, computed: Computed) -> Result:
+def result_of(
+    job: Job, input: Input, source: Source, output: Output, computed: Computed, more_follow: bool = False
+) -> Result:
     """Ends the output's open array, if there is one."""
     answer = computed.answer if job.concat else computed.answer.located_in(input.source.shape)
     array = output.finish(input.name)
@@ -132,6 +134,7 @@ def result_of(job: Job, input: Input, source: Source, output: Output, computed: 
         computed.resident,
         computed.passes,
         computed.timeline,
+        more_follow=more_follow,
     )
 
 

@@ -1,5 +1,6 @@
 """Transfer lanes: threads that move pieces between files and reused staging buffers."""
 
+import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -23,6 +24,7 @@ T = TypeVar("T")
 Transfer = Future[None]
 
 _SMALLEST_STAGING = 64 * KIB
+_MOST_INFLATING_LANES = 16
 
 
 class Placed(NamedTuple):
@@ -33,35 +35,40 @@ class Placed(NamedTuple):
     size: int
 
 
-class _Direction:
-    """The threads and staging buffers for one direction of transfer."""
+class _Threads:
+    """Lanes for one kind of work, and the work that they have been given."""
 
-    def __init__(self, device: Device, usage: str, lanes: int) -> None:
-        self._device, self._usage = device, usage
-        self._threads = ThreadPoolExecutor(lanes, usage, initializer=partial(np.seterr, all="ignore"))
-        self.unfinished: deque[Future[Any]] = deque()
-        self.idle: deque[Buffer] = deque()
+    def __init__(self, name: str, lanes: int) -> None:
+        self._threads = ThreadPoolExecutor(lanes, name, initializer=partial(np.seterr, all="ignore"))
+        self._unfinished: deque[Future[Any]] = deque()
 
     def start(self, work: Callable[[], T]) -> Future[T]:
-        self.unfinished.append(future := self._threads.submit(work))
+        self._unfinished.append(future := self._threads.submit(work))
         return future
 
     def forget_finished(self) -> None:
-        while self.unfinished and self.unfinished[0].done():
-            self.unfinished.popleft()
+        while self._unfinished and self._unfinished[0].done():
+            self._unfinished.popleft()
 
     def finish(self, leaving: int = 0) -> None:
         """Waits until at most so many are unfinished, and raises the first error."""
-        while self.unfinished and (len(self.unfinished) > leaving or self.unfinished[0].done()):
-            self.unfinished[0].result()
-            self.unfinished.popleft()
+        while self._unfinished and (len(self._unfinished) > leaving or self._unfinished[0].done()):
+            self._unfinished[0].result()
+            self._unfinished.popleft()
 
     def abandon(self) -> None:
-        wait([future for future in self.unfinished if not future.cancel()])
-        self.unfinished.clear()
-        self.idle.clear()  # Some may have been left mapped.
+        wait([future for future in self._unfinished if not future.cancel()])
+        self._unfinished.clear()
 
-    def staging(self, size: int) -> Buffer:
+
+class _Staging:
+    """Mappable buffers for one direction of transfer."""
+
+    def __init__(self, device: Device, usage: str) -> None:
+        self._device, self._usage = device, usage
+        self.idle: deque[Buffer] = deque()
+
+    def take(self, size: int) -> Buffer:
         """The buffer that has been idle longest, and so is least likely to be waiting on a copy."""
         while True:
             try:
@@ -77,7 +84,10 @@ class Lanes:
 
     def __init__(self, device: Device, timeline: Timeline, lanes: int) -> None:
         self._device, self._timeline = device, timeline
-        self._up, self._down = _Direction(device, "upload", lanes), _Direction(device, "download", lanes)
+        self._up, self._down = _Threads("upload", lanes), _Threads("download", lanes)
+        # Inflating is bound by the processor, not by the link, so it gets more lanes.
+        self._inflating = _Threads("inflate", min(_MOST_INFLATING_LANES, os.cpu_count() or 1))
+        self._up_staging, self._down_staging = _Staging(device, "upload"), _Staging(device, "download")
 
     def upload(self, source: Source, chunk: Chunk, target: Span, tuning: Tuning) -> list[Transfer]:
         """Starts copying a chunk to the GPU. It has been queued there once the transfers finish."""
@@ -91,7 +101,7 @@ class Lanes:
         """As `upload`, for a whole array in a batch. One that must be read in order gets a lane to itself."""
         pieces = self._pieces(source, chunk, target, tuning)
         if source.storage.sequential:
-            return [self._up.start(partial(_one_by_one, pieces))]
+            return [self._inflating.start(partial(_one_by_one, pieces))]
         return [self._up.start(piece) for piece in pieces]
 
     def upload_together(self, arrays: Sequence[Placed], target: Span) -> Future[list[Failure | None]]:
@@ -104,7 +114,8 @@ class Lanes:
             with self._staged(region, end - start) as memory:
                 return read_together([(source, memory[at - start : at - start + size]) for source, at, size in arrays])
 
-        return self._up.start(read)
+        is_compressed = any(array.source.storage.sequential for array in arrays)
+        return (self._inflating if is_compressed else self._up).start(read)
 
     def download(self, delivery: Delivery, tuning: Tuning) -> None:
         """Queues the copies out of its rows before it returns. Writing may go on afterwards."""
@@ -115,7 +126,7 @@ class Lanes:
             skew = piece.rows.span.offset % 4
             source = piece.rows.span.part(-skew, padded(skew + piece.length * rows.stride, 4)).place.on(self._device)
             self._down.finish(leaving=tuning.transfer_lanes - 1)
-            staging = self._down.staging(source.size)
+            staging = self._down_staging.take(source.size)
             self._device.submit([Copy(source, Region(staging, 0, source.size))])
             # Without its span, so that the next chunk can have that memory while this is being written.
             write = partial(self._write, staging, skew, piece._replace(rows=rows._replace(span=Span.fresh(0))))
@@ -126,11 +137,15 @@ class Lanes:
 
     def finish_downloads(self) -> None:
         self._down.finish()
+        self._inflating.forget_finished()
         self._up.forget_finished()
 
     def abandon(self) -> None:
+        self._inflating.abandon()
         self._up.abandon()
         self._down.abandon()
+        self._up_staging.idle.clear()  # Some may have been left mapped.
+        self._down_staging.idle.clear()
 
     def _pieces(self, source: Source, chunk: Chunk, target: Span, tuning: Tuning) -> list[Callable[[], None]]:
         self._up.forget_finished()
@@ -150,11 +165,11 @@ class Lanes:
     def _staged(self, target: Region, nbytes: int) -> Iterator[memoryview]:
         """Memory to fill, which is then queued to be copied to the target."""
         with self._timeline.span("upload", nbytes):
-            staging = self._up.staging(target.size)
+            staging = self._up_staging.take(target.size)
             yield self._device.map(staging, write=True)
             self._device.unmap(staging)
             self._device.submit([Copy(Region(staging, 0, target.size), target)])
-        self._up.idle.append(staging)
+        self._up_staging.idle.append(staging)
 
     def _write(self, staging: Buffer, skew: int, piece: Delivery) -> None:
         rows, length, sink, position = piece
@@ -163,7 +178,7 @@ class Lanes:
         with self._timeline.span("write", length * sink.spec.dtype.itemsize):
             sink.store(position, rows.view(memory[skew:], length))
         self._device.unmap(staging)
-        self._down.idle.append(staging)
+        self._down_staging.idle.append(staging)
 
 
 def _one_by_one(pieces: Sequence[Callable[[], None]]) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from gpucli.engine.accounting import Message
 from gpucli.engine.arrays import Input
-from gpucli.engine.batch import Batch, batch_capacity
+from gpucli.engine.batch import Batch, batch_capacity, cost_in_batch
 from gpucli.engine.devices import Placement, attempt, device_name
 from gpucli.engine.executor import Executor
 from gpucli.engine.job import Computed, Job, committed, conclude, events_of
@@ -19,7 +19,11 @@ from gpucli.values.results import Answer, Event, Note, Result, Timing
 
 
 def run_locally(job: Job, progress: Progress | None = None) -> Iterator[Event]:
-    with closing(job.open_output()) as output, closing(_Schedule(job, output, progress)) as schedule:
+    with (
+        np.errstate(all="ignore"),
+        closing(job.open_output()) as output,
+        closing(_Schedule(job, output, progress)) as schedule,
+    ):
         events = (event for group in job.input_groups(output) for event in schedule.events(group))
         yield from committed(events, [job.output] if job.output else [], [output])
 
@@ -40,39 +44,43 @@ class _Schedule:
     def events(self, entries: Iterable[Input | Message]) -> Iterator[Event]:
         """It holds nothing back once the entries end."""
         for entry in entries:
-            if self._batches and not self._batches[-1].has_room_for(entry):
+            cost = self._cost_in_batch(entry)
+            if cost is not None and self._batches and not self._batches[-1].has_room_for(cost):
                 yield from self._finish_batches(leaving=1)
-                if self._batches and self._executor:
-                    self._batches.append(Batch(self._job, self._executor, self._output))
-            if not self._joins_batch(entry):
+                if self._may_batch:
+                    self._begin_batch()
+            if cost is None or not self._may_batch:
                 yield from self._finish_batches()
                 yield from self._alone(entry)
                 continue
             if not self._batches:
-                assert self._executor
-                self._batches.append(Batch(self._job, self._executor, self._output))
-            with np.errstate(all="ignore"):
-                self._batches[-1].add(entry)
+                self._begin_batch()
+            self._batches[-1].add(entry, cost)
         yield from self._finish_batches()
 
     def close(self) -> None:
         if self._batches and self._executor:  # The job was cut short, and uploads may be under way.
             self._executor.session.recover()
 
-    def _joins_batch(self, entry: Input | Message) -> bool:
+    def _cost_in_batch(self, entry: Input | Message) -> int | None:
+        """None if it must go alone."""
         if not isinstance(entry, Input):
-            return bool(self._batches)
+            return 0 if self._batches else None
         if not self._may_batch or entry.source.storage.once:
-            return False
+            return None
         try:
-            needs = self._job.needs(entry.source)
+            needs_f64 = self._job.operation.needs_f64(entry.source)
             self._executor = self._executor or self._placement.executor()
         except Failure:  # It fails in the same way alone, where that is reported.
-            return False
-        if self._executor is None or (needs.f64 and not self._executor.tuning.has_f64):
-            return False
-        size = entry.source.nbytes + self._job.operation.bytes_for_each_array
-        return size <= batch_capacity(self._executor.tuning) // 2
+            return None
+        if self._executor is None or (needs_f64 and not self._executor.tuning.has_f64):
+            return None
+        cost = cost_in_batch(self._job, entry.source)
+        return cost if cost <= batch_capacity(self._executor.tuning) // 2 else None
+
+    def _begin_batch(self) -> None:
+        assert self._executor
+        self._batches.append(Batch(self._job, self._executor, self._output))
 
     def _finish_batches(self, leaving: int = 0) -> Iterator[Event]:
         """Sends the batch that was being filled, and runs the oldest until so many are left."""
@@ -80,8 +88,7 @@ class _Schedule:
             if self._batches:
                 self._batches[-1].send()
             while len(self._batches) > leaving:
-                with np.errstate(all="ignore"):
-                    events = self._batches[0].events()
+                events = self._batches[0].events()
                 self._count_done(self._batches.pop(0).nbytes)
                 yield from events
             return

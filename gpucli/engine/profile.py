@@ -1,5 +1,6 @@
 """Times a job: the ordinary run with the timeline on, repeated, and turned into rows."""
 
+import copy
 import statistics
 import time
 from collections.abc import Callable, Iterable
@@ -44,14 +45,14 @@ def measure(
         begin = time.perf_counter_ns()
         try:
             work()
-            return Run(Timeline(True, timeline.spans, timeline.passes), time.perf_counter_ns() - begin)
+            return Run(copy.copy(timeline), time.perf_counter_ns() - begin)
         finally:
             timeline.restart(enabled=False)
 
     answers: list[Answer] = []
     runs = [opening := timed(lambda: answers.append(first()))]
     opening.timeline.spans.insert(0, HostSpan("start-up", "MainThread", startup_began(ready_ns), ready_ns))
-    copy = _CopyKernel(runner, nbytes) if isinstance(runner, Executor) else None
+    yardstick = _CopyKernel(runner, nbytes) if isinstance(runner, Executor) else None
     if timing.repeat:
         is_hardware = isinstance(runner, Executor) and runner.session.device.adapter.is_hardware
         if isinstance(runner, Executor) and not runner.session.residency:
@@ -60,11 +61,11 @@ def measure(
         # An idle GPU needs about a second of work to reach its full clock.
         deadline = time.perf_counter() + ((1.0 if is_hardware else 0.1) if timing.warmup is None else timing.warmup)
         while time.perf_counter() < deadline:
-            if copy and is_hardware:
-                copy.run(_BURST)  # A short job alone leaves the GPU idle too often to raise the clock.
+            if yardstick and is_hardware:
+                yardstick.run(_BURST)  # A short job alone leaves the GPU idle too often to raise the clock.
             again()
         runs = [timed(again) for _ in range(timing.repeat)]
-    copy_rate = copy.rate(timed) if copy else None
+    copy_rate = yardstick.rate(timed) if yardstick else None
     return Measured(answers[0], _rows(opening, runs, copy_rate, timing.raw), opening.timeline)
 
 

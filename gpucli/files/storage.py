@@ -1,6 +1,7 @@
 """Places that bytes come from. Each can fill memory with any range of them."""
 
 import bisect
+import functools
 import io
 import itertools
 import os
@@ -175,7 +176,7 @@ class DiskFile(Storage):
 
     def __init__(self, path: str, descriptor: int, status: os.stat_result) -> None:
         self._descriptor = descriptor
-        self.path = os.path.abspath(path)
+        self._given_path = path
         self.fingerprint = Fingerprint.of(status)
         self.size = status.st_size
         self.is_known_changed = False  # Whether `check_unchanged` has failed. Asking costs no system call.
@@ -186,7 +187,12 @@ class DiskFile(Storage):
         self._close()
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_descriptor": None}
+        return vars(self) | {"_descriptor": None, "path": self.path}
+
+    @functools.cached_property
+    def path(self) -> str:
+        """Absolute. Most files never need it, and it costs a system call."""
+        return os.path.abspath(self._given_path)
 
     @property
     def identity(self) -> Hashable:

@@ -113,8 +113,12 @@ class _Expansion:
 
         branches: list[_Branch] = []
         for line in lines:
-            directive, _, rest = line.partition("//")[0].strip().partition(" ")
             is_on = not branches or branches[-1].is_on
+            if "#" not in line:
+                if is_on and line and not line.startswith("//"):
+                    yield filled(line)
+                continue
+            directive, _, rest = line.partition("//")[0].strip().partition(" ")
             if directive == "#if":
                 is_taken = is_on and holds(rest)
                 branches.append(_Branch(is_taken, is_settled=is_taken or not is_on))

@@ -1,7 +1,7 @@
 """The tuning table: tile shapes and transfer sizes by adapter, and the user's overrides."""
 
 import os
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from gpucli.gpu.adapters import Adapter
 from gpucli.ground.errors import BadInput
@@ -10,8 +10,7 @@ KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 _NVIDIA, _AMD, _INTEL, _APPLE = 0x10DE, 0x1002, 0x8086, 0x106B
 
 
-@dataclass(frozen=True)
-class Overrides:
+class Overrides(NamedTuple):
     """The tuning options of the command line."""
 
     workgroup_size: int | None = None
@@ -21,8 +20,7 @@ class Overrides:
     portable: bool = False
 
 
-@dataclass(frozen=True)
-class Tuning:
+class Tuning(NamedTuple):
     workgroup_size: int = 256
     # --workgroup-size sets these two as well. From 256 up, the sort's may be any multiple of 64.
     reduce_workgroup_size: int = 256
@@ -110,8 +108,7 @@ def tune(adapter: Adapter, overrides: Overrides) -> Tuning:
     min_lanes, fixed_lanes = _LANES_BY_VENDOR.get(adapter.vendor_id, (base.min_lanes, 0))
     most_workgroups = limits["max_compute_workgroups_per_dimension"]
     largest_buffer = min(limits["max_storage_buffer_binding_size"], limits["max_buffer_size"], 2 * GIB)
-    return replace(
-        base,
+    return base._replace(
         workgroup_size=workgroup_size,
         reduce_workgroup_size=own_size(base.reduce_workgroup_size),
         sort_workgroup_size=own_size(base.sort_workgroup_size),

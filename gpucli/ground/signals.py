@@ -27,11 +27,14 @@ def catch() -> None:
 
 
 def watch() -> None:
-    import socket
     import threading
 
     global _is_watched
-    alarm, bell = socket.socketpair()
+    if os.name == "posix":
+        import _socket as sockets  # `socket` would spend milliseconds on its enums.
+    else:
+        import socket as sockets  # type: ignore[no-redef]
+    alarm, bell = sockets.socketpair()
     bell.setblocking(False)
     _signal.set_wakeup_fd(bell.detach())
 

@@ -4,11 +4,11 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from typing import NamedTuple
 
 
-@dataclass
-class HostSpan:
+class HostSpan(NamedTuple):
     activity: str
     thread: str
     begin_ns: int
@@ -27,11 +27,11 @@ class GpuPass:
     seen_ns: int = 0  # The host's clock when the pass was known to be done.
 
 
-@dataclass
 class Timeline:
-    enabled: bool = False
-    spans: list[HostSpan] = field(default_factory=list)
-    passes: list[GpuPass] = field(default_factory=list)
+    def __init__(self) -> None:
+        self.enabled = False
+        self.spans: list[HostSpan] = []
+        self.passes: list[GpuPass] = []
 
     def restart(self, enabled: bool) -> None:
         self.enabled, self.spans, self.passes = enabled, [], []

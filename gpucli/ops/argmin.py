@@ -21,7 +21,7 @@ from gpucli.plan.operation import Operation, Planner, Program, once_for_each_lay
 from gpucli.plan.phase import AxisPhase, Phase, Rounds, Segment, Work, extents_of
 from gpucli.plan.sweep import Sweep
 from gpucli.values.evaluation import Columns, evaluate
-from gpucli.values.keys import order_keys
+from gpucli.values.keys import order_keys, values_of
 from gpucli.values.layout import Field, Layout, leaf_names
 from gpucli.values.query import Query
 from gpucli.values.results import Answer, Item, Role
@@ -78,11 +78,12 @@ class ArgBest(Operation):
             search = _FlatSearch(search.contest, layout, source.transposed.shape)
         best = yield from Sweep(search, source.in_any_order).state()
         answer = ArgBestAnswer(best.kept)
-        if best.item is not None:
-            item = self.selection.item(layout)
-            answer.index = best.position
-            answer.value = item.values(best.item)[0] if item else None
-            answer.record = layout.decode(best.item)[0] if layout.is_record else None
+        if best.keys:
+            answer.index, answer.value = best.position, best.value
+            if best.record is not None:
+                item = self.selection.item(layout)
+                answer.value = item.values(best.record)[0] if item else None
+                answer.record = layout.decode(best.record)[0]
         elif layout.is_key_value and not self.largest:
             answer.record = np.full(1, 0xFFFFFFFF, [(field.name, "u4") for field in layout.fields])[0]
         return answer
@@ -160,7 +161,8 @@ class _Best(NamedTuple):
     kept: int = 0
     keys: tuple[int, ...] = ()  # Empty while there is nothing to pick from.
     position: int = -1
-    item: Array | None = None  # As stored.
+    value: Item | None = None  # Of a plain item.
+    record: Array | None = None  # As it is stored.
 
     def beats(self, other: "_Best") -> bool:
         return bool(self.keys) and (not other.keys or (self.keys, self.position) < (other.keys, other.position))
@@ -192,18 +194,18 @@ class _FlatSearch(Phase[_Best]):
         states, tallies = awaited.read()
         _, keys, rows = contest.from_states(states, 0)
         found: list[_Best] = []
-        items = {}
-        for segment, tally, row, *key in zip(
-            segments, tallies, rows.tolist(), *map(np.ndarray.tolist, keys), strict=True
-        ):
-            best = _Best(tally.kept, tuple(key), self._position(row, segment.chunk)) if tally.kept else _Best()
-            if best.beats(segment.before):
+        fetched = {}
+        all_keys = zip(*(key.tolist() for key in keys), strict=True)
+        winners = zip(rows.tolist(), all_keys, self._told_by(keys[0]), strict=True)
+        for segment, tally, (row, key, value) in zip(segments, tallies, winners, strict=True):
+            best = _Best(tally.kept, key, self._position(row, segment.chunk), value) if tally.kept else _Best()
+            if value is None and best.beats(segment.before):
                 stored = int(np.ravel_multi_index(np.unravel_index(row, box, order="F"), box)) if box else row
-                items[len(found)] = gpu.download(work.items.span.part((segment.first + stored) * stride, stride))
+                fetched[len(found)] = gpu.download(work.items.span.part((segment.first + stored) * stride, stride))
             found.append(best)
         yield
-        for number, item in items.items():
-            found[number] = found[number]._replace(item=np.frombuffer(item.data, self.layout.stored))
+        for number, item in fetched.items():
+            found[number] = self._with_item(found[number], np.frombuffer(item.data, self.layout.stored))
         return found
 
     def on_numpy(self, columns: Columns, segment: Segment[_Best]) -> _Best:
@@ -213,11 +215,27 @@ class _FlatSearch(Phase[_Best]):
         if not kept:
             return _Best()
         position = self._position(int(rows[0]), segment.chunk)
-        return _Best(kept, tuple(int(key[0]) for key in keys), position, columns[0][rows].copy())
+        return self._with_item(_Best(kept, tuple(int(key[0]) for key in keys), position), columns[0][rows].copy())
 
     def merge(self, earlier: _Best, later: _Best) -> _Best:
+        if not earlier.kept:
+            return later
         _, *winner = later if later.beats(earlier) else earlier
         return _Best._make((earlier.kept + later.kept, *winner))
+
+    def _told_by(self, keys: Array) -> list[Item | None]:
+        """The items that have these keys, where a key tells all. It does not of a record, a NaN or a float's zero."""
+        if self.layout.is_record:
+            return [None] * len(keys)
+        element = self.contest.query.value.type
+        values = values_of(keys ^ np.uint64(element.all_bits) if self.contest.largest else keys, element)
+        is_told = np.abs(values) > 0 if element.is_float else np.ones(len(keys), bool)
+        return [value if told else None for value, told in zip(values, is_told.tolist(), strict=True)]
+
+    def _with_item(self, best: _Best, stored: Array) -> _Best:
+        if self.layout.is_record:
+            return best._replace(record=stored)
+        return best._replace(value=self.layout.decode(stored)[0])
 
     def _box_of(self, chunk: Chunk) -> tuple[int, ...]:
         return _box(self.stored_shape, chunk.start, chunk.size) if self.stored_shape else ()

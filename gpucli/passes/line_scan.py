@@ -14,6 +14,7 @@ from gpucli.passes.monoid import NO_CARRY, Carry, Monoid, elements_reader, new_t
 from gpucli.passes.reduction import THREAD_SPAN, Folding, Level, fold_level
 
 _ROWS_IN_FLIGHT = 8
+_MOST_THREADS = 128  # Of a workgroup of subgroups, whose rows must fit in workgroup memory.
 
 
 class ScanForm(NamedTuple):
@@ -55,7 +56,7 @@ def _folding(tuning: Tuning, level: Level, monoid: Monoid) -> Folding:
     """A subgroup takes a piece where its lanes can load neighbours. Otherwise neighbouring threads take neighbours."""
     _, length, inner = level.shape
     by_subgroup = tuning.subgroups and monoid.is_vector and not level.number and inner == 1
-    team = tuning.min_lanes if by_subgroup and length >= tuning.min_lanes // 2 else 1
+    team = tuning.min_lanes if by_subgroup and length >= tuning.min_lanes else 1
     return Folding(team, team * THREAD_SPAN)
 
 
@@ -71,11 +72,13 @@ def _apply(
 ) -> Span:
     team, span, _ = _folding(gpu.tuning, level, monoid)
     finish = not level.number
+    workgroup = min(gpu.tuning.workgroup_size, _MOST_THREADS) if team > 1 else gpu.tuning.workgroup_size
     size = (level.items.capacity + (level.lines if form.append_total else 0)) * monoid.output_size(finish)
     output = gpu.buffer(size)
     settings, inputs = elements_reader(gpu, label, level.items, level.query, monoid, False, finish)
     own: Settings = {
         **team_settings(gpu.tuning, subgroups=team > 1),
+        "WORKGROUP": workgroup,
         "SPAN": span,
         "ROWS": 2 if monoid.is_costly else _ROWS_IN_FLIGHT,
         "INTERLEAVED": False,
@@ -85,7 +88,7 @@ def _apply(
     gpu.dispatch(
         f"{label}.apply.{level.number}",
         gpu.kernel("scan_lines", {**settings, **own}, monoid.user_code),
-        ceil_div(level.lines * level.pieces(span) * team, gpu.tuning.workgroup_size),
+        ceil_div(level.lines * level.pieces(span) * team, workgroup),
         level.items.nbytes + size,
         **inputs,
         **level.geometry(span),

@@ -43,6 +43,9 @@ class CsvReport:
         else:
             self._keep(cells)
 
+    def flush(self) -> None:
+        """Nothing is printed before the end."""
+
     def finish(self, totals: Totals) -> None:
         columns = _columns(self._name_lists)
         writer = csv.writer(self._outlet, lineterminator="\n")

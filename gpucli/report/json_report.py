@@ -33,10 +33,12 @@ class JsonReport:
             self._outlet.write("}\n")
         else:
             self._outlet.write(encode_plain(fields) + "\n")
+
+    def flush(self) -> None:
         self._outlet.flush()
 
     def finish(self, totals: Totals) -> None:
-        pass
+        self.flush()
 
     def _write_items(self, items: Array) -> None:
         if items.size <= _ITEMS_AT_ONCE:

@@ -26,6 +26,8 @@ class Style(NamedTuple):
 class Format(Protocol):
     def add(self, result: Result | Description) -> None: ...
 
+    def flush(self) -> None: ...
+
     def finish(self, totals: Totals) -> None: ...
 
 
@@ -62,15 +64,18 @@ class Reporter:
     def add(self, event: Event) -> None:
         """Raises ReaderGone, to end the job, if nobody reads its results and it need not go on.
 
-        Whatever the format can print of a result has been flushed when this returns.
+        Whatever the format can print of a result has been flushed when this returns, unless more follow at once.
         """
         if isinstance(event, Result):
             self._results += 1
             self._nbytes += event.nbytes
             if event.failed or not self._style.quiet:
                 self._print(event)
+            if event.failed or not event.more_follow:
+                self._flush()
         elif isinstance(event, Description):
             self._print(event)
+            self._flush()
         else:
             if isinstance(event, Problem):
                 self.exit_code = max(self.exit_code, event.failure.exit_code)
@@ -82,6 +87,13 @@ class Reporter:
         try:
             if self._format:
                 self._format.add(result)
+        except OSError as error:
+            self._stop_printing(error)
+
+    def _flush(self) -> None:
+        try:
+            if self._format:
+                self._format.flush()
         except OSError as error:
             self._stop_printing(error)
 

@@ -36,6 +36,8 @@ class TableReport:
                 self._start_rows(is_whole=False)
         self._last = result
         self._any_failed |= isinstance(result, Result) and result.failed
+
+    def flush(self) -> None:
         self._screen.flush()
 
     def finish(self, totals: Totals) -> None:

@@ -172,6 +172,7 @@ class Result(NamedTuple):
     timeline: Timeline | None = None
     served: bool | None = None  # None if the command never uses the server. Then `resident` is not reported either.
     failed: bool = False  # Whether it failed a check.
+    more_follow: bool = False  # Another result is ready too, so the report need not be flushed yet.
 
     @property
     def first_array(self) -> ArrayResult | None:

@@ -9,7 +9,6 @@ import itertools
 import json
 import shlex
 import sys
-from dataclasses import replace
 
 from files import Files
 from harness import ONE_PIECE, total_row
@@ -32,7 +31,7 @@ def sweep(folder, command, *ranges):
     tune, answers = devices.tune, set()
     for values in itertools.product(*choices.values()):
         changes = dict(zip(choices, values, strict=True))
-        devices.tune = lambda *given, changes=changes: replace(tune(*given), **changes)
+        devices.tune = lambda *given, changes=changes: tune(*given)._replace(**changes)
         result = in_process("profile", name, path, *options, "--repeat", 11, "--warmup", 0.3, *ONE_PIECE)
         answers.add(str([result.get(field) for field in ("index", "value", "total", "selected", "runs", "counts")]))
         passes = " ".join(f"{row['median_ns'] / 1e3:.0f}" for row in result["passes"] if row["kind"] == "gpu")

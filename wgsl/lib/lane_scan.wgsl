@@ -4,21 +4,19 @@
 
 struct LaneScan {
     before: State,
-    through: State,
     total: State,
 }
 
 #if !SUBGROUPS
 fn scan_lanes(value: State) -> LaneScan {
-    return LaneScan(identity(), value, value);
+    return LaneScan(identity(), value);
 }
 #else
 #switch PLAIN_SUM // A State is a u32 that adds, which subgroups can do by themselves.
 
 fn scan_lanes(value: State) -> LaneScan {
 #if PLAIN_SUM
-    let before = subgroupExclusiveAdd(value);
-    return LaneScan(before, before + value, subgroupAdd(value));
+    return LaneScan(subgroupExclusiveAdd(value), subgroupAdd(value));
 #else
     var through = value;
     for (var distance = 1u; distance < lanes; distance *= 2u) {
@@ -26,7 +24,7 @@ fn scan_lanes(value: State) -> LaneScan {
         through = select(through, combine(earlier, through), lane >= distance);
     }
     let before = select(subgroupShuffleUp(through, 1u), identity(), lane == 0u);
-    return LaneScan(before, through, subgroupShuffle(through, lanes - 1u));
+    return LaneScan(before, subgroupShuffle(through, lanes - 1u));
 #endif
 }
 #endif

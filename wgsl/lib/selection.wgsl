@@ -30,18 +30,18 @@ fn team_total(tile: u32) -> State {
 #if STAGE != totals
 // Loads and judges the tile. Returns the output slot of this team's first selected item.
 fn select_tile(tile: u32) -> u32 {
-    let count = item_count();
-    let last = max(count, 1u) - 1u;
+    // Loads past the end are harmless in WebGPU. Dropping their verdicts at once is cheaper than a test for each row.
     #unroll
     for (var row = 0u; row < ROWS; row++) {
-        items[row] = load_item(min(index_of(tile, row), last));
+        items[row] = load_item(index_of(tile, row));
     }
     selected_rows = 0u;
     #unroll
     for (var row = 0u; row < ROWS; row++) {
-        let index = index_of(tile, row);
-        selected_rows |= u32((index < count) & is_selected(items[row], index)) << row;
+        selected_rows |= u32(is_selected(items[row], index_of(tile, row))) << row;
     }
+    let present_rows = (item_count() - min(item_count(), index_of(tile, 0u)) + lanes - 1u) / lanes;
+    selected_rows &= select((1u << (present_rows & 31u)) - 1u, 0xffffffffu, present_rows >= 32u);
     let teams = scan_teams(scan_lanes(countOneBits(selected_rows)).total);
     return tile_prefix(tile, teams.total) + teams.before;
 }
