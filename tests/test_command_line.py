@@ -2,11 +2,13 @@
 
 import os
 import re
+import subprocess
+import sys
 import time
 
 import numpy as np
 import pytest
-from support import assert_fails, imported, npy_bytes, on_terminal, random_array, records, rows
+from support import Outcome, assert_fails, imported, npy_bytes, on_terminal, random_array, records, rows
 
 import gpucli as package
 from gpucli.cli.app import COMMANDS
@@ -154,7 +156,10 @@ def test_commands_import_only_what_they_need(gpucli):
     assert not {"numpy", "_cffi_backend"} & imported(gpucli.installed("--help", env=tracing))
     assert "_cffi_backend" not in imported(gpucli.installed("info", DATA, env=tracing))
     modules = imported(gpucli.installed("argmin", DATA, "--format", "json", env=tracing))
-    assert "gpucli.ops.argmin" in modules and not {"rich", "pycparser", "wgpu", "gpucli.ops.sort", "zipfile"} & modules
+    bare = [sys.executable, "-X", "importtime", "-c", "import numpy"]  # Some installations import a lot by themselves.
+    modules -= imported(Outcome(0, "", subprocess.run(bare, capture_output=True, text=True).stderr))
+    assert "gpucli.ops.argmin" in modules
+    assert {"rich", "pycparser", "wgpu", "gpucli.ops.sort", "zipfile"} & modules == set()
 
 
 @pytest.mark.parametrize("cache", ["damaged", "shared", "unwritable"])

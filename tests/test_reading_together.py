@@ -148,6 +148,12 @@ def test_a_batch_looks_at_its_file_once_and_sees_a_change(monkeypatch, path):
     assert [type(event) for event in arrays] == [Problem]  # The rest of the file is not offered.
 
 
+def open_here():
+    """The files of the current directory that this process has open. A GPU driver opens others as it pleases."""
+    targets = [Path(os.path.realpath(f"/dev/fd/{descriptor}")) for descriptor in os.listdir("/dev/fd")]
+    return [target.name for target in targets if target.parent == Path.cwd().resolve()]
+
+
 def test_neither_dropped_inputs_nor_kept_problems_hold_descriptors():
     good = npy_bytes(ARRAYS["t9"])
     for name, data in {"good.npy": good, "cut.npy": good[:-1], "cut.npz": b"PK\x03\x04", "text": b"1,2"}.items():
@@ -157,9 +163,8 @@ def test_neither_dropped_inputs_nor_kept_problems_hold_descriptors():
     gc.collect()
     gc.disable()
     try:
-        before = len(os.listdir("/dev/fd"))
         problems = [event for event in each_array(os.listdir(), ReadOptions()) if isinstance(event, Problem)]
-        assert len(problems) == 3 and len(os.listdir("/dev/fd")) == before
+        assert len(problems) == 3 and open_here() == []
     finally:
         gc.enable()
 

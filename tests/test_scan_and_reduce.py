@@ -269,9 +269,13 @@ def test_float_lines_of_awkward_sizes(tiny_path, shape):
 
 
 @pytest.mark.subgroups
-@pytest.mark.parametrize("length", [255, 256, 257, 2047, 2048, 2049, 140_001])
+@pytest.mark.parametrize("length", [255, 256, 257, 2047, 2048, 2049, 140_001, 1 << 17])
 def test_row_sizes_around_a_subgroups_piece(gpucli, length):
     data = random_array("u2", (3, length))
     offsets = gpucli.array("scan", data, "--axis", 1, "--exclusive", "--append-total")
     assert_same(offsets, np.pad(data.cumsum(1), [(0, 0), (1, 0)]))
     assert_same(gpucli.array("reduce", data, "--axis", 1), data.sum(1))
+    for chunk_size in ("100000", "16MiB"):
+        assert_same(
+            gpucli.array("scan", data, "--axis", 1, "--initial", 5, "--chunk-size", chunk_size), data.cumsum(1) + 5
+        )

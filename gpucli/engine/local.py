@@ -1,7 +1,7 @@
 """Runs a job on this machine: small inputs in batches, and the others one by one."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing
+from contextlib import AbstractContextManager, closing, nullcontext
 
 import numpy as np
 
@@ -88,8 +88,9 @@ class _Schedule:
             if self._batches:
                 self._batches[-1].send()
             while len(self._batches) > leaving:
-                events = self._batches[0].events()
-                self._count_done(self._batches.pop(0).nbytes)
+                with self._counted(self._batches[0].nbytes):
+                    events = self._batches[0].events()
+                del self._batches[0]
                 yield from events
             return
         except Failure:  # Alone, each input gets its own retries in less memory, or its own message.
@@ -105,14 +106,13 @@ class _Schedule:
             yield entry
             return
         job, placement = self._job, self._placement
-        events = events_of(job, entry, lambda: run_input(job, entry, placement, self._output))
-        self._count_done(entry.source.nbytes)
+        with self._counted(entry.source.nbytes):
+            events = events_of(job, entry, lambda: run_input(job, entry, placement, self._output))
         yield from map(Note, placement.notes)
         yield from events
 
-    def _count_done(self, nbytes: int) -> None:
-        if self._progress:
-            self._progress.finish_inputs(nbytes)
+    def _counted(self, nbytes: int) -> AbstractContextManager[None]:
+        return self._progress.of_inputs(nbytes) if self._progress else nullcontext()
 
 
 def run_input(job: Job, input: Input, placement: Placement, output: Output) -> Result:

@@ -1,6 +1,7 @@
 """How far a whole job has got, over all of its inputs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 from gpucli.files.opening import total_size
 
@@ -16,8 +17,13 @@ class JobProgress:
         self._finished = 0
 
     def within_input(self, done: int, total: int) -> None:
-        self._show(self._finished + done, max(self._total, self._finished + total))
+        if done < total:  # Otherwise a result is about to take the bar's place.
+            self._show(self._finished + done, max(self._total, self._finished + total))
 
-    def finish_inputs(self, nbytes: int) -> None:
+    @contextmanager
+    def of_inputs(self, nbytes: int) -> Iterator[None]:
+        """Around the work on a batch or on one input."""
+        if self._finished:
+            self.within_input(0, nbytes)
+        yield
         self._finished += nbytes
-        self.within_input(0, 0)

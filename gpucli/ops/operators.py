@@ -103,7 +103,6 @@ class Arithmetic:
             {**self._state_settings(), "COMBINED": combined, "SKIP_NAN": self.skips_nan},
             np.dtype(f"<u{self.result.gpu_size}"),
             is_exact=not self.result.is_float,  # Equal floats may differ in their bits.
-            is_plain_sum=self.name == "sum" and self.result.gpu_size == 4,
             is_vector=True,
         )
 

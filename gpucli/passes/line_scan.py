@@ -6,14 +6,17 @@ Elements combine in their order, so the operator need not commute.
 from typing import NamedTuple
 
 from gpucli.gpu.assembly import Settings
-from gpucli.gpu.memory import Span
+from gpucli.gpu.memory import ALIGNMENT, Span, padded
 from gpucli.gpu.recording import Recording
 from gpucli.gpu.tuning import Tuning
 from gpucli.ground.arithmetic import ceil_div
+from gpucli.passes.items import Items
 from gpucli.passes.monoid import NO_CARRY, Carry, Monoid, elements_reader, new_tallies, team_settings
 from gpucli.passes.reduction import THREAD_SPAN, Folding, Level, fold_level
+from gpucli.passes.tiles import scan_tiles
 
 _ROWS_IN_FLIGHT = 8
+_FEW_LINES = 16
 _MOST_THREADS = 128  # Of a workgroup of subgroups, whose rows must fit in workgroup memory.
 
 
@@ -35,6 +38,8 @@ def scan_lines(
     """Each line continues from `carry`. Given `totals_after`, it also finds each line's total after that."""
     size = bottom.lines * monoid.state.itemsize
     totals = gpu.buffer(size).part(0, size) if totals_after is not None else None
+    if totals_after in (None, NO_CARRY) and not form.append_total and _suits_tiles(gpu.tuning, bottom, monoid):
+        return _scan_each_line(gpu, label, bottom, monoid, form.exclusive, carry, totals)
     results = totals or gpu.buffer(monoid.state.itemsize)
     levels: list[Level] = []
     level: Level | None = bottom
@@ -50,6 +55,35 @@ def scan_lines(
         prefixes = _apply(gpu, label, level, monoid, ScanForm(exclusive=True), NO_CARRY, prefixes, None)
     tallies = new_tallies(gpu, label) if monoid.tallies else None
     return ScannedLines(_apply(gpu, label, bottom, monoid, form, carry, prefixes, tallies), totals, tallies)
+
+
+def _suits_tiles(tuning: Tuning, level: Level, monoid: Monoid) -> bool:
+    """Whether there are just a few long lines, each of which can be bound as a flat array."""
+    outer, length, inner = level.shape
+    is_long = length > tuning.workgroup_size * THREAD_SPAN
+    return (
+        monoid.is_vector
+        and inner == 1
+        and is_long
+        and (outer == 1 or (outer <= _FEW_LINES and length % ALIGNMENT == 0))
+    )
+
+
+def _scan_each_line(
+    gpu: Recording, label: str, level: Level, monoid: Monoid, exclusive: bool, carry: Carry, totals: Span | None
+) -> ScannedLines:
+    """The flat scan can read its input just once."""
+    length, stride = level.shape[1], level.items.stride
+    state_size, line_size = monoid.state.itemsize, length * monoid.output_size(finish=True)
+    output, tallies = gpu.buffer(level.lines * line_size), new_tallies(gpu, label) if monoid.tallies else None
+    for line in range(level.lines):
+        items = Items.of(level.items.span.part(line * length * stride, padded(length * stride)), stride, length)
+        own_carry = Carry(carry.states[line * state_size :][:state_size] or carry.states)
+        into = output.part(line * line_size, padded(line_size)), tallies
+        scanned = scan_tiles(gpu, label, items, level.query, monoid, exclusive, own_carry, into=into)
+        if totals:
+            gpu.copy(scanned.total, totals.part(line * state_size, state_size))
+    return ScannedLines(output, totals, tallies)
 
 
 def _folding(tuning: Tuning, level: Level, monoid: Monoid) -> Folding:

@@ -23,7 +23,6 @@ class Monoid(NamedTuple):
     inputs: Inputs = NO_INPUTS
     commutes: bool = True
     is_exact: bool = False  # Any order of combining gives the same bits, so tiles can be chained.
-    is_plain_sum: bool = False  # Of u32, which subgroups can scan by themselves.
     is_vector: bool = False  # A State is a u32 or a vector of them, which lanes can exchange.
     is_costly: bool = False  # To compile, so kernels should repeat it few times.
     tallies: bool = False
@@ -35,7 +34,7 @@ class Monoid(NamedTuple):
         return self.finished_size if finish and self.finished_size else self.state.itemsize
 
 
-COUNTING = Monoid("count", {}, np.dtype("<u4"), is_exact=True, is_plain_sum=True, is_vector=True)
+COUNTING = Monoid("count", {}, np.dtype("<u4"), is_exact=True, is_vector=True)
 
 
 class Carry(NamedTuple):
@@ -77,7 +76,6 @@ def elements_reader(
         "MONOID": monoid.name,
         "FROM_STATES": query is None,
         "FINISH": finish and bool(monoid.finished_size),
-        "PLAIN_SUM": monoid.is_plain_sum,
     }
     return Reader({**monoid.settings, **settings, **own}, {**monoid.inputs, **inputs, "states": items.span})
 

@@ -76,7 +76,6 @@ def _sort_digit(gpu: Recording, sorting: Sorting, place: int, counts: Array) -> 
         **team_settings(tuning, tuning.subgroups),
         "CHAINED": tuning.subgroups,
         "POSITIONS": origin,
-        "PLAIN_SUM": True,
         "STRIDE": items.stride,
         "REACH": tuning.sort_reach,
         "LAST_ITEM": _last_item(order, items.stride),

@@ -42,7 +42,7 @@ def run_tiles(gpu: Recording, label: str, kernel: TileKernel, level: int = 0) ->
     """One pass where tiles can look back; otherwise totals, their scan, and apply."""
     items, monoid, size = kernel.items, kernel.monoid, kernel.monoid.state.itemsize
     tiles = ceil_div(items.capacity, kernel.tile_size) or 1
-    settings = {**kernel.settings, **team_settings(gpu.tuning, gpu.tuning.subgroups), "PLAIN_SUM": monoid.is_plain_sum}
+    settings = {**kernel.settings, **team_settings(gpu.tuning, gpu.tuning.subgroups)}
     total = gpu.buffer(size)
     inputs: dict[str, Input] = {**kernel.inputs, "tiles": tiles, "grand_total": total, "tile_prefixes": bytes(size)}
     stage = _stage(gpu.tuning, monoid)
@@ -86,13 +86,19 @@ def scan_tiles(
     exclusive: bool = True,
     carry: Carry = NO_CARRY,
     level: int = 0,
+    into: tuple[Span, Span | None] | None = None,
 ) -> ScannedTiles:
-    """Scans a flat array into finished results, or with no query, States into States."""
+    """Scans a flat array into finished results, or with no query, States into States.
+
+    `into` gives an output and tallies to use, in place of new ones.
+    """
     finish, size = query is not None, monoid.state.itemsize
     rows = min(2, gpu.tuning.scan_rows) if monoid.is_costly or not finish else max(1, gpu.tuning.scan_rows * 4 // size)
     output_size = monoid.output_size(finish)
-    output = gpu.buffer(items.capacity * output_size)
-    tallies = new_tallies(gpu, label) if monoid.tallies and finish else None
+    output, tallies = into or (
+        gpu.buffer(items.capacity * output_size),
+        new_tallies(gpu, label) if monoid.tallies and finish else None,
+    )
     settings, inputs = elements_reader(gpu, label, items, query, monoid, True, finish)
     own: Settings = {"ROWS": rows, "EXCLUSIVE": exclusive, "TALLY": bool(tallies), "OUTPUT_WORDS": output_size // 4}
     kernel = TileKernel(

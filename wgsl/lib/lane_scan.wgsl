@@ -12,12 +12,8 @@ fn scan_lanes(value: State) -> LaneScan {
     return LaneScan(identity(), value);
 }
 #else
-#switch PLAIN_SUM // A State is a u32 that adds, which subgroups can do by themselves.
-
+// By shuffles alone. NVIDIA's compiler was seen to make subgroupAdd cover only half of the lanes, and it is no faster.
 fn scan_lanes(value: State) -> LaneScan {
-#if PLAIN_SUM
-    return LaneScan(subgroupExclusiveAdd(value), subgroupAdd(value));
-#else
     var through = value;
     for (var distance = 1u; distance < lanes; distance *= 2u) {
         let earlier = subgroupShuffleUp(through, distance);
@@ -25,6 +21,5 @@ fn scan_lanes(value: State) -> LaneScan {
     }
     let before = select(subgroupShuffleUp(through, 1u), identity(), lane == 0u);
     return LaneScan(before, subgroupShuffle(through, lanes - 1u));
-#endif
 }
 #endif
