@@ -4,7 +4,7 @@ import os
 from collections.abc import Generator, Sequence
 
 from gpucli.cli.launch import Launch, device_choice, is_check, read_options
-from gpucli.cli.options import Choosing, Shared, Writing, only_one, parse_size
+from gpucli.cli.options import ItemOptions, Shared, Writing, only_one, parse_size
 from gpucli.engine.accounting import Message
 from gpucli.engine.arrays import Input, open_one
 from gpucli.engine.job import Job
@@ -21,10 +21,10 @@ from gpucli.values.layout import parse_layout
 from gpucli.values.results import Event
 
 
-def selection(choosing: Choosing, skip_nan: bool = False) -> Selection:
-    conditions = tuple(syntax.parse(text, "--where") for text in choosing.where or ())
+def selection(item_options: ItemOptions, skip_nan: bool = False) -> Selection:
+    conditions = tuple(syntax.parse(text, "--where") for text in item_options.where or ())
     where = syntax.Logic("and", conditions) if conditions else None
-    return Selection(only_one(choosing.field, "--field"), where, skip_nan)
+    return Selection(only_one(item_options.field, "--field"), where, skip_nan)
 
 
 def open_mask(path: str, shared: Shared) -> tuple[Input, list[Message], bool]:
@@ -38,7 +38,7 @@ def open_mask(path: str, shared: Shared) -> tuple[Input, list[Message], bool]:
 def start(
     operation: Operation,
     shared: Shared,
-    choosing: Choosing,
+    item_options: ItemOptions,
     writing: Writing,
     mask: Input | None = None,
     messages: Sequence[Message] = (),
@@ -49,7 +49,7 @@ def start(
         command, shared.context.obj, shared.reporting, operation.field_names, verify, writing.show, has_axis
     )
     streaming, device, cluster = shared.streaming, device_choice(shared.hardware), shared.streaming.cluster
-    _check_combination(command, operation, shared, choosing, writing)
+    _check_combination(command, operation, shared, item_options, writing)
     if device == "all":
         device, cluster = "auto", "all" if cluster in (None, "local") else cluster
     overrides = Overrides(
@@ -64,8 +64,8 @@ def start(
         operation,
         tuple(shared.files),
         read_options(shared.reading, launch.is_check),
-        limit=choosing.limit,
-        concat=choosing.concat,
+        limit=item_options.limit,
+        concat=item_options.concat,
         output=None if writing.output is None else output_file(writing.output, writing.to, command == "render"),
         showing=launch.showing,
         matrix=writing.matrix,
@@ -90,13 +90,13 @@ def start(
 
 
 def _check_combination(
-    command: str, operation: Operation, shared: Shared, choosing: Choosing, writing: Writing
+    command: str, operation: Operation, shared: Shared, item_options: ItemOptions, writing: Writing
 ) -> None:
     if operation.axis is not None:
         flattening = {
-            "--where": bool(choosing.where),
-            "--count": choosing.limit is not None,
-            "--concat": choosing.concat,
+            "--where": bool(item_options.where),
+            "--count": item_options.limit is not None,
+            "--concat": item_options.concat,
         }
         for name, is_given in flattening.items():
             if is_given:

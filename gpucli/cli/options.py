@@ -89,7 +89,7 @@ class Reading(NamedTuple):
     ] = None
 
 
-class Choosing(NamedTuple):
+class ItemOptions(NamedTuple):
     where: Where = None
     limit: Count = None
     field: FieldName = None

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
 
 from gpucli.cli.options import (
     Axis,
-    Choosing,
     Concat,
     Count,
     FieldName,
+    ItemOptions,
     Shared,
     Show,
     SkipNan,
@@ -43,27 +43,33 @@ class Operator(NamedTuple):
     axis: Axis = None
 
 
-def argmin(shared: Shared, choosing: Choosing, writing: Writing, skip_nan: SkipNan = False, axis: Axis = None) -> int:
+def argmin(
+    shared: Shared, item_options: ItemOptions, writing: Writing, skip_nan: SkipNan = False, axis: Axis = None
+) -> int:
     """Find the smallest item or record, and its position.
 
     Example: gpucli argmin loss.npy --skip-nan
     """
-    return _best(False, shared, choosing, writing, skip_nan, axis)
+    return _best(False, shared, item_options, writing, skip_nan, axis)
 
 
-def argmax(shared: Shared, choosing: Choosing, writing: Writing, skip_nan: SkipNan = False, axis: Axis = None) -> int:
+def argmax(
+    shared: Shared, item_options: ItemOptions, writing: Writing, skip_nan: SkipNan = False, axis: Axis = None
+) -> int:
     """Find the largest item or record, and its position.
 
     Example: gpucli argmax scores.npy --axis 1 -o labels.npy
     """
-    return _best(True, shared, choosing, writing, skip_nan, axis)
+    return _best(True, shared, item_options, writing, skip_nan, axis)
 
 
-def _best(largest: bool, shared: Shared, choosing: Choosing, writing: Writing, skip_nan: bool, axis: int | None) -> int:
+def _best(
+    largest: bool, shared: Shared, item_options: ItemOptions, writing: Writing, skip_nan: bool, axis: int | None
+) -> int:
     from gpucli.cli import jobs
     from gpucli.ops.argmin import ArgBest
 
-    return jobs.start(ArgBest(largest, jobs.selection(choosing, skip_nan), axis), shared, choosing, writing)
+    return jobs.start(ArgBest(largest, jobs.selection(item_options, skip_nan), axis), shared, item_options, writing)
 
 
 def mask(
@@ -85,13 +91,13 @@ def mask(
     from gpucli.cli import jobs
     from gpucli.ops.mask import Mask
 
-    choosing = Choosing(where, limit, field, concat)
-    return jobs.start(Mask(jobs.selection(choosing), form), shared, choosing, writing)
+    item_options = ItemOptions(where, limit, field, concat)
+    return jobs.start(Mask(jobs.selection(item_options), form), shared, item_options, writing)
 
 
 def scan(
     shared: Shared,
-    choosing: Choosing,
+    item_options: ItemOptions,
     writing: Writing,
     operator: Operator,
     exclusive: Annotated[bool, option("--exclusive", help="Leave each item out of its own total.")] = False,
@@ -105,27 +111,31 @@ def scan(
         raise BadInput("--append-total needs --exclusive; an inclusive scan already ends with the total")
     from gpucli.cli import jobs
 
-    return jobs.start(_accumulation(operator, choosing, False, (exclusive, append_total)), shared, choosing, writing)
+    return jobs.start(
+        _accumulation(operator, item_options, False, (exclusive, append_total)), shared, item_options, writing
+    )
 
 
-def reduce(shared: Shared, choosing: Choosing, writing: Writing, operator: Operator, skip_nan: SkipNan = False) -> int:
+def reduce(
+    shared: Shared, item_options: ItemOptions, writing: Writing, operator: Operator, skip_nan: SkipNan = False
+) -> int:
     """Fold an array to its sum, product, minimum or another total.
 
     Example: gpucli reduce sales.npy --op max --axis 0
     """
     from gpucli.cli import jobs
 
-    return jobs.start(_accumulation(operator, choosing, skip_nan, None), shared, choosing, writing)
+    return jobs.start(_accumulation(operator, item_options, skip_nan, None), shared, item_options, writing)
 
 
 def _accumulation(
-    operator: Operator, choosing: Choosing, skip_nan: bool, scanning: tuple[bool, bool] | None
+    operator: Operator, item_options: ItemOptions, skip_nan: bool, scanning: tuple[bool, bool] | None
 ) -> "Operation":
     from gpucli.cli import jobs
     from gpucli.values.layout import parse_type
     from gpucli.values.syntax import parse_number
 
-    selection = jobs.selection(choosing, skip_nan)
+    selection = jobs.selection(item_options, skip_nan)
     exclusive, append_total = scanning or (False, False)
     if operator.op_file is not None:
         from gpucli.custom.operator import OperatorFile, UserAccumulation
@@ -150,7 +160,7 @@ def _accumulation(
     return Reduce(name, selection, dtype, initial, operator.axis)
 
 
-def stats(shared: Shared, choosing: Choosing) -> int:
+def stats(shared: Shared, item_options: ItemOptions) -> int:
     """Count NaN and infinities, and give the range, mean and spread of the rest.
 
     Example: gpucli stats ckpt/*.safetensors --expect 'nan == 0 and inf == 0'
@@ -158,12 +168,12 @@ def stats(shared: Shared, choosing: Choosing) -> int:
     from gpucli.cli import jobs
     from gpucli.ops.stats import Stats
 
-    return jobs.start(Stats(jobs.selection(choosing)), shared, choosing, Writing())
+    return jobs.start(Stats(jobs.selection(item_options)), shared, item_options, Writing())
 
 
 def compact(
     shared: Shared,
-    choosing: Choosing,
+    item_options: ItemOptions,
     writing: Writing,
     masks: Annotated[
         list[str] | None,
@@ -176,21 +186,21 @@ def compact(
     Example: gpucli compact clusters.npy --mask keep.npy -o kept.npy
     """
     path = only_one(masks, "--mask")
-    if bool(choosing.where) == (path is not None):
+    if bool(item_options.where) == (path is not None):
         raise BadInput("compact needs one of --where and --mask")
     from gpucli.cli import jobs
     from gpucli.ops.compact import Compact
 
-    selection = jobs.selection(choosing)
+    selection = jobs.selection(item_options)
     if path is None:
-        return jobs.start(Compact(selection, indices=indices), shared, choosing, writing)
+        return jobs.start(Compact(selection, indices=indices), shared, item_options, writing)
     mask, messages, is_raw = jobs.open_mask(path, shared)
-    return jobs.start(Compact(selection, mask.source, is_raw, indices), shared, choosing, writing, mask, messages)
+    return jobs.start(Compact(selection, mask.source, is_raw, indices), shared, item_options, writing, mask, messages)
 
 
 def histogram(
     shared: Shared,
-    choosing: Choosing,
+    item_options: ItemOptions,
     writing: Writing,
     bins: Annotated[int, option("--bins", metavar="N", min=1, max=1 << 24, help="How many equal bins.")] = 10,
     range: Range = None,
@@ -204,12 +214,12 @@ def histogram(
     from gpucli.cli import jobs
     from gpucli.ops.histogram import Histogram
 
-    return jobs.start(Histogram(jobs.selection(choosing), bins, range, clamp), shared, choosing, writing)
+    return jobs.start(Histogram(jobs.selection(item_options), bins, range, clamp), shared, item_options, writing)
 
 
 def sort(
     shared: Shared,
-    choosing: Choosing,
+    item_options: ItemOptions,
     writing: Writing,
     descending: Annotated[bool, option("--descending", help="Largest first. NaN is still last.")] = False,
     indices: Indices = False,
@@ -222,10 +232,10 @@ def sort(
     from gpucli.cli import jobs
     from gpucli.ops.sort import Sort
 
-    return jobs.start(Sort(jobs.selection(choosing), descending, indices, top), shared, choosing, writing)
+    return jobs.start(Sort(jobs.selection(item_options), descending, indices, top), shared, item_options, writing)
 
 
-def rle(shared: Shared, choosing: Choosing, writing: Writing) -> int:
+def rle(shared: Shared, item_options: ItemOptions, writing: Writing) -> int:
     """Encode runs of equal items as (value, length) records.
 
     Example: gpucli rle labels.npy -o runs.npy
@@ -233,7 +243,7 @@ def rle(shared: Shared, choosing: Choosing, writing: Writing) -> int:
     from gpucli.cli import jobs
     from gpucli.ops.rle import RunLengths
 
-    return jobs.start(RunLengths(jobs.selection(choosing)), shared, choosing, writing)
+    return jobs.start(RunLengths(jobs.selection(item_options)), shared, item_options, writing)
 
 
 def render(
@@ -281,7 +291,7 @@ def render(
     from gpucli.ops.render import Render
 
     operation = Render(only_one(field, "--field"), scale, range, percentile, gamma, invert, component, magnitude, cmap)
-    return jobs.start(operation, shared, Choosing(), Writing(output, to, show=show))
+    return jobs.start(operation, shared, ItemOptions(), Writing(output, to, show=show))
 
 
 def _check_range(ends: tuple[float, float] | None, name: str, may_be_equal: bool = False) -> None:

@@ -204,10 +204,10 @@ class DiskFile(Storage):
     def place_in_file(self) -> "tuple[DiskFile, int]":
         return self, 0
 
-    def park(self, force: bool = False) -> None:
+    def park(self) -> None:
         """Gives up the descriptor, if the path leads back: a process may hold fewer than there are shards."""
         with suppress(OSError):
-            if self._descriptor is not None and (force or os.stat(self.path).st_ino == self.fingerprint.inode):
+            if self._descriptor is not None and os.stat(self.path).st_ino == self.fingerprint.inode:
                 self._close()
 
     def read_ahead(self) -> None:
