@@ -126,6 +126,12 @@ def test_baselines_in_other_encodings(gpucli):
     assert_fails(judge(gpucli, several, "cp1252"), 2, "file names are not UTF-8")
 
 
+def test_a_baseline_whose_passes_had_other_names(gpucli):
+    outcome = judge(gpucli, "kind,pass,median_ns\ngpu,argmin.retired.0,1\ntotal,dispatch,1\n")
+    assert outcome.code == 1 and "dispatch (+" in outcome.err and "not judged" in outcome.err
+    assert_fails(judge(gpucli, "kind,pass,median_ns\ngpu,sort.digits,1\ntotal,dispatch,1\n"), 2, "no matching rows")
+
+
 def test_baseline_warnings_and_refusals(gpucli):
     outcome = judge(gpucli, "kind,pass,median_ns,device,count\ngpu,argmin.level.0,1,Another GPU,7\n")
     assert outcome.code == 1 and "device differs" in outcome.err and "count differs" in outcome.err

@@ -187,7 +187,7 @@ class _FindMoments(Phase[Moments]):
             begins_lines=True,
         )
         extents = extents_of([segments[number] for number in centres])
-        return reduce_segments(work.gpu, "stats.moments", work.items, self.query, monoid, extents)
+        return reduce_segments(work.gpu, "stats", work.items, self.query, monoid, extents)
 
     def _judge(self, found: Extremes, sums: Sums) -> tuple[Sums | None, Centre | None]:
         """The sums to keep, and a better centre if they are not accurate enough."""

@@ -51,7 +51,9 @@ def run_tiles(gpu: Recording, label: str, kernel: TileKernel, level: int = 0) ->
         levels = _tree_levels(gpu.tuning) if stage == "tree" else 1
         words = max(levels * parts, gpu.tuning.status_words)
         settings |= {"STATUS_PARTS": parts, "STATUS_WORDS": words, "TREE_LEVELS": levels}
-        inputs["statuses"] = gpu.zeroed(f"{label}.clear", 4 * (words * tiles + 1))
+        inputs["statuses"] = gpu.zeroed(
+            f"{label}.tree.clear" if stage == "tree" else f"{label}.clear", 4 * (words * tiles + 1)
+        )
     elif tiles > 1:
         totals = Items.of(gpu.buffer(tiles * size), size, tiles)
         first = gpu.kernel(kernel.shader, {**settings, "STAGE": "totals", "TALLY": False})

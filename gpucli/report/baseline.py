@@ -45,7 +45,9 @@ class Baseline:
             yield Problem(name, failure)
             return
         rows = [(row, self._judgement(row, old)) for row in result.passes or ()]
-        if not any(row.kind == "gpu" and found.change_pct is not None for row, found in rows):
+        # Another version may do the same command in other passes. Then their sum can still be judged.
+        is_same_work = any(label.startswith(f"{result.identity.command}.") for label in old)
+        if not any((row.kind == "gpu" or is_same_work) and found.change_pct is not None for row, found in rows):
             yield Problem(
                 name, BadInput(f"--baseline {self.path} has no matching rows: no timed pass is in both profiles")
             )
