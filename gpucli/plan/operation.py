@@ -97,9 +97,11 @@ class Operation(ABC):
 def once_for_each_layout(method: Callable[[SomeOperation, Layout], T]) -> Callable[[SomeOperation, Layout], T]:
     """Keeps a method's results with its operation. Arrays share dispatches only if they get the very same phase."""
 
+    name = f"{method.__name__} by layout"
+
     @functools.wraps(method)
     def remembering(operation: SomeOperation, layout: Layout) -> T:
-        known: dict[Layout, T] = vars(operation).setdefault(f"{method.__name__} by layout", {})
+        known: dict[Layout, T] = vars(operation).setdefault(name, {})
         found = known.get(layout)
         if found is None:
             found = known[layout] = method(operation, layout)

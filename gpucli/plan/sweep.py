@@ -13,6 +13,8 @@ from gpucli.plan.phase import Phase, State
 from gpucli.values.types import Array
 from gpucli.values.wgsl_load import PACKED_BITS
 
+_NOTHING = ArraySpec(np.dtype("u1"), None)
+
 
 class ColumnSource(NamedTuple):
     """Where a column's items come from. It has one for each item of the input."""
@@ -75,4 +77,4 @@ class Sweep(NamedTuple, Generic[State]):
 
 
 def discarding_sink() -> Sink:
-    return Sink(ArraySpec(np.dtype("u1"), None))
+    return Sink(_NOTHING)
