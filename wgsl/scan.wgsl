@@ -10,9 +10,9 @@ fn quad_start(tile: u32, row: u32) -> u32 {
     return tile * TILE + 4u * ((team * ROWS + row) * lanes + lane);
 }
 
-// The running totals of the four elements from `at`.
-fn scanned_quad(at: u32) -> array<State, 4> {
-    let present = at + vec4(0u, 1u, 2u, 3u) < vec4(item_count());
+// The running totals of the four elements from `at`. In a whole tile, none needs a test.
+fn scanned_quad(at: u32, is_whole: bool) -> array<State, 4> {
+    let present = (at + vec4(0u, 1u, 2u, 3u) < vec4(item_count())) | vec4(is_whole);
     let first = select(0u, at, present.x);
     var through: array<State, 4>;
 #if FROM_STATES
@@ -36,7 +36,7 @@ fn scanned_quad(at: u32) -> array<State, 4> {
 fn team_total(tile: u32) -> State {
     var total = identity();
     for (var row = 0u; row < ROWS; row++) {
-        total = combine(total, scanned_quad(quad_start(tile, row))[3]);
+        total = combine(total, scanned_quad(quad_start(tile, row), false)[3]);
     }
     return scan_lanes(total).total;
 }
@@ -65,9 +65,16 @@ fn store_quad(at: u32, a: State, b: State, c: State, d: State) {
 fn main(invocation: Invocation) {
     let tile = enter_tile(invocation);
     var quads: array<array<State, 4>, ROWS>;
-    #unroll
-    for (var row = 0u; row < ROWS; row++) {
-        quads[row] = scanned_quad(quad_start(tile, row));
+    if (tile + 1u) * TILE <= item_count() {
+        #unroll
+        for (var row = 0u; row < ROWS; row++) {
+            quads[row] = scanned_quad(quad_start(tile, row), true);
+        }
+    } else {
+        #unroll
+        for (var row = 0u; row < ROWS; row++) {
+            quads[row] = scanned_quad(quad_start(tile, row), false);
+        }
     }
 
     // Scan within the team.

@@ -114,7 +114,7 @@ def _apply(
         **team_settings(gpu.tuning, subgroups=team > 1),
         "WORKGROUP": workgroup,
         "SPAN": span,
-        "ROWS": 2 if monoid.is_costly else _ROWS_IN_FLIGHT,
+        "ROWS": 2 if monoid.is_costly or level.shape[1] <= 4 else _ROWS_IN_FLIGHT,
         "INTERLEAVED": False,
         "EXCLUSIVE": form.exclusive,
         "TALLY": bool(tallies),

@@ -23,6 +23,7 @@ from gpucli.values.types import Array, DType
 Shape = tuple[int, int, int]  # Outer, length and inner.
 THREAD_SPAN = 64  # Elements that a thread folds, four at a time. More would cost float sums their accuracy.
 _LOADS_IN_FLIGHT = 4
+_SMALL_TEAM = 32
 
 
 class Level(NamedTuple):
@@ -160,7 +161,7 @@ def fold_level(
     count = level.lines * pieces
     partials = gpu.buffer(count * size if pieces > 1 else size)
     is_bottom = level.query is not None
-    abreast = is_bottom and inner % 4 == 0 and not monoid.is_costly
+    abreast = is_bottom and inner % 4 == 0 and level.items.stride <= 4 and not monoid.is_costly
     quads = abreast or (is_bottom and inner == 1 and monoid.commutes)
     settings, inputs = elements_reader(gpu, label, level.items, level.query, monoid, quads, finish)
     shape = _fold_settings(gpu.tuning, monoid, folding, is_bottom, quads, bool(tallies))
@@ -187,7 +188,11 @@ def _fastest_folding(tuning: Tuning, level: Level) -> Folding:
     _, length, inner = level.shape
     if inner > 1:
         return Folding(1, THREAD_SPAN, interleaved=True)
-    team = min(tuning.reduce_workgroup_size, floor_power_of_two(length // (4 * _LOADS_IN_FLIGHT)))
+    # Each thread gets a batch of loads. Beyond a subgroup, joining costs barriers, so then each gets a whole span.
+    wanted = max(min(_SMALL_TEAM, length // (4 * _LOADS_IN_FLIGHT)), length // THREAD_SPAN)
+    team = min(tuning.reduce_workgroup_size, floor_power_of_two(wanted))
+    if team * THREAD_SPAN < length and team < tuning.reduce_workgroup_size:
+        team *= 2  # So that the line stays in one piece.
     return Folding(team, team * (4 * tuning.reduce_steps if level.query else THREAD_SPAN))
 
 

@@ -21,13 +21,24 @@ fn is_selected_row(row: u32) -> bool {
 
 fn team_total(tile: u32) -> State {
     var total = 0u;
-    for (var index = index_of(tile, 0u); index < index_of(tile, ROWS); index += lanes) {
+    for (var row = 0u; row < ROWS; row++) {
+        let index = index_of(tile, row);
         total += count_votes(vote(index < item_count() && is_selected(load_item(index), index)));
     }
     return total;
 }
 
 #if STAGE != totals
+// Of counts up to 32, by a vote on each of their bits. Unlike shuffles, these do not wait for one another.
+fn team_sum(count: u32) -> u32 {
+    var sum = 0u;
+    #unroll
+    for (var bit = 0u; bit < 6u; bit++) {
+        sum += count_votes(vote((count & (1u << bit)) != 0u)) << bit;
+    }
+    return sum;
+}
+
 // Loads and judges the tile. Returns the output slot of this team's first selected item.
 fn select_tile(tile: u32) -> u32 {
     // Loads past the end are harmless in WebGPU. Dropping their verdicts at once is cheaper than a test for each row.
@@ -42,7 +53,7 @@ fn select_tile(tile: u32) -> u32 {
     }
     let present_rows = (item_count() - min(item_count(), index_of(tile, 0u)) + lanes - 1u) / lanes;
     selected_rows &= select((1u << (present_rows & 31u)) - 1u, 0xffffffffu, present_rows >= 32u);
-    let teams = scan_teams(scan_lanes(countOneBits(selected_rows)).total);
+    let teams = scan_teams(team_sum(countOneBits(selected_rows)));
     return tile_prefix(tile, teams.total) + teams.before;
 }
 #endif
