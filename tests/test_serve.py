@@ -92,6 +92,16 @@ def test_a_served_check_outlasts_its_reader(gpucli, server):
     assert ask("argmin", "data.npy")["served"]
 
 
+def test_an_array_that_a_batch_left_resident_is_still_one_chunk(gpucli, server):
+    small = random_array("u4", (30, 33), special=False)
+    np.save("small.npy", small)
+    ask("argmin", "small.npy")
+    top = ask("sort", "small.npy", "--top", 5)
+    assert top["resident"] and top["items"] == np.sort(small, axis=None)[:5].tolist()
+    piped = gpucli.installed("scan", "small.npy", "--axis", 0, "-o", "-")
+    assert piped.out.encode(errors="surrogateescape") == npy_bytes(small.cumsum(axis=0))
+
+
 def test_status_has_a_line_for_each_file(gpucli, server):
     np.savez("many.npz", *np.ones((30, 100), "u4"))
     assert gpucli.installed("argmin", "many.npz").code == 0

@@ -48,7 +48,8 @@ def _wanted_limit(sweep: Sweep[Any], tuning: Tuning, resident_block: int) -> int
             return whole_grains(source.length + GRAIN - 1)
         wanted = bindable
     elif resident_block and sweep.phase.exact:
-        wanted = resident_block
+        # Never less than for an upload, which is what the program was told to plan for.
+        wanted = max(resident_block, tuning.chunk_size // stride)
     else:
         wanted = (min(tuning.chunk_size, _PIPE_CHUNK) if source.storage.once else tuning.chunk_size) // stride
     return whole_grains(floor_power_of_two(min(bindable, wanted)))
