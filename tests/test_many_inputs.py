@@ -169,6 +169,22 @@ def test_more_files_than_descriptors(gpucli, limit):
     assert [int(row["value"]) for row in rows(outcome.out)] == [min(5, number % 7) for number in range(1200)]
 
 
+@pytest.mark.parametrize(("order", "options"), [("C", ["--axis", 0]), ("F", [])])
+def test_more_temporary_copies_than_descriptors(gpucli, order, options):
+    arrays = [np.array(random_array("i4", (3, 4), seed), order=order) for seed in range(300)]
+    np.savez_compressed("many.npz", *arrays)
+    outcome = gpucli.installed(
+        "reduce",
+        "many.npz",
+        *options,
+        "--format=json",
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (128, 128)),
+    )
+    assert (outcome.code, outcome.err) == (0, "")
+    found = [result["items" if options else "value"] for result in outcome.results]
+    assert found == [array.sum(axis=0 if options else None).tolist() for array in arrays]
+
+
 def test_a_batch_that_does_not_fit_runs_one_by_one(gpucli, monkeypatch):
     allocate = Device.buffer
 

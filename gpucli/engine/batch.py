@@ -13,7 +13,7 @@ from gpucli.engine.packing import Packing, alignment_for
 from gpucli.engine.runners import Folding
 from gpucli.files.output import Output
 from gpucli.files.source import Source
-from gpucli.files.storage import DiskFile
+from gpucli.files.storage import Storage
 from gpucli.gpu.memory import padded
 from gpucli.gpu.tuning import Tuning
 from gpucli.ground.errors import Failure
@@ -74,7 +74,7 @@ class Batch:
         self._job, self._executor, self._output = job, executor, output
         self._packing = Packing(executor)
         self._room = batch_capacity(executor.tuning)
-        self._files: set[DiskFile] = set()
+        self._files: set[Storage] = set()  # Those that hold a descriptor, or may come to.
         self._most_files = _most_open_files()
         self._phases: set[Phase[Any]] = set()
 
@@ -102,6 +102,9 @@ class Batch:
         self.entries.append(member)
         self._room -= cost
         self._files.update(entry.source.storage.files())
+        storage = member.source.storage
+        if not storage.sequential and not storage.place_in_file():  # It was inflated, or is transposed, into a file.
+            self._files.add(storage)
         if member.sweep and member.sweep.part is None:
             if not self._phases:
                 self._executor.foresee(member.sweep)
