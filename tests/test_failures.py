@@ -7,6 +7,7 @@ import signal
 import stat
 import threading
 import time
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -239,6 +240,24 @@ def test_running_out_of_gpu_memory(gpucli, monkeypatch, largest, code):
         assert_fails(outcome, 3, "out of GPU memory")
     else:
         assert_same(np.load("out.npy"), data.cumsum())
+
+
+def test_chunks_that_vary_in_size_stay_near_the_memory_budget(gpucli, monkeypatch):
+    allocate, alive, totals = Device.buffer, weakref.WeakSet(), []
+
+    def counted(device, size, usage="device"):
+        buffer = allocate(device, size, usage)
+        if usage == "device":
+            alive.add(buffer)
+            totals.append(sum(each.size for each in alive))
+        return buffer
+
+    session.session_for.cache_clear()
+    monkeypatch.setattr(Device, "buffer", counted)
+    data = np.random.default_rng(0).random(1_500_000, "f4")
+    order = gpucli.array("sort", data, "--where", "x < 0.5", "--indices", "--gpu-memory", "4MiB")
+    assert_same(order, np.argsort(data, kind="stable")[: np.count_nonzero(data < 0.5)])
+    assert max(totals) < 1.5 * 4 * 2**20
 
 
 @pytest.mark.parametrize(

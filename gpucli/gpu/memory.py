@@ -1,6 +1,7 @@
 """GPU memory as passes see it: handles, which need no device and give their memory back when they are dropped."""
 
 import weakref
+from collections.abc import Container
 from typing import NamedTuple
 
 from gpucli.gpu.device import Buffer, Device, Region
@@ -94,5 +95,5 @@ class Pool:
             self.slots += fitting
         return Span(Lease(min(fitting, key=lambda slot: slot.size)), 0, size)
 
-    def drop_idle(self) -> None:
-        self.slots = [slot for slot in self.slots if not slot.is_idle]
+    def drop_idle(self, but: Container[Slot] = ()) -> None:
+        self.slots = [slot for slot in self.slots if not slot.is_idle or slot in but]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from gpucli.gpu.assembly import Settings
 from gpucli.gpu.device import Pipeline
 from gpucli.gpu.kernels import Kernel, UserCode
-from gpucli.gpu.memory import Place, Pool, Span
+from gpucli.gpu.memory import Place, Pool, Slot, Span
 from gpucli.gpu.tuning import Tuning
 from gpucli.ground.arithmetic import ceil_div
 from gpucli.ground.timeline import GpuPass
@@ -108,3 +108,18 @@ class Recording:
         wanted = Download(span.place)
         self.commands.append(wanted)
         return wanted
+
+    def slots(self) -> set[Slot]:
+        """Those that the commands name, whether or not a span still keeps them."""
+        named: list[object] = []
+        for command in self.commands:
+            match command:
+                case Dispatch():
+                    named += command.inputs.values()
+                case ForeignDispatch():
+                    named += command.bindings.values()
+                case Move():
+                    named += command
+                case Download():
+                    named.append(command.source)
+        return {each.slot for each in named if isinstance(each, Place)}

@@ -60,6 +60,9 @@ class Submitter:
 
     def run(self, recording: Recording) -> None:
         """Submits what was recorded, and empties the recording. It waits for the GPU only if there are downloads."""
+        if self.pool.size > recording.tuning.gpu_memory:  # Chunks that vary in size leave slots that nothing fits.
+            self.pool.drop_idle(but=recording.slots())
+            self.forget_bind_groups()
         commands, kernels = recording.commands, recording.kernels
         recording.commands, recording.kernels = [], {}
         self.compiler.start(kernels)
