@@ -1,4 +1,4 @@
-// Writes a bool for each item, by following a condition that arrives as data: see values/programs.py.
+// Writes a bool for each item, by following a condition that arrives as data: see values/steps.py.
 // So no condition, however long, takes longer to compile than this does.
 #switch OPERANDS // Declares stored_word(column, address) and decoded(kind, bits), for the columns and types in hand.
 #include lib/workgroup

@@ -186,7 +186,7 @@ class _FindIdentity(_GpuOnly):
 class _InOrder(_GpuOnly):
     """It is given the state that each line starts from."""
 
-    exact = False
+    ignores_chunk_ends = False
 
     def __init__(self, operation: UserAccumulation, layout: Layout, axis: Axis | None) -> None:
         self.operation, self.layout, self.axis = operation, layout, axis

@@ -10,7 +10,7 @@ from gpucli.engine.arrays import Input
 from gpucli.engine.executor import Assignment, Executor
 from gpucli.engine.job import Computed, Job, accounted, result_of
 from gpucli.engine.packing import Packing, alignment_for
-from gpucli.engine.runners import Folding
+from gpucli.engine.runners import RunningSweep
 from gpucli.files.output import Output
 from gpucli.files.source import Source
 from gpucli.files.storage import Storage
@@ -136,21 +136,21 @@ class Batch:
 
     def _run_sweeps(self, members: list[_Member]) -> None:
         """Takes each of these programs past the sweep that it is waiting for."""
-        by_phase: dict[Phase[Any], list[tuple[_Member, Folding, Chunk]]] = {}
+        by_phase: dict[Phase[Any], list[tuple[_Member, RunningSweep, Chunk]]] = {}
         for member in members:
             sweep = member.sweep
             assert sweep
             if chunk := self._packed_chunk(member, sweep):
-                by_phase.setdefault(sweep.phase, []).append((member, Folding(sweep, None), chunk))
+                by_phase.setdefault(sweep.phase, []).append((member, RunningSweep(sweep, None), chunk))
             else:
                 member.advance(self._executor.fold(sweep))
         assignments = [each for phase, sharing in by_phase.items() for each in self._assignments(phase, sharing)]
         states = (state for some in self._executor.run(assignments) for state in some)
         self._executor.session.lanes.finish_downloads()
         for sharing in by_phase.values():
-            for member, folding, chunk in sharing:
-                folding.add(chunk, next(states))
-                member.advance(folding.state)
+            for member, running, chunk in sharing:
+                running.add(chunk, next(states))
+                member.advance(running.state)
 
     def _packed_chunk(self, member: _Member, sweep: Sweep[Any]) -> Chunk | None:
         """The sweep's one chunk, if that is just what was packed for this member."""
@@ -162,17 +162,19 @@ class Batch:
         length = size // source.layout.stride
         return next(sweep.phase.chunks(0, length, length))
 
-    def _assignments(self, phase: Phase[Any], sharing: list[tuple[_Member, Folding, Chunk]]) -> Iterator[Assignment]:
+    def _assignments(
+        self, phase: Phase[Any], sharing: list[tuple[_Member, RunningSweep, Chunk]]
+    ) -> Iterator[Assignment]:
         packing, segments, stride = self._packing, [], 1
-        for member, folding, chunk in sharing:
+        for member, running, chunk in sharing:
             assert member.number is not None
             source, offset, size = packing.arrays[member.number]
             stride = source.layout.stride
             if isinstance(phase, ChunkPhase):
                 items = Items.of(packing.span.part(offset, padded(size)), stride, chunk.size)
-                yield Assignment(phase, items, [folding.segment(chunk)])
+                yield Assignment(phase, items, [running.segment(chunk)])
             else:
-                segments.append(folding.segment(chunk, offset // stride))
+                segments.append(running.segment(chunk, offset // stride))
         if segments:
             yield Assignment(
                 phase, Items.of(packing.span, stride, segments[-1].first + segments[-1].chunk.size), segments

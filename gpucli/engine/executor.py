@@ -8,7 +8,7 @@ from gpucli.engine.lanes import Transfer
 from gpucli.engine.progress import Progress
 from gpucli.engine.rehearsal import Rehearsal, fitting_rehearsal
 from gpucli.engine.residency import Resident
-from gpucli.engine.runners import Folding, Runner
+from gpucli.engine.runners import Runner, RunningSweep
 from gpucli.engine.session import Session
 from gpucli.files.source import Source
 from gpucli.gpu.memory import Span
@@ -65,13 +65,13 @@ class Executor(Runner):
             resident = residency.load(source, self.tuning, lambda placed: self.upload(source, placed))
         rehearsal = self._rehearsed(sweep, resident)
         self.make_room(rehearsal.memory)
-        folding = Folding(sweep, self._progress)
+        running = RunningSweep(sweep, self._progress)
         for chunk, items in self._stream(sweep, rehearsal.limit, resident):
-            ((state,),) = self.run([Assignment(sweep.phase, items, [folding.segment(chunk)])])
-            folding.add(chunk, state)
+            ((state,),) = self.run([Assignment(sweep.phase, items, [running.segment(chunk)])])
+            running.add(chunk, state)
             del items  # So that the chunk after next can have its buffers.
         self.session.lanes.finish_downloads()
-        merged: State = folding.state
+        merged: State = running.state
         return merged
 
     def run(self, assignments: Sequence[Assignment]) -> list[list[Any]]:

@@ -18,7 +18,7 @@ from gpucli.ground.errors import Failure, OutOfGpuMemory
 from gpucli.passes.segments import SEGMENT_GRAIN
 from gpucli.plan.chunks import flat_chunk
 
-_SMALLEST_PIECE = 1 * MIB
+_LEAST_PIECE_LIMIT = 1 * MIB  # A batch is not spread over more lanes than this makes worthwhile.
 
 
 @functools.cache
@@ -54,7 +54,7 @@ class Packing:
         executor.make_room(3 * self.size)  # This buffer, the one before it, and what the phases need.
         self.span = executor.session.submitter.pool.take(self.size)
         self._copy_residents()
-        piece_size = min(tuning.transfer_size, max(_SMALLEST_PIECE, self.size // tuning.transfer_lanes))
+        piece_size = min(tuning.transfer_size, max(_LEAST_PIECE_LIMIT, self.size // tuning.transfer_lanes))
         for numbers in self._pieces(piece_size):
             source, offset, size = self.arrays[numbers[0]]
             if size > piece_size:

@@ -19,24 +19,35 @@ _PIPE_CHUNK = 16 * MIB  # What has been read from a pipe cannot be retried in sm
 
 class Rehearsal(NamedTuple):
     limit: int  # Of items in a chunk.
-    chunk_size: int = 0  # The items in the first chunk. No later one is larger.
+    chunk_items: int = 0  # In the first chunk, which stands for them all.
     memory: int = 0
     widest: int = 0  # The largest buffer.
     kernels: Iterable[Kernel] = ()
 
+    def excess(self, tuning: Tuning) -> float:
+        """How many times too large it is. It fits if that is at most 1."""
+        return max(self.memory / tuning.gpu_memory, self.widest / tuning.max_binding)
+
 
 def fitting_rehearsal(sweep: Sweep[Any], tuning: Tuning, resident_block: int = 0) -> Rehearsal:
-    """With the largest chunks that are wanted and fit. `resident_block` is the items in a resident block."""
-    limit = _wanted_limit(sweep, tuning, resident_block)
+    """With the largest chunks that are wanted and fit. `resident_block` is the items in a resident block.
+
+    Resident data may get larger chunks, but never smaller ones than its program was told to plan for.
+    """
+    limit = _wanted_limit(sweep, tuning)
+    if resident_block > limit and sweep.phase.ignores_chunk_ends and not tuning.chunk_size_is_explicit:
+        rehearsal = _rehearse(sweep, tuning, whole_grains(min(resident_block, _MAX_CHUNK_ITEMS)))
+        if rehearsal.excess(tuning) <= 1:
+            return rehearsal
     while True:
         rehearsal = _rehearse(sweep, tuning, limit)
-        excess = max(rehearsal.memory / tuning.gpu_memory, rehearsal.widest / tuning.max_binding)
+        excess = rehearsal.excess(tuning)
         if excess <= 1 or limit == GRAIN or sweep.fixed_chunks is not None:
             return rehearsal
-        limit = whole_grains(floor_power_of_two(min(limit - 1, int(rehearsal.chunk_size / excess))))
+        limit = whole_grains(floor_power_of_two(min(limit - 1, int(rehearsal.chunk_items / excess))))
 
 
-def _wanted_limit(sweep: Sweep[Any], tuning: Tuning, resident_block: int) -> int:
+def _wanted_limit(sweep: Sweep[Any], tuning: Tuning) -> int:
     source, stride = sweep.source, sweep.source.layout.stride
     bindable = min(tuning.max_binding // stride, _MAX_CHUNK_ITEMS)
     if not bindable:
@@ -47,9 +58,6 @@ def _wanted_limit(sweep: Sweep[Any], tuning: Tuning, resident_block: int) -> int
         if source.length <= bindable:
             return whole_grains(source.length + GRAIN - 1)
         wanted = bindable
-    elif resident_block and sweep.phase.exact:
-        # Never less than for an upload, which is what the program was told to plan for.
-        wanted = max(resident_block, tuning.chunk_size // stride)
     else:
         wanted = (min(tuning.chunk_size, _PIPE_CHUNK) if source.storage.once else tuning.chunk_size) // stride
     return whole_grains(floor_power_of_two(min(bindable, wanted)))

@@ -43,7 +43,7 @@ class Runner(ABC):
             del sweep  # It may be all that keeps a temporary file.
 
 
-class Folding:
+class RunningSweep:
     """The state of one sweep, as its chunks come in."""
 
     def __init__(self, sweep: Sweep[Any], progress: Progress | None) -> None:
@@ -74,9 +74,9 @@ class NumpyRunner(Runner):
         return whole_grains(min(most, (self._chunk_size or 16 * most) // sweep.source.layout.stride))
 
     def fold(self, sweep: Sweep[State]) -> State:
-        folding = Folding(sweep, self._progress)
+        running = RunningSweep(sweep, self._progress)
         for chunk in sweep.chunks(self.chunk_limit(sweep)):
             columns = [column.read(chunk) for column in sweep.columns]
-            folding.add(chunk, sweep.phase.on_numpy(columns, folding.segment(chunk)))
-        state: State = folding.state
+            running.add(chunk, sweep.phase.on_numpy(columns, running.segment(chunk)))
+        state: State = running.state
         return state

@@ -18,7 +18,7 @@ from gpucli.passes.monoid import Monoid
 from gpucli.passes.reduction import AwaitedStates, Level, reduce_lines, reduce_segments
 from gpucli.plan.chunks import Axis, Chunk, flat_chunk
 from gpucli.plan.operation import Operation, Planner, Program, once_for_each_layout
-from gpucli.plan.phase import AxisPhase, Phase, Rounds, Segment, Work, extents_of
+from gpucli.plan.phase import AxisPhase, Phase, Rounds, Segment, Work, places_of
 from gpucli.plan.sweep import Sweep
 from gpucli.values.evaluation import Columns, evaluate
 from gpucli.values.keys import order_keys, values_of
@@ -188,7 +188,7 @@ class _FlatSearch(Phase[_Best]):
         gpu, contest, stride = work.gpu, self.contest, self.layout.stride
         box = self._box_of(segments[0].chunk)
         awaited = reduce_segments(
-            gpu, contest.label, work.items, contest.query, contest.monoid(box), extents_of(segments)
+            gpu, contest.label, work.items, contest.query, contest.monoid(box), places_of(segments)
         )
         yield
         states, tallies = awaited.read()

@@ -8,7 +8,7 @@ import numpy as np
 from gpucli.passes.items import value_settings
 from gpucli.passes.monoid import Monoid, Tally
 from gpucli.passes.reduction import reduce_segments
-from gpucli.plan.phase import Phase, Rounds, Segment, Work, extents_of
+from gpucli.plan.phase import Phase, Rounds, Segment, Work, places_of
 from gpucli.values.evaluation import Columns
 from gpucli.values.keys import values_of
 from gpucli.values.query import Query
@@ -69,7 +69,7 @@ class FindExtremes(Phase[Extremes]):
         monoid = Monoid(
             "extremes", value_settings(element), np.dtype(extremes_members(element)), tallies=element.is_float
         )
-        awaited = reduce_segments(work.gpu, self.label, work.items, self.query, monoid, extents_of(segments))
+        awaited = reduce_segments(work.gpu, self.label, work.items, self.query, monoid, places_of(segments))
         yield
         return read_extremes(*awaited.read(), element)
 

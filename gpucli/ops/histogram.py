@@ -21,7 +21,7 @@ from gpucli.ops.selection import Selection
 from gpucli.passes.items import reader_for, value_settings
 from gpucli.passes.segments import segment_table
 from gpucli.plan.operation import Operation, Planner, Program, once_for_each_layout
-from gpucli.plan.phase import Phase, Rounds, Segment, Work, extents_of
+from gpucli.plan.phase import Phase, Rounds, Segment, Work, places_of
 from gpucli.plan.sweep import Sweep
 from gpucli.values.evaluation import Columns
 from gpucli.values.keys import order_keys, scalar_bits, value_of
@@ -152,7 +152,7 @@ class _Count(Phase[Array]):
         private_slots = next((size for size in (_FEW_SLOTS, most_private) if slots <= size), 0)
         first_starts = itertools.accumulate((len(bounds.starts) for bounds in all_bounds), initial=0)
         settings, inputs = reader_for(gpu, "histogram", work.items, self.query, quads=True)
-        table, size = segment_table(extents_of(segments), span), 4 * slots * len(segments)
+        table, size = segment_table(places_of(segments), span), 4 * slots * len(segments)
         counts = gpu.zeroed("histogram.clear", size)
         gpu.dispatch(
             "histogram.count",

@@ -15,7 +15,7 @@ from gpucli.passes.items import Rows, reader_for
 from gpucli.passes.monoid import new_tallies, read_tallies
 from gpucli.passes.segments import segment_table
 from gpucli.plan.operation import Operation, Planner, Program, once_for_each_layout
-from gpucli.plan.phase import Phase, Rounds, Segment, Work, extents_of
+from gpucli.plan.phase import Phase, Rounds, Segment, Work, places_of
 from gpucli.plan.sweep import Sweep
 from gpucli.values.evaluation import Columns
 from gpucli.values.layout import Layout
@@ -69,7 +69,7 @@ class _Verdicts(Phase[int]):
         gpu, items, per_output = work.gpu, work.items, self.per_output
         rows = 8 if self.form == "bits" else gpu.tuning.mask_rows
         settings, inputs = reader_for(gpu, "mask", items, self.query, quads=True)
-        table = segment_table(extents_of(segments), 4 * rows * gpu.tuning.workgroup_size)
+        table = segment_table(places_of(segments), 4 * rows * gpu.tuning.workgroup_size)
         size = ceil_div(items.capacity, per_output) * self.dtype.itemsize
         output, tallies = gpu.buffer(size), new_tallies(gpu, "mask", len(segments))
         own: Settings = {"TALLY": True, "FORM": self.form, "ROWS": rows}

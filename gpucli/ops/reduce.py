@@ -17,7 +17,7 @@ from gpucli.passes.monoid import NO_CARRY, Carry, Monoid
 from gpucli.passes.reduction import Level, reduce_lines, reduce_segments
 from gpucli.plan.chunks import Axis, Chunk
 from gpucli.plan.operation import Planner, Program, once_for_each_layout
-from gpucli.plan.phase import AxisPhase, Phase, Rounds, Segment, Work, extents_of
+from gpucli.plan.phase import AxisPhase, Phase, Rounds, Segment, Work, places_of
 from gpucli.plan.sweep import Sweep
 from gpucli.values.evaluation import Columns, evaluate
 from gpucli.values.layout import Layout
@@ -54,7 +54,7 @@ class Reduce(Accumulation):
 class _Reduction(Phase[Subtotal]):
     def __init__(self, terms: Terms) -> None:
         self.terms, self.arithmetic = terms, terms.arithmetic
-        self.exact = not self.arithmetic.rounds
+        self.ignores_chunk_ends = not self.arithmetic.rounds
 
     def start(self) -> Subtotal:
         return Subtotal()
@@ -75,8 +75,8 @@ class _FlatReduction(_Reduction):
     def on_gpu(self, work: Work, segments: Sequence[Segment[Subtotal]]) -> Rounds[list[Subtotal]]:
         found, pending = [Subtotal()] * len(segments), list(range(len(segments)))
         for exactly in (False, True):
-            monoid, extents = self.arithmetic.monoid(exactly), extents_of([segments[number] for number in pending])
-            awaited = reduce_segments(work.gpu, "reduce", work.items, self.terms.gpu_query, monoid, extents)
+            monoid, places = self.arithmetic.monoid(exactly), places_of([segments[number] for number in pending])
+            awaited = reduce_segments(work.gpu, "reduce", work.items, self.terms.gpu_query, monoid, places)
             yield
             states, tallies = awaited.read()
             for number, tally, total in zip(

@@ -70,7 +70,7 @@ class _ScanPhase(ChunkPhase[Subtotal]):
 
     def __init__(self, terms: Terms, form: ScanForm) -> None:
         self.terms, self.arithmetic, self.form = terms, terms.arithmetic, form
-        self.exact = not self.arithmetic.rounds
+        self.ignores_chunk_ends = not self.arithmetic.rounds
 
     def start(self) -> Subtotal:
         return Subtotal()

@@ -47,6 +47,7 @@ class SortChunks(ChunkPhase[SortedRuns]):
     """It writes the first `top` items of each chunk. It may be given a position in the sink at which to stop."""
 
     splittable = False
+    ignores_chunk_ends = False
 
     def __init__(
         self, layout: Layout, order: Order, conditions: tuple[Condition, ...], product: Product, top: int | None = None

@@ -18,7 +18,7 @@ from gpucli.passes.items import value_settings
 from gpucli.passes.monoid import Monoid
 from gpucli.passes.reduction import AwaitedStates, reduce_segments
 from gpucli.plan.operation import Operation, Planner, Program, Slack, once_for_each_layout
-from gpucli.plan.phase import Phase, Rounds, Segment, Work, extents_of
+from gpucli.plan.phase import Phase, Rounds, Segment, Work, places_of
 from gpucli.plan.sweep import Sweep
 from gpucli.values.comparison import rounded
 from gpucli.values.evaluation import Columns
@@ -112,7 +112,7 @@ class Moments(NamedTuple):
 
 
 class _FindMoments(Phase[Moments]):
-    exact = False
+    ignores_chunk_ends = False
 
     def __init__(self, query: Query, of_magnitudes: bool) -> None:
         self.query, self.of_magnitudes = query, of_magnitudes
@@ -186,8 +186,8 @@ class _FindMoments(Phase[Moments]):
             tallies=element.is_float,
             begins_lines=True,
         )
-        extents = extents_of([segments[number] for number in centres])
-        return reduce_segments(work.gpu, "stats", work.items, self.query, monoid, extents)
+        places = places_of([segments[number] for number in centres])
+        return reduce_segments(work.gpu, "stats", work.items, self.query, monoid, places)
 
     def _judge(self, found: Extremes, sums: Sums) -> tuple[Sums | None, Centre | None]:
         """The sums to keep, and a better centre if they are not accurate enough."""

@@ -140,18 +140,18 @@ def _evaluate(gpu: Recording, label: str, items: Items, value: Value) -> Span:
 
 
 def _interpret(gpu: Recording, label: str, items: Items, condition: Condition) -> Span:
-    from gpucli.values.programs import program_for
+    from gpucli.values.steps import steps_for
 
-    program, output = program_for(condition, items.strides), gpu.buffer(items.capacity)
+    table, output = steps_for(condition, items.strides), gpu.buffer(items.capacity)
     gpu.dispatch(
         label,
-        gpu.kernel("interpret", {"OPERANDS": program.wgsl}),
+        gpu.kernel("interpret", {"OPERANDS": table.wgsl}),
         ceil_div(items.capacity, 4 * gpu.tuning.workgroup_size),
         items.nbytes + items.known_count,
         **items.inputs,
-        steps=program.steps,
-        ranges=program.ranges,
-        first_step=program.first_step,
+        steps=table.steps,
+        ranges=table.ranges,
+        first_step=table.first_step,
         output=output,
     )
     return output

@@ -16,7 +16,7 @@ from gpucli.gpu.tuning import Tuning, floor_power_of_two
 from gpucli.ground.arithmetic import ceil_div
 from gpucli.passes.items import Items
 from gpucli.passes.monoid import NO_CARRY, Carry, Monoid, Tally, elements_reader, new_tallies, read_tallies
-from gpucli.passes.segments import Extent, segment_table
+from gpucli.passes.segments import SegmentPlace, segment_table
 from gpucli.values.query import Query
 from gpucli.values.types import Array, DType
 
@@ -97,18 +97,18 @@ class AwaitedStates(NamedTuple):
 
 
 def reduce_segments(
-    gpu: Recording, label: str, items: Items, query: Query, monoid: Monoid, extents: Sequence[Extent]
+    gpu: Recording, label: str, items: Items, query: Query, monoid: Monoid, places: Sequence[SegmentPlace]
 ) -> AwaitedStates:
     """Folds each segment to one State, and downloads those. Their lines must be 0, 1, 2 and so on."""
     assert monoid.commutes
     size, team = monoid.state.itemsize, gpu.tuning.reduce_workgroup_size
-    tallies = new_tallies(gpu, label, len(extents)) if monoid.tallies or query.conditions else None
-    results = gpu.buffer(len(extents) * size).part(0, len(extents) * size)
-    reduction = Reduction(results, tallies, [extent.length for extent in extents], bool(query.conditions))
-    number, level_query = 0, query if extents else None
-    while extents:
+    tallies = new_tallies(gpu, label, len(places)) if monoid.tallies or query.conditions else None
+    results = gpu.buffer(len(places) * size).part(0, len(places) * size)
+    reduction = Reduction(results, tallies, [place.length for place in places], bool(query.conditions))
+    number, level_query = 0, query if places else None
+    while places:
         folding = Folding(team, team * (4 * gpu.tuning.reduce_steps if level_query else THREAD_SPAN))
-        table = segment_table(extents, folding.span)
+        table = segment_table(places, folding.span)
         partials = gpu.buffer(table.all_pieces * size)
         settings, inputs = elements_reader(gpu, label, items, level_query, monoid, bool(level_query), finish=False)
         shape = _fold_settings(gpu.tuning, monoid, folding, bool(level_query), bool(level_query), bool(tallies))
@@ -124,7 +124,7 @@ def reduce_segments(
             partials=partials,
             tallies=tallies or 0,
         )
-        items, extents = Items.of(partials, size, table.all_pieces), table.unfinished
+        items, places = Items.of(partials, size, table.all_pieces), table.unfinished
         number, level_query = number + 1, None
     return AwaitedStates.of(gpu, reduction, monoid)
 

@@ -11,7 +11,7 @@ SEGMENT_GRAIN = 32  # Segments start on multiples of so many items, so that none
 _ENTRY = struct.Struct("<4I")
 
 
-class Extent(NamedTuple):
+class SegmentPlace(NamedTuple):
     """A segment's items, and the number under which kernels keep what belongs to it."""
 
     first: int
@@ -22,17 +22,17 @@ class Extent(NamedTuple):
 class SegmentTable(NamedTuple):
     inputs: Inputs
     all_pieces: int
-    unfinished: list[Extent]  # The pieces of each segment that has more than one.
+    unfinished: list[SegmentPlace]  # The pieces of each segment that has more than one.
 
 
-def segment_table(extents: Sequence[Extent], span: int) -> SegmentTable:
+def segment_table(places: Sequence[SegmentPlace], span: int) -> SegmentTable:
     """Cuts each segment into pieces of `span` items, one for each workgroup."""
     entries, unfinished, all_pieces = [], [], 0
-    for first, length, line in extents:
+    for first, length, line in places:
         entries.append(_ENTRY.pack(first, length, all_pieces, line))
         pieces = ceil_div(length, span) or 1
         if pieces > 1:
-            unfinished.append(Extent(all_pieces, pieces, line))
+            unfinished.append(SegmentPlace(all_pieces, pieces, line))
         all_pieces += pieces
-    inputs: Inputs = {"segments": b"".join(entries), "segment_count": len(extents), "all_pieces": all_pieces}
+    inputs: Inputs = {"segments": b"".join(entries), "segment_count": len(places), "all_pieces": all_pieces}
     return SegmentTable(inputs, all_pieces, unfinished)

@@ -24,7 +24,7 @@ class Planner(Protocol):
     gpu_memory: int
 
     def chunk_limit(self, sweep: Sweep[Any]) -> int:
-        """The most items that the sweep would get at once."""
+        """How many items the sweep can take at once. Only a phase that ignores chunk ends may get more."""
 
     def foresee(self, sweep: Sweep[Any]) -> None:
         """Lets the kernels of a sweep like this one compile while earlier ones run."""

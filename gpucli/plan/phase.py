@@ -7,7 +7,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from gpucli.files.sinks import Sink
 from gpucli.gpu.recording import Recording
 from gpucli.passes.items import Items, Rows
-from gpucli.passes.segments import Extent
+from gpucli.passes.segments import SegmentPlace
 from gpucli.plan.chunks import Axis, Chunk, flat_chunk
 from gpucli.values.evaluation import Columns
 
@@ -53,14 +53,14 @@ class Work(NamedTuple):
             rows = rows.after(length)
 
 
-def extents_of(segments: Sequence[Segment[Any]]) -> list[Extent]:
-    return [Extent(segment.first, segment.chunk.size, line) for line, segment in enumerate(segments)]
+def places_of(segments: Sequence[Segment[Any]]) -> list[SegmentPlace]:
+    return [SegmentPlace(segment.first, segment.chunk.size, line) for line, segment in enumerate(segments)]
 
 
 class Phase(ABC, Generic[State]):
     """It takes any number of segments at once. Both `on_` methods give the state of each chunk alone."""
 
-    exact = True  # The result does not depend on where chunks end.
+    ignores_chunk_ends = True  # The result does not depend on them, so resident data may come in larger chunks.
     wants_large_chunks = False
     splittable = True  # Ranges may run apart, and be merged afterwards.
     needs_earlier_state = False  # What a chunk writes depends on the chunks before it.

@@ -9,13 +9,13 @@ from gpucli.values.key_tests import Joined, KeyTest, Negated, Ordered, Within, a
 from gpucli.values.types import TYPES, ElementType
 from gpucli.values.wgsl_types import declarations
 
-_FAILS, _HOLDS = 0, 1  # The step numbers that end a program.
+_FAILS, _HOLDS = 0, 1  # The step numbers that end the steps.
 _TEST_CODES = {"within": 0, "<": 1, "<=": 2, "==": 3}
 _KINDS = {element: kind for kind, element in enumerate(TYPES.values())}
 _STEP = struct.Struct("<17I")
 
 
-class Program(NamedTuple):
+class Steps(NamedTuple):
     wgsl: str  # Depends only on which columns and types it reads.
     steps: bytes
     ranges: bytes
@@ -23,7 +23,7 @@ class Program(NamedTuple):
 
 
 @functools.lru_cache(16)
-def program_for(condition: Condition, strides: tuple[int, ...]) -> Program:
+def steps_for(condition: Condition, strides: tuple[int, ...]) -> Steps:
     """The condition may read only stored fields, of columns with whole bytes."""
     steps, ranges = [bytes(_STEP.size)] * 2, [bytes(16)]
 
@@ -57,7 +57,7 @@ def program_for(condition: Condition, strides: tuple[int, ...]) -> Program:
     first_step = add(test, _FAILS, _HOLDS)
     loads = [value for value in operands(test) if isinstance(value, Load)]
     wgsl = _operand_functions(sorted({load.column for load in loads}), sorted({load.type for load in loads}))
-    return Program(wgsl, b"".join(steps), b"".join(ranges), first_step)
+    return Steps(wgsl, b"".join(steps), b"".join(ranges), first_step)
 
 
 def _operand_functions(columns: list[int], elements: list[ElementType]) -> str:
