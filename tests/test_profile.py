@@ -79,7 +79,7 @@ def test_trace(gpucli):
     events = json.loads(Path("trace.json").read_text())["traceEvents"]
     threads = {event["tid"]: event["args"]["name"] for event in events if event["ph"] == "M"}
     spans = [event for event in events if event["ph"] == "X"]
-    assert {"GPU", "upload_0"} <= {threads[span["tid"]] for span in spans}
+    assert {"GPU", "upload"} <= {threads[span["tid"]].partition("_")[0] for span in spans}
     first = {kind: min(span["ts"] for span in spans if span["name"].startswith(kind)) for kind in ("upload", "scan")}
     assert 0 <= first["upload"] < first["scan"]
 
