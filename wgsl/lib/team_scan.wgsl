@@ -18,12 +18,6 @@ fn scan_teams(value: State) -> TeamScan {
     // Every team scans all the totals for itself, which saves a second barrier.
     let teams = WORKGROUP / lanes;
     var split = TeamScan(identity(), identity());
-    if WORKGROUP / MIN_LANES <= 8u { // So few are quicker to add up than to shuffle.
-        for (var other = 0u; other < teams; other++) {
-            split = TeamScan(select(split.before, split.total, other == team), combine(split.total, team_totals[other]));
-        }
-        return split;
-    }
     for (var first = 0u; first < teams; first += lanes) {
         let row = scan_lanes(select(identity(), team_totals[min(first + lane, teams - 1u)], first + lane < teams));
         let before = combine(split.total, subgroupShuffle(row.before, team % lanes));
