@@ -8,7 +8,7 @@ import time
 
 import numpy as np
 import pytest
-from support import Outcome, assert_fails, imported, npy_bytes, on_terminal, random_array, records, rows
+from support import Outcome, assert_fails, fault, imported, npy_bytes, on_terminal, random_array, records, rows
 
 import gpucli as package
 from gpucli.cli.app import COMMANDS
@@ -149,6 +149,19 @@ def test_shell_completion(gpucli):
     for line, expected in [("gpucli hist", "histogram"), ("gpucli scan --excl", "--exclusive")]:
         asked = {"_GPUCLI_COMPLETE": "complete_bash", "COMP_WORDS": line, "COMP_CWORD": str(len(line.split()) - 1)}
         assert gpucli.installed(env=asked).out.split() == [expected]
+
+
+def test_the_environment_stands_still_while_the_device_opens(gpucli):
+    """C's getenv, which drivers call, may crash beside a setenv on another thread."""
+    watch = """
+import sys, threading
+def watch(event, arguments):
+    if event in ("os.putenv", "os.unsetenv") and threading.active_count() > 1:
+        print(event, arguments[0], file=sys.stderr)
+sys.addaudithook(watch)
+"""
+    outcome = gpucli.installed("argmin", DATA, env=fault(watch) | {"NODEVICE_SELECT": None, "OPENBLAS_MAIN_FREE": None})
+    assert (outcome.code, outcome.err) == (0, "")
 
 
 def test_commands_import_only_what_they_need(gpucli):

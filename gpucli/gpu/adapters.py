@@ -117,10 +117,14 @@ def _opengl() -> list[Adapter]:
     return _enumerate("WGPUInstanceBackend_GL", len(_primary()))
 
 
-def _enumerate(backends: str, first_number: int) -> list[Adapter]:
-    # Without a desktop, Mesa's device selection and EGL write warnings to stderr.
+def quieten_drivers() -> None:
+    """Without a desktop, Mesa's device selection and EGL write warnings to stderr."""
     os.environ.setdefault("NODEVICE_SELECT", "1")
     os.environ.setdefault("EGL_LOG_LEVEL", "fatal")
+
+
+def _enumerate(backends: str, first_number: int) -> list[Adapter]:
+    quieten_drivers()
     ffi, lib = native.load()
     extras = ffi.new("WGPUInstanceExtras *", {"backends": getattr(lib, backends)})
     extras.chain.sType = lib.WGPUSType_InstanceExtras

@@ -25,4 +25,5 @@ def open_early(choice: str) -> None:
         with suppress(Exception):  # The job tries again, and reports what goes wrong.
             open_device(choice)
 
+    adapters.quieten_drivers()  # The environment must not change once two threads may be reading it.
     threading.Thread(target=attempt, name="start-up", daemon=True).start()

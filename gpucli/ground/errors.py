@@ -20,7 +20,10 @@ class Failure(Exception):
     def without_frames(self) -> "Failure":
         """For a failure that is kept. Its traceback would keep alive, and open, every file that those frames held."""
         if os.environ.get("GPUCLI_DEBUG") != "1":
-            self.__traceback__ = self.__cause__ = self.__context__ = None
+            error: BaseException | None = self
+            while error:  # Its causes too: their frames may refer back to them, and so outlive this failure.
+                error.__traceback__, error = None, error.__context__
+            self.__cause__ = self.__context__ = None
         return self
 
 
