@@ -8,7 +8,7 @@ from typing import Annotated, NamedTuple
 
 from gpucli.custom import reflection
 from gpucli.custom.shader_checks import check_bindings, check_lengths, choose_entries, grid_for
-from gpucli.engine.accounting import is_fatal
+from gpucli.engine.accounting import after_reading_all, is_fatal
 from gpucli.engine.arrays import Input, file_stem, open_one
 from gpucli.engine.devices import Needs, Placement, attempt
 from gpucli.engine.executor import Executor
@@ -91,7 +91,7 @@ def _events(job: ShaderJob, text: str, outputs: Sequence[Output]) -> Iterator[Ev
 
     computed = timed(runner, job.timing, sum(source.nbytes for source in sources), compute)
     origins = [origin for input in inputs for origin in input.origins]
-    messages = [message for origin in origins for message in origin.after_reading(job.reading.is_check)]
+    messages = [message for found in after_reading_all(origins, job.reading.is_check) for message in found]
     yield from messages
     if any(map(is_fatal, messages)):
         return

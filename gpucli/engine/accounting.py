@@ -37,11 +37,6 @@ class Origin(NamedTuple):
             return Note(text, self.file)
         return None
 
-    def after_reading(self, is_check: bool) -> list[Message]:
-        """What there is to say now that the array has been read. A fatal message rules out its result."""
-        change = self.change()
-        return [change] if change else self.check_member(is_check)
-
     def check_member(self, is_check: bool) -> list[Message]:
         """Whether it fails its checksum, or goes on past the array."""
         try:
@@ -54,7 +49,10 @@ class Origin(NamedTuple):
 
 
 def after_reading_all(origins: Iterable[Origin], is_check: bool) -> list[list[Message]]:
-    """`after_reading` for each origin, all of which must have been read. Each file is looked at only once."""
+    """What there is to say of each origin, all of which must have been read. A fatal message rules out its result.
+
+    Each file is looked at only once.
+    """
     changes: dict[tuple[DiskFile, ...], Message | None] = {}
     messages = []
     for origin in origins:

@@ -44,7 +44,7 @@ def file_stem(path: str) -> str:
 def each_array(paths: Sequence[str], options: ReadOptions) -> Iterator[Input | Message]:
     """Opens each file only when its turn comes. It stays open for as long as any of its arrays is kept.
 
-    A file may change at any time, so report no result before `after_reading` has passed the input's origins.
+    A file may change at any time, so report no result before `after_reading_all` has passed the input's origins.
     """
     options = options_for_all(paths, options)
     for path in paths:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
-from gpucli.engine.accounting import Origin, remarks_on
+from gpucli.engine.accounting import Origin, after_reading_all, remarks_on
 from gpucli.engine.arrays import Input
 from gpucli.files.contents import ReadOptions
 from gpucli.files.formats.registry import read_contents
@@ -59,7 +59,7 @@ def _describe_file(path: str, options: ReadOptions) -> Iterator[Event]:
         answer = InfoAnswer(source.length, contents.format, list(source.shape), "F" if stored.fortran else "C", members)
         yield Result(Input(path, name, source).identity("info", answer.count, None), answer, nbytes=source.nbytes)
         if not source.layout.stored.hasobject:  # A pickle's length is not in the header.
-            yield from Origin.of(path, name, stored).after_reading(is_check=False)
+            yield from after_reading_all([Origin.of(path, name, stored)], is_check=False)[0]
 
 
 def devices() -> Iterator[Event]:

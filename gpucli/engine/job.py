@@ -161,9 +161,12 @@ def accounted(job: Job, outcomes: Sequence[tuple[Input, Result | Failure]]) -> l
             events.append(changes or [Problem(input.subject, outcome, faulty_file)])
             continue
         messages = [message for _ in origins for message in next(findings)]
-        if job.verify and "numpy" in (outcome.identity.device or "").split(", ") and not any(map(is_fatal, messages)):
+        if any(map(is_fatal, messages)):
+            events.append(messages)
+            continue
+        if job.verify and "numpy" in (outcome.identity.device or "").split(", "):
             messages.append(_NOT_INDEPENDENT)
-        events.append(messages if any(map(is_fatal, messages)) else [outcome, *messages])
+        events.append([outcome, *messages])
     return events
 
 

@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal, TextIO
 
+from gpucli.ground.arithmetic import ceil_div
 from gpucli.report.names import shortened
 from gpucli.report.outlet import Outlet
 from gpucli.report.progress import terminal_is_dumb
@@ -78,7 +79,7 @@ class Screen:
     def skyline(self, counts: Sequence[int]) -> str:
         """A character for each count, taller for more. Only zero is blank."""
         heights, highest = " .:-=+*#@" if self._is_ascii else " ▁▂▃▄▅▆▇█", max(*counts, 1)
-        return "".join([heights[-(-count * 8 // highest)] for count in counts])
+        return "".join([heights[ceil_div(count * 8, highest)] for count in counts])
 
 
 def _wrapped(text: str, width: int) -> list[str]:

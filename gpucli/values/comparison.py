@@ -4,14 +4,12 @@ import functools
 import math
 from collections.abc import Callable
 from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from gpucli.values.syntax import COMPARISONS, MIRRORED, Compare, Expression, Logic, Number, Operand, Test
-from gpucli.values.types import Array
-
-_FLOATS: dict[str, type[np.floating[Any]]] = {"f16": np.float16, "f32": np.float32, "f64": np.float64}
+from gpucli.values.types import TYPES, Array
 
 
 class Values(NamedTuple):
@@ -27,7 +25,7 @@ def rounded(number: Number, type: str) -> np.floating[Any]:
         value = math.inf if number > 0 else -math.inf
     with np.errstate(all="ignore"):
         if type != "bf16":
-            return _FLOATS[type](value)
+            return cast("np.floating[Any]", TYPES[type].dtype.type(value))
         bits = int(np.float32(value).view("u4"))
     return np.uint32((bits + 0x7FFF + (bits >> 16 & 1)) & 0xFFFF0000).view(np.float32)
 

@@ -79,7 +79,7 @@ TYPES = {
         ElementType("f64", "float", 8, "f8", "f8", fraction_bits=52),
     )
 }
-BOOL, U32, F32, F64 = TYPES["bool"], TYPES["u32"], TYPES["f32"], TYPES["f64"]
+BOOL, F32, F64 = TYPES["bool"], TYPES["f32"], TYPES["f64"]
 
 
 def real_type(element: ElementType) -> ElementType:

@@ -94,24 +94,30 @@ def _open(storage: Storage, archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> 
     return _Stored(storage, start, info.file_size, info.CRC)
 
 
-class _Deflated(Derived):
-    """What np.savez_compressed writes. Members share nothing, so each can inflate on a thread of its own."""
+class _Decompressed(Derived):
+    """A member that can be read only from its start, so a read keeps its decompressor for the next."""
 
     sequential = True
-
-    def __init__(self, origin: Storage, start: int, info: zipfile.ZipInfo) -> None:
-        super().__init__(origin, info.file_size, info.header_offset)
-        self._start, self._info = start, info
-        self._paused: _Inflater | None = None  # Where the last read ended, if that was short of the end.
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _Deflated, (self.origin, self._start, self._info)
+    _paused: object = None  # Where the last read ended, if that was short of the end.
 
     def peek(self, offset: int, size: int) -> bytes:
         try:
             return super().peek(offset, size)
         finally:
             self._paused = None  # An archive may have thousands of members, each with a decompressor.
+
+
+class _Deflated(_Decompressed):
+    """What np.savez_compressed writes. Members share nothing, so each can inflate on a thread of its own."""
+
+    _paused: "_Inflater | None"
+
+    def __init__(self, origin: Storage, start: int, info: zipfile.ZipInfo) -> None:
+        super().__init__(origin, info.file_size, info.header_offset)
+        self._start, self._info = start, info
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Deflated, (self.origin, self._start, self._info)
 
     def read(self, offset: int, into: memoryview) -> None:
         inflater, self._paused = self._paused, None
@@ -160,29 +166,22 @@ class _Inflater:
         return deflated
 
 
-class _Compressed(Derived):
+class _Compressed(_Decompressed):
     """Any other compression that zipfile knows."""
 
-    sequential = True
+    _paused: IO[bytes] | None
 
     def __init__(self, origin: Storage, info: zipfile.ZipInfo, archive: zipfile.ZipFile | None = None) -> None:
         super().__init__(origin, info.file_size, info.header_offset)
         self._info, self._archive = info, archive
-        self._stream: IO[bytes] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Compressed, (self.origin, self._info)
 
-    def peek(self, offset: int, size: int) -> bytes:
-        try:
-            return super().peek(offset, size)
-        finally:
-            self._stream = None  # An archive may have thousands of members, each with a decompressor.
-
     def read(self, offset: int, into: memoryview) -> None:
         with _reading_archive(_BAD_CRC):
             self._archive = self._archive or zipfile.ZipFile(StorageReader(self.origin))
-            self._stream = stream = self._stream or self._archive.open(self._info)
+            self._paused = stream = self._paused or self._archive.open(self._info)
             stream.seek(offset)
             for at in range(0, len(into), COPY_BLOCK):
                 block = into[at : at + COPY_BLOCK]
@@ -191,7 +190,7 @@ class _Compressed(Derived):
                     raise EOFError
                 block[:] = data
         if offset + len(into) == self.size:
-            self._stream = None
+            self._paused = None
 
 
 class _Stored(Derived):
