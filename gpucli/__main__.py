@@ -35,6 +35,7 @@ class Glance:
             command in (*PRIMITIVES, "profile", "run")
             and computes_here
             and len(arguments) > 1
+            and not ("cat" in arguments[:2] and values.keys().isdisjoint({"--where", "--map"}))  # It only copies.
             and self.device not in ("cpu", "all")
         )
 

@@ -118,7 +118,7 @@ def test_refusals(gpucli):
     for where, cause in [
         ("y > 0", "'y'"),
         ("x = 1", "=="),
-        ("x + 1 > 0", "x + 1"),
+        ("x @ 1 > 0", "x @ 1"),
         ("x == nan", "isnan"),
         ("open('f')", "not allowed"),
     ]:

@@ -1,4 +1,4 @@
-// Writes out a value that is too costly to compute in every kernel that reads it.
+// Writes out a value of each item, in whole words.
 #include lib/workgroup
 #include lib/items
 #include lib/value

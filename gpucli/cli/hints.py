@@ -12,6 +12,11 @@ COMMANDS = {
     "argsort": "'gpucli sort FILE --indices' gives the order",
     "topk": "'gpucli sort FILE --top 10 --descending' gives the ten largest",
     "filter": "'gpucli compact FILE --where EXPR' keeps the items that match",
+    "head": "'gpucli cat FILE --rows 0:10' shows the first rows",
+    "tail": "'gpucli cat FILE --rows -10:' shows the last rows",
+    "diff": "'gpucli compare A B' finds where two files differ",
+    "allclose": "'gpucli compare A B --rtol 1e-5 --atol 1e-8' does that",
+    "map": "'gpucli cat FILE --map EXPR' gives a value for each item",
     "help": "'gpucli --help' lists the commands, and 'gpucli COMMAND --help' explains one",
     "version": "'gpucli --version' shows it",
 }

@@ -1,6 +1,8 @@
 """Turns an operation and the shared options into one validated job, and starts it."""
 
+import keyword
 import os
+import unicodedata
 from collections.abc import Generator, Sequence
 
 from gpucli.cli.launch import Launch, device_choice, is_check, read_options
@@ -9,22 +11,40 @@ from gpucli.engine.accounting import Message
 from gpucli.engine.arrays import Input, open_one
 from gpucli.engine.job import Job
 from gpucli.engine.local import run_locally
+from gpucli.engine.pairing import OTHER, Beside
 from gpucli.engine.progress import Progress
 from gpucli.files.contents import ReadOptions
 from gpucli.files.forms import output_file
+from gpucli.files.opening import STANDARD_INPUT, split_member
 from gpucli.gpu.tuning import MIB, Overrides
 from gpucli.ground.errors import BadInput
-from gpucli.ops.selection import Selection
 from gpucli.plan.operation import Operation
 from gpucli.values import syntax
 from gpucli.values.layout import parse_layout
 from gpucli.values.results import Event
+from gpucli.values.selection import Selection
 
 
 def selection(item_options: ItemOptions, skip_nan: bool = False) -> Selection:
-    conditions = tuple(syntax.parse(text, "--where") for text in item_options.where or ())
-    where = syntax.Logic("and", conditions) if conditions else None
-    return Selection(only_one(item_options.field, "--field"), where, skip_nan)
+    where = tuple(syntax.parse(text, "--where") for text in item_options.where or ())
+    text = only_one(item_options.map, "--map")
+    mapped = None if text is None else syntax.parse(text, "--map")
+    return Selection(only_one(item_options.field, "--field"), where, mapped, skip_nan)
+
+
+def _beside(texts: Sequence[str], taken: Sequence[str]) -> tuple[Beside, ...]:
+    paths: dict[str, str] = {}
+    for text in texts:
+        name, _, path = text.partition("=")
+        name = unicodedata.normalize("NFKC", name.strip())  # As the parser of expressions does.
+        if not path or not name.isidentifier() or keyword.iskeyword(name):
+            raise BadInput(
+                f"--with takes NAME=FILE, with a name of letters and digits, as in b=b.npy; not {text[:60]!r}"
+            )
+        if name in paths or name in taken:
+            raise BadInput(f"--with: the name {name!r} is already in use; choose another")
+        paths[name] = path
+    return tuple(Beside(*pair) for pair in paths.items())
 
 
 def open_mask(path: str, shared: Shared) -> tuple[Input, list[Message], bool]:
@@ -42,8 +62,9 @@ def start(
     writing: Writing,
     mask: Input | None = None,
     messages: Sequence[Message] = (),
+    other: str | None = None,
 ) -> int:
-    """`messages` are what there was to say about the `mask`."""
+    """`messages` are what there was to say about the `mask`. `other` is the second side of `compare`."""
     command, verify, has_axis = shared.context.command.name or "", shared.streaming.verify, operation.axis is not None
     launch = Launch(
         command, shared.context.obj, shared.reporting, operation.field_names, verify, writing.show, has_axis
@@ -76,7 +97,12 @@ def start(
         expected_names=launch.expected_names,
         side_origins=mask.origins if mask else (),
         side_messages=tuple(messages),
+        beside=_beside(item_options.beside or (), ["x"] if other is None else ["x", OTHER]),
+        other=other,
     )
+    paths = [split_member(path)[0] for path in (*job.paths, *job.other_paths) if path.startswith(STANDARD_INPUT)]
+    if [*paths, mask.file if mask else None].count(STANDARD_INPUT) > 1:
+        raise BadInput("standard input (-) can be read only once")
 
     def events(progress: Progress | None) -> Generator[Event, None, None]:
         if cluster is None:
@@ -107,5 +133,3 @@ def _check_combination(
         raise BadInput(f"--to names the form of -o; add -o FILE, or '-o -' for {writing.to} on standard output")
     if shared.streaming.verify and not operation.has_twin:
         raise BadInput("--verify cannot check --op-file, because NumPy cannot run WGSL")
-    if shared.files.count("-") > 1:
-        raise BadInput("standard input (-) can be read only once")

@@ -5,10 +5,10 @@ from collections.abc import Callable, Collection, Generator, Iterable
 from contextlib import ExitStack, closing
 from typing import TYPE_CHECKING, NamedTuple
 
-from gpucli.cli.options import Hardware, Reading, Reporting, parse_size
+from gpucli.cli.options import Hardware, Reading, Reporting, parse_rows, parse_shape, parse_size
 from gpucli.files.contents import ReadOptions
 from gpucli.files.destination import STANDARD_OUTPUT, Destination
-from gpucli.ground.errors import BadInput
+from gpucli.ground.errors import BadInput, Mismatch
 from gpucli.report.reporter import Reporter, Style
 from gpucli.values.layout import parse_layout
 from gpucli.values.results import JSON_ITEMS, TABLE_ROWS, Event, Problem, Result, Showing, Timing
@@ -44,6 +44,8 @@ def read_options(reading: Reading, is_check: bool = False) -> ReadOptions:
         tuple(reading.arrays or ()),
         None if reading.view is None else parse_layout(reading.view),
         is_check,
+        shape=parse_shape(reading.shape),
+        rows=parse_rows(reading.rows),
     )
 
 
@@ -73,7 +75,7 @@ class Launch:
         self._format = self._surroundings.format or reporting.format
         self._show = _parse_show(show)
         self.timing = self._surroundings.timing or (Timing() if reporting.timings else None)
-        self.is_check = is_check(surroundings, reporting, verify)
+        self.is_check = is_check(surroundings, reporting, verify) or command == "compare"
         self._expectations = None
         if reporting.expect:
             from gpucli.report.expect import Expectations
@@ -128,9 +130,11 @@ class Launch:
         """The result, marked if it fails a check, and then what the checks have to say."""
         served = self._surroundings.served
         result = result._replace(served=served, resident=served and result.resident)
-        if not baseline and not self._expectations:
+        if not baseline and not self._expectations and not result.fault:
             return [result]
         events: list[Event] = list(baseline.judge(result)) if baseline else [result]
+        if result.fault:
+            events.append(Problem(result.identity.subject, Mismatch(result.fault)))
         if self._expectations:
             events += [Problem(result.identity.subject, failure) for failure in self._expectations.failures(result)]
         if len(events) > 1 and isinstance(events[0], Result):

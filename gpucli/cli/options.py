@@ -32,6 +32,24 @@ def parse_size(text: str | None, name: str, least: int = 1) -> int | None:
     return size
 
 
+def parse_shape(text: str | None) -> tuple[int, ...] | None:
+    if text is None:
+        return None
+    parts = [part.strip() for part in text.strip("()[] ").rstrip(",").replace("x", ",").split(",")]
+    if len(parts) > 64 or parts.count("-1") > 1 or not all(re.fullmatch("-1|[0-9]{1,18}", part) for part in parts):
+        raise BadInput(f"--shape takes whole numbers, of which one may be -1, as in -1,4; not {text[:40]!r}")
+    return tuple(map(int, parts))
+
+
+def parse_rows(text: str | None) -> slice | None:
+    if text is None:
+        return None
+    match = re.fullmatch(r"([-+]?[0-9]{1,30})?:([-+]?[0-9]{1,30})?", re.sub("[ _]", "", text))
+    if not match:
+        raise BadInput(f"--rows takes A:B without a step, as in 0:10, 100: or -5:; not {text[:40]!r}")
+    return slice(*(None if end is None else int(end) for end in match.groups()))
+
+
 def only_one(values: list[str] | None, name: str) -> str | None:
     """For options where keeping the last, as others do, would leave data or a check out unnoticed."""
     if values and len(set(values)) > 1:
@@ -39,10 +57,24 @@ def only_one(values: list[str] | None, name: str) -> str | None:
     return values[0] if values else None
 
 
-Files = Annotated[list[str], typer.Argument(metavar="FILE...", help="Arrays to read; - is standard input.")]
+Files = Annotated[
+    list[str],
+    typer.Argument(
+        metavar="FILE...", help="Arrays to read. FILE\\[MEMBER] is one member of an archive, and - is standard input."
+    ),
+]
 Where = Annotated[
     list[str] | None,
     option("--where", metavar="EXPR", help="Only the items that match, as in '0 <= x < 10'. May repeat."),
+]
+Map = Annotated[
+    list[str] | None, option("--map", metavar="EXPR", help="Work on this in place of each item, as in 'abs(x - b)'.")
+]
+With = Annotated[
+    list[str] | None,
+    option(
+        "--with", metavar="NAME=FILE", panel="Input", help="A second input, item for item, for expressions. May repeat."
+    ),
 ]
 Axis = Annotated[int | None, option("--axis", metavar="N", help="Work along this axis instead of the flat array.")]
 SkipNan = Annotated[bool, option("--skip-nan", help="Leave out NaN.")]
@@ -87,6 +119,14 @@ class Reading(NamedTuple):
         str | None,
         option("--view", metavar="TYPE", panel="Input", help="Read the items as another type of their size."),
     ] = None
+    shape: Annotated[
+        str | None,
+        option("--shape", metavar="D,D", panel="Input", help="The shape of a raw file. One extent may be -1."),
+    ] = None
+    rows: Annotated[
+        str | None,
+        option("--rows", metavar="A:B", panel="Input", help="Only this slice of the first axis, as in Python."),
+    ] = None
 
 
 class ItemOptions(NamedTuple):
@@ -94,6 +134,8 @@ class ItemOptions(NamedTuple):
     limit: Count = None
     field: FieldName = None
     concat: Concat = False
+    map: Map = None
+    beside: With = None
 
 
 class Writing(NamedTuple):

@@ -3,16 +3,25 @@
 import math
 from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
 
+import typer
+
 from gpucli.cli.options import (
     Axis,
     Concat,
     Count,
     FieldName,
+    Hardware,
     ItemOptions,
+    Map,
+    Reading,
+    Reporting,
     Shared,
     Show,
     SkipNan,
+    Streaming,
     To,
+    Where,
+    With,
     Writing,
     only_one,
     option,
@@ -79,6 +88,7 @@ def mask(
     limit: Count = None,
     field: FieldName = None,
     concat: Concat = False,
+    beside: With = None,
     form: Annotated[
         Literal["bool", "u32", "bits"],
         option("--as", metavar="FORM", help="bool, u32, or bits: eight to a byte, lowest first."),
@@ -91,7 +101,7 @@ def mask(
     from gpucli.cli import jobs
     from gpucli.ops.mask import Mask
 
-    item_options = ItemOptions(where, limit, field, concat)
+    item_options = ItemOptions(where, limit, field, concat, beside=beside)
     return jobs.start(Mask(jobs.selection(item_options), form), shared, item_options, writing)
 
 
@@ -264,6 +274,8 @@ def render(
     magnitude: Annotated[bool, option("--magnitude", help="Show the length along the last axis.")] = False,
     cmap: Annotated[Literal["gray", "grey", "viridis", "magma"], option("--cmap", help="The colour map.")] = "gray",
     field: FieldName = None,
+    map: Map = None,
+    beside: With = None,
     output: Annotated[
         str | None,
         option("--output", "-o", metavar="FILE", panel="Output", help="A .png, or a .npy of levels from 0 to 1."),
@@ -290,8 +302,54 @@ def render(
     from gpucli.cli import jobs
     from gpucli.ops.render import Render
 
-    operation = Render(only_one(field, "--field"), scale, range, percentile, gamma, invert, component, magnitude, cmap)
-    return jobs.start(operation, shared, ItemOptions(), Writing(output, to, show=show))
+    item_options = ItemOptions(field=field, map=map, beside=beside)
+    operation = Render(
+        jobs.selection(item_options), scale, range, percentile, gamma, invert, component, magnitude, cmap
+    )
+    return jobs.start(operation, shared, item_options, Writing(output, to, show=show))
+
+
+def cat(shared: Shared, item_options: ItemOptions, writing: Writing) -> int:
+    """Show the chosen items, or with -o write them.
+
+    Example: gpucli cat scan.bin --layout f32 --shape -1,4 --rows 0:10
+    """
+    from gpucli.cli import jobs
+    from gpucli.ops.cat import Cat
+
+    return jobs.start(Cat(jobs.selection(item_options)), shared, item_options, writing)
+
+
+def compare(
+    context: typer.Context,
+    a: Annotated[str, typer.Argument(metavar="A", help="An array or an archive; - is standard input.")],
+    b: Annotated[str, typer.Argument(metavar="B", help="What it should be. Archives pair their members by name.")],
+    reading: Reading,
+    reporting: Reporting,
+    hardware: Hardware,
+    streaming: Streaming,
+    rtol: Annotated[float, option("--rtol", metavar="R", help="Allow R times the size of B's item.")] = 0.0,
+    atol: Annotated[float, option("--atol", metavar="T", help="Allow this much besides.")] = 0.0,
+    where: Where = None,
+    map: Annotated[
+        list[str] | None, option("--map", metavar="EXPR", help="Compare this of each side's items, as in 'bf16(x)'.")
+    ] = None,
+    limit: Count = None,
+    field: FieldName = None,
+    beside: With = None,
+) -> int:
+    """Compare two arrays or archives item by item, and exit 1 unless they match. Without a tolerance, exactly.
+
+    Example: gpucli compare before.safetensors after.safetensors --rtol 1e-2 --quiet
+    """
+    if not (rtol >= 0 and atol >= 0):
+        raise BadInput("--rtol and --atol take numbers from 0")
+    from gpucli.cli import jobs
+    from gpucli.ops.compare import Compare
+
+    shared = Shared(context, [a], reading, reporting, hardware, streaming)
+    item_options = ItemOptions(where, limit, field, map=map, beside=beside)
+    return jobs.start(Compare(jobs.selection(item_options), b, rtol, atol), shared, item_options, Writing(), other=b)
 
 
 def _check_range(ends: tuple[float, float] | None, name: str, may_be_equal: bool = False) -> None:

@@ -10,14 +10,13 @@ import numpy as np
 
 from gpucli.cluster import tasks
 from gpucli.cluster.client import Cluster, connect
-from gpucli.engine.accounting import Message
 from gpucli.engine.arrays import Input, open_one
-from gpucli.engine.job import Computed, Job, committed, conclude, events_of
+from gpucli.engine.job import Computed, Entry, Job, committed, conclude, events_of
 from gpucli.engine.progress import Progress
 from gpucli.engine.runners import Runner
 from gpucli.files.contents import ReadOptions
 from gpucli.files.destination import STANDARD_OUTPUT, Destination
-from gpucli.files.opening import may_block
+from gpucli.files.opening import may_block, split_member
 from gpucli.files.output import Output
 from gpucli.files.sinks import Excerpt, ExcerptSink, Sink
 from gpucli.files.source import Source
@@ -30,7 +29,7 @@ from gpucli.plan.phase import State
 from gpucli.plan.sweep import Sweep
 from gpucli.values.results import ArrayFields, Event, Note, Result
 
-_SPLIT_COMMANDS = "argmin, argmax, reduce, stats, histogram, mask, scan and compact"
+_SPLIT_COMMANDS = "argmin, argmax, reduce, stats, histogram, mask, scan, compact and cat"
 _RANGES = 64  # Fixed, not by the number of workers, so that float results repeat.
 _SMALLEST_RANGE, _LARGEST_RANGE = 16 * MIB, 4 * GIB
 
@@ -54,7 +53,7 @@ def _check_covered(job: Job) -> None:
         raise BadInput(f"{'timing' if job.timing else '--op-file'} is not covered on a cluster; run it locally")
     if job.concat and not job.operation.spreads:
         raise BadInput(f"{job.command} --concat is not covered on a cluster, which splits only {_SPLIT_COMMANDS}")
-    for path in job.paths:
+    for path, _ in map(split_member, [*job.paths, *job.other_paths]):
         if may_block(path) or path.startswith(("/dev/fd/", "/dev/stdin")):
             raise BadInput(f"{path}: workers cannot read a pipe or standard input; save it to shared storage")
     if job.output and (job.output.path in STANDARD_OUTPUT or may_block(job.output.path)):
@@ -84,7 +83,7 @@ def _take_in(result: Result, name: str, written: Output, output: Output) -> Resu
 
 
 def _each_in_a_task(job: Job, cluster: Cluster, output: Output, cleanup: ExitStack) -> Iterator[Event]:
-    def submit(event: Input | Message) -> Callable[[], Sequence[Event]]:
+    def submit(event: Entry) -> Callable[[], Sequence[Event]]:
         if not isinstance(event, Input):
             return lambda: [event]
         written = _for_workers(output, cleanup)
@@ -114,12 +113,12 @@ def _each_in_ranges(job: Job, cluster: Cluster, output: Output, progress: Progre
         checksums = [
             cluster.submit(tasks.finish_checksum, origin.storage)
             for origin in input.origins
-            if origin.storage.has_checksum and job.limit is None
+            if origin.storage.has_checksum and job.limit is None and job.reading.rows is None
         ]
         with ExitStack() as cleanup:
             written = _for_workers(output, cleanup)
             runner = ClusterRunner(job, cluster, source, progress)
-            result = conclude(job, input, source, written, runner.compute)
+            result = conclude(job, input, source, written, runner, runner.compute)
             for wait in checksums:
                 wait()
             notes.update(runner.notes)
@@ -153,7 +152,9 @@ class ClusterRunner(Runner):
         self._output = output
         with np.errstate(all="ignore"):
             answer = self.drive(self._job.operation.run(self, self._source, output))
-        return Computed(answer, ", ".join(sorted(self.devices)) or None)
+        operation = self._job.operation
+        only_copies = operation.only_copies(self._source, output)
+        return Computed(answer, operation.copier if only_copies else ", ".join(sorted(self.devices)) or None)
 
     def chunk_limit(self, sweep: Sweep[Any]) -> int:
         source = sweep.source
@@ -194,7 +195,7 @@ class ClusterRunner(Runner):
     def _round(
         self, sweep: Sweep[Any], parts: list[tuple[range, Any]], target: tasks.Target | None
     ) -> Iterator[tasks.Reply]:
-        job, needs, source = self._job, self._job.needs(self._source), sweep.source
+        job, needs, source = self._job, self._job.needs(self._source, self._output), sweep.source
         requests = (
             tasks.Request(job.device, job.overrides, needs, sweep._replace(sink=None, part=part, before=state), target)
             for part, state in parts

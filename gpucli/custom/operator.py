@@ -19,7 +19,6 @@ from gpucli.ground.errors import BadInput
 from gpucli.ops.filling import fill
 from gpucli.ops.reduce import ReduceAnswer
 from gpucli.ops.scan import ScanAnswer
-from gpucli.ops.selection import Selection
 from gpucli.passes.compaction import compact
 from gpucli.passes.items import Items, Rows
 from gpucli.passes.line_scan import ScanForm, scan_lines
@@ -29,12 +28,13 @@ from gpucli.plan.chunks import Axis, Chunk, flat_chunk
 from gpucli.plan.operation import Operation, Planner, Program
 from gpucli.plan.phase import ChunkPhase, Rounds, Segment, Work
 from gpucli.plan.sweep import Sweep, discarding_sink
-from gpucli.values.comparison import rounded
+from gpucli.values.comparison import Number, rounded
 from gpucli.values.evaluation import Columns
-from gpucli.values.expressions import cast
-from gpucli.values.layout import Field, Layout, parse_type
-from gpucli.values.query import Payload
-from gpucli.values.syntax import Number
+from gpucli.values.expressions import INPUT, Load, Value, cast
+from gpucli.values.layout import parse_type
+from gpucli.values.query import Payload, Query
+from gpucli.values.schema import Schema
+from gpucli.values.selection import Selection
 from gpucli.values.types import TYPES, Array, DType
 
 _SIGNATURE = "it must declare the type Item, fn identity() -> Item and fn combine(a: Item, b: Item) -> Item"
@@ -92,15 +92,16 @@ class UserAccumulation(Operation):
 
     def needs_f64(self, source: Source) -> bool:
         try:
-            return any(scalar.type.endswith("64") for scalar in self.file.item_type().scalars)
+            members = self.file.item_type().scalars
         except BadInput:  # Reported once the compiler has had its say.
             return False
+        return any(member.type.endswith("64") for member in members) or super().needs_f64(source)
 
     def run(self, planner: Planner, source: Source, output: Output) -> Program[ScanAnswer | ReduceAnswer]:
         axis = None if self.axis is None else Axis.of(source.shape, self.axis)
         nothing, one_empty_chunk = source.first(0), [flat_chunk(0, 0)]
         yield from Sweep(_Compile(self.file), nothing, fixed_chunks=one_empty_chunk).state()
-        phase = _InOrder(self, source.layout, axis)
+        phase = _InOrder(self, source.schema, axis)
         if self.initial:
             first = self._initial(phase)
         else:
@@ -147,6 +148,7 @@ class RunningTotals(NamedTuple):
 
 class _GpuOnly(ChunkPhase[RunningTotals]):
     splittable = False
+    query = Query()
 
     def start(self) -> RunningTotals:
         return RunningTotals()
@@ -188,13 +190,18 @@ class _InOrder(_GpuOnly):
 
     ignores_chunk_ends = False
 
-    def __init__(self, operation: UserAccumulation, layout: Layout, axis: Axis | None) -> None:
-        self.operation, self.layout, self.axis = operation, layout, axis
+    def __init__(self, operation: UserAccumulation, schema: Schema, axis: Axis | None) -> None:
+        self.operation, self.axis = operation, axis
         self.item = operation.file.item_type()
         self.state, self.dtype = _dtypes(self.item, round_up(self.item.size, self.item.alignment))
         types = [TYPES[scalar.type] for scalar in self.item.scalars]
-        stored = operation.selection.query(layout, *_match(self.item, layout, operation.selection, operation.file.path))
-        self.query = stored._replace(values=tuple(map(cast, stored.values, types)))
+        selection = operation.selection
+        values = _match(self.item, schema, selection, operation.file.path)
+        # Before a scan, --where keeps the payload of each item that matches.
+        self.payload = selection.payload(schema) if selection.map else Payload(0, schema.layout)
+        self.query = selection.query(schema, *values)._replace(values=tuple(map(cast, values, types)))
+        kept = [self.payload.value_once_written] * len(values) if selection.map else values
+        self.query_of_kept = Query(tuple(map(cast, kept, types)))
         members = [
             f"bitcast<{element.name}>({'joined_words' if element.size == 8 else 'u32'}(value_{number}(item)))"
             for number, element in enumerate(types)
@@ -233,10 +240,11 @@ class _InOrder(_GpuOnly):
     def _scan(self, work: Work, segment: Segment[RunningTotals], carry: Carry, ends: bool) -> Rounds[RunningTotals]:
         gpu, chunk, items, append = work.gpu, segment.chunk, work.items, self.operation.append_total
         kept = counted = None
+        query = self.query
         if self.query.conditions:
-            kept = compact(gpu, "scan.where", items, self.query._replace(payload=Payload(0, self.layout)))
-            items, counted = kept.items, kept.download_count(gpu)
-        bottom = Level(items, chunk.shape, self.query._replace(conditions=()))
+            kept = compact(gpu, "scan.where", items, self.query._replace(payload=self.payload))
+            items, query, counted = kept.items, self.query_of_kept, kept.download_count(gpu)
+        bottom = Level(items, chunk.shape, query)
         form = ScanForm(self.operation.exclusive, append and bool(self.axis), ends)
         scanned = scan_lines(gpu, "scan", bottom, self.monoid, form, carry, None if ends else carry)
         totals = gpu.download(scanned.totals) if scanned.totals else None
@@ -260,22 +268,24 @@ def _dtypes(item: reflection.Type, size: int) -> tuple[DType, DType]:
     return spaced, np.dtype(list(zip(names, formats, strict=True)))
 
 
-def _match(item: reflection.Type, layout: Layout, selection: Selection, path: str) -> list[Field]:
-    """The field for each member of Item: the one scalar for all, else by name, else by position."""
+def _match(item: reflection.Type, schema: Schema, selection: Selection, path: str) -> list[Value]:
+    """The value for each member of Item: the one number for all, else a field by name, else by position."""
+    layout = schema.layout
     named = [field for scalar in item.scalars if (field := layout.find(scalar.name))]
-    if single := selection.item(layout):
-        fields = [single] * len(item.scalars)
-    elif len(named) == len(item.scalars):
-        fields = named
-    elif not named and len(layout.fields) == len(item.scalars):
-        fields = list(layout.fields)
+    values: list[Value]
+    if selection.map or selection.item(schema):
+        values = [selection.number(schema)] * len(item.scalars)
+    elif len(named) == len(item.scalars) or (not named and len(layout.fields) == len(item.scalars)):
+        values = [Load(INPUT, field.numeric()) for field in named or layout.fields]
     else:
         members = ", ".join(scalar.name or scalar.type for scalar in item.scalars)
         raise BadInput(f"Item in {path} ({members}) does not match the fields {layout.field_names}; try --field")
-    for scalar, field in zip(item.scalars, fields, strict=True):
-        if not np.can_cast(field.numeric().dtype, parse_type(scalar.type).dtype) or (
-            field.size == 8 and field.type != scalar.type
-        ):
+    for scalar, value in zip(item.scalars, values, strict=True):
+        given, wanted = value.type, TYPES[scalar.type]
+        if not np.can_cast(given.dtype, wanted.dtype) or (given.size == 8 and given != wanted):
             member = f"Item.{scalar.name}" if scalar.name else "Item"
-            raise BadInput(f"{member} in {path} is {scalar.type}, which cannot hold the input's {field.type}")
-    return fields
+            raise BadInput(
+                f"{member} in {path} is {scalar.type}, which cannot hold the input's {given.name}; "
+                f"a cast in --map, as in {scalar.type}(x), converts it"
+            )
+    return values

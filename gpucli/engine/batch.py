@@ -3,24 +3,25 @@
 import itertools
 import os
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from gpucli.engine.accounting import Message
 from gpucli.engine.arrays import Input
 from gpucli.engine.executor import Assignment, Executor
-from gpucli.engine.job import Computed, Job, accounted, result_of
-from gpucli.engine.packing import Packing, alignment_for
+from gpucli.engine.job import Computed, Entry, Job, accounted, result_of
+from gpucli.engine.packing import Packing, Shelf, alignment_for
 from gpucli.engine.runners import RunningSweep
 from gpucli.files.output import Output
 from gpucli.files.source import Source
 from gpucli.files.storage import Storage
-from gpucli.gpu.memory import padded
+from gpucli.gpu.memory import ALIGNMENT, padded
 from gpucli.gpu.tuning import Tuning
 from gpucli.ground.errors import Failure
-from gpucli.passes.items import Items
+from gpucli.passes.items import Column, Items, Positions
 from gpucli.plan.chunks import Chunk
 from gpucli.plan.phase import ChunkPhase, Phase
 from gpucli.plan.sweep import Sweep
+from gpucli.values.expressions import POSITIONS
 from gpucli.values.results import Answer, Event, Result
 
 _MOST_ENTRIES = 2048
@@ -35,7 +36,24 @@ def batch_capacity(tuning: Tuning) -> int:
 
 def cost_in_batch(job: Job, source: Source) -> int:
     """The bytes of a batch's capacity that an input takes."""
-    return source.nbytes + alignment_for(source.layout.stride) + job.operation.bytes_for_each_array
+    strides = [each.layout.stride for each in source.with_those_beside]
+    length = source.length if job.reading.rows is None else source.rows(job.reading.rows).length
+    # Padding makes an array at most ALIGNMENT items longer.
+    padding = alignment_for(strides[0]) if len(strides) == 1 else ALIGNMENT * sum(strides)
+    return length * sum(strides) + padding + job.operation.bytes_for_each_array
+
+
+class _Packed(NamedTuple):
+    """The columns of a member's first sweep, and where they lie."""
+
+    source: Source
+    columns: tuple[int, ...]
+    shelf: Shelf
+    place: int  # On that shelf.
+
+    @property
+    def numbers(self) -> range:
+        return self.shelf.numbers(self.place)
 
 
 class _Member:
@@ -45,7 +63,7 @@ class _Member:
         self.input, self.source, self.output = input, input.source, output
         self.sweep: Sweep[Any] | None = None  # The one that the program is waiting for.
         self.outcome: Answer | Failure | None = None
-        self.number: int | None = None  # In the packing.
+        self.packed: _Packed | None = None
         try:
             self.source = job.prepared(input.source)
         except Failure as failure:
@@ -70,58 +88,73 @@ class Batch:
     """`add` inputs while it has room, `send` it, and later take its `events`. Messages keep their place."""
 
     def __init__(self, job: Job, executor: Executor, output: Output) -> None:
-        self.entries: list[_Member | Message] = []
+        self.entries: list[_Member | Message | Result] = []
         self._job, self._executor, self._output = job, executor, output
         self._packing = Packing(executor)
         self._room = batch_capacity(executor.tuning)
         self._files: set[Storage] = set()  # Those that hold a descriptor, or may come to.
         self._most_files = _most_open_files()
-        self._phases: set[Phase[Any]] = set()
+        self._assignments_needed: set[object] = set()  # A phase for each that is shared, and else the member.
+        # The members to pack and their sources, by the numbers and strides of their columns.
+        self._alike: dict[tuple[tuple[int, int], ...], list[tuple[_Member, list[Source]]]] = {}
 
     @property
     def nbytes(self) -> int:
         return sum(array.size for array in self._packing.arrays)
 
     @property
-    def originals(self) -> list[Input | Message]:
+    def originals(self) -> list[Entry]:
         return [entry.input if isinstance(entry, _Member) else entry for entry in self.entries]
 
     def has_room_for(self, cost: int) -> bool:
         is_full = (
             len(self.entries) >= _MOST_ENTRIES
             or len(self._files) >= self._most_files
-            or len(self._phases) >= _MOST_ASSIGNMENTS
+            or len(self._assignments_needed) >= _MOST_ASSIGNMENTS
         )
         return not is_full and cost <= self._room
 
-    def add(self, entry: Input | Message, cost: int) -> None:
+    def add(self, entry: Entry, cost: int) -> None:
         if not isinstance(entry, Input):
             self.entries.append(entry)
             return
         member = _Member(self._job, self._executor, entry, self._output.another())
         self.entries.append(member)
         self._room -= cost
-        self._files.update(entry.source.storage.files())
-        storage = member.source.storage
-        if not storage.sequential and not storage.place_in_file():  # It was inflated, or is transposed, into a file.
-            self._files.add(storage)
-        if member.sweep and member.sweep.part is None:
-            if not self._phases:
-                self._executor.foresee(member.sweep)
-            self._phases.add(member.sweep.phase)
-            member.number = self._packing.add(member.sweep.source)
+        for origin in entry.origins:
+            self._files.update(origin.storage.files())
+        for storage in (each.storage for each in member.source.with_those_beside):
+            if (
+                not storage.sequential and not storage.place_in_file()
+            ):  # It was inflated, or is transposed, into a file.
+                self._files.add(storage)
+        sweep = member.sweep
+        if not sweep or sweep.part is not None or not (columns := sweep.columns):
+            return
+        if not self._alike:
+            self._executor.foresee(sweep)
+        self._assignments_needed.add(sweep.phase if _takes_segments(sweep.phase) else member)
+        strides = tuple([(number, column.stride) for number, column in columns.items()])
+        self._alike.setdefault(strides, []).append((member, [column.source for column in columns.values()]))
 
     def send(self) -> None:
-        if self._packing.arrays:
+        for strides, alike in self._alike.items():
+            shelf = self._packing.add_alike([sources for _, sources in alike])
+            columns = tuple(number for number, _ in strides)
+            for place, (member, _) in enumerate(alike):
+                assert member.sweep
+                member.packed = _Packed(member.sweep.source, columns, shelf, place)
+        if self._alike:
+            self._alike = {}
             self._packing.send()
 
     def events(self) -> list[Event]:
         """A failure that this raises is not any one input's, such as a lack of GPU memory."""
         members = [entry for entry in self.entries if isinstance(entry, _Member)]
         failures = self._packing.receive()
-        for member in members:
-            if member.number in failures:
-                member.fail(failures[member.number])
+        for member in members if failures else ():
+            if failed := [failures[at] for at in (member.packed.numbers if member.packed else ()) if at in failures]:
+                member.fail(failed[0])
         waiting = members
         while waiting := [member for member in waiting if member.sweep]:
             self._run_sweeps(waiting)
@@ -154,39 +187,54 @@ class Batch:
 
     def _packed_chunk(self, member: _Member, sweep: Sweep[Any]) -> Chunk | None:
         """The sweep's one chunk, if that is just what was packed for this member."""
-        if member.number is None or sweep.part is not None or sweep.beside or sweep.fixed_chunks is not None:
+        packed = member.packed
+        if not packed or sweep.source is not packed.source or sweep.part is not None or sweep.fixed_chunks is not None:
             return None
-        source, _, size = self._packing.arrays[member.number]
-        if sweep.source is not source or not size:
+        length = sweep.source.length
+        if not length or not sweep.phase.columns <= {*packed.columns, POSITIONS}:
             return None
-        length = size // source.layout.stride
         return next(sweep.phase.chunks(0, length, length))
 
     def _assignments(
         self, phase: Phase[Any], sharing: list[tuple[_Member, RunningSweep, Chunk]]
     ) -> Iterator[Assignment]:
-        packing, segments, stride = self._packing, [], 1
+        """Members that share a phase have the same types, and so share a shelf."""
+        segments = []
         for member, running, chunk in sharing:
-            assert member.number is not None
-            source, offset, size = packing.arrays[member.number]
-            stride = source.layout.stride
-            if isinstance(phase, ChunkPhase):
-                items = Items.of(packing.span.part(offset, padded(size)), stride, chunk.size)
-                yield Assignment(phase, items, [running.segment(chunk)])
+            assert member.packed
+            packed = member.packed
+            first = packed.shelf.firsts[packed.place]
+            if _takes_segments(phase):
+                segments.append(running.segment(chunk, first))
             else:
-                segments.append(running.segment(chunk, offset // stride))
+                items = self._items(packed, first, chunk.size)._replace(
+                    positions=Positions(packed.source.first_position)
+                )
+                yield Assignment(phase, items, [running.segment(chunk)])
         if segments:
-            yield Assignment(
-                phase, Items.of(packing.span, stride, segments[-1].first + segments[-1].chunk.size), segments
-            )
+            yield Assignment(phase, self._items(packed, 0, segments[-1].first + segments[-1].chunk.size), segments)
+
+    def _items(self, packed: _Packed, first: int, length: int) -> Items:
+        """A stretch of a member's shelf."""
+        columns = {}
+        for column, offset, number in zip(packed.columns, packed.shelf.offsets, packed.numbers, strict=True):
+            stride = self._packing.arrays[number].source.layout.stride
+            columns[column] = Column(self._packing.span.part(offset + first * stride, padded(length * stride)), stride)
+        return Items(columns, length)
 
     def _result(self, member: _Member) -> Result | Failure:
         assert member.outcome
         if isinstance(member.outcome, Failure):
             return member.outcome
-        device, was_resident = self._executor.session.device.adapter.name, member.number in self._packing.were_resident
-        computed = Computed(member.outcome, device, was_resident)
+        were_resident = self._packing.were_resident
+        was_resident = bool(were_resident and member.packed and were_resident.issuperset(member.packed.numbers))
+        computed = Computed(member.outcome, self._executor.session.device.adapter.name, was_resident)
         return result_of(self._job, member.input, member.source, member.output, computed, more_follow=True)
+
+
+def _takes_segments(phase: Phase[Any]) -> bool:
+    """Otherwise each array gets dispatches of its own. Kernels know the positions of only one array at a time."""
+    return not isinstance(phase, ChunkPhase) and POSITIONS not in phase.columns
 
 
 def _most_open_files() -> int:

@@ -4,11 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
-from gpucli.engine.accounting import Origin, after_reading_all, remarks_on
-from gpucli.engine.arrays import Input
+from gpucli.engine.accounting import Origin, after_reading_all
+from gpucli.engine.arrays import Input, OpenedFile
 from gpucli.files.contents import ReadOptions
-from gpucli.files.formats.registry import read_contents
-from gpucli.files.opening import open_file
 from gpucli.files.unread import Unread
 from gpucli.ground.errors import Failure
 from gpucli.values.results import Answer, Description, Event, Facts, Note, Problem, Result, Role, subject
@@ -40,18 +38,20 @@ def info(paths: Sequence[str], options: ReadOptions) -> Iterator[Event]:
             yield Problem(path, failure.without_frames(), path)
 
 
-def _describe_file(path: str, options: ReadOptions) -> Iterator[Event]:
-    contents = read_contents(open_file(path), options)
-    yield from remarks_on(path, contents, options)
+def _describe_file(typed: str, options: ReadOptions) -> Iterator[Event]:
+    file = OpenedFile(typed, options)
+    path, contents = file.path, file.contents
+    yield from file.remarks()
     if not contents.members:
         yield Note("the archive is empty", path)
-    for name, describe in contents.chosen(options).items():
+    for name, describe in file.members.items():
         try:
             stored = describe()
             if isinstance(stored, Unread):
                 yield Note(f"skipped ({stored.what})", subject(path, name))
                 continue
             source = stored.source.with_columns(options.columns) if options.columns else stored.source
+            source = source if options.rows is None else source.rows(options.rows)
         except Failure as failure:
             yield Problem(subject(path, name), failure.without_frames(), path)
             continue

@@ -21,6 +21,7 @@ T = TypeVar("T")
 class Needs(NamedTuple):
     f64: bool = False
     adapter: bool = False
+    only_copies: bool = False  # Then no device is opened.
 
 
 class Placement:
@@ -42,6 +43,8 @@ class Placement:
         return Executor(session, tune(session.device.adapter, self.overrides), self.progress) if session else None
 
     def runner(self, needs: Needs) -> Runner:
+        if needs.only_copies:
+            return NumpyRunner(self.overrides, self.progress)
         executor = self.executor()
         if executor is None:
             if needs.adapter and self.choice == "cpu":

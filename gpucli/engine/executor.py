@@ -1,7 +1,8 @@
 """The executor runs phases on a GPU. It overlaps uploading, compiling, running and writing, and knows no primitive."""
 
+import functools
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from gpucli.engine.lanes import Transfer
@@ -18,6 +19,7 @@ from gpucli.passes.items import Column, Items
 from gpucli.plan.chunks import Chunk
 from gpucli.plan.phase import Delivery, Phase, Segment, State, Work
 from gpucli.plan.sweep import Sweep
+from gpucli.values.expressions import MASK
 
 _SMALL_DELIVERY = 256 * KIB  # Up to this, results come down with the round's other downloads.
 _MOST_IDLE_SLOTS = 1024
@@ -55,18 +57,11 @@ class Executor(Runner):
             self._rehearsed(sweep)
 
     def fold(self, sweep: Sweep[State]) -> State:
-        residency, source = self.session.residency, sweep.source
-        may_reside = residency is not None and 0 < len(sweep.positions) == source.length
-        resident = residency.find(source) if residency and may_reside else None
-        if may_reside and self.found_resident is None:
-            self.found_resident = resident is not None
-        if residency and may_reside and not resident:
-            self.foresee(sweep)
-            resident = residency.load(source, self.tuning, lambda placed: self.upload(source, placed))
-        rehearsal = self._rehearsed(sweep, resident)
+        residents = self._residents(sweep)
+        rehearsal = self._rehearsed(sweep, residents)
         self.make_room(rehearsal.memory)
         running = RunningSweep(sweep, self._progress)
-        for chunk, items in self._stream(sweep, rehearsal.limit, resident):
+        for chunk, items in self._stream(sweep, rehearsal.limit, residents):
             ((state,),) = self.run([Assignment(sweep.phase, items, [running.segment(chunk)])])
             running.add(chunk, state)
             del items  # So that the chunk after next can have its buffers.
@@ -130,29 +125,49 @@ class Executor(Runner):
         self.tuning = self.tuning._replace(gpu_memory=size, transfer_size=transfer_size)
         self.gpu_memory = size
 
-    def _rehearsed(self, sweep: Sweep[Any], resident: Resident | None = None) -> Rehearsal:
+    def _residents(self, sweep: Sweep[Any]) -> dict[int, Resident]:
+        """The columns that are on the GPU, or have now been brought there to stay. Each is kept on its own."""
+        residency = self.session.residency
+        if residency is None or not 0 < len(sweep.positions) == sweep.source.length:
+            return {}
+        sources = {number: column.source for number, column in sweep.columns.items() if number != MASK}
+        residents = {number: found for number, source in sources.items() if (found := residency.find(source))}
+        if self.found_resident is None:
+            self.found_resident = bool(residents) and len(residents) == len(sources)
+        for number, source in sources.items():
+            # If not all fit, those that do must not push one another out.
+            room = residency.budget - sum(each.slab.nbytes for each in residents.values())
+            if number not in residents and source.nbytes <= room:
+                self.foresee(sweep)
+                if loaded := residency.load(source, self.tuning, functools.partial(self.upload, source)):
+                    residents[number] = loaded
+        return residents
+
+    def _rehearsed(self, sweep: Sweep[Any], residents: Mapping[int, Resident] = {}) -> Rehearsal:
         """Its kernels start to compile at once, so that they are ready by the time that the first chunk is."""
-        rehearsal = fitting_rehearsal(sweep, self.tuning, resident.block_items if resident else 0)
+        are_all_resident = residents.keys() >= sweep.columns.keys() - {MASK}
+        block = min((each.block_items for each in residents.values()), default=0) if are_all_resident else 0
+        rehearsal = fitting_rehearsal(sweep, self.tuning, block)
         self.session.submitter.compiler.start(rehearsal.kernels)
         return rehearsal
 
-    def _stream(self, sweep: Sweep[Any], limit: int, resident: Resident | None) -> Iterator[tuple[Chunk, Items]]:
+    def _stream(self, sweep: Sweep[Any], limit: int, residents: dict[int, Resident]) -> Iterator[tuple[Chunk, Items]]:
         """Each chunk once it is on the GPU. The next is already on its way to other buffers."""
         following: _Arriving | None = None
         for chunk in itertools.chain(sweep.chunks(limit), [None]):
             current = following
-            following = self._send(sweep, chunk, resident) if chunk else None
+            following = self._send(sweep, chunk, residents) if chunk else None
             if current:
                 for transfer in current.transfers:
                     transfer.result()
                 yield current.chunk, current.items
 
-    def _send(self, sweep: Sweep[Any], chunk: Chunk, resident: Resident | None) -> _Arriving:
-        columns, transfers = [], []
-        for number, column in enumerate(sweep.columns):
-            span = resident.span_of(chunk) if resident and not number else None
+    def _send(self, sweep: Sweep[Any], chunk: Chunk, residents: dict[int, Resident]) -> _Arriving:
+        columns, transfers = {}, []
+        for number, column in sweep.columns.items():
+            span = residents[number].span_of(chunk) if number in residents else None
             if span is None:
                 span = self.session.submitter.pool.take(column.nbytes(chunk))
                 transfers += self.session.lanes.upload(column.source, column.stored_chunk(chunk), span, self.tuning)
-            columns.append(Column(span, column.stride))
-        return _Arriving(chunk, Items(tuple(columns), chunk.size), transfers)
+            columns[number] = Column(span, column.stride)
+        return _Arriving(chunk, Items(columns, chunk.size, positions=sweep.positions_in_file(chunk)), transfers)

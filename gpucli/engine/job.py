@@ -5,11 +5,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from gpucli.engine.accounting import Message, Origin, after_reading_all, is_fatal
-from gpucli.engine.arrays import Input, all_arrays, arrays_in, joined, options_for_all
+from gpucli.engine.arrays import Input, all_arrays, each_array, joined, options_for_all
 from gpucli.engine.devices import Needs
+from gpucli.engine.pairing import Beside, Companion, Unpaired, side_by_side, with_companions
+from gpucli.engine.runners import Runner
 from gpucli.files.contents import ReadOptions, repeats_among
 from gpucli.files.forms import OutputFile
-from gpucli.files.opening import may_block
+from gpucli.files.opening import may_block, split_member
 from gpucli.files.output import Output, ScratchOutput, ShownOutput
 from gpucli.files.source import Source
 from gpucli.gpu.tuning import Overrides
@@ -17,9 +19,23 @@ from gpucli.ground.errors import BadInput, DamagedInput, Failure
 from gpucli.ground.text import listing
 from gpucli.ground.timeline import Timeline
 from gpucli.plan.operation import Operation
-from gpucli.values.results import Answer, ArrayFields, Event, Note, Problem, ProfileRow, Result, Showing, Timing
+from gpucli.values.results import (
+    Answer,
+    ArrayFields,
+    Event,
+    Identity,
+    Note,
+    Problem,
+    ProfileRow,
+    Result,
+    Showing,
+    Timing,
+)
 
 _NOT_INDEPENDENT = Note("--verify is not an independent check here, because the result itself came from NumPy")
+
+# An array to work on, or what is already known to report in its place.
+Entry = Input | Message | Result
 
 
 class Job(NamedTuple):
@@ -40,6 +56,13 @@ class Job(NamedTuple):
     # A file that is read beside each input, as a --mask is, and what there was to say about it.
     side_origins: tuple[Origin, ...] = ()
     side_messages: tuple[Message, ...] = ()
+    beside: tuple[Beside, ...] = ()  # --with
+    other: str | None = None  # The second side of a job that holds its one path against another.
+
+    @property
+    def other_paths(self) -> list[str]:
+        """Those that are read beside its own."""
+        return [*([] if self.other is None else [self.other]), *(each.path for each in self.beside)]
 
     def open_output(self, named: bool = False) -> Output:
         if not self.output:
@@ -48,27 +71,49 @@ class Job(NamedTuple):
 
         return open_output(self.output, self.matrix, self.reading.is_check, named)
 
-    def inputs(self, output: Output) -> Iterator[Input | Message]:
+    def inputs(self, output: Output) -> Iterator[Entry]:
         return itertools.chain.from_iterable(self.input_groups(output))
 
-    def input_groups(self, output: Output) -> Iterator[Iterable[Input | Message]]:
+    def input_groups(self, output: Output) -> Iterator[Iterable[Entry]]:
         """Files open as their turn comes. One that may block, as a pipe does, begins a group: report all before it."""
         yield self.side_messages
-        if self.output or self.concat:
-            yield self._listed_inputs(output)
-            return
-        options = options_for_all(self.paths, self.reading)
-        starts = [0, *(at for at, path in enumerate(self.paths) if at and may_block(path)), len(self.paths)]
-        for start, stop in itertools.pairwise(starts):
-            yield itertools.chain.from_iterable(arrays_in(path, options) for path in self.paths[start:stop])
+        options = options_for_all(self.paths, self.reading, self.other_paths)
+        companions = [Companion(each, options, is_used_once=len(self.paths) == 1) for each in self.beside]
+        yield [message for companion in companions for message in companion.messages]
+        if self.other is not None:
+            yield self._paired_inputs(self.other, options, companions)
+        elif self.output or self.concat:
+            yield self._listed_inputs(output, options, companions)
+        else:
+            blocking = [at for at, path in enumerate(self.paths) if at and may_block(split_member(path)[0])]
+            for start, stop in itertools.pairwise([0, *blocking, len(self.paths)]):
+                yield with_companions(each_array(self.paths[start:stop], options), companions)
 
-    def _listed_inputs(self, output: Output) -> Iterator[Input | Message]:
+    def _paired_inputs(self, other: str, options: ReadOptions, companions: list[Companion]) -> Iterator[Entry]:
+        (path,) = self.paths
+        for entry in side_by_side(path, other, options, self.cut):
+            if isinstance(entry, Unpaired):
+                identity = Identity(self.command, entry.file, entry.array, entry.dtype, 0, None)
+                yield Result(identity, self.operation.unpaired(entry.status), fault=entry.reason)
+            else:
+                yield from with_companions([entry], companions)
+
+    def _listed_inputs(self, output: Output, options: ReadOptions, companions: list[Companion]) -> Iterator[Entry]:
         """For a job that needs to know all of its arrays before any work."""
         takes_many = self.concat or (self.output and self.output.is_archive)
-        inputs, messages = all_arrays(self.paths, self.reading, None if takes_many else 1)
+        inputs, messages = all_arrays(each_array(self.paths, options), len(self.paths) > 1, None if takes_many else 1)
+        yield from messages
+        # One array goes beside the whole of what --concat joins. An archive's members go beside its parts.
+        joins = self.concat and len(inputs) > 1
+        for_whole = [each for each in companions if joins and not (each.pairs_by_name and inputs[0].array)]
+        for_parts = [each for each in companions if each not in for_whole]
+        inputs, messages = all_arrays(with_companions(inputs, for_parts), False)
         yield from messages
         if self.concat and inputs:
-            inputs = [joined(inputs)]
+            whole = joined(inputs, keeps_rows=options.rows is not None)
+            for companion in for_whole:
+                whole = companion.attached(whole, is_joined=True)
+            inputs = [whole]
         names = [each.name for each in inputs]
         if repeated := repeats_among(names):
             raise BadInput(f"-o would hold several results named {listing(repeated)}; rename the files, or use --array")
@@ -81,15 +126,26 @@ class Job(NamedTuple):
             if unknown := [name for name in self.expected_names if name not in known]:
                 others = listing([name for name in known if "." in name], most=12)
                 raise BadInput(f"--expect: unknown name {unknown[0]!r}; the nested fields are {others or 'none'}")
-        if self.limit is not None:
-            source = source.first(self.limit)
+        self.operation.arithmetic_types(source.schema)  # So that an error in an expression comes before any copying.
+        source = self.cut(source)
+        if source.transposed and "index" in self.operation.selection.names:
+            source = source._replace(transposed=None)  # Its order matters after all.
         if self.operation.axis is not None:
             return source.with_random_access()
         repeats = self.verify or self.operation.reads_twice or (self.timing and self.timing.repeat)
         return source.rereadable() if repeats else source
 
-    def needs(self, source: Source) -> Needs:
-        return Needs(self.operation.needs_f64(source), not self.operation.has_twin)
+    def cut(self, source: Source) -> Source:
+        """What --rows and --count leave."""
+        if self.reading.rows is not None:
+            source = source.rows(self.reading.rows)
+        if self.limit is not None:
+            return source.first(self.limit)
+        return source._replace(shape=(source.length,)) if self.concat else source
+
+    def needs(self, source: Source, output: Output) -> Needs:
+        operation = self.operation
+        return Needs(operation.needs_f64(source), not operation.has_twin, operation.only_copies(source, output))
 
 
 class Computed(NamedTuple):
@@ -102,7 +158,9 @@ class Computed(NamedTuple):
     timeline: Timeline | None = None
 
 
-def conclude(job: Job, input: Input, source: Source, output: Output, compute: Callable[[Output], Computed]) -> Result:
+def conclude(
+    job: Job, input: Input, source: Source, output: Output, runner: Runner, compute: Callable[[Output], Computed]
+) -> Result:
     """Computes one input's result into the output. With --verify, it gets there only once it has passed."""
     if job.verify:
         from gpucli.engine.verify import Outcome, verify
@@ -110,7 +168,7 @@ def conclude(job: Job, input: Input, source: Source, output: Output, compute: Ca
         scratch = ScratchOutput(output.is_picture)
         computed = compute(scratch)
         outcome = Outcome.of(computed.answer, scratch)
-        verify(job.operation, source, outcome, output.is_picture)
+        verify(job.operation, source, outcome, output.is_picture, runner)
         if outcome.array:
             output.copy(outcome.array)
     else:
@@ -129,11 +187,12 @@ def result_of(
         answer,
         ArrayFields.of(array) if job.operation.has_array_fields else None,
         (array,) if array else (),
-        job.operation.item_fields(source.layout),
+        job.operation.item_fields(source.schema),
         source.nbytes,
         computed.resident,
         computed.passes,
         computed.timeline,
+        fault=job.operation.fault_in(answer),
         more_follow=more_follow,
     )
 
@@ -164,7 +223,7 @@ def accounted(job: Job, outcomes: Sequence[tuple[Input, Result | Failure]]) -> l
         if any(map(is_fatal, messages)):
             events.append(messages)
             continue
-        if job.verify and "numpy" in (outcome.identity.device or "").split(", "):
+        if job.verify and "numpy" in (outcome.identity.device or "numpy").split(", "):
             messages.append(_NOT_INDEPENDENT)
         events.append([outcome, *messages])
     return events

@@ -5,14 +5,13 @@ from contextlib import AbstractContextManager, closing, nullcontext
 
 import numpy as np
 
-from gpucli.engine.accounting import Message
 from gpucli.engine.arrays import Input
 from gpucli.engine.batch import Batch, batch_capacity, cost_in_batch
 from gpucli.engine.devices import Placement, attempt, device_name
 from gpucli.engine.executor import Executor
-from gpucli.engine.job import Computed, Job, committed, conclude, events_of
+from gpucli.engine.job import Computed, Entry, Job, committed, conclude, events_of
 from gpucli.engine.progress import JobProgress, Progress
-from gpucli.engine.runners import NumpyRunner, Runner
+from gpucli.engine.runners import Runner
 from gpucli.files.output import Output
 from gpucli.ground.errors import Failure
 from gpucli.values.results import Answer, Event, Note, Result, Timing
@@ -41,7 +40,7 @@ class _Schedule:
         self._executor: Executor | None = None  # The one that batches share.
         self._batches: list[Batch] = []  # Oldest first. All but the last have been sent.
 
-    def events(self, entries: Iterable[Input | Message]) -> Iterator[Event]:
+    def events(self, entries: Iterable[Entry]) -> Iterator[Event]:
         """It holds nothing back once the entries end."""
         for entry in entries:
             cost = self._cost_in_batch(entry)
@@ -62,20 +61,22 @@ class _Schedule:
         if self._batches and self._executor:  # The job was cut short, and uploads may be under way.
             self._executor.session.recover()
 
-    def _cost_in_batch(self, entry: Input | Message) -> int | None:
+    def _cost_in_batch(self, entry: Entry) -> int | None:
         """None if it must go alone."""
         if not isinstance(entry, Input):
             return 0 if self._batches else None
-        if not self._may_batch or entry.source.storage.once:
+        if not self._may_batch or entry.source.is_read_once:
             return None
         try:
-            needs_f64 = self._job.operation.needs_f64(entry.source)
+            needs = self._job.needs(entry.source, self._output)
+            if needs.only_copies:
+                return None
+            cost = cost_in_batch(self._job, entry.source)
             self._executor = self._executor or self._placement.executor()
         except Failure:  # It fails in the same way alone, where that is reported.
             return None
-        if self._executor is None or (needs_f64 and not self._executor.tuning.has_f64):
+        if self._executor is None or (needs.f64 and not self._executor.tuning.has_f64):
             return None
-        cost = cost_in_batch(self._job, entry.source)
         return cost if cost <= batch_capacity(self._executor.tuning) // 2 else None
 
     def _begin_batch(self) -> None:
@@ -101,7 +102,7 @@ class _Schedule:
         for entry in entries:
             yield from self._alone(entry)
 
-    def _alone(self, entry: Input | Message) -> Iterator[Event]:
+    def _alone(self, entry: Entry) -> Iterator[Event]:
         if not isinstance(entry, Input):
             yield entry
             return
@@ -117,20 +118,21 @@ class _Schedule:
 
 def run_input(job: Job, input: Input, placement: Placement, output: Output) -> Result:
     operation, source = job.operation, job.prepared(input.source)
-    only_copies = operation.only_copies(source, output)
-    runner = NumpyRunner(job.overrides) if only_copies else placement.runner(job.needs(source))
+    needs = job.needs(source, output)
+    runner = placement.runner(needs)
 
     def can_restart() -> bool:
-        return output.can_restart and not source.storage.once
+        return output.can_restart and not source.is_read_once
 
     def compute(target: Output) -> Computed:
         def once(keep: bool) -> Answer:
             used = target if keep else Output(target.is_picture)
             return attempt(runner, lambda: runner.drive(operation.run(runner, source, used)), can_restart)
 
-        return timed(runner, job.timing, source.nbytes, once)
+        computed = timed(runner, job.timing, sum(each.nbytes for each in source.with_those_beside), once)
+        return computed._replace(device=operation.copier) if needs.only_copies else computed
 
-    return conclude(job, input, source, output, compute)
+    return conclude(job, input, source, output, runner, compute)
 
 
 def timed(runner: Runner, timing: Timing | None, nbytes: int, compute: Callable[[bool], Answer]) -> Computed:

@@ -1,9 +1,11 @@
 """Packs small arrays into one GPU buffer, from their files or from where they are resident."""
 
 import functools
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
+from typing import NamedTuple
 
 from gpucli.engine import freshness
 from gpucli.engine.executor import Executor
@@ -27,8 +29,22 @@ def alignment_for(stride: int) -> int:
     return math.lcm(ALIGNMENT, SEGMENT_GRAIN * stride)
 
 
+class Shelf(NamedTuple):
+    """Where a group of arrays lies in the buffer."""
+
+    firsts: list[int]  # Each array's first item, within a column.
+    offsets: list[int]  # Each column's first byte.
+    first_number: int
+
+    def numbers(self, array: int) -> range:
+        """Those under which the packing knows that array's columns."""
+        return range(self.first_number, self.first_number + len(self.firsts) * len(self.offsets))[
+            array :: len(self.firsts)
+        ]
+
+
 class Packing:
-    """`add` the arrays, `send` them, and do other work. Then `receive` says which of them could not be read."""
+    """Add the arrays, `send` them, and do other work. Then `receive` says which of them could not be read."""
 
     span: Span  # The buffer, once they have been sent.
 
@@ -41,12 +57,20 @@ class Packing:
         self._alone: list[tuple[int, Transfer]] = []
         self._together: list[tuple[list[int], Future[list[Failure | None]]]] = []
 
-    def add(self, source: Source) -> int:
-        """Returns its number."""
-        placed = Placed(source, round_up(self.size, alignment_for(source.layout.stride)), source.nbytes)
-        self.arrays.append(placed)
-        self.size = placed.offset + placed.size
-        return len(self.arrays) - 1
+    def add_alike(self, rows: Sequence[Sequence[Source]]) -> Shelf:
+        """Arrays that each have columns of the same strides. An array starts at the same item in all its columns."""
+        strides = [source.layout.stride for source in rows[0]]
+        grain = math.lcm(*(alignment_for(stride) // stride for stride in strides))
+        *firsts, length = itertools.accumulate((round_up(row[0].length, grain) for row in rows), initial=0)
+        shelf = Shelf(firsts, [], len(self.arrays))
+        for column, stride in enumerate(strides):
+            shelf.offsets.append(self.size)
+            self.arrays += [
+                Placed(row[column], self.size + first * stride, row[column].nbytes)
+                for row, first in zip(rows, firsts, strict=True)
+            ]
+            self.size += length * stride
+        return shelf
 
     def send(self) -> None:
         executor = self._executor

@@ -48,18 +48,19 @@ def fitting_rehearsal(sweep: Sweep[Any], tuning: Tuning, resident_block: int = 0
 
 
 def _wanted_limit(sweep: Sweep[Any], tuning: Tuning) -> int:
-    source, stride = sweep.source, sweep.source.layout.stride
+    source, item_size = sweep.source, sweep.item_size
+    stride = max([source.layout.stride, *(column.stride for column in sweep.columns.values())])
     bindable = min(tuning.max_binding // stride, _MAX_CHUNK_ITEMS)
     if not bindable:
         raise OutOfGpuMemory(f"one item of {stride} bytes is more than this adapter can bind")
     if tuning.chunk_size_is_explicit:
-        return whole_grains(min(bindable, tuning.chunk_size // stride))
+        return whole_grains(min(bindable, tuning.chunk_size // item_size))
     if sweep.phase.wants_large_chunks:
         if source.length <= bindable:
             return whole_grains(source.length + GRAIN - 1)
         wanted = bindable
     else:
-        wanted = (min(tuning.chunk_size, _PIPE_CHUNK) if source.storage.once else tuning.chunk_size) // stride
+        wanted = (min(tuning.chunk_size, _PIPE_CHUNK) if source.is_read_once else tuning.chunk_size) // item_size
     return whole_grains(floor_power_of_two(min(bindable, wanted)))
 
 
@@ -69,8 +70,10 @@ def _rehearse(sweep: Sweep[Any], tuning: Tuning, limit: int) -> Rehearsal:
         return Rehearsal(limit)
     pool = Pool()
     gpu = Recording(tuning, pool)
-    columns = tuple(Column(gpu.buffer(column.nbytes(chunk)), column.stride) for column in sweep.columns)
+    columns = {number: Column(gpu.buffer(each.nbytes(chunk)), each.stride) for number, each in sweep.columns.items()}
     next_upload = pool.size if chunk.size < len(sweep.positions) else 0
     segment = Segment(chunk, discarding_sink(), sweep.first_state, sweep.given)
-    sweep.phase.rehearse(Work(gpu, Items(columns, chunk.size), []), segment)
-    return Rehearsal(limit, chunk.size, pool.size + next_upload, max(slot.size for slot in pool.slots), gpu.kernels)
+    sweep.phase.rehearse(Work(gpu, Items(columns, chunk.size, positions=sweep.positions_in_file(chunk)), []), segment)
+    return Rehearsal(
+        limit, chunk.size, pool.size + next_upload, max((slot.size for slot in pool.slots), default=0), gpu.kernels
+    )

@@ -7,13 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpucli.engine.runners import NumpyRunner
+from gpucli.engine.runners import NumpyRunner, Runner
+from gpucli.engine.witness import witnessed
 from gpucli.files.output import ScratchOutput
 from gpucli.files.sinks import ScratchSink
 from gpucli.files.source import Source
 from gpucli.gpu.tuning import Overrides
 from gpucli.ground.errors import CheckFailed
 from gpucli.plan.operation import Operation, Slack
+from gpucli.values.evaluation import FloatArithmetic, applied
 from gpucli.values.results import Answer
 from gpucli.values.types import Array
 
@@ -30,13 +32,25 @@ class Outcome(NamedTuple):
         return Outcome(answer, output.sink.source() if isinstance(output.sink, ScratchSink) else None)
 
 
-def verify(operation: Operation, source: Source, actual: Outcome, is_picture: bool) -> None:
+def verify(operation: Operation, source: Source, actual: Outcome, is_picture: bool, runner: Runner) -> None:
+    """`runner` is the one that gave the outcome."""
+    try:
+        _verify(operation, source, actual, is_picture, applied)
+    except CheckFailed:
+        if not operation.arithmetic_types(source.schema):
+            raise
+        _verify(operation, source, actual, is_picture, functools.partial(witnessed, runner))
+
+
+def _verify(
+    operation: Operation, source: Source, actual: Outcome, is_picture: bool, float_arithmetic: FloatArithmetic
+) -> None:
     recomputed: dict[int, Outcome] = {}
 
     def recompute(operation: Operation) -> Outcome:
         if id(operation) not in recomputed:
             output = ScratchOutput(is_picture)
-            runner = NumpyRunner(Overrides())
+            runner = NumpyRunner(Overrides(), float_arithmetic=float_arithmetic)
             recomputed[id(operation)] = Outcome.of(runner.drive(operation.run(runner, source, output)), output)
         return recomputed[id(operation)]
 

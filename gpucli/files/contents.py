@@ -22,6 +22,11 @@ class ReadOptions(NamedTuple):
     view: Layout | None = None
     is_check: bool = False  # Then numbers that cannot be read are an error.
     views_only_unreadable: bool = False  # Because some input of the job has such items: see `_viewed`.
+    shape: tuple[int, ...] | None = None  # Of a raw file. One extent may be -1.
+    rows: slice | None = None  # It applies once an array has been paired or joined.
+    # A job's two sides may differ in format and type. Then an option need only suit one of them.
+    spares_headers: bool = False  # --layout, --offset and --shape are only for the files without a header.
+    view_is_optional: bool = False
 
 
 class Stored(NamedTuple):
@@ -31,13 +36,13 @@ class Stored(NamedTuple):
     fortran: bool = False
     ends_storage: bool = False  # Nothing should follow it, as in a .npy.
 
-    def for_reading(self, options: ReadOptions) -> Source:
+    def in_c_order(self) -> Source:
         source = self.source
         if self.fortran:
             from gpucli.files.fortran import in_c_order
 
             source = in_c_order(source)
-        return source.with_columns(options.columns) if options.columns else source
+        return source
 
 
 # Reads a member's header, so that a bad member fails alone. Unread stands for one that is not an array.
@@ -61,27 +66,36 @@ class Contents(NamedTuple):
                 f"truncated: the header claims more data than the file has, for {len(missing):,} of its "
                 f"{len(self.members):,} tensors; fetch or save it again"
             )
-        return _viewed(members, options.view, options.views_only_unreadable) if options.view else members
+        return _viewed(members, options) if options.view else members
 
     def needs_view(self, options: ReadOptions) -> bool:
         """Whether --view fits numbers that cannot be read without it."""
         assert options.view
         return bool(_unreadable(_fitting(_headers(self._named(options)), options.view)))
 
+    def fits_view(self, options: ReadOptions) -> bool:
+        assert options.view
+        return bool(_fitting(_headers(self._named(options)), options.view))
+
+    def has_match(self, wanted: str) -> bool:
+        return bool(self._matches(wanted))
+
     def _named(self, options: ReadOptions) -> Members:
-        members = {name: self.members[name] for wanted in options.arrays for name in self._matching(wanted)}
+        members = {name: self.members[name] for wanted in options.arrays for name in self.matching(wanted)}
         return members or self.members
 
-    def _matching(self, wanted: str) -> Sequence[str | None]:
+    def matching(self, wanted: str) -> Sequence[str | None]:
         if None in self.members:
-            raise BadInput(f"--array needs an archive, but this is one {self.format} array")
+            raise BadInput(f"--array needs an archive, as does FILE[MEMBER], but this is one {self.format} array")
+        if matches := self._matches(wanted):
+            return matches
+        raise BadInput(f"there is no member {wanted!r}; {_suggestion(wanted, list(map(str, self.members)))}")
+
+    def _matches(self, wanted: str) -> list[str]:
         for name in (wanted, wanted.removesuffix(".npy")):
             if name in self.members:
                 return [name]
-        names = list(map(str, self.members))
-        if matches := [name for name in names if fnmatch.fnmatchcase(name, wanted)]:
-            return matches
-        raise BadInput(f"there is no member {wanted!r}; {_suggestion(wanted, names)}")
+        return [name for name in map(str, self.members) if fnmatch.fnmatchcase(name, wanted)]
 
 
 def repeats_among(names: Iterable[str]) -> list[str]:
@@ -99,15 +113,17 @@ def _suggestion(wanted: str, names: list[str]) -> str:
     return f"the members are {listing(names, most=8) or 'none'}"
 
 
-def _viewed(members: Members, view: Layout, only_unreadable: bool) -> Members:
+def _viewed(members: Members, options: ReadOptions) -> Members:
     """Applies --view to the members whose items have its size.
 
     If some of those, in any input, cannot be read without it, it applies to them alone. Otherwise `--view bf16`,
     given for a member that NumPy saved as raw bytes, would also turn the NaN of an f16 member into numbers.
     """
+    view, only_unreadable = options.view, options.views_only_unreadable
+    assert view
     headers = _headers(members)
     fitting = _fitting(headers, view)
-    if headers and not fitting and not only_unreadable:
+    if headers and not fitting and not only_unreadable and not options.view_is_optional:
         types = listing(dict.fromkeys(stored.source.layout.name for stored in headers.values()))
         raise BadInput(f"--view {view.name} needs items of the same size, {view.stride} bytes, but these are {types}")
     viewed = _unreadable(fitting)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from gpucli.files.source import Source
-from gpucli.files.storage import Derived, ScratchFile
+from gpucli.files.storage import Derived, ScratchFile, Storage
 from gpucli.ground.arithmetic import ceil_div
 from gpucli.values.types import Array
 
@@ -31,7 +31,7 @@ class _Transposer(Derived):
     """Few columns are interleaved on the fly. Many are transposed by tiles into a temporary file,
     one band of rows at a time as they are first needed."""
 
-    def __init__(self, stored: Source) -> None:
+    def __init__(self, stored: Source, rows: range | None = None) -> None:
         super().__init__(stored.storage, stored.nbytes, stored.offset, stored.shape, stored.layout.stride)
         self._stored = stored
         self._shape = stored.shape[::-1]
@@ -40,12 +40,17 @@ class _Transposer(Derived):
         self._dtype = np.dtype(f"u{self._stride}" if self._stride in (1, 2, 4, 8) else f"V{self._stride}")
         self._row = math.prod(self._shape[1:])
         self._tile = _tile_shape(self._shape, max(1, math.isqrt(_TILE_BYTES // self._stride)))
+        self._rows = range(self._shape[0]) if rows is None else rows  # Those that may be read.
         self._copy: ScratchFile | None = None
         self._bands: set[int] = set()
         self._transposing = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Transposer, (self._stored,)
+        return _Transposer, (self._stored, self._rows)
+
+    def limited_to(self, start: int, stop: int) -> Storage:
+        row_size = self._row * self._stride
+        return _Transposer(self._stored, range(start // row_size, ceil_div(stop, row_size)))
 
     def read(self, offset: int, into: memoryview) -> None:
         start, target = offset // self._stride, np.frombuffer(into, self._dtype)
@@ -71,7 +76,8 @@ class _Transposer(Derived):
             [range(at, min(at + step, extent)) for at in range(0, extent, step)]
             for extent, step in zip(self._shape, self._tile, strict=True)
         ]
-        for box in itertools.product([cuts[0][band]], *cuts[1:]):
+        rows = range(max(cuts[0][band].start, self._rows.start), min(cuts[0][band].stop, self._rows.stop))
+        for box in itertools.product([rows], *cuts[1:]):
             data = self._read_box(box).reshape(-1).view(np.uint8).data
             for start, part in _runs(self._shape, box, data):
                 copy.write(start * self._stride, part)

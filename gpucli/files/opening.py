@@ -28,8 +28,17 @@ class InputFile(NamedTuple):
         return self.storage.spooled() if isinstance(self.storage, Pipe) else self.storage
 
 
-def open_file(path: str) -> InputFile:
-    return InputFile(path, os.path.splitext(path)[1].lower(), _open_storage(path))
+def split_member(typed: str) -> tuple[str, str | None]:
+    """The path and the member of `FILE[MEMBER]`. A path that exists as it was typed has no member."""
+    if not typed.endswith("]") or os.path.lexists(typed):
+        return typed, None
+    # Both the path and the member may have brackets of their own.
+    splits = [(typed[:at], typed[at + 1 : -1]) for at, character in enumerate(typed) if character == "["]
+    return next((split for split in splits if os.path.isfile(split[0]) or may_block(split[0])), (typed, None))
+
+
+def open_file(path: str, reads_ahead: bool = True) -> InputFile:
+    return InputFile(path, os.path.splitext(path)[1].lower(), _open_storage(path, reads_ahead))
 
 
 def may_block(path: str) -> bool:
@@ -46,7 +55,7 @@ def may_block(path: str) -> bool:
 def total_size(paths: Iterable[str]) -> int | None:
     """The bytes on disk of the regular files, or None if some input, such as a pipe, has no size to tell."""
     total = 0
-    for path in paths:
+    for path, _ in map(split_member, paths):
         try:
             status = os.fstat(0) if path == STANDARD_INPUT else os.stat(path)
         except OSError:  # It is reported in its turn.
@@ -58,7 +67,7 @@ def total_size(paths: Iterable[str]) -> int | None:
     return total
 
 
-def _open_storage(path: str) -> Storage:
+def _open_storage(path: str, reads_ahead: bool) -> Storage:
     try:
         descriptor = os.dup(0) if path == STANDARD_INPUT else os.open(path, READ_ONLY)
     except OSError as error:
@@ -67,7 +76,8 @@ def _open_storage(path: str) -> Storage:
     if not stat.S_ISREG(status.st_mode) or (not status.st_size and _has_bytes(descriptor)):
         return _as_pipe(descriptor, status)
     file = DiskFile(path, descriptor, status)
-    file.read_ahead()
+    if reads_ahead:
+        file.read_ahead()
     is_inherited = path == STANDARD_INPUT or path.startswith("/dev/")  # Then it may already have been read in part.
     if is_inherited and (skipped := min(os.lseek(descriptor, 0, os.SEEK_CUR), file.size)):
         return Joined([Extent(file, skipped, file.size - skipped)])

@@ -28,7 +28,7 @@ class Pipe(Storage):
         known = self._head[offset : offset + len(into)]
         into[: len(known)] = known
         if len(known) < len(into):
-            assert offset + len(known) == self._position, "a pipe must be read in order"
+            self._skip_to(offset + len(known))
             if self._take(into[len(known) :]) < len(into) - len(known):
                 raise DamagedInput(f"truncated: the input ended after {self._position} bytes, before its data did")
 
@@ -55,6 +55,13 @@ class Pipe(Storage):
         while got := self._take(block):
             copy.write(copy.size, block[:got])
         return copy
+
+    def _skip_to(self, offset: int) -> None:
+        """Or to the end, if that comes first."""
+        assert offset >= self._position, "a pipe must be read in order"
+        block = memoryview(bytearray(min(COPY_BLOCK, offset - self._position)))
+        while self._position < offset and self._take(block[: offset - self._position]):
+            pass
 
     def _take(self, into: memoryview) -> int:
         effects.announce(may_block=True)

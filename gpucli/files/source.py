@@ -1,7 +1,7 @@
 """An array to read: a storage, an element type and a shape."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from gpucli.files.storage import COPY_BLOCK, Derived, Extent, Joined, ScratchFile, Storage
 from gpucli.ground.errors import BadInput
 from gpucli.values.layout import Layout, checked_names
+from gpucli.values.schema import Schema
 from gpucli.values.types import Array, DType
 
 
@@ -21,7 +22,25 @@ class Source(NamedTuple):
     shape: tuple[int, ...]
     # A Fortran-order array as it lies in the file, for work that does not mind the order.
     transposed: "Source | None" = None
-    uncut_length: int | None = None  # Before `first` shortened it.
+    beside: tuple[tuple[str, "Source"], ...] = ()  # Further inputs by name, item for item.
+    first_position: int = 0  # In its file, where --rows left some out.
+    uncut: tuple[range, ...] = ()  # Its positions before each of --rows and --count.
+
+    @property
+    def schema(self) -> Schema:
+        return Schema(self.layout, tuple([(name, other.layout) for name, other in self.beside]))
+
+    @property
+    def positions(self) -> range:
+        return range(self.first_position, self.first_position + self.length)
+
+    @property
+    def with_those_beside(self) -> list["Source"]:
+        return [self, *(other for _, other in self.beside)]
+
+    @property
+    def is_read_once(self) -> bool:
+        return any(each.storage.once for each in self.with_those_beside)
 
     @property
     def length(self) -> int:
@@ -55,20 +74,57 @@ class Source(NamedTuple):
         for start in range(0, self.length, step):
             yield start, self.items(start, min(step, self.length - start))
 
+    def with_beside(self, name: str, other: "Source") -> "Source":
+        """The two can be read as they lie only if both are in Fortran order."""
+        ours, theirs = self.transposed, other.transposed
+        transposed = ours.with_beside(name, theirs) if ours and theirs and ours.shape == theirs.shape else None
+        return self._replace(beside=(*self.beside, (name, other._replace(shape=self.shape))), transposed=transposed)
+
     def first(self, count: int) -> "Source":
-        return self._replace(shape=(min(count, self.length),), transposed=None, uncut_length=self.length)
+        return self.flat_part(0, min(count, self.length))
+
+    def flat_part(self, start: int, count: int) -> "Source":
+        return self._part(start, (count,))
+
+    def rows(self, wanted: slice) -> "Source":
+        if not self.shape:
+            raise BadInput("--rows needs an array with an axis, but this one is 0-D")
+        rows = range(self.shape[0])[wanted]
+        if len(rows) == self.shape[0]:
+            return self
+        return self._part(rows.start * math.prod(self.shape[1:]), (len(rows), *self.shape[1:]))
+
+    def _part(self, start: int, shape: tuple[int, ...]) -> "Source":
+        offset = self.offset + start * self.layout.stride
+        return Source(
+            self.storage.limited_to(offset, offset + math.prod(shape) * self.layout.stride),
+            offset,
+            self.layout,
+            shape,
+            beside=tuple((name, other._part(start, shape)) for name, other in self.beside),
+            first_position=self.first_position + start,
+            uncut=(*self.uncut, self.positions),
+        )
 
     def with_random_access(self) -> "Source":
-        """This array, copied to a temporary file if it can only be read in order."""
-        if not self.storage.sequential:
-            return self
-        copy = ScratchFile()
-        for _, items in self.blocks():
-            copy.write(copy.size, items.view(np.uint8).data)
-        return self._replace(storage=copy, offset=0)
+        """This array and those beside it, each copied to a temporary file if it can only be read in order."""
+        return self._copied_where(lambda storage: storage.sequential)
 
     def rereadable(self) -> "Source":
-        return self.with_random_access() if self.storage.once else self
+        return self._copied_where(lambda storage: storage.once)
+
+    def _copied_where(self, needs_copy: Callable[[Storage], bool]) -> "Source":
+        source = self
+        if needs_copy(self.storage):
+            copy = ScratchFile()
+            for _, items in self.blocks():
+                copy.write(copy.size, items.view(np.uint8).data)
+            source = self._replace(storage=copy, offset=0)
+        if self.beside:
+            source = source._replace(
+                beside=tuple((name, other._copied_where(needs_copy)) for name, other in self.beside)
+            )
+        return source
 
     def with_columns(self, names: Sequence[str]) -> "Source":
         """The last axis as the fields of records."""
@@ -79,7 +135,10 @@ class Source(NamedTuple):
             raise BadInput(f"--columns gives {len(names)} names for the last axis of shape {self.shape}")
         column = self.layout.fields[0].numeric()
         layout = Layout.packed([column._replace(name=name) for name in names])
-        return Source(self.storage, self.offset, layout, self.shape[:-1])
+        beside = tuple((name, other.with_columns(names)) for name, other in self.beside)
+        return Source(
+            self.storage, self.offset, layout, self.shape[:-1], None, beside, self.first_position // len(names)
+        )
 
     def converted(self, layout: Layout) -> "Source":
         """The same values in another byte order or packing."""
@@ -111,7 +170,11 @@ def concatenate(sources: Sequence[tuple[str, Source]]) -> Source:
             )
         source = source.converted(layout)
         extents.append(Extent(source.storage, source.offset, source.nbytes))
-    return Source(Joined(extents), 0, layout, (sum(source.length for _, source in sources),))
+    beside = tuple(
+        (other, concatenate([(f"--with {other} for {name}", source.beside[at][1]) for name, source in sources]))
+        for at, (other, _) in enumerate(sources[0][1].beside)
+    )
+    return Source(Joined(extents), 0, layout, (sum(source.length for _, source in sources),), beside=beside)
 
 
 def _kind(layout: Layout) -> list[tuple[str, str, int]]:

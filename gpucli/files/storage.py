@@ -110,6 +110,10 @@ class Storage(ABC):
     def files(self) -> list["DiskFile"]:
         return []
 
+    def limited_to(self, start: int, stop: int) -> "Storage":
+        """The same bytes, given that no others will be read. It lets a storage that works ahead do less."""
+        return self
+
     def place_in_file(self) -> "tuple[DiskFile, int] | None":
         """The regular file that holds these bytes as they are, and where they start in it.
 
@@ -320,6 +324,14 @@ class ScratchFile(Storage):
 
     def _put(self, offset: int, data: memoryview) -> None:
         write_all(self._file.fileno(), data, offset)
+
+
+class InMemory(Storage):
+    def __init__(self, data: bytes) -> None:
+        self._data, self.size = data, len(data)
+
+    def read(self, offset: int, into: memoryview) -> None:
+        copy_bytes(memoryview(self._data)[offset : offset + len(into)], into)
 
 
 class Extent(NamedTuple):

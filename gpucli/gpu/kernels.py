@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 
 from gpucli.gpu.assembly import Setting, Shader, assemble
 from gpucli.gpu.device import Device, Pipeline, WgpuError
-from gpucli.ground.errors import Failure
+from gpucli.ground.errors import BadInput, Failure
 from gpucli.ground.timeline import Timeline
 
 
@@ -78,6 +78,7 @@ class Compiler:
                     self._device.module(user_code.text, trusted=False)
                     return None
                 shader = assemble(name, dict(settings))
+                self._check_bindings(shader)
                 source = user_code.linked(shader.source) if user_code else shader.source
                 module = self._device.module(source, trusted=not user_code)
                 return Compiled(
@@ -87,3 +88,13 @@ class Compiler:
                 if user_code:
                     raise user_code.refusal(error) from None
                 raise
+
+    def _check_bindings(self, shader: Shader) -> None:
+        """Each input that an expression names has a buffer of its own."""
+        needed = sum(access != "uniform" for access in shader.bindings.values())
+        allowed = self._device.adapter.limits["max_storage_buffers_per_shader_stage"]
+        if needed > allowed:
+            raise BadInput(
+                f"this needs {needed} buffers at once, and the adapter binds {allowed}; "
+                "name fewer --with inputs, or use --device cpu"
+            )

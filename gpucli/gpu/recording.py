@@ -72,6 +72,7 @@ class Recording:
         tuned: Settings = {
             "WORKGROUP": self.tuning.workgroup_size,
             "HALF_WIDENING": "unpack" if self.tuning.unpacks_f16 else "rebias",
+            "F64": ("ieee" if self.tuning.keeps_f64_denormals else "flushing") if self.tuning.has_f64 else "absent",
         }
         kernel = Kernel(shader, tuple({**tuned, **settings}.items()), user_code)
         self.kernels[kernel] = None

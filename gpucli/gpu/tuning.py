@@ -43,6 +43,7 @@ class Tuning(NamedTuple):
     fixed_lanes: int = 0  # The subgroup size where it never varies, so that loops over it unroll.
     starts_in_order: bool = False  # Workgroups start by number and keep running, so one can wait for an earlier one.
     has_f64: bool = False
+    keeps_f64_denormals: bool = False  # Vulkan does not promise it.
     unpacks_f16: bool = False  # Its own widening of f16 keeps denormals and NaN, which WGSL does not promise.
 
     chunk_size: int = 64 * MIB
@@ -116,6 +117,7 @@ def tune(adapter: Adapter, overrides: Overrides) -> Tuning:
         min_lanes=min_lanes,
         fixed_lanes=fixed_lanes,
         starts_in_order=adapter.vendor_id == _NVIDIA,
+        keeps_f64_denormals=adapter.vendor_id == _NVIDIA,
         unpacks_f16=adapter.vendor_id == _NVIDIA and not overrides.portable,
         has_f64={"shader-f64", "shader-int64"} <= features,  # f64 is loaded by way of u64.
         chunk_size=overrides.chunk_size or base.chunk_size,

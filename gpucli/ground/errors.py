@@ -31,6 +31,12 @@ class CheckFailed(Failure):
     exit_code = CHECK_FAILED
 
 
+class Mismatch(Failure):
+    """What `compare` found. Unlike other failed checks, arrays that fail alike share one message."""
+
+    exit_code = CHECK_FAILED
+
+
 class BadInput(Failure):
     exit_code = BAD_INPUT
 

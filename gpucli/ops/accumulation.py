@@ -10,15 +10,16 @@ from gpucli.files.source import Source
 from gpucli.gpu.memory import Span
 from gpucli.ops.float_operators import FloatProduct, FloatSum, arithmetic_for
 from gpucli.ops.operators import Arithmetic, Total
-from gpucli.ops.selection import Selection
 from gpucli.passes.items import Rows
 from gpucli.passes.monoid import Monoid
-from gpucli.plan.operation import Operation, Shrunk, Slack, once_for_each_layout
+from gpucli.plan.operation import Operation, Shrunk, Slack, once_for_each_schema
 from gpucli.plan.phase import Rounds
-from gpucli.values.layout import Field, Layout
+from gpucli.values.comparison import Number
+from gpucli.values.layout import Field
 from gpucli.values.query import Query
 from gpucli.values.results import Item
-from gpucli.values.syntax import Number
+from gpucli.values.schema import Schema
+from gpucli.values.selection import Selection
 from gpucli.values.types import Array
 
 T = TypeVar("T")
@@ -34,7 +35,7 @@ class Subtotal(NamedTuple):
 class Terms(NamedTuple):
     """What is accumulated, and how."""
 
-    query: Query  # Its value is the item as it is stored.
+    query: Query  # Its value is the item, or what --map makes of it, before any conversion.
     arithmetic: Arithmetic
     initial: Total
     of_magnitudes: bool
@@ -91,15 +92,15 @@ class Accumulation(Operation):
     shrunk: bool = False
 
     def needs_f64(self, source: Source) -> bool:
-        return self._terms(source.layout).arithmetic.needs_f64
+        return self._terms(source.schema).arithmetic.needs_f64 or super().needs_f64(source)
 
-    @once_for_each_layout
-    def item_fields(self, layout: Layout) -> Mapping[str, Field]:
-        picks_an_item = self._terms(layout).arithmetic.picks and not self.dtype
-        return dict.fromkeys(("value", "total"), self.selection.number(layout)) if picks_an_item else {}
+    @once_for_each_schema
+    def item_fields(self, schema: Schema) -> Mapping[str, Field]:
+        picks_an_item = self._terms(schema).arithmetic.picks and not self.dtype
+        return dict.fromkeys(("value", "total"), self.selection.number_field(schema)) if picks_an_item else {}
 
     def slack(self, source: Source) -> Mapping[str, Slack]:
-        arithmetic = self._terms(source.layout).arithmetic
+        arithmetic = self._terms(source.schema).arithmetic
         if isinstance(arithmetic, FloatSum):
             shrunk = Shrunk(replace(self, shrunk=True), replace(self, shrunk=True, of_magnitudes=True), _SHRINK)
             relative = 1e-14 if arithmetic.result.size == 8 else 2e-6
@@ -115,9 +116,9 @@ class Accumulation(Operation):
     def _initial(self, arithmetic: Arithmetic) -> Total:
         return arithmetic.initial(self.initial)
 
-    @once_for_each_layout
-    def _terms(self, layout: Layout) -> Terms:
-        query, wanted = self.selection.number_query(layout), self.dtype.element if self.dtype else None
+    @once_for_each_schema
+    def _terms(self, schema: Schema) -> Terms:
+        query, wanted = self.selection.number_query(schema), self.dtype.element if self.dtype else None
         arithmetic = arithmetic_for(self.operator, query.value.type, wanted, self.selection.skip_nan)
         return Terms(query, arithmetic, self._initial(arithmetic), self.of_magnitudes, self.shrunk)
 

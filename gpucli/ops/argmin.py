@@ -10,21 +10,25 @@ import numpy as np
 from gpucli.files.output import Output
 from gpucli.files.sinks import ArraySpec, Sink
 from gpucli.files.source import Source
+from gpucli.gpu.recording import Download
 from gpucli.ground.errors import BadInput
 from gpucli.ops.filling import fill
-from gpucli.ops.selection import Selection
+from gpucli.passes.compaction import gather_at, payload_rows
 from gpucli.passes.items import Rows, value_settings
 from gpucli.passes.monoid import Monoid
 from gpucli.passes.reduction import AwaitedStates, Level, reduce_lines, reduce_segments
 from gpucli.plan.chunks import Axis, Chunk, flat_chunk
-from gpucli.plan.operation import Operation, Planner, Program, once_for_each_layout
+from gpucli.plan.operation import Operation, Planner, Program, once_for_each_schema
 from gpucli.plan.phase import AxisPhase, Phase, Rounds, Segment, Work, places_of
 from gpucli.plan.sweep import Sweep
 from gpucli.values.evaluation import Columns, evaluate
+from gpucli.values.expressions import INPUT, Load
 from gpucli.values.keys import order_keys, values_of
 from gpucli.values.layout import Field, Layout, leaf_names
-from gpucli.values.query import Query
-from gpucli.values.results import Answer, Item, Role
+from gpucli.values.query import Payload, Query
+from gpucli.values.results import Answer, Item, Role, coordinates
+from gpucli.values.schema import Schema
+from gpucli.values.selection import Selection
 from gpucli.values.types import Array
 
 _NO_POSITION = 0xFFFFFFFF
@@ -43,8 +47,7 @@ class ArgBestAnswer(Answer):
     def located_in(self, shape: tuple[int, ...]) -> "ArgBestAnswer":
         if self.index is None:
             return self
-        coords = [self.index] if len(shape) == 1 else list(map(int, np.unravel_index(self.index, shape)))
-        return ArgBestAnswer(self.count, self.index, coords, self.value, self.record)
+        return ArgBestAnswer(self.count, self.index, coordinates(self.index, shape), self.value, self.record)
 
 
 @dataclass(frozen=True)
@@ -58,43 +61,50 @@ class ArgBest(Operation):
     def nested_names(self, source: Source) -> list[str]:
         return leaf_names(source.layout.stored, "record")
 
-    @once_for_each_layout
-    def item_fields(self, layout: Layout) -> Mapping[str, Field]:
-        item = self.selection.item(layout)
+    @once_for_each_schema
+    def item_fields(self, schema: Schema) -> Mapping[str, Field]:
+        layout = schema.layout
+        item = self.selection.number_field(schema) if self.selection.map else self.selection.item(schema)
         parts = {f"record.{field.name}": field for field in layout.fields if layout.is_record}
         return parts | ({"value": item} if item else {})
 
     def run(self, planner: Planner, source: Source, output: Output) -> Program[ArgBestAnswer]:
-        layout = source.layout
-        search = self._search(layout)
+        layout, schema = source.layout, source.schema
+        search = self._search(schema)
         if self.axis is not None:
             axis = Axis.of(source.shape, self.axis)
             sink = output.open(ArraySpec(np.dtype("<i8"), axis.reduced_shape))
             if not axis.length:
                 fill(sink, np.array(-1))
-            return ArgBestAnswer((yield from Sweep(_AxisSearch(search.contest, axis), source, sink).state()).kept)
+            skipped_rows = source.first_position // (axis.inner or 1) if axis.number == 0 else 0
+            phase = _AxisSearch(search.contest, axis, skipped_rows)
+            return ArgBestAnswer((yield from Sweep(phase, source, sink).state()).kept)
 
         if source.transposed:
             search = _FlatSearch(search.contest, layout, source.transposed.shape)
         best = yield from Sweep(search, source.in_any_order).state()
         answer = ArgBestAnswer(best.kept)
         if best.keys:
-            answer.index, answer.value = best.position, best.value
+            answer.index, answer.value = source.first_position + best.position, best.value
             if best.record is not None:
-                item = self.selection.item(layout)
-                answer.value = item.values(best.record)[0] if item else None
                 answer.record = layout.decode(best.record)[0]
+                if not self.selection.map and (item := self.selection.item(schema)):
+                    answer.value = item.values(best.record)[0]
         elif layout.is_key_value and not self.largest:
             answer.record = np.full(1, 0xFFFFFFFF, [(field.name, "u4") for field in layout.fields])[0]
         return answer
 
-    @once_for_each_layout
-    def _search(self, layout: Layout) -> "_FlatSearch":
-        item = self.selection.item(layout)
-        if not item and len(layout.fields) > 2:
+    @once_for_each_schema
+    def _search(self, schema: Schema) -> "_FlatSearch":
+        layout = schema.layout
+        if self.selection.map or self.selection.item(schema):
+            compared = [self.selection.number(schema)]
+        elif len(layout.fields) > 2:
             raise BadInput(f"records of over two fields need --field; choose one of {layout.field_names}")
-        compared = [field.numeric() for field in ([item] if item else layout.fields)]
-        return _FlatSearch(_Contest(self.selection.query(layout, *compared), self.largest), layout)
+        else:
+            compared = [Load(INPUT, field.numeric()) for field in layout.fields]
+        contest = _Contest(self.selection.query(schema, *compared), self.largest, self.selection.map is not None)
+        return _FlatSearch(contest, layout)
 
 
 class _Winners(NamedTuple):
@@ -110,6 +120,7 @@ class _Contest(NamedTuple):
 
     query: Query
     largest: bool
+    is_mapped: bool
 
     @property
     def label(self) -> str:
@@ -161,7 +172,7 @@ class _Best(NamedTuple):
     kept: int = 0
     keys: tuple[int, ...] = ()  # Empty while there is nothing to pick from.
     position: int = -1
-    value: Item | None = None  # Of a plain item.
+    value: Item | None = None  # Of a plain item, or from --map.
     record: Array | None = None  # As it is stored.
 
     def beats(self, other: "_Best") -> bool:
@@ -172,6 +183,8 @@ class _FlatSearch(Phase[_Best]):
     def __init__(self, contest: _Contest, layout: Layout, stored_shape: tuple[int, ...] = ()) -> None:
         """`stored_shape` is given for one Fortran-order array, which is read as it lies."""
         self.contest, self.layout, self.stored_shape = contest, layout, stored_shape
+        self.query = contest.query._replace(payload=Payload(0, layout) if layout.is_record else None)
+        self.reports_value = contest.is_mapped or not layout.is_record
 
     def chunks(self, start: int, stop: int, limit: int) -> Iterator[Chunk]:
         while start < stop:
@@ -185,7 +198,7 @@ class _FlatSearch(Phase[_Best]):
         return _Best()
 
     def on_gpu(self, work: Work, segments: Sequence[Segment[_Best]]) -> Rounds[list[_Best]]:
-        gpu, contest, stride = work.gpu, self.contest, self.layout.stride
+        gpu, contest = work.gpu, self.contest
         box = self._box_of(segments[0].chunk)
         awaited = reduce_segments(
             gpu, contest.label, work.items, contest.query, contest.monoid(box), places_of(segments)
@@ -194,28 +207,39 @@ class _FlatSearch(Phase[_Best]):
         states, tallies = awaited.read()
         _, keys, rows = contest.from_states(states, 0)
         found: list[_Best] = []
-        fetched = {}
+        leaders: dict[int, int] = {}  # The index on the GPU of each segment's winner, if more must be known of it.
         all_keys = zip(*(key.tolist() for key in keys), strict=True)
         winners = zip(rows.tolist(), all_keys, self._told_by(keys[0]), strict=True)
         for segment, tally, (row, key, value) in zip(segments, tallies, winners, strict=True):
             best = _Best(tally.kept, key, self._position(row, segment.chunk), value) if tally.kept else _Best()
-            if value is None and best.beats(segment.before):
+            if (value is None or self.layout.is_record) and best.beats(segment.before):
                 stored = int(np.ravel_multi_index(np.unravel_index(row, box, order="F"), box)) if box else row
-                fetched[len(found)] = gpu.download(work.items.span.part((segment.first + stored) * stride, stride))
+                leaders[len(found)] = segment.first + stored
             found.append(best)
+        values = self._fetch_values(work, {at: index for at, index in leaders.items() if found[at].value is None})
+        records = self._fetch_stored(work, leaders) if self.layout.is_record else {}
         yield
-        for number, item in fetched.items():
-            found[number] = self._with_item(found[number], np.frombuffer(item.data, self.layout.stored))
+        for at, (value_rows, download) in values.items():
+            found[at] = found[at]._replace(value=value_rows.view(download.data, 1)[0])
+        for at, download in records.items():
+            found[at] = found[at]._replace(record=np.frombuffer(download.data, self.layout.stored))
         return found
 
     def on_numpy(self, columns: Columns, segment: Segment[_Best]) -> _Best:
         if box := self._box_of(segment.chunk):
-            columns = [column.reshape(box).T.reshape(-1) for column in columns]
+            arrays = {number: array.reshape(box).T.reshape(-1) for number, array in columns.arrays.items()}
+            columns = columns._replace(arrays=arrays)
         kept, keys, rows = self.contest.in_numpy(columns, segment.chunk.shape)
         if not kept:
             return _Best()
-        position = self._position(int(rows[0]), segment.chunk)
-        return self._with_item(_Best(kept, tuple(int(key[0]) for key in keys), position), columns[0][rows].copy())
+        winner = columns._replace(arrays={number: array[rows] for number, array in columns.arrays.items()}, length=1)
+        return _Best(
+            kept,
+            tuple(int(key[0]) for key in keys),
+            self._position(int(rows[0]), segment.chunk),
+            evaluate(self.query.value, winner)[0] if self.reports_value else None,
+            winner.arrays[INPUT] if self.layout.is_record else None,
+        )
 
     def merge(self, earlier: _Best, later: _Best) -> _Best:
         if not earlier.kept:
@@ -224,18 +248,28 @@ class _FlatSearch(Phase[_Best]):
         return _Best._make((earlier.kept + later.kept, *winner))
 
     def _told_by(self, keys: Array) -> list[Item | None]:
-        """The items that have these keys, where a key tells all. It does not of a record, a NaN or a float's zero."""
-        if self.layout.is_record:
+        """The values that have these keys, where a key tells all. It does not of a NaN or a float's zero."""
+        if not self.reports_value:
             return [None] * len(keys)
         element = self.contest.query.value.type
         values = values_of(keys ^ np.uint64(element.all_bits) if self.contest.largest else keys, element)
         is_told = np.abs(values) > 0 if element.is_float else np.ones(len(keys), bool)
         return [value if told else None for value, told in zip(values, is_told.tolist(), strict=True)]
 
-    def _with_item(self, best: _Best, stored: Array) -> _Best:
-        if self.layout.is_record:
-            return best._replace(record=stored)
-        return best._replace(value=self.layout.decode(stored)[0])
+    def _fetch_stored(self, work: Work, indices: dict[int, int]) -> dict[int, Download]:
+        stride = self.layout.stride
+        return {at: work.gpu.download(work.items.span.part(index * stride, stride)) for at, index in indices.items()}
+
+    def _fetch_values(self, work: Work, indices: dict[int, int]) -> dict[int, tuple[Rows, Download]]:
+        """Stored ones are simply copied. Mapped ones are computed once more."""
+        if not indices or not self.reports_value:
+            return {}
+        gpu, items, payload = work.gpu, work.items, Payload.of_value(self.query.value)
+        if self.contest.is_mapped:
+            items = gather_at(gpu, f"{self.contest.label}.value", items, payload, list(indices.values()))
+            indices = {at: slot for slot, at in enumerate(indices)}
+        rows = payload_rows(items, payload)
+        return {at: (rows, gpu.download(rows.after(index).span.part(0, rows.stride))) for at, index in indices.items()}
 
     def _box_of(self, chunk: Chunk) -> tuple[int, ...]:
         return _box(self.stored_shape, chunk.start, chunk.size) if self.stored_shape else ()
@@ -252,9 +286,10 @@ class _FlatSearch(Phase[_Best]):
 class _AxisSearch(AxisPhase[_Winners]):
     """Its state holds only lines that go on in the next chunk."""
 
-    def __init__(self, contest: _Contest, axis: Axis) -> None:
+    def __init__(self, contest: _Contest, axis: Axis, skipped_rows: int) -> None:
+        """`skipped_rows` are those that --rows left out before the start of each line."""
         super().__init__(axis)
-        self.contest = contest
+        self.contest, self.query, self.skipped_rows = contest, contest.query, skipped_rows
 
     def start(self) -> _Winners:
         return _Winners()
@@ -264,7 +299,7 @@ class _AxisSearch(AxisPhase[_Winners]):
         bottom, is_final = Level(work.items, chunk.shape, self.contest.query), self.axis.has_whole_lines(chunk)
         reduction = reduce_lines(gpu, self.contest.label, bottom, monoid, finish=is_final)
         if is_final:
-            positions = Rows(reduction.results, 8, np.dtype("<i8"))
+            positions = Rows(reduction.results, 8, np.dtype("<i8"), self._in_file)
             work.deliver(positions, bottom.lines, segment.sink, self.axis.first_line(chunk))
             tallies = reduction.download_tallies(gpu)
             yield
@@ -291,8 +326,11 @@ class _AxisSearch(AxisPhase[_Winners]):
     def settle(self, state: _Winners, chunk: Chunk, sink: Sink) -> _Winners:
         if not state.keys or not self.axis.ends_lines(chunk):
             return state
-        sink.write(self.axis.first_line(chunk), state.rows)
+        sink.write(self.axis.first_line(chunk), self._in_file(state.rows))
         return _Winners(state.kept)
+
+    def _in_file(self, rows: Array) -> Array:
+        return np.where(rows < 0, -1, rows + self.skipped_rows) if self.skipped_rows else rows
 
     def _along_whole_lines(self, winners: _Winners, chunk: Chunk) -> _Winners:
         return winners._replace(rows=np.where(winners.rows < 0, -1, winners.rows + self.axis.first_row(chunk)))

@@ -17,17 +17,17 @@ from gpucli.files.source import Source
 from gpucli.gpu.tuning import MIB, floor_power_of_two
 from gpucli.ground.errors import BadInput
 from gpucli.ops.extremes import Extremes, FindExtremes
-from gpucli.ops.selection import Selection
 from gpucli.passes.items import reader_for, value_settings
 from gpucli.passes.segments import segment_table
-from gpucli.plan.operation import Operation, Planner, Program, once_for_each_layout
+from gpucli.plan.operation import Operation, Planner, Program, once_for_each_schema
 from gpucli.plan.phase import Phase, Rounds, Segment, Work, places_of
 from gpucli.plan.sweep import Sweep
 from gpucli.values.evaluation import Columns
 from gpucli.values.keys import order_keys, scalar_bits, value_of
-from gpucli.values.layout import Layout
 from gpucli.values.query import Query
 from gpucli.values.results import Answer, Role
+from gpucli.values.schema import Schema
+from gpucli.values.selection import Selection
 from gpucli.values.types import F32, Array, ElementType
 
 _SPARE_SLOTS = 4  # Below, above, infinite and NaN: see wgsl/histogram.wgsl.
@@ -59,7 +59,7 @@ class Histogram(Operation):
         return 4 * _BYTES_FOR_A_BIN * self.bins  # The host has edges and counts too.
 
     def run(self, planner: Planner, source: Source, output: Output) -> Program[HistogramAnswer]:
-        (find_extremes, count), source = self._phases(source.layout), source.in_any_order
+        (find_extremes, count), source = self._phases(source.schema), source.in_any_order
         element, step = count.element, min(96 * MIB, planner.gpu_memory // 2) // _BYTES_FOR_A_BIN
         found = None
         if not self.range:
@@ -82,9 +82,9 @@ class Histogram(Operation):
         outside = infinite + (0 if self.clamp else below + above)
         return HistogramAnswer(int(parts[0].sum()), counts, edges, outside, nan)
 
-    @once_for_each_layout
-    def _phases(self, layout: Layout) -> tuple[FindExtremes, "_Count"]:
-        query = self.selection.number_query(layout)
+    @once_for_each_schema
+    def _phases(self, schema: Schema) -> tuple[FindExtremes, "_Count"]:
+        query = self.selection.number_query(schema)
         return FindExtremes(query, "histogram.range"), _Count(query)
 
     def _edges(self, found: Extremes | None, element: ElementType) -> Array:

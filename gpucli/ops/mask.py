@@ -10,17 +10,18 @@ from gpucli.files.sinks import ArraySpec
 from gpucli.files.source import Source
 from gpucli.gpu.assembly import Settings
 from gpucli.ground.arithmetic import ceil_div
-from gpucli.ops.selection import Selection
 from gpucli.passes.items import Rows, reader_for
 from gpucli.passes.monoid import new_tallies, read_tallies
 from gpucli.passes.segments import segment_table
-from gpucli.plan.operation import Operation, Planner, Program, once_for_each_layout
+from gpucli.plan.operation import Operation, Planner, Program, once_for_each_schema
 from gpucli.plan.phase import Phase, Rounds, Segment, Work, places_of
 from gpucli.plan.sweep import Sweep
+from gpucli.values.costs import affordable_copies
 from gpucli.values.evaluation import Columns
-from gpucli.values.layout import Layout
 from gpucli.values.query import Query
 from gpucli.values.results import Answer
+from gpucli.values.schema import Schema
+from gpucli.values.selection import Selection
 
 _FORMS = {"bool": np.dtype(bool), "u32": np.dtype("<u4"), "bits": np.dtype("u1")}
 
@@ -39,7 +40,7 @@ class Mask(Operation):
     batches = True
 
     def run(self, planner: Planner, source: Source, output: Output) -> Program[MaskAnswer]:
-        phase = self._phase(source.layout)
+        phase = self._phase(source.schema)
         count = source.length
         sink = output.open(ArraySpec(phase.dtype, (ceil_div(count, 8),) if self.form == "bits" else source.shape))
         ends = 8 * (sink.ends or 0)  # In items, for when eight make one packed byte.
@@ -50,9 +51,9 @@ class Mask(Operation):
             return MaskAnswer(count, (yield from Sweep(phase, source.transposed).state()))
         return MaskAnswer(count, (yield from Sweep(phase, source, sink).state()))
 
-    @once_for_each_layout
-    def _phase(self, layout: Layout) -> "_Verdicts":
-        return _Verdicts(self.selection.query(layout), self.form)
+    @once_for_each_schema
+    def _phase(self, schema: Schema) -> "_Verdicts":
+        return _Verdicts(self.selection.query(schema), self.form)
 
 
 class _Verdicts(Phase[int]):
@@ -67,7 +68,7 @@ class _Verdicts(Phase[int]):
 
     def on_gpu(self, work: Work, segments: Sequence[Segment[int]]) -> Rounds[list[int]]:
         gpu, items, per_output = work.gpu, work.items, self.per_output
-        rows = 8 if self.form == "bits" else gpu.tuning.mask_rows
+        rows = 8 if self.form == "bits" else max(1, affordable_copies(self.query, 4 * gpu.tuning.mask_rows) // 4)
         settings, inputs = reader_for(gpu, "mask", items, self.query, quads=True)
         table = segment_table(places_of(segments), 4 * rows * gpu.tuning.workgroup_size)
         size = ceil_div(items.capacity, per_output) * self.dtype.itemsize

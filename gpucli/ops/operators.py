@@ -10,9 +10,8 @@ from gpucli.gpu.assembly import Settings
 from gpucli.ground.errors import BadInput
 from gpucli.passes.items import value_settings
 from gpucli.passes.monoid import Monoid
-from gpucli.values.comparison import rounded
+from gpucli.values.comparison import Number, rounded
 from gpucli.values.expressions import Value, cast
-from gpucli.values.syntax import Number
 from gpucli.values.types import BOOL, TYPES, Array, DType, ElementType, real_type
 
 

@@ -16,12 +16,12 @@ from gpucli.ops.operators import Total
 from gpucli.passes.monoid import NO_CARRY, Carry, Monoid
 from gpucli.passes.reduction import Level, reduce_lines, reduce_segments
 from gpucli.plan.chunks import Axis, Chunk
-from gpucli.plan.operation import Planner, Program, once_for_each_layout
+from gpucli.plan.operation import Planner, Program, once_for_each_schema
 from gpucli.plan.phase import AxisPhase, Phase, Rounds, Segment, Work, places_of
 from gpucli.plan.sweep import Sweep
 from gpucli.values.evaluation import Columns, evaluate
-from gpucli.values.layout import Layout
 from gpucli.values.results import Answer, Item, Role
+from gpucli.values.schema import Schema
 
 
 @dataclass(slots=True)
@@ -34,9 +34,9 @@ class Reduce(Accumulation):
     batches = True
 
     def run(self, planner: Planner, source: Source, output: Output) -> Program[ReduceAnswer]:
-        terms = self._terms(source.layout)
+        terms = self._terms(source.schema)
         if self.axis is None:
-            subtotal = yield from Sweep(self._flat_phase(source.layout), source.in_any_order).state()
+            subtotal = yield from Sweep(self._flat_phase(source.schema), source.in_any_order).state()
             return ReduceAnswer(subtotal.kept, self._final_value(terms, subtotal))
         axis = Axis.of(source.shape, self.axis)
         sink = output.open(ArraySpec(terms.arithmetic.dtype, axis.reduced_shape))
@@ -46,14 +46,14 @@ class Reduce(Accumulation):
             fill(sink, terms.finish(None))
         return ReduceAnswer((yield from Sweep(_AxisReduction(terms, axis), source, sink).state()).kept)
 
-    @once_for_each_layout
-    def _flat_phase(self, layout: Layout) -> "_FlatReduction":
-        return _FlatReduction(self._terms(layout))
+    @once_for_each_schema
+    def _flat_phase(self, schema: Schema) -> "_FlatReduction":
+        return _FlatReduction(self._terms(schema))
 
 
 class _Reduction(Phase[Subtotal]):
     def __init__(self, terms: Terms) -> None:
-        self.terms, self.arithmetic = terms, terms.arithmetic
+        self.terms, self.arithmetic, self.query = terms, terms.arithmetic, terms.query
         self.ignores_chunk_ends = not self.arithmetic.rounds
 
     def start(self) -> Subtotal:

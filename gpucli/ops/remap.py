@@ -34,6 +34,7 @@ class Remap(ChunkPhase[None]):
         if mapping.scale == "symlog" and max(abs(mapping.low), abs(mapping.high)) < _STRAIGHT:
             mapping = mapping._replace(scale="linear")
         self.value, self.mapping, self.colours = value, mapping, colours
+        self.query = Query((value,))
 
     def start(self) -> None:
         return None
@@ -43,7 +44,7 @@ class Remap(ChunkPhase[None]):
 
     def on_chunk(self, work: Work, segment: Segment[None]) -> Rounds[None]:
         gpu, items, element = work.gpu, work.items, self.value.type
-        reader = reader_for(gpu, "render", items, Query((self.value,)), quads=False)
+        reader = reader_for(gpu, "render", items, self.query, quads=False)
         output = gpu.buffer(4 * items.capacity)
         settings: Settings = {
             **reader.settings,

@@ -14,13 +14,25 @@ from gpucli.ops.colour_maps import colours
 from gpucli.ops.extremes import FindExtremes
 from gpucli.ops.percentiles import percentiles
 from gpucli.ops.remap import Mapping, Remap
-from gpucli.ops.selection import Selection
 from gpucli.plan.operation import Operation, Planner, Program, Slack
 from gpucli.plan.sweep import Sweep
-from gpucli.values.expressions import Comparison, Load, Magnitude, Predicate, Value
+from gpucli.values.evaluation import fixed
+from gpucli.values.expressions import (
+    INPUT,
+    POSITION,
+    Apply,
+    Comparison,
+    Load,
+    Magnitude,
+    Predicate,
+    Value,
+    with_values_replaced,
+)
 from gpucli.values.query import Query
 from gpucli.values.results import Answer, Item
-from gpucli.values.types import F64, ElementType
+from gpucli.values.schema import Schema
+from gpucli.values.selection import Selection
+from gpucli.values.types import F64, I64, ElementType
 
 _MAX_COMPONENTS = 64
 
@@ -35,7 +47,7 @@ class RenderAnswer(Answer):
 
 @dataclasses.dataclass(frozen=True)
 class Render(Operation):
-    field: str | None = None
+    selection: Selection
     scale: str = "linear"
     range: tuple[float, float] | None = None
     percentile: tuple[float, float] | None = None
@@ -47,9 +59,10 @@ class Render(Operation):
     answer_type = RenderAnswer
     writes_array = reads_twice = True
     spreads = False
+    copier = "numpy"
 
     def needs_f64(self, source: Source) -> bool:
-        return not self._passes_through(source) and self._plane(source)[1].type == F64
+        return not self._passes_through(source) and (self._plane(source)[1].type == F64 or super().needs_f64(source))
 
     def only_copies(self, source: Source, output: Output) -> bool:
         return self._passes_through(source) and output.is_picture
@@ -81,7 +94,7 @@ class Render(Operation):
         return is_picture and self.component is None and not self.magnitude
 
     def _pass_through(self, source: Source, output: Output) -> Program[RenderAnswer]:
-        if self != Render():
+        if self != Render(Selection()):
             raise BadInput(
                 "a u8 RGB or RGBA array passes through unchanged; to remap it, add --component or --magnitude"
             )
@@ -91,7 +104,7 @@ class Render(Operation):
         if output.is_picture:
             output.copy(source)
         else:
-            remap = Remap(Load(0, source.layout.fields[0]), Mapping("linear", Fraction(0), Fraction(255)), None)
+            remap = Remap(Load(INPUT, source.layout.fields[0]), Mapping("linear", Fraction(0), Fraction(255)), None)
             yield from Sweep(remap, source, output.open(ArraySpec(np.dtype("<f4"), source.shape))).state()
         return RenderAnswer(height * width, width, height, low=0, high=255)
 
@@ -99,7 +112,7 @@ class Render(Operation):
         """The source as one item for each pixel, and the value to take from each."""
         shape, chosen = source.shape, self.component is not None or self.magnitude
         if len(shape) == 2 and not chosen:
-            return source, Load(0, Selection(self.field).number(source.layout))
+            return source, self.selection.number(source.schema)
         if len(shape) != 3 or source.layout.is_record or not 0 < shape[2] <= _MAX_COMPONENTS:
             raise BadInput(
                 f"shape {shape} cannot be rendered: give a 2-D array, or with --component or --magnitude "
@@ -109,8 +122,9 @@ class Render(Operation):
             raise BadInput(f"shape {shape} has {shape[2]} values for each pixel; add --component K or --magnitude")
         if not -shape[2] <= (self.component or 0) < shape[2]:
             raise BadInput(f"--component {self.component} is out of range for shape {shape}")
+        item = self.selection._replace(field=None).number(source.schema)
         source = source.with_columns([str(number) for number in range(shape[2])])
-        components = tuple(Load(0, field) for field in source.layout.fields)
+        components = tuple(_component(item, number, source.schema) for number in range(shape[2]))
         return source, Magnitude(components) if self.magnitude else components[self.component or 0]
 
     def _range(self, source: Source, value: Value) -> Program[tuple[Fraction, Fraction] | None]:
@@ -124,6 +138,20 @@ class Render(Operation):
             return (ends[0], ends[1]) if ends else None
         found = yield from Sweep(FindExtremes(usable, "render.range"), source.in_any_order).state()
         return (Fraction(found.low.item()), Fraction(found.high.item())) if found.finite else None
+
+
+def _component(item: Value, number: int, schema: Schema) -> Value:
+    """A value of each item, as the value of one component of each pixel. The schema has a field for each."""
+
+    def moved(load: Value) -> Value | None:
+        if not isinstance(load, Load):
+            return None
+        if load == POSITION:
+            first = Apply("multiply", I64, (POSITION, fixed(len(schema.layout.fields), I64)))
+            return Apply("add", I64, (first, fixed(number, I64)))
+        return Load(load.column, schema.layout_of(load.column).fields[number])
+
+    return with_values_replaced(item, moved)
 
 
 def _reported(end: Fraction, element: ElementType) -> int | np.floating:

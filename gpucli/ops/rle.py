@@ -9,16 +9,17 @@ from gpucli.files.output import Output
 from gpucli.files.sinks import ArraySpec, Sink
 from gpucli.files.source import Source
 from gpucli.ground.errors import BadInput
-from gpucli.ops.selection import Selection
 from gpucli.passes.compaction import compact, suffixed
 from gpucli.passes.items import Rows
 from gpucli.passes.runs import find_runs, significance
 from gpucli.plan.operation import Operation, Planner, Program
 from gpucli.plan.phase import ChunkPhase, Rounds, Segment, Work
 from gpucli.plan.sweep import Sweep
-from gpucli.values.evaluation import Columns
+from gpucli.values.evaluation import Columns, fixed
+from gpucli.values.expressions import Apply, Load, Predicate, Verdict
 from gpucli.values.query import Payload, Query
 from gpucli.values.results import Answer
+from gpucli.values.selection import Selection
 from gpucli.values.types import Array
 
 _LONGEST_RECORD = 4096  # A thread loops over its records' words, and lavapipe cuts long loops short.
@@ -37,7 +38,7 @@ class RunLengths(Operation):
     spreads = False
 
     def run(self, planner: Planner, source: Source, output: Output) -> Program[RunLengthsAnswer]:
-        phase = _Encode(self.selection.query(source.layout), self.selection.payload(source.layout))
+        phase = _Encode(self.selection.query(source.schema), _with_one_nan(self.selection.payload(source.schema)))
         if phase.payload.size > _LONGEST_RECORD:
             raise BadInput(f"rle compares records of up to 4 KiB, not {phase.payload.size} bytes; choose a --field")
         sink = output.open(ArraySpec(phase.dtype, None))
@@ -45,6 +46,15 @@ class RunLengths(Operation):
         if last is not None:
             sink.write(written, last)
         return RunLengthsAnswer(kept, written + (last is not None))
+
+
+def _with_one_nan(payload: Payload) -> Payload:
+    """The bits of a NaN that was computed differ from one device to the next, and runs must not."""
+    value = payload.computed
+    if value is None or isinstance(value, Load) or not value.type.is_float:
+        return payload
+    operands = Verdict(Predicate("isnan", value)), fixed(np.nan, value.type), value
+    return payload._replace(computed=Apply("where", value.type, operands))
 
 
 class Encoded(NamedTuple):
@@ -59,7 +69,7 @@ class _Encode(ChunkPhase[Encoded]):
     splittable = False
 
     def __init__(self, query: Query, payload: Payload) -> None:
-        self.query, self.payload = query, payload
+        self.query, self.payload = query._replace(payload=payload), payload
         self.dtype = np.dtype([("value", payload.layout.dtype), ("length", "<i8")])
 
     def start(self) -> Encoded:
@@ -69,8 +79,8 @@ class _Encode(ChunkPhase[Encoded]):
         gpu, items, payload, kept = work.gpu, work.items, self.payload, None
         before, sink = segment.before, segment.sink
         if self.query.conditions:
-            kept = compact(gpu, "rle.where", items, self.query._replace(payload=payload))
-            items, payload = kept.items, payload._replace(offset=0)
+            kept = compact(gpu, "rle.where", items, self.query)
+            items, payload = kept.items, payload.once_written
         runs = find_runs(gpu, "rle", items, payload)
         runs_counted, items_counted = runs.download_count(gpu), (kept or runs).download_count(gpu)
         yield
@@ -92,7 +102,9 @@ class _Encode(ChunkPhase[Encoded]):
 
     def on_numpy(self, columns: Columns, segment: Segment[Encoded]) -> Encoded:
         before, sink = segment.before, segment.sink
-        values = self.payload.values(columns[0][self.query.mask(columns)] if self.query.conditions else columns[0])
+        values = self.payload.values(columns)
+        if self.query.conditions:
+            values = values[self.query.mask(columns)]
         if not len(values):
             return before
         bits = _significant_bytes(values)

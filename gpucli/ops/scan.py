@@ -22,8 +22,6 @@ from gpucli.plan.operation import Planner, Program
 from gpucli.plan.phase import AxisPhase, ChunkPhase, Rounds, Segment, Work
 from gpucli.plan.sweep import Sweep
 from gpucli.values.evaluation import Columns
-from gpucli.values.expressions import Load
-from gpucli.values.layout import Field
 from gpucli.values.query import Payload, Query
 from gpucli.values.results import Answer, Item, Role
 from gpucli.values.types import Array
@@ -42,7 +40,7 @@ class Scan(Accumulation):
     writes_array = True
 
     def run(self, planner: Planner, source: Source, output: Output) -> Program[ScanAnswer]:
-        terms, form = self._terms(source.layout), ScanForm(self.exclusive, self.append_total)
+        terms, form = self._terms(source.schema), ScanForm(self.exclusive, self.append_total)
         dtype = terms.arithmetic.dtype
         if self.axis is not None:
             axis = Axis.of(source.shape, self.axis)
@@ -53,7 +51,7 @@ class Scan(Accumulation):
                 fill(sink, terms.finish(None))
             return ScanAnswer((yield from sweep._replace(sink=sink).state()).kept)
         sink = output.open(ArraySpec(dtype, None if terms.query.conditions else (source.length + self.append_total,)))
-        subtotal = yield from Sweep(_FlatScan(terms, form, self.selection.number(source.layout)), source, sink).state()
+        subtotal = yield from Sweep(_FlatScan(terms, form), source, sink).state()
         if self.append_total:
             sink.write(subtotal.kept, terms.finish(subtotal.total))
         return ScanAnswer(subtotal.kept, self._final_value(terms, subtotal))
@@ -70,6 +68,7 @@ class _ScanPhase(ChunkPhase[Subtotal]):
 
     def __init__(self, terms: Terms, form: ScanForm) -> None:
         self.terms, self.arithmetic, self.form = terms, terms.arithmetic, form
+        self.query = terms.query
         self.ignores_chunk_ends = not self.arithmetic.rounds
 
     def start(self) -> Subtotal:
@@ -95,17 +94,14 @@ class _ScanPhase(ChunkPhase[Subtotal]):
 
 
 class _FlatScan(_ScanPhase):
-    def __init__(self, terms: Terms, form: ScanForm, field: Field) -> None:
-        super().__init__(terms, form)
-        self.field = field
-
     def on_chunk(self, work: Work, segment: Segment[Subtotal]) -> Rounds[Subtotal]:
         gpu, arithmetic, items, query = work.gpu, self.arithmetic, work.items, self.terms.gpu_query
         kept = counted = None
         if query.conditions:
-            kept = compact(gpu, "scan.where", items, query._replace(payload=Payload.of(self.field)))
+            payload = Payload.of_value(self.query.value)
+            kept = compact(gpu, "scan.where", items, query._replace(payload=payload))
             items, counted = kept.items, kept.download_count(gpu)
-            query = Query((arithmetic.operand(Load(0, self.field._replace(offset=0))),))
+            query = Query((arithmetic.operand(payload.value_once_written),))
         before = self.terms.after_initial(segment.before.total)
 
         def attempt(monoid: Monoid) -> Rounds[Subtotal | None]:

@@ -9,14 +9,15 @@ from gpucli.files.output import Output
 from gpucli.files.sinks import ArraySpec, ScratchSink, Sink
 from gpucli.files.source import Source
 from gpucli.files.storage import Extent, Joined
-from gpucli.ops.selection import Selection
 from gpucli.ops.sort_chunks import Product, SortChunks, SortedRuns
 from gpucli.passes.radix import Order
 from gpucli.plan.chunks import flat_chunk
 from gpucli.plan.operation import Operation, Planner, Program
 from gpucli.plan.sweep import Sweep
+from gpucli.values.expressions import INPUT, Load
 from gpucli.values.query import Payload
 from gpucli.values.results import Answer
+from gpucli.values.selection import Selection
 
 _FAN_IN = 16
 
@@ -32,25 +33,27 @@ class Sort(Operation):
     spreads = False
 
     def run(self, planner: Planner, source: Source, output: Output) -> Program[Answer]:
-        layout = source.layout
-        key = (self.selection.item(layout) or layout.fields[0]).numeric()
-        order, conditions = Order(key, self.descending), self.selection.query(layout).conditions
-        product = Product(None, position=True) if self.indices else Product(Payload(0, layout))
+        schema = source.schema
+        mapped = self.selection.mapped(schema)
+        key = mapped or Load(INPUT, (self.selection.item(schema) or source.layout.fields[0]).numeric())
+        item = Payload.of_value(mapped) if mapped else Payload(0, source.layout)
+        query = self.selection.query(schema, key)
+        product = Product(None, position=True) if self.indices else Product(item)
         length = source.length if self.top is None else min(source.length, self.top)
-        sink = output.open(ArraySpec(product.dtype, None if conditions else (length,)))
+        sink = output.open(ArraySpec(product.dtype, None if query.conditions else (length,)))
 
-        at_once = Sweep(SortChunks(layout, order, conditions, product, self.top), source, sink)
+        at_once = Sweep(SortChunks(query, self.descending, product, self.top), source, sink)
         if source.length <= planner.chunk_limit(at_once):
             return Answer((yield from at_once.state()).kept)
-        spilled = Product(Payload.of(key), position=True) if self.indices else product
+        spilled = Product(Payload.of_value(key), position=True) if self.indices else product
         scratch = ScratchSink(ArraySpec(spilled.dtype, None))
         kept, _, lengths = yield from Sweep(
-            SortChunks(layout, order, conditions, spilled, self.top), source, scratch
+            SortChunks(query, self.descending, spilled, self.top), source, scratch
         ).state()
         runs = scratch.source()
         del scratch  # Each level of merging frees the one before.
-        name = "key" if self.indices else key.name
-        order = order._replace(field=runs.layout.find(name) or runs.layout.fields[0])
+        name = "key" if self.indices else key.field.name if isinstance(key, Load) else ""
+        order = Order(runs.layout.find(name) or runs.layout.fields[0], self.descending)
         while len(lengths) > _FAN_IN:
             merged = ScratchSink(ArraySpec(spilled.dtype, None))
             lengths = yield from self._merge(planner, runs, lengths, order, Product(Payload(0, runs.layout)), merged)
@@ -65,7 +68,7 @@ class Sort(Operation):
         """Merges each group of runs into one, by sorting slices of them that cover the same keys."""
         starts = [0, *itertools.accumulate(lengths)]
         ranges = [range(start, stop) for start, stop in itertools.pairwise(starts)]
-        phase = SortChunks(runs.layout, order, (), product)
+        phase = SortChunks(order.query, order.descending, product)
         stride, limit = runs.layout.stride, planner.chunk_limit(Sweep(phase, runs))
         merged: list[int] = []
         for first in range(0, len(ranges), _FAN_IN):

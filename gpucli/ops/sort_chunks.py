@@ -1,5 +1,6 @@
 """The phase that sorts each chunk on its own, and writes the results end to end."""
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -9,9 +10,8 @@ from gpucli.passes.digits import RADIX, Bucket, count_digits, read_digit_counts
 from gpucli.passes.items import Items, Rows, whole_words
 from gpucli.passes.radix import Order, Sorting, radix_sort
 from gpucli.plan.phase import ChunkPhase, Rounds, Segment, Work
-from gpucli.values.evaluation import Columns
-from gpucli.values.expressions import Condition, KeyBetween
-from gpucli.values.layout import Layout
+from gpucli.values.evaluation import Columns, evaluate
+from gpucli.values.expressions import KeyBetween
 from gpucli.values.query import Payload, Query
 from gpucli.values.types import Array, DType
 
@@ -49,14 +49,21 @@ class SortChunks(ChunkPhase[SortedRuns]):
     splittable = False
     ignores_chunk_ends = False
 
-    def __init__(
-        self, layout: Layout, order: Order, conditions: tuple[Condition, ...], product: Product, top: int | None = None
-    ) -> None:
-        self.order, self.query, self.product, self.top = order, order.query.where(*conditions), product, top
+    def __init__(self, query: Query, descending: bool, product: Product, top: int | None = None) -> None:
+        """The query's value is the key."""
+        self.query, self.descending, self.product, self.top = query, descending, product, top
         self.wants_large_chunks = top is None
-        # Small items move whole. Otherwise keys and positions move, and the rest is gathered afterwards.
-        self.moves_items = product == Product(Payload(0, layout)) and layout.stride <= 8
-        self.moved = Payload(0, layout) if self.moves_items else Payload.of(order.field)
+        self.element = query.value.type
+        key, written = Payload.of_value(query.value), product.payload
+        # What is written moves along if it is small and holds the key. Otherwise keys and positions move, and the
+        # rest is gathered afterwards.
+        self.moves_items = bool(written and not product.position and written.size <= 8 and _holds(written, key))
+        self.moved = written if written and self.moves_items else key
+        self.order = Order(key.layout.fields[0]._replace(offset=key.offset - self.moved.offset), descending)
+
+    @functools.cached_property
+    def columns(self) -> frozenset[int]:
+        return self.query._replace(payload=self.product.payload).columns
 
     def start(self) -> SortedRuns:
         return SortedRuns()
@@ -66,37 +73,37 @@ class SortChunks(ChunkPhase[SortedRuns]):
         if self._narrows(work.items):
             query, kept = yield from self._narrowed(work)
         unsorted = self._prepared(work, query)
-        counts = count_digits(work.gpu, "sort.digits", unsorted.items, unsorted.order.query, self.order.descending)
+        counts = count_digits(work.gpu, "sort.digits", unsorted.items, unsorted.order.query, self.descending)
         yield
         ordered = radix_sort(work.gpu, unsorted, read_digit_counts(counts))
         count = self._share(ordered.items.capacity, segment)
         if count:
-            work.deliver(self._rows(work, ordered, count, segment), count, segment.sink, segment.before.written)
+            work.deliver(self._rows(work, ordered, count), count, segment.sink, segment.before.written)
         return SortedRuns(ordered.items.capacity if kept is None else kept, count, (count,))
 
     def rehearse(self, work: Work, segment: Segment[SortedRuns]) -> None:
         """The worst case: every item is kept, and every digit must be sorted."""
         query, capacity = self.query, work.items.capacity
         if self._narrows(work.items):
-            whole = Bucket.whole(self.order.field.element)
-            count_digits(work.gpu, "sort.top", work.items, query, self.order.descending, whole)
+            whole = Bucket.whole(self.element)
+            count_digits(work.gpu, "sort.top", work.items, query, self.descending, whole)
             query = self._up_to(whole)
         unsorted = self._prepared(work, query)
-        count_digits(work.gpu, "sort.digits", unsorted.items, unsorted.order.query, self.order.descending)
-        counts = np.zeros((min(2, self.order.field.size), RADIX), np.int64)  # Later digits use the same memory again.
+        count_digits(work.gpu, "sort.digits", unsorted.items, unsorted.order.query, self.descending)
+        counts = np.zeros((min(2, self.element.size), RADIX), np.int64)  # Later digits use the same memory again.
         counts[:, :2] = capacity // 2, capacity - capacity // 2
-        self._rows(work, radix_sort(work.gpu, unsorted, counts), self._share(capacity, segment), segment)
+        self._rows(work, radix_sort(work.gpu, unsorted, counts), self._share(capacity, segment))
 
     def on_numpy(self, columns: Columns, segment: Segment[SortedRuns]) -> SortedRuns:
-        items, start = columns[0], segment.chunk.start
+        start = columns.first_position
         positions = np.flatnonzero(self.query.mask(columns))
-        values = self.order.field.values(items)[positions]
-        if self.order.descending:  # Negating keeps NaN last, and ties in order.
-            values = -values if self.order.field.is_float else ~values
+        values = evaluate(self.query.value, columns)[positions]
+        if self.descending:  # Negating keeps NaN last, and ties in order.
+            values = -values if self.element.is_float else ~values
         count = self._share(len(values), segment)
         order = positions[np.argsort(values, kind="stable")[:count]]
         payload, with_position = self.product
-        written = payload.values(items)[order] if payload else order + start
+        written = payload.values(columns)[order] if payload else order + start
         segment.sink.write(
             segment.before.written,
             self.product.tagged(written, order + start) if payload and with_position else written,
@@ -124,9 +131,9 @@ class SortChunks(ChunkPhase[SortedRuns]):
 
         Also returns how many items the query kept before that.
         """
-        bucket, kept = Bucket.whole(self.order.field.element), None
+        bucket, kept = Bucket.whole(self.element), None
         while bucket.place >= 0:
-            counted = count_digits(work.gpu, "sort.top", work.items, self.query, self.order.descending, bucket)
+            counted = count_digits(work.gpu, "sort.top", work.items, self.query, self.descending, bucket)
             yield
             counts = read_digit_counts(counted)
             kept = int(counts[0].sum()) if kept is None else kept
@@ -139,8 +146,8 @@ class SortChunks(ChunkPhase[SortedRuns]):
 
     def _up_to(self, bucket: Bucket) -> Query:
         """Keeps at least the items that sort before the bucket's end."""
-        last = self.order.field.element.all_bits
-        low, high = (last - bucket.high, last) if self.order.descending else (0, bucket.high)
+        last = self.element.all_bits
+        low, high = (last - bucket.high, last) if self.descending else (0, bucket.high)
         return self.query.where(KeyBetween(self.query.value, low, high))
 
     def _prepared(self, work: Work, query: Query) -> Sorting:
@@ -148,21 +155,22 @@ class SortChunks(ChunkPhase[SortedRuns]):
         gpu, items, order = work.gpu, work.items, self.order
         if query.conditions and self.moves_items:
             return Sorting(compact(gpu, "sort.where", items, query._replace(payload=self.moved)).items, order, False)
-        if not query.conditions and items.stride == whole_words(self.moved.size):
-            return Sorting(items, order, not self.moves_items)
+        can_stay = not self.moved.computed and not (self.moves_items and self.moved.offset)
+        if can_stay and not query.conditions and items.stride == whole_words(self.moved.size):
+            order = order._replace(field=order.field._replace(offset=order.field.offset + self.moved.offset))
+            return Sorting(Items.of(items.span, items.stride, items.capacity), order, not self.moves_items)
         positions = compact(gpu, "sort.where", items, query).items if query.conditions else None
         keys = gather(gpu, "sort.keys", items, self.moved, positions)
-        order = order._replace(field=order.field._replace(offset=order.field.offset - self.moved.offset))
         return Sorting(keys, order, not self.moves_items, positions.span if positions else None)
 
-    def _rows(self, work: Work, ordered: Sorting, count: int, segment: Segment[SortedRuns]) -> Rows:
+    def _rows(self, work: Work, ordered: Sorting, count: int) -> Rows:
         payload, with_position = self.product
         if not ordered.positions:
             return payload_rows(ordered.items, self.moved)
         positions = Items.of(ordered.positions, 4, count)
         if not payload:
-            return position_rows(positions, segment.chunk.start)
-        first = segment.chunk.start if with_position else None
+            return position_rows(positions, work.items.positions.first)
+        first = work.items.positions.first if with_position else None
         gathered = gather(work.gpu, "sort.gather", work.items, payload, positions, first)
         if not with_position:
             return payload_rows(gathered, payload)
@@ -171,3 +179,9 @@ class SortChunks(ChunkPhase[SortedRuns]):
             return self.product.tagged(payload.layout.decode(stored["value"]), stored["suffix"])
 
         return Rows(gathered.span, gathered.stride, suffixed(payload, "<i8"), decode)
+
+
+def _holds(payload: Payload, key: Payload) -> bool:
+    if payload.computed or key.computed:
+        return payload == key
+    return payload.offset <= key.offset and key.offset + key.size <= payload.offset + payload.size

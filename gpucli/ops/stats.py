@@ -13,19 +13,20 @@ import numpy as np
 from gpucli.files.output import Output
 from gpucli.files.source import Source
 from gpucli.ops.extremes import Extremes, extremes_members, read_extremes
-from gpucli.ops.selection import Selection
 from gpucli.passes.items import value_settings
 from gpucli.passes.monoid import Monoid
 from gpucli.passes.reduction import AwaitedStates, reduce_segments
-from gpucli.plan.operation import Operation, Planner, Program, Slack, once_for_each_layout
+from gpucli.plan.operation import Operation, Planner, Program, Slack, once_for_each_schema
 from gpucli.plan.phase import Phase, Rounds, Segment, Work, places_of
 from gpucli.plan.sweep import Sweep
 from gpucli.values.comparison import rounded
 from gpucli.values.evaluation import Columns
 from gpucli.values.keys import order_keys, scalar_bits
-from gpucli.values.layout import Field, Layout
+from gpucli.values.layout import Field
 from gpucli.values.query import Query
 from gpucli.values.results import Answer, Item
+from gpucli.values.schema import Schema
+from gpucli.values.selection import Selection
 from gpucli.values.types import F64, ElementType, real_type
 
 # Squares about the pivot may exceed those about the mean by this much before rounding shows.
@@ -57,24 +58,24 @@ class Stats(Operation):
     batches = True
 
     def run(self, planner: Planner, source: Source, output: Output) -> Program[StatsAnswer]:
-        found, sums = yield from Sweep(self._phase(source.layout), source.in_any_order).state()
+        found, sums = yield from Sweep(self._phase(source.schema), source.in_any_order).state()
         if not sums:
             return StatsAnswer(found.kept, found.nans, found.infinities)
         return StatsAnswer(*found, *sums.mean_and_std(found.finite))
 
     def needs_f64(self, source: Source) -> bool:
-        return self._phase(source.layout).element == F64
+        return self._phase(source.schema).element == F64 or super().needs_f64(source)
 
-    @once_for_each_layout
-    def item_fields(self, layout: Layout) -> Mapping[str, Field]:
-        return dict.fromkeys(("min", "max"), self.selection.number(layout))
+    @once_for_each_schema
+    def item_fields(self, schema: Schema) -> Mapping[str, Field]:
+        return dict.fromkeys(("min", "max"), self.selection.number_field(schema))
 
     def slack(self, source: Source) -> Mapping[str, Slack]:
         return {"mean": Slack(1e-5, scale=replace(self, of_magnitudes=True)), "std": Slack(1e-5)}
 
-    @once_for_each_layout
-    def _phase(self, layout: Layout) -> "_FindMoments":
-        return _FindMoments(self.selection.number_query(layout), self.of_magnitudes)
+    @once_for_each_schema
+    def _phase(self, schema: Schema) -> "_FindMoments":
+        return _FindMoments(self.selection.number_query(schema), self.of_magnitudes)
 
 
 class Centre(NamedTuple):

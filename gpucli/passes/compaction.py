@@ -1,19 +1,23 @@
 """Passes that move items: stable compaction, and gathering by position."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from gpucli.gpu.assembly import Settings
+from gpucli.gpu.memory import Span
 from gpucli.gpu.recording import Download, Inputs, Recording
 from gpucli.gpu.tuning import Tuning
 from gpucli.ground.arithmetic import ceil_div
 from gpucli.ground.timeline import GpuPass
-from gpucli.passes.items import Items, Rows, reader_for, whole_words
+from gpucli.passes.items import Items, Rows, affordable, reader_for, whole_words
 from gpucli.passes.monoid import COUNTING
 from gpucli.passes.tiles import STATUS_BITS, TileKernel, run_tiles
+from gpucli.values.costs import affordable_copies
 from gpucli.values.query import Payload, Query
 from gpucli.values.types import DType
+from gpucli.values.wgsl_load import PACKED_BITS
 
 _LONG_RECORD = 32  # Bytes. One thread should not loop over more.
 _ROWS_OF_RECORDS = 4  # Each row repeats the code that loads a record's fields.
@@ -50,10 +54,13 @@ def suffixed(payload: Payload, suffix: str) -> DType:
     return np.dtype({"names": ["value", "suffix"], "formats": formats, "offsets": offsets})
 
 
-def selection_rows(tuning: Tuning, items: Items) -> int:
-    if items.stride in (1, 2, 4, 8):
-        return max(1, tuning.select_rows // ceil_div(items.stride, 4))
-    return min(tuning.select_rows, _ROWS_OF_RECORDS)
+def selection_rows(tuning: Tuning, items: Items, query: Query) -> int:
+    """A thread holds so many items at once."""
+    if all(stride in (PACKED_BITS, 1, 2, 4, 8) for stride in items.strides):
+        rows = tuning.select_rows // ceil_div(max(items.strides, default=0) or 1, 4)
+    else:
+        rows = min(tuning.select_rows, _ROWS_OF_RECORDS)
+    return affordable_copies(query, max(1, rows))
 
 
 def select(
@@ -67,7 +74,7 @@ def select(
     inputs: Inputs,
 ) -> Compacted:
     """Runs a kernel that is built on wgsl/lib/selection.wgsl."""
-    rows, output = selection_rows(gpu.tuning, items), gpu.buffer(items.capacity * record_size)
+    rows, output = selection_rows(gpu.tuning, items, query), gpu.buffer(items.capacity * record_size)
     reader = reader_for(gpu, label, items, query, quads=False)
     kernel = TileKernel(
         shader,
@@ -100,12 +107,32 @@ def gather(
     first_position: int | None = None,
 ) -> Items:
     """Copies the payloads at `positions`, or all. With `first_position`, each is followed by its int64 position."""
+    return _gather(
+        gpu, label, items, payload, positions or items, positions.span if positions else None, first_position
+    )
+
+
+def gather_at(gpu: Recording, label: str, items: Items, payload: Payload, positions: Sequence[int]) -> Items:
+    """The same, at a few positions that the host knows."""
+    return _gather(gpu, label, items, payload, Items({}, len(positions)), np.array(positions, "<u4").tobytes(), None)
+
+
+def _gather(
+    gpu: Recording,
+    label: str,
+    items: Items,
+    payload: Payload,
+    order: Items,
+    positions: Span | bytes | None,
+    first_position: int | None,
+) -> Items:
+    """`order` tells how many there are to copy."""
     size = whole_words(payload.size) + (0 if first_position is None else 8)
-    order = positions or items
     output = gpu.buffer(order.capacity * size)
     threads = size // 4 if size > _LONG_RECORD else 1
-    gathered = Items(items.columns[:1], order.capacity, order.counted)
-    settings, inputs = reader_for(gpu, label, gathered, Query(payload=payload), quads=False)
+    items, query = affordable(gpu, label, items, Query(payload=payload))
+    gathered = items._replace(capacity=order.capacity, counted=order.counted)
+    settings, inputs = reader_for(gpu, label, gathered, query, quads=False)
     own: Settings = {"WORDS": size // 4, "BY_POSITION": bool(positions), "THREADS_PER_RECORD": threads}
     gpu.dispatch(
         label,
@@ -113,7 +140,7 @@ def gather(
         ceil_div(order.capacity * threads, gpu.tuning.workgroup_size),
         order.known_count * (payload.size + size + (4 if positions else 0)),
         **inputs,
-        positions=order.span,
+        positions=positions or 0,
         first_position=first_position or 0,
         output=output,
     )

@@ -1,6 +1,6 @@
 """Items in GPU memory, and how a kernel gets at a query's values in them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -9,8 +9,18 @@ from gpucli.gpu.assembly import Settings
 from gpucli.gpu.memory import Span, padded
 from gpucli.gpu.recording import Inputs, Recording
 from gpucli.ground.arithmetic import ceil_div
-from gpucli.values.expressions import Comparison, Condition, Load, Magnitude, Value, with_value_replaced
-from gpucli.values.key_tests import as_key_test, fits_inline
+from gpucli.values.costs import MOST_FUSED, cost_of
+from gpucli.values.expressions import (
+    INPUT,
+    MASK,
+    Comparison,
+    Junction,
+    Load,
+    Magnitude,
+    Value,
+    Verdict,
+    with_values_replaced,
+)
 from gpucli.values.layout import parse_type
 from gpucli.values.query import Query
 from gpucli.values.types import Array, DType, ElementType
@@ -23,28 +33,45 @@ class Column(NamedTuple):
     stride: int  # Bytes from one item to the next, or PACKED_BITS.
 
 
+class Positions(NamedTuple):
+    """Where a chunk's items lie in their file: see wgsl/columns/positions.wgsl."""
+
+    first: int = 0
+    row_width: int = 1
+    row_pitch: int = 0
+
+
 class Items(NamedTuple):
     """Columns of equal length. `counted` holds that length when an earlier pass decided it."""
 
-    columns: tuple[Column, ...]
+    columns: Mapping[int, Column]  # By number. Only those that are read have been uploaded.
     capacity: int
     counted: Span | None = None
+    positions: Positions = Positions()
 
     @staticmethod
     def of(span: Span, stride: int, capacity: int, counted: Span | None = None) -> "Items":
-        return Items((Column(span, stride),), capacity, counted)
+        return Items({INPUT: Column(span, stride)}, capacity, counted)
 
     @property
     def span(self) -> Span:
-        return self.columns[0].span
+        return self.columns[INPUT].span
 
     @property
     def stride(self) -> int:
-        return self.columns[0].stride
+        return self.columns[INPUT].stride
 
     @property
-    def strides(self) -> tuple[int, ...]:
-        return tuple(column.stride for column in self.columns)
+    def strides(self) -> list[int]:
+        return [column.stride for column in self.columns.values()]
+
+    def part(self, first: int, length: int) -> "Items":
+        """Of neighbours in the file. Every column must be aligned for a binding at `first`."""
+        columns = {
+            number: Column(span.part(first * stride, padded(length * stride)), stride)
+            for number, (span, stride) in self.columns.items()
+        }
+        return Items(columns, length, positions=Positions(self.positions.first + first))
 
     @property
     def known_count(self) -> int:
@@ -59,8 +86,14 @@ class Items(NamedTuple):
     @property
     def inputs(self) -> Inputs:
         """For wgsl/lib/count.wgsl and wgsl/columns/."""
-        spans = {f"column_{number}": column.span for number, column in enumerate(self.columns)}
-        return {**spans, "capacity": self.capacity, "counted": self.counted or self.capacity.to_bytes(4, "little")}
+        return {
+            **{f"column_{number}": column.span for number, column in self.columns.items()},
+            "capacity": self.capacity,
+            "counted": self.counted or self.capacity.to_bytes(4, "little"),
+            "file_position": self.positions.first,
+            "row_width": self.positions.row_width,
+            "row_pitch": self.positions.row_pitch,
+        }
 
 
 class Rows(NamedTuple):
@@ -95,63 +128,55 @@ def value_settings(element: ElementType, *others: ElementType) -> Settings:
 
 
 def reader_for(gpu: Recording, label: str, items: Items, query: Query, quads: bool) -> Reader:
-    """Whatever is too costly to repeat within a kernel first gets a pass of its own, and becomes one more column."""
-    for value in query.values:
-        if isinstance(value, Magnitude):
-            items, stored = _with_column(items, _evaluate(gpu, f"{label}.magnitude", items, value), value.type.name)
-            conditions = tuple(with_value_replaced(condition, value, stored) for condition in query.conditions)
-            query = Query(tuple(stored if each == value else each for each in query.values), conditions, query.payload)
-    inline: list[Condition] = []
-    for condition in query.conditions:
-        if fits_inline(as_key_test(condition)):
-            inline.append(condition)
-        else:
-            items, verdict = _with_column(items, _interpret(gpu, f"{label}.interpret", items, condition), "bool")
-            inline.append(Comparison("!=", verdict, 0.0))
-    return _inline_reader(items, query._replace(conditions=tuple(inline)), quads)
+    return _fused_reader(*affordable(gpu, label, items, query), quads)
 
 
-def _inline_reader(items: Items, query: Query, quads: bool) -> Reader:
-    load = generate_load(query, items.strides, quads)
-    payload_words = ceil_div(query.payload.size, 4) if query.payload else 0
-    return Reader(
-        {"LOAD": load.wgsl, "QUADS": quads, "FILTERED": bool(query.conditions)},
-        {**items.inputs, "ranges": load.ranges, "payload_words": payload_words},
-    )
+def affordable(gpu: Recording, label: str, items: Items, query: Query) -> tuple[Items, Query]:
+    """Whatever is too costly to repeat within a kernel gets a pass of its own, and becomes one more column."""
+    for value in sorted(dict.fromkeys(query.outputs), key=lambda value: -cost_of(Query((value,)))):
+        if cost_of(query) <= MOST_FUSED or cost_of(Query((value,))) < cost_of(query) // 8:
+            break
+        step = "magnitude" if isinstance(value, Magnitude) else "map"
+        items, stored = _with_column(items, evaluated(gpu, f"{label}.{step}", items, value), value.type)
+        payload = query.payload
+        query = Query(
+            tuple(stored if each == value else each for each in query.values),
+            tuple(with_values_replaced(condition, {value: stored}.get) for condition in query.conditions),
+            payload._replace(computed=stored) if payload and payload.computed == value else payload,
+        )
+    if cost_of(query) > MOST_FUSED and query.conditions:
+        verdict = Verdict(Junction("and", query.conditions))
+        items, stored = _with_column(items, evaluated(gpu, f"{label}.test", items, verdict), verdict.type)
+        query = query._replace(conditions=(Comparison("!=", stored, 0.0),))
+    return items, query
 
 
-def _with_column(items: Items, span: Span, type_name: str) -> tuple[Items, Load]:
-    field = parse_type(type_name)
-    return items._replace(columns=(*items.columns, Column(span, field.size))), Load(len(items.columns), field)
-
-
-def _evaluate(gpu: Recording, label: str, items: Items, value: Value) -> Span:
-    settings, inputs = _inline_reader(items, Query((value,)), quads=False)
-    output = gpu.buffer(items.capacity * value.type.size)
+def evaluated(gpu: Recording, label: str, items: Items, value: Value) -> Items:
+    """The value of each item, in whole words."""
+    settings, inputs = _fused_reader(items, Query((value,)), quads=False)
+    size = value.type.gpu_size
+    output = gpu.buffer(items.capacity * size)
     gpu.dispatch(
         label,
         gpu.kernel("evaluate", {**settings, **value_settings(value.type)}),
         ceil_div(items.capacity, gpu.tuning.workgroup_size),
-        items.nbytes + items.known_count * value.type.size,
+        items.nbytes + items.known_count * size,
         **inputs,
         output=output,
     )
-    return output
+    return Items.of(output, size, items.capacity, items.counted)
 
 
-def _interpret(gpu: Recording, label: str, items: Items, condition: Condition) -> Span:
-    from gpucli.values.steps import steps_for
-
-    table, output = steps_for(condition, items.strides), gpu.buffer(items.capacity)
-    gpu.dispatch(
-        label,
-        gpu.kernel("interpret", {"OPERANDS": table.wgsl}),
-        ceil_div(items.capacity, 4 * gpu.tuning.workgroup_size),
-        items.nbytes + items.known_count,
-        **items.inputs,
-        steps=table.steps,
-        ranges=table.ranges,
-        first_step=table.first_step,
-        output=output,
+def _fused_reader(items: Items, query: Query, quads: bool) -> Reader:
+    load = generate_load(query, tuple((number, column.stride) for number, column in items.columns.items()), quads)
+    payload_words = ceil_div(query.payload.size, 4) if query.payload else 0
+    return Reader(
+        {"LOAD": load.wgsl, "QUADS": quads, "FILTERED": bool(query.conditions)},
+        {**items.inputs, "constants": load.constants, "payload_words": payload_words},
     )
-    return output
+
+
+def _with_column(items: Items, values: Items, element: ElementType) -> tuple[Items, Load]:
+    number = 1 + max([MASK, *items.columns])
+    columns = {**items.columns, number: values.columns[INPUT]}
+    return items._replace(columns=columns), Load(number, parse_type(element.name))

@@ -10,7 +10,6 @@ from gpucli.gpu.memory import ALIGNMENT, Span, padded
 from gpucli.gpu.recording import Recording
 from gpucli.gpu.tuning import Tuning
 from gpucli.ground.arithmetic import ceil_div
-from gpucli.passes.items import Items
 from gpucli.passes.monoid import NO_CARRY, Carry, Monoid, elements_reader, new_tallies, team_settings
 from gpucli.passes.reduction import THREAD_SPAN, Folding, Level, fold_level
 from gpucli.passes.tiles import scan_tiles
@@ -64,6 +63,7 @@ def _suits_tiles(tuning: Tuning, level: Level, monoid: Monoid) -> bool:
     return (
         monoid.is_vector
         and inner == 1
+        and not level.items.positions.row_pitch
         and is_long
         and (outer == 1 or (outer <= _FEW_LINES and length % ALIGNMENT == 0))
     )
@@ -73,11 +73,11 @@ def _scan_each_line(
     gpu: Recording, label: str, level: Level, monoid: Monoid, exclusive: bool, carry: Carry, totals: Span | None
 ) -> ScannedLines:
     """The flat scan can read its input just once."""
-    length, stride = level.shape[1], level.items.stride
+    length = level.shape[1]
     state_size, line_size = monoid.state.itemsize, length * monoid.output_size(finish=True)
     output, tallies = gpu.buffer(level.lines * line_size), new_tallies(gpu, label) if monoid.tallies else None
     for line in range(level.lines):
-        items = Items.of(level.items.span.part(line * length * stride, padded(length * stride)), stride, length)
+        items = level.items.part(line * length, length)
         own_carry = Carry(carry.states[line * state_size :][:state_size] or carry.states)
         into = output.part(line * line_size, padded(line_size)), tallies
         scanned = scan_tiles(gpu, label, items, level.query, monoid, exclusive, own_carry, into=into)

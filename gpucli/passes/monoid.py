@@ -71,13 +71,15 @@ def elements_reader(
     gpu: Recording, label: str, items: Items, query: Query | None, monoid: Monoid, quads: bool, finish: bool
 ) -> Reader:
     """For wgsl/lib/elements.wgsl. With no query, the items are States that an earlier pass wrote."""
-    settings, inputs = reader_for(gpu, label, items, query, quads) if query else ({}, items.inputs)
+    settings, inputs = (
+        reader_for(gpu, label, items, query, quads) if query else ({}, {**items.inputs, "states": items.span})
+    )
     own: Settings = {
         "MONOID": monoid.name,
         "FROM_STATES": query is None,
         "FINISH": finish and bool(monoid.finished_size),
     }
-    return Reader({**monoid.settings, **settings, **own}, {**monoid.inputs, **inputs, "states": items.span})
+    return Reader({**monoid.settings, **settings, **own}, {**monoid.inputs, **inputs})
 
 
 def team_settings(tuning: Tuning, subgroups: bool) -> Settings:

@@ -13,7 +13,7 @@ from gpucli.passes.digits import RADIX, digit_settings
 from gpucli.passes.items import Items, reader_for
 from gpucli.passes.monoid import COUNTING, team_settings
 from gpucli.passes.tiles import scan_tiles
-from gpucli.values.expressions import Load
+from gpucli.values.expressions import INPUT, Load
 from gpucli.values.keys import order_keys, scalar_bits, value_of
 from gpucli.values.layout import Field
 from gpucli.values.query import Query
@@ -28,7 +28,7 @@ class Order(NamedTuple):
 
     @property
     def query(self) -> Query:
-        return Query((Load(0, self.field),))
+        return Query((Load(INPUT, self.field),))
 
     def keys(self, items: Array) -> Array:
         return order_keys(self.field.values(items), self.field.element, self.descending)

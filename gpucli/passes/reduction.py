@@ -15,8 +15,9 @@ from gpucli.gpu.recording import Download, Inputs, Recording
 from gpucli.gpu.tuning import Tuning, floor_power_of_two
 from gpucli.ground.arithmetic import ceil_div
 from gpucli.passes.items import Items
-from gpucli.passes.monoid import NO_CARRY, Carry, Monoid, Tally, elements_reader, new_tallies, read_tallies
+from gpucli.passes.monoid import NO_CARRY, TALLY_SIZE, Carry, Monoid, Tally, elements_reader, new_tallies, read_tallies
 from gpucli.passes.segments import SegmentPlace, segment_table
+from gpucli.values.costs import affordable_copies
 from gpucli.values.query import Query
 from gpucli.values.types import Array, DType
 
@@ -101,20 +102,22 @@ def reduce_segments(
 ) -> AwaitedStates:
     """Folds each segment to one State, and downloads those. Their lines must be 0, 1, 2 and so on."""
     assert monoid.commutes
-    size, team = monoid.state.itemsize, gpu.tuning.reduce_workgroup_size
+    size = monoid.state.itemsize
+    team = min(gpu.tuning.reduce_workgroup_size, floor_power_of_two((gpu.tuning.workgroup_memory - TALLY_SIZE) // size))
     tallies = new_tallies(gpu, label, len(places)) if monoid.tallies or query.conditions else None
     results = gpu.buffer(len(places) * size).part(0, len(places) * size)
     reduction = Reduction(results, tallies, [place.length for place in places], bool(query.conditions))
-    number, level_query = 0, query if places else None
+    number = 0
+    level_query: Query | None = query
     while places:
         folding = Folding(team, team * (4 * gpu.tuning.reduce_steps if level_query else THREAD_SPAN))
         table = segment_table(places, folding.span)
         partials = gpu.buffer(table.all_pieces * size)
         settings, inputs = elements_reader(gpu, label, items, level_query, monoid, bool(level_query), finish=False)
-        shape = _fold_settings(gpu.tuning, monoid, folding, bool(level_query), bool(level_query), bool(tallies))
+        shape = _fold_settings(gpu.tuning, monoid, folding, level_query, bool(level_query), bool(tallies))
         gpu.dispatch(
             f"{label}.level.{number}",
-            gpu.kernel("reduce", {**settings, **shape, "SHAPE": "segments"}),
+            gpu.kernel("reduce", {**settings, **shape, "SHAPE": "segments", "WORKGROUP": team}),
             table.all_pieces,
             items.nbytes + table.all_pieces * size,
             **inputs,
@@ -161,10 +164,11 @@ def fold_level(
     count = level.lines * pieces
     partials = gpu.buffer(count * size if pieces > 1 else size)
     is_bottom = level.query is not None
-    abreast = is_bottom and inner % 4 == 0 and level.items.stride <= 4 and not monoid.is_costly
+    is_cheap = not monoid.is_costly and affordable_copies(level.query, 20) == 20  # It has five quads.
+    abreast = is_bottom and inner % 4 == 0 and max(level.items.strides, default=0) <= 4 and is_cheap
     quads = abreast or (is_bottom and inner == 1 and monoid.commutes)
     settings, inputs = elements_reader(gpu, label, level.items, level.query, monoid, quads, finish)
-    shape = _fold_settings(gpu.tuning, monoid, folding, is_bottom, quads, bool(tallies))
+    shape = _fold_settings(gpu.tuning, monoid, folding, level.query, quads, bool(tallies))
     gpu.dispatch(
         f"{label}.level.{level.number}",
         gpu.kernel(
@@ -197,8 +201,9 @@ def _fastest_folding(tuning: Tuning, level: Level) -> Folding:
 
 
 def _fold_settings(
-    tuning: Tuning, monoid: Monoid, folding: Folding, is_bottom: bool, quads: bool, has_tallies: bool
+    tuning: Tuning, monoid: Monoid, folding: Folding, query: Query | None, quads: bool, has_tallies: bool
 ) -> Settings:
+    is_bottom = query is not None
     can_shuffle = tuning.subgroups and monoid.is_vector and tuning.fixed_lanes
     return {
         "WORKGROUP": tuning.reduce_workgroup_size,
@@ -206,7 +211,7 @@ def _fold_settings(
         "SPAN": folding.span,
         "INTERLEAVED": folding.interleaved,
         "FOLD": "quads" if quads else "singles",
-        "BATCH": 1 if monoid.is_costly else _LOADS_IN_FLIGHT,
+        "BATCH": 1 if monoid.is_costly else max(1, affordable_copies(query, 4 * _LOADS_IN_FLIGHT) // 4),
         "SHUFFLED": min(folding.team, tuning.fixed_lanes) if can_shuffle else 1,
         "BEGINS_LINES": is_bottom and monoid.begins_lines,
         "TALLY": is_bottom and has_tallies,

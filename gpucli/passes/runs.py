@@ -14,12 +14,13 @@ from gpucli.values.types import Array, DType
 def find_runs(gpu: Recording, label: str, items: Items, payload: Payload) -> Compacted:
     """A record for each run: its payload in whole words, and then its length as a u32."""
     tuning, size = gpu.tuning, whole_words(payload.size) + 4
-    tiles = ceil_div(items.capacity, selection_rows(tuning, items) * tuning.workgroup_size) or 1
+    query = Query(payload=payload)
+    tiles = ceil_div(items.capacity, selection_rows(tuning, items, query) * tuning.workgroup_size) or 1
     seam_count = tiles * tuning.workgroup_size // (tuning.min_lanes if tuning.subgroups else 1)
     seams = gpu.buffer(8 * seam_count)
     significant = significance(payload.layout.stored)
     inputs: Inputs = {"seams": seams, "significant": significant.tobytes()}
-    runs = select(gpu, "runs", label, items, Query(payload=payload), size, {"PADDED": not significant.all()}, inputs)
+    runs = select(gpu, "runs", label, items, query, size, {"PADDED": not significant.all()}, inputs)
     gpu.dispatch(
         f"{label}.mend",
         gpu.kernel("runs_mend", {"WORDS": size // 4}),

@@ -10,6 +10,7 @@ from gpucli.ground.arithmetic import ceil_div
 from gpucli.ground.timeline import GpuPass
 from gpucli.passes.items import Items
 from gpucli.passes.monoid import NO_CARRY, Carry, Monoid, elements_reader, new_tallies, team_settings
+from gpucli.values.costs import affordable_copies
 from gpucli.values.query import Query
 
 STATUS_BITS = 30  # Of a State, in each word that a chained tile publishes.
@@ -48,7 +49,7 @@ def run_tiles(gpu: Recording, label: str, kernel: TileKernel, level: int = 0) ->
     stage = _stage(gpu.tuning, monoid)
     if stage != "apply":
         parts = ceil_div(kernel.state_bits, STATUS_BITS)
-        levels = _tree_levels(gpu.tuning) if stage == "tree" else 1
+        levels = _tree_levels(gpu.tuning, size * kernel.tile_size) if stage == "tree" else 1
         words = max(levels * parts, gpu.tuning.status_words)
         settings |= {"STATUS_PARTS": parts, "STATUS_WORDS": words, "TREE_LEVELS": levels}
         inputs["statuses"] = gpu.zeroed(
@@ -73,9 +74,9 @@ def _stage(tuning: Tuning, monoid: Monoid) -> str:
     return "tree" if tuning.starts_in_order and not monoid.is_costly else "apply"
 
 
-def _tree_levels(tuning: Tuning) -> int:
+def _tree_levels(tuning: Tuning, tile_bytes: int) -> int:
     """Enough for the most tiles that any chunk can have, so that all sizes share a kernel."""
-    most_tiles = tuning.max_binding // (16 * tuning.scan_rows * tuning.workgroup_size)
+    most_tiles = tuning.max_binding // tile_bytes
     return ceil_div(most_tiles.bit_length(), tuning.min_lanes.bit_length() - 1)
 
 
@@ -96,6 +97,9 @@ def scan_tiles(
     """
     finish, size = query is not None, monoid.state.itemsize
     rows = min(2, gpu.tuning.scan_rows) if monoid.is_costly or not finish else max(1, gpu.tuning.scan_rows * 4 // size)
+    rows = max(
+        1, affordable_copies(query, 8 * rows) // 8
+    )  # A row is a quad, once for whole tiles and once for the last.
     output_size = monoid.output_size(finish)
     output, tallies = into or (
         gpu.buffer(items.capacity * output_size),

@@ -8,8 +8,11 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 from gpucli.files.output import Output
 from gpucli.files.source import Source
 from gpucli.plan.sweep import Sweep
-from gpucli.values.layout import Field, Layout
+from gpucli.values.layout import Field
 from gpucli.values.results import Answer
+from gpucli.values.schema import Schema
+from gpucli.values.selection import Selection
+from gpucli.values.types import F64, ElementType
 
 T = TypeVar("T")
 SomeOperation = TypeVar("SomeOperation", bound="Operation")
@@ -47,13 +50,31 @@ class Slack(NamedTuple):
     shrunk: Shrunk | None = None  # Judges the values whose scale overflows.
 
 
+def once_for_each_schema(method: Callable[[SomeOperation, Schema], T]) -> Callable[[SomeOperation, Schema], T]:
+    """Keeps a method's results with its operation. Arrays share dispatches only if they get the very same phase."""
+
+    name = f"{method.__name__} by schema"
+
+    @functools.wraps(method)
+    def remembering(operation: SomeOperation, schema: Schema) -> T:
+        known: dict[Schema, T] = vars(operation).setdefault(name, {})
+        found = known.get(schema)
+        if found is None:
+            found = known[schema] = method(operation, schema)
+        return found
+
+    return remembering
+
+
 class Operation(ABC):
+    selection: Selection
     axis: int | None = None
     writes_array = False  # Even without an axis.
     has_array_fields = True  # `shape` and `items`, though they may be null.
     reads_twice = False
     has_twin = True
     spreads = True  # Without an axis, one array may be shared out among a cluster's workers.
+    copier: str | None = None  # The `device` of a result that was only copied.
     batches = False  # Small arrays may run together. Any array that it writes must have a known shape.
 
     @property
@@ -74,37 +95,34 @@ class Operation(ABC):
         """Memory that an array needs however short it is, where that can be large. It bounds a batch."""
         return 0
 
+    @once_for_each_schema
+    def arithmetic_types(self, schema: Schema) -> frozenset[ElementType]:
+        """The float types in which the user's expressions do arithmetic. It raises any error in their types."""
+        return self.selection.expressions(schema).arithmetic_types
+
     def needs_f64(self, source: Source) -> bool:
-        return False
+        return F64 in self.arithmetic_types(source.schema)
 
     def only_copies(self, source: Source, output: Output) -> bool:
         """Whether the input goes to the output as it is, so that no GPU has a part in it."""
         return False
 
+    def unpaired(self, status: str) -> Answer:
+        """For an operation with two sides: the answer where one is "missing" an array, or has another "shape"."""
+        raise NotImplementedError
+
+    def fault_in(self, answer: Answer) -> str | None:
+        """Why the answer fails, for an operation that is itself a check."""
+        return None
+
     def nested_names(self, source: Source) -> list[str]:
         """The flattened names within any field that is a record, such as `record.key`."""
         return []
 
-    def item_fields(self, layout: Layout) -> Mapping[str, Field]:
+    def item_fields(self, schema: Schema) -> Mapping[str, Field]:
         """The result's fields that hold one of the input's own values."""
         return {}
 
     def slack(self, source: Source) -> Mapping[str, Slack]:
         """By field name, and under "items" for the array. All else must be equal."""
         return {}
-
-
-def once_for_each_layout(method: Callable[[SomeOperation, Layout], T]) -> Callable[[SomeOperation, Layout], T]:
-    """Keeps a method's results with its operation. Arrays share dispatches only if they get the very same phase."""
-
-    name = f"{method.__name__} by layout"
-
-    @functools.wraps(method)
-    def remembering(operation: SomeOperation, layout: Layout) -> T:
-        known: dict[Layout, T] = vars(operation).setdefault(name, {})
-        found = known.get(layout)
-        if found is None:
-            found = known[layout] = method(operation, layout)
-        return found
-
-    return remembering

@@ -1,5 +1,6 @@
 """A phase: what one sweep does with each chunk, on a GPU and in NumPy, and how the states of chunks merge."""
 
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterator, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -10,6 +11,7 @@ from gpucli.passes.items import Items, Rows
 from gpucli.passes.segments import SegmentPlace
 from gpucli.plan.chunks import Axis, Chunk, flat_chunk
 from gpucli.values.evaluation import Columns
+from gpucli.values.query import Query
 
 State = TypeVar("State")
 T = TypeVar("T")
@@ -60,10 +62,17 @@ def places_of(segments: Sequence[Segment[Any]]) -> list[SegmentPlace]:
 class Phase(ABC, Generic[State]):
     """It takes any number of segments at once. Both `on_` methods give the state of each chunk alone."""
 
+    query: Query  # All that it reads of the items.
     ignores_chunk_ends = True  # The result does not depend on them, so resident data may come in larger chunks.
     wants_large_chunks = False
     splittable = True  # Ranges may run apart, and be merged afterwards.
     needs_earlier_state = False  # What a chunk writes depends on the chunks before it.
+    chunks_are_independent = False  # `on_numpy` ignores the earlier state, so chunks may run at once on threads.
+
+    @functools.cached_property
+    def columns(self) -> frozenset[int]:
+        """The numbers of those that it reads. No other is uploaded."""
+        return self.query.columns
 
     def chunks(self, start: int, stop: int, limit: int) -> Iterator[Chunk]:
         for at in range(start, stop, limit):

@@ -8,8 +8,11 @@ import numpy as np
 from gpucli.files.sinks import ArraySpec, Sink
 from gpucli.files.source import Source
 from gpucli.ground.arithmetic import ceil_div
+from gpucli.passes.items import Positions
 from gpucli.plan.chunks import Chunk, flat_chunk
 from gpucli.plan.phase import Phase, State
+from gpucli.values.evaluation import Columns
+from gpucli.values.expressions import FIRST_BESIDE, INPUT, MASK, POSITIONS
 from gpucli.values.types import Array
 from gpucli.values.wgsl_load import PACKED_BITS
 
@@ -44,10 +47,10 @@ class ColumnSource(NamedTuple):
 
 class Sweep(NamedTuple, Generic[State]):
     phase: Phase[State]
-    source: Source  # Column 0.
+    source: Source
     sink: Sink | None = None
     given: Any = None  # What the phase needs to know of this array alone, so that many arrays can share the phase.
-    beside: tuple[ColumnSource, ...] = ()  # Columns 1 and up.
+    mask: ColumnSource | None = None
     part: range | None = None  # Of the source's items. By default, all.
     before: State | None = None  # The state of all that precedes `part`, if not the phase's start.
     fixed_chunks: Sequence[Chunk] | None = None  # In place of those that the phase would cut.
@@ -58,8 +61,33 @@ class Sweep(NamedTuple, Generic[State]):
         return state
 
     @property
-    def columns(self) -> tuple[ColumnSource, ...]:
-        return ColumnSource(self.source), *self.beside
+    def columns(self) -> dict[int, ColumnSource]:
+        """The stored columns that the phase reads, by number."""
+        wanted = self.phase.columns
+        columns = {INPUT: ColumnSource(self.source)} if INPUT in wanted else {}
+        if self.mask:
+            columns[MASK] = self.mask
+        for number, (_, source) in enumerate(self.source.beside, FIRST_BESIDE):
+            if number in wanted:
+                columns[number] = ColumnSource(source)
+        return columns
+
+    @property
+    def item_size(self) -> int:
+        """The bytes that are read for each item, or the input's if that is more. It sizes the chunks."""
+        return max(
+            self.source.layout.stride, sum(each.stride for number, each in self.columns.items() if number != MASK)
+        )
+
+    def positions_in_file(self, chunk: Chunk) -> Positions:
+        return Positions(self.source.first_position + chunk.start, chunk.shape[2], chunk.pitch)
+
+    def read(self, chunk: Chunk) -> Columns:
+        arrays = {number: column.read(chunk) for number, column in self.columns.items()}
+        if POSITIONS in self.phase.columns:
+            runs = [np.arange(start, start + length, dtype="<i8") for start, length in chunk.runs(0, chunk.size)]
+            arrays[POSITIONS] = np.concatenate(runs) + self.source.first_position
+        return Columns(arrays, chunk.size, self.source.first_position + chunk.start)
 
     @property
     def positions(self) -> range:

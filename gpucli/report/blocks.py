@@ -18,7 +18,9 @@ def print_block(screen: Screen, result: Result, most_rows: int) -> None:
     """It leaves out the server's fields, so that it reads the same with and without the server."""
     identity, answer, array = result.identity, result.answer, result.first_array
     size = f"  {identity.count:,} x {identity.dtype}" if identity.dtype else ""
-    _print_heading(screen, identity.command, identity.subject, size, identity.device)
+    other = value_in_role(answer, Role.TITLE)
+    title = f"{identity.subject} with {other}" if other else identity.subject
+    _print_heading(screen, identity.command, title, size, identity.device)
     counts = value_in_role(answer, Role.BIN_COUNTS)
     lines = _field_lines(answer)
     if identity.count == 0 and identity.device and not array and value_in_role(answer, Role.TOTAL) is None:

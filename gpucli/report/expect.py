@@ -1,6 +1,6 @@
 """`--expect`: expressions over a result's fields, all of which must hold."""
 
-import math
+import functools
 from collections.abc import Collection, Sequence
 from fractions import Fraction
 from typing import Any
@@ -12,11 +12,17 @@ from gpucli.report.fields import ARRAY_FIELDS, IDENTITY_FIELDS, flattened_fields
 from gpucli.report.quick_pass import quick_pass
 from gpucli.report.values import plain
 from gpucli.values import syntax
-from gpucli.values.comparison import Values, holds
-from gpucli.values.layout import Layout
+from gpucli.values.comparison import COMPARISONS
+from gpucli.values.evaluation import Columns, evaluate
+from gpucli.values.expressions import Condition, Load
+from gpucli.values.layout import Layout, parse_type
 from gpucli.values.results import SERVER_FIELDS, Result
-from gpucli.values.syntax import Expression, Number
+from gpucli.values.syntax import Call, Expression, Literal, Name
+from gpucli.values.types import Array
+from gpucli.values.typing_rules import Term, named_literal, typed_condition
 
+# Not nan, as it is elsewhere: `nan == 0` on a command without that field is a mistake.
+_LITERAL_NAMES = ("inf",)
 _CHECK_THE_ARRAY = "to check the array, pipe '-o -' into 'gpucli stats - --expect ...'"
 
 
@@ -26,13 +32,13 @@ class Expectations:
         self._always_null = own_fields if has_axis else ()
         self._conditions = [(text, syntax.parse(text, "--expect")) for text in texts]
         known = [*IDENTITY_FIELDS, *own_fields, *SERVER_FIELDS]
-        used = dict.fromkeys(name for _, condition in self._conditions for name in syntax.names(condition))
-        for name in used:
+        used = {each.name: each.place for _, condition in self._conditions for each in syntax.names(condition)}
+        for name, place in used.items():
             field, dot, _ = name.partition(".")
             if name in ARRAY_FIELDS:
                 raise _not_a_number(name)
-            if field not in (own_fields if dot else [*known, "inf"]):
-                raise BadInput(f"--expect: unknown name {name!r}; the fields are {', '.join(known)}")
+            if field not in (own_fields if dot else [*known, *_LITERAL_NAMES]):
+                raise place.error(f"unknown name {name!r}", f"the fields are {', '.join(known)}")
         # Such as `record.key`. Only each input's type can tell whether they exist.
         self.nested_names = tuple(name for name in used if "." in name)
         self._quick_passes = [quick_pass(condition, {"count", *own_fields}) for _, condition in self._conditions]
@@ -53,34 +59,64 @@ class Expectations:
         return failures
 
     def _refuse_null_fields(self, condition: Expression) -> None:
-        for name in syntax.names(condition):
+        for name, _ in syntax.names(condition):
             if name.partition(".")[0] in self._always_null:
                 raise BadInput(f"--expect: {name} is null with --axis, so it checks nothing; {_CHECK_THE_ARRAY}")
 
 
 def _holds(condition: Expression, values: dict[str, Any], result: Result) -> bool:
-    def look_up(name: str) -> Values | Number | None:
-        if name not in values:
-            if name == "inf":
-                return math.inf
-            if any(other.startswith(f"{name}.") for other in values):
-                raise _not_a_number(name)
-        value = values.get(name)  # Missing only from within a null record.
-        if value is None:
-            return None
-        if isinstance(value, int):
-            return Fraction(value)
-        array = np.array([value])
-        field = Layout.of(array.dtype).fields[0]
-        if array.ndim > 1 or not field.is_numeric:
+    """Each field that it names is a column of one item."""
+    types: dict[str, str | None] = {}
+    arrays: dict[int, Array] = {}
+    for name in dict.fromkeys(each.name for each in syntax.names(condition)):
+        if name not in values and any(other.startswith(f"{name}.") for other in values):
             raise _not_a_number(name)
-        return Values(array, result.item_fields.get(name, field).type)  # A bf16 item arrives as f32.
+        if name not in values and name in _LITERAL_NAMES:
+            continue
+        types[name] = None
+        if (value := values.get(name)) is not None:  # Missing only from within a null record.
+            array = np.array([value])
+            field = Layout.of(array.dtype).fields[0]
+            if array.ndim > 1 or not field.is_numeric:
+                raise _not_a_number(name)
+            if name in result.item_fields and result.item_fields[name].is_widened:  # A bf16 item arrives as f32.
+                field = result.item_fields[name]
+                array = field.element.to_bits(array).astype(field.element.stored_code)
+            types[name], arrays[len(types) - 1] = field.type, array
+    with np.errstate(all="ignore"):
+        return bool(evaluate(_typed(condition, tuple(types.items())), Columns(arrays, 1))[0])
 
-    return bool(np.all(holds(condition, look_up)))
+
+@functools.lru_cache(64)
+def _typed(condition: Expression, types: tuple[tuple[str, str | None], ...]) -> Condition:
+    """`types` has each field in the order of their columns, with None for a null."""
+    loads = {name: Load(column, parse_type(type)) for column, (name, type) in enumerate(types) if type}
+
+    def look_up(name: Name) -> Term:
+        term = loads.get(name.name) or named_literal(name)
+        assert term
+        return term
+
+    nulls = {name for name, type in types if not type}
+    return typed_condition(_without_nulls(condition, nulls) or _false(condition), look_up)
+
+
+def _without_nulls(node: Expression, nulls: set[str]) -> Expression | None:
+    """Arithmetic with a null is null, which None stands for. A comparison or a test of one is false."""
+    if not isinstance(node, Call):
+        return None if isinstance(node, Name) and node.name in nulls else node
+    arguments = [_without_nulls(argument, nulls) for argument in node.arguments]
+    if all(arguments) or node.function in ("and", "or", "not"):
+        return node._replace(arguments=tuple(argument or _false(node) for argument in arguments))
+    return _false(node) if node.function in (*COMPARISONS, *syntax.TESTS) else None
+
+
+def _false(node: Expression) -> Literal:
+    return Literal(Fraction(0), "bool", node.place)
 
 
 def _evidence(condition: Expression, values: dict[str, Any]) -> str:
-    names = [name for name in dict.fromkeys(syntax.names(condition)) if name in values]
+    names = [name for name in dict.fromkeys(each.name for each in syntax.names(condition)) if name in values]
     found = ", ".join(f"{name} is {'null' if values[name] is None else plain(values[name])}" for name in names)
     return f": {found}" if found else ""
 

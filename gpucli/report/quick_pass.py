@@ -12,9 +12,9 @@ from collections.abc import Callable, Collection, Iterable
 import numpy as np
 
 from gpucli.values import syntax
-from gpucli.values.comparison import rounded
+from gpucli.values.comparison import COMPARISONS, MIRRORED, Number, rounded
 from gpucli.values.results import Result
-from gpucli.values.syntax import COMPARISONS, MIRRORED, Compare, Expression, Logic, Number, Test
+from gpucli.values.syntax import Call, Expression, Literal, Name
 
 _FLOAT_TYPES = {float: "f64", np.float64: "f64", np.float32: "f32", np.float16: "f16"}
 _INTEGER_TYPES = frozenset({int, *(np.dtype(code).type for code in np.typecodes["AllInteger"])})
@@ -27,19 +27,22 @@ QuickPass = Callable[[Result], bool]
 def quick_pass(condition: Expression, names: Collection[str]) -> QuickPass:
     """`names` are the fields of the results' answers."""
     match condition:
-        case Logic("and", terms):
+        case Call("and", terms):
             passes = [quick_pass(term, names) for term in terms]
             return lambda result: all(each(result) for each in passes)
-        case Logic("or", terms):
-            used = set(syntax.names(condition))  # One that is no number is an error, even if another term holds.
+        case Call("or", terms):
+            used = {
+                each.name for each in syntax.names(condition)
+            }  # One that is no number is an error, even if another term holds.
             passes = [quick_pass(term, names) for term in terms]
             return lambda result: _are_numbers(result, used) and any(each(result) for each in passes)
-        case Compare(symbol, str(name), literal) if name in names and not isinstance(literal, str):
+        case Call(symbol, (Name(name), Literal(literal))) if name in names and symbol in COMPARISONS:
             return _bound(name, symbol, literal)
-        case Compare(symbol, literal, str(name)) if name in names and not isinstance(literal, str):
+        case Call(symbol, (Literal(literal), Name(name))) if name in names and symbol in COMPARISONS:
             return _bound(name, MIRRORED[symbol], literal)
-        case Test("isfinite", str(name)) if name in names:
-            return quick_pass(Logic("and", (Compare(">", name, -math.inf), Compare("<", name, math.inf))), names)
+        case Call("isfinite", (Name(name),)) if name in names:
+            is_above, is_below = _bound(name, ">", -math.inf), _bound(name, "<", math.inf)
+            return lambda result: is_above(result) and is_below(result)
     return lambda result: False
 
 

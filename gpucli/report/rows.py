@@ -105,11 +105,12 @@ class RowTable:
         self._gutter = 2 if is_check else 0
         first = sample[0].identity
         # The heading says these once. A row repeats one only where it differs.
-        self._device, self._shared = first.device, value_in_role(sample[0].answer, Role.SHARED)
+        self._device = next((result.identity.device for result in sample if result.identity.device), None)
+        self._shared = value_in_role(sample[0].answer, Role.SHARED)
         self._file = first.file if all(result.identity.file == first.file for result in sample) else None
         self._sample = rows = [self._row(result) for result in sample]
         self._columns = self._lay_out()
-        self._print_heading(first.command)
+        self._print_heading(first.command, value_in_role(sample[0].answer, Role.TITLE))
         self._print_header()
         for row in rows:
             self._print_row(row)
@@ -120,8 +121,8 @@ class RowTable:
     def _row(self, result: Result) -> _Row:
         identity, answer = result.identity, result.answer
         plan = self._plan
-        values: dict[str, Any] = {"dtype": identity.dtype, "count": identity.count}
-        if identity.device != self._device:
+        values: dict[str, Any] = {"dtype": identity.dtype or "", "count": identity.count}
+        if identity.device not in (self._device, None):
             values["device"] = identity.device
         for name in plan.always:
             if (value := getattr(answer, name)) is not None:
@@ -170,11 +171,13 @@ class RowTable:
         if self._show is not None and (counts := value_in_role(result.answer, Role.BIN_COUNTS)) is not None:
             print_histogram(screen, counts, value_in_role(result.answer, Role.BIN_EDGES), self._show)
 
-    def _print_heading(self, command: str) -> None:
+    def _print_heading(self, command: str, other: str | None) -> None:
         aside = printable(f"  on {self._device}" if self._device else f"  as {self._shared}" if self._shared else "")
         room = max(_NARROWEST_NAME, self._screen.width - len(command) - 1 - width_of(aside))
-        file = f" {self._screen.shortened(printable(self._file), room)}" if self._file else ""
-        self._screen.line((command + file, "bold"), (aside, "dim"))
+        names = [printable(name) for name in (self._file, other) if name]
+        room = max(_NARROWEST_NAME, (room - len(" with ")) // 2) if other else room
+        title = " with ".join(self._screen.shortened(name, room) for name in names)
+        self._screen.line((f"{command} {title}".rstrip(), "bold"), (aside, "dim"))
 
     def _print_header(self) -> None:
         detail, _, widths, _, tail = self._columns

@@ -1,15 +1,26 @@
-"""How NumPy values compare with literals and with each other, and so whether a parsed expression holds."""
+"""How NumPy values compare with literals and with each other."""
 
-import functools
 import math
+import operator
 from collections.abc import Callable
 from fractions import Fraction
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from gpucli.values.syntax import COMPARISONS, MIRRORED, Compare, Expression, Logic, Number, Operand, Test
 from gpucli.values.types import TYPES, Array
+
+Number = Fraction | float  # What users wrote is exact. A float is an infinity, NaN, -0.0, or worked out from others.
+
+COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "==": operator.eq,
+    "!=": operator.ne,
+}
+MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
 
 
 class Values(NamedTuple):
@@ -36,32 +47,7 @@ def whole_neighbours(number: Number) -> tuple[int, int]:
     return math.floor(near), math.ceil(near)
 
 
-def holds(expression: Expression, look_up: Callable[[str], Values | Number | None]) -> Any:
-    """A boolean, or an array of them. `look_up` gives None for a null, which fails every test."""
-
-    def resolve(operand: Operand) -> Values | Number | None:
-        return look_up(operand) if isinstance(operand, str) else operand
-
-    match expression:
-        case Logic("not", (term,)):
-            return np.logical_not(holds(term, look_up))
-        case Logic(word, terms):
-            join = np.logical_and if word == "and" else np.logical_or
-            return functools.reduce(join, (holds(term, look_up) for term in terms))
-        case Test(function, operand):
-            value = resolve(operand)
-            if isinstance(value, Fraction):
-                value = 0.0
-            return value is not None and getattr(np, function)(getattr(value, "array", value))
-        case Compare(symbol, left, right):
-            return compare(symbol, resolve(left), resolve(right))
-
-
-def compare(symbol: str, left: Values | Number | None, right: Values | Number | None) -> Any:
-    if left is None or right is None:
-        return False
-    if not isinstance(left, Values):
-        return compare(MIRRORED[symbol], right, left) if isinstance(right, Values) else COMPARISONS[symbol](left, right)
+def compare(symbol: str, left: Values, right: Values | Number) -> Any:
     if isinstance(right, Values):
         return _compare_arrays(symbol, left.array, right.array)
     if left.array.dtype.kind == "f":
@@ -74,8 +60,33 @@ def compare(symbol: str, left: Values | Number | None, right: Values | Number | 
 
 
 def _compare_arrays(symbol: str, left: Array, right: Array) -> Any:
-    kinds = {left.dtype.kind, right.dtype.kind}
-    if "f" in kinds and any(side.dtype.kind in "iu" and side.itemsize == 8 for side in (left, right)):
-        left, right = left.astype(object), right.astype(object)  # NumPy would round the integers.
     with np.errstate(invalid="ignore"):
+        if "f" in (left.dtype.kind, right.dtype.kind) and (_is_long_integer(left) or _is_long_integer(right)):
+            return COMPARISONS[symbol](difference(left, right), 0)  # NumPy would round the integers.
         return COMPARISONS[symbol](left, right)
+
+
+def difference(a: Array, b: Array) -> Array:
+    """a - b as an f64. Converting 64-bit integers first would lose a small difference, so they go in two parts."""
+    if not _is_long_integer(a) and not _is_long_integer(b):
+        return np.asarray(np.subtract(a, b, dtype=np.float64))
+    parts = _nearest_and_rest if "f" in (a.dtype.kind, b.dtype.kind) else _halves
+    (a_high, a_low), (b_high, b_low) = parts(a), parts(b)
+    return np.asarray((a_high - b_high) + (a_low - b_low))
+
+
+def _is_long_integer(values: Array) -> bool:
+    return values.dtype.kind in "iu" and values.itemsize == 8
+
+
+def _halves(integers: Array) -> tuple[Array, Array]:
+    integers = integers if integers.itemsize == 8 else integers.astype(np.int64)
+    return (integers >> 32 << 32).astype(np.float64), (integers & 0xFFFFFFFF).astype(np.float64)
+
+
+def _nearest_and_rest(values: Array) -> tuple[Array, Array]:
+    nearest = values.astype(np.float64)
+    if values.dtype.kind == "f":
+        return nearest, np.zeros(1)
+    high, low = _halves(values)
+    return nearest, (high - nearest) + low

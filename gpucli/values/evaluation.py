@@ -1,16 +1,20 @@
 """What the typed tree means, in NumPy. It compares values and not their keys, so it can check a GPU."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
+from gpucli.values.casts import converted
 from gpucli.values.comparison import Values, compare
 from gpucli.values.expressions import (
+    Apply,
     Cast,
     Comparison,
     Condition,
     Constant,
+    Fixed,
     Junction,
     KeyBetween,
     Load,
@@ -18,35 +22,81 @@ from gpucli.values.expressions import (
     Negation,
     Predicate,
     Value,
+    Verdict,
 )
+from gpucli.values.functions import FUNCTIONS
 from gpucli.values.keys import order_keys
-from gpucli.values.types import Array
+from gpucli.values.types import Array, ElementType
 
-Columns = Sequence[Array]  # Flat, equally long, and as they are stored.
+
+def applied(node: Apply, operands: Sequence[Array]) -> Array:
+    if node.function == "power" and not node.type.is_float:
+        operands = [operands[0], operands[1].astype(node.type.dtype)]  # u64 with i64 would give floats.
+    return np.asarray(FUNCTIONS[node.function].numpy(*operands), node.type.dtype)
+
+
+# Gives the results of one step of float arithmetic. --verify has its own, which knows the device's roundings.
+FloatArithmetic = Callable[[Apply, Sequence[Array]], Array]
+
+
+class Columns(NamedTuple):
+    """The items of a chunk, on the host."""
+
+    arrays: Mapping[int, Array]  # By the column's number: flat, and as they are stored. Only those that are read.
+    length: int
+    first_position: int = 0  # In the file.
+    float_arithmetic: FloatArithmetic = applied
+
+
+def fixed(value: object, element: ElementType) -> Fixed:
+    """The type must hold the value exactly."""
+    return Fixed(element, int(element.to_bits(np.array([value], element.dtype))[0]))
 
 
 def evaluate(node: Value | Condition, columns: Columns) -> Array:
-    """Decoded values, or bools: one for each item."""
-    match node:
-        case Load(column, field):
-            return field.values(columns[column])
-        case Cast(element, operand):
-            return evaluate(operand, columns).astype(element.dtype)
-        case Magnitude(components):
-            parts = [evaluate(component, columns).astype(np.float64) for component in components]
-            return np.asarray(np.hypot.reduce(np.abs(parts), axis=0), node.type.dtype)
-        case Comparison(symbol, left, right):
-            other = Values(evaluate(right, columns), right.type.name) if isinstance(right, Value) else right
-            return np.asarray(compare(symbol, Values(evaluate(left, columns), left.type.name), other))
-        case Predicate(function, operand):
-            return np.asarray(getattr(np, function)(evaluate(operand, columns)))
-        case KeyBetween(operand, low, high):
-            keys = order_keys(evaluate(operand, columns), operand.type)
-            return np.asarray((low <= keys) & (keys <= high))
-        case Junction(word, terms):
-            join = np.logical_and if word == "and" else np.logical_or
-            return functools.reduce(join, (evaluate(term, columns) for term in terms))
-        case Negation(term):
-            return np.logical_not(evaluate(term, columns))
-        case Constant(holds):
-            return np.full(len(columns[0]), holds)
+    """Decoded values, or bools: one for each item. They may be the column itself, so they must not be written to."""
+    return _Evaluation(columns).of(node)
+
+
+class _Evaluation:
+    def __init__(self, columns: Columns) -> None:
+        self._columns = columns
+        # A list, as in `x % 7 in (1, 2, 3)`, compares one value again and again.
+        self._last_compared: tuple[Value, Values] | None = None
+
+    def of(self, node: Value | Condition) -> Array:
+        match node:
+            case Load(column, field):
+                return field.values(self._columns.arrays[column])
+            case Fixed(element, bits):
+                return np.broadcast_to(element.from_bits(np.array([bits], np.uint64)), self._columns.length)
+            case Cast(element, operand):
+                return converted(self.of(operand), element)
+            case Apply(function, element, operands):
+                apply = self._columns.float_arithmetic if FUNCTIONS[function].code(element).rounds else applied
+                return apply(node, [self.of(operand) for operand in operands])
+            case Verdict(condition):
+                return self.of(condition)
+            case Magnitude(components):
+                parts = [self.of(component).astype(np.float64) for component in components]
+                return np.asarray(np.hypot.reduce(np.abs(parts), axis=0), node.type.dtype)
+            case Comparison(symbol, left, right):
+                other = Values(self.of(right), right.type.name) if isinstance(right, Value) else right
+                return np.asarray(compare(symbol, self._compared(left), other), bool)
+            case Predicate(function, operand):
+                return np.asarray(getattr(np, function)(self.of(operand)))
+            case KeyBetween(operand, low, high):
+                keys = order_keys(self.of(operand), operand.type)
+                return np.asarray((low <= keys) & (keys <= high))
+            case Junction(word, terms):
+                join = np.logical_and if word == "and" else np.logical_or
+                return functools.reduce(join, (self.of(term) for term in terms))
+            case Negation(term):
+                return np.logical_not(self.of(term))
+            case Constant(holds):
+                return np.full(self._columns.length, holds)
+
+    def _compared(self, value: Value) -> Values:
+        if self._last_compared is None or self._last_compared[0] != value:
+            self._last_compared = value, Values(self.of(value), value.type.name)
+        return self._last_compared[1]

@@ -1,19 +1,22 @@
 """The typed tree: what a job computes from the items of its columns.
 
 A *value* is a number for each item, and a *condition* a verdict on each. evaluation.py gives a tree's meaning in
-NumPy, and wgsl_load.py writes it for a GPU.
+NumPy, and wgsl_expressions.py writes it for a GPU.
 """
 
-from collections.abc import Iterator
-from typing import Literal, NamedTuple
+from collections.abc import Callable, Iterable
+from typing import Any, Literal, NamedTuple, TypeVar
 
-from gpucli.values.layout import Field
-from gpucli.values.syntax import Number
-from gpucli.values.types import ElementType, real_type
+from gpucli.values.comparison import Number
+from gpucli.values.layout import Field, parse_type
+from gpucli.values.types import BOOL, ElementType, real_type
+
+# The numbers of the columns. Any further inputs, as from --with, follow from FIRST_BESIDE.
+INPUT, POSITIONS, MASK, FIRST_BESIDE = range(4)
 
 
 class Load(NamedTuple):
-    """A field of a column, as it is stored. Column 0 is the input itself."""
+    """A field of a column, as it is stored."""
 
     column: int
     field: Field
@@ -23,24 +26,49 @@ class Load(NamedTuple):
         return self.field.element
 
 
+POSITION = Load(POSITIONS, parse_type("i64"))  # Flat, in the file. Nothing stores this column: it is counted out.
+
+
+class Fixed(NamedTuple):
+    """The same number for every item."""
+
+    type: ElementType
+    bits: int
+
+
 class Cast(NamedTuple):
-    """Integers wrap, and floats round to the nearest. Floats never become integers."""
+    """Integers wrap, and floats round to the nearest. A float that becomes an integer is cut, and saturates."""
 
     type: ElementType
     operand: "Value"
 
 
+class Apply(NamedTuple):
+    """A row of functions.py. Its operands have its own type, unless that row says otherwise."""
+
+    function: str
+    type: ElementType
+    operands: tuple["Value", ...]
+
+
+class Verdict(NamedTuple):
+    """A condition as a bool."""
+
+    condition: "Condition"
+    type: ElementType = BOOL
+
+
 class Magnitude(NamedTuple):
     """The length of a vector whose components share a type."""
 
-    components: tuple[Load, ...]
+    components: tuple["Value", ...]
 
     @property
     def type(self) -> ElementType:
         return real_type(self.components[0].type)
 
 
-Value = Load | Cast | Magnitude
+Value = Load | Fixed | Cast | Apply | Verdict | Magnitude
 
 
 class Comparison(NamedTuple):
@@ -78,34 +106,52 @@ class Constant(NamedTuple):
 
 
 Condition = Comparison | Predicate | KeyBetween | Junction | Negation | Constant
+Node = TypeVar("Node", Value, Condition)
 
 
 def cast(value: Value, element: ElementType) -> Value:
     return value if value.type == element else Cast(element, value)
 
 
-def parts_of(value: Value) -> Iterator[Value]:
-    """The value itself, and all that it is computed from."""
-    yield value
-    match value:
-        case Cast(_, operand):
-            yield from parts_of(operand)
-        case Magnitude(components):
-            yield from components
+def children(node: Value | Condition) -> tuple[Value | Condition, ...]:
+    match node:
+        case Cast(_, operand) | Predicate(_, operand) | KeyBetween(operand):
+            return (operand,)
+        case Apply(_, _, operands) | Magnitude(operands):
+            return operands
+        case Verdict(term) | Negation(term):
+            return (term,)
+        case Junction(_, terms):
+            return terms
+        case Comparison(_, left, right):
+            return (left, right) if isinstance(right, Value) else (left,)
+        case Load() | Fixed() | Constant():
+            return ()
 
 
-def with_value_replaced(condition: Condition, old: Value, new: Value) -> Condition:
-    def replaced(value: Value) -> Value:
-        return new if value == old else value
+def values_within(roots: Iterable[Value | Condition]) -> set[Value]:
+    """The roots, and all that they are computed from."""
+    found: set[Value] = set()
+    pending = list(roots)
+    while pending:
+        node = pending.pop()
+        if isinstance(node, Value):
+            if node in found:
+                continue
+            found.add(node)
+        pending += children(node)
+    return found
 
-    match condition:
-        case Comparison(symbol, left, right):
-            return Comparison(symbol, replaced(left), replaced(right) if isinstance(right, Value) else right)
-        case Predicate() | KeyBetween():
-            return condition._replace(operand=replaced(condition.operand))
-        case Junction(word, terms):
-            return Junction(word, tuple(with_value_replaced(term, old, new) for term in terms))
-        case Negation(term):
-            return Negation(with_value_replaced(term, old, new))
-        case Constant():
-            return condition
+
+def with_values_replaced(node: Node, replacement: Callable[[Value], Value | None]) -> Node:
+    """The tree with each value for which there is a replacement swapped for that."""
+
+    def rebuilt(part: Any) -> Any:
+        if isinstance(part, Value) and (new := replacement(part)):
+            return new
+        if isinstance(part, Value | Condition):
+            return type(part)(*map(rebuilt, part))
+        return tuple(map(rebuilt, part)) if type(part) is tuple else part  # Operands, or else a type, name or number.
+
+    result: Node = rebuilt(node)
+    return result

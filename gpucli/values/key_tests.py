@@ -9,20 +9,35 @@ import math
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from gpucli.values.comparison import rounded, whole_neighbours
-from gpucli.values.expressions import Comparison, Condition, Constant, Junction, KeyBetween, Negation, Predicate, Value
+from gpucli.values.comparison import MIRRORED, Number, rounded, whole_neighbours
+from gpucli.values.expressions import (
+    Comparison,
+    Condition,
+    Constant,
+    Junction,
+    KeyBetween,
+    Negation,
+    Predicate,
+    Value,
+    cast,
+)
 from gpucli.values.keys import key_of
-from gpucli.values.syntax import MIRRORED, Number
-from gpucli.values.types import ElementType
+from gpucli.values.types import TYPES, ElementType
 
 Range = tuple[int, int]  # Closed.
 _NO_KEYS = (1, 0)
-_MOST_INLINE_TESTS = 8  # Kernels repeat a condition for up to 32 items, and every copy takes time to compile.
+_MOST_RANGES_TO_TRY = 8
+_COMMON_TYPES = [TYPES[name] for name in ("u32", "i32", "f32", "u64", "i64")]  # Those that are cheap to reach.
 
 
 class Within(NamedTuple):
     operand: Value
     ranges: tuple[Range, ...]  # Apart, and rising.
+
+    @property
+    def needs_search(self) -> bool:
+        """Whether there are too many ranges to try each."""
+        return len(self.ranges) > _MOST_RANGES_TO_TRY
 
     @property
     def packed(self) -> list[bytes]:
@@ -31,7 +46,7 @@ class Within(NamedTuple):
 
 
 class Ordered(NamedTuple):
-    """Never holds if either side is NaN."""
+    """Never holds if either side is NaN. The sides differ in type only if no cheap one holds them both."""
 
     symbol: str  # "<", "<=" or "=="
     left: Value
@@ -74,16 +89,6 @@ def operands(test: KeyTest) -> list[Value]:
     ]
 
 
-def fits_inline(test: KeyTest) -> bool:
-    """Whether it is cheap enough to write into every kernel. Otherwise a pass of its own interprets it."""
-    size = 0
-    for leaf in leaves(test):
-        if isinstance(leaf, Ordered) and leaf.left.type != leaf.right.type:
-            return False
-        size += len(leaf.packed) if isinstance(leaf, Within) else 2
-    return size <= _MOST_INLINE_TESTS
-
-
 def _lowered(condition: Condition) -> KeyTest:
     match condition:
         case Comparison("!=", left, right):
@@ -91,6 +96,7 @@ def _lowered(condition: Condition) -> KeyTest:
         case Comparison(symbol, left, right):
             if not isinstance(right, Value):
                 return _within(left, [_compared_keys(symbol, left.type, right)])
+            left, right = _in_one_type(left, right)
             return Ordered(MIRRORED[symbol], right, left) if symbol in (">", ">=") else Ordered(symbol, left, right)
         case Predicate(function, operand):
             if not operand.type.is_float:
@@ -112,6 +118,13 @@ def _lowered(condition: Condition) -> KeyTest:
             return _negated(_any([_negated(_lowered(term)) for term in terms]))
         case Constant():
             return condition
+
+
+def _in_one_type(left: Value, right: Value) -> tuple[Value, Value]:
+    for element in _COMMON_TYPES if left.type != right.type else ():
+        if element.holds_exactly(left.type) and element.holds_exactly(right.type):
+            return cast(left, element), cast(right, element)
+    return left, right
 
 
 def _compared_keys(symbol: str, element: ElementType, number: Number) -> Range:

@@ -8,10 +8,9 @@ import numpy as np
 
 from gpucli.ground.errors import BadInput
 from gpucli.ground.text import listing
-from gpucli.values.types import TYPES, Array, DType, ElementType
+from gpucli.values.types import LONG_NAMES, TYPES, Array, DType, ElementType
 
 _NAMES = {row.stored_code: name for name, row in TYPES.items() if row.stored_code == row.decoded_code}
-_LONG_NAMES = {np.dtype(code).name: name for code, name in _NAMES.items()} | {"bfloat16": "bf16"}
 _KINDS_IN_WORDS = {"S": "text", "U": "text", "O": "object", "V": "raw bytes"}
 SUPPORTED_TYPES = "gpucli works on bool, integers and floats to f64"
 
@@ -184,7 +183,7 @@ def _members(dtype: DType, prefix: str = "", offset: int = 0) -> Iterator[Field]
 def parse_type(text: str, name: str = "") -> Field:
     text = text.strip()
     order, word = (text[0], text[1:]) if text[:1] in ("<", ">") else ("<", text)
-    word = _LONG_NAMES.get(word, word)
+    word = LONG_NAMES.get(word, word)
     if word in TYPES:
         return Field(name, 0, np.dtype(order + TYPES[word].stored_code), word)
     if word in _NAMES:

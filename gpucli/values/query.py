@@ -1,23 +1,33 @@
-"""What a pass reads of each item, and how a parsed --where gets its types."""
+"""What a pass reads of each item."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
 from gpucli.ground.errors import BadInput
-from gpucli.values import comparison, syntax
 from gpucli.values.evaluation import Columns, evaluate
-from gpucli.values.expressions import Comparison, Condition, Constant, Junction, Load, Negation, Predicate, Value
-from gpucli.values.layout import Field, Layout
-from gpucli.values.types import Array
+from gpucli.values.expressions import (
+    INPUT,
+    Apply,
+    Condition,
+    Junction,
+    Load,
+    Negation,
+    Predicate,
+    Value,
+    values_within,
+)
+from gpucli.values.functions import FUNCTIONS
+from gpucli.values.layout import Field, Layout, parse_type
+from gpucli.values.types import Array, ElementType
 
 
 class Payload(NamedTuple):
-    """Bytes of column 0 that are copied unchanged to an output."""
+    """What is copied to an output: bytes of the input as they lie, or else a value that is `computed`."""
 
     offset: int
     layout: Layout
+    computed: Value | None = None
 
     @staticmethod
     def of(field: Field) -> "Payload":
@@ -25,12 +35,35 @@ class Payload(NamedTuple):
             raise BadInput(f"field {field.name!r} is an array of its own, which --field cannot take")
         return Payload(field.offset, Layout.of(field.stored) if field.stored.names else Layout.plain(field))
 
+    @staticmethod
+    def of_value(value: Value) -> "Payload":
+        if isinstance(value, Load) and value.column == INPUT:
+            return Payload.of(value.field)
+        return Payload.computed_as(value)
+
+    @staticmethod
+    def computed_as(value: Value) -> "Payload":
+        return Payload(0, Layout.plain(parse_type(value.type.name)), value)
+
     @property
     def size(self) -> int:
         return self.layout.stride
 
-    def values(self, items: Array) -> Array:
+    @property
+    def once_written(self) -> "Payload":
+        """The same, of the items that a pass has made of it."""
+        return Payload(0, self.layout)
+
+    @property
+    def value_once_written(self) -> Load:
+        """Likewise, for a payload that is one number."""
+        return Load(INPUT, self.layout.fields[0])
+
+    def values(self, columns: Columns) -> Array:
         """This part of each item, decoded."""
+        if self.computed:
+            return evaluate(self.computed, columns)
+        items = columns.arrays[INPUT]
         if items.dtype != self.layout.stored:
             raw = items.view(f"V{items.itemsize}").copy().view("u1").reshape(len(items), items.itemsize)
             items = raw[:, self.offset : self.offset + self.size].copy().reshape(-1).view(self.layout.stored)
@@ -49,6 +82,23 @@ class Query(NamedTuple):
         (only,) = self.values
         return only
 
+    @property
+    def outputs(self) -> tuple[Value, ...]:
+        """Its values, and any that is its payload."""
+        return (*self.values, self.payload.computed) if self.payload and self.payload.computed else self.values
+
+    @property
+    def columns(self) -> frozenset[int]:
+        """The numbers of those that it reads."""
+        loaded = {part.column for part in values_within([*self.outputs, *self.conditions]) if isinstance(part, Load)}
+        return frozenset({*loaded, INPUT} if self.payload and not self.payload.computed else loaded)
+
+    @property
+    def arithmetic_types(self) -> frozenset[ElementType]:
+        """The float types in which it does arithmetic that rounds."""
+        steps = (part for part in values_within([*self.outputs, *self.conditions]) if isinstance(part, Apply))
+        return frozenset(step.type for step in steps if FUNCTIONS[step.function].code(step.type).rounds)
+
     def where(self, *conditions: Condition) -> "Query":
         return self._replace(conditions=(*self.conditions, *conditions))
 
@@ -57,39 +107,9 @@ class Query(NamedTuple):
 
     def mask(self, columns: Columns) -> Array:
         if not self.conditions:
-            return np.broadcast_to(True, len(columns[0]))
+            return np.broadcast_to(True, columns.length)
         return evaluate(Junction("and", self.conditions), columns)
 
     def kept_values(self, columns: Columns) -> Array:
         values = evaluate(self.value, columns)
         return values[self.mask(columns)] if self.conditions else values
-
-
-def typed(where: syntax.Expression, layout: Layout, item: Field | None) -> Condition:
-    """A --where over column 0. `item` is what `x` means, unless the record has a field of that name."""
-
-    def resolved(operand: syntax.Operand) -> Load | syntax.Number:
-        if not isinstance(operand, str):
-            return operand
-        if field := layout.find(operand) or (item if operand == "x" else None):
-            return Load(0, field.numeric())
-        if operand == "inf":
-            return math.inf
-        known = f"the fields are {layout.field_names}" if layout.is_record else "the item is x"
-        hint = {"nan": "test for NaN with isnan(x)", "x": f"{known}, and --field makes one of them x"}
-        raise BadInput(f"--where: unknown name {operand!r}; {hint.get(operand, known)}")
-
-    match where:
-        case syntax.Logic("not", (term,)):
-            return Negation(typed(term, layout, item))
-        case syntax.Logic(word, terms):
-            return Junction("and" if word == "and" else "or", tuple(typed(term, layout, item) for term in terms))
-        case syntax.Test(function, operand) if isinstance(tested := resolved(operand), Load):
-            return Predicate(function, tested)
-        case syntax.Compare(symbol, first, second):
-            left, right = resolved(first), resolved(second)
-            if isinstance(left, Load):
-                return Comparison(symbol, left, right)
-            if isinstance(right, Load):
-                return Comparison(syntax.MIRRORED[symbol], right, left)
-    return Constant(bool(comparison.holds(where, lambda _: math.inf)))

@@ -74,7 +74,7 @@ class Role(enum.Enum):
     """
 
     HIDDEN = enum.auto()  # The table says it in another way.
-    TITLE = enum.auto()  # Names a description, in its heading.
+    TITLE = enum.auto()  # Names a description, or what a result was held against, in its heading.
     DEVICE = enum.auto()  # Goes in a description's heading, as a result's device does.
     LINES = enum.auto()  # A list whose entries get a line each, from their `str`.
     SHARED = enum.auto()  # Likely the same in every row, so their heading says it once.
@@ -112,7 +112,7 @@ class Answer(Facts):
     count: int
 
     def located_in(self, shape: tuple[int, ...]) -> Self:
-        """With any flat position also given as coordinates. `shape` is the input's own, before --count."""
+        """With any flat position also given as coordinates. `shape` is the input's own, before --rows and --count."""
         return self
 
 
@@ -171,6 +171,7 @@ class Result(NamedTuple):
     passes: list[ProfileRow] | None = None
     timeline: Timeline | None = None
     served: bool | None = None  # None if the command never uses the server. Then `resident` is not reported either.
+    fault: str | None = None  # Why the result itself fails, if the command is a check.
     failed: bool = False  # Whether it failed a check.
     more_follow: bool = False  # Another result is ready too, so the report need not be flushed yet.
 
@@ -213,6 +214,10 @@ class Totals(NamedTuple):
     results: int
     nbytes: int
     failures: int
+
+
+def coordinates(index: int, shape: tuple[int, ...]) -> list[int]:
+    return [index] if len(shape) == 1 else list(map(int, np.unravel_index(index, shape)))
 
 
 def subject(file: str | None, array: str | None) -> str | None:

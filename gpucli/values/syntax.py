@@ -1,147 +1,253 @@
-"""The grammar of `--where` and `--expect`: parsed with `ast` against a short allow-list."""
+"""The grammar of `--where`, `--map` and `--expect`: parsed with `ast` against an allow-list, without types."""
 
 import ast
 import math
-import operator
 import re
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from gpucli.ground.errors import BadInput
+from gpucli.values.comparison import Number
+from gpucli.values.functions import CALLABLE
+from gpucli.values.types import LONG_NAMES, TYPES
 
 MAX_LENGTH = 4096
 MAX_DEPTH = 32
-COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
-    "<": operator.lt,
-    "<=": operator.le,
-    ">": operator.gt,
-    ">=": operator.ge,
-    "==": operator.eq,
-    "!=": operator.ne,
-}
-MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
+_MAX_HEIGHT = 160  # `a + b + c` is one level to its reader, but each operator is one to our recursion.
+_MAX_SIZE = 50_000  # A chain of comparisons repeats its middle operands, so nested ones double and double again.
+_LONGEST_QUOTE = 60
+
+TESTS = ("isnan", "isinf", "isfinite")
+BITWISE = ("bitwise_and", "bitwise_or", "bitwise_xor")
+PRECEDENCE_ADVICE = "& | ^ bind tighter than comparisons, so add brackets, as in (x > 0) & (x < 5), or write and, or"
+
 _SYMBOLS = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "!="}
-_TESTS = ("isnan", "isinf", "isfinite")
-_GRAMMAR = "use comparisons of names and numbers, and, or, not, brackets, isnan, isinf and isfinite"
+_OPERATORS = {
+    ast.Add: "add",
+    ast.Sub: "subtract",
+    ast.Mult: "multiply",
+    ast.Div: "divide",
+    ast.FloorDiv: "floor_divide",
+    ast.Mod: "remainder",
+    ast.Pow: "power",
+    ast.BitAnd: "bitwise_and",
+    ast.BitOr: "bitwise_or",
+    ast.BitXor: "bitwise_xor",
+    ast.LShift: "left_shift",
+    ast.RShift: "right_shift",
+    ast.UAdd: "positive",
+    ast.USub: "negative",
+    ast.Invert: "invert",
+    ast.Not: "not",
+    ast.And: "and",
+    ast.Or: "or",
+}
+_FUNCTION_NAMES = f"{', '.join([*CALLABLE, *TESTS])}, and casts such as f32"
+_GRAMMAR = "use names, numbers, arithmetic, comparisons, and, or, not, in, brackets, and functions such as abs or isnan"
 
-Number = Fraction | float  # A float only for the infinities.
-Operand = str | Number  # A string is a name. "inf" stays one, since a field may hide the literal.
+
+class Place(NamedTuple):
+    """Where a part of an expression stands in the user's text."""
+
+    option: str
+    text: str
+    start: int
+    end: int
+
+    @property
+    def part(self) -> str:
+        return repr(self.text[self.start : self.end][:_LONGEST_QUOTE])
+
+    @property
+    def is_bracketed(self) -> bool:
+        return self.text[: self.start].rstrip().endswith("(") and self.text[self.end :].lstrip().startswith(")")
+
+    def error(self, problem: str, advice: str) -> BadInput:
+        first = max(0, min(self.start - _LONGEST_QUOTE // 2, len(self.text) - _LONGEST_QUOTE))
+        last = first + _LONGEST_QUOTE
+        excerpt = f"{'...' if first else ''}{self.text[first:last]}{'...' if last < len(self.text) else ''}"
+        return BadInput(f"{self.option}: {problem}, at column {self.start + 1} of {excerpt!r}; {advice}")
 
 
-class Compare(NamedTuple):
-    symbol: str
-    left: Operand
-    right: Operand
+class Name(NamedTuple):
+    name: str  # With any dots. "inf" and "nan" are names too, since a field may hide them.
+    place: Place
 
 
-class Test(NamedTuple):
+class Literal(NamedTuple):
+    number: Number
+    kind: str  # "bool", "integer" or "float": how it was written. Its type depends on what it meets.
+    place: Place
+
+
+class Call(NamedTuple):
+    """Of a function, a cast, a test, a comparison's symbol, an operator's name in functions.py, or and, or, not."""
+
     function: str
-    operand: Operand
+    arguments: tuple["Expression", ...]
+    place: Place
+    size: int  # Its nodes, counting shared ones each time.
 
 
-class Logic(NamedTuple):
-    word: str  # "and", "or" or "not"
-    terms: tuple["Expression", ...]
-
-
-Expression = Compare | Test | Logic
+Expression = Name | Literal | Call
 
 
 def parse(text: str, option: str) -> Expression:
-    try:
-        return _Parser(text).condition()
-    except BadInput as error:
-        raise BadInput(f"{option}: {error}") from None
+    return _Parser(text, option).expression()
 
 
 def parse_number(text: str, option: str) -> Number:
     try:
-        value = _Parser(text).lone_operand()
+        parsed = parse(text, option)
     except BadInput:
-        value = ""
-    if isinstance(value, str) and value != "inf":
-        raise BadInput(f"{option} takes a number, not {text[:40]!r}")
-    return math.inf if isinstance(value, str) else value
+        parsed = None
+    if isinstance(parsed, Literal):
+        return parsed.number
+    if isinstance(parsed, Name) and parsed.name == "inf":
+        return math.inf
+    raise BadInput(f"{option} takes a number, not {text[:40]!r}")
 
 
-def names(expression: Expression) -> Iterator[str]:
-    if isinstance(expression, Logic):
-        for term in expression.terms:
-            yield from names(term)
-    else:
-        yield from (operand for operand in expression[1:] if isinstance(operand, str))
+def names(expression: Expression) -> Iterator[Name]:
+    if isinstance(expression, Name):
+        yield expression
+    elif isinstance(expression, Call):
+        for argument in expression.arguments:
+            yield from names(argument)
 
 
 class _Parser:
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, option: str) -> None:
         if len(text) > MAX_LENGTH:
-            raise BadInput(f"the expression is over {MAX_LENGTH} characters long")
-        self.text = " ".join(text.split())
+            raise BadInput(f"{option}: the expression is over {MAX_LENGTH} characters long")
+        self.option, self.text = option, re.sub(r"\s", " ", text).rstrip()
+        self.indent = len(self.text) - len(self.text.lstrip())  # Which Python would not accept.
+        self.height = 0
+
+    def expression(self) -> Expression:
         depth = 0
         for bracket in re.findall(r"[][(){}]", self.text):
             depth += 1 if bracket in "([{" else -1
             self._check_depth(depth)
         try:
             with warnings.catch_warnings(action="ignore"):
-                self.root = ast.parse(self.text, mode="eval").body
+                root = ast.parse(self.text[self.indent :], mode="eval").body
         except (RecursionError, MemoryError):
-            self._check_depth(MAX_DEPTH + 1)
-        except (SyntaxError, ValueError):
-            hint = "write == to test equality" if re.search(r"(?<![<>=!])=(?!=)", text) else _GRAMMAR
-            raise BadInput(f"cannot parse {self.text[:60]!r}; {hint}") from None
+            raise self._too_deep() from None
+        except (SyntaxError, ValueError) as error:
+            offset = getattr(error, "offset", None)
+            at = min(self.indent + offset - 1, len(self.text)) if offset else len(self.text)
+            advice = "write == to test equality" if re.search(r"(?<![<>=!])=(?!=)", self.text) else _GRAMMAR
+            raise Place(self.option, self.text, at, at).error("cannot parse this", advice) from None
+        return self._converted(root, 0)
 
-    def condition(self) -> Expression:
-        return self._condition(self.root, 0)
-
-    def lone_operand(self) -> Operand:
-        return self._operand(self.root, 0)
-
-    def _condition(self, node: ast.expr, depth: int) -> Expression:
+    def _converted(self, node: ast.expr, depth: int) -> Expression:
         self._check_depth(depth)
-        match node:
-            case ast.BoolOp(op, values):
-                terms = tuple(self._condition(value, depth + 1) for value in values)
-                return Logic("and" if isinstance(op, ast.And) else "or", terms)
-            case ast.UnaryOp(ast.Not(), operand):
-                return Logic("not", (self._condition(operand, depth + 1),))
-            case ast.Compare(left, ops, rights) if all(type(op) in _SYMBOLS for op in ops):
-                sides = [self._operand(side, depth) for side in (left, *rights)]
-                links = (Compare(_SYMBOLS[type(op)], *sides[at : at + 2]) for at, op in enumerate(ops))
-                return Logic("and", tuple(links))
-            case ast.Call(ast.Name(function), [argument], []) if function in _TESTS:
-                return Test(function, self._operand(argument, depth))
-            case ast.Name() | ast.Attribute():
-                return Compare("!=", self._operand(node, depth), Fraction(0))
-        raise self._refusal(node)
-
-    def _operand(self, node: ast.expr, depth: int) -> Operand:
-        self._check_depth(depth)
+        place = self._place(node)
         match node:
             case ast.Name(name):
-                return name
-            case ast.Attribute(parent, member) if isinstance(owner := self._operand(parent, depth + 1), str):
-                return f"{owner}.{member}"
+                return Name(name, place)
+            case ast.Attribute(parent, member) if isinstance(owner := self._converted(parent, depth + 1), Name):
+                return Name(f"{owner.name}.{member}", place)
             case ast.Constant(int(whole)):
-                return Fraction(whole)
+                return Literal(Fraction(whole), "bool" if isinstance(whole, bool) else "integer", place)
             case ast.Constant(float()):
-                return _decimal(ast.get_source_segment(self.text, node) or "")
-            case ast.UnaryOp(ast.USub() | ast.UAdd() as sign, operand):
-                value = self._operand(operand, depth + 1)
-                if not isinstance(value, str) or value == "inf":
-                    number = math.inf if isinstance(value, str) else value
-                    return -number if isinstance(sign, ast.USub) else number
-        raise self._refusal(node)
+                return Literal(_decimal(self.text[place.start : place.end]), "float", place)
+            case ast.UnaryOp(sign, operand):
+                inner = self._converted(operand, depth + 1)
+                signed = _signed(inner, isinstance(sign, ast.USub)) if isinstance(sign, ast.USub | ast.UAdd) else None
+                return signed._replace(place=place) if signed else self._call(_OPERATORS[type(sign)], [inner], place)
+            case ast.BoolOp(word, terms):
+                return self._call(_OPERATORS[type(word)], [self._converted(term, depth + 1) for term in terms], place)
+            case ast.BinOp(_, symbol) if type(symbol) in _OPERATORS:
+                return self._binary(node, depth)
+            case ast.Compare():
+                return self._comparisons(node, depth)
+            case ast.Call(ast.Name(function), arguments, []):
+                function = self._checked_function(function, len(arguments), place)
+                return self._call(function, [self._converted(each, depth + 1) for each in arguments], place)
+        raise place.error(f"{place.part} is not allowed", _GRAMMAR)
 
-    def _refusal(self, node: ast.expr) -> BadInput:
-        part = ast.get_source_segment(self.text, node) or self.text
-        return BadInput(f"{part[:60]!r} is not allowed; {_GRAMMAR}")
+    def _binary(self, node: ast.BinOp, depth: int) -> Expression:
+        self.height += 1
+        if self.height + depth > _MAX_HEIGHT:
+            raise self._place(node).error("too many operators follow one another", "bracket them in groups")
+        continues_chain = isinstance(node.left, ast.BinOp) and node.left.col_offset == node.col_offset
+        left = self._converted(node.left, depth if continues_chain else depth + 1)
+        right = self._converted(node.right, depth + 1)
+        self.height -= 1
+        return self._call(_OPERATORS[type(node.op)], [left, right], self._place(node))
 
-    @staticmethod
-    def _check_depth(depth: int) -> None:
+    def _comparisons(self, node: ast.Compare, depth: int) -> Expression:
+        place = self._place(node)
+        links: list[Expression] = []
+        left = self._converted(node.left, depth)
+        for relation, side in zip(node.ops, node.comparators, strict=True):
+            if links and isinstance(left, Call) and left.function in BITWISE and not left.place.is_bracketed:
+                raise left.place.error(f"{left.place.part} would be worked out first", PRECEDENCE_ADVICE)
+            if type(relation) in _SYMBOLS:
+                right = self._converted(side, depth)
+                links.append(self._call(_SYMBOLS[type(relation)], [left, right], place))
+                left = right
+            elif isinstance(relation, ast.In | ast.NotIn) and side is node.comparators[-1]:
+                links.append(self._membership(left, isinstance(relation, ast.In), side, depth))
+            else:
+                raise place.error(f"{place.part} is not allowed", _GRAMMAR)
+        return links[0] if len(links) == 1 else self._call("and", links, place)
+
+    def _membership(self, item: Expression, is_wanted: bool, listed: ast.expr, depth: int) -> Expression:
+        place = self._place(listed)
+        if isinstance(listed, ast.Tuple | ast.List | ast.Set):
+            members = listed.elts
+        elif place.is_bracketed:
+            members = [listed]
+        else:
+            raise place.error(f"{place.part} is not a list", "write the numbers in brackets, as in x in (1, 2, 3)")
+        word, symbol = ("or", "==") if is_wanted else ("and", "!=")
+        tests = [self._call(symbol, [item, self._converted(each, depth + 1)], place) for each in members]
+        return self._call(word, tests, place) if tests else Literal(Fraction(not is_wanted), "bool", place)
+
+    def _checked_function(self, name: str, given: int, place: Place) -> str:
+        name = LONG_NAMES.get(name, name)
+        if name not in CALLABLE and name not in TESTS and name not in TYPES:
+            raise place.error(f"the function {name[:40]!r} is not allowed", f"there are {_FUNCTION_NAMES}")
+        fewest, most = CALLABLE.get(name, (1, 1))
+        if not fewest <= given <= most:
+            wanted = str(fewest) if fewest == most else f"{fewest} to {most}"
+            raise place.error(f"{name} is given {given} arguments", f"it takes {wanted}, and works on each item alone")
+        return name
+
+    def _call(self, function: str, arguments: Sequence[Expression], place: Place) -> Call:
+        size = 1 + sum(each.size if isinstance(each, Call) else 1 for each in arguments)
+        if size > _MAX_SIZE:
+            raise place.error("this repeats its operands too often", "simplify its chains of comparisons, or its lists")
+        return Call(function, tuple(arguments), place, size)
+
+    def _place(self, node: ast.expr) -> Place:
+        start, end = node.col_offset, node.end_col_offset or 0
+        if not self.text.isascii():  # Python counts bytes.
+            encoded = self.text[self.indent :].encode()
+            start, end = len(encoded[:start].decode()), len(encoded[:end].decode())
+        return Place(self.option, self.text, self.indent + start, self.indent + end)
+
+    def _check_depth(self, depth: int) -> None:
         if depth > MAX_DEPTH:
-            raise BadInput(f"the expression is nested over {MAX_DEPTH} levels deep")
+            raise self._too_deep()
+
+    def _too_deep(self) -> BadInput:
+        return BadInput(f"{self.option}: the expression is nested over {MAX_DEPTH} levels deep")
+
+
+def _signed(operand: Expression, is_negated: bool) -> Literal | None:
+    """A number with a sign is one literal. So is `-inf`, even where a field is named inf."""
+    if isinstance(operand, Name) and operand.name == "inf":
+        operand = Literal(math.inf, "float", operand.place)
+    if not isinstance(operand, Literal):
+        return None
+    number = float(operand.number) if operand.kind == "float" and not operand.number else operand.number
+    return Literal(-number if is_negated else number, "float" if operand.kind == "float" else "integer", operand.place)
 
 
 def _decimal(text: str) -> Fraction:

@@ -48,6 +48,16 @@ class ElementType(NamedTuple):
     def exponent_bias(self) -> int:
         return self.infinity_bits >> self.fraction_bits + 1
 
+    def holds_exactly(self, other: "ElementType") -> bool:
+        """Whether every value of the other type is one of this type's."""
+        if other.is_float:
+            return self.fraction_bits >= other.fraction_bits and self.exponent_bias >= other.exponent_bias
+        if self.is_float:
+            return 8 * other.size <= self.fraction_bits + 1
+        if self.kind == other.kind or other.kind == "bool":
+            return self.size >= other.size
+        return self.kind == "signed" and self.size > other.size
+
     def from_bits(self, bits: Array) -> Array:
         """The values that have these bits, given as unsigned integers of any size."""
         if self.kind == "bool":
@@ -79,7 +89,9 @@ TYPES = {
         ElementType("f64", "float", 8, "f8", "f8", fraction_bits=52),
     )
 }
-BOOL, F32, F64 = TYPES["bool"], TYPES["f32"], TYPES["f64"]
+BOOL, I64, U64, F32, F64 = (TYPES[name] for name in ("bool", "i64", "u64", "f32", "f64"))
+# NumPy's names, such as float32.
+LONG_NAMES = {row.dtype.name: name for name, row in TYPES.items() if name != "bf16"} | {"bfloat16": "bf16"}
 
 
 def real_type(element: ElementType) -> ElementType:

@@ -1,17 +1,12 @@
-"""Writes the WGSL that loads a query's values, for just the columns and types in hand: see wgsl/lib/items.wgsl.
-
-Only the shape of a condition becomes code. Its literals stay data, so the user's text never reaches a compiler, and
-queries that differ only in their numbers share a kernel.
-"""
+"""Writes the WGSL that loads a query's values, for just the columns and types in hand: see wgsl/lib/items.wgsl."""
 
 import functools
 from typing import NamedTuple
 
-from gpucli.values.expressions import Cast, Constant, Load, Magnitude, Value, parts_of
-from gpucli.values.key_tests import Joined, KeyTest, Negated, Ordered, Within, as_key_test
+from gpucli.values.expressions import INPUT, POSITIONS, Junction, Load
+from gpucli.values.key_tests import as_key_test
 from gpucli.values.query import Payload, Query
-from gpucli.values.types import ElementType
-from gpucli.values.wgsl_types import declarations
+from gpucli.values.wgsl_expressions import ExpressionWriter
 
 PACKED_BITS = 0  # The stride of a column that has eight items in a byte.
 _IN_ONE_WORD = (PACKED_BITS, 1, 2, 4)
@@ -19,105 +14,70 @@ _IN_ONE_WORD = (PACKED_BITS, 1, 2, 4)
 
 class GeneratedLoad(NamedTuple):
     wgsl: str
-    ranges: bytes  # For the uniform of that name.
+    constants: bytes  # For the buffer of that name.
 
 
 @functools.lru_cache(64)
-def generate_load(query: Query, strides: tuple[int, ...], quads: bool) -> GeneratedLoad:
-    """Every condition must fit inline. `strides` has each column's bytes from one item to the next."""
-    writer = _Writer(strides)
-    functions = [writer.item(quads), writer.payload(query.payload)]
-    for number, value in enumerate(query.values):
-        functions.append(_function(f"value_{number}(item: Item) -> Bits_{value.type.name}", writer.value(value)))
-    verdict = " & ".join(writer.test(as_key_test(condition)) for condition in query.conditions)
-    functions.append(_function("matches(item: Item) -> bool", verdict or "true"))
-    if writer.ranges:
-        functions.append(f"@group(0) @binding(auto) var<uniform> ranges: array<vec4<u32>, {len(writer.ranges)}>;")
-    wgsl = "\n".join([declarations(writer.types), *writer.includes, *functions])
-    return GeneratedLoad(wgsl, b"".join(writer.ranges))
+def generate_load(query: Query, strides: tuple[tuple[int, int], ...], quads: bool) -> GeneratedLoad:
+    """`strides` has each stored column's number, and its bytes from one item to the next."""
+    # An Item needs some member, even if the query reads nothing.
+    columns = _Columns(sorted(query.columns) or [POSITIONS], dict(strides))
+    writer = ExpressionWriter(columns.stored)
+    functions = [
+        writer.function(f"value_{number}(item: Item) -> Bits_{value.type.name}", writer.value(value))
+        for number, value in enumerate(query.values)
+    ]
+    verdict = writer.test(as_key_test(Junction("and", query.conditions)))
+    functions.append(writer.function("matches(item: Item) -> bool", verdict))
+    payload = query.payload
+    if payload and payload.computed:
+        bits = writer.value(payload.computed)
+        word = f"select({bits}.x, {bits}.y, word == 1u)" if payload.size == 8 else bits
+    else:
+        word = columns.payload_word(payload) if payload else "0u"
+    functions.append(f"const PAYLOAD_WORDS = {(payload.size + 3) // 4 if payload else 0}u;")
+    functions.append(writer.function("payload_word(item: Item, word: u32) -> u32", word))
+    return GeneratedLoad("\n".join([writer.declarations(), *columns.item(quads), *functions]), writer.constants)
 
 
-def _function(signature: str, result: str) -> str:
-    return f"fn {signature} {{\n    return {result};\n}}"
+class _Columns:
+    """Writes how an Item is loaded, and expressions for what it holds."""
 
+    def __init__(self, numbers: list[int], strides: dict[int, int]) -> None:
+        self.numbers, self.strides = numbers, strides
 
-class _Writer:
-    """Each method gives an expression of `item`, or declarations. It notes what those need."""
-
-    def __init__(self, strides: tuple[int, ...]) -> None:
-        self.strides = strides
-        self.includes = [_column_include(column, stride) for column, stride in enumerate(strides)]
-        self.types: list[ElementType] = []
-        self.ranges: list[bytes] = []
-
-    def item(self, quads: bool) -> str:
-        columns = range(len(self.strides))
-        struct = f"struct Item {{ {', '.join(f'raw_{column}: Raw_{column}' for column in columns)} }}"
+    def item(self, quads: bool) -> list[str]:
+        columns = self.numbers
+        lines = [self._include(column) for column in columns]
+        lines.append(f"struct Item {{ {', '.join(f'raw_{column}: Raw_{column}' for column in columns)} }}")
         if not quads:
             raws = ", ".join(f"load_raw_{column}(index)" for column in columns)
-            return f"{struct}\n{_function('load_item(index: u32) -> Item', f'Item({raws})')}"
-        return "\n".join(
-            [
-                struct,
-                "fn load_quad(index: u32) -> array<Item, 4> {",
-                *(f"    let raws_{column} = load_raws_{column}(index);" for column in columns),
-                "    var quad: array<Item, 4>;",
-                *(f"    quad[{k}] = Item({', '.join(f'raws_{column}[{k}]' for column in columns)});" for k in range(4)),
-                "    return quad;",
-                "}",
-            ]
-        )
+            return [*lines, "fn load_item(index: u32) -> Item {", f"    return Item({raws});", "}"]
+        return [
+            *lines,
+            "fn load_quad(index: u32) -> array<Item, 4> {",
+            *(f"    let raws_{column} = load_raws_{column}(index);" for column in columns),
+            "    var quad: array<Item, 4>;",
+            *(f"    quad[{k}] = Item({', '.join(f'raws_{column}[{k}]' for column in columns)});" for k in range(4)),
+            "    return quad;",
+            "}",
+        ]
 
-    def value(self, value: Value) -> str:
-        self.types += [part.type for part in parts_of(value)]
-        match value:
-            case Load():
-                return self._stored(value)
-            case Cast(target, operand) if target.is_float:
-                return f"as_{target.name}_{operand.type.name}({self.value(operand)})"
-            case Cast(target, operand):
-                return f"from_wide_{target.name}(extended_{operand.type.name}({self.value(operand)}))"
-            case Magnitude(components):
-                parameters = f"T={components[0].type.name} COMPONENTS={len(components)}u REAL={value.type.name}"
-                self.includes.append(f"#include lib/magnitude {parameters}")
-                return f"magnitude(Components({', '.join(map(self.value, components))}))"
-
-    def test(self, test: KeyTest) -> str:
-        match test:
-            case Within(operand):
-                name = operand.type.name
-                key = f"key_{name}({self.value(operand)})"
-                first = len(self.ranges)
-                self.ranges += test.packed
-                return f"({' | '.join(f'within_{name}({key}, ranges[{at}])' for at in range(first, len(self.ranges)))})"
-            case Ordered(symbol, left, right):
-                name, sides = left.type.name, (self.value(left), self.value(right))
-                a, b = (f"plain_key_{name}({side})" for side in sides)
-                order = {"<": f"less_{name}({a}, {b})", "<=": f"!less_{name}({b}, {a})", "==": f"same_{name}({a}, {b})"}
-                return f"({order[symbol]} & !is_nan_{name}({sides[0]}) & !is_nan_{name}({sides[1]}))"
-            case Joined(word, tests):
-                return f"({(' & ' if word == 'and' else ' | ').join(map(self.test, tests))})"
-            case Negated(inner):
-                return f"!{self.test(inner)}"
-            case Constant(holds):
-                return "true" if holds else "false"
-
-    def payload(self, payload: Payload | None) -> str:
-        offset, size = (payload.offset, payload.size) if payload else (0, 0)
-        words, stride = (size + 3) // 4, self.strides[0]
+    def payload_word(self, payload: Payload) -> str:
+        offset, size = payload.offset, payload.size
+        words, stride = (size + 3) // 4, self.strides[INPUT]
         if words <= 1:
-            word = self._word(0, offset, size) if size else "0u"
-        elif words == 2:
-            word = f"select({self._word(0, offset, 4)}, {self._word(0, offset + 4, size - 4)}, word == 1u)"
-        else:
-            address = f"item.raw_0 + {offset}u + 4u * word"
-            word = f"word_at_0({address})" if stride % 4 or offset % 4 else f"column_0[({address}) / 4u]"
-            if size % 4:
-                word += f" & select(0xffffffffu, {_mask(size % 4)}, word == {words - 1}u)"
-        return f"const PAYLOAD_WORDS = {words}u;\n{_function('payload_word(item: Item, word: u32) -> u32', word)}"
+            return self._word(INPUT, offset, size) if size else "0u"
+        if words == 2:
+            return f"select({self._word(INPUT, offset, 4)}, {self._word(INPUT, offset + 4, size - 4)}, word == 1u)"
+        address = f"item.raw_{INPUT} + {offset}u + 4u * word"
+        word = f"word_at_{INPUT}({address})" if stride % 4 or offset % 4 else f"column_{INPUT}[({address}) / 4u]"
+        return f"{word} & select(0xffffffffu, {_mask(size % 4)}, word == {words - 1}u)" if size % 4 else word
 
-    def _stored(self, load: Load) -> str:
+    def stored(self, load: Load) -> str:
         column, field = load
+        if column == POSITIONS:
+            return f"position_in_file(item.raw_{column})"
         if field.size == 8:
             bits = f"Wide({self._word(column, field.offset, 4)}, {self._word(column, field.offset + 4, 4)})"
             return f"wide_swapped({bits})" if field.is_big_endian else bits
@@ -145,16 +105,18 @@ class _Writer:
             word = f"({word} >> {8 * skipped}u)"
         return f"({word} & {_mask(size)})" if size < 4 else word
 
+    def _include(self, column: int) -> str:
+        if column == POSITIONS:
+            return f"#include columns/positions C={column}"
+        stride = self.strides[column]
+        if stride == PACKED_BITS:
+            return f"#include columns/bits C={column}"
+        if stride == 8:
+            return f"#include columns/pair C={column}"
+        if stride in _IN_ONE_WORD:
+            return f"#include columns/word C={column} STRIDE={stride}"
+        return f"#include columns/addressed C={column} STRIDE={stride}u"
+
 
 def _mask(size: int) -> str:
     return f"{(1 << 8 * size) - 1:#x}u"
-
-
-def _column_include(column: int, stride: int) -> str:
-    if stride == PACKED_BITS:
-        return f"#include columns/bits C={column}"
-    if stride == 8:
-        return f"#include columns/pair C={column}"
-    if stride in _IN_ONE_WORD:
-        return f"#include columns/word C={column} STRIDE={stride}"
-    return f"#include columns/addressed C={column} STRIDE={stride}u"

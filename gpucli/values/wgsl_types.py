@@ -26,6 +26,11 @@ def declarations(elements: Iterable[ElementType]) -> str:
     return "\n".join(["#switch HALF_WIDENING: unpack|rebias", *map(_include, dict.fromkeys(elements))])
 
 
+def float_shape(element: ElementType) -> str:
+    """The switches of the templates for a float of up to four bytes."""
+    return f"INFINITY={element.infinity_bits:#x}u FRACTION_BITS={element.fraction_bits}u BIAS={element.exponent_bias}u"
+
+
 def _include(element: ElementType) -> str:
     if element.size == 8:
         if element.is_float:
@@ -38,7 +43,4 @@ def _include(element: ElementType) -> str:
         widening = "shift"
     else:
         widening = "$HALF_WIDENING" if element.name == "f16" else "rebias"
-    return (
-        f"#include types/word_float {common} INFINITY={element.infinity_bits:#x}u "
-        f"FRACTION_BITS={element.fraction_bits}u BIAS={element.exponent_bias}u WIDENING={widening}"
-    )
+    return f"#include types/word_float {common} {float_shape(element)} WIDENING={widening}"

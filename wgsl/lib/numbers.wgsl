@@ -34,6 +34,10 @@ fn number_less(a: Number, b: Number) -> bool {
     return select(same_sign, a.negative, a.negative != b.negative);
 }
 
+fn number_same(a: Number, b: Number) -> bool {
+    return (a.negative == b.negative) & (a.exponent == b.exponent) & all(a.mantissa == b.mantissa);
+}
+
 // The bits of the nearest f32, ties to even.
 fn rounded_to_f32(number: Number) -> u32 {
     let mantissa = number.mantissa.y | min(number.mantissa.x, 1u); // The low word can only break a tie.

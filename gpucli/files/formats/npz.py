@@ -236,7 +236,7 @@ class _Stored(Derived):
             crc = zlib.crc32(data[covered - offset :], crc) if follows else zlib.crc32(data)
             with self._joining:
                 if not follows:
-                    self._pieces[offset] = len(data), crc
+                    self._pieces[offset] = max(self._pieces.get(offset, (0, 0)), (len(data), crc))
                 elif end > self._covered:
                     self._covered, self._crc = end, crc
                 while self._covered in self._pieces:
@@ -256,7 +256,9 @@ class _Stored(Derived):
                 raise DamagedInput(_BAD_CRC)
 
     def finish_checksum(self, from_scratch: bool = False) -> None:
-        if self._pieces or from_scratch:
+        # After --rows, or a look at its ends, the rest of a member stays unread.
+        seen = self._covered + sum(size for size, _ in self._pieces.values())
+        if seen >= self.size or len(self._pieces) > _MAX_UNJOINED_PIECES or from_scratch:
             self._pieces.clear()
             block = memoryview(bytearray(COPY_BLOCK))
             for start in range(self._covered, self.size, COPY_BLOCK):

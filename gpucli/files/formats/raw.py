@@ -1,5 +1,7 @@
 """A file without a header, whose items are of the type that --layout gives."""
 
+import math
+
 from gpucli.files import signatures
 from gpucli.files.contents import Contents, ReadOptions, Stored
 from gpucli.files.opening import InputFile
@@ -29,11 +31,19 @@ def headerless(format: str, file: InputFile, layout: Layout, options: ReadOption
         )
     for disk_file in storage.files():
         disk_file.allow_growth()
-    # With --columns, the items come in rows.
-    width = len(options.columns)
-    shape = (count // width, width) if width and not count % width else (count,)
-    stored = Stored(Source(storage, offset, layout, shape))
+    stored = Stored(Source(storage, offset, layout, _shape(count, options)))
     return Contents(format, storage, {None: lambda: stored}, remarks)
+
+
+def _shape(count: int, options: ReadOptions) -> tuple[int, ...]:
+    if options.shape is None:
+        width = len(options.columns)  # With --columns, the items come in rows.
+        return (count // width, width) if width and not count % width else (count,)
+    known = math.prod(extent for extent in options.shape if extent != -1)
+    shape = tuple(count // (known or 1) if extent == -1 else extent for extent in options.shape)
+    if math.prod(shape) != count:
+        raise BadInput(f"--shape {','.join(map(str, options.shape))} does not fit the file's {count:,} items")
+    return shape
 
 
 def _remarks(storage: Storage, has_layout: bool) -> list[Unread]:

@@ -21,7 +21,7 @@ Reader = Callable[[InputFile, ReadOptions], Contents]
 class Format(NamedTuple):
     module: str
     recognises: Callable[[InputFile], bool]  # It may only peek, because the file may be a pipe.
-    has_header: bool = True  # Then --offset does not apply.
+    has_header: bool = True  # Then --offset and --shape do not apply.
 
 
 _RAW = Format("raw", lambda file: True, has_header=False)
@@ -37,11 +37,15 @@ FORMATS = (
 
 
 def read_contents(file: InputFile, options: ReadOptions) -> Contents:
-    """Lists the file's arrays. With --layout, any file is raw."""
+    """Lists the file's arrays. With --layout, any file is raw, unless the options spare headers."""
+    if options.spares_headers and signatures.own_header(file.storage):
+        options = options._replace(layout=None, offset=None, shape=None)
     format = _RAW if options.layout else _format_of(file)
     contents = _reader(format.module)(file, options)
     if options.offset and format.has_header:
         raise BadInput(f"--offset needs --layout, because this {contents.format} file has a header")
+    if options.shape is not None and format.has_header:
+        raise BadInput(f"--shape is for raw files, and this {contents.format} file's header gives its own")
     return contents
 
 

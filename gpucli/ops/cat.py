@@ -1,0 +1,74 @@
+"""cat: the chosen items, as they are or as --map makes them."""
+
+from dataclasses import dataclass
+
+from gpucli.files.output import Output
+from gpucli.files.sinks import ArraySpec
+from gpucli.files.source import Source
+from gpucli.ops.compact import Keep
+from gpucli.plan.evaluation import WriteValues
+from gpucli.plan.operation import Operation, Planner, Program, once_for_each_schema
+from gpucli.plan.phase import ChunkPhase, Phase, Rounds, Segment, Work
+from gpucli.plan.sweep import Sweep
+from gpucli.values.evaluation import Columns
+from gpucli.values.expressions import POSITION, Load
+from gpucli.values.query import Payload, Query
+from gpucli.values.results import Answer
+from gpucli.values.schema import Schema
+from gpucli.values.selection import Selection
+
+
+@dataclass(frozen=True)
+class Cat(Operation):
+    selection: Selection
+    answer_type = Answer
+    writes_array = True
+
+    @property
+    def batches(self) -> bool:  # type: ignore[override]
+        return not self.selection.where
+
+    def only_copies(self, source: Source, output: Output) -> bool:
+        return isinstance(self._phase(source.schema), _Copy)
+
+    def run(self, planner: Planner, source: Source, output: Output) -> Program[Answer]:
+        phase, dtype = self._phase(source.schema), self.selection.payload(source.schema).layout.dtype
+        if isinstance(phase, Keep):
+            return Answer((yield from Sweep(phase, source, output.open(ArraySpec(dtype, None))).state()))
+        sink = output.open(ArraySpec(dtype, source.shape))
+        # What will not be shown is not read. A pipe is, since nothing else can tell that it was cut short.
+        if isinstance(phase, _Copy) and not source.is_read_once:
+            for part in sink.wanted(0, source.length):
+                yield from Sweep(phase, source, sink, part=part).state()
+        else:
+            yield from Sweep(phase, source, sink).state()
+        return Answer(source.length)
+
+    @once_for_each_schema
+    def _phase(self, schema: Schema) -> Phase[None] | Keep:
+        payload = self.selection.payload(schema)
+        if self.selection.where:
+            return Keep("cat", self.selection.query(schema)._replace(payload=payload))
+        value = payload.computed
+        if value is None or (isinstance(value, Load) and value != POSITION):
+            return _Copy(payload)
+        return WriteValues("cat.map", value)
+
+
+class _Copy(ChunkPhase[None]):
+    chunks_are_independent = True
+
+    def __init__(self, payload: Payload) -> None:
+        self.query, self.payload = Query(payload=payload), payload
+
+    def start(self) -> None:
+        return None
+
+    def on_chunk(self, work: Work, segment: Segment[None]) -> Rounds[None]:
+        raise AssertionError("a copy needs no GPU")
+
+    def on_numpy(self, columns: Columns, segment: Segment[None]) -> None:
+        segment.sink.write(segment.chunk.start, self.payload.values(columns))
+
+    def merge(self, earlier: None, later: None) -> None:
+        return None

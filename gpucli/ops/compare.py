@@ -1,0 +1,163 @@
+"""compare: whether two arrays match, where they first do not, and how far apart they are."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Annotated
+
+from gpucli.files.output import Output
+from gpucli.files.source import Source
+from gpucli.ground.errors import BadInput
+from gpucli.ops.differences import FindDifferences, Pair
+from gpucli.plan.operation import Operation, Planner, Program, Slack, once_for_each_schema
+from gpucli.plan.sweep import Sweep
+from gpucli.values.comparison import rounded
+from gpucli.values.evaluation import fixed
+from gpucli.values.expressions import (
+    FIRST_BESIDE,
+    INPUT,
+    Apply,
+    Comparison,
+    Condition,
+    Junction,
+    Load,
+    Predicate,
+    Value,
+    cast,
+)
+from gpucli.values.layout import Field, Layout, leaf_names
+from gpucli.values.results import Answer, Role, coordinates
+from gpucli.values.schema import Schema, item_of
+from gpucli.values.selection import Selection
+from gpucli.values.types import F32, F64, TYPES, ElementType, real_type
+
+_F16 = TYPES["f16"]
+
+
+@dataclass(slots=True)
+class CompareAnswer(Answer):
+    """The last four are over the pairs in which both are finite. With `shape` or `missing`, nothing was compared."""
+
+    other: Annotated[str, Role.TITLE]
+    status: str
+    mismatched: int | None = None
+    index: int | None = None
+    coords: Annotated[list[int] | None, Role.DETAIL] = None
+    max_abs: float | None = None
+    max_abs_index: Annotated[int | None, Role.DETAIL] = None
+    max_rel: float | None = None
+    rmse: Annotated[float | None, Role.DETAIL] = None
+
+    def located_in(self, shape: tuple[int, ...]) -> "CompareAnswer":
+        return self if self.index is None else replace(self, coords=coordinates(self.index, shape))
+
+
+@dataclass(frozen=True)
+class Compare(Operation):
+    """The input is A, and the first input beside it is B."""
+
+    selection: Selection
+    other: str  # B, as it was typed.
+    rtol: float = 0.0
+    atol: float = 0.0
+    answer_type = CompareAnswer
+    has_array_fields = False
+    batches = True
+
+    def run(self, planner: Planner, source: Source, output: Output) -> Program[CompareAnswer]:
+        found = yield from Sweep(self._phase(source.schema), source).state()
+        status = "differs" if found.mismatched else "close" if found.gap else "equal"
+        answer = CompareAnswer(found.kept, self.other, status, found.mismatched, max_rel=found.ratio)
+        if found.first_mismatch is not None:
+            answer.index = source.first_position + found.first_mismatch
+        if found.gap_position is not None:
+            answer.max_abs, answer.max_abs_index = found.gap, source.first_position + found.gap_position
+            answer.rmse = found.root_mean_square
+        return answer
+
+    def unpaired(self, status: str) -> CompareAnswer:
+        return CompareAnswer(0, self.other, status)
+
+    def fault_in(self, answer: Answer) -> str | None:
+        assert isinstance(answer, CompareAnswer)
+        if not answer.mismatched:
+            return None
+        return f"differs from {self.other}" + (" by more than the tolerance" if self.rtol or self.atol else "")
+
+    def slack(self, source: Source) -> Mapping[str, Slack]:
+        tiniest = math.ulp(0.0)
+        return {"max_abs": Slack(1e-15), "max_rel": Slack(1e-5, tiniest), "rmse": Slack(1e-5, tiniest)}
+
+    @once_for_each_schema
+    def arithmetic_types(self, schema: Schema) -> frozenset[ElementType]:
+        return frozenset().union(*(query.arithmetic_types for query in self._phase(schema).queries))
+
+    @once_for_each_schema
+    def _phase(self, schema: Schema) -> FindDifferences:
+        pairs = self._pairs(schema)
+        matches = Junction("and", tuple(self._is_close(pair) for pair in pairs))
+        return FindDifferences(pairs, matches, self.selection.query(schema).conditions)
+
+    def _pairs(self, schema: Schema) -> list[Pair]:
+        """One, or for whole records one for each field."""
+        a, b = self.selection.mapped(schema, INPUT), self.selection.mapped(schema, FIRST_BESIDE)
+        if a and b:
+            return [Pair(a, b)]
+        fields = _paired_fields(schema.layout, schema.beside[0][1], self.selection.field)
+        return [Pair(Load(INPUT, ours.numeric()), Load(FIRST_BESIDE, theirs.numeric())) for ours, theirs in fields]
+
+    def _is_close(self, pair: Pair) -> Condition:
+        a, b = pair
+        reasons: list[Condition] = [
+            Comparison("==", a, b),
+            Junction("and", (Predicate("isnan", a), Predicate("isnan", b))),
+        ]
+        if self.rtol or self.atol:
+            gap = cast(pair.gap, _type_of_difference(a.type, b.type))
+            within = Comparison("<=", gap, self._tolerance(b))
+            reasons.append(Junction("and", (Predicate("isfinite", a), Predicate("isfinite", b), within)))
+        return Junction("or", tuple(reasons))
+
+    def _tolerance(self, b: Value) -> Value:
+        """atol + rtol * |b|, rounded at each step as np.isclose rounds it."""
+        element = _type_in_isclose(b.type)
+        real = real_type(element)
+
+        def step(function: str, number: float, operand: Value) -> Value:
+            operands = fixed(rounded(number, element.name), real), cast(operand, real)
+            return cast(Apply(function, real, operands), element)
+
+        if not self.rtol:
+            return fixed(rounded(self.atol, element.name), element)
+        relative = step("ieee_multiply", self.rtol, Apply("abs", real, (cast(b, real),)))
+        return step("ieee_add", self.atol, relative) if self.atol else relative
+
+
+def _type_in_isclose(element: ElementType) -> ElementType:
+    """np.isclose makes f64 of an integer B. A type that NumPy lacks would have reached it as f32."""
+    if not element.is_float:
+        return F64
+    return element if element == _F16 else real_type(element)
+
+
+def _type_of_difference(a: ElementType, b: ElementType) -> ElementType:
+    candidates = (_F16, F32, F64)
+    return next((each for each in candidates if each.holds_exactly(a) and each.holds_exactly(_type_in_isclose(b))), F64)
+
+
+def _paired_fields(ours: Layout, theirs: Layout, field: str | None) -> list[tuple[Field, Field]]:
+    """--field applies to a side that has records. Whole records pair by name, or in order if no name is shared."""
+    items = [
+        item_of(side, field if side.is_record or not other.is_record else None)
+        for side, other in ((ours, theirs), (theirs, ours))
+    ]
+    if items[0] and items[1]:
+        return [(items[0], items[1])]
+    if not ours.is_record or not theirs.is_record:
+        raise BadInput(f"cannot compare {ours.name:.100} with {theirs.name:.100}; add --field or --columns")
+    names = [[name[1:] for name in leaf_names(side.stored, "")] for side in (ours, theirs)]
+    if set(names[0]) == set(names[1]):
+        names[1] = names[0]
+    elif len(names[0]) != len(names[1]) or set(names[0]) & set(names[1]):
+        raise BadInput(f"the fields differ: {ours.field_names} against {theirs.field_names}; choose one with --field")
+    return [(ours.field(a), theirs.field(b)) for a, b in zip(*names, strict=True)]

@@ -1,0 +1,159 @@
+"""The phase of `compare`: one read of both sides, which counts the mismatches and measures the gaps."""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from gpucli.passes.items import value_settings
+from gpucli.passes.monoid import Monoid, Tally
+from gpucli.passes.reduction import reduce_segments
+from gpucli.plan.phase import Phase, Rounds, Segment, Work, places_of
+from gpucli.values.evaluation import Columns, evaluate
+from gpucli.values.expressions import Apply, Condition, Constant, Value, Verdict
+from gpucli.values.query import Query
+from gpucli.values.types import F64, Array
+
+_NO_POSITION = 0xFFFFFFFF
+# The State of wgsl/monoids/differences.wgsl.
+_STATE = np.dtype(
+    [
+        *[("gap", "<f8"), ("ratio", "<u8"), ("ratio_gap", "<f8"), ("ratio_base", "<u8")],
+        *[("gap_position", "<u4"), ("first_mismatch", "<u4"), ("mismatched", "<u4")],
+        *[("squares", "<f4"), ("scale", "<i4")],
+    ],
+    align=True,
+)
+
+
+class Pair(NamedTuple):
+    a: Value
+    b: Value
+
+    @property
+    def gap(self) -> Value:
+        return Apply("distance", F64, (self.a, self.b))
+
+
+class Differences(NamedTuple):
+    """Positions count from the source's first item. From `finite` on, all is of the pairs in which both are finite."""
+
+    kept: int = 0
+    mismatched: int = 0
+    first_mismatch: int | None = None
+    finite: int = 0
+    gap: float = 0.0  # The largest.
+    gap_position: int | None = None
+    ratio: float | None = None  # The largest gap over |B|.
+    squares: float = 0.0  # The sum of (each gap / the largest) squared, which cannot overflow.
+
+    @property
+    def root_mean_square(self) -> float:
+        return self.gap if math.isinf(self.gap) else self.gap * math.sqrt(self.squares / self.finite)
+
+    def joined(self, other: "Differences") -> "Differences":
+        sides = self, other
+        widest = min(sides, key=lambda side: (-side.gap, side.gap_position is None, side.gap_position or 0))
+        return Differences(
+            self.kept + other.kept,
+            self.mismatched + other.mismatched,
+            min((side.first_mismatch for side in sides if side.first_mismatch is not None), default=None),
+            self.finite + other.finite,
+            widest.gap,
+            widest.gap_position,
+            max((side.ratio for side in sides if side.ratio is not None), default=None),
+            sum(side.squares * (side.gap / widest.gap) ** 2 for side in sides if side.gap),
+        )
+
+
+class FindDifferences(Phase[Differences]):
+    """Records have a pair for each field. `matches` is of the whole item, so only the first pair counts the items."""
+
+    ignores_chunk_ends = False
+
+    def __init__(self, pairs: Sequence[Pair], matches: Condition, conditions: tuple[Condition, ...]) -> None:
+        self.queries = [
+            Query((*pair, pair.gap, Verdict(Constant(True) if number else matches)), conditions)
+            for number, pair in enumerate(pairs)
+        ]
+        self.query = self.queries[0]
+
+    def start(self) -> Differences:
+        return Differences()
+
+    def on_gpu(self, work: Work, segments: Sequence[Segment[Differences]]) -> Rounds[list[Differences]]:
+        places = places_of(segments)
+        awaited = [
+            reduce_segments(work.gpu, "compare", work.items, query, _monoid(query), places) for query in self.queries
+        ]
+        yield
+        by_pair = [_decoded(query, *each.read(), segments) for query, each in zip(self.queries, awaited, strict=True)]
+        return list(map(_of_whole_items, zip(*by_pair, strict=True)))
+
+    def on_numpy(self, columns: Columns, segment: Segment[Differences]) -> Differences:
+        return _of_whole_items([_in_numpy(query, columns, segment.chunk.start) for query in self.queries])
+
+    def merge(self, earlier: Differences, later: Differences) -> Differences:
+        return earlier.joined(later) if earlier.kept else later
+
+
+def _of_whole_items(by_pair: Sequence[Differences]) -> Differences:
+    return functools.reduce(lambda whole, field: whole.joined(field._replace(kept=0)), by_pair)
+
+
+def _monoid(query: Query) -> Monoid:
+    a, b, *_ = query.values
+    settings = {**value_settings(a.type, b.type, F64), "OTHER": b.type.name}
+    return Monoid("differences", settings, _STATE, is_costly=True, tallies=True)
+
+
+def _decoded(
+    query: Query, states: Array, tallies: list[Tally], segments: Sequence[Segment[Differences]]
+) -> list[Differences]:
+    bases = np.abs(query.values[1].type.from_bits(states["ratio_base"]).astype(np.float64))
+    gap_mantissas = np.ldexp(states["gap"], -states["scale"])
+    columns = (
+        *(states[name] for name in ("mismatched", "first_mismatch", "gap", "gap_position", "ratio")),
+        states["ratio_gap"] / bases,
+        states["squares"] / gap_mantissas**2,
+    )
+    found = []
+    for segment, tally, row in zip(
+        segments, tallies, zip(*(each.tolist() for each in columns), strict=True), strict=True
+    ):
+        mismatched, first_mismatch, gap, gap_position, has_ratio, ratio, squares = row
+        start = segment.chunk.start
+        found.append(
+            Differences(
+                tally.kept,
+                mismatched,
+                start + first_mismatch if mismatched else None,
+                tally.kept - tally.not_finite,
+                gap,
+                None if gap_position == _NO_POSITION else start + gap_position,
+                ratio if has_ratio else None,
+                squares if gap else 0.0,
+            )
+        )
+    return found
+
+
+def _in_numpy(query: Query, columns: Columns, start: int) -> Differences:
+    a, b, gaps, matches = (evaluate(value, columns) for value in query.values)
+    kept = query.mask(columns)
+    fails, finite = kept & ~matches, kept & np.isfinite(a) & np.isfinite(b)
+    mismatched = int(np.count_nonzero(fails))
+    found = Differences(int(np.count_nonzero(kept)), mismatched, start + int(fails.argmax()) if mismatched else None)
+    if not finite.any():
+        return found
+    widest = int(np.where(finite, gaps, -1).argmax())
+    gap, divides = float(gaps[widest]), finite & (b != 0)
+    return found._replace(
+        finite=int(np.count_nonzero(finite)),
+        gap=gap,
+        gap_position=start + widest,
+        ratio=float((gaps[divides] / np.abs(b[divides].astype(np.float64))).max()) if divides.any() else None,
+        squares=float(np.square(gaps[finite] / gap).sum()) if gap else 0.0,
+    )

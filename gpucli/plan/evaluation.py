@@ -1,0 +1,28 @@
+"""The phase that writes out a value of each item. `cat --map` is just that, and `--verify` uses it too."""
+
+from gpucli.passes.compaction import payload_rows
+from gpucli.passes.items import evaluated
+from gpucli.plan.phase import ChunkPhase, Rounds, Segment, Work
+from gpucli.values.evaluation import Columns, evaluate
+from gpucli.values.expressions import Value
+from gpucli.values.query import Payload, Query
+
+
+class WriteValues(ChunkPhase[None]):
+    def __init__(self, label: str, value: Value) -> None:
+        self.label, self.query = label, Query((value,))
+
+    def start(self) -> None:
+        return None
+
+    def on_chunk(self, work: Work, segment: Segment[None]) -> Rounds[None]:
+        value, chunk = self.query.value, segment.chunk
+        rows = payload_rows(evaluated(work.gpu, self.label, work.items, value), Payload.computed_as(value))
+        work.deliver(rows, chunk.size, segment.sink, chunk.start)
+        yield
+
+    def on_numpy(self, columns: Columns, segment: Segment[None]) -> None:
+        segment.sink.write(segment.chunk.start, evaluate(self.query.value, columns))
+
+    def merge(self, earlier: None, later: None) -> None:
+        return None

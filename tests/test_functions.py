@@ -1,0 +1,132 @@
+"""Each operator, function and cast of the grammar gives NumPy's values, on edge values of every type."""
+
+import os
+import random
+
+import numpy as np
+import oracle
+import pytest
+from oracle import DTYPES, FLOATS, Term, edge_values
+from support import PATHS, assert_fails
+
+LENGTH = 3001
+TREES = int(os.environ.get("GPUCLI_TEST_TREES", 60))  # Raise it for a longer search.
+
+
+@pytest.fixture(params=[pytest.param(name, marks=PATHS[name][1]) for name in ("tuned", "portable", "numpy")])
+def path(request, gpucli):
+    with np.errstate(all="ignore"):
+        yield gpucli.with_options(*PATHS[request.param][0])
+
+
+def inputs(types, length=LENGTH, seed=0):
+    """The words that name the files, and the terms x, b and c."""
+    terms = [
+        Term(name, type, edge_values(type, length, seed + number))
+        for number, (name, type) in enumerate(zip("xbc", types, strict=False))
+    ]
+    first, *others = (oracle.save(*term[:3]) for term in terms)
+    return [first, *(f"--with={term.text}={file}" for term, file in zip(terms[1:], others, strict=True))], terms
+
+
+def check(gpucli, files, term, tolerance=0):
+    words = "cat", *files, f"--map={term.text}"
+    if term.needs_f64 and not gpucli.has_f64:
+        assert_fails(gpucli.run(*words), 3, "shader-f64")
+        return
+    got, wanted = gpucli.array(*words), term.values
+    assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape), term.text
+    same = got == wanted
+    if term.type in FLOATS:
+        if tolerance:
+            same = np.isclose(got, wanted, tolerance, np.finfo(got.dtype).smallest_subnormal)
+        same = same & (np.signbit(got) == np.signbit(wanted)) | (np.isnan(got) & np.isnan(wanted))
+    wrong = np.flatnonzero(~(same | term.flushed))[:5]
+    assert not len(wrong), f"{term.text} at {wrong}: {got[wrong]}, not {wanted[wrong]}"
+
+
+@pytest.mark.parametrize("types", [("i64", "i64"), ("u64", "u64"), ("i32", "u8")], ids="-".join)
+def test_integer_operators(path, types):
+    files, (x, b) = inputs(types, 20_001)
+    for symbol in oracle.OPERATORS:
+        check(path, files, oracle.binary(symbol, x, b))
+    for name in ("-", "~", "abs", "round"):
+        check(path, files, oracle.unary(name, x))
+    for exponent in (0, 1, 2, 3, 4, 5, 63, 10_000):
+        check(path, files, oracle.power(x, exponent))
+    check(path, files, oracle.extreme("clip", x, b, oracle.literal(2**33)))
+
+
+@pytest.mark.parametrize("type", ["f32", "f64"])
+def test_float_operations_that_round_as_numpy_does(path, type):
+    files, (x, b) = inputs([type, type], 20_001)
+    for symbol in "+-*/":
+        check(path, files, oracle.binary(symbol, x, b))
+    for name in ("-", "abs", "floor", "ceil", "round", "sqrt"):
+        check(path, files, oracle.unary(name, x))
+    for name in ("min", "max"):
+        check(path, files, oracle.extreme(name, x, b))
+
+
+@pytest.mark.parametrize(("type", "tolerance"), [("f32", 6e-7), ("f64", 2e-15)])
+def test_exp_logarithms_and_powers(path, type, tolerance):
+    files, (x, b) = inputs([type, "i16"], 20_001)
+    # Small integers over 40 reach past both ends of exp, and over 40,000 they lie close to 1.
+    spread = oracle.binary("/", oracle.cast(type, b), oracle.literal(40 if type == "f64" else 300))
+    near_one = oracle.binary("+", oracle.binary("/", oracle.cast(type, b), oracle.literal(1e6)), oracle.literal(1))
+    for operand in (x, spread):
+        check(path, files, oracle.unary("exp", operand), tolerance)
+    for operand in (x, near_one):
+        for name in ("log", "log2", "log10"):
+            check(path, files, oracle.unary(name, operand), tolerance)
+        for exponent in (-10_000, -3, -2, -1, 0, 3, 4, 7, 365):
+            check(path, files, oracle.power(operand, exponent), tolerance)
+
+
+@pytest.mark.parametrize(("dtype", "most"), [("f4", 38), ("f8", 308)])
+def test_logarithms_of_exact_powers_are_whole(gpucli, dtype, most):
+    exponents = np.arange(most + 1)
+    tens = np.array([float(10**exponent) for exponent in exponents.tolist()], dtype)
+    assert gpucli.array("cat", tens, "--map", "log10(x)").tolist() == exponents.tolist()
+    twos = np.ldexp(np.ones(1, dtype), np.arange(-149, 128))
+    assert gpucli.array("cat", twos, "--map", "log2(x)").tolist() == list(range(-149, 128))
+
+
+@pytest.mark.parametrize("text", ["x - x", "x / x", "(x + b) - b", "x * b / b", "x * b - x * b", "sqrt(x) * sqrt(x)"])
+def test_floats_are_not_taken_for_real_numbers(path, text):
+    x, b = np.array([np.inf, np.nan, 0, -4, 1, 1e30], "f4"), np.array([1, 1, 0, np.inf, 1e20, 1e30], "f4")
+    np.save("b.npy", b)
+    wanted = eval(text, {"x": x, "b": b, "sqrt": np.sqrt})
+    np.testing.assert_array_equal(path.array("cat", x, "--with", "b=b.npy", "--map", text), wanted)
+
+
+@pytest.mark.parametrize("source", ["bool", "i8", "u32", "i64", "u64", *FLOATS])
+def test_casts(path, source):
+    files, (x,) = inputs([source])
+    for target in DTYPES:
+        check(path, files, oracle.cast(target, x))
+
+
+def test_narrowing_rounds_only_once(path):
+    """Each lies just beyond a tie, by less than an f32 can hold."""
+    for type, bits in (("bf16", 8), ("f16", 11)):
+        assert path.array("cat", np.array([1 + 2.0**-bits + 2.0**-40]), "--map", f"{type}(x)") == 1 + 2.0 ** (1 - bits)
+    assert path.array("cat", np.array([2**60 + 2**52 + 1]), "--map", "bf16(x)") == 2.0**60 + 2.0**53
+
+
+@pytest.mark.parametrize(
+    "types", [("i64", "f64"), ("u64", "i8"), ("u32", "f16"), ("i32", "u32"), ("bf16", "f16")], ids="-".join
+)
+def test_comparisons_between_types_are_exact(path, types):
+    files, (x, b) = inputs(types)
+    for symbol in ("<", ">=", "!="):
+        check(path, files, oracle.compared(symbol, x, b))
+
+
+@pytest.mark.parametrize("group", range(4))
+def test_random_trees(path, group):
+    for seed in range(group, TREES, 4):
+        chance = random.Random(seed)
+        files, leaves = inputs(chance.choices(list(DTYPES), k=3), 777, seed)
+        leaves.append(Term("index", "i64", np.arange(777)))
+        check(path, files, oracle.random_term(chance, leaves, chance.choice([2, 3, 3, 4])))

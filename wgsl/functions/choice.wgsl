@@ -1,0 +1,5 @@
+#switch T
+
+fn where_$T(condition: u32, if_true: Bits_$T, if_false: Bits_$T) -> Bits_$T {
+    return select(if_false, if_true, condition != 0u);
+}

@@ -1,0 +1,30 @@
+#switch T: f32|f64
+#include functions/series T=$T
+
+// e^x = 2^k * e^r, where |r| is at most about 0.35, and Taylor's series gives e^r.
+fn exp_$T(a: Bits_$T) -> Bits_$T {
+    let is_beyond = exponent_$T(a) >= 10; // Then the result is zero or infinite.
+    let x = left_$T(select(a, Bits_$T(), is_beyond));
+    let k = i32(round(f32(x) * 1.44269504));
+    let r = hidden_$T(hidden_$T(x - $T(k) * LN2_HIGH_$T) - hidden_$T($T(k) * LN2_LOW_$T));
+#if T == f64
+    var sum = f64(1.0 / 6227020800.0);
+    sum = horner_f64(sum, r, 1.0 / 479001600.0);
+    sum = horner_f64(sum, r, 1.0 / 39916800.0);
+    sum = horner_f64(sum, r, 1.0 / 3628800.0);
+    sum = horner_f64(sum, r, 1.0 / 362880.0);
+    sum = horner_f64(sum, r, 1.0 / 40320.0);
+    sum = horner_f64(sum, r, 1.0 / 5040.0);
+#else
+    var sum = f32(1.0 / 5040.0);
+#endif
+    sum = horner_$T(sum, r, 1.0 / 720.0);
+    sum = horner_$T(sum, r, 1.0 / 120.0);
+    sum = horner_$T(sum, r, 1.0 / 24.0);
+    sum = horner_$T(sum, r, 1.0 / 6.0);
+    sum = horner_$T(sum, r, 0.5);
+    sum = horner_$T(sum, r, 1.0);
+    sum = horner_$T(sum, r, 1.0);
+    let beyond = select(select(INFINITY_$T, Bits_$T(), has_sign_$T(a)), NAN_$T, is_nan_$T(a));
+    return select(times_power_of_two_$T(sum, k), beyond, is_beyond);
+}
