@@ -42,12 +42,39 @@ terms["a"], terms["b"] = 0.99, 0.01 * np.load(folder / "loss.npy")
 terms[0] = 0, loss[0]
 np.save(folder / "smoothing.npy", terms[:1000])
 
+
+def save_checkpoint(name: str, tensors: dict[str, np.ndarray]) -> None:
+    header, data = {}, b""
+    for key, tensor in tensors.items():
+        offsets = [len(data), len(data) + tensor.nbytes]
+        header[key] = {"dtype": f"F{8 * tensor.itemsize}", "shape": tensor.shape, "data_offsets": offsets}
+        data += tensor.tobytes()
+    text = json.dumps(header).encode()
+    text += b" " * (-len(text) % 8)
+    (folder / name).write_bytes(len(text).to_bytes(8, "little") + text + data)
+
+
 # A small checkpoint.
-header, data = {}, b""
-for name, shape in {"layer.weight": (32, 16), "layer.bias": (32,)}.items():
-    tensor = generator.normal(0, 0.02, shape).astype("<f2").tobytes()
-    header[name] = {"dtype": "F16", "shape": shape, "data_offsets": [len(data), len(data) + len(tensor)]}
-    data += tensor
-text = json.dumps(header).encode()
-text += b" " * (-len(text) % 8)
-(folder / "model.safetensors").write_bytes(len(text).to_bytes(8, "little") + text + data)
+shapes = {"layer.weight": (32, 16), "layer.bias": (32,)}
+shapes |= {f"layers.{number}.{part}.weight": (16, 16) for number in range(2) for part in ("q_proj", "k_proj")}
+save_checkpoint(
+    "model.safetensors", {name: generator.normal(0, 0.02, shape).astype("<f2") for name, shape in shapes.items()}
+)
+
+# Another, before and after it was converted to f16.
+before = {name: generator.normal(0, 0.02, shape).astype("<f4") for name, shape in shapes.items()}
+save_checkpoint("before.safetensors", before)
+save_checkpoint("after.safetensors", {name: tensor.astype("<f2") for name, tensor in before.items()})
+
+# A layer's weights, with the smallest pruned to zero.
+weights = generator.normal(0, 0.02, (64, 48)).astype("f4")
+np.save(folder / "weights.npy", np.where(np.abs(weights) < 0.01, 0, weights))
+
+# A lidar scan: x, y, z and reflectance.
+scan = np.column_stack([generator.normal(0, (25, 25, 1), (1000, 3)), generator.random(1000)])
+np.save(folder / "points.npy", scan.astype("f4"))
+
+# An input for k.wgsl, and what that kernel should make of it.
+a = generator.normal(0, 2, 1000).astype("f4")
+np.save(folder / "a.npy", a)
+np.save(folder / "want.npy", 1 / (1 + np.exp(-a.astype("f8"))))

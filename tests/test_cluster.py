@@ -80,6 +80,35 @@ def test_results_equal_local_ones(gpucli, remote, words):
     }
 
 
+def test_expressions_and_second_inputs(remote):
+    np.save("b.npy", other := JOINED[::-1].astype("f4"))
+    words, rows = [JOINED, "--with", "b=b.npy", "--rows", "1001:"], slice(1001, None)
+    mapped = (JOINED.astype("i8") % 7 + np.arange(len(JOINED)))[rows]
+    assert_same(remote.array("cat", *words, "--map", "x % 7 + index"), mapped)
+    assert_same(
+        remote.array("scan", *words, "--map", "x % 7 + index", "--where", "b > 0"), mapped[other[rows] > 0].cumsum()
+    )
+    assert_same(remote.array("cat", *words), JOINED[rows])
+    assert remote.last["device"] is None
+    assert remote.result("argmax", *words, "--map", "log(abs(b))", "--verify")["index"] >= 1001
+    in_tasks = remote.run("argmin", JOINED, JOINED, "--with", "b=b.npy", "--map", "b", "--format", "json")
+    assert [each["index"] for each in in_tasks.results] == [other.argmin()] * 2
+
+
+def test_compare(remote):
+    changed = JOINED.copy()
+    changed[[20_000, 30_000]] ^= 3, 16
+    np.savez("a.npz", same=JOINED, changed=JOINED, lost=JOINED)
+    np.savez("b.npz", same=JOINED, changed=changed)
+    outcome = remote.run("compare", "a.npz", "b.npz", "--format", "json")
+    found = [[each[name] for name in ("status", "mismatched", "index", "max_abs")] for each in outcome.results]
+    assert (outcome.code, found) == (
+        1,
+        [["equal", 0, None, 0], ["differs", 2, 20_000, 16], ["missing", None, None, None]],
+    )
+    assert_fails(remote.run("compare", "a.npz", "-"), 2, "pipe")
+
+
 def test_arrays_are_written_by_the_workers(remote):
     shards = [*SHARDS, "--concat"]
     assert_same(

@@ -67,6 +67,19 @@ def test_files_become_resident(server):
     assert stat.S_IMODE(os.stat(os.path.dirname(server["socket"])).st_mode) == 0o700
 
 
+@pytest.mark.parametrize("chunks", [[], ["--chunk-size", "64KiB"]], ids=["in a batch", "alone"])
+def test_each_input_is_resident_on_its_own(server, chunks):
+    np.save("b.npy", DATA[::-1].astype("u2"))
+    words = "reduce", "data.npy", "--with", "b=b.npy", "--map", "x - b", *chunks
+    ask("argmin", "data.npy", *chunks)
+    first, second = ask(*words), ask(*words)
+    assert [flags(first), flags(second), flags(ask("argmin", "b.npy"))] == [(True, False), (True, True), (True, True)]
+    assert first["value"] == second["value"] == (DATA.astype("i8") - DATA[::-1].astype("u2")).sum()
+    np.save("b.npy", np.zeros(len(DATA), "u2"))
+    assert ask(*words)["value"] == DATA.sum()
+    assert ask("argmax", "data.npy", "--rows", "500:")["index"] == 500 + DATA[500:].argmax()
+
+
 @pytest.mark.parametrize(
     "words",
     [

@@ -1,6 +1,6 @@
 // One level of a reduction. A team of threads folds each piece into one State, in a fixed order.
 #switch SHAPE: segments|lines
-#switch FOLD: quads|singles
+#switch FOLD: quads|singles|one_by_one
 #switch TEAM // Threads in a team.
 #switch SPAN // Positions in a piece.
 #switch SHUFFLED // So many of a team's threads are lanes of one subgroup, which can exchange a State directly.

@@ -32,9 +32,9 @@ def split_member(typed: str) -> tuple[str, str | None]:
     """The path and the member of `FILE[MEMBER]`. A path that exists as it was typed has no member."""
     if not typed.endswith("]") or os.path.lexists(typed):
         return typed, None
-    # Both the path and the member may have brackets of their own.
+    # Both the path and the member may have brackets of their own. The longest path that exists wins.
     splits = [(typed[:at], typed[at + 1 : -1]) for at, character in enumerate(typed) if character == "["]
-    return next((split for split in splits if os.path.isfile(split[0]) or may_block(split[0])), (typed, None))
+    return next((split for split in reversed(splits) if os.path.isfile(split[0]) or may_block(split[0])), (typed, None))
 
 
 def open_file(path: str, reads_ahead: bool = True) -> InputFile:

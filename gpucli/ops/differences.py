@@ -106,7 +106,7 @@ def _of_whole_items(by_pair: Sequence[Differences]) -> Differences:
 def _monoid(query: Query) -> Monoid:
     a, b, *_ = query.values
     settings = {**value_settings(a.type, b.type, F64), "OTHER": b.type.name}
-    return Monoid("differences", settings, _STATE, is_costly=True, tallies=True)
+    return Monoid("differences", settings, _STATE, is_huge=True, tallies=True)
 
 
 def _decoded(

@@ -25,6 +25,7 @@ class Monoid(NamedTuple):
     is_exact: bool = False  # Any order of combining gives the same bits, so tiles can be chained.
     is_vector: bool = False  # A State is a u32 or a vector of them, which lanes can exchange.
     is_costly: bool = False  # To compile, so kernels should repeat it few times.
+    is_huge: bool = False  # Even more so: a reduction has just one copy of it.
     tallies: bool = False
     begins_lines: bool = False  # It has inputs for each line.
     finished_size: int = 0  # Of a result, if the monoid has a `finish` that makes one from a State.

@@ -113,8 +113,9 @@ def reduce_segments(
         folding = Folding(team, team * (4 * gpu.tuning.reduce_steps if level_query else THREAD_SPAN))
         table = segment_table(places, folding.span)
         partials = gpu.buffer(table.all_pieces * size)
-        settings, inputs = elements_reader(gpu, label, items, level_query, monoid, bool(level_query), finish=False)
-        shape = _fold_settings(gpu.tuning, monoid, folding, level_query, bool(level_query), bool(tallies))
+        quads = bool(level_query) and not monoid.is_huge
+        settings, inputs = elements_reader(gpu, label, items, level_query, monoid, quads, finish=False)
+        shape = _fold_settings(gpu.tuning, monoid, folding, level_query, quads, bool(tallies))
         gpu.dispatch(
             f"{label}.level.{number}",
             gpu.kernel("reduce", {**settings, **shape, "SHAPE": "segments", "WORKGROUP": team}),
@@ -210,7 +211,7 @@ def _fold_settings(
         "TEAM": folding.team,
         "SPAN": folding.span,
         "INTERLEAVED": folding.interleaved,
-        "FOLD": "quads" if quads else "singles",
+        "FOLD": "quads" if quads else "one_by_one" if monoid.is_huge else "singles",
         "BATCH": 1 if monoid.is_costly else max(1, affordable_copies(query, 4 * _LOADS_IN_FLIGHT) // 4),
         "SHUFFLED": min(folding.team, tuning.fixed_lanes) if can_shuffle else 1,
         "BEGINS_LINES": is_bottom and monoid.begins_lines,

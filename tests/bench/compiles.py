@@ -81,6 +81,13 @@ EXPRESSIONS = {
     "32-levels": (MIXED, deepest(), ["compact"]),
     "i64-with-f32": (PAIR, ("a==c", lambda items: items["a"] == items["c"]), ["compact", "reduce", "scan", "sort"]),
 }
+MAPS = {
+    "map-entropy": "where(c > 0, -c * log2(c), 0)",
+    "map-digits": "a // 10 % 10",
+    "map-f64": "sqrt(a * 0.5 + c) / (c + 1)",
+    "map-softplus": "log(1 + exp(-c)) / sqrt(c + 1) + c ** 7",
+    "map-100-terms": " + ".join(f"abs(c - {number}) * {number + 0.5}" for number in range(100)),
+}
 WRITING = ("mask", "compact", "scan", "sort", "rle")
 OF_ONE_FIELD = ("argmin", "reduce", "stats", "histogram", "scan")
 
@@ -113,12 +120,28 @@ def compile_time(name, dtype, command, where, bench):
     words += ["-o", out] if command in WRITING else []
     run = with_empty_cache(bench, *words)
     check(command, items, keeps, run.result, *([load(out)] if command in WRITING else []))
+    add_time(bench, run)
+
+
+def add_time(bench, run):
     extra = run.seconds - start_up(bench)
     cells = f"{run.seconds:.2f} s", f"tiny command {start_up(bench):.2f} s", f"{extra:+.2f} s", f"+{MOST_SECONDS} s"
     bench.table.add(*cells, met=extra <= MOST_SECONDS, mebibytes=run.mebibytes)
 
 
+def map_time(text, command, bench):
+    items = random_items(PAIR)
+    path = bench.files.made("i64-with-f32.npy", items.nbytes, lambda path: np.save(path, items))
+    words = [command, path, "--map", text, *(["-o", bench.files.out] if command in WRITING else [])]
+    run = with_empty_cache(bench, *words)
+    bench.once(*words, "--verify")
+    add_time(bench, run)
+
+
 def rows():
+    for name, text in MAPS.items():
+        for command in ("stats", "scan", "sort"):
+            yield f"compile/{name}/{command}", partial(map_time, text, command)
     for name, dtype in RECORDS.items():
         for command, where in (("rle", None), ("compact", ("a<50", lambda items: items["a"] < 50)), ("sort", None)):
             yield f"compile/{name}/{command}", partial(compile_time, name, dtype, command, where)

@@ -43,6 +43,23 @@ class Files:
         name = f"{dtype}-{'x'.join(map(str, shape))}.npy"
         return self.made(name, 4 * count, lambda path: _write_uniform(path, dtype, shape))
 
+    def disturbed(self, gib):
+        """The uniform f4 items, each changed by a few parts in a million, as another kernel's results might be."""
+        original = self.uniform(gib, "f4")
+
+        def write(path):
+            items = load(original)
+            offset = np.lib.format.open_memmap(path, "w+", "f4", items.shape).offset
+
+            def write_block(start):
+                block = items[start : start + BLOCK]
+                noise = np.random.default_rng(start + 1).random(len(block), "f4") - 0.5
+                write_at(path, offset + 4 * start, block * (1 + 8e-6 * noise))
+
+            in_parallel(write_block, range(0, len(items), BLOCK))
+
+        return self.made(f"disturbed-{original.name}", original.stat().st_size, write)
+
     def tiny(self):
         return self.made("tiny.npy", 4096, lambda path: _write_uniform(path, "u4", (1024,)))
 

@@ -2,6 +2,7 @@
 
 import json
 import math
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,7 +19,45 @@ class Model(NamedTuple):
 
 
 def dense(files):
-    """290 tensors and 16.1 GB of bf16 in four files, with the shapes of a language model of 8 billion weights."""
+    """290 tensors and 16.1 GB of bf16 in four files."""
+    return _model(files, "dense", "BF16", _dense_shapes(files), shards=4)
+
+
+def dense_and_nudged(files):
+    """Such a model in one file, and a copy in which about half the items differ in their last bit.
+
+    Returns both paths, and each tensor's largest difference.
+    """
+    shapes = _dense_shapes(files)
+    header, bits = (
+        safetensors_header("BF16", shapes),
+        stored_as("BF16", np.random.default_rng(0).normal(0, 0.02, 4 * _PIECE)),
+    )
+    nudged = bits ^ np.random.default_rng(1).integers(0, 2, len(bits), "u2")
+    gaps = np.abs(np.subtract(*((each.astype("u4") << 16).view("f4") for each in (bits, nudged))))
+    generator, pieces, offset = np.random.default_rng(2), [], len(header)
+    for name, shape in shapes.items():
+        for start in range(0, math.prod(shape), _PIECE):
+            at, size = generator.integers(3 * _PIECE), min(_PIECE, math.prod(shape) - start)
+            pieces.append((name, offset, slice(at, at + size)))
+            offset += 2 * size
+
+    def write(items, path):
+        path.write_bytes(header)
+        in_parallel(lambda piece: write_at(path, piece[1], items[piece[2]]), pieces)
+
+    before, after = (
+        files.made(f"{name}.safetensors", offset, partial(write, items))
+        for name, items in (("before", bits), ("after", nudged))
+    )
+    largest = dict.fromkeys(shapes, 0.0)
+    for (name, _, _), gap in zip(pieces, in_parallel(lambda piece: gaps[piece[2]].max(), pieces), strict=True):
+        largest[name] = max(largest[name], float(gap))
+    return before, after, largest
+
+
+def _dense_shapes(files):
+    """Those of a language model of 8 billion weights."""
     width, narrow, wide, words = (files.fewer(size) for size in (4096, 1024, 14336, 128256))
     layer = {
         "input_layernorm": (width,),
@@ -34,7 +73,7 @@ def dense(files):
     shapes = {"model.embed_tokens.weight": (words, width)}
     shapes |= {f"model.layers.{number}.{part}.weight": shape for number in range(32) for part, shape in layer.items()}
     shapes["lm_head.weight"] = (words, width)
-    return _model(files, "dense", "BF16", shapes, shards=4)
+    return shapes
 
 
 def experts(files):
@@ -89,6 +128,6 @@ def _write(folder, dtype, shapes, shards):
 
     partials = {name: [] for name in shapes}
     # By offset, so that the threads write to all the files at once.
-    for name, partial in in_parallel(write, sorted(pieces, key=lambda piece: piece[0])):
-        partials[name].append(partial)
+    for name, of_piece in in_parallel(write, sorted(pieces, key=lambda piece: piece[0])):
+        partials[name].append(of_piece)
     (folder / "stats.json").write_text(json.dumps({name: joined_stats(each) for name, each in partials.items()}))

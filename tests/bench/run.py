@@ -19,7 +19,9 @@ from pathlib import Path
 import checkpoints
 import cluster
 import commands
+import comparing
 import compiles
+import expressions
 import first_run
 import kernels
 import many_arrays
@@ -36,6 +38,8 @@ ROWS = {
     **commands.ROWS,
     **scaling.ROWS,
     **checkpoints.ROWS,
+    **comparing.ROWS,
+    **expressions.ROWS,
     **many_arrays.ROWS,
     **short_rows.ROWS,
     **first_run.ROWS,
@@ -43,7 +47,8 @@ ROWS = {
     **cluster.ROWS,
     **server_memory.ROWS,
     **kernels.ROWS,
-    **torch_kernels.ROWS,  # Last, because it leaves a device open in this process.
+    **expressions.KERNEL_ROWS,
+    **torch_kernels.ROWS,  # These two last, because they leave a device open in this process.
 }
 
 

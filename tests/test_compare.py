@@ -1,0 +1,215 @@
+"""compare agrees with np.isclose, and without a tolerance with Python's exact comparison."""
+
+from fractions import Fraction
+from pathlib import Path
+
+import numpy as np
+import oracle
+import pytest
+from support import SIZES, assert_fails, f32, npy_bytes, on_terminal, records, safetensors_bytes
+
+FIGURES = ("max_abs", "max_abs_index", "max_rel", "rmse")
+
+
+def compared(gpucli, *words):
+    outcome = gpucli.run("compare", *words, "--format", "json")
+    (result,) = outcome.results
+    assert outcome.code == (result["status"] not in ("equal", "close")) and bool(outcome.err) == bool(outcome.code)
+    return result
+
+
+def check_figures(result, a, b):
+    finite = np.flatnonzero(np.isfinite(a) & np.isfinite(b))
+    exact = [abs(Fraction(p) - Fraction(q)) for p, q in zip(a[finite].tolist(), b[finite].tolist(), strict=True)]
+    gaps = np.array([float(gap) if gap < 2**1024 - 2**970 else np.inf for gap in exact])
+    assert (float(result["max_abs"]), result["max_abs_index"]) == (gaps.max(), finite[gaps.argmax()])
+    divisors = np.abs(b[finite].astype("f8"))
+    with np.errstate(all="ignore"):
+        assert float(result["max_rel"]) == pytest.approx((gaps / divisors)[divisors != 0].max(), 1e-5, 0)
+        rmse = gaps.max() * np.sqrt(np.mean((gaps / gaps.max()) ** 2)) if 0 < gaps.max() < np.inf else gaps.max()
+    assert float(result["rmse"]) == pytest.approx(rmse, 1e-5, 0)
+
+
+def check_mismatches(result, matches):
+    assert (result["mismatched"], result["index"]) == (np.count_nonzero(~matches), np.flatnonzero(~matches)[0])
+    assert result["status"] == "differs"
+
+
+PAIRS = [
+    ("f32", "f32"),
+    ("bf16", "f32"),
+    ("f16", "f16"),
+    ("f64", "f64"),
+    ("i64", "f64"),
+    ("u64", "i64"),
+    ("f32", "i16"),
+]
+
+
+@pytest.mark.parametrize("types", PAIRS, ids="-".join)
+def test_edge_values(tiny_path, types):
+    with np.errstate(all="ignore"):
+        b = oracle.edge_values(types[1], 3001, 1)
+        factors = 1 + np.random.default_rng(0).choice([0, 0, 1e-4, 0.00099, 1e-3, 0.00101, 1e-2], len(b))
+        a = np.where(factors == 1, oracle.converted(b, types[0]), oracle.converted(b * factors, types[0]))
+        a[::7] = oracle.edge_values(types[0], len(a[::7]), 2)
+        files = oracle.save("a", types[0], a), oracle.save("b", types[1], b)
+        result = compared(tiny_path, *files)
+        check_mismatches(result, (a.astype(object) == b.astype(object)) | (np.isnan(a) & np.isnan(b)))
+        check_figures(result, a, b)
+        is_close = np.isclose(a, b, 1e-3, 1e-41, equal_nan=True)
+        if types == ("u64", "i64"):  # NumPy rounds them before it subtracts.
+            is_close = np.abs(a.astype(object) - b.astype(object)).astype("f8") <= 1e-41 + 1e-3 * np.abs(b.astype("f8"))
+        check_mismatches(compared(tiny_path, *files, "--rtol", 1e-3, "--atol", 1e-41), is_close)
+
+
+@pytest.mark.parametrize("scale", [1e-300, 1e-44, 1, 1e200])
+def test_figures_of_any_size(every_path, scale):
+    b = np.random.default_rng(0).normal(size=5000) * scale
+    a = b * (1 + np.random.default_rng(1).normal(size=5000) * 1e-9)
+    check_figures(compared(every_path, a, b), a, b)
+
+
+def test_sizes(every_path):
+    for size in SIZES[1::3]:
+        a = np.arange(size, dtype="f4") + 1
+        b = a.copy()
+        b[-1] *= 2
+        result = compared(every_path, a, b)
+        assert (result["count"], result["mismatched"], result["index"], result["max_abs"]) == (size, 1, size - 1, size)
+        assert (result["max_rel"], result["rmse"]) == (0.5, pytest.approx(size**0.5, 1e-5))
+
+
+def test_the_largest_workgroup(gpucli):
+    assert compared(gpucli, np.arange(9999), np.arange(9999) % 5000, "--workgroup-size", 1024)["mismatched"] == 4999
+
+
+def test_statuses(every_path):
+    equal = compared(every_path, f32(np.inf, np.nan, 0.0), f32(np.inf, np.nan, -0.0))
+    assert [equal[name] for name in ("status", "mismatched", "index", *FIGURES)] == ["equal", 0, None, 0, 2, None, 0]
+    assert equal["other"].endswith(".npy")
+    assert compared(every_path, f32(1, 2), f32(1, 2), "--rtol", 0.1)["status"] == "equal"
+    assert compared(every_path, f32(1, 2), f32(1, 2.1), "--rtol", 0.1)["status"] == "close"
+    assert compared(every_path, f32(1e-45), f32(0), "--rtol", 0.1)["status"] == "differs"
+    assert compared(every_path, f32(np.inf), f32(1), "--atol", "inf")["status"] == "differs"
+    nothing = compared(every_path, f32(), f32())
+    assert [nothing[name] for name in ("status", *FIGURES)] == ["equal", None, None, None, None]
+    large = compared(every_path, np.array([2**53 + 1]), np.array([2.0**53]))
+    assert (large["status"], large["max_abs"]) == ("differs", 1)
+
+
+def test_orders_and_formats(gpucli):
+    a = np.arange(60, dtype=">i4").reshape(3, 4, 5)
+    b = np.asfortranarray(a, "f4")
+    b[1, 2, 3] = b[2, 0, 0] = -1
+    result = compared(gpucli, a, b)
+    assert (result["index"], result["coords"], result["max_abs_index"], result["dtype"]) == (33, [1, 2, 3], 40, ">i32")
+    assert compared(gpucli, a, b, "--rows", "2:")["coords"] == [2, 0, 0]
+    a.tofile("a.bin")
+    assert compared(gpucli, "a.bin", b, "--layout", ">i32", "--shape", "3,4,5", "--verify")["mismatched"] == 2
+    assert compared(gpucli, a, b, "--where", "other >= 0")["status"] == "equal"
+    assert compared(gpucli, a, -a, "--map", "abs(x)")["status"] == "equal"
+
+
+def test_shapes_must_be_the_same(no_kernels):
+    a = np.arange(6)
+    for b in (a.reshape(2, 3), a[:, None], a[:5]):
+        result = compared(no_kernels, a, b)
+        assert (result["status"], result["mismatched"], result["max_abs"]) == ("shape", None, None)
+    assert "(6,), but (5,)" in no_kernels.run("compare", a, a[:5]).err
+    assert compared(no_kernels, a, a[:5], "--count", 4)["status"] == "equal"
+    assert compared(no_kernels, a, a[:5], "--rows", "-2:")["status"] == "shape"
+
+
+def test_records(tiny_path):
+    a = records(key=np.arange(2000, dtype="u4"), value=np.ones(2000, "f4"))
+    b = records(value=np.ones(2000), key=np.arange(2000))
+    assert compared(tiny_path, a, b)["status"] == "equal"
+    b["value"][[700, 1500]], b["key"][[1500, 1900]] = 2, 1
+    result = compared(tiny_path, a, b)
+    assert [result[name] for name in ("count", "mismatched", "index", "max_abs", "max_abs_index")] == [
+        2000,
+        3,
+        700,
+        1899,
+        1900,
+    ]
+    assert compared(tiny_path, a, b, "--field", "key")["index"] == 1500
+
+
+def test_records_that_do_not_pair(no_kernels):
+    a = records(key=np.arange(3), value=np.arange(3))
+    assert compared(no_kernels, a, records(f0=np.arange(3), f1=np.arange(3)))["status"] == "equal"
+    assert compared(no_kernels, a, np.arange(3), "--field", "key")["status"] == "equal"
+    assert compared(no_kernels, a, np.arange(3).repeat(2).reshape(3, 2), "--columns", "key,value")["status"] == "equal"
+    assert_fails(no_kernels.run("compare", a, np.arange(3)), 2, "--field")
+    assert_fails(no_kernels.run("compare", a, records(key=np.arange(3), size=np.arange(3))), 2, "fields differ")
+    texts = records(key=np.arange(3), name=np.array(["a", "b", "c"]))
+    assert_fails(no_kernels.run("compare", texts, texts), 2, "'name'")
+
+
+@pytest.fixture
+def archives(gpucli):
+    ones = np.ones((3, 100), "f4")
+    np.savez("a.npz", same=ones, near=ones, far=ones, turned=ones, lost=ones, note=np.array("text"))
+    tensors = {"far": ones * 2, "gained": ones, "turned": ones.T, "near": ones * 1.001, "same": ones}
+    Path("b.safetensors").write_bytes(safetensors_bytes(**{name: ("F32", each) for name, each in tensors.items()}))
+    return "a.npz", "b.safetensors"
+
+
+def statuses(gpucli, *words):
+    outcome = gpucli.run("compare", *words, "--format", "json")
+    return outcome.code, {each["array"]: each["status"] for each in outcome.results}
+
+
+def test_archives_pair_by_name(every_path, archives):
+    failing = {"far": "differs", "turned": "shape", "lost": "missing", "gained": "missing"}
+    assert statuses(every_path, *archives, "--rtol", 0.01) == (1, {"same": "equal", "near": "close", **failing})
+    assert statuses(every_path, *archives, "--rtol", 0.01, "--quiet") == (1, failing)
+
+
+def test_choosing_members(no_kernels, archives):
+    a, b = archives
+    assert statuses(no_kernels, a, b, "--array", "s*") == (0, {"same": "equal"})
+    assert statuses(no_kernels, a, b, "--array", "gained", "--array", "lost") == (
+        1,
+        dict.fromkeys(["lost", "gained"], "missing"),
+    )
+    assert statuses(no_kernels, f"{a}[same]", b) == statuses(no_kernels, a, f"{b}[same]") == (0, {"same": "equal"})
+    assert statuses(no_kernels, f"{a}[lost]", f"{b}[gained]") == (0, {"lost": "equal"})
+    assert statuses(no_kernels, np.ones((3, 100)), b, "--array", "same") == (0, {None: "equal"})
+    assert_fails(no_kernels.run("compare", a, b, "--array", "absent"), 2, "no member 'absent'")
+    assert_fails(no_kernels.run("compare", f32(1), b), 2, "b.safetensors[far]")
+    assert_fails(no_kernels.run("compare", f32(1), "absent.npy"), 2, "absent.npy")
+    assert_fails(no_kernels.run("compare", f32(1), f32(1), "--rtol", -1), 2, "--rtol")
+
+
+@pytest.mark.parametrize("sides", [("a.npz", "b.npz"), ("b.npz", "a.npz"), ("a.npz", "a.npz")])
+def test_unread_numbers_never_pass(no_kernels, sides):
+    np.savez("a.npz", plain=f32(1), odd=np.ones(1, complex))
+    np.savez("b.npz", plain=f32(1), odd=f32(1))
+    assert statuses(no_kernels, *sides) == (2, {"plain": "equal"})
+
+
+def test_a_second_array_on_a_pipe_never_passes(no_kernels):
+    for words in (["-", f32(1, 2)], [f32(1, 2), "-"]):
+        assert no_kernels.installed("compare", *words, input=npy_bytes(f32(1, 2))).code == 0
+        assert no_kernels.installed("compare", *words, input=npy_bytes(f32(1, 2)) * 2).code == 2
+
+
+def test_a_closed_pipe_does_not_hide_a_difference(no_kernels, archives):
+    assert no_kernels.unheard("compare", *archives, "--format", "json").code == 1
+
+
+def test_expect_adds_to_the_verdict(no_kernels):
+    words = "compare", f32(1, 2), f32(1, 2.5), "--atol", "inf", "--expect"
+    assert [no_kernels.run(*words, f"rmse < {limit}").code for limit in (0.4, 0.3)] == [0, 1]
+
+
+def test_the_table_fits_a_terminal(no_kernels, archives):
+    lines = on_terminal(no_kernels, "compare", *archives, "--rtol", 0.01, env={"NO_COLOR": "1"}).splitlines()
+    assert "compare a.npz with b.safetensors" in lines[0]
+    rows = {line.replace("!", " ").split()[0]: line for line in lines[2:8]}
+    assert "!" in rows["far"] and rows["far"].split()[-5:] == ["differs", "300", "0", "1.0", "0.5"]
+    assert "!" not in rows["near"] and "missing" in rows["gained"] and max(map(len, rows.values())) <= 80
+    assert "6 arrays" in lines[8] and "4 failures" in lines[8]
