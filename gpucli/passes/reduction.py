@@ -25,6 +25,8 @@ Shape = tuple[int, int, int]  # Outer, length and inner.
 THREAD_SPAN = 64  # Elements that a thread folds, four at a time. More would cost float sums their accuracy.
 _LOADS_IN_FLIGHT = 4
 _SMALL_TEAM = 32
+_FEWEST_COPIES = 12  # Of a load, for which folding by quads is worth its time to compile.
+_COPIES_ABREAST = 20
 
 
 class Level(NamedTuple):
@@ -113,9 +115,9 @@ def reduce_segments(
         folding = Folding(team, team * (4 * gpu.tuning.reduce_steps if level_query else THREAD_SPAN))
         table = segment_table(places, folding.span)
         partials = gpu.buffer(table.all_pieces * size)
-        quads = bool(level_query) and not monoid.is_huge
-        settings, inputs = elements_reader(gpu, label, items, level_query, monoid, quads, finish=False)
-        shape = _fold_settings(gpu.tuning, monoid, folding, level_query, quads, bool(tallies))
+        fold = _fold_for(monoid, level_query, by_quads=bool(level_query))
+        settings, inputs = elements_reader(gpu, label, items, level_query, monoid, fold == "quads", finish=False)
+        shape = _fold_settings(gpu.tuning, monoid, folding, level_query, fold, bool(tallies))
         gpu.dispatch(
             f"{label}.level.{number}",
             gpu.kernel("reduce", {**settings, **shape, "SHAPE": "segments", "WORKGROUP": team}),
@@ -165,11 +167,11 @@ def fold_level(
     count = level.lines * pieces
     partials = gpu.buffer(count * size if pieces > 1 else size)
     is_bottom = level.query is not None
-    is_cheap = not monoid.is_costly and affordable_copies(level.query, 20) == 20  # It has five quads.
+    is_cheap = not monoid.is_costly and affordable_copies(level.query, _COPIES_ABREAST) == _COPIES_ABREAST
     abreast = is_bottom and inner % 4 == 0 and max(level.items.strides, default=0) <= 4 and is_cheap
-    quads = abreast or (is_bottom and inner == 1 and monoid.commutes)
-    settings, inputs = elements_reader(gpu, label, level.items, level.query, monoid, quads, finish)
-    shape = _fold_settings(gpu.tuning, monoid, folding, level.query, quads, bool(tallies))
+    fold = _fold_for(monoid, level.query, by_quads=abreast or (is_bottom and inner == 1 and monoid.commutes))
+    settings, inputs = elements_reader(gpu, label, level.items, level.query, monoid, fold == "quads", finish)
+    shape = _fold_settings(gpu.tuning, monoid, folding, level.query, fold, bool(tallies))
     gpu.dispatch(
         f"{label}.level.{level.number}",
         gpu.kernel(
@@ -201,8 +203,15 @@ def _fastest_folding(tuning: Tuning, level: Level) -> Folding:
     return Folding(team, team * (4 * tuning.reduce_steps if level.query else THREAD_SPAN))
 
 
+def _fold_for(monoid: Monoid, query: Query | None, by_quads: bool) -> str:
+    """Which of wgsl/lib/fold_*.wgsl a thread uses. `by_quads` is whether the items' layout allows that one."""
+    if monoid.is_huge or affordable_copies(query, _FEWEST_COPIES) < _FEWEST_COPIES:
+        return "one_by_one"
+    return "quads" if by_quads else "singles"
+
+
 def _fold_settings(
-    tuning: Tuning, monoid: Monoid, folding: Folding, query: Query | None, quads: bool, has_tallies: bool
+    tuning: Tuning, monoid: Monoid, folding: Folding, query: Query | None, fold: str, has_tallies: bool
 ) -> Settings:
     is_bottom = query is not None
     can_shuffle = tuning.subgroups and monoid.is_vector and tuning.fixed_lanes
@@ -211,7 +220,7 @@ def _fold_settings(
         "TEAM": folding.team,
         "SPAN": folding.span,
         "INTERLEAVED": folding.interleaved,
-        "FOLD": "quads" if quads else "one_by_one" if monoid.is_huge else "singles",
+        "FOLD": fold,
         "BATCH": 1 if monoid.is_costly else max(1, affordable_copies(query, 4 * _LOADS_IN_FLIGHT) // 4),
         "SHUFFLED": min(folding.team, tuning.fixed_lanes) if can_shuffle else 1,
         "BEGINS_LINES": is_bottom and monoid.begins_lines,

@@ -13,7 +13,7 @@ from gpucli.values.query import Query
 from gpucli.values.types import F32, F64
 
 MOST_FUSED = 600  # A costlier query is evaluated by a pass of its own, which has one copy of it.
-_MOST_IN_A_KERNEL = 1500
+_MOST_IN_A_KERNEL = 800
 _SEARCH = 50
 
 

@@ -8,7 +8,7 @@ from answers import expect
 from files import BLOCK, in_parallel, load
 from processes import HERE
 
-ALLCLOSE = "import sys, numpy as np; print(np.allclose(*(np.load(path, mmap_mode='c') for path in sys.argv[1:])))"
+ALLCLOSE = "import sys, numpy as np; print(np.allclose(*(np.load(path, {}) for path in sys.argv[1:])))"
 RTOL = 1e-2
 
 
@@ -32,9 +32,10 @@ def arrays(bench):
         (found["status"], found["max_abs"], found["max_abs_index"]),
         ("close", *largest_gap(*map(load, paths))),
     )
-    if peer := bench.python(ALLCLOSE, *paths):
-        expect("the peer's verdict", peer.out, "True")
-    bench.table.faster(ours, "np.allclose", peer, 8)
+    for loading, mode in (("np.load", None), ("mapped", "c")):
+        if peer := bench.python(ALLCLOSE.format(repr(mode)), *paths):
+            expect("the peer's verdict", peer.out, "True")
+        bench.table.faster(ours, f"np.allclose, {loading}", peer, 8)
 
 
 def checkpoints(bench):

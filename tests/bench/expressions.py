@@ -68,7 +68,7 @@ def compare_kernel(bench):
     expect("status", result["status"], "close")
     x, b = (on_device(np.load(path)) for path in (x, b))
     bench.table.kernel(
-        ours, "isclose", None if bench.options.no_peers else milliseconds(lambda: torch.isclose(x, b), x), 1
+        ours, "isclose", None if bench.options.no_peers else milliseconds(lambda: torch.isclose(x, b), x), None
     )
 
 

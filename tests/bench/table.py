@@ -57,9 +57,5 @@ class Table:
 
 
 def _times_as_long(ours, peer_name, peer, unit, most):
-    return {
-        "peer": f"{peer_name} {peer:.3f} {unit}",
-        "ratio": f"{ours / peer:.2f}x the time",
-        "target": f"{most}x",
-        "met": ours <= most * peer,
-    }
+    cells = {"peer": f"{peer_name} {peer:.3f} {unit}", "ratio": f"{ours / peer:.2f}x the time"}
+    return cells | {"target": f"{most}x", "met": ours <= most * peer} if most else cells
