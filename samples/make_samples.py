@@ -17,7 +17,7 @@ np.save(folder / "loss_with_nan.npy", loss.astype("f4"))
 
 # Two aligned columns of a spike recording: when each spike came, and from which neuron.
 np.save(folder / "times.npy", np.sort(generator.integers(0, 100_000, 4000)).astype("u4"))
-np.save(folder / "clusters.npy", generator.integers(0, 12, 4000).astype("i2"))
+np.save(folder / "clusters.npy", (22 * generator.integers(0, 12, 4000)).astype("i2"))
 
 # The number of edges at each node of a graph.
 np.save(folder / "degrees.npy", np.minimum(generator.zipf(2.0, 1000), 200).astype("i4"))

@@ -138,6 +138,19 @@ def test_cat_keeps_the_shape_unless_it_must_not(gpucli):
     assert_same(gpucli.array("cat", table, "--field", "size"), f32(1, 2))
 
 
+def test_a_table_numbers_rows_as_the_file_does(gpucli):
+    lines = gpucli.run("cat", GRID[:, :2], "--rows", "41:43").out.splitlines()
+    assert [line.split() for line in lines[-2:]] == [[str(row), *map(str, GRID[row, :2])] for row in (41, 42)]
+
+
+def test_a_check_makes_cat_read_everything(gpucli):
+    np.savez("grid.npz", GRID)
+    damaged = bytearray(Path("grid.npz").read_bytes())
+    damaged[5000] ^= 1
+    Path("grid.npz").write_bytes(damaged)
+    assert_fails(gpucli.run("cat", "grid.npz", "--expect", "count > 0"), 2, "CRC")
+
+
 def test_cat_converts_archives(gpucli):
     halves = np.array([0x3F80, 0xC000], "u2")
     Path("in.safetensors").write_bytes(safetensors_bytes(a=("BF16", halves), b=("I32", GRID)))

@@ -90,7 +90,8 @@ def test_expressions_and_second_inputs(remote):
     )
     assert_same(remote.array("cat", *words), JOINED[rows])
     assert remote.last["device"] is None
-    assert remote.result("argmax", *words, "--map", "log(abs(b))", "--verify")["index"] >= 1001
+    assert remote.result("stats", *words, "--where", "exp(log(abs(b))) < abs(b)", "--verify")["count"] < len(mapped)
+    assert remote.result("reduce", *words, "--map", "+".join(["x"] * 120))["value"] == 120 * JOINED[rows].sum()
     in_tasks = remote.run("argmin", JOINED, JOINED, "--with", "b=b.npy", "--map", "b", "--format", "json")
     assert [each["index"] for each in in_tasks.results] == [other.argmin()] * 2
 

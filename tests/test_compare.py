@@ -80,6 +80,12 @@ def test_sizes(every_path):
         assert (result["max_rel"], result["rmse"]) == (0.5, pytest.approx(size**0.5, 1e-5))
 
 
+@pytest.mark.parametrize("dtype", ["f2", "f8", "i8"])
+def test_one_pass(gpucli, dtype):
+    result = compared(gpucli, np.ones(9, dtype), np.ones(9, dtype), "--rtol", 0.1, "--atol", 0.1, "--timings")
+    assert [row["pass"] for row in result["passes"] if row["kind"] == "gpu"] == ["compare.clear", "compare.level.0"]
+
+
 def test_the_largest_workgroup(gpucli):
     assert compared(gpucli, np.arange(9999), np.arange(9999) % 5000, "--workgroup-size", 1024)["mismatched"] == 4999
 

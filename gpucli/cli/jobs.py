@@ -8,7 +8,8 @@ from collections.abc import Generator, Sequence
 from gpucli.cli.launch import Launch, device_choice, is_check, read_options
 from gpucli.cli.options import ItemOptions, Shared, Writing, only_one, parse_size
 from gpucli.engine.accounting import Message
-from gpucli.engine.arrays import Input, open_one
+from gpucli.engine.arrays import open_one
+from gpucli.engine.inputs import Input
 from gpucli.engine.job import Job
 from gpucli.engine.local import run_locally
 from gpucli.engine.pairing import OTHER, Beside
@@ -67,7 +68,14 @@ def start(
     """`messages` are what there was to say about the `mask`. `other` is the second side of `compare`."""
     command, verify, has_axis = shared.context.command.name or "", shared.streaming.verify, operation.axis is not None
     launch = Launch(
-        command, shared.context.obj, shared.reporting, operation.field_names, verify, writing.show, has_axis
+        command,
+        shared.context.obj,
+        shared.reporting,
+        operation.answer_type,
+        verify,
+        writing.show,
+        has_axis,
+        other is not None,
     )
     streaming, device, cluster = shared.streaming, device_choice(shared.hardware), shared.streaming.cluster
     _check_combination(command, operation, shared, item_options, writing)

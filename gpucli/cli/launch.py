@@ -1,7 +1,7 @@
 """Runs a job's events past the checks and into the report."""
 
 import sys
-from collections.abc import Callable, Collection, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable
 from contextlib import ExitStack, closing
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -11,7 +11,7 @@ from gpucli.files.destination import STANDARD_OUTPUT, Destination
 from gpucli.ground.errors import BadInput, Mismatch
 from gpucli.report.reporter import Reporter, Style
 from gpucli.values.layout import parse_layout
-from gpucli.values.results import JSON_ITEMS, TABLE_ROWS, Event, Problem, Result, Showing, Timing
+from gpucli.values.results import JSON_ITEMS, TABLE_ROWS, Answer, Event, Problem, Result, Showing, Timing
 
 if TYPE_CHECKING:
     from gpucli.report.baseline import Baseline
@@ -66,21 +66,22 @@ class Launch:
         command: str,
         surroundings: Surroundings | None,
         reporting: Reporting,
-        own_fields: Collection[str],
+        answer_type: type[Answer],
         verify: bool = False,
         show: str | None = None,
         has_axis: bool = False,
+        is_itself_a_check: bool = False,
     ) -> None:
         self._command, self._surroundings, self._reporting = command, surroundings or Surroundings(), reporting
         self._format = self._surroundings.format or reporting.format
         self._show = _parse_show(show)
         self.timing = self._surroundings.timing or (Timing() if reporting.timings else None)
-        self.is_check = is_check(surroundings, reporting, verify) or command == "compare"
+        self.is_check = is_check(surroundings, reporting, verify) or is_itself_a_check
         self._expectations = None
         if reporting.expect:
             from gpucli.report.expect import Expectations
 
-            self._expectations = Expectations(reporting.expect, own_fields, has_axis)
+            self._expectations = Expectations(reporting.expect, answer_type, has_axis)
         self.expected_names = self._expectations.nested_names if self._expectations else ()
 
     @property

@@ -317,7 +317,7 @@ def cat(shared: Shared, item_options: ItemOptions, writing: Writing) -> int:
     from gpucli.cli import jobs
     from gpucli.ops.cat import Cat
 
-    return jobs.start(Cat(jobs.selection(item_options)), shared, item_options, writing)
+    return jobs.start(Cat(jobs.selection(item_options), bool(shared.reporting.expect)), shared, item_options, writing)
 
 
 def compare(

@@ -84,7 +84,7 @@ def run(
     from gpucli.gpu.tuning import Overrides
     from gpucli.values.layout import parse_layout
 
-    launch, paths = Launch("run", context.obj, reporting, ShaderAnswer.field_names()), outputs or []
+    launch, paths = Launch("run", context.obj, reporting, ShaderAnswer), outputs or []
     if launch.expected_names:
         raise BadInput(f"--expect: unknown name {launch.expected_names[0]!r}; run has no nested fields")
     if to is not None and not paths:

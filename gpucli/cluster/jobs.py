@@ -10,7 +10,8 @@ import numpy as np
 
 from gpucli.cluster import tasks
 from gpucli.cluster.client import Cluster, connect
-from gpucli.engine.arrays import Input, open_one
+from gpucli.engine.arrays import open_one
+from gpucli.engine.inputs import Input
 from gpucli.engine.job import Computed, Entry, Job, committed, conclude, events_of
 from gpucli.engine.progress import Progress
 from gpucli.engine.runners import Runner

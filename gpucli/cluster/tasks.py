@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import Any, NamedTuple
 
-from gpucli.engine.arrays import Input
 from gpucli.engine.devices import Needs, Placement, attempt, device_name
+from gpucli.engine.inputs import Input
 from gpucli.engine.job import Job
 from gpucli.engine.local import run_input
 from gpucli.files.destination import Destination

@@ -9,9 +9,10 @@ from typing import Annotated, NamedTuple
 from gpucli.custom import reflection
 from gpucli.custom.shader_checks import check_bindings, check_lengths, choose_entries, grid_for
 from gpucli.engine.accounting import after_reading_all, is_fatal
-from gpucli.engine.arrays import Input, file_stem, open_one
+from gpucli.engine.arrays import open_one
 from gpucli.engine.devices import Needs, Placement, attempt
 from gpucli.engine.executor import Executor
+from gpucli.engine.inputs import Input, file_stem
 from gpucli.engine.job import committed
 from gpucli.engine.local import timed
 from gpucli.files.contents import ReadOptions

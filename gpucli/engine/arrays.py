@@ -1,50 +1,16 @@
 """Turns the inputs of a command line into the arrays to work on."""
 
-import functools
-import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple
 
-from gpucli.engine.accounting import Message, Origin, is_fatal, messages_on_skipped, remarks_on, summary_of
-from gpucli.files.contents import Contents, Members, ReadOptions
-from gpucli.files.formats.registry import read_contents
+from gpucli.engine.accounting import Message, is_fatal
+from gpucli.engine.inputs import Input, OpenedFile, only_array
+from gpucli.files.contents import Contents, ReadOptions
 from gpucli.files.opening import may_block, open_file, split_member
 from gpucli.files.signatures import own_header
-from gpucli.files.source import Source, concatenate
-from gpucli.files.storage import CHANGED, DiskFile
-from gpucli.files.unread import Unread, unreadable_type
-from gpucli.ground.errors import BadInput, DamagedInput, Failure
+from gpucli.files.source import concatenate
+from gpucli.ground.errors import BadInput, Failure
 from gpucli.ground.text import listing
-from gpucli.values.layout import SUPPORTED_TYPES
-from gpucli.values.results import Identity, Problem, subject
-
-
-class Input(NamedTuple):
-    file: str | None
-    array: str | None
-    source: Source
-    origins: tuple[Origin, ...] = ()
-
-    @property
-    def subject(self) -> str | None:
-        return subject(self.file, self.array)
-
-    @property
-    def name(self) -> str:
-        """What its result is called in an archive."""
-        if self.array is not None:
-            return self.array
-        return "concat" if self.file is None else file_stem(self.file)
-
-    def with_beside(self, name: str, other: "Input") -> "Input":
-        return self._replace(source=self.source.with_beside(name, other.source), origins=self.origins + other.origins)
-
-    def identity(self, command: str, count: int, device: str | None) -> Identity:
-        return Identity(command, self.file, self.array, self.source.layout.name, count, device)
-
-
-def file_stem(path: str) -> str:
-    return "stdin" if path == "-" else os.path.splitext(os.path.basename(path))[0]
+from gpucli.values.results import Problem
 
 
 def each_array(paths: Sequence[str], options: ReadOptions) -> Iterator[Input | Message]:
@@ -92,83 +58,6 @@ def _holds_of(typed: str, options: ReadOptions, test: Callable[[Contents, ReadOp
         return False
 
 
-class OpenedFile:
-    """A `FILE` or `FILE[MEMBER]` of the command line."""
-
-    def __init__(self, typed: str, options: ReadOptions, is_lenient: bool = False) -> None:
-        """If it `is_lenient`, --array and --columns may be meant for another file, and apply only where they can."""
-        self.path, member = split_member(typed)
-        self.contents = read_contents(open_file(self.path, reads_ahead=options.rows is None), options)
-        self.is_archive = None not in self.contents.members
-        self.is_whole_archive = self.is_archive and member is None
-        if member is not None:
-            options = options._replace(arrays=(member,))
-        elif is_lenient and not self.is_archive:
-            options = options._replace(arrays=())
-        self.options, self._is_lenient = options, is_lenient
-        self.unreadable: set[str | None] = set()  # The members with numbers that `arrays` could not give.
-
-    @functools.cached_property
-    def members(self) -> Members:
-        """The chosen ones."""
-        return self.contents.chosen(self.options)
-
-    def remarks(self) -> list[Message]:
-        return remarks_on(self.path, self.contents, self.options)
-
-    def array(self, name: str | None) -> Input | Unread:
-        stored = self.members[name]()
-        if isinstance(stored, Unread):
-            return stored
-        if unread := unreadable_type(stored.source, self.options.is_check and name is not None):
-            return unread
-        source, columns = stored.in_c_order(), self.options.columns
-        if columns and not (self._is_lenient and source.layout.is_record):
-            source = source.with_columns(columns)
-        return Input(self.path, name, source, (Origin.of(self.path, name, stored),))
-
-    def arrays_among(self, wanted: Sequence[str]) -> Iterator[Input | Message]:
-        """In place of its own choice. Names and patterns that match nothing here are no error."""
-        self.options = self.options._replace(arrays=tuple(filter(self.contents.has_match, wanted)))
-        if self.options.arrays or not wanted:
-            yield from self.arrays()
-
-    def arrays(self) -> Iterator[Input | Message]:
-        path, options, files = self.path, self.options, self.contents.storage.files()
-        yield from self.remarks()
-        skipped: dict[str, Unread] = {}
-        for name in self.members:
-            try:
-                found = self.array(name)
-                if isinstance(found, Unread) and (name is None or {name, f"{name}.npy"} & set(options.arrays)):
-                    raise BadInput(f"cannot read {found.what}; {found.advice or SUPPORTED_TYPES}")
-            except Failure as failure:
-                _check_unchanged(files)  # That would explain it, and end the file.
-                self.unreadable.add(name)
-                yield Problem(subject(path, name), failure.without_frames(), path)
-                continue
-            if isinstance(found, Unread):
-                skipped[str(name)] = found
-            else:
-                yield found
-            for file in files:
-                if file.is_known_changed:  # Its other arrays would only fail in the same way.
-                    raise DamagedInput(CHANGED)
-        if skipped:  # No result vouches for what was seen of these.
-            _check_unchanged(files)
-        if len(skipped) == len(self.members):
-            which = "--array chose" if options.arrays else "the archive has"
-            raise BadInput(f"{which} no numeric arrays" + (f", only {summary_of(skipped).message}" if skipped else ""))
-        if skipped:
-            self.unreadable.update(name for name, unread in skipped.items() if unread.holds_numbers)
-            yield from messages_on_skipped(path, skipped, options.is_check)
-
-
-def _check_unchanged(files: Sequence[DiskFile]) -> None:
-    for file in files:
-        file.check_unchanged()
-
-
 def all_arrays(
     entries: Iterable[Input | Message], has_many_files: bool, most: int | None = None
 ) -> tuple[list[Input], list[Message]]:
@@ -203,19 +92,6 @@ def joined(inputs: Sequence[Input], keeps_rows: bool) -> Input:
         source = source._replace(shape=(sum(shape[0] for shape in shapes), *shapes[0][1:]))
     origins = tuple(origin for each in inputs for origin in each.origins)
     return Input(None, names.pop() if len(names) == 1 else None, source, origins)
-
-
-def only_array(file: OpenedFile) -> tuple[Input, list[Message]]:
-    """The file's one array, and what there is to say about it."""
-    entries = list(file.arrays())
-    for entry in entries:
-        if isinstance(entry, Problem) and is_fatal(entry):
-            raise entry.failure
-    inputs = [entry for entry in entries if isinstance(entry, Input)]
-    if len(inputs) > 1:
-        example = f"{file.path}[{inputs[0].array}]"
-        raise BadInput(f"the archive must hold one array, not {len(inputs)}; choose one, as in {example:.200}")
-    return inputs[0], [entry for entry in entries if not isinstance(entry, Input)]
 
 
 def open_one(path: str, options: ReadOptions, role: str) -> tuple[Input, list[Message]]:

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from gpucli.engine.accounting import Message
-from gpucli.engine.arrays import Input
 from gpucli.engine.executor import Assignment, Executor
+from gpucli.engine.inputs import Input
 from gpucli.engine.job import Computed, Entry, Job, accounted, result_of
 from gpucli.engine.packing import Packing, Shelf, alignment_for
 from gpucli.engine.runners import RunningSweep

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Annotated
 
 from gpucli.engine.accounting import Origin, after_reading_all
-from gpucli.engine.arrays import Input, OpenedFile
+from gpucli.engine.inputs import Input, OpenedFile
 from gpucli.files.contents import ReadOptions
 from gpucli.files.unread import Unread
 from gpucli.ground.errors import Failure

@@ -1,12 +1,14 @@
 """A validated command line, and the steps that it takes wherever it runs."""
 
 import itertools
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from gpucli.engine.accounting import Message, Origin, after_reading_all, is_fatal
-from gpucli.engine.arrays import Input, all_arrays, each_array, joined, options_for_all
+from gpucli.engine.arrays import all_arrays, each_array, joined, options_for_all
 from gpucli.engine.devices import Needs
+from gpucli.engine.inputs import Input
 from gpucli.engine.pairing import Beside, Companion, Unpaired, side_by_side, with_companions
 from gpucli.engine.runners import Runner
 from gpucli.files.contents import ReadOptions, repeats_among
@@ -182,6 +184,8 @@ def result_of(
     """Ends the output's open array, if there is one."""
     answer = computed.answer if job.concat else computed.answer.located_in(input.source.shape)
     array = output.finish(input.name)
+    if array and source.first_position and job.operation.keeps_rows and not job.operation.selection.where:
+        array = array._replace(first_row=source.first_position // (math.prod(source.shape[1:]) or 1))
     return Result(
         input.identity(job.command, answer.count, computed.device),
         answer,

@@ -5,10 +5,10 @@ from contextlib import AbstractContextManager, closing, nullcontext
 
 import numpy as np
 
-from gpucli.engine.arrays import Input
 from gpucli.engine.batch import Batch, batch_capacity, cost_in_batch
 from gpucli.engine.devices import Placement, attempt, device_name
 from gpucli.engine.executor import Executor
+from gpucli.engine.inputs import Input
 from gpucli.engine.job import Computed, Entry, Job, committed, conclude, events_of
 from gpucli.engine.progress import JobProgress, Progress
 from gpucli.engine.runners import Runner

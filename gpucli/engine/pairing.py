@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from gpucli.engine.accounting import Message
-from gpucli.engine.arrays import Input, OpenedFile, only_array
+from gpucli.engine.inputs import Input, OpenedFile, only_array
 from gpucli.files.contents import ReadOptions
 from gpucli.files.source import Source
 from gpucli.files.unread import Unread

@@ -21,8 +21,9 @@ from gpucli.values.selection import Selection
 @dataclass(frozen=True)
 class Cat(Operation):
     selection: Selection
+    is_checked: bool = False
     answer_type = Answer
-    writes_array = True
+    writes_array = keeps_rows = True
 
     @property
     def batches(self) -> bool:  # type: ignore[override]
@@ -36,8 +37,8 @@ class Cat(Operation):
         if isinstance(phase, Keep):
             return Answer((yield from Sweep(phase, source, output.open(ArraySpec(dtype, None))).state()))
         sink = output.open(ArraySpec(dtype, source.shape))
-        # What will not be shown is not read. A pipe is, since nothing else can tell that it was cut short.
-        if isinstance(phase, _Copy) and not source.is_read_once:
+        # What will not be shown is not read, but for a check, and from a pipe, which may have been cut short.
+        if isinstance(phase, _Copy) and not self.is_checked and not source.is_read_once:
             for part in sink.wanted(0, source.length):
                 yield from Sweep(phase, source, sink, part=part).state()
         else:

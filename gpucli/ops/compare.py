@@ -42,7 +42,7 @@ class CompareAnswer(Answer):
     status: str
     mismatched: int | None = None
     index: int | None = None
-    coords: Annotated[list[int] | None, Role.DETAIL] = None
+    coords: Annotated[list[int] | None, Role.COORDINATES_IN_DETAIL] = None
     max_abs: float | None = None
     max_abs_index: Annotated[int | None, Role.DETAIL] = None
     max_rel: float | None = None

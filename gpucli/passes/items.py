@@ -9,7 +9,7 @@ from gpucli.gpu.assembly import Settings
 from gpucli.gpu.memory import Span, padded
 from gpucli.gpu.recording import Inputs, Recording
 from gpucli.ground.arithmetic import ceil_div
-from gpucli.values.costs import MOST_FUSED, cost_of
+from gpucli.values.costs import MOST_FUSED, NEGLIGIBLE, cost_of
 from gpucli.values.expressions import (
     INPUT,
     MASK,
@@ -133,9 +133,11 @@ def reader_for(gpu: Recording, label: str, items: Items, query: Query, quads: bo
 
 def affordable(gpu: Recording, label: str, items: Items, query: Query) -> tuple[Items, Query]:
     """Whatever is too costly to repeat within a kernel gets a pass of its own, and becomes one more column."""
-    for value in sorted(dict.fromkeys(query.outputs), key=lambda value: -cost_of(Query((value,)))):
-        if cost_of(query) <= MOST_FUSED or cost_of(Query((value,))) < cost_of(query) // 8:
-            break
+    if cost_of(query) <= MOST_FUSED:
+        return items, query
+    for value in dict.fromkeys(query.outputs):
+        if cost_of(Query((value,))) <= NEGLIGIBLE:
+            continue
         step = "magnitude" if isinstance(value, Magnitude) else "map"
         items, stored = _with_column(items, evaluated(gpu, f"{label}.{step}", items, value), value.type)
         payload = query.payload
@@ -144,7 +146,7 @@ def affordable(gpu: Recording, label: str, items: Items, query: Query) -> tuple[
             tuple(with_values_replaced(condition, {value: stored}.get) for condition in query.conditions),
             payload._replace(computed=stored) if payload and payload.computed == value else payload,
         )
-    if cost_of(query) > MOST_FUSED and query.conditions:
+    if cost_of(Query((), query.conditions)) > NEGLIGIBLE:
         verdict = Verdict(Junction("and", query.conditions))
         items, stored = _with_column(items, evaluated(gpu, f"{label}.test", items, verdict), verdict.type)
         query = query._replace(conditions=(Comparison("!=", stored, 0.0),))

@@ -71,6 +71,7 @@ class Operation(ABC):
     axis: int | None = None
     writes_array = False  # Even without an axis.
     has_array_fields = True  # `shape` and `items`, though they may be null.
+    keeps_rows = False  # Its array has the rows of its input, unless --where picks among them.
     reads_twice = False
     has_twin = True
     spreads = True  # Without an axis, one array may be shared out among a cluster's workers.
@@ -87,7 +88,7 @@ class Operation(ABC):
 
     @property
     def field_names(self) -> tuple[str, ...]:
-        """The answer's fields after `count`, so that --expect can be checked before the work."""
+        """The answer's fields after `count`."""
         return self.answer_type.field_names()
 
     @property

@@ -17,7 +17,7 @@ Line = tuple[str, str]  # A label, which is empty where the line goes on from th
 def print_block(screen: Screen, result: Result, most_rows: int) -> None:
     """It leaves out the server's fields, so that it reads the same with and without the server."""
     identity, answer, array = result.identity, result.answer, result.first_array
-    size = f"  {identity.count:,} x {identity.dtype}" if identity.dtype else ""
+    size = f"  {identity.count:,} x {identity.dtype}" if identity.dtype and (identity.count or not result.fault) else ""
     other = value_in_role(answer, Role.TITLE)
     title = f"{identity.subject} with {other}" if other else identity.subject
     _print_heading(screen, identity.command, title, size, identity.device)
@@ -33,7 +33,7 @@ def print_block(screen: Screen, result: Result, most_rows: int) -> None:
     if counts is not None:
         print_histogram(screen, counts, value_in_role(answer, Role.BIN_EDGES), most_rows)
     elif array and array.items is not None and array.items.size and array.items.ndim:
-        print_items(screen, array.items)
+        print_items(screen, array.items, array.first_row)
     if result.passes is not None:
         from gpucli.report.passes import print_passes  # It imports Rich.
 
@@ -64,7 +64,8 @@ def _field_lines(facts: Facts) -> list[Line]:
     lines: list[Line] = []
     for name, role in roles(facts).items():
         value = getattr(facts, name)
-        if value is None or role in _SHOWN_ELSEWHERE or (role is Role.COORDINATES and len(value) < 2):
+        repeats_index = role in (Role.COORDINATES, Role.COORDINATES_IN_DETAIL) and len(value or ()) < 2
+        if value is None or role in _SHOWN_ELSEWHERE or repeats_index:
             continue
         if isinstance(value, dict):
             lines += [(key, shown(entry)) for key, entry in value.items()]

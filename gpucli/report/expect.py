@@ -1,7 +1,8 @@
 """`--expect`: expressions over a result's fields, all of which must hold."""
 
 import functools
-from collections.abc import Collection, Sequence
+import typing
+from collections.abc import Sequence
 from fractions import Fraction
 from typing import Any
 
@@ -16,19 +17,21 @@ from gpucli.values.comparison import COMPARISONS
 from gpucli.values.evaluation import Columns, evaluate
 from gpucli.values.expressions import Condition, Load
 from gpucli.values.layout import Layout, parse_type
-from gpucli.values.results import SERVER_FIELDS, Result
+from gpucli.values.results import SERVER_FIELDS, Answer, Result
 from gpucli.values.syntax import Call, Expression, Literal, Name
 from gpucli.values.types import Array
 from gpucli.values.typing_rules import Term, named_literal, typed_condition
 
 # Not nan, as it is elsewhere: `nan == 0` on a command without that field is a mistake.
 _LITERAL_NAMES = ("inf",)
+_FIXED_TYPES: dict[object, str] = {int: "i64", int | None: "i64", float | None: "f64"}
 _CHECK_THE_ARRAY = "to check the array, pipe '-o -' into 'gpucli stats - --expect ...'"
 
 
 class Expectations:
-    def __init__(self, texts: Sequence[str], own_fields: Collection[str], has_axis: bool) -> None:
-        """Refuses unknown names, given the command's own fields. With --axis those are always null."""
+    def __init__(self, texts: Sequence[str], answer_type: type[Answer], has_axis: bool) -> None:
+        """Refuses unknown names and wrong types. With --axis, the answer's own fields are always null."""
+        own_fields = answer_type.field_names()
         self._always_null = own_fields if has_axis else ()
         self._conditions = [(text, syntax.parse(text, "--expect")) for text in texts]
         known = [*IDENTITY_FIELDS, *own_fields, *SERVER_FIELDS]
@@ -39,6 +42,8 @@ class Expectations:
                 raise _not_a_number(name)
             if field not in (own_fields if dot else [*known, *_LITERAL_NAMES]):
                 raise place.error(f"unknown name {name!r}", f"the fields are {', '.join(known)}")
+        for _, condition in self._conditions:
+            _check_types(condition, answer_type)
         # Such as `record.key`. Only each input's type can tell whether they exist.
         self.nested_names = tuple(name for name in used if "." in name)
         self._quick_passes = [quick_pass(condition, {"count", *own_fields}) for _, condition in self._conditions]
@@ -64,6 +69,17 @@ class Expectations:
                 raise BadInput(f"--expect: {name} is null with --axis, so it checks nothing; {_CHECK_THE_ARRAY}")
 
 
+def _check_types(condition: Expression, answer_type: type[Answer]) -> None:
+    """Unless it names a field whose type depends on the input. Then each result's own types are checked."""
+    hints, types = typing.get_type_hints(answer_type), []
+    for name in dict.fromkeys(each.name for each in syntax.names(condition)):
+        if name in hints or name not in _LITERAL_NAMES:
+            if hints.get(name) not in _FIXED_TYPES:
+                return
+            types.append((name, _FIXED_TYPES[hints[name]]))
+    _typed(condition, tuple(types))
+
+
 def _holds(condition: Expression, values: dict[str, Any], result: Result) -> bool:
     """Each field that it names is a column of one item."""
     types: dict[str, str | None] = {}
@@ -79,9 +95,11 @@ def _holds(condition: Expression, values: dict[str, Any], result: Result) -> boo
             field = Layout.of(array.dtype).fields[0]
             if array.ndim > 1 or not field.is_numeric:
                 raise _not_a_number(name)
-            if name in result.item_fields and result.item_fields[name].is_widened:  # A bf16 item arrives as f32.
-                field = result.item_fields[name]
-                array = field.element.to_bits(array).astype(field.element.stored_code)
+            item = result.item_fields.get(name, field)
+            if item.is_widened:  # A bf16 item arrives as f32, but literals must be rounded to bf16.
+                bits = item.element.to_bits(array).astype(item.element.stored_code)
+                if item.element.from_bits(bits)[0] == value:  # An --initial may lie between two.
+                    array, field = bits, item
             types[name], arrays[len(types) - 1] = field.type, array
     with np.errstate(all="ignore"):
         return bool(evaluate(_typed(condition, tuple(types.items())), Columns(arrays, 1))[0])

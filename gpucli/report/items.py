@@ -14,15 +14,17 @@ _MOST_DIGITS = 17
 _INDENT = 2
 
 
-def print_items(screen: Screen, items: Array) -> None:
+def print_items(screen: Screen, items: Array, first_row: int = 0) -> None:
     """Every item: a row for each of a 1-D array, else for each line along the last axis, after its position."""
     if items.dtype.names is not None:
         names = items.dtype.names
-        rows = [[_position(at), *(shown(items[at][name]) for name in names)] for at in np.ndindex(items.shape)]
+        rows = [
+            [_position(at, first_row), *(shown(items[at][name]) for name in names)] for at in np.ndindex(items.shape)
+        ]
         _print_aligned(screen, ["", *map(printable, names)], rows)
         return
     lines = items.reshape(-1, items.shape[-1] if items.ndim > 1 else 1)
-    positions = [_position(at) for at in np.ndindex(items.shape[:-1] if items.ndim > 1 else items.shape)]
+    positions = [_position(at, first_row) for at in np.ndindex(items.shape[:-1] if items.ndim > 1 else items.shape)]
     cells = [shown_each(line) for line in lines]
     label_width, width = max(map(len, positions)), max(width_of(cell) for line in cells for cell in line)
     per_line = max(1, (screen.width - _INDENT - label_width) // (width + 2))
@@ -34,8 +36,8 @@ def print_items(screen: Screen, items: Array) -> None:
             )
 
 
-def _position(at: tuple[int, ...]) -> str:
-    return ",".join(map(str, at))
+def _position(at: tuple[int, ...], first_row: int) -> str:
+    return ",".join(map(str, (first_row + at[0], *at[1:])))
 
 
 def _print_aligned(screen: Screen, header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:

@@ -14,6 +14,7 @@ from gpucli.values.types import F32, F64
 
 MOST_FUSED = 600  # A costlier query is evaluated by a pass of its own, which has one copy of it.
 _MOST_IN_A_KERNEL = 800
+NEGLIGIBLE = _MOST_IN_A_KERNEL // 32
 _SEARCH = 50
 
 

@@ -54,6 +54,7 @@ class ArrayResult(NamedTuple):
     path: str | None = None
     items: Array | None = None
     ends: tuple[Array, Array] | None = None  # Flat, and with at least one item left out between them.
+    first_row: int = 0  # What a table numbers its rows from, where they are those of a file.
 
 
 class ArrayFields(NamedTuple):
@@ -81,6 +82,7 @@ class Role(enum.Enum):
     DETAIL = enum.auto()  # Worth a line when the result is alone, but not a column.
     EXCEPTION = enum.auto()  # Worth a column only where it differs from the field's default.
     COORDINATES = enum.auto()  # Left out when there is only one, which would repeat the index.
+    COORDINATES_IN_DETAIL = enum.auto()  # Likewise, and not worth a column.
     TOTAL = enum.auto()  # Says something even of no items, so the table does not call the result empty.
     RECORD = enum.auto()  # Shown whole, at the end of the row.
     BIN_COUNTS = enum.auto()  # Drawn as bars, in place of the array result. It needs a field of BIN_EDGES.

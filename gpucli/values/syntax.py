@@ -15,7 +15,7 @@ from gpucli.values.types import LONG_NAMES, TYPES
 
 MAX_LENGTH = 4096
 MAX_DEPTH = 32
-_MAX_HEIGHT = 160  # `a + b + c` is one level to its reader, but each operator is one to our recursion.
+_MAX_HEIGHT = 128  # `a + b + c` is one level to its reader, but each operator is one to our recursion.
 _MAX_SIZE = 50_000  # A chain of comparisons repeats its middle operands, so nested ones double and double again.
 _LONGEST_QUOTE = 60
 
@@ -167,7 +167,8 @@ class _Parser:
                 return self._comparisons(node, depth)
             case ast.Call(ast.Name(function), arguments, []):
                 function = self._checked_function(function, len(arguments), place)
-                return self._call(function, [self._converted(each, depth + 1) for each in arguments], place)
+                inner_depth = depth if function in TESTS else depth + 1  # A test is a level, as a comparison is.
+                return self._call(function, [self._converted(each, inner_depth) for each in arguments], place)
         raise place.error(f"{place.part} is not allowed", _GRAMMAR)
 
     def _binary(self, node: ast.BinOp, depth: int) -> Expression:
