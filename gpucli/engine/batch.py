@@ -36,11 +36,12 @@ def batch_capacity(tuning: Tuning) -> int:
 
 def cost_in_batch(job: Job, source: Source) -> int:
     """The bytes of a batch's capacity that an input takes."""
-    strides = [each.layout.stride for each in source.with_those_beside]
-    length = source.length if job.reading.rows is None else source.rows(job.reading.rows).length
-    # Padding makes an array at most ALIGNMENT items longer.
-    padding = alignment_for(strides[0]) if len(strides) == 1 else ALIGNMENT * sum(strides)
-    return length * sum(strides) + padding + job.operation.bytes_for_each_array
+    if job.reading.rows is not None:
+        source = source.rows(job.reading.rows)
+    if not source.beside:
+        return source.nbytes + alignment_for(source.layout.stride) + job.operation.bytes_for_each_array
+    item_size = sum(each.layout.stride for each in source.with_those_beside)
+    return (source.length + ALIGNMENT) * item_size + job.operation.bytes_for_each_array  # Its columns share a padding.
 
 
 class _Packed(NamedTuple):
@@ -94,9 +95,8 @@ class Batch:
         self._room = batch_capacity(executor.tuning)
         self._files: set[Storage] = set()  # Those that hold a descriptor, or may come to.
         self._most_files = _most_open_files()
-        self._assignments_needed: set[object] = set()  # A phase for each that is shared, and else the member.
-        # The members to pack and their sources, by the numbers and strides of their columns.
-        self._alike: dict[tuple[tuple[int, int], ...], list[tuple[_Member, list[Source]]]] = {}
+        self._assignment_count = 0
+        self._by_phase: dict[Phase[Any], list[tuple[_Member, Source]]] = {}  # Those to pack, and what they first read.
 
     @property
     def nbytes(self) -> int:
@@ -110,7 +110,7 @@ class Batch:
         is_full = (
             len(self.entries) >= _MOST_ENTRIES
             or len(self._files) >= self._most_files
-            or len(self._assignments_needed) >= _MOST_ASSIGNMENTS
+            or self._assignment_count >= _MOST_ASSIGNMENTS
         )
         return not is_full and cost <= self._room
 
@@ -123,29 +123,34 @@ class Batch:
         self._room -= cost
         for origin in entry.origins:
             self._files.update(origin.storage.files())
-        for storage in (each.storage for each in member.source.with_those_beside):
-            if (
-                not storage.sequential and not storage.place_in_file()
-            ):  # It was inflated, or is transposed, into a file.
+        for source in member.source.with_those_beside:
+            storage = source.storage
+            if not storage.sequential and not storage.place_in_file():  # It was inflated or transposed into a file.
                 self._files.add(storage)
         sweep = member.sweep
-        if not sweep or sweep.part is not None or not (columns := sweep.columns):
+        if not sweep or sweep.part is not None:
             return
-        if not self._alike:
+        if not self._by_phase:
             self._executor.foresee(sweep)
-        self._assignments_needed.add(sweep.phase if _takes_segments(sweep.phase) else member)
-        strides = tuple([(number, column.stride) for number, column in columns.items()])
-        self._alike.setdefault(strides, []).append((member, [column.source for column in columns.values()]))
+        if sweep.phase not in self._by_phase or not _takes_segments(sweep.phase):
+            self._assignment_count += 1
+        self._by_phase.setdefault(sweep.phase, []).append((member, sweep.source))
 
     def send(self) -> None:
-        for strides, alike in self._alike.items():
-            shelf = self._packing.add_alike([sources for _, sources in alike])
+        """Members that share a phase have the same columns and types. Others with columns as wide join their shelf."""
+        by_strides: dict[tuple[tuple[int, int], ...], list[tuple[_Member, Source]]] = {}
+        for members in self._by_phase.values():
+            sweep = members[0][0].sweep
+            assert sweep
+            if strides := tuple((number, column.stride) for number, column in sweep.columns.items()):
+                by_strides.setdefault(strides, []).extend(members)
+        self._by_phase = {}
+        for strides, members in by_strides.items():
             columns = tuple(number for number, _ in strides)
-            for place, (member, _) in enumerate(alike):
-                assert member.sweep
-                member.packed = _Packed(member.sweep.source, columns, shelf, place)
-        if self._alike:
-            self._alike = {}
+            shelf = self._packing.add_alike([[source.column(number) for _, source in members] for number in columns])
+            for place, (member, source) in enumerate(members):
+                member.packed = _Packed(source, columns, shelf, place)
+        if by_strides:
             self._packing.send()
 
     def events(self) -> list[Event]:
@@ -186,25 +191,23 @@ class Batch:
                 member.advance(running.state)
 
     def _packed_chunk(self, member: _Member, sweep: Sweep[Any]) -> Chunk | None:
-        """The sweep's one chunk, if that is just what was packed for this member."""
+        """The sweep's one chunk, if that is just what was packed. All of a program's sweeps read the same columns."""
         packed = member.packed
         if not packed or sweep.source is not packed.source or sweep.part is not None or sweep.fixed_chunks is not None:
             return None
         length = sweep.source.length
-        if not length or not sweep.phase.columns <= {*packed.columns, POSITIONS}:
-            return None
-        return next(sweep.phase.chunks(0, length, length))
+        return next(sweep.phase.chunks(0, length, length)) if length else None
 
     def _assignments(
         self, phase: Phase[Any], sharing: list[tuple[_Member, RunningSweep, Chunk]]
     ) -> Iterator[Assignment]:
         """Members that share a phase have the same types, and so share a shelf."""
-        segments = []
+        segments, takes_segments = [], _takes_segments(phase)
         for member, running, chunk in sharing:
             assert member.packed
             packed = member.packed
             first = packed.shelf.firsts[packed.place]
-            if _takes_segments(phase):
+            if takes_segments:
                 segments.append(running.segment(chunk, first))
             else:
                 items = self._items(packed, first, chunk.size)._replace(

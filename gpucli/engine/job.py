@@ -128,7 +128,6 @@ class Job(NamedTuple):
             if unknown := [name for name in self.expected_names if name not in known]:
                 others = listing([name for name in known if "." in name], most=12)
                 raise BadInput(f"--expect: unknown name {unknown[0]!r}; the nested fields are {others or 'none'}")
-        self.operation.arithmetic_types(source.schema)  # So that an error in an expression comes before any copying.
         source = self.cut(source)
         if source.transposed and "index" in self.operation.selection.names:
             source = source._replace(transposed=None)  # Its order matters after all.

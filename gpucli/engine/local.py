@@ -67,15 +67,16 @@ class _Schedule:
             return 0 if self._batches else None
         if not self._may_batch or entry.source.is_read_once:
             return None
+        operation = self._job.operation
         try:
-            needs = self._job.needs(entry.source, self._output)
-            if needs.only_copies:
+            if operation.only_copies(entry.source, self._output):
                 return None
+            needs_f64 = operation.needs_f64(entry.source)
             cost = cost_in_batch(self._job, entry.source)
             self._executor = self._executor or self._placement.executor()
         except Failure:  # It fails in the same way alone, where that is reported.
             return None
-        if self._executor is None or (needs.f64 and not self._executor.tuning.has_f64):
+        if self._executor is None or (needs_f64 and not self._executor.tuning.has_f64):
             return None
         return cost if cost <= batch_capacity(self._executor.tuning) // 2 else None
 
@@ -117,8 +118,8 @@ class _Schedule:
 
 
 def run_input(job: Job, input: Input, placement: Placement, output: Output) -> Result:
+    needs = job.needs(input.source, output)  # First, so that an error in an expression comes before any copying.
     operation, source = job.operation, job.prepared(input.source)
-    needs = job.needs(source, output)
     runner = placement.runner(needs)
 
     def can_restart() -> bool:

@@ -57,19 +57,20 @@ class Packing:
         self._alone: list[tuple[int, Transfer]] = []
         self._together: list[tuple[list[int], Future[list[Failure | None]]]] = []
 
-    def add_alike(self, rows: Sequence[Sequence[Source]]) -> Shelf:
-        """Arrays that each have columns of the same strides. An array starts at the same item in all its columns."""
-        strides = [source.layout.stride for source in rows[0]]
+    def add_alike(self, columns: Sequence[Sequence[Source]]) -> Shelf:
+        """Each column has a source for each array, all of one stride. An array starts at the same item in them all."""
+        strides = [sources[0].layout.stride for sources in columns]
         grain = math.lcm(*(alignment_for(stride) // stride for stride in strides))
-        *firsts, length = itertools.accumulate((round_up(row[0].length, grain) for row in rows), initial=0)
+        lengths = [source.length for source in columns[0]]
+        *firsts, end = itertools.accumulate([round_up(length, grain) for length in lengths], initial=0)
         shelf = Shelf(firsts, [], len(self.arrays))
-        for column, stride in enumerate(strides):
+        for sources, stride in zip(columns, strides, strict=True):
             shelf.offsets.append(self.size)
             self.arrays += [
-                Placed(row[column], self.size + first * stride, row[column].nbytes)
-                for row, first in zip(rows, firsts, strict=True)
+                Placed(source, self.size + first * stride, length * stride)
+                for source, first, length in zip(sources, firsts, lengths, strict=True)
             ]
-            self.size += length * stride
+            self.size += end * stride
         return shelf
 
     def send(self) -> None:

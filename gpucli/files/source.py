@@ -8,6 +8,7 @@ import numpy as np
 
 from gpucli.files.storage import COPY_BLOCK, Derived, Extent, Joined, ScratchFile, Storage
 from gpucli.ground.errors import BadInput
+from gpucli.values.expressions import FIRST_BESIDE, INPUT
 from gpucli.values.layout import Layout, checked_names
 from gpucli.values.schema import Schema
 from gpucli.values.types import Array, DType
@@ -28,6 +29,8 @@ class Source(NamedTuple):
 
     @property
     def schema(self) -> Schema:
+        if not self.beside:  # Here and below, the usual case is asked several times for each of many thousand arrays.
+            return Schema(self.layout)
         return Schema(self.layout, tuple([(name, other.layout) for name, other in self.beside]))
 
     @property
@@ -36,11 +39,11 @@ class Source(NamedTuple):
 
     @property
     def with_those_beside(self) -> list["Source"]:
-        return [self, *(other for _, other in self.beside)]
+        return [self, *[other for _, other in self.beside]] if self.beside else [self]
 
     @property
     def is_read_once(self) -> bool:
-        return any(each.storage.once for each in self.with_those_beside)
+        return self.storage.once or (bool(self.beside) and any(other.storage.once for _, other in self.beside))
 
     @property
     def length(self) -> int:
@@ -53,6 +56,10 @@ class Source(NamedTuple):
     @property
     def in_any_order(self) -> "Source":
         return self.transposed or self
+
+    def column(self, number: int) -> "Source":
+        """Itself or one beside it, by the number that expressions give it."""
+        return self if number == INPUT else self.beside[number - FIRST_BESIDE][1]
 
     def read(self, start: int, into: memoryview) -> None:
         self.storage.read(self.offset + start * self.layout.stride, into)

@@ -102,7 +102,7 @@ class Operation(ABC):
         return self.selection.expressions(schema).arithmetic_types
 
     def needs_f64(self, source: Source) -> bool:
-        return F64 in self.arithmetic_types(source.schema)
+        return self.selection.has_expressions and F64 in self.arithmetic_types(source.schema)
 
     def only_copies(self, source: Source, output: Output) -> bool:
         """Whether the input goes to the output as it is, so that no GPU has a part in it."""

@@ -12,7 +12,7 @@ from gpucli.passes.items import Positions
 from gpucli.plan.chunks import Chunk, flat_chunk
 from gpucli.plan.phase import Phase, State
 from gpucli.values.evaluation import Columns
-from gpucli.values.expressions import FIRST_BESIDE, INPUT, MASK, POSITIONS
+from gpucli.values.expressions import MASK, POSITIONS
 from gpucli.values.types import Array
 from gpucli.values.wgsl_load import PACKED_BITS
 
@@ -63,14 +63,11 @@ class Sweep(NamedTuple, Generic[State]):
     @property
     def columns(self) -> dict[int, ColumnSource]:
         """The stored columns that the phase reads, by number."""
-        wanted = self.phase.columns
-        columns = {INPUT: ColumnSource(self.source)} if INPUT in wanted else {}
-        if self.mask:
-            columns[MASK] = self.mask
-        for number, (_, source) in enumerate(self.source.beside, FIRST_BESIDE):
-            if number in wanted:
-                columns[number] = ColumnSource(source)
-        return columns
+        numbers = sorted(self.phase.columns - {POSITIONS})
+        return {
+            number: self.mask if number == MASK and self.mask else ColumnSource(self.source.column(number))
+            for number in numbers
+        }
 
     @property
     def item_size(self) -> int:

@@ -30,6 +30,10 @@ class Selection(NamedTuple):
         return typed_value(self.map, Scope(schema, self.field, column).look_up)
 
     @property
+    def has_expressions(self) -> bool:
+        return bool(self.where or self.map)
+
+    @property
     def names(self) -> set[str]:
         """Those in the user's expressions."""
         return {each.name for expression in (*self.where, self.map) if expression for each in names(expression)}
