@@ -1,5 +1,6 @@
 """The manual's commands run."""
 
+import json
 import os
 import re
 import subprocess
@@ -19,8 +20,26 @@ def run_examples(page):
     assert done.stdout and (done.returncode, done.stderr) == (0, "")
 
 
+def tensors_in(path):
+    data = Path(path).read_bytes()
+    start = 8 + int.from_bytes(data[:8], "little")
+    return {
+        name: np.frombuffer(data[start:][slice(*entry["data_offsets"])], f"f{int(entry['dtype'][1:]) // 8}").reshape(
+            entry["shape"]
+        )
+        for name, entry in json.loads(data[8:start]).items()
+    }
+
+
 @pytest.mark.parametrize(
-    "page", ["README.md", *(f"docs/{name}.md" for name in ("wgsl", "profiles", "checks", "results", "formats"))]
+    "page",
+    [
+        "README.md",
+        *(
+            f"docs/{name}.md"
+            for name in ("commands", "expressions", "wgsl", "profiles", "checks", "results", "formats")
+        ),
+    ],
 )
 def test_examples(gpucli, page):
     run_examples(page)
@@ -34,3 +53,11 @@ def test_recipes(gpucli):
     assert_same(np.load("indptr.npy"), np.append(0, degrees.cumsum()))
     assert_same(np.load("kept_clusters.npy"), clusters[(times >= 25000) & (times < 50000)])
     assert_same(np.load("nearest.npy"), distances.argmin(1))
+    assert len(np.load("kept.npy")) > 0
+    assert_same(np.load("kept.npy"), times[np.isin(clusters, (198, 220))])
+    points = np.load(SAMPLES / "points.npy")
+    assert_same(np.load("near.npy"), points[points[:, 0] ** 2 + points[:, 1] ** 2 < 400])
+    weights, scales = (tensors_in(path) for path in (SAMPLES / "model.safetensors", "scales.safetensors"))
+    assert list(scales) == ["layers.0.q_proj.weight", "layers.1.q_proj.weight"]
+    for name, scale in scales.items():
+        assert_same(scale, np.abs(weights[name]).max(1).astype("f4"))
