@@ -44,6 +44,7 @@ def test_a_member_wherever_a_file_goes(gpucli):
         4,
     ]
     assert_fails(gpucli.run("argmin", "run[1]/both.npz[b]"), 2, "no member 'b'")
+    assert_fails(gpucli.run("argmin", a, "--array", "keep*"), 2, "only one")
     assert_fails(gpucli.run("argmin", "absent.npz[b]"), 2, "absent.npz[b]", "no such file")
     Path(a).write_bytes(npy_bytes(f32(0, 5)))
     assert gpucli.result("argmin", a)["index"] == 0
@@ -233,6 +234,9 @@ def test_reading_options_go_to_the_files_that_they_suit(no_kernels):
         "cat", np.array([1, 2], "f2"), "--with", "b=halves.npy", "--view", "bf16", "--map", "x + b"
     )
     assert viewed["items"] == [2, 4]
+    np.save("labels.npy", np.array([1, 2], "i2"))
+    words = np.array([0x3F80, 0x4000], "u2"), "--with", "b=labels.npy", "--view", "bf16"
+    assert no_kernels.result("cat", *words, "--map", "x + b")["items"] == [2, 4]
 
 
 def test_with_a_pipe(no_kernels):
@@ -240,6 +244,7 @@ def test_with_a_pipe(no_kernels):
     outcome = no_kernels.installed(*words, input=npy_bytes(GRID))
     assert [each["value"] for each in outcome.results] == [GRID.size, np.count_nonzero(GRID == -GRID)]
     assert_fails(no_kernels.run("reduce", "-", "--with", "b=-"), 2, "only once")
+    assert_fails(no_kernels.run("reduce", GRID, "--with", "b=-", "--view", "f32"), 2, "--view", "pipe")
 
 
 def test_bad_uses_of_with(no_kernels):

@@ -125,6 +125,7 @@ def test_shapes_must_be_the_same(no_kernels):
     assert "(6,), but (5,)" in no_kernels.run("compare", a, a[:5]).err
     assert compared(no_kernels, a, a[:5], "--count", 4)["status"] == "equal"
     assert compared(no_kernels, a, a[:5], "--rows", "-2:")["status"] == "shape"
+    assert compared(no_kernels, a, a.reshape(2, 3), "--count", 4)["status"] == "shape"
 
 
 def test_records(tiny_path):
@@ -148,7 +149,10 @@ def test_records_that_do_not_pair(no_kernels):
     assert compared(no_kernels, a, records(f0=np.arange(3), f1=np.arange(3)))["status"] == "equal"
     assert compared(no_kernels, a, np.arange(3), "--field", "key")["status"] == "equal"
     assert compared(no_kernels, a, np.arange(3).repeat(2).reshape(3, 2), "--columns", "key,value")["status"] == "equal"
+    np.arange(8, dtype="u4").tofile("pairs.kv")
+    assert compared(no_kernels, "pairs.kv", np.arange(8).reshape(4, 2), "--columns", "key,value")["status"] == "equal"
     assert_fails(no_kernels.run("compare", a, np.arange(3)), 2, "--field")
+    assert_fails(no_kernels.run("compare", a, a, "--map", "other.key"), 2, "against itself")
     assert_fails(no_kernels.run("compare", a, records(key=np.arange(3), size=np.arange(3))), 2, "fields differ")
     texts = records(key=np.arange(3), name=np.array(["a", "b", "c"]))
     assert_fails(no_kernels.run("compare", texts, texts), 2, "'name'")
@@ -185,6 +189,7 @@ def test_choosing_members(no_kernels, archives):
     assert statuses(no_kernels, f"{a}[lost]", f"{b}[gained]") == (0, {"lost": "equal"})
     assert statuses(no_kernels, np.ones((3, 100)), b, "--array", "same") == (0, {None: "equal"})
     assert_fails(no_kernels.run("compare", a, b, "--array", "absent"), 2, "no member 'absent'")
+    assert_fails(no_kernels.run("compare", a, f"{b}[same]", "--array", "far"), 2, "only one")
     assert_fails(no_kernels.run("compare", f32(1), b), 2, "b.safetensors[far]")
     assert_fails(no_kernels.run("compare", f32(1), "absent.npy"), 2, "absent.npy")
     assert_fails(no_kernels.run("compare", f32(1), f32(1), "--rtol", -1), 2, "--rtol")

@@ -1,4 +1,4 @@
-"""Conditions of every shape give NumPy's verdicts, whether they are written into a kernel or interpreted."""
+"""Conditions of every shape give NumPy's verdicts, whether they are fused or get a pass of their own."""
 
 import numpy as np
 import pytest
@@ -74,7 +74,7 @@ def test_where_is_a_long_list(tiny_path, dtype, length):
     assert tiny_path.result("argmax", items, "--where", f"not ({text})")["value"] == items[~kept].max()
 
 
-def test_an_interpreted_where_in_every_kind_of_pass(tiny_path):
+def test_a_where_between_types_in_every_kind_of_pass(tiny_path):
     where, kept = ["--where", "a < f or c == h"], (WIDE["a"] < WIDE["f"]) | (WIDE["c"] == WIDE["h"])
     e = TABLE["e"]
     assert_same(tiny_path.array("compact", TABLE, *where), TABLE[kept])

@@ -326,6 +326,8 @@ def test_f64_arithmetic_needs_the_feature(gpucli):
         ("count in (3, 4) and selected % 2 == 1", 0),
         ("abs(selected - count) <= 2 ** 1", 1),
         ("selected // 2.0 == 0", 2),
+        ("count - selected", 2),
+        ("count > 0 and 1", 2),
     ],
 )
 def test_expect_has_the_same_grammar(no_kernels, condition, code):
@@ -339,7 +341,7 @@ def test_expect_has_the_same_grammar(no_kernels, condition, code):
         ("not max - min < 1", 0),
         ("max not in (1, 2)", 1),
         ("(max > 0) | (count == 0)", 0),
-        ("max + 1", 1),
+        ("max + 1 != 0", 1),
     ],
 )
 def test_arithmetic_with_null_is_null(no_kernels, condition, code):

@@ -98,6 +98,12 @@ def test_floats_are_not_taken_for_real_numbers(path, text):
     np.save("b.npy", b)
     wanted = eval(text, {"x": x, "b": b, "sqrt": np.sqrt})
     np.testing.assert_array_equal(path.array("cat", x, "--with", "b=b.npy", "--map", text), wanted)
+    # Also in a kernel that has many copies of the expression.
+    assert path.result("stats", x, "--with", "b=b.npy", "--map", text)["nan"] == np.isnan(wanted).sum()
+    for command in ("reduce", "scan"):
+        totals = path.array(command, x[:, None], "--with", "b=b.npy", "--map", text, "--axis", 1)
+        np.testing.assert_array_equal(totals.ravel(), wanted)
+    assert np.isnan(float(path.result("scan", x, "--with", "b=b.npy", "--map", text)["total"]))
 
 
 @pytest.mark.parametrize("source", ["bool", "i8", "u32", "i64", "u64", *FLOATS])

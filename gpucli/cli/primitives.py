@@ -20,7 +20,6 @@ from gpucli.cli.options import (
     SkipNan,
     Streaming,
     To,
-    Where,
     With,
     Writing,
     only_one,
@@ -330,7 +329,10 @@ def compare(
     streaming: Streaming,
     rtol: Annotated[float, option("--rtol", metavar="R", help="Allow R times the size of B's item.")] = 0.0,
     atol: Annotated[float, option("--atol", metavar="T", help="Allow this much besides.")] = 0.0,
-    where: Where = None,
+    where: Annotated[
+        list[str] | None,
+        option("--where", metavar="EXPR", help="Only the pairs that match; x is A's item, and other is B's."),
+    ] = None,
     map: Annotated[
         list[str] | None, option("--map", metavar="EXPR", help="Compare this of each side's items, as in 'bf16(x)'.")
     ] = None,

@@ -1,6 +1,7 @@
 """Turns the inputs of a command line into the arrays to work on."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TypeVar
 
 from gpucli.engine.accounting import Message, is_fatal
 from gpucli.engine.inputs import Input, OpenedFile, only_array
@@ -11,6 +12,8 @@ from gpucli.files.source import concatenate
 from gpucli.ground.errors import BadInput, Failure
 from gpucli.ground.text import listing
 from gpucli.values.results import Problem
+
+T = TypeVar("T")
 
 
 def each_array(paths: Sequence[str], options: ReadOptions) -> Iterator[Input | Message]:
@@ -32,12 +35,22 @@ def options_for_all(paths: Sequence[str], options: ReadOptions, others: Sequence
     """
     if others and (options.layout or options.offset or options.shape is not None):
         options = options._replace(spares_headers=not all(map(_has_header, [*paths, *others])))
-    if options.view and len(paths) + len(others) > 1:
-        if any(_holds_of(path, options, Contents.needs_view) for path in [*paths, *others]):
-            return options._replace(views_only_unreadable=True)
-        if others and any(_holds_of(path, options, Contents.fits_view) for path in [*paths, *others]):
-            return options._replace(view_is_optional=True)
-    return options
+    return _with_view_settled(paths, others, options) if options.view and len(paths) + len(others) > 1 else options
+
+
+def _with_view_settled(paths: Sequence[str], others: Sequence[str], options: ReadOptions) -> ReadOptions:
+    """Keeps `--view bf16`, given for one file, from making nonsense of the f16 or i16 items of another."""
+    whole = options._replace(arrays=())  # --array chooses among the job's own inputs.
+    asked = [*((path, options) for path in paths), *((path, whole) for path in others)]
+    if any(_asked_of(path, its_options, Contents.needs_view) for path, its_options in asked):
+        return options._replace(views_only_unreadable=True)
+    if not others:
+        return options
+    if any(may_block(split_member(path)[0]) for path, _ in asked):
+        raise BadInput("with a pipe among the inputs, there is no telling which of them --view is for; save it first")
+    types = [_asked_of(path, its_options, Contents.types_to_view) or frozenset() for path, its_options in asked]
+    of_own = frozenset[str]().union(*types[: len(paths)])
+    return options._replace(viewed_types=of_own or next(filter(None, types), frozenset()))
 
 
 def _has_header(typed: str) -> bool:
@@ -48,14 +61,15 @@ def _has_header(typed: str) -> bool:
         return False
 
 
-def _holds_of(typed: str, options: ReadOptions, test: Callable[[Contents, ReadOptions], bool]) -> bool:
+def _asked_of(typed: str, options: ReadOptions, question: Callable[[Contents, ReadOptions], T]) -> T | None:
+    """None if the file cannot be asked before its turn."""
     if may_block(split_member(typed)[0]):  # A pipe cannot be opened twice.
-        return False
+        return None
     try:
         file = OpenedFile(typed, options, is_lenient=True)
-        return test(file.contents, file.options)
+        return question(file.contents, file.options)
     except Failure:  # It is reported in its turn.
-        return False
+        return None
 
 
 def all_arrays(

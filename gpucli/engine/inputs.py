@@ -55,6 +55,8 @@ class OpenedFile:
         self.is_archive = None not in self.contents.members
         self.is_whole_archive = self.is_archive and member is None
         if member is not None:
+            if options.arrays:
+                raise BadInput("both FILE[MEMBER] and --array choose its members; give only one of them")
             options = options._replace(arrays=(member,))
         elif is_lenient and not self.is_archive:
             options = options._replace(arrays=())

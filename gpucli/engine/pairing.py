@@ -110,7 +110,7 @@ def side_by_side(
 ) -> Iterator[Input | Message | Unpaired]:
     """Each array of the first file, with the second's beside it. Neither file is allowed to have more.
 
-    `cut` applies --rows and --count: the sides need only agree in what those leave.
+    `cut` applies --rows and --count: if those leave the same rows of both, one side may have more.
     """
     at_fault = path
     try:
@@ -151,7 +151,10 @@ def _by_name(ours: OpenedFile, theirs: OpenedFile) -> Iterator[_Pair | Message |
     wanted = next((file.options.arrays for file in (ours, theirs) if not file.is_whole_archive), ours.options.arrays)
     for pattern in wanted:
         if not theirs.contents.has_match(pattern):
-            ours.contents.matching(pattern)  # Raises the error, if neither has it.
+            try:
+                ours.contents.matching(pattern)
+            except BadInput as failure:
+                raise BadInput(f"{theirs.path} has no {pattern!r}, and in {ours.path} {failure}") from None
     listed: list[dict[str | None, Input]] = []
     for file in (ours, theirs):
         try:
@@ -167,10 +170,14 @@ def _by_name(ours: OpenedFile, theirs: OpenedFile) -> Iterator[_Pair | Message |
         if name in their_arrays:
             yield _Pair((input, their_arrays[name]))
         elif name not in theirs.unreadable:
-            yield Unpaired(ours.path, name, input.source.layout.name, "missing", f"missing from {theirs.path}")
+            yield Unpaired(
+                ours.path, name, input.source.layout.name, "missing", f"missing from the numbers in {theirs.path}"
+            )
     for name in their_arrays:
         if name not in our_arrays and name not in ours.unreadable:
-            yield Unpaired(ours.path, name, None, "missing", f"missing here, though {theirs.path} has it")
+            yield Unpaired(
+                ours.path, name, None, "missing", f"missing from the numbers here, though {theirs.path} has it"
+            )
 
 
 def _checked(ours: Input, theirs: Input, cut: Callable[[Source], Source]) -> Input | Message | Unpaired:
@@ -178,7 +185,11 @@ def _checked(ours: Input, theirs: Input, cut: Callable[[Source], Source]) -> Inp
         a, b = cut(ours.source), cut(theirs.source)
     except Failure as failure:
         return Problem(ours.subject, failure.without_frames())
-    if (a.shape, a.first_position) == (b.shape, b.first_position):
+    our_shape, their_shape = ours.source.shape, theirs.source.shape
+    have_like_rows = (len(our_shape), our_shape[1:]) == (len(their_shape), their_shape[1:])
+    if have_like_rows and a.positions == b.positions and a.shape == b.shape:
         return ours.with_beside(OTHER, theirs)
-    reason = f"the shape is {ours.source.shape}, but {theirs.source.shape} in {theirs.file}"
+    reason = f"the shape is {our_shape}, but {their_shape} in {theirs.file}"
+    if have_like_rows and a.shape == b.shape:
+        reason += ", so --rows picks different rows of each"
     return Unpaired(ours.file or "", ours.array, ours.source.layout.name, "shape", reason)

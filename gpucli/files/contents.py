@@ -26,7 +26,7 @@ class ReadOptions(NamedTuple):
     rows: slice | None = None  # It applies once an array has been paired or joined.
     # A job's two sides may differ in format and type. Then an option need only suit one of them.
     spares_headers: bool = False  # --layout, --offset and --shape are only for the files without a header.
-    view_is_optional: bool = False
+    viewed_types: frozenset[str] = frozenset()  # If there are any, --view is only for these.
 
 
 class Stored(NamedTuple):
@@ -73,9 +73,11 @@ class Contents(NamedTuple):
         assert options.view
         return bool(_unreadable(_fitting(_headers(self._named(options)), options.view)))
 
-    def fits_view(self, options: ReadOptions) -> bool:
+    def types_to_view(self, options: ReadOptions) -> frozenset[str]:
+        """Those of the chosen members that --view fits."""
         assert options.view
-        return bool(_fitting(_headers(self._named(options)), options.view))
+        fitting = _fitting(_headers(self._named(options)), options.view)
+        return frozenset(stored.source.layout.name for stored in fitting.values())
 
     def has_match(self, wanted: str) -> bool:
         return bool(self._matches(wanted))
@@ -123,7 +125,9 @@ def _viewed(members: Members, options: ReadOptions) -> Members:
     assert view
     headers = _headers(members)
     fitting = _fitting(headers, view)
-    if headers and not fitting and not only_unreadable and not options.view_is_optional:
+    if options.viewed_types:
+        fitting = {name: each for name, each in fitting.items() if each.source.layout.name in options.viewed_types}
+    elif headers and not fitting and not only_unreadable:
         types = listing(dict.fromkeys(stored.source.layout.name for stored in headers.values()))
         raise BadInput(f"--view {view.name} needs items of the same size, {view.stride} bytes, but these are {types}")
     viewed = _unreadable(fitting)

@@ -33,7 +33,11 @@ def split_member(typed: str) -> tuple[str, str | None]:
     if not typed.endswith("]") or os.path.lexists(typed):
         return typed, None
     # Both the path and the member may have brackets of their own. The longest path that exists wins.
-    splits = [(typed[:at], typed[at + 1 : -1]) for at, character in enumerate(typed) if character == "["]
+    splits = [
+        (typed[:at], typed[at + 1 : -1])
+        for at, character in enumerate(typed)
+        if character == "[" and at < len(typed) - 2
+    ]
     return next((split for split in reversed(splits) if os.path.isfile(split[0]) or may_block(split[0])), (typed, None))
 
 

@@ -11,6 +11,7 @@ from gpucli.ground.errors import BadInput
 from gpucli.ops.differences import FindDifferences, Pair
 from gpucli.plan.operation import Operation, Planner, Program, Slack, once_for_each_schema
 from gpucli.plan.sweep import Sweep
+from gpucli.values import syntax
 from gpucli.values.comparison import rounded
 from gpucli.values.evaluation import fixed
 from gpucli.values.expressions import (
@@ -100,6 +101,10 @@ class Compare(Operation):
 
     def _pairs(self, schema: Schema) -> list[Pair]:
         """One, or for whole records one for each field."""
+        other_name = schema.beside[0][0]
+        for name in syntax.names(self.selection.map) if self.selection.map else ():
+            if name.name.partition(".")[0] == other_name and not schema.layout.find(name.name):
+                raise name.place.error(f"{other_name} would hold B against itself", "--map applies to each side, as x")
         a, b = self.selection.mapped(schema, INPUT), self.selection.mapped(schema, FIRST_BESIDE)
         if a and b:
             return [Pair(a, b)]

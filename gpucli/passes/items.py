@@ -1,5 +1,6 @@
 """Items in GPU memory, and how a kernel gets at a query's values in them."""
 
+import struct
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
@@ -39,6 +40,10 @@ class Positions(NamedTuple):
     first: int = 0
     row_width: int = 1
     row_pitch: int = 0
+
+    @property
+    def packed(self) -> bytes:
+        return struct.pack("<2QI", self.first, self.row_pitch, self.row_width)
 
 
 class Items(NamedTuple):
@@ -90,9 +95,7 @@ class Items(NamedTuple):
             **{f"column_{number}": column.span for number, column in self.columns.items()},
             "capacity": self.capacity,
             "counted": self.counted or self.capacity.to_bytes(4, "little"),
-            "file_position": self.positions.first,
-            "row_width": self.positions.row_width,
-            "row_pitch": self.positions.row_pitch,
+            "chunk_positions": self.positions.packed,
         }
 
 

@@ -44,6 +44,7 @@ class Expectations:
                 raise place.error(f"unknown name {name!r}", f"the fields are {', '.join(known)}")
         for _, condition in self._conditions:
             _check_types(condition, answer_type)
+            _check_is_a_test(condition)
         # Such as `record.key`. Only each input's type can tell whether they exist.
         self.nested_names = tuple(name for name in used if "." in name)
         self._quick_passes = [quick_pass(condition, {"count", *own_fields}) for _, condition in self._conditions]
@@ -67,6 +68,15 @@ class Expectations:
         for name, _ in syntax.names(condition):
             if name.partition(".")[0] in self._always_null:
                 raise BadInput(f"--expect: {name} is null with --axis, so it checks nothing; {_CHECK_THE_ARRAY}")
+
+
+def _check_is_a_test(node: Expression) -> None:
+    """Arithmetic whose comparison was forgotten would nearly always pass. A bare name does mean `!= 0`."""
+    if isinstance(node, Call) and node.function in ("and", "or", "not", "invert", *syntax.BITWISE):
+        for argument in node.arguments:
+            _check_is_a_test(argument)
+    elif not isinstance(node, Name) and not (isinstance(node, Call) and node.function in (*COMPARISONS, *syntax.TESTS)):
+        raise node.place.error(f"{node.place.part} is a number, not a test", "compare it with something")
 
 
 def _check_types(condition: Expression, answer_type: type[Answer]) -> None:

@@ -71,7 +71,8 @@ class Scope(NamedTuple):
         if name.name == "x":
             advice += ", and --field makes one of them x"
         elif self.schema.beside:
-            advice += f", and beside it there is {listing([known for known, _ in self.schema.beside], most=12)}"
+            others = listing([repr(known) for known, _ in self.schema.beside], most=12)
+            advice += f", and the further inputs are named {others}"
         else:
             advice += f", and --with {name.name.partition('.')[0][:40]}=FILE would add an input"
         return name.place.error(f"unknown name {name.name[:60]!r}", advice)

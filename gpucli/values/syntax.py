@@ -9,6 +9,7 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from gpucli.ground.errors import BadInput
+from gpucli.ground.text import counted
 from gpucli.values.comparison import Number
 from gpucli.values.functions import CALLABLE
 from gpucli.values.types import LONG_NAMES, TYPES
@@ -217,7 +218,9 @@ class _Parser:
         fewest, most = CALLABLE.get(name, (1, 1))
         if not fewest <= given <= most:
             wanted = str(fewest) if fewest == most else f"{fewest} to {most}"
-            raise place.error(f"{name} is given {given} arguments", f"it takes {wanted}, and works on each item alone")
+            raise place.error(
+                f"{name} is given {counted(given, 'argument')}", f"it takes {wanted}, and works on each item alone"
+            )
         return name
 
     def _call(self, function: str, arguments: Sequence[Expression], place: Place) -> Call:

@@ -32,6 +32,7 @@ LookUp = Callable[[Name], Term]  # It raises the error for a name that it does n
 
 _LARGEST_EXPONENT = 10_000  # Beyond it, a power of an f64 would miss its bound.
 _SMALL_POWERS = {1: ["positive"], 2: ["square"], 3: ["cube"], 4: ["square", "square"]}
+_INSTEAD = {"floor_divide": "write floor(a / b), or ", "bitwise_xor": "for a power write **, or "}
 _LOGIC = ("and", "or", "not")
 
 
@@ -184,8 +185,8 @@ def _chained(function: str, terms: Sequence[Term], place: Place) -> Term:
 def _applied(function: str, terms: Sequence[Term], place: Place) -> Term:
     row = FUNCTIONS[function]
     if not row.on_floats and any(map(_is_float, terms)):
-        advice = "write floor(a / b), or cast" if function in ("floor_divide", "remainder") else "cast"
-        raise place.error(f"{place.part} needs integers, but has a float", f"{advice} it first, as in i64(x)")
+        advice = _INSTEAD.get(function, "") + "cast it first, as in i64(x)"
+        raise place.error(f"{place.part} needs integers, but has a float", advice)
     literals = [term for term in terms if isinstance(term, Literal)]
     if len(literals) == len(terms):
         return folded(function, literals, place)

@@ -2,9 +2,14 @@
 #switch C // The column's number, which ends each name here.
 #include lib/wide
 
-#arg file_position: vec2<u32> // Of the chunk's first item.
-#arg row_width: u32
-#arg row_pitch: vec2<u32> // From one row of the chunk to the next in the file. Zero if they follow one another.
+struct Positions {
+    first: Wide,
+    row_pitch: Wide, // From one row of the chunk to the next in the file. Zero if they follow one another.
+    row_width: u32,
+}
+
+// Not a uniform: lavapipe would build its value into the kernel, and compile that again for every chunk.
+@group(0) @binding(auto) var<storage, read> chunk_positions: Positions;
 
 alias Raw_$C = u32;
 
@@ -17,9 +22,10 @@ fn load_raws_$C(index: u32) -> vec4<u32> {
 }
 
 fn position_in_file(index: u32) -> Wide {
+    let chunk = chunk_positions;
     var offset = Wide(index, 0u);
-    if any(args.row_pitch != Wide()) {
-        offset = wide_add(wide_multiply(Wide(index / args.row_width, 0u), args.row_pitch), Wide(index % args.row_width, 0u));
+    if any(chunk.row_pitch != Wide()) {
+        offset = wide_add(wide_multiply(Wide(index / chunk.row_width, 0u), chunk.row_pitch), Wide(index % chunk.row_width, 0u));
     }
-    return wide_add(args.file_position, offset);
+    return wide_add(chunk.first, offset);
 }

@@ -31,13 +31,13 @@ def headerless(format: str, file: InputFile, layout: Layout, options: ReadOption
         )
     for disk_file in storage.files():
         disk_file.allow_growth()
-    stored = Stored(Source(storage, offset, layout, _shape(count, options)))
+    stored = Stored(Source(storage, offset, layout, _shape(count, layout, options)))
     return Contents(format, storage, {None: lambda: stored}, remarks)
 
 
-def _shape(count: int, options: ReadOptions) -> tuple[int, ...]:
+def _shape(count: int, layout: Layout, options: ReadOptions) -> tuple[int, ...]:
     if options.shape is None:
-        width = len(options.columns)  # With --columns, the items come in rows.
+        width = 0 if layout.is_record else len(options.columns)  # With --columns, the items come in rows.
         return (count // width, width) if width and not count % width else (count,)
     known = math.prod(extent for extent in options.shape if extent != -1)
     shape = tuple(count // (known or 1) if extent == -1 else extent for extent in options.shape)
