@@ -177,6 +177,17 @@ def test_a_costly_expression_is_evaluated_once(paired):
     assert_same(paired.array("sort", *words, "--top", 5), np.sort(mapped[chosen])[:5])
 
 
+def test_a_huge_expression_goes_in_stages(paired):
+    wide, divisors = X.astype("i8") * 1001, range(2, 62)
+    total = " + ".join(f"x * 1001 // {divisor}" for divisor in divisors)
+    divides = " or ".join(f"x * 1001 % {divisor * 7 + 1} == index % 3" for divisor in divisors)
+    chosen = np.any(
+        [wide % (divisor * 7 + 1) == np.arange(X.size).reshape(X.shape) % 3 for divisor in divisors], axis=0
+    )
+    wanted = sum(wide // divisor for divisor in divisors)[chosen]
+    assert_same(paired.array("compact", *PAIRED, "--map", total, "--where", divides), wanted)
+
+
 def test_long_sums_are_not_deep(no_kernels):
     assert no_kernels.result("cat", np.array([2]), "--map", "+".join(["x"] * 120))["items"] == [240]
 

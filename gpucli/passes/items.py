@@ -24,6 +24,7 @@ from gpucli.values.expressions import (
 )
 from gpucli.values.layout import parse_type
 from gpucli.values.query import Query
+from gpucli.values.stages import stages_of
 from gpucli.values.types import Array, DType, ElementType
 from gpucli.values.wgsl_load import PACKED_BITS, generate_load
 from gpucli.values.wgsl_types import declarations
@@ -158,6 +159,18 @@ def affordable(gpu: Recording, label: str, items: Items, query: Query) -> tuple[
 
 def evaluated(gpu: Recording, label: str, items: Items, value: Value) -> Items:
     """The value of each item, in whole words."""
+    first_free = _first_free_column(items)
+    stages = stages_of(value, first_free)
+    last_readers = {earlier: number for number, stage in enumerate(stages) for earlier in stage.reads}
+    results: dict[int, Items] = {}
+    for number, stage in enumerate(stages):
+        read = {column: results[each].columns[INPUT] for column, each in enumerate(stage.reads, first_free)}
+        results = {earlier: kept for earlier, kept in results.items() if last_readers[earlier] > number}
+        results[number] = _evaluated_at_once(gpu, label, items._replace(columns={**items.columns, **read}), stage.value)
+    return results[len(stages) - 1]
+
+
+def _evaluated_at_once(gpu: Recording, label: str, items: Items, value: Value) -> Items:
     settings, inputs = _fused_reader(items, Query((value,)), quads=False)
     size = value.type.gpu_size
     output = gpu.buffer(items.capacity * size)
@@ -181,7 +194,11 @@ def _fused_reader(items: Items, query: Query, quads: bool) -> Reader:
     )
 
 
+def _first_free_column(items: Items) -> int:
+    return 1 + max([MASK, *items.columns])
+
+
 def _with_column(items: Items, values: Items, element: ElementType) -> tuple[Items, Load]:
-    number = 1 + max([MASK, *items.columns])
+    number = _first_free_column(items)
     columns = {**items.columns, number: values.columns[INPUT]}
     return items._replace(columns=columns), Load(number, parse_type(element.name))

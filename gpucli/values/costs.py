@@ -25,7 +25,7 @@ def cost_of(query: Query) -> int:
     conditions = [*query.conditions, *(part.condition for part in parts if isinstance(part, Verdict))]
     tests = [as_key_test(condition) for condition in conditions]
     parts |= values_within(operand for test in tests for operand in operands(test))
-    return sum(map(_cost_of_step, parts)) + sum(map(_cost_of_test, tests))
+    return sum(map(cost_of_step, parts)) + sum(map(_cost_of_test, tests))
 
 
 def affordable_copies(query: Query | None, wanted: int) -> int:
@@ -36,7 +36,7 @@ def affordable_copies(query: Query | None, wanted: int) -> int:
     return wanted
 
 
-def _cost_of_step(value: Value) -> int:
+def cost_of_step(value: Value) -> int:
     match value:
         case Apply(function, element):
             code = FUNCTIONS[function].code(element)

@@ -4,6 +4,7 @@ A *value* is a number for each item, and a *condition* a verdict on each. evalua
 NumPy, and wgsl_expressions.py writes it for a GPU.
 """
 
+import typing
 from collections.abc import Callable, Iterable
 from typing import Any, Literal, NamedTuple, TypeVar
 
@@ -106,7 +107,7 @@ class Constant(NamedTuple):
 
 
 Condition = Comparison | Predicate | KeyBetween | Junction | Negation | Constant
-Node = TypeVar("Node", Value, Condition)
+Node = TypeVar("Node", bound=Value | Condition)
 
 
 def cast(value: Value, element: ElementType) -> Value:
@@ -143,15 +144,19 @@ def values_within(roots: Iterable[Value | Condition]) -> set[Value]:
     return found
 
 
+def with_children(node: Node, change: Callable[[Any], Value | Condition]) -> Node:
+    """The node, with `change` applied to each of its children."""
+
+    def changed(member: Any) -> Any:
+        if isinstance(member, Value | Condition):
+            return change(member)
+        return tuple(map(change, member)) if type(member) is tuple else member  # Or it is a type, a name or a number.
+
+    return type(node)(*map(changed, node))
+
+
 def with_values_replaced(node: Node, replacement: Callable[[Value], Value | None]) -> Node:
-    """The tree with each value for which there is a replacement swapped for that."""
-
-    def rebuilt(part: Any) -> Any:
-        if isinstance(part, Value) and (new := replacement(part)):
-            return new
-        if isinstance(part, Value | Condition):
-            return type(part)(*map(rebuilt, part))
-        return tuple(map(rebuilt, part)) if type(part) is tuple else part  # Operands, or else a type, name or number.
-
-    result: Node = rebuilt(node)
-    return result
+    """The tree, with each value for which there is a replacement swapped for that."""
+    if isinstance(node, Value) and (new := replacement(node)):
+        return typing.cast("Node", new)
+    return with_children(node, lambda child: with_values_replaced(child, replacement))

@@ -86,6 +86,7 @@ MAPS = {
     "map-digits": "a // 10 % 10",
     "map-f64": "sqrt(a * 0.5 + c) / (c + 1)",
     "map-softplus": "log(1 + exp(-c)) / sqrt(c + 1) + c ** 7",
+    "map-400-divisions": " + ".join(f"({'+'.join(f'a//{20 * row + k}' for k in range(20))})" for row in range(20)),
     "map-100-terms": " + ".join(f"abs(c - {number}) * {number + 0.5}" for number in range(100)),
 }
 WRITING = ("mask", "compact", "scan", "sort", "rle")
