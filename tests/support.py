@@ -84,7 +84,7 @@ class Gpucli:
 
     def result(self, *words):
         outcome = self.run(*words, "--format", "json")
-        assert (outcome.code, outcome.err) == (0, "")
+        assert (outcome.code, outcome.err) == (0, ""), (words, outcome.err)
         (result,) = outcome.results
         return result
 

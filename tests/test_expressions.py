@@ -249,6 +249,7 @@ def test_random_trees_in_reductions_and_compactions(tiny_path, group):
         ("i1", "x ** 2.0", "f8", [9]),
         ("i1", "round(x)", "i8", [3]),
         ("i1", "max(x, 1, 7, 2)", "i8", [7]),
+        ("i1", "clip(x, x, f32(2))", "f4", [2]),
         ("?", "x + x", "i8", [2]),
         ("?", "x ^ True", "?", [False]),
         ("f4", "x > 1", "?", [True]),

@@ -74,6 +74,9 @@ class _Typing:
             return Apply("where", element, (Verdict(_truth(terms[0])), *(_as(each, element) for each in terms[1:])))
         if function == "power":
             return _power(terms[0], terms[1], arguments[1].place, place)
+        if function in ("clip", "min", "max") and not all(isinstance(term, Literal) for term in terms):
+            element = _common_type(terms, place)  # Of them all: pair by pair, two small integers would make an i64.
+            terms = [_as(term, element) for term in terms]
         if function == "clip":
             return _applied("min", [_applied("max", terms[:2], place), terms[2]], place)
         if function in ("min", "max"):
