@@ -208,6 +208,13 @@ def test_a_member_without_a_partner_spoils_no_other(gpucli):
     assert [each["value"] for each in each_with_p.results] == [11, 12, 13]
 
 
+def test_one_compressed_array_beside_many(gpucli):
+    np.savez("a.npz", *(GRID ^ number for number in range(30)))
+    np.savez_compressed("b.npz", only=GRID)
+    outcome = gpucli.run("reduce", "a.npz", "--with", "b=b.npz[only]", "--map", "x ^ b", "--format", "json")
+    assert [each["value"] for each in outcome.results] == [number * GRID.size for number in range(30)]
+
+
 def test_one_array_beside_joined_inputs(no_kernels):
     np.save("b.npy", GRID)
     assert (

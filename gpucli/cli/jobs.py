@@ -9,11 +9,12 @@ from gpucli.cli.launch import Launch, device_choice, is_check, read_options
 from gpucli.cli.options import ItemOptions, Shared, Writing, only_one, parse_size
 from gpucli.engine.accounting import Message
 from gpucli.engine.arrays import open_one
+from gpucli.engine.companions import Beside
 from gpucli.engine.inputs import Input
 from gpucli.engine.job import Job
 from gpucli.engine.local import run_locally
-from gpucli.engine.pairing import OTHER, Beside
 from gpucli.engine.progress import Progress
+from gpucli.engine.sides import OTHER
 from gpucli.files.contents import ReadOptions
 from gpucli.files.forms import output_file
 from gpucli.files.opening import STANDARD_INPUT, split_member

@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 from gpucli.engine.accounting import Message, Origin, after_reading_all, is_fatal
 from gpucli.engine.arrays import all_arrays, each_array, joined, options_for_all
+from gpucli.engine.companions import Beside, Companion, with_companions
 from gpucli.engine.devices import Needs
 from gpucli.engine.inputs import Input
-from gpucli.engine.pairing import Beside, Companion, Unpaired, side_by_side, with_companions
 from gpucli.engine.runners import Runner
+from gpucli.engine.sides import Unpaired, side_by_side
 from gpucli.files.contents import ReadOptions, repeats_among
 from gpucli.files.forms import OutputFile
 from gpucli.files.opening import may_block, split_member
