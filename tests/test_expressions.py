@@ -40,7 +40,7 @@ def test_reductions(paired):
 @pytest.mark.parametrize(
     ("text", "mapped"), [("x // 20", X.astype("i8") // 20), ("b", B), ("u8(x) > b", X.astype("u1") > B)]
 )
-def test_primitives_that_write_items_where_chosen(paired, text, mapped):
+def test_primitives_that_write_chosen_items(paired, text, mapped):
     words, chosen = [*PAIRED, "--map", text, "--where", "x < b"], X < B
     kept, positions = mapped[chosen], np.flatnonzero(chosen)
     assert_same(paired.array("compact", *words), kept)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import assert_fails, f32, npy_bytes, npy_with_header, records, safetensors_bytes, sparse_npy
+from support import assert_fails, assert_same, f32, npy_bytes, npy_with_header, records, safetensors_bytes, sparse_npy
 
 nan, inf = np.nan, np.inf
 
@@ -115,3 +115,15 @@ def test_a_safetensors_header_that_starts_with_a_space(gpucli, name):
     data = safetensors_bytes(w=("F32", f32(2, 1)))
     Path(name).write_bytes((int.from_bytes(data[:8], "little") + 5).to_bytes(8, "little") + b" \n   " + data[8:])
     assert gpucli.installed("argmin", name, "--format", "json").results[0]["index"] == 1
+
+
+def test_integers_compute_as_i64(every_path):
+    np.save("b.npy", np.array([5], "u1"))
+    assert_same(every_path.array("cat", np.array([3], "u1"), "--with", "b=b.npy", "--map", "x - b"), np.array([-2]))
+    for text, wanted in (("x // 2", [-4, 3]), ("x % 2", [1, 1])):
+        assert every_path.result("cat", np.array([-7, 7], "i4"), "--map", text)["items"] == wanted
+
+
+def test_bitwise_operators_on_bools_are_logic(every_path):
+    result = every_path.result("mask", np.array([-1, 3, 9], "i4"), "--where", "~(x > 0) | (x > 5)")
+    assert result["items"] == [True, False, True]
