@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from oracle import COMPARISONS
 from support import assert_same, records
 
 GENERATOR = np.random.default_rng(0)
@@ -18,22 +19,14 @@ def column(kind):
 
 TABLE = records(**{name: column(kind) for name, kind in KINDS.items()})
 WIDE = {name: TABLE[name].astype("f8") for name in KINDS}  # Exact, for such small numbers.
-SYMBOLS = {
-    "<": np.less,
-    "<=": np.less_equal,
-    ">": np.greater,
-    ">=": np.greater_equal,
-    "==": np.equal,
-    "!=": np.not_equal,
-}
 
 names = st.sampled_from(list(KINDS))
 operands = names | st.sampled_from([-4, -1, -0.5, 0, 0.5, 1, 2, 300])
 # Each is its text, and NumPy's verdicts.
 comparisons = st.builds(
-    lambda left, symbol, right: (f"{left} {symbol} {right}", SYMBOLS[symbol](WIDE[left], WIDE.get(right, right))),
+    lambda left, symbol, right: (f"{left} {symbol} {right}", COMPARISONS[symbol](WIDE[left], WIDE.get(right, right))),
     names,
-    st.sampled_from(list(SYMBOLS)),
+    st.sampled_from(list(COMPARISONS)),
     operands,
 )
 predicates = st.builds(

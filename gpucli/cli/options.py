@@ -32,10 +32,15 @@ def parse_size(text: str | None, name: str, least: int = 1) -> int | None:
     return size
 
 
+def split_sizes(text: str) -> list[str]:
+    """The parts of `3,4`, `3x4`, `(3, 4)` or `[3, 4]`, unchecked."""
+    return [part.strip() for part in text.strip("()[] ").rstrip(",").replace("x", ",").split(",")]
+
+
 def parse_shape(text: str | None) -> tuple[int, ...] | None:
     if text is None:
         return None
-    parts = [part.strip() for part in text.strip("()[] ").rstrip(",").replace("x", ",").split(",")]
+    parts = split_sizes(text)
     if len(parts) > 64 or parts.count("-1") > 1 or not all(re.fullmatch("-1|[0-9]{1,18}", part) for part in parts):
         raise BadInput(f"--shape takes whole numbers, of which one may be -1, as in -1,4; not {text[:40]!r}")
     return tuple(map(int, parts))

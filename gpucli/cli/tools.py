@@ -7,7 +7,19 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from gpucli.cli.options import Files, Format, Hardware, Matrix, NoServer, Reading, Reporting, To, option, parse_size
+from gpucli.cli.options import (
+    Files,
+    Format,
+    Hardware,
+    Matrix,
+    NoServer,
+    Reading,
+    Reporting,
+    To,
+    option,
+    parse_size,
+    split_sizes,
+)
 from gpucli.ground.errors import BadInput
 
 if TYPE_CHECKING:
@@ -128,7 +140,7 @@ def run(
 
 
 def _sizes(text: str, name: str, least: int, most: int) -> tuple[int, ...]:
-    parts = [part.strip() for part in text.strip("()[] ").rstrip(",").replace("x", ",").split(",")]
+    parts = split_sizes(text)
     if len(parts) > most or not all(part.isdecimal() and len(part) < 19 and int(part) >= least for part in parts):
         raise BadInput(f"{name} takes up to {most} whole numbers from {least}, as in 64,32; not {text[:40]!r}")
     return tuple(map(int, parts))

@@ -33,7 +33,7 @@ class Cat(Operation):
         return isinstance(self._phase(source.schema), _Copy)
 
     def run(self, planner: Planner, source: Source, output: Output) -> Program[Answer]:
-        phase, dtype = self._phase(source.schema), self.selection.payload(source.schema).layout.dtype
+        phase, dtype = self._phase(source.schema), self._payload(source.schema).layout.dtype
         if isinstance(phase, Keep):
             return Answer((yield from Sweep(phase, source, output.open(ArraySpec(dtype, None))).state()))
         sink = output.open(ArraySpec(dtype, source.shape))
@@ -46,8 +46,12 @@ class Cat(Operation):
         return Answer(source.length)
 
     @once_for_each_schema
+    def _payload(self, schema: Schema) -> Payload:
+        return self.selection.payload(schema)
+
+    @once_for_each_schema
     def _phase(self, schema: Schema) -> Phase[None] | Keep:
-        payload = self.selection.payload(schema)
+        payload = self._payload(schema)
         if self.selection.where:
             return Keep("cat", self.selection.query(schema)._replace(payload=payload))
         value = payload.computed

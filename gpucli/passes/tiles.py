@@ -97,9 +97,8 @@ def scan_tiles(
     """
     finish, size = query is not None, monoid.state.itemsize
     rows = min(2, gpu.tuning.scan_rows) if monoid.is_costly or not finish else max(1, gpu.tuning.scan_rows * 4 // size)
-    rows = max(
-        1, affordable_copies(query, 8 * rows) // 8
-    )  # A row is a quad, once for whole tiles and once for the last.
+    # A row is a quad, loaded once for whole tiles and once for the last.
+    rows = max(1, affordable_copies(query, 8 * rows) // 8)
     output_size = monoid.output_size(finish)
     output, tallies = into or (
         gpu.buffer(items.capacity * output_size),

@@ -79,10 +79,14 @@ def _check_is_a_test(node: Expression) -> None:
         raise node.place.error(f"{node.place.part} is a number, not a test", "compare it with something")
 
 
+def _distinct_names(condition: Expression) -> list[str]:
+    return list(dict.fromkeys(each.name for each in syntax.names(condition)))
+
+
 def _check_types(condition: Expression, answer_type: type[Answer]) -> None:
     """Unless it names a field whose type depends on the input. Then each result's own types are checked."""
     hints, types = typing.get_type_hints(answer_type), []
-    for name in dict.fromkeys(each.name for each in syntax.names(condition)):
+    for name in _distinct_names(condition):
         if name in hints or name not in _LITERAL_NAMES:
             if hints.get(name) not in _FIXED_TYPES:
                 return
@@ -94,7 +98,7 @@ def _holds(condition: Expression, values: dict[str, Any], result: Result) -> boo
     """Each field that it names is a column of one item."""
     types: dict[str, str | None] = {}
     arrays: dict[int, Array] = {}
-    for name in dict.fromkeys(each.name for each in syntax.names(condition)):
+    for name in _distinct_names(condition):
         if name not in values and any(other.startswith(f"{name}.") for other in values):
             raise _not_a_number(name)
         if name not in values and name in _LITERAL_NAMES:
@@ -144,7 +148,7 @@ def _false(node: Expression) -> Literal:
 
 
 def _evidence(condition: Expression, values: dict[str, Any]) -> str:
-    names = [name for name in dict.fromkeys(each.name for each in syntax.names(condition)) if name in values]
+    names = [name for name in _distinct_names(condition) if name in values]
     found = ", ".join(f"{name} is {'null' if values[name] is None else plain(values[name])}" for name in names)
     return f": {found}" if found else ""
 

@@ -31,9 +31,8 @@ def quick_pass(condition: Expression, names: Collection[str]) -> QuickPass:
             passes = [quick_pass(term, names) for term in terms]
             return lambda result: all(each(result) for each in passes)
         case Call("or", terms):
-            used = {
-                each.name for each in syntax.names(condition)
-            }  # One that is no number is an error, even if another term holds.
+            # A field that is no number is an error, even if another term holds.
+            used = {each.name for each in syntax.names(condition)}
             passes = [quick_pass(term, names) for term in terms]
             return lambda result: _are_numbers(result, used) and any(each(result) for each in passes)
         case Call(symbol, (Name(name), Literal(literal))) if name in names and symbol in COMPARISONS:

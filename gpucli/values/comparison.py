@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from gpucli.values.casts import converted
 from gpucli.values.types import TYPES, Array
 
 Number = Fraction | float  # What users wrote is exact. A float is an infinity, NaN, -0.0, or worked out from others.
@@ -37,8 +38,7 @@ def rounded(number: Number, type: str) -> np.floating[Any]:
     with np.errstate(all="ignore"):
         if type != "bf16":
             return cast("np.floating[Any]", TYPES[type].dtype.type(value))
-        bits = int(np.float32(value).view("u4"))
-    return np.uint32((bits + 0x7FFF + (bits >> 16 & 1)) & 0xFFFF0000).view(np.float32)
+        return np.float32(converted(np.array([value], np.float32), TYPES[type])[0])
 
 
 def whole_neighbours(number: Number) -> tuple[int, int]:

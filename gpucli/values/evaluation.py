@@ -25,7 +25,7 @@ from gpucli.values.expressions import (
     Verdict,
 )
 from gpucli.values.functions import FUNCTIONS
-from gpucli.values.keys import order_keys
+from gpucli.values.keys import order_keys, scalar_bits
 from gpucli.values.types import Array, ElementType
 
 
@@ -50,7 +50,7 @@ class Columns(NamedTuple):
 
 def fixed(value: object, element: ElementType) -> Fixed:
     """The type must hold the value exactly."""
-    return Fixed(element, int(element.to_bits(np.array([value], element.dtype))[0]))
+    return Fixed(element, scalar_bits(value, element))
 
 
 def evaluate(node: Value | Condition, columns: Columns) -> Array:
