@@ -203,6 +203,35 @@ def assert_same(actual, expected):
         assert actual.tobytes() == expected.tobytes()
 
 
+def assert_summaries(actual, parts, percentiles=()):
+    """Records of `stats`, against the items of each."""
+    names = ["count", "nan", "inf", "min", "max", "mean", "std", "zeros"]
+    names += [f"p{each}".replace(".", "_") for each in percentiles]
+    assert [name for name in actual.dtype.names if name != "key"] == names
+    for record, items in zip(actual, parts, strict=True):
+        counts = len(items), np.isnan(items).sum(), np.isinf(items).sum(), (items == 0).sum()
+        assert (record["count"], record["nan"], record["inf"], record["zeros"]) == counts
+        finite, figures = items[np.isfinite(items)], [record[name] for name in names[8:]]
+        if not len(finite):
+            assert np.isnan([*(record[name] for name in names[3:7]), *figures]).all()
+            continue
+        assert (record["min"], record["max"]) == (finite.min(), finite.max())
+        wide = finite.astype(np.longdouble)
+        assert abs(record["mean"] - wide.mean()) <= 1e-5 * np.abs(wide).mean()
+        assert abs(record["std"] - wide.std()) <= 1e-5 * wide.std()
+        if percentiles:
+            assert_percentiles(figures, finite, percentiles)
+
+
+def assert_percentiles(figures, finite, percentiles):
+    """NumPy places a percentile between two ranks in floats, so it is itself a little off where those are far apart."""
+    wide = finite.astype("f8")
+    lower, higher = (np.percentile(wide, percentiles, method=method) for method in ("lower", "higher"))
+    expected = np.percentile(wide.astype(np.longdouble), percentiles)
+    bound = 1e-10 * np.maximum(np.abs(lower), np.abs(higher)) + 5e-324
+    assert np.all(np.abs(figures - expected) <= bound), (figures, expected)
+
+
 def random_array(dtype, shape, seed=0, special=True):
     """The type's whole range, with repeats, and with its awkward values unless `special` is false."""
     generator, dtype, size = np.random.default_rng(seed), np.dtype(dtype), int(np.prod(shape))

@@ -39,6 +39,7 @@ def test_json(gpucli):
         "resident": False,
         "shape": None,
         "items": None,
+        "groups": None,
     }
     assert gpucli.result("argmax", DATA)["value"] == "inf"
 

@@ -138,8 +138,8 @@ def test_a_bad_input_spoils_no_other(gpucli, compression):
     Path("short.npy").write_bytes(npy_bytes(good)[:-9])
     np.save("table.npy", records(a=good, b=good, c=good))
     np.save("good.npy", good)
-    outcome = gpucli.run("stats", "short.npy", "some.npz", "missing.npy", "table.npy", "good.npy", "--format", "json")
-    assert [(each["array"], each["max"]) for each in outcome.results] == [
+    outcome = gpucli.run("argmax", "short.npy", "some.npz", "missing.npy", "table.npy", "good.npy", "--format", "json")
+    assert [(each["array"], each["value"]) for each in outcome.results] == [
         (name, good.max()) for name in ("before", "after", None)
     ]
     subjects = {line.split(": ")[1] for line in outcome.err.splitlines()}

@@ -64,9 +64,9 @@ def test_the_quick_pass_agrees_with_the_evaluator(monkeypatch, value, type_name)
     literals = ["0", "0.1", "1e39", "-inf", "16777217", "9007199254740992", "18446744073709551614.5"]
     texts = [f"value {symbol} {literal}" for symbol in ("<", "<=", "==", "!=", ">") for literal in literals]
     texts += ["isfinite(value)", "0.1 <= value < 1", "count == 3 or value > 0", "not value > 0"]
-    quick = expect.Expectations(texts, ReduceAnswer, has_axis=False)
+    quick = expect.Expectations(texts, ReduceAnswer)
     monkeypatch.setattr(expect, "quick_pass", lambda *_: lambda _: False)
-    thorough = expect.Expectations(texts, ReduceAnswer, has_axis=False)
+    thorough = expect.Expectations(texts, ReduceAnswer)
     assert list(map(str, quick.failures(judged))) == list(map(str, thorough.failures(judged)))
 
 

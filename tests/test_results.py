@@ -129,7 +129,7 @@ def test_a_checkpoint_takes_a_line_a_tensor_and_ends_with_its_failures(gpucli, m
     screen = on_terminal(gpucli, "stats", "model.safetensors", "--expect", "nan == 0")
     heading, header, *lines, summary, failure = re.sub(r"\x1b\[[0-9;?]*[a-zA-Z]", "", screen).split("\r\n")[:-1]
     assert "stats model.safetensors" in heading and max(map(len, [heading, header, *lines, summary])) <= 80
-    assert header.split() == ["array", "dtype", "count", "nan", "inf", "min", "max", "mean", "std"]
+    assert header.split() == ["array", "dtype", "count", "nan", "inf", "min", "max", "mean", "std", "zeros"]
     assert summary.startswith("272 arrays, 69.6 kB, 1 failure") and TENSORS[100] in failure
     assert [line.startswith("!") for line in lines] == [at == 100 for at in range(272)]
 
@@ -139,14 +139,14 @@ def test_a_checkpoint_takes_a_line_a_tensor_and_ends_with_its_failures(gpucli, m
         assert re.fullmatch(".+".join(map(re.escape, shown.split("…"))), name)
         assert re.findall(r"\d+", shown) == re.findall(r"\d+", name)
         expected = [function(values) for function in (np.nanmin, np.nanmax, np.nanmean, np.nanstd)]
-        assert [float(cell) for cell in line.split()[-4:]] == pytest.approx(expected, rel=0.05)
+        assert [float(cell) for cell in line.split()[-5:-1]] == pytest.approx(expected, rel=0.05)
 
 
 def test_wide_and_ascii_screens(gpucli, model):
     wide = gpucli.run("info", "model.safetensors").out
     assert [line.split()[0] for line in wide.splitlines()[2:-1]] == TENSORS
     plain = gpucli.installed("stats", "model.safetensors", "--array", "*.7.*", env={"PYTHONIOENCODING": "ascii"}).out
-    assert "\\" not in plain and "model...7" in plain and max(map(len, plain.splitlines())) <= 80
+    assert "\\" not in plain and "...7..." in plain and max(map(len, plain.splitlines())) <= 80
 
 
 def test_rows_stream_once_the_columns_are_sized(gpucli):

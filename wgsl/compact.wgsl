@@ -1,9 +1,19 @@
-// Keeps the payloads of the items that match, in order. With no payload it keeps their positions.
+// Keeps the payloads of some items, in order. With no payload it keeps their positions.
+#switch KEEPS: matches|lasts // Those that match, or the last of each run of values with one order key.
 #include lib/selection
 
+#if KEEPS == matches
 fn is_selected(item: Item, index: u32) -> bool {
     return matches(item);
 }
+#else
+#include lib/value
+
+fn is_selected(item: Item, index: u32) -> bool {
+    let next = load_item(min(index + 1u, item_count() - 1u));
+    return !same_$VALUE(key_$VALUE(value_0(item)), key_$VALUE(value_0(next))) | (index + 1u == item_count());
+}
+#endif
 
 #if STAGE != totals
 #include lib/records

@@ -2,13 +2,14 @@
 
 import keyword
 import os
+import re
 import unicodedata
 from collections.abc import Generator, Sequence
 
 from gpucli.cli.launch import Launch, device_choice, is_check, read_options
-from gpucli.cli.options import ItemOptions, Shared, Writing, only_one, parse_size
+from gpucli.cli.options import Grouping, ItemOptions, Shared, Writing, only_one, parse_size
 from gpucli.engine.accounting import Message
-from gpucli.engine.arrays import open_one
+from gpucli.engine.arrays import first_layout, open_one
 from gpucli.engine.companions import Beside
 from gpucli.engine.inputs import Input
 from gpucli.engine.job import Job
@@ -24,7 +25,11 @@ from gpucli.plan.operation import Operation
 from gpucli.values import syntax
 from gpucli.values.layout import parse_layout
 from gpucli.values.results import Event
+from gpucli.values.schema import KEY_FILE
 from gpucli.values.selection import Selection
+
+_PLAINLY = ReadOptions()
+_LIKE_A_PATH = re.compile(r"\.(npy|npz|safetensors|kv|bin|raw)(\[.*\])?$", re.IGNORECASE)
 
 
 def selection(item_options: ItemOptions, skip_nan: bool = False) -> Selection:
@@ -32,6 +37,35 @@ def selection(item_options: ItemOptions, skip_nan: bool = False) -> Selection:
     text = only_one(item_options.map, "--map")
     mapped = None if text is None else syntax.parse(text, "--map")
     return Selection(only_one(item_options.field, "--field"), where, mapped, skip_nan)
+
+
+def grouped_selection(
+    shared: Shared, item_options: ItemOptions, grouping: Grouping, skip_nan: bool = False
+) -> Selection:
+    chosen, text = selection(item_options, skip_nan), only_one(grouping.by, "--by")
+    if text is None:
+        return chosen
+    if grouping.axis is not None:
+        raise BadInput("--by cannot be combined with --axis; give one of them")
+    return chosen._replace(by=_key(text, shared, item_options))
+
+
+def _key(text: str, shared: Shared, item_options: ItemOptions) -> syntax.Expression | str:
+    """An expression if its names are known, and otherwise a file. Where there is no such file, errors are of either."""
+    path, _ = split_member(text)
+    is_file = path == STANDARD_INPUT or os.path.exists(path)
+    try:
+        expression = syntax.parse(text, "--by")
+    except BadInput:
+        if is_file or _LIKE_A_PATH.search(text):
+            return text
+        raise
+    known = {"x", "index", *(each.name for each in _beside(item_options.beside or (), ["x"]))}
+    unknown = [each.name for each in syntax.names(expression) if each.name.partition(".")[0] not in known]
+    if not unknown or not (is_file or _LIKE_A_PATH.search(text)):
+        return expression
+    layout = first_layout(shared.files[0], read_options(shared.reading))
+    return expression if layout and all(map(layout.find, unknown)) else text
 
 
 def _beside(texts: Sequence[str], taken: Sequence[str]) -> tuple[Beside, ...]:
@@ -53,8 +87,13 @@ def open_mask(path: str, shared: Shared) -> tuple[Input, list[Message], bool]:
     """Also tells whether it is raw, in which case it is read as bytes."""
     is_raw = os.path.splitext(path)[1].lower() == ".raw"
     options = ReadOptions(parse_layout("u8"), offset=0) if is_raw else ReadOptions()
-    options = options._replace(is_check=is_check(shared.context.obj, shared.reporting, shared.streaming.verify))
-    return *open_one(path, options, "--mask"), is_raw
+    return *open_side(path, shared, "--mask", options), is_raw
+
+
+def open_side(path: str, shared: Shared, option: str, options: ReadOptions = _PLAINLY) -> tuple[Input, list[Message]]:
+    """A file that goes with every input, and that the reading options are not for."""
+    checks = is_check(shared.context.obj, shared.reporting, shared.streaming.verify)
+    return open_one(path, options._replace(is_check=checks), option)
 
 
 def start(
@@ -62,12 +101,12 @@ def start(
     shared: Shared,
     item_options: ItemOptions,
     writing: Writing,
-    mask: Input | None = None,
+    side: Input | None = None,
     messages: Sequence[Message] = (),
     other: str | None = None,
 ) -> int:
-    """`messages` are what there was to say about the `mask`. `other` is the second side of `compare`."""
-    command, verify, has_axis = shared.context.command.name or "", shared.streaming.verify, operation.axis is not None
+    """`messages` are what there was to say about the `side`: a --mask or an --at. `other` is B of `compare`."""
+    command, verify, key = shared.context.command.name or "", shared.streaming.verify, operation.selection.by
     launch = Launch(
         command,
         shared.context.obj,
@@ -75,7 +114,7 @@ def start(
         operation.answer_type,
         verify,
         writing.show,
-        has_axis,
+        operation.null_fields,
         other is not None,
     )
     streaming, device, cluster = shared.streaming, device_choice(shared.hardware), shared.streaming.cluster
@@ -89,6 +128,7 @@ def start(
         parse_size(streaming.gpu_memory, "--gpu-memory", least=MIB),
         streaming.portable,
     )
+    beside = _beside(item_options.beside or (), ["x"] if other is None else ["x", OTHER])
     job = Job(
         command,
         operation,
@@ -104,13 +144,13 @@ def start(
         verify=streaming.verify,
         timing=launch.timing,
         expected_names=launch.expected_names,
-        side_origins=mask.origins if mask else (),
+        side_origins=side.origins if side else (),
         side_messages=tuple(messages),
-        beside=_beside(item_options.beside or (), ["x"] if other is None else ["x", OTHER]),
+        beside=(*beside, Beside(KEY_FILE, key)) if isinstance(key, str) else beside,
         other=other,
     )
     paths = [split_member(path)[0] for path in (*job.paths, *job.other_paths) if path.startswith(STANDARD_INPUT)]
-    if [*paths, mask.file if mask else None].count(STANDARD_INPUT) > 1:
+    if [*paths, side.file if side else None].count(STANDARD_INPUT) > 1:
         raise BadInput("standard input (-) can be read only once")
 
     def events(progress: Progress | None) -> Generator[Event, None, None]:
@@ -136,8 +176,10 @@ def _check_combination(
         for name, is_given in flattening.items():
             if is_given:
                 raise BadInput(f"--axis cannot be combined with {name}, which flattens the array")
-    elif writing.output is not None and not operation.writes_array:
-        raise BadInput(f"{command} gives an array for -o only with --axis; redirect --format json to keep the result")
+    elif writing.output is not None and not operation.gives_array:
+        raise BadInput(
+            f"{command} gives an array for -o only with --axis or --by; redirect --format json to keep the result"
+        )
     if writing.to is not None and writing.output is None:
         raise BadInput(f"--to names the form of -o; add -o FILE, or '-o -' for {writing.to} on standard output")
     if shared.streaming.verify and not operation.has_twin:

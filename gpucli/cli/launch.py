@@ -1,7 +1,7 @@
 """Runs a job's events past the checks and into the report."""
 
 import sys
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import ExitStack, closing
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -69,7 +69,7 @@ class Launch:
         answer_type: type[Answer],
         verify: bool = False,
         show: str | None = None,
-        has_axis: bool = False,
+        null_fields: Sequence[str] = (),
         is_itself_a_check: bool = False,
     ) -> None:
         self._command, self._surroundings, self._reporting = command, surroundings or Surroundings(), reporting
@@ -81,7 +81,7 @@ class Launch:
         if reporting.expect:
             from gpucli.report.expect import Expectations
 
-            self._expectations = Expectations(reporting.expect, answer_type, has_axis)
+            self._expectations = Expectations(reporting.expect, answer_type, null_fields)
         self.expected_names = self._expectations.nested_names if self._expectations else ()
 
     @property
@@ -135,9 +135,9 @@ class Launch:
             return [result]
         events: list[Event] = list(baseline.judge(result)) if baseline else [result]
         if result.fault:
-            events.append(Problem(result.identity.subject, Mismatch(result.fault)))
+            events.append(Problem(result.subject, Mismatch(result.fault)))
         if self._expectations:
-            events += [Problem(result.identity.subject, failure) for failure in self._expectations.failures(result)]
+            events += [Problem(result.subject, failure) for failure in self._expectations.failures(result)]
         if len(events) > 1 and isinstance(events[0], Result):
             events[0] = events[0]._replace(failed=any(isinstance(event, Problem) for event in events))
         return events

@@ -82,6 +82,10 @@ With = Annotated[
     ),
 ]
 Axis = Annotated[int | None, option("--axis", metavar="N", help="Work along this axis instead of the flat array.")]
+By = Annotated[
+    list[str] | None,
+    option("--by", metavar="KEY", help="Work within each group: KEY is a field, an expression or a file of keys."),
+]
 SkipNan = Annotated[bool, option("--skip-nan", help="Leave out NaN.")]
 FieldName = Annotated[
     list[str] | None, option("--field", metavar="F", panel="Input", help="Work on this field of each record.")
@@ -141,6 +145,13 @@ class ItemOptions(NamedTuple):
     concat: Concat = False
     map: Map = None
     beside: With = None
+
+
+class Grouping(NamedTuple):
+    """The two ways to have many results from one array."""
+
+    axis: Axis = None
+    by: By = None
 
 
 class Writing(NamedTuple):

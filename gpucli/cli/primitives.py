@@ -10,6 +10,7 @@ from gpucli.cli.options import (
     Concat,
     Count,
     FieldName,
+    Grouping,
     Hardware,
     ItemOptions,
     Map,
@@ -29,6 +30,7 @@ from gpucli.ground.errors import BadInput
 
 if TYPE_CHECKING:
     from gpucli.plan.operation import Operation
+    from gpucli.values.selection import Selection
 
 Indices = Annotated[bool, option("--indices", help="Give int64 positions instead of the items.")]
 Range = Annotated[
@@ -48,36 +50,36 @@ class Operator(NamedTuple):
     dtype: Annotated[str | None, option("--dtype", metavar="TYPE", help="Accumulate in this type; integers wrap.")] = (
         None
     )
-    axis: Axis = None
 
 
 def argmin(
-    shared: Shared, item_options: ItemOptions, writing: Writing, skip_nan: SkipNan = False, axis: Axis = None
+    shared: Shared, item_options: ItemOptions, writing: Writing, grouping: Grouping, skip_nan: SkipNan = False
 ) -> int:
     """Find the smallest item or record, and its position.
 
     Example: gpucli argmin loss.npy --skip-nan
     """
-    return _best(False, shared, item_options, writing, skip_nan, axis)
+    return _best(False, shared, item_options, writing, grouping, skip_nan)
 
 
 def argmax(
-    shared: Shared, item_options: ItemOptions, writing: Writing, skip_nan: SkipNan = False, axis: Axis = None
+    shared: Shared, item_options: ItemOptions, writing: Writing, grouping: Grouping, skip_nan: SkipNan = False
 ) -> int:
     """Find the largest item or record, and its position.
 
     Example: gpucli argmax scores.npy --axis 1 -o labels.npy
     """
-    return _best(True, shared, item_options, writing, skip_nan, axis)
+    return _best(True, shared, item_options, writing, grouping, skip_nan)
 
 
 def _best(
-    largest: bool, shared: Shared, item_options: ItemOptions, writing: Writing, skip_nan: bool, axis: int | None
+    largest: bool, shared: Shared, item_options: ItemOptions, writing: Writing, grouping: Grouping, skip_nan: bool
 ) -> int:
     from gpucli.cli import jobs
     from gpucli.ops.argmin import ArgBest
 
-    return jobs.start(ArgBest(largest, jobs.selection(item_options, skip_nan), axis), shared, item_options, writing)
+    selection = jobs.grouped_selection(shared, item_options, grouping, skip_nan)
+    return jobs.start(ArgBest(largest, selection, grouping.axis), shared, item_options, writing)
 
 
 def mask(
@@ -109,6 +111,7 @@ def scan(
     item_options: ItemOptions,
     writing: Writing,
     operator: Operator,
+    grouping: Grouping,
     exclusive: Annotated[bool, option("--exclusive", help="Leave each item out of its own total.")] = False,
     append_total: Annotated[bool, option("--append-total", help="End an exclusive scan with the total.")] = False,
 ) -> int:
@@ -118,33 +121,39 @@ def scan(
     """
     if append_total and not exclusive:
         raise BadInput("--append-total needs --exclusive; an inclusive scan already ends with the total")
+    if append_total and grouping.by:
+        raise BadInput("--append-total cannot be combined with --by; 'gpucli reduce --by' gives each key's total")
     from gpucli.cli import jobs
 
-    return jobs.start(
-        _accumulation(operator, item_options, False, (exclusive, append_total)), shared, item_options, writing
-    )
+    selection = jobs.grouped_selection(shared, item_options, grouping)
+    operation = _accumulation(operator, selection, grouping.axis, (exclusive, append_total))
+    return jobs.start(operation, shared, item_options, writing)
 
 
 def reduce(
-    shared: Shared, item_options: ItemOptions, writing: Writing, operator: Operator, skip_nan: SkipNan = False
+    shared: Shared,
+    item_options: ItemOptions,
+    writing: Writing,
+    operator: Operator,
+    grouping: Grouping,
+    skip_nan: SkipNan = False,
 ) -> int:
     """Fold an array to its sum, product, minimum or another total.
 
-    Example: gpucli reduce sales.npy --op max --axis 0
+    Example: gpucli reduce sales.kv --by key -o totals.csv
     """
     from gpucli.cli import jobs
 
-    return jobs.start(_accumulation(operator, item_options, skip_nan, None), shared, item_options, writing)
+    selection = jobs.grouped_selection(shared, item_options, grouping, skip_nan)
+    return jobs.start(_accumulation(operator, selection, grouping.axis, None), shared, item_options, writing)
 
 
 def _accumulation(
-    operator: Operator, item_options: ItemOptions, skip_nan: bool, scanning: tuple[bool, bool] | None
+    operator: Operator, selection: "Selection", axis: int | None, scanning: tuple[bool, bool] | None
 ) -> "Operation":
-    from gpucli.cli import jobs
     from gpucli.values.layout import parse_type
     from gpucli.values.syntax import parse_number
 
-    selection = jobs.selection(item_options, skip_nan)
     exclusive, append_total = scanning or (False, False)
     if operator.op_file is not None:
         from gpucli.custom.operator import OperatorFile, UserAccumulation
@@ -157,27 +166,39 @@ def _accumulation(
             OperatorFile(operator.op_file, read_wgsl(operator.op_file)),
             tuple(parse_number(part, "--initial") for part in parts),
         )
-        return UserAccumulation(file, selection, first, operator.axis, bool(scanning), exclusive, append_total)
+        return UserAccumulation(file, selection, first, axis, bool(scanning), exclusive, append_total)
     name, dtype = operator.op or "sum", None if operator.dtype is None else parse_type(operator.dtype)
     initial = None if operator.initial is None else parse_number(operator.initial, "--initial")
     if scanning:
         from gpucli.ops.scan import Scan
 
-        return Scan(name, selection, dtype, initial, operator.axis, exclusive=exclusive, append_total=append_total)
+        return Scan(name, selection, dtype, initial, axis, exclusive=exclusive, append_total=append_total)
     from gpucli.ops.reduce import Reduce
 
-    return Reduce(name, selection, dtype, initial, operator.axis)
+    return Reduce(name, selection, dtype, initial, axis)
 
 
-def stats(shared: Shared, item_options: ItemOptions) -> int:
-    """Count NaN and infinities, and give the range, mean and spread of the rest.
+def stats(
+    shared: Shared,
+    item_options: ItemOptions,
+    writing: Writing,
+    grouping: Grouping,
+    percentiles: Annotated[
+        list[str] | None, option("--percentiles", metavar="P,P", help="Add these exact percentiles, as in 1,50,99.9.")
+    ] = None,
+) -> int:
+    """Count NaN, infinities and zeros, and give the range, mean, spread and percentiles of the finite items.
 
     Example: gpucli stats ckpt/*.safetensors --expect 'nan == 0 and inf == 0'
     """
     from gpucli.cli import jobs
+    from gpucli.ops.percentiles import parse_percentiles
     from gpucli.ops.stats import Stats
 
-    return jobs.start(Stats(jobs.selection(item_options)), shared, item_options, Writing())
+    selection = jobs.grouped_selection(shared, item_options, grouping)
+    return jobs.start(
+        Stats(selection, parse_percentiles(percentiles or ()), grouping.axis), shared, item_options, writing
+    )
 
 
 def compact(
@@ -189,6 +210,7 @@ def compact(
         option("--mask", metavar="FILE", help="Keep what this marks: bool, u32 or bits. Required without --where."),
     ] = None,
     indices: Indices = False,
+    axis: Annotated[int | None, option("--axis", metavar="N", help="Keep whole slices, which --mask marks.")] = None,
 ) -> int:
     """Keep the items that match --where or that --mask marks, in order. One of the two is required.
 
@@ -202,9 +224,11 @@ def compact(
 
     selection = jobs.selection(item_options)
     if path is None:
-        return jobs.start(Compact(selection, indices=indices), shared, item_options, writing)
+        return jobs.start(Compact(selection, indices=indices, axis=axis), shared, item_options, writing)
     mask, messages, is_raw = jobs.open_mask(path, shared)
-    return jobs.start(Compact(selection, mask.source, is_raw, indices), shared, item_options, writing, mask, messages)
+    return jobs.start(
+        Compact(selection, mask.source, is_raw, indices, axis), shared, item_options, writing, mask, messages
+    )
 
 
 def histogram(
@@ -233,6 +257,7 @@ def sort(
     descending: Annotated[bool, option("--descending", help="Largest first. NaN is still last.")] = False,
     indices: Indices = False,
     top: Annotated[int | None, option("--top", metavar="K", min=0, help="Only the first K of the result.")] = None,
+    axis: Axis = None,
 ) -> int:
     """Sort items or records, keeping equal ones in order.
 
@@ -241,7 +266,44 @@ def sort(
     from gpucli.cli import jobs
     from gpucli.ops.sort import Sort
 
-    return jobs.start(Sort(jobs.selection(item_options), descending, indices, top), shared, item_options, writing)
+    return jobs.start(Sort(jobs.selection(item_options), descending, indices, top, axis), shared, item_options, writing)
+
+
+def unique(shared: Shared, item_options: ItemOptions, writing: Writing) -> int:
+    """Count each distinct value, as (value, count) records in ascending order.
+
+    Example: gpucli unique tokens.npy -o vocabulary.csv
+    """
+    from gpucli.cli import jobs
+    from gpucli.ops.unique import Unique
+
+    return jobs.start(Unique(jobs.selection(item_options)), shared, item_options, writing)
+
+
+def take(
+    shared: Shared,
+    writing: Writing,
+    at: Annotated[
+        list[str], option("--at", metavar="INDICES", help="A file of integers. Negative ones count from the end.")
+    ],
+    axis: Annotated[int | None, option("--axis", metavar="N", help="Take whole slices along this axis.")] = None,
+    limit: Count = None,
+    field: FieldName = None,
+    concat: Concat = False,
+    map: Map = None,
+    beside: With = None,
+) -> int:
+    """Give the items at some indices, as np.take does.
+
+    Example: gpucli take embeddings.npy --at order.npy --axis 0 -o reordered.npy
+    """
+    from gpucli.cli import jobs
+    from gpucli.ops.take import Take
+
+    item_options = ItemOptions(None, limit, field, concat, map, beside)
+    indices, messages = jobs.open_side(only_one(at, "--at") or "", shared, "--at")
+    operation = Take(jobs.selection(item_options), indices.source, axis)
+    return jobs.start(operation, shared, item_options, writing, indices, messages)
 
 
 def rle(shared: Shared, item_options: ItemOptions, writing: Writing) -> int:

@@ -1,6 +1,7 @@
 """Runs a job on a Dask cluster. Workers read and write shared storage, and only states travel."""
 
 import functools
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
@@ -19,8 +20,9 @@ from gpucli.files.contents import ReadOptions
 from gpucli.files.destination import STANDARD_OUTPUT, Destination
 from gpucli.files.opening import may_block, split_member
 from gpucli.files.output import Output
-from gpucli.files.sinks import Excerpt, ExcerptSink, Sink
+from gpucli.files.sinks import Excerpt, ExcerptSink, ShiftedSink, Sink
 from gpucli.files.source import Source
+from gpucli.files.storage import InMemory
 from gpucli.files.writers import DirectOutput, EncodedOutput, FileOutput
 from gpucli.gpu.tuning import GIB, MIB
 from gpucli.ground import signals
@@ -30,9 +32,10 @@ from gpucli.plan.phase import State
 from gpucli.plan.sweep import Sweep
 from gpucli.values.results import ArrayFields, Event, Note, Result
 
-_SPLIT_COMMANDS = "argmin, argmax, reduce, stats, histogram, mask, scan, compact and cat"
+_SPLIT_COMMANDS = "argmin, argmax, reduce, stats, histogram, mask, unique, scan, compact and cat"
 _RANGES = 64  # Fixed, not by the number of workers, so that float results repeat.
 _SMALLEST_RANGE, _LARGEST_RANGE = 16 * MIB, 4 * GIB
+_LARGEST_REPLY = 64 * MIB
 
 
 def run_on_cluster(job: Job, address: str, progress: Progress | None) -> Iterator[Event]:
@@ -41,7 +44,7 @@ def run_on_cluster(job: Job, address: str, progress: Progress | None) -> Iterato
         output = cleanup.enter_context(closing(job.open_output(named=True)))
         signals.unwind_from_now()  # So that Ctrl-C stops the tasks, and any workers that are ours.
         cluster = cleanup.enter_context(connect(address, job.device))
-        splits = job.operation.spreads and job.operation.axis is None and len(job.paths) == 1
+        splits = job.operation.spreads and len(job.paths) == 1
         if job.concat or splits:
             events = _each_in_ranges(job, cluster, output, progress)
         else:
@@ -53,7 +56,11 @@ def _check_covered(job: Job) -> None:
     if job.timing or not job.operation.has_twin:
         raise BadInput(f"{'timing' if job.timing else '--op-file'} is not covered on a cluster; run it locally")
     if job.concat and not job.operation.spreads:
-        raise BadInput(f"{job.command} --concat is not covered on a cluster, which splits only {_SPLIT_COMMANDS}")
+        what = "--concat" if job.operation.selection.by is None else "--concat with this --by"
+        raise BadInput(
+            f"{job.command} {what} is not covered on a cluster, which splits only {_SPLIT_COMMANDS}; "
+            "with --by, not scan or --percentiles"
+        )
     for path, _ in map(split_member, [*job.paths, *job.other_paths]):
         if may_block(path) or path.startswith(("/dev/fd/", "/dev/stdin")):
             raise BadInput(f"{path}: workers cannot read a pipe or standard input; save it to shared storage")
@@ -142,6 +149,8 @@ def _in_order(pending: Iterable[Callable[[], Any]], backlog: int) -> Iterator[An
 
 
 class ClusterRunner(Runner):
+    is_local = False
+
     def __init__(self, job: Job, cluster: Cluster, source: Source, progress: Progress | None) -> None:
         self.gpu_memory = job.overrides.gpu_memory or GIB
         self.devices: set[str] = set()
@@ -161,18 +170,21 @@ class ClusterRunner(Runner):
         source = sweep.source
         smallest = self._job.overrides.chunk_size or _SMALLEST_RANGE
         size = min(max(source.nbytes // _RANGES, smallest), _LARGEST_RANGE)
-        return whole_grains(size // source.layout.stride)
+        limit, appended_size = size // source.layout.stride, sweep.phase.appended_size
+        return whole_grains(min(limit, _LARGEST_REPLY // appended_size) if appended_size else limit)
 
     def fold(self, sweep: Sweep[State]) -> State:
         phase, sink, part, step = sweep.phase, sweep.sink, sweep.positions, self.chunk_limit(sweep)
         assert phase.splittable
         ranges = [part[at : at + step] for at in range(0, max(len(part), 1), step)]
+        if phase.appended_size:
+            return self._fold_appending(sweep, ranges)
         target = self._target(sink)
         # What a range writes may depend on all before it. Then a first round only finds totals and lengths.
         two_rounds = phase.needs_earlier_state and sink is not None and len(ranges) > 1
         first_target = Excerpt(sink.spec) if sink and two_rounds else target
         state, earlier, length = sweep.first_state, [], 0
-        for reply in self._round(sweep, [(each, None) for each in ranges], first_target):
+        for reply in self._round([sweep._replace(part=each, before=None) for each in ranges], first_target):
             earlier.append(state if two_rounds else None)
             state, length = phase.merge(state, reply.state), length + reply.end
             if sink and not two_rounds:
@@ -180,8 +192,21 @@ class ClusterRunner(Runner):
         if sink and two_rounds:
             sink.wanted(0, length)
             if sink.has_use_for(length):
-                for reply in self._round(sweep, list(zip(ranges, earlier, strict=True)), target):
+                again = [sweep._replace(part=each, before=before) for each, before in zip(ranges, earlier, strict=True)]
+                for reply in self._round(again, target):
                     _keep(reply, sink)
+        return state
+
+    def _fold_appending(self, sweep: Sweep[State], ranges: list[range]) -> State:
+        """What the workers write comes back in their replies, since the sink may be the client's temporary file."""
+        sink, state, position = sweep.sink, sweep.first_state, 0
+        assert sink
+        parts = [sweep._replace(part=each) for each in ranges]
+        if sweep.fixed_chunks is not None:
+            parts = [sweep._replace(fixed_chunks=[chunk]) for chunk in sweep.fixed_chunks]
+        for reply in self._round(parts, Excerpt(sink.spec, head=sys.maxsize)):
+            _keep(reply, ShiftedSink(sink, position))
+            state, position = sweep.phase.merge(state, reply.state), position + reply.end
         return state
 
     def _target(self, sink: Sink | None) -> tasks.Target | None:
@@ -193,14 +218,9 @@ class ClusterRunner(Runner):
             raise BadInput("--verify of an array is not covered on a cluster; run it locally")
         return None
 
-    def _round(
-        self, sweep: Sweep[Any], parts: list[tuple[range, Any]], target: tasks.Target | None
-    ) -> Iterator[tasks.Reply]:
-        job, needs, source = self._job, self._job.needs(self._source, self._output), sweep.source
-        requests = (
-            tasks.Request(job.device, job.overrides, needs, sweep._replace(sink=None, part=part, before=state), target)
-            for part, state in parts
-        )
+    def _round(self, parts: list[Sweep[Any]], target: tasks.Target | None) -> Iterator[tasks.Reply]:
+        job, needs, source = self._job, self._job.needs(self._source, self._output), parts[0].source
+        requests = (tasks.Request(job.device, job.overrides, needs, _for_a_worker(part), target) for part in parts)
         replies = _in_order(
             (self._cluster.submit(tasks.fold_range, request) for request in requests), self._cluster.backlog
         )
@@ -210,6 +230,17 @@ class ClusterRunner(Runner):
             if self._progress:
                 self._progress(source.nbytes * number // len(parts), source.nbytes)
             yield reply
+
+
+def _for_a_worker(sweep: Sweep[Any]) -> Sweep[Any]:
+    """A fixed chunk is of the client's temporary file, so its items travel with it."""
+    if sweep.fixed_chunks is None:
+        return sweep._replace(sink=None, uploads=None)
+    (chunk,) = sweep.fixed_chunks
+    items = InMemory(sweep.source.items(chunk.start, chunk.size).tobytes())
+    return Sweep(
+        sweep.phase, Source(items, 0, sweep.source.layout, (chunk.size,)), fixed_chunks=[chunk._replace(start=0)]
+    )
 
 
 def _keep(reply: tasks.Reply, sink: Sink) -> None:

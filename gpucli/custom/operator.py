@@ -14,6 +14,7 @@ from gpucli.files.source import Source
 from gpucli.gpu.assembly import Settings
 from gpucli.gpu.device import WgpuError
 from gpucli.gpu.memory import Span
+from gpucli.gpu.recording import Rounds
 from gpucli.ground.arithmetic import round_up
 from gpucli.ground.errors import BadInput
 from gpucli.ops.filling import fill
@@ -26,7 +27,7 @@ from gpucli.passes.monoid import Carry, Monoid
 from gpucli.passes.reduction import AwaitedStates, Level, reduce_lines
 from gpucli.plan.chunks import Axis, Chunk, flat_chunk
 from gpucli.plan.operation import Operation, Planner, Program
-from gpucli.plan.phase import ChunkPhase, Rounds, Segment, Work
+from gpucli.plan.phase import ChunkPhase, Segment, Work
 from gpucli.plan.sweep import Sweep, discarding_sink
 from gpucli.values.comparison import Number, rounded
 from gpucli.values.evaluation import Columns
@@ -86,9 +87,13 @@ class UserAccumulation(Operation):
     def answer_type(self) -> type[ScanAnswer | ReduceAnswer]:
         return ScanAnswer if self.writes_array else ReduceAnswer
 
+    @property
+    def reads_twice(self) -> bool:
+        return self.writes_array and self.selection.by is not None
+
     def nested_names(self, source: Source) -> list[str]:
-        members = self.file.item_type().scalars if self.axis is None else ()
-        return [f"{self.field_names[0]}.{member.name}" for member in members if member.name]
+        members = () if self.null_fields else self.file.item_type().scalars
+        return [f"{self.field_names[-1]}.{member.name}" for member in members if member.name]
 
     def needs_f64(self, source: Source) -> bool:
         try:
@@ -108,9 +113,11 @@ class UserAccumulation(Operation):
             _, identity = yield from Sweep(_FindIdentity(phase), nothing, fixed_chunks=one_empty_chunk).state()
             assert identity is not None
             first = identity
+        if self.selection.by is not None:
+            return (yield from self._within_groups(planner, source, phase, Carry(first.tobytes()), output))
         sweep = Sweep(phase, source, given=first)
         if axis:
-            shape = axis.with_appended(self.append_total).shape if self.writes_array else axis.reduced_shape
+            shape = axis.shape_with(axis.length + self.append_total) if self.writes_array else axis.reduced_shape
             sink = output.open(ArraySpec(phase.dtype, shape, axis.is_scattered(planner.chunk_limit(sweep))))
             if not axis.length:
                 fill(sink, phase.decode(first))
@@ -122,6 +129,22 @@ class UserAccumulation(Operation):
         if self.append_total:
             sink.write(kept, total)
         return self.answer_type(kept, total[0])
+
+    def _within_groups(
+        self, planner: Planner, source: Source, phase: "_InOrder", initial: Carry, output: Output
+    ) -> Program[ScanAnswer | ReduceAnswer]:
+        from gpucli.custom.grouped import UserFold
+        from gpucli.ops.groups.running import Running, write_running_totals
+        from gpucli.ops.groups.totals import write_groups
+
+        label = "scan" if self.writes_array else "reduce"
+        fold = UserFold(label, self.selection.key(source.schema), phase.query, phase.monoid, phase.dtype, initial)
+        if self.writes_array:
+            running = Running(fold, self.exclusive, initial, phase.dtype, phase.rows)
+            kept, groups = yield from write_running_totals(planner, source, running, output)
+        else:
+            kept, groups = yield from write_groups(planner, source, fold, output)
+        return self.answer_type(kept, groups=groups)
 
     def _initial(self, phase: "_InOrder") -> Array:
         members = phase.item.scalars
@@ -228,7 +251,7 @@ class _InOrder(_GpuOnly):
         gpu, bottom = work.gpu, Level(work.items, segment.chunk.shape, self.query)
         reduction = reduce_lines(gpu, "reduce", bottom, self.monoid, carry)
         if self.axis and ends:
-            work.deliver(self._rows(reduction.results), bottom.lines, segment.sink, self.axis.first_line(segment.chunk))
+            work.deliver(self.rows(reduction.results), bottom.lines, segment.sink, self.axis.first_line(segment.chunk))
             tallies = reduction.download_tallies(gpu)
             yield
             return RunningTotals(tallies.read()[0].kept)
@@ -251,10 +274,10 @@ class _InOrder(_GpuOnly):
         yield
         count = kept.read_count(counted) if kept and counted else chunk.size
         runs = self.axis.output_runs(chunk, append) if self.axis else [(segment.before.kept, count)]
-        work.deliver_runs(self._rows(scanned.output), segment.sink, runs)
+        work.deliver_runs(self.rows(scanned.output), segment.sink, runs)
         return RunningTotals(count, np.frombuffer(totals.data, self.state) if totals else None)
 
-    def _rows(self, states: Span) -> Rows:
+    def rows(self, states: Span) -> Rows:
         return Rows(states, self.state.itemsize, self.state, self.decode)
 
 

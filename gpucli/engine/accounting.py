@@ -84,13 +84,16 @@ def remarks_on(path: str, contents: Contents, options: ReadOptions) -> list[Mess
     return [_message(path, None, remark, options.is_check and not is_narrowed) for remark in remarks]
 
 
-def messages_on_skipped(path: str, skipped: dict[str, Unread], is_check: bool) -> Iterator[Message]:
+def messages_on_skipped(
+    path: str, skipped: dict[str, Unread], is_check: bool, option: str = "--array"
+) -> Iterator[Message]:
+    """`option` is the one that chooses among such parts."""
     unchecked = {name: unread for name, unread in skipped.items() if is_check and unread.holds_numbers}
     if others := {name: unread for name, unread in skipped.items() if name not in unchecked}:
         yield Note(f"skipped {summary_of(others).message}", path)
     if unchecked:
         what, _, advice = summary_of(unchecked)
-        advice = f"{advice}, or choose the others with --array" if advice else "choose the others with --array"
+        advice = f"{advice}, or choose the others with {option}" if advice else f"choose the others with {option}"
         yield _message(path, None, Unread(f"could not read {what}", True, advice), is_check)
 
 

@@ -11,6 +11,7 @@ from gpucli.files.signatures import own_header
 from gpucli.files.source import concatenate
 from gpucli.ground.errors import BadInput, Failure
 from gpucli.ground.text import listing
+from gpucli.values.layout import Layout
 from gpucli.values.results import Problem
 
 T = TypeVar("T")
@@ -51,6 +52,13 @@ def _with_view_settled(paths: Sequence[str], others: Sequence[str], options: Rea
     types = [_asked_of(path, its_options, Contents.types_to_view) or frozenset() for path, its_options in asked]
     of_own = frozenset[str]().union(*types[: len(paths)])
     return options._replace(viewed_types=of_own or next(filter(None, types), frozenset()))
+
+
+def first_layout(path: str, options: ReadOptions) -> Layout | None:
+    """That of the file's first array, unless it cannot be told before the file's turn."""
+    if may_block(split_member(path)[0]):
+        return None
+    return next((each.source.layout for each in each_array([path], options) if isinstance(each, Input)), None)
 
 
 def _has_header(typed: str) -> bool:

@@ -12,20 +12,25 @@ from gpucli.files.source import Source
 from gpucli.files.unread import Unread
 from gpucli.ground.errors import BadInput, Failure
 from gpucli.values.results import Problem
+from gpucli.values.schema import KEY_FILE
 
 
 class Beside(NamedTuple):
-    """One --with."""
+    """One --with, or a file of keys."""
 
     name: str
     path: str
+
+    @property
+    def label(self) -> str:
+        return f"--by {self.path}" if self.name == KEY_FILE else f"--with {self.name}={self.path}"
 
 
 class Companion:
     """The file of a --with. It is one array, which goes beside every input, or an archive that pairs by name."""
 
     def __init__(self, beside: Beside, options: ReadOptions, is_used_once: bool) -> None:
-        self._name, self._label = beside.name, f"--with {beside.name}={beside.path}"
+        self._name, self._label = beside.name, beside.label
         self._columns, self._is_used_once = options.columns, is_used_once
         self._only: Input | None = None
         with self._named_in_errors():

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from gpucli.engine.lanes import Transfer
 from gpucli.engine.progress import Progress
-from gpucli.engine.rehearsal import Rehearsal, fitting_rehearsal
+from gpucli.engine.rehearsal import Rehearsal, fitting_rehearsal, keeps_uploads
 from gpucli.engine.residency import Resident
 from gpucli.engine.runners import Runner, RunningSweep
 from gpucli.engine.session import Session
@@ -42,7 +42,7 @@ class _Arriving(NamedTuple):
 class Executor(Runner):
     def __init__(self, session: Session, tuning: Tuning, progress: Progress | None = None) -> None:
         self.session, self.tuning = session, tuning
-        self.gpu_memory = tuning.gpu_memory
+        self.gpu_memory, self.largest_buffer = tuning.gpu_memory, tuning.max_binding
         self.found_resident: bool | None = None  # Whether the first sweep needed no upload.
         self.footprint = 0  # The most memory that any sweep planned to use.
         self._progress = progress
@@ -164,10 +164,16 @@ class Executor(Runner):
 
     def _send(self, sweep: Sweep[Any], chunk: Chunk, residents: dict[int, Resident]) -> _Arriving:
         columns, transfers = {}, []
+        kept = sweep.uploads if keeps_uploads(sweep, self.tuning) else None
         for number, column in sweep.columns.items():
             span = residents[number].span_of(chunk) if number in residents else None
+            if span is None and kept:
+                span = kept.get((number, chunk))
             if span is None:
                 span = self.session.submitter.pool.take(column.nbytes(chunk))
                 transfers += self.session.lanes.upload(column.source, column.stored_chunk(chunk), span, self.tuning)
+                # Sweeps that cut other chunks must not keep the source twice.
+                if kept is not None and sum(each.size for each in kept.values()) < self.gpu_memory // 2:
+                    kept[number, chunk] = span
             columns[number] = Column(span, column.stride)
         return _Arriving(chunk, Items(columns, chunk.size, positions=sweep.positions_in_file(chunk)), transfers)

@@ -25,14 +25,13 @@ class Input(NamedTuple):
 
     @property
     def subject(self) -> str | None:
-        return subject(self.file, self.array)
+        return subject(self.file, self.array, self.source.field)
 
     @property
     def name(self) -> str:
         """What its result is called in an archive."""
-        if self.array is not None:
-            return self.array
-        return "concat" if self.file is None else file_stem(self.file)
+        name = self.array if self.array is not None else "concat" if self.file is None else file_stem(self.file)
+        return name if self.source.field is None else f"{name}.{self.source.field}"
 
     def with_beside(self, name: str, other: "Input") -> "Input":
         return self._replace(source=self.source.with_beside(name, other.source), origins=self.origins + other.origins)

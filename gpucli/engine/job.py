@@ -9,6 +9,7 @@ from gpucli.engine.accounting import Message, Origin, after_reading_all, is_fata
 from gpucli.engine.arrays import all_arrays, each_array, joined, options_for_all
 from gpucli.engine.companions import Beside, Companion, with_companions
 from gpucli.engine.devices import Needs
+from gpucli.engine.fields import each_field
 from gpucli.engine.inputs import Input
 from gpucli.engine.runners import Runner
 from gpucli.engine.sides import Unpaired, side_by_side
@@ -90,7 +91,8 @@ class Job(NamedTuple):
         else:
             blocking = [at for at, path in enumerate(self.paths) if at and may_block(split_member(path)[0])]
             for start, stop in itertools.pairwise([0, *blocking, len(self.paths)]):
-                yield with_companions(each_array(self.paths[start:stop], options), companions)
+                entries = with_companions(each_array(self.paths[start:stop], options), companions)
+                yield each_field(entries, self.operation, options.is_check)
 
     def _paired_inputs(self, other: str, options: ReadOptions, companions: list[Companion]) -> Iterator[Entry]:
         (path,) = self.paths
@@ -117,6 +119,11 @@ class Job(NamedTuple):
             for companion in for_whole:
                 whole = companion.attached(whole, is_joined=True)
             inputs = [whole]
+        count, entries = len(inputs), each_field(inputs, self.operation, options.is_check)
+        inputs, messages = all_arrays(entries, False)
+        yield from messages
+        if len(inputs) > count and self.output and not self.output.is_archive:
+            raise BadInput("-o needs exactly one result; pick one with --field, or write them all to a .npz")
         names = [each.name for each in inputs]
         if repeated := repeats_among(names):
             raise BadInput(f"-o would hold several results named {listing(repeated)}; rename the files, or use --array")
@@ -198,6 +205,7 @@ def result_of(
         computed.timeline,
         fault=job.operation.fault_in(answer),
         more_follow=more_follow,
+        field=source.field,
     )
 
 

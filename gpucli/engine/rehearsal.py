@@ -47,6 +47,10 @@ def fitting_rehearsal(sweep: Sweep[Any], tuning: Tuning, resident_block: int = 0
         limit = whole_grains(floor_power_of_two(min(limit - 1, int(rehearsal.chunk_items / excess))))
 
 
+def keeps_uploads(sweep: Sweep[Any], tuning: Tuning) -> bool:
+    return sweep.uploads is not None and sweep.fits_in(tuning.gpu_memory // 2)
+
+
 def _wanted_limit(sweep: Sweep[Any], tuning: Tuning) -> int:
     source, item_size = sweep.source, sweep.item_size
     stride = max([source.layout.stride, *(column.stride for column in sweep.columns.values())])
@@ -69,11 +73,14 @@ def _rehearse(sweep: Sweep[Any], tuning: Tuning, limit: int) -> Rehearsal:
     if chunk is None:
         return Rehearsal(limit)
     pool = Pool()
-    gpu = Recording(tuning, pool)
+    gpu = Recording(tuning, pool, is_rehearsal=True)
     columns = {number: Column(gpu.buffer(each.nbytes(chunk)), each.stride) for number, each in sweep.columns.items()}
-    next_upload = pool.size if chunk.size < len(sweep.positions) else 0
-    segment = Segment(chunk, discarding_sink(), sweep.first_state, sweep.given)
+    is_only_chunk = chunk.size == len(sweep.positions)
+    besides = 0 if is_only_chunk else pool.size  # The next chunk's upload.
+    if not is_only_chunk and (sweep.phase.holds_results or keeps_uploads(sweep, tuning)):
+        besides += tuning.gpu_memory // 2
+    segment = Segment(chunk, discarding_sink(), sweep.first_state, sweep.given, is_last=is_only_chunk)
     sweep.phase.rehearse(Work(gpu, Items(columns, chunk.size, positions=sweep.positions_in_file(chunk)), []), segment)
     return Rehearsal(
-        limit, chunk.size, pool.size + next_upload, max((slot.size for slot in pool.slots), default=0), gpu.kernels
+        limit, chunk.size, pool.size + besides, max((slot.size for slot in pool.slots), default=0), gpu.kernels
     )

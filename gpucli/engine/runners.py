@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from gpucli.engine.progress import Progress
 from gpucli.files.sinks import Sink
-from gpucli.gpu.tuning import GIB, Overrides
+from gpucli.gpu.tuning import GIB, MIB, Overrides
 from gpucli.plan.chunks import Chunk, whole_grains
 from gpucli.plan.operation import Program
 from gpucli.plan.phase import Segment, State
@@ -19,6 +19,7 @@ from gpucli.values.evaluation import FloatArithmetic, applied
 T = TypeVar("T")
 
 _NUMPY_CHUNK_ITEMS = 1 << 20
+_MOST_APPENDED = 64 * MIB  # By one chunk. Its temporary arrays take several times as much.
 _MOST_THREADS = 8
 
 
@@ -26,6 +27,8 @@ class Runner(ABC):
     """Every runner is also the Planner of the programs that it drives."""
 
     gpu_memory: int
+    largest_buffer = GIB
+    is_local = True
 
     @abstractmethod
     def chunk_limit(self, sweep: Sweep[Any]) -> int: ...
@@ -58,7 +61,7 @@ class RunningSweep:
         self._sweep, self._progress, self._done = sweep, progress, 0
 
     def segment(self, chunk: Chunk, first: int = 0) -> Segment[Any]:
-        return Segment(chunk, self.sink, self.state, self._sweep.given, first)
+        return Segment(chunk, self.sink, self.state, self._sweep.given, first, self._sweep.ends_with(chunk))
 
     def add(self, chunk: Chunk, state: Any) -> None:
         phase = self._sweep.phase
@@ -79,6 +82,8 @@ class NumpyRunner(Runner):
 
     def chunk_limit(self, sweep: Sweep[Any]) -> int:
         most = _NUMPY_CHUNK_ITEMS * (16 if sweep.phase.wants_large_chunks else 1)
+        if sweep.phase.appended_size:
+            most = min(most, _MOST_APPENDED // sweep.phase.appended_size)
         return whole_grains(min(most, (self._chunk_size or 16 * most) // sweep.item_size))
 
     def fold(self, sweep: Sweep[State]) -> State:

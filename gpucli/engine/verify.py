@@ -57,10 +57,10 @@ def _verify(
     def field_by(name: str, operation: Operation) -> Array:
         return np.atleast_1d(getattr(recompute(operation).answer, name))
 
-    def items_by(start: int, count: int, operation: Operation) -> Array:
+    def items_by(start: int, count: int, field: str | None, operation: Operation) -> Array:
         array = recompute(operation).array
         assert array
-        return array.items(start, count)
+        return array.items(start, count) if field is None else array.items(start, count)[field]
 
     with np.errstate(all="ignore"):
         expected, slacks = recompute(operation), operation.slack(source)
@@ -78,7 +78,12 @@ def _verify(
             raise CheckFailed(f"--verify: the shape is {shape}, but NumPy gives {wanted_shape}")
         slack = slacks.get("pixels" if is_picture else "items")
         for start, items in actual.array.blocks() if actual.array else ():
-            _compare("item", start, items, operation, slack, functools.partial(items_by, start, len(items)))
+            if items.dtype.names is None or not slacks:
+                _compare("item", start, items, operation, slack, functools.partial(items_by, start, len(items), None))
+                continue
+            for name in items.dtype.names:  # Each field has a slack of its own, or none.
+                reference = functools.partial(items_by, start, len(items), name)
+                _compare(f"{name} of item", start, items[name], operation, slacks.get(f"items.{name}"), reference)
 
 
 def _compare(

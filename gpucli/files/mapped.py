@@ -56,7 +56,7 @@ class Mapper:
 class MappedScratchFile(ScratchFile):
     """For large results, which several lanes write at once."""
 
-    def __init__(self, folder: str | None) -> None:
+    def __init__(self, folder: str | None = None) -> None:
         super().__init__(folder)
         self._mapper = Mapper(self._file.fileno())
 

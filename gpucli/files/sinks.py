@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpucli.files.mapped import MappedScratchFile
 from gpucli.files.source import Source
-from gpucli.files.storage import ScratchFile
+from gpucli.files.storage import InMemory, ScratchFile
 from gpucli.values.layout import Layout
 from gpucli.values.types import Array, DType
 
@@ -71,13 +72,41 @@ class WholeSink(Sink):
         return [positions]
 
 
+class _FileOnDemand:
+    def __init__(self) -> None:
+        self.file: ScratchFile | None = None
+        self._making = threading.Lock()
+
+    def write(self, offset: int, data: memoryview) -> None:
+        with self._making:
+            self.file = self.file or MappedScratchFile()
+        self.file.write(offset, data)
+
+
 class ScratchSink(WholeSink):
+    """Its temporary file is made at the first write, since many that are there to spill into stay empty."""
+
     def __init__(self, spec: ArraySpec) -> None:
-        self.file = ScratchFile()
-        super().__init__(spec, self.file.write)
+        self._scratch = _FileOnDemand()
+        super().__init__(spec, self._scratch.write)
 
     def source(self) -> Source:
-        return Source(self.file, 0, Layout.of(self.spec.dtype), self.shape)
+        return Source(self._scratch.file or InMemory(b""), 0, Layout.of(self.spec.dtype), self.shape)
+
+
+class ShiftedSink(Sink):
+    """The part of another sink from some position on."""
+
+    def __init__(self, whole: Sink, first: int) -> None:
+        super().__init__(whole.spec)
+        self.ordered, self._whole, self._first = whole.ordered, whole, first
+
+    def store(self, position: int, items: Array) -> None:
+        self._whole.store(self._first + position, items)
+
+    def _wanted(self, positions: range) -> list[range]:
+        parts = self._whole.wanted(self._first + positions.start, len(positions))
+        return [range(part.start - self._first, part.stop - self._first) for part in parts]
 
 
 class Excerpt(NamedTuple):

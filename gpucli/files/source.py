@@ -10,7 +10,7 @@ from gpucli.files.storage import COPY_BLOCK, Derived, Extent, Joined, ScratchFil
 from gpucli.ground.errors import BadInput
 from gpucli.values.expressions import FIRST_BESIDE, INPUT
 from gpucli.values.layout import Layout, checked_names
-from gpucli.values.schema import Schema
+from gpucli.values.schema import KEY_FILE, Schema
 from gpucli.values.types import Array, DType
 
 
@@ -26,12 +26,13 @@ class Source(NamedTuple):
     beside: tuple[tuple[str, "Source"], ...] = ()  # Further inputs by name, item for item.
     first_position: int = 0  # In its file, where --rows left some out.
     uncut: tuple[range, ...] = ()  # Its positions before each of --rows and --count.
+    field: str | None = None  # The one that is worked on, where each gets a result of its own.
 
     @property
     def schema(self) -> Schema:
         if not self.beside:  # Here and below, the usual case is asked several times for each of many thousand arrays.
-            return Schema(self.layout)
-        return Schema(self.layout, tuple([(name, other.layout) for name, other in self.beside]))
+            return Schema(self.layout, (), self.field)
+        return Schema(self.layout, tuple([(name, other.layout) for name, other in self.beside]), self.field)
 
     @property
     def positions(self) -> range:
@@ -93,6 +94,19 @@ class Source(NamedTuple):
     def flat_part(self, start: int, count: int) -> "Source":
         return self._part(start, (count,))
 
+    def at_offset(self, start: int, shape: tuple[int, ...]) -> "Source":
+        """Some of its items as an array by themselves, which is numbered from 0 and has nothing beside it."""
+        return Source(self.storage, self.offset + start * self.layout.stride, self.layout, shape)
+
+    def picked(self, parts: Sequence[range]) -> "Source":
+        """These items, and those beside them, end to end. They are numbered from 0."""
+        stride = self.layout.stride
+        storage = Joined(
+            [Extent(self.storage, self.offset + part.start * stride, len(part) * stride) for part in parts]
+        )
+        beside = tuple((name, other.picked(parts)) for name, other in self.beside)
+        return Source(storage, 0, self.layout, (sum(map(len, parts)),), beside=beside)
+
     def rows(self, wanted: slice) -> "Source":
         if not self.shape:
             raise BadInput("--rows needs an array with an axis, but this one is 0-D")
@@ -111,6 +125,7 @@ class Source(NamedTuple):
             beside=tuple((name, other._part(start, shape)) for name, other in self.beside),
             first_position=self.first_position + start,
             uncut=(*self.uncut, self.positions),
+            field=self.field,
         )
 
     def with_random_access(self) -> "Source":
@@ -178,7 +193,15 @@ def concatenate(sources: Sequence[tuple[str, Source]]) -> Source:
         source = source.converted(layout)
         extents.append(Extent(source.storage, source.offset, source.nbytes))
     beside = tuple(
-        (other, concatenate([(f"--with {other} for {name}", source.beside[at][1]) for name, source in sources]))
+        (
+            other,
+            concatenate(
+                [
+                    (f"{other if other == KEY_FILE else '--with ' + other} for {name}", source.beside[at][1])
+                    for name, source in sources
+                ]
+            ),
+        )
         for at, (other, _) in enumerate(sources[0][1].beside)
     )
     return Source(Joined(extents), 0, layout, (sum(source.length for _, source in sources),), beside=beside)

@@ -1,8 +1,8 @@
 """Passes, copies and downloads, written down for later. Recording touches no device, and never waits."""
 
-from collections.abc import Mapping
+from collections.abc import Generator, Mapping
 from types import MappingProxyType
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from gpucli.gpu.assembly import Settings
 from gpucli.gpu.device import Pipeline
@@ -16,6 +16,10 @@ from gpucli.ground.timeline import GpuPass
 Input = Span | bytes | int | float
 Inputs = Mapping[str, Input]
 NO_INPUTS: Inputs = MappingProxyType({})
+
+T = TypeVar("T")
+# GPU work in rounds. Each bare `yield` ends one: the engine runs what was recorded, and the downloads then have data.
+Rounds = Generator[None, None, T]
 
 
 class Dispatch(NamedTuple):
@@ -50,8 +54,9 @@ Command = Dispatch | ForeignDispatch | Move | Download
 
 
 class Recording:
-    def __init__(self, tuning: Tuning, pool: Pool) -> None:
+    def __init__(self, tuning: Tuning, pool: Pool, is_rehearsal: bool = False) -> None:
         self.tuning = tuning
+        self.is_rehearsal = is_rehearsal  # Then it is never run, and its downloads stay empty.
         self.commands: list[Command] = []
         self.kernels: dict[Kernel, None] = {}
         self._pool = pool

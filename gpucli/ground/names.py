@@ -10,6 +10,8 @@ PRIMITIVES = (
     "compact",
     "histogram",
     "sort",
+    "unique",
+    "take",
     "rle",
     "render",
     "cat",

@@ -8,12 +8,12 @@ import numpy as np
 
 from gpucli.files.source import Source
 from gpucli.gpu.memory import Span
+from gpucli.gpu.recording import Rounds
 from gpucli.ops.float_operators import FloatProduct, FloatSum, arithmetic_for
 from gpucli.ops.operators import Arithmetic, Total
 from gpucli.passes.items import Rows
 from gpucli.passes.monoid import Monoid
 from gpucli.plan.operation import Operation, Shrunk, Slack, once_for_each_schema
-from gpucli.plan.phase import Rounds
 from gpucli.values.comparison import Number
 from gpucli.values.layout import Field
 from gpucli.values.query import Query
@@ -111,7 +111,7 @@ class Accumulation(Operation):
             slack = Slack(float(info.eps) + source.length * 2.0**-52, float(info.smallest_subnormal))
         else:
             return {}
-        return dict.fromkeys(("items", "value", "total"), slack)
+        return dict.fromkeys(("items", "items.value", "value", "total"), slack)
 
     def _initial(self, arithmetic: Arithmetic) -> Total:
         return arithmetic.initial(self.initial)

@@ -1,4 +1,4 @@
-"""argmin and argmax: the first best item, of an array or of each line along an axis. A NaN beats every number."""
+"""argmin and argmax: the first best item, of an array, or of each line or group. A NaN beats every number."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -17,14 +17,14 @@ from gpucli.plan.operation import Operation, Planner, Program, once_for_each_sch
 from gpucli.plan.sweep import Sweep
 from gpucli.values.expressions import INPUT, Load
 from gpucli.values.layout import Field, leaf_names
-from gpucli.values.results import Answer, Item, Role, coordinates
+from gpucli.values.results import GroupedAnswer, Item, Role, coordinates
 from gpucli.values.schema import Schema
 from gpucli.values.selection import Selection
 
 
 @dataclass(slots=True)
-class ArgBestAnswer(Answer):
-    """All but `count` are null with --axis, and when there was nothing to pick from."""
+class ArgBestAnswer(GroupedAnswer):
+    """All but `count` are null with --axis or --by, and when there was nothing to pick from."""
 
     index: int | None = None
     coords: Annotated[list[int] | None, Role.COORDINATES] = None
@@ -43,7 +43,7 @@ class ArgBest(Operation):
     selection: Selection
     axis: int | None = None
     answer_type = ArgBestAnswer
-    batches = True
+    can_batch = True
 
     def nested_names(self, source: Source) -> list[str]:
         return leaf_names(source.layout.stored, "record")
@@ -57,14 +57,20 @@ class ArgBest(Operation):
 
     def run(self, planner: Planner, source: Source, output: Output) -> Program[ArgBestAnswer]:
         layout, schema = source.layout, source.schema
+        if self.selection.by is not None:
+            from gpucli.ops.groups.folds import WinnerFold
+            from gpucli.ops.groups.totals import write_groups
+
+            fold = WinnerFold(self.selection.key(schema), self.selection.number_query(schema), self.largest)
+            kept, groups = yield from write_groups(planner, source, fold, output)
+            return ArgBestAnswer(kept, groups=groups)
         search = self._search(schema)
         if self.axis is not None:
             axis = Axis.of(source.shape, self.axis)
             sink = output.open(ArraySpec(np.dtype("<i8"), axis.reduced_shape))
             if not axis.length:
                 fill(sink, np.array(-1))
-            skipped_rows = source.first_position // (axis.inner or 1) if axis.number == 0 else 0
-            phase = AxisSearch(search.contest, axis, skipped_rows)
+            phase = AxisSearch(search.contest, axis, axis.rows_before(source.first_position))
             return ArgBestAnswer((yield from Sweep(phase, source, sink).state()).kept)
 
         if source.transposed:

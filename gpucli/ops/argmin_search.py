@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from gpucli.files.sinks import Sink
-from gpucli.gpu.recording import Download
+from gpucli.gpu.recording import Download, Rounds
 from gpucli.passes.compaction import gather_at, payload_rows
-from gpucli.passes.items import Rows, value_settings
+from gpucli.passes.items import NO_POSITION, Rows, value_settings
 from gpucli.passes.monoid import Monoid
 from gpucli.passes.reduction import AwaitedStates, Level, reduce_lines, reduce_segments
-from gpucli.plan.chunks import Axis, Chunk, flat_chunk
-from gpucli.plan.phase import AxisPhase, Phase, Rounds, Segment, Work, places_of
+from gpucli.plan.chunks import Axis, Chunk, contiguous_box, flat_chunk
+from gpucli.plan.phase import AxisPhase, Phase, Segment, Work, places_of
 from gpucli.values.evaluation import Columns, evaluate
 from gpucli.values.expressions import INPUT
 from gpucli.values.keys import order_keys, values_of
@@ -22,7 +22,6 @@ from gpucli.values.query import Payload, Query
 from gpucli.values.results import Item
 from gpucli.values.types import Array
 
-_NO_POSITION = 0xFFFFFFFF
 _KEY_NAMES = ("first", "second")
 
 
@@ -61,7 +60,7 @@ class Contest(NamedTuple):
     def from_states(self, states: Array, kept: int) -> _Winners:
         keys = tuple(states[name].astype(np.uint64) for name in _KEY_NAMES[: len(self.query.values)])
         positions = states["position"]
-        return _Winners(kept, keys, np.where(positions == _NO_POSITION, -1, positions.astype(np.int64)))
+        return _Winners(kept, keys, np.where(positions == NO_POSITION, -1, positions.astype(np.int64)))
 
     def in_numpy(self, columns: Columns, shape: tuple[int, int, int]) -> _Winners:
         compared = [evaluate(value, columns).reshape(shape) for value in self.query.values]
@@ -109,7 +108,7 @@ class FlatSearch(Phase[_Best]):
         while start < stop:
             size = min(limit, stop - start)
             if self.stored_shape:
-                size = math.prod(_box(self.stored_shape, start, size))
+                size = math.prod(contiguous_box(self.stored_shape, start, size))
             yield flat_chunk(start, size)
             start += size
 
@@ -191,7 +190,7 @@ class FlatSearch(Phase[_Best]):
         return {at: (rows, gpu.download(rows.after(index).span.part(0, rows.stride))) for at, index in indices.items()}
 
     def _box_of(self, chunk: Chunk) -> tuple[int, ...]:
-        return _box(self.stored_shape, chunk.start, chunk.size) if self.stored_shape else ()
+        return contiguous_box(self.stored_shape, chunk.start, chunk.size) if self.stored_shape else ()
 
     def _position(self, row: int, chunk: Chunk) -> int:
         """From a position in the chunk to one in the array, both in C order."""
@@ -253,13 +252,3 @@ class AxisSearch(AxisPhase[_Winners]):
 
     def _along_whole_lines(self, winners: _Winners, chunk: Chunk) -> _Winners:
         return winners._replace(rows=np.where(winners.rows < 0, -1, winners.rows + self.axis.first_row(chunk)))
-
-
-def _box(shape: tuple[int, ...], start: int, limit: int) -> tuple[int, ...]:
-    """The largest contiguous box of a C-order array that begins at `start` and holds at most `limit` items."""
-    extents = []
-    for extent in reversed(shape):
-        start, at = divmod(start, extent)
-        extents.append(max(1, min(extent - at, limit)))
-        limit = limit // extent if extents[-1] == extent else 0
-    return tuple(reversed(extents))

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from gpucli.files.output import Output
 from gpucli.files.sinks import ArraySpec
 from gpucli.files.source import Source
+from gpucli.gpu.recording import Rounds
 from gpucli.ops.compact import Keep
 from gpucli.plan.evaluation import WriteValues
 from gpucli.plan.operation import Operation, Planner, Program, once_for_each_schema
-from gpucli.plan.phase import ChunkPhase, Phase, Rounds, Segment, Work
+from gpucli.plan.phase import Phase, Segment, StatelessPhase, Work
 from gpucli.plan.sweep import Sweep
 from gpucli.values.evaluation import Columns
 from gpucli.values.expressions import POSITION, Load
@@ -26,7 +27,7 @@ class Cat(Operation):
     writes_array = keeps_rows = True
 
     @property
-    def batches(self) -> bool:  # type: ignore[override]
+    def batches(self) -> bool:
         return not self.selection.where
 
     def only_copies(self, source: Source, output: Output) -> bool:
@@ -60,20 +61,14 @@ class Cat(Operation):
         return WriteValues("cat.map", value)
 
 
-class _Copy(ChunkPhase[None]):
+class _Copy(StatelessPhase):
     chunks_are_independent = True
 
     def __init__(self, payload: Payload) -> None:
         self.query, self.payload = Query(payload=payload), payload
-
-    def start(self) -> None:
-        return None
 
     def on_chunk(self, work: Work, segment: Segment[None]) -> Rounds[None]:
         raise AssertionError("a copy needs no GPU")
 
     def on_numpy(self, columns: Columns, segment: Segment[None]) -> None:
         segment.sink.write(segment.chunk.start, self.payload.values(columns))
-
-    def merge(self, earlier: None, later: None) -> None:
-        return None

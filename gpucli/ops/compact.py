@@ -1,4 +1,4 @@
-"""compact: the items that match, or that a mask marks, in order."""
+"""compact: the items that match, or that a mask marks, in order. Along an axis, whole slices."""
 
 from dataclasses import dataclass
 from fractions import Fraction
@@ -6,18 +6,22 @@ from fractions import Fraction
 import numpy as np
 
 from gpucli.files.output import Output
-from gpucli.files.sinks import ArraySpec
+from gpucli.files.sinks import ArraySpec, ScratchSink, Sink
 from gpucli.files.source import Source
+from gpucli.gpu.recording import Rounds
 from gpucli.ops.marks import marks_for
 from gpucli.passes.compaction import compact, payload_rows, position_rows
+from gpucli.plan.chunks import Axis
 from gpucli.plan.operation import Operation, Planner, Program
-from gpucli.plan.phase import ChunkPhase, Rounds, Segment, Work
+from gpucli.plan.phase import CountingPhase, Segment, Work
 from gpucli.plan.sweep import Sweep
 from gpucli.values.evaluation import Columns
 from gpucli.values.expressions import MASK, Comparison, Load
 from gpucli.values.query import Query
 from gpucli.values.results import Answer
 from gpucli.values.selection import Selection
+
+_POSITIONS = np.dtype("<i8")
 
 
 @dataclass(slots=True)
@@ -31,29 +35,55 @@ class Compact(Operation):
     mask: Source | None = None
     mask_is_raw: bool = False  # Then its length alone tells its form.
     indices: bool = False
+    axis: int | None = None
     writes_array = True
     answer_type = CompactAnswer
 
+    @property
+    def null_fields(self) -> tuple[str, ...]:
+        return ()
+
     def run(self, planner: Planner, source: Source, output: Output) -> Program[CompactAnswer]:
+        if self.axis is not None:
+            return (yield from self._keep_slices(planner, source, Axis.of(source.shape, self.axis), output))
         payload = None if self.indices else self.selection.payload(source.schema)
-        mask = marks_for(source, self.mask, self.mask_is_raw) if self.mask else None
+        sink = output.open(ArraySpec(payload.layout.dtype if payload else _POSITIONS, None))
         query = self.selection.query(source.schema)._replace(payload=payload)
+        return CompactAnswer(source.length, (yield from self._keeping(source, query, sink).state()))
+
+    def _keeping(self, source: Source, query: Query, sink: Sink) -> Sweep[int]:
+        mask = marks_for(source, self.mask, self.mask_is_raw) if self.mask else None
         if mask:
             query = query.where(Comparison("!=", Load(MASK, mask.source.layout.fields[0]), Fraction(0)))
-        sink = output.open(ArraySpec(payload.layout.dtype if payload else np.dtype("<i8"), None))
-        return CompactAnswer(source.length, (yield from Sweep(Keep("compact", query), source, sink, mask=mask).state()))
+        return Sweep(Keep("compact", query), source, sink, mask=mask)
+
+    def _keep_slices(self, planner: Planner, source: Source, axis: Axis, output: Output) -> Program[CompactAnswer]:
+        """The mask has a mark for each slice. The positions of those that it keeps are then taken."""
+        from gpucli.ops.take import take_into
+
+        # It stands for the axis, so that the mask lines up as it does with a flat array. None of it is read.
+        uncut = tuple(range(axis.rows_before(each.start), axis.rows_before(each.stop)) for each in source.uncut)
+        slices = source.at_offset(0, (axis.length,))._replace(
+            first_position=axis.rows_before(source.first_position), uncut=uncut if axis.number == 0 else ()
+        )
+        if self.indices:
+            sweep = self._keeping(slices, Query(), output.open(ArraySpec(_POSITIONS, None)))
+            return CompactAnswer(axis.length, (yield from sweep.state()))
+        positions, payload = ScratchSink(ArraySpec(_POSITIONS, None)), self.selection.payload(source.schema)
+        sweep = self._keeping(slices, Query(), positions)
+        selected = yield from sweep._replace(source=slices._replace(first_position=0)).state()
+        sink = output.open(ArraySpec(payload.layout.dtype, axis.shape_with(selected)))
+        yield from take_into(planner, source, axis, payload, positions.source(), sink)
+        return CompactAnswer(axis.length, selected)
 
 
-class Keep(ChunkPhase[int]):
+class Keep(CountingPhase):
     """Its state is how many items were kept."""
 
     needs_earlier_state = True
 
     def __init__(self, label: str, query: Query) -> None:
         self.label, self.query = label, query
-
-    def start(self) -> int:
-        return 0
 
     def on_chunk(self, work: Work, segment: Segment[int]) -> Rounds[int]:
         kept, payload = compact(work.gpu, self.label, work.items, self.query), self.query.payload
@@ -69,6 +99,3 @@ class Keep(ChunkPhase[int]):
         kept = payload.values(columns)[mask] if payload else np.flatnonzero(mask) + columns.first_position
         segment.sink.write(segment.before, kept)
         return len(kept)
-
-    def merge(self, earlier: int, later: int) -> int:
-        return earlier + later

@@ -63,7 +63,7 @@ class Compare(Operation):
     atol: float = 0.0
     answer_type = CompareAnswer
     has_array_fields = False
-    batches = True
+    can_batch = True
 
     def run(self, planner: Planner, source: Source, output: Output) -> Program[CompareAnswer]:
         found = yield from Sweep(self._phase(source.schema), source).state()

@@ -7,16 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpucli.passes.items import value_settings
+from gpucli.gpu.recording import Rounds
+from gpucli.passes.items import NO_POSITION, value_settings
 from gpucli.passes.monoid import Monoid, Tally
 from gpucli.passes.reduction import reduce_segments
-from gpucli.plan.phase import Phase, Rounds, Segment, Work, places_of
+from gpucli.plan.phase import Phase, Segment, Work, places_of
 from gpucli.values.evaluation import Columns, evaluate
 from gpucli.values.expressions import Apply, Condition, Constant, Value, Verdict
 from gpucli.values.query import Query
 from gpucli.values.types import F64, Array
 
-_NO_POSITION = 0xFFFFFFFF
 # The State of wgsl/monoids/differences.wgsl.
 _STATE = np.dtype(
     [
@@ -132,7 +132,7 @@ def _decoded(
                 start + first_mismatch if mismatched else None,
                 tally.kept - tally.not_finite,
                 gap,
-                None if gap_position == _NO_POSITION else start + gap_position,
+                None if gap_position == NO_POSITION else start + gap_position,
                 ratio if has_ratio else None,
                 squares if gap else 0.0,
             )

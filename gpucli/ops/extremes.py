@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpucli.gpu.recording import Rounds
 from gpucli.passes.items import value_settings
 from gpucli.passes.monoid import Monoid, Tally
 from gpucli.passes.reduction import reduce_segments
-from gpucli.plan.phase import Phase, Rounds, Segment, Work, places_of
+from gpucli.plan.phase import Phase, Segment, Work, places_of
 from gpucli.values.evaluation import Columns
 from gpucli.values.keys import values_of
 from gpucli.values.query import Query

@@ -56,8 +56,11 @@ class FloatSum(Arithmetic):
     def lift(self, values: Array) -> Array:
         return super().lift(values).astype(np.float64, copy=False)
 
+    def from_states(self, states: Array) -> Array:
+        return super().from_states(states).astype(np.float64, copy=False)
+
     def merge(self, earlier: Total, later: Total) -> Total:
-        a, b = earlier.value.astype(np.float64), later.value.astype(np.float64)
+        a, b = earlier.value, later.value
         total = a + b
         lost = np.where(np.abs(a) >= np.abs(b), (a - total) + b, (b - total) + a)
         return Total(total, earlier.error + later.error + np.where(np.isfinite(total), lost, 0.0))
@@ -133,6 +136,10 @@ class FloatProduct(Arithmetic):
             mantissas = _in_blocks(lines["mantissa"], _PRODUCT_BLOCK, padding=1)
             lines = _scaled(mantissas.prod(axis=2), _in_blocks(lines["exponent"], _PRODUCT_BLOCK).sum(axis=2))
         return lines.reshape(-1)
+
+    def reduce_groups(self, partials: Array, starts: Array) -> Array:
+        lasts: Array = np.append(starts[1:], len(partials)) - 1
+        return self.accumulate_groups(partials, starts)[lasts]
 
     def accumulate(self, lines: Array) -> Array:
         outer, length, inner = lines.shape

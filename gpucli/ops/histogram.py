@@ -14,13 +14,14 @@ import numpy as np
 from gpucli.files.output import Output
 from gpucli.files.sinks import ArraySpec
 from gpucli.files.source import Source
+from gpucli.gpu.recording import Rounds
 from gpucli.gpu.tuning import MIB, floor_power_of_two
 from gpucli.ground.errors import BadInput
 from gpucli.ops.extremes import Extremes, FindExtremes
 from gpucli.passes.items import reader_for, value_settings
 from gpucli.passes.segments import segment_table
 from gpucli.plan.operation import Operation, Planner, Program, once_for_each_schema
-from gpucli.plan.phase import Phase, Rounds, Segment, Work, places_of
+from gpucli.plan.phase import Phase, Segment, Work, places_of
 from gpucli.plan.sweep import Sweep
 from gpucli.values.evaluation import Columns
 from gpucli.values.keys import order_keys, scalar_bits, value_of
@@ -51,8 +52,11 @@ class Histogram(Operation):
     clamp: bool = False
     answer_type = HistogramAnswer
     writes_array = True
-    reads_twice = True  # For the range, and when the bins do not fit at once.
-    batches = True
+    can_batch = True
+
+    @property
+    def reads_twice(self) -> bool:
+        return True  # For the range, and when the bins do not fit at once.
 
     @property
     def bytes_for_each_array(self) -> int:

@@ -9,12 +9,13 @@ from gpucli.files.output import Output
 from gpucli.files.sinks import ArraySpec
 from gpucli.files.source import Source
 from gpucli.gpu.assembly import Settings
+from gpucli.gpu.recording import Rounds
 from gpucli.ground.arithmetic import ceil_div
 from gpucli.passes.items import Rows, reader_for
 from gpucli.passes.monoid import new_tallies, read_tallies
 from gpucli.passes.segments import segment_table
 from gpucli.plan.operation import Operation, Planner, Program, once_for_each_schema
-from gpucli.plan.phase import Phase, Rounds, Segment, Work, places_of
+from gpucli.plan.phase import Phase, Segment, Work, places_of
 from gpucli.plan.sweep import Sweep
 from gpucli.values.costs import affordable_copies
 from gpucli.values.evaluation import Columns
@@ -37,7 +38,7 @@ class Mask(Operation):
     form: str = "bool"
     writes_array = True
     answer_type = MaskAnswer
-    batches = True
+    can_batch = True
 
     def run(self, planner: Planner, source: Source, output: Output) -> Program[MaskAnswer]:
         phase = self._phase(source.schema)
@@ -80,7 +81,7 @@ class _Verdicts(Phase[int]):
             "mask.test", kernel, table.all_pieces, traffic, **inputs, **table.inputs, output=output, tallies=tallies
         )
         verdicts, tallied = Rows(output, self.dtype.itemsize, self.dtype), gpu.download(tallies)
-        for chunk, sink, _, _, first in segments:
+        for chunk, sink, _, _, first, _ in segments:
             work.deliver(
                 verdicts.after(first // per_output), ceil_div(chunk.size, per_output), sink, chunk.start // per_output
             )

@@ -152,6 +152,26 @@ class Arithmetic:
     def accumulate(self, lines: Array) -> Array:
         return self.ufunc.accumulate(lines, axis=1, dtype=lines.dtype)
 
+    def reduce_groups(self, partials: Array, starts: Array) -> Array:
+        """To one partial for each stretch of them."""
+        return self.ufunc.reduceat(partials, starts, dtype=partials.dtype)
+
+    def accumulate_groups(self, partials: Array, starts: Array) -> Array:
+        """Running totals that begin anew at each start."""
+        is_first = np.zeros(len(partials), bool)
+        is_first[starts] = True
+        return self._accumulate_pairs(partials, is_first)
+
+    def _accumulate_pairs(self, partials: Array, is_first: Array) -> Array:
+        """By scanning the totals of pairs: a tree, which keeps float sums accurate."""
+        totals, paired = partials.copy(), len(partials) // 2 * 2
+        if paired:
+            earlier, later = partials[:paired:2], partials[1::2]
+            pairs = np.where(is_first[1::2], later, self.combine(earlier, later))
+            totals[1::2] = self._accumulate_pairs(pairs, is_first[:paired:2] | is_first[1::2])
+            totals[2::2] = np.where(is_first[2::2], partials[2::2], self.combine(totals[1:-1:2], partials[2::2]))
+        return totals
+
     def _state_settings(self) -> Settings:
         """For wgsl/lib/value_state.wgsl."""
         high, low = divmod(int(self.to_states(self.identity)[0]), 1 << 32)

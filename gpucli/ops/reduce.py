@@ -1,4 +1,4 @@
-"""reduce: one value from an array, or from each line along an axis."""
+"""reduce: one value from an array, or from each line along an axis, or from each group."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,6 +9,7 @@ import numpy as np
 from gpucli.files.output import Output
 from gpucli.files.sinks import ArraySpec, Sink
 from gpucli.files.source import Source
+from gpucli.gpu.recording import Rounds
 from gpucli.ground.errors import BadInput
 from gpucli.ops.accumulation import Accumulation, Subtotal, Terms
 from gpucli.ops.filling import fill
@@ -17,24 +18,31 @@ from gpucli.passes.monoid import NO_CARRY, Carry, Monoid
 from gpucli.passes.reduction import Level, reduce_lines, reduce_segments
 from gpucli.plan.chunks import Axis, Chunk
 from gpucli.plan.operation import Planner, Program, once_for_each_schema
-from gpucli.plan.phase import AxisPhase, Phase, Rounds, Segment, Work, places_of
+from gpucli.plan.phase import AxisPhase, Phase, Segment, Work, places_of
 from gpucli.plan.sweep import Sweep
 from gpucli.values.evaluation import Columns, evaluate
-from gpucli.values.results import Answer, Item, Role
+from gpucli.values.results import GroupedAnswer, Item, Role
 from gpucli.values.schema import Schema
 
 
 @dataclass(slots=True)
-class ReduceAnswer(Answer):
+class ReduceAnswer(GroupedAnswer):
     value: Annotated[Item | None, Role.TOTAL] = None
 
 
 class Reduce(Accumulation):
     answer_type = ReduceAnswer
-    batches = True
+    can_batch = True
 
     def run(self, planner: Planner, source: Source, output: Output) -> Program[ReduceAnswer]:
         terms = self._terms(source.schema)
+        if self.selection.by is not None:
+            from gpucli.ops.groups.folds import TotalFold
+            from gpucli.ops.groups.totals import write_groups
+
+            fold = TotalFold("reduce", self.selection.key(source.schema), terms)
+            kept, groups = yield from write_groups(planner, source.in_any_order, fold, output)
+            return ReduceAnswer(kept, groups=groups)
         if self.axis is None:
             subtotal = yield from Sweep(self._flat_phase(source.schema), source.in_any_order).state()
             return ReduceAnswer(subtotal.kept, self._final_value(terms, subtotal))

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpucli.gpu.assembly import Settings
-from gpucli.gpu.recording import Inputs
+from gpucli.gpu.recording import Inputs, Rounds
 from gpucli.ground.arithmetic import ceil_div
 from gpucli.passes.items import Rows, reader_for, value_settings
-from gpucli.plan.phase import ChunkPhase, Rounds, Segment, Work
+from gpucli.plan.phase import ChunkPhase, Segment, Work
 from gpucli.values.comparison import rounded
 from gpucli.values.evaluation import Columns, evaluate
 from gpucli.values.expressions import Value

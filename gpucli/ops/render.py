@@ -1,6 +1,7 @@
 """render: a 2-D array as a picture, or as levels from 0 to 1."""
 
 import dataclasses
+import math
 from collections import abc
 from fractions import Fraction
 
@@ -12,10 +13,10 @@ from gpucli.files.source import Source
 from gpucli.ground.errors import BadInput
 from gpucli.ops.colour_maps import colours
 from gpucli.ops.extremes import FindExtremes
-from gpucli.ops.percentiles import percentiles
+from gpucli.ops.percentiles import CountInBuckets, foreseeable, values_at_ranks
 from gpucli.ops.remap import Mapping, Remap
 from gpucli.plan.operation import Operation, Planner, Program, Slack
-from gpucli.plan.sweep import Sweep
+from gpucli.plan.sweep import Sweep, Uploads
 from gpucli.values.evaluation import fixed
 from gpucli.values.expressions import (
     INPUT,
@@ -57,9 +58,13 @@ class Render(Operation):
     magnitude: bool = False
     colour_map: str = "gray"
     answer_type = RenderAnswer
-    writes_array = reads_twice = True
-    spreads = False
+    writes_array = True
+    can_spread = False
     copier = "numpy"
+
+    @property
+    def reads_twice(self) -> bool:
+        return True
 
     def needs_f64(self, source: Source) -> bool:
         return not self._passes_through(source) and (self._plane(source)[1].type == F64 or super().needs_f64(source))
@@ -77,7 +82,8 @@ class Render(Operation):
         height, width = source.shape
         if not source.length:
             raise BadInput(f"shape {source.shape} has no pixels")
-        ends = yield from self._range(source, value)
+        uploads = None if self.range else Uploads()
+        ends = yield from self._range(planner, source.in_any_order, value, uploads)
         mapping = Mapping(self.scale, *(ends or (Fraction(1), Fraction(1))), self.gamma, self.invert)
         spec = (
             ArraySpec(np.dtype("u1"), (height, width, 4))
@@ -85,7 +91,7 @@ class Render(Operation):
             else ArraySpec(np.dtype("<f4"), source.shape)
         )
         remap = Remap(value, mapping, colours(self.colour_map) if output.is_picture else None)
-        yield from Sweep(remap, source, output.open(spec)).state()
+        yield from Sweep(remap, source, output.open(spec), uploads=None if source.transposed else uploads).state()
         low, high = (_reported(end, value.type) for end in ends) if ends else (None, None)
         return RenderAnswer(source.length, width, height, low, high)
 
@@ -127,17 +133,34 @@ class Render(Operation):
         components = tuple(_component(item, number, source.schema) for number in range(shape[2]))
         return source, Magnitude(components) if self.magnitude else components[self.component or 0]
 
-    def _range(self, source: Source, value: Value) -> Program[tuple[Fraction, Fraction] | None]:
+    def _range(
+        self, planner: Planner, source: Source, value: Value, uploads: Uploads | None
+    ) -> Program[tuple[Fraction, Fraction] | None]:
         if self.range:
             return Fraction(self.range[0]), Fraction(self.range[1])
         usable = Query((value,), (Predicate("isfinite", value),))
         if self.scale == "log":
             usable = usable.where(Comparison(">", value, Fraction(0)))
+        sweep, counting = (
+            Sweep(FindExtremes(usable, "render.range"), source, uploads=uploads),
+            CountInBuckets(usable, "render.digits"),
+        )
         if self.percentile:
-            ends = yield from percentiles(source.in_any_order, usable, self.percentile)
-            return (ends[0], ends[1]) if ends else None
-        found = yield from Sweep(FindExtremes(usable, "render.range"), source.in_any_order).state()
-        return (Fraction(found.low.item()), Fraction(found.high.item())) if found.finite else None
+            planner.foresee(foreseeable(counting, sweep))
+        found = yield from sweep.state()
+        if not found.finite:
+            return None
+        if not self.percentile:
+            return Fraction(found.low.item()), Fraction(found.high.item())
+        places = [Fraction(percent) / 100 * (found.finite - 1) for percent in self.percentile]
+        ranks = {rounding(place) for place in places for rounding in (math.floor, math.ceil)}
+        values = yield from values_at_ranks(counting, sweep, found, ranks)
+        low, high = (
+            Fraction(values[math.floor(place)].item()) * (1 - place % 1)
+            + Fraction(values[math.ceil(place)].item()) * (place % 1)
+            for place in places
+        )
+        return low, high
 
 
 def _component(item: Value, number: int, schema: Schema) -> Value:

@@ -8,12 +8,13 @@ import numpy as np
 from gpucli.files.output import Output
 from gpucli.files.sinks import ArraySpec, Sink
 from gpucli.files.source import Source
+from gpucli.gpu.recording import Rounds
 from gpucli.ground.errors import BadInput
 from gpucli.passes.compaction import compact, suffixed
 from gpucli.passes.items import Rows
 from gpucli.passes.runs import find_runs, significance
 from gpucli.plan.operation import Operation, Planner, Program
-from gpucli.plan.phase import ChunkPhase, Rounds, Segment, Work
+from gpucli.plan.phase import ChunkPhase, Segment, Work
 from gpucli.plan.sweep import Sweep
 from gpucli.values.evaluation import Columns, fixed
 from gpucli.values.expressions import Apply, Load, Predicate, Verdict
@@ -35,7 +36,7 @@ class RunLengths(Operation):
     selection: Selection
     answer_type = RunLengthsAnswer
     writes_array = True
-    spreads = False
+    can_spread = False
 
     def run(self, planner: Planner, source: Source, output: Output) -> Program[RunLengthsAnswer]:
         phase = _Encode(self.selection.query(source.schema), _with_one_nan(self.selection.payload(source.schema)))

@@ -1,4 +1,4 @@
-"""scan: running totals of a flat array, or along an axis."""
+"""scan: running totals of a flat array, along an axis, or within groups."""
 
 from dataclasses import dataclass
 from typing import Annotated
@@ -8,7 +8,7 @@ import numpy as np
 from gpucli.files.output import Output
 from gpucli.files.sinks import ArraySpec, Sink
 from gpucli.files.source import Source
-from gpucli.gpu.recording import Download
+from gpucli.gpu.recording import Download, Rounds
 from gpucli.ops.accumulation import Accumulation, Subtotal, Terms
 from gpucli.ops.filling import fill
 from gpucli.ops.operators import Arithmetic, Total
@@ -19,16 +19,16 @@ from gpucli.passes.reduction import Level
 from gpucli.passes.tiles import scan_tiles
 from gpucli.plan.chunks import Axis, Chunk
 from gpucli.plan.operation import Planner, Program
-from gpucli.plan.phase import AxisPhase, ChunkPhase, Rounds, Segment, Work
+from gpucli.plan.phase import AxisPhase, ChunkPhase, Segment, Work
 from gpucli.plan.sweep import Sweep
 from gpucli.values.evaluation import Columns
 from gpucli.values.query import Payload, Query
-from gpucli.values.results import Answer, Item, Role
+from gpucli.values.results import GroupedAnswer, Item, Role
 from gpucli.values.types import Array
 
 
 @dataclass(slots=True)
-class ScanAnswer(Answer):
+class ScanAnswer(GroupedAnswer):
     total: Annotated[Item | None, Role.TOTAL] = None
 
 
@@ -39,13 +39,30 @@ class Scan(Accumulation):
     answer_type = ScanAnswer
     writes_array = True
 
+    @property
+    def reads_twice(self) -> bool:
+        return self.selection.by is not None
+
+    @property
+    def spreads(self) -> bool:
+        return super().spreads and self.selection.by is None
+
     def run(self, planner: Planner, source: Source, output: Output) -> Program[ScanAnswer]:
         terms, form = self._terms(source.schema), ScanForm(self.exclusive, self.append_total)
         dtype = terms.arithmetic.dtype
+        if self.selection.by is not None:
+            from gpucli.ops.groups.folds import TotalFold
+            from gpucli.ops.groups.running import Running, write_running_totals
+
+            fold = TotalFold("scan", self.selection.key(source.schema), terms)
+            initial = Carry(terms.arithmetic.to_states(terms.after_initial(None)).tobytes())
+            running = Running(fold, self.exclusive, initial, dtype, terms.rows)
+            kept, groups = yield from write_running_totals(planner, source, running, output)
+            return ScanAnswer(kept, groups=groups)
         if self.axis is not None:
             axis = Axis.of(source.shape, self.axis)
             sweep = Sweep(_AxisScan(terms, form, axis), source)
-            shape = axis.with_appended(self.append_total).shape
+            shape = axis.shape_with(axis.length + self.append_total)
             sink = output.open(ArraySpec(dtype, shape, axis.is_scattered(planner.chunk_limit(sweep))))
             if not axis.length:
                 fill(sink, terms.finish(None))

@@ -8,14 +8,13 @@ from dataclasses import dataclass
 from gpucli.files.output import Output
 from gpucli.files.sinks import ArraySpec, ScratchSink, Sink
 from gpucli.files.source import Source
-from gpucli.files.storage import Extent, Joined
 from gpucli.ops.sort_chunks import Product, SortChunks, SortedRuns
 from gpucli.passes.radix import Order
-from gpucli.plan.chunks import flat_chunk
+from gpucli.plan.chunks import Axis, flat_chunk
 from gpucli.plan.operation import Operation, Planner, Program
 from gpucli.plan.sweep import Sweep
-from gpucli.values.expressions import INPUT, Load
-from gpucli.values.query import Payload
+from gpucli.values.expressions import INPUT, Load, Value
+from gpucli.values.query import Payload, Query
 from gpucli.values.results import Answer
 from gpucli.values.selection import Selection
 
@@ -28,23 +27,53 @@ class Sort(Operation):
     descending: bool = False
     indices: bool = False
     top: int | None = None
+    axis: int | None = None
     answer_type = Answer
     writes_array = True
-    spreads = False
+    can_spread = False
 
     def run(self, planner: Planner, source: Source, output: Output) -> Program[Answer]:
         schema = source.schema
         mapped = self.selection.mapped(schema)
         key = mapped or Load(INPUT, (self.selection.item(schema) or source.layout.fields[0]).numeric())
-        item = Payload.of_value(mapped) if mapped else Payload(0, source.layout)
-        query = self.selection.query(schema, key)
-        product = Product(None, position=True) if self.indices else Product(item)
-        length = source.length if self.top is None else min(source.length, self.top)
-        sink = output.open(ArraySpec(product.dtype, None if query.conditions else (length,)))
+        query, dtype = self.selection.query(schema, key), self._product(source, key).dtype
+        axis = Axis((source.length,), 0) if self.axis is None else Axis.of(source.shape, self.axis)
+        width = axis.length if self.top is None else min(axis.length, self.top)
+        sink = output.open(ArraySpec(dtype, None if query.conditions else axis.shape_with(width)))
+        if self.axis is None:
+            return Answer((yield from self._sort_flat(planner, source, query, sink)))
+        if width and source.length:
+            yield from self._sort_lines(planner, source, key, axis, width, sink)
+        return Answer(source.length)
 
+    def _product(self, source: Source, key: Value) -> Product:
+        if self.indices:
+            return Product(None, position=True)
+        return Product(Payload.of_value(key) if self.selection.map else Payload(0, source.layout))
+
+    def _sort_lines(
+        self, planner: Planner, source: Source, key: Value, axis: Axis, width: int, sink: Sink
+    ) -> Program[None]:
+        from gpucli.ops.sort_lines import SortLines
+        from gpucli.ops.whole_lines import LineWork, along_whole_lines
+
+        skipped_rows = axis.rows_before(source.first_position)
+
+        def phase(axis: Axis, key: Value) -> SortLines:
+            query = Query((key,), payload=self._product(source, key).payload)
+            return SortLines(axis, query, self.descending, width, skipped_rows)
+
+        def one_line(line: Source, key: Value, target: Sink) -> Program[int]:
+            return self._sort_flat(planner, line._replace(first_position=skipped_rows), Query((key,)), target)
+
+        return along_whole_lines(planner, source, axis, key, LineWork(width, phase, one_line), sink)
+
+    def _sort_flat(self, planner: Planner, source: Source, query: Query, sink: Sink) -> Program[int]:
+        """The query's value is the key. Returns how many items it kept."""
+        key, product = query.value, self._product(source, query.value)
         at_once = Sweep(SortChunks(query, self.descending, product, self.top), source, sink)
         if source.length <= planner.chunk_limit(at_once):
-            return Answer((yield from at_once.state()).kept)
+            return (yield from at_once.state()).kept
         spilled = Product(Payload.of_value(key), position=True) if self.indices else product
         scratch = ScratchSink(ArraySpec(spilled.dtype, None))
         kept, _, lengths = yield from Sweep(
@@ -60,7 +89,7 @@ class Sort(Operation):
             runs = merged.source()
         final = Payload.of(runs.layout.field("position")) if self.indices else Payload(0, runs.layout)
         yield from self._merge(planner, runs, lengths, order, Product(final), sink)
-        return Answer(kept)
+        return kept
 
     def _merge(
         self, planner: Planner, runs: Source, lengths: tuple[int, ...], order: Order, product: Product, sink: Sink
@@ -69,16 +98,15 @@ class Sort(Operation):
         starts = [0, *itertools.accumulate(lengths)]
         ranges = [range(start, stop) for start, stop in itertools.pairwise(starts)]
         phase = SortChunks(order.query, order.descending, product)
-        stride, limit = runs.layout.stride, planner.chunk_limit(Sweep(phase, runs))
+        limit = planner.chunk_limit(Sweep(phase, runs))
         merged: list[int] = []
         for first in range(0, len(ranges), _FAN_IN):
             steps = list(_steps(runs, order, ranges[first : first + _FAN_IN], limit, self.top))
             ends = [0, *itertools.accumulate(sum(map(len, step)) for step in steps)]
-            extents = [Extent(runs.storage, part.start * stride, len(part) * stride) for step in steps for part in step]
             position = sum(merged)
             sweep = Sweep(
                 phase,
-                Source(Joined(extents), 0, runs.layout, (ends[-1],)),
+                runs.picked([part for step in steps for part in step]),
                 sink,
                 given=None if self.top is None else position + self.top,
                 before=SortedRuns(written=position),

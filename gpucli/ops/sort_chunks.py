@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpucli.gpu.recording import Rounds
 from gpucli.passes.compaction import compact, gather, payload_rows, position_rows, suffixed
-from gpucli.passes.digits import RADIX, Bucket, count_digits, read_digit_counts
+from gpucli.passes.digits import Bucket, count_digits, read_digit_counts, worst_digit_counts
 from gpucli.passes.items import Items, Rows, whole_words
 from gpucli.passes.radix import Order, Sorting, radix_sort
-from gpucli.plan.phase import ChunkPhase, Rounds, Segment, Work
+from gpucli.plan.phase import ChunkPhase, Segment, Work
 from gpucli.values.evaluation import Columns, evaluate
 from gpucli.values.expressions import KeyBetween
 from gpucli.values.query import Payload, Query
@@ -90,18 +91,15 @@ class SortChunks(ChunkPhase[SortedRuns]):
             query = self._up_to(whole)
         unsorted = self._prepared(work, query)
         count_digits(work.gpu, "sort.digits", unsorted.items, unsorted.order.query, self.descending)
-        counts = np.zeros((min(2, self.element.size), RADIX), np.int64)  # Later digits use the same memory again.
-        counts[:, :2] = capacity // 2, capacity - capacity // 2
+        counts = worst_digit_counts(self.element, capacity)
         self._rows(work, radix_sort(work.gpu, unsorted, counts), self._share(capacity, segment))
 
     def on_numpy(self, columns: Columns, segment: Segment[SortedRuns]) -> SortedRuns:
         start = columns.first_position
         positions = np.flatnonzero(self.query.mask(columns))
         values = evaluate(self.query.value, columns)[positions]
-        if self.descending:  # Negating keeps NaN last, and ties in order.
-            values = -values if self.element.is_float else ~values
         count = self._share(len(values), segment)
-        order = positions[np.argsort(values, kind="stable")[:count]]
+        order = positions[stable_order(values, self.descending)[:count]]
         payload, with_position = self.product
         written = payload.values(columns)[order] if payload else order + start
         segment.sink.write(
@@ -179,6 +177,12 @@ class SortChunks(ChunkPhase[SortedRuns]):
             return self.product.tagged(payload.layout.decode(stored["value"]), stored["suffix"])
 
         return Rows(gathered.span, gathered.stride, suffixed(payload, "<i8"), decode)
+
+
+def stable_order(values: Array, descending: bool, axis: int = 0) -> Array:
+    if descending:  # Negating keeps NaN last, and ties in order.
+        values = -values if values.dtype.kind == "f" else ~values
+    return np.argsort(values, axis, kind="stable")
 
 
 def _holds(payload: Payload, key: Payload) -> bool:

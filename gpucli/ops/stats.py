@@ -1,227 +1,141 @@
-"""stats: counts of NaN and infinity, and the range, mean and spread of the rest, in one read."""
+"""stats: counts of NaN, infinities and zeros, and the range, mean, spread and percentiles of the finite items."""
 
+import dataclasses
 import functools
-import math
-import struct
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from fractions import Fraction
-from typing import NamedTuple
-
-import numpy as np
+from typing import Any
 
 from gpucli.files.output import Output
 from gpucli.files.source import Source
-from gpucli.ops.extremes import Extremes, extremes_members, read_extremes
-from gpucli.passes.items import value_settings
-from gpucli.passes.monoid import Monoid
-from gpucli.passes.reduction import AwaitedStates, reduce_segments
+from gpucli.ops.flat_stats import FlatStats
+from gpucli.ops.percentiles import MOST_BINS, Percentile
 from gpucli.plan.operation import Operation, Planner, Program, Slack, once_for_each_schema
-from gpucli.plan.phase import Phase, Rounds, Segment, Work, places_of
-from gpucli.plan.sweep import Sweep
-from gpucli.values.comparison import rounded
-from gpucli.values.evaluation import Columns
-from gpucli.values.keys import order_keys, scalar_bits
+from gpucli.values.expressions import Apply, cast
 from gpucli.values.layout import Field
 from gpucli.values.query import Query
-from gpucli.values.results import Answer, Item
+from gpucli.values.results import GroupedAnswer, Item
 from gpucli.values.schema import Schema
 from gpucli.values.selection import Selection
-from gpucli.values.types import F64, ElementType, real_type
-
-# Squares about the pivot may exceed those about the mean by this much before rounding shows.
-_MOST_CANCELLATION = 6
-_MOST_ROUNDS = 4
-# If the largest magnitude lies within these, squares and their sums neither overflow nor lose anything to flushing.
-_PLAIN_MAGNITUDES = {"f32": (2.0**-30, 2.0**40), "f64": (2.0**-400, 2.0**400)}
-_LONGEST_FLOAT_SHIFT = 900  # Beyond it, undoing the shift in f64 could overflow.
+from gpucli.values.types import F64
 
 
 @dataclass(slots=True)
-class StatsAnswer(Answer):
-    """The last four are over the finite items, and null if there are none."""
+class StatsAnswer(GroupedAnswer):
+    """From `min` to `std`, and any percentiles, are over the finite items, and null if there are none.
 
-    nan: int
-    inf: int
+    With --axis or --by, all of its figures are null, and are in the array instead.
+    """
+
+    field: str | None = None
+    nan: int | None = None
+    inf: int | None = None
     min: Item | None = None
     max: Item | None = None
     mean: float | None = None
     std: float | None = None
+    zeros: int | None = None
+
+    @classmethod
+    def newer_fields(cls) -> tuple[str, ...]:
+        names = cls.field_names()
+        return ("groups", "field", *names[names.index("zeros") :])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The types that have percentiles are made as they are needed, so pickle cannot find them by name."""
+        names = self.field_names()
+        return _unpickled, (names[names.index("zeros") + 1 :], dataclasses.asdict(self))
+
+
+@functools.cache
+def _answer_type(percentiles: tuple[str, ...]) -> type[StatsAnswer]:
+    if not percentiles:
+        return StatsAnswer
+    fields = [(name, float | None, dataclasses.field(default=None)) for name in percentiles]
+    return dataclasses.make_dataclass("StatsAnswer", fields, bases=(StatsAnswer,), slots=True)
+
+
+def _unpickled(percentiles: tuple[str, ...], fields: dict[str, Any]) -> StatsAnswer:
+    return _answer_type(percentiles)(**fields)
 
 
 @dataclass(frozen=True)
 class Stats(Operation):
     selection: Selection
+    percentiles: tuple[Percentile, ...] = ()
+    axis: int | None = None
     of_magnitudes: bool = False  # For --verify: the mean's bound is relative to the mean magnitude.
-    answer_type = StatsAnswer
-    has_array_fields = False
-    batches = True
+
+    @functools.cached_property
+    def answer_type(self) -> type[StatsAnswer]:
+        return _answer_type(tuple(percentile.name for percentile in self.percentiles))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}  # Without that type.
+
+    @property
+    def reads_twice(self) -> bool:
+        return bool(self.percentiles) and self.selection.by is None
+
+    @property
+    def batches(self) -> bool:
+        return not self.gives_array  # The records of short lines would be many times the size of a batch.
+
+    @property
+    def spreads(self) -> bool:
+        return self.axis is None and not (self.percentiles and self.selection.by is not None)
+
+    @property
+    def null_fields(self) -> tuple[str, ...]:
+        return tuple(name for name in super().null_fields if name != "field")
+
+    @property
+    def bytes_for_each_array(self) -> int:
+        return 2 * len(self.percentiles) * 4 * MOST_BINS
+
+    def takes_fields_apart(self, schema: Schema) -> bool:
+        return self.selection.map is None and self.selection.item(schema) is None
 
     def run(self, planner: Planner, source: Source, output: Output) -> Program[StatsAnswer]:
-        found, sums = yield from Sweep(self._phase(source.schema), source.in_any_order).state()
-        if not sums:
-            return StatsAnswer(found.kept, found.nans, found.infinities)
-        return StatsAnswer(*found, *sums.mean_and_std(found.finite))
+        schema = source.schema
+        field = self._field_name(schema)
+        if self.selection.by is not None:
+            from gpucli.ops.groups.summaries import write_summaries
+
+            key, query = self.selection.key(schema), self._query(schema)
+            kept, groups = yield from write_summaries(
+                planner, source.in_any_order, key, query, self.percentiles, output
+            )
+            return self.answer_type(kept, field, groups=groups)
+        if self.axis is not None:
+            from gpucli.ops.line_stats import write_line_stats
+
+            yield from write_line_stats(planner, source, self.axis, self._query(schema), self.percentiles, output)
+            return self.answer_type(source.length, field)
+        count, *figures = yield from self._flat(schema).figures(planner, source.in_any_order)
+        return self.answer_type(count, field, *figures)
 
     def needs_f64(self, source: Source) -> bool:
-        return self._phase(source.schema).element == F64 or super().needs_f64(source)
+        return self._query(source.schema).value.type == F64 or super().needs_f64(source)
 
     @once_for_each_schema
     def item_fields(self, schema: Schema) -> Mapping[str, Field]:
         return dict.fromkeys(("min", "max"), self.selection.number_field(schema))
 
     def slack(self, source: Source) -> Mapping[str, Slack]:
-        return {"mean": Slack(1e-5, scale=replace(self, of_magnitudes=True)), "std": Slack(1e-5)}
+        mean, std = Slack(1e-5, scale=replace(self, of_magnitudes=True, percentiles=())), Slack(1e-5)
+        return {"mean": mean, "std": std, "items.mean": mean, "items.std": std}
 
     @once_for_each_schema
-    def _phase(self, schema: Schema) -> "_FindMoments":
-        return _FindMoments(self.selection.number_query(schema), self.of_magnitudes)
+    def _field_name(self, schema: Schema) -> str | None:
+        item = None if self.selection.map and self.selection.field is None else self.selection.item(schema)
+        return item.name if item and schema.layout.is_record else None
 
+    @once_for_each_schema
+    def _query(self, schema: Schema) -> Query:
+        query = self.selection.number_query(schema)
+        return query._replace(values=(Apply("abs", F64, (cast(query.value, F64),)),)) if self.of_magnitudes else query
 
-class Centre(NamedTuple):
-    """What a sum is taken of: d = (x - pivot) * 2^shift."""
-
-    pivot: float | Fraction = 0
-    shift: int = 0
-
-
-class Sums(NamedTuple):
-    """Of d and d squared. One chunk's are floats. Merged ones are fractions, so that merging rounds nothing."""
-
-    centre: Centre
-    total: float | Fraction
-    squares: float | Fraction
-
-    def about_zero(self, count: int) -> tuple[Fraction, Fraction]:
-        pivot, unit = Fraction(self.centre.pivot), Fraction(2) ** -self.centre.shift
-        first, second = Fraction(self.total) * unit, Fraction(self.squares) * unit**2
-        return count * pivot + first, second + 2 * pivot * first + count * pivot**2
-
-    def mean_and_std(self, count: int) -> tuple[float, float]:
-        (pivot, shift), total, squares = self
-        if isinstance(total, float) and abs(shift) < _LONGEST_FLOAT_SHIFT:
-            offset = total / count
-            variance = max(0.0, squares / count - offset * offset)
-            return float(pivot + math.ldexp(offset, -shift)), math.ldexp(math.sqrt(variance), -shift)
-        total, squares = self.about_zero(count)
-        return float(total / count), _root(squares / count - (total / count) ** 2)
-
-
-class Moments(NamedTuple):
-    extremes: Extremes = Extremes()
-    sums: Sums | None = None  # Of the finite values, if there are any.
-
-
-class _FindMoments(Phase[Moments]):
-    ignores_chunk_ends = False
-
-    def __init__(self, query: Query, of_magnitudes: bool) -> None:
-        self.query, self.of_magnitudes = query, of_magnitudes
-        self.element = query.value.type
-        self.plain_magnitudes = _PLAIN_MAGNITUDES[real_type(self.element).name]
-
-    def start(self) -> Moments:
-        return Moments()
-
-    def on_gpu(self, work: Work, segments: Sequence[Segment[Moments]]) -> Rounds[list[Moments]]:
-        """The items stay on the GPU, so a poor centre costs one more pass over its segment and no more reading."""
-        found = [Moments()] * len(segments)
-        first = Centre() if self.element.is_float else Centre(0, -4 * self.element.size)
-        centres = dict.fromkeys(range(len(segments)), first)
-        for _ in range(_MOST_ROUNDS):
-            plain = {number: centre for number, centre in centres.items() if not centre.shift}
-            shifted = {number: centre for number, centre in centres.items() if centre.shift}
-            tries = [(group, self._sum_about(work, segments, group)) for group in (plain, shifted) if group]
-            yield
-            centres = {}
-            for group, awaited in tries:
-                states, tallies = awaited.read()
-                all_extremes = read_extremes(states, tallies, self.element)
-                totals, all_squares = states["sum"].tolist(), states["squares"].tolist()
-                for number, extremes, total, squares in zip(group, all_extremes, totals, all_squares, strict=True):
-                    sums, better = self._judge(extremes, Sums(group[number], total, squares))
-                    found[number] = Moments(extremes, sums)
-                    if better:
-                        centres[number] = better
-            if not centres:
-                break
-        return found
-
-    def on_numpy(self, columns: Columns, segment: Segment[Moments]) -> Moments:
-        values = self.query.kept_values(columns)
-        found = Extremes.of(values)
-        if not found.finite:
-            return Moments(found)
-        values, origin = values[np.isfinite(values)], 0
-        if self.element.is_float or self.of_magnitudes:
-            offsets = values.astype(np.float64)
-        else:  # 64-bit integers would lose a small spread on the way to f64.
-            keys = order_keys(values, self.element)
-            offsets, origin = (keys - keys.min()).astype(np.float64), int(found.low)
-        shift = -math.frexp(np.abs(offsets).max())[1]
-        offsets = np.ldexp(np.abs(offsets) if self.of_magnitudes else offsets, shift)
-        middle = float(offsets.mean())
-        offsets -= middle
-        centre = Centre(origin + Fraction(middle) / Fraction(2) ** shift, shift)
-        return Moments(found, Sums(centre, Fraction(offsets.sum()), Fraction(np.square(offsets).sum())))
-
-    def merge(self, earlier: Moments, later: Moments) -> Moments:
-        if not earlier.extremes.kept:
-            return later
-        extremes = earlier.extremes.joined(later.extremes)
-        if not earlier.sums or not later.sums:
-            return Moments(extremes, earlier.sums or later.sums)
-        old, new = earlier.sums.about_zero(earlier.extremes.finite), later.sums.about_zero(later.extremes.finite)
-        return Moments(extremes, Sums(Centre(), old[0] + new[0], old[1] + new[1]))
-
-    def _sum_about(self, work: Work, segments: Sequence[Segment[Moments]], centres: dict[int, Centre]) -> AwaitedStates:
-        """The centres are by segment, and either all have a shift or none has."""
-        element, real = self.element, real_type(self.element)
-        shifts = bool(next(iter(centres.values())).shift)
-        monoid = Monoid(
-            "moments",
-            {**value_settings(element), "REAL": real.name, "IS_FLOAT": element.is_float, "SHIFTS": shifts},
-            np.dtype([*extremes_members(element), ("sum", real.dtype), ("squares", real.dtype)]),
-            {"centres": b"".join(_packed(centre, element) for centre in centres.values())},
-            is_costly=shifts and element.is_float,
-            tallies=element.is_float,
-            begins_lines=True,
-        )
-        places = places_of([segments[number] for number in centres])
-        return reduce_segments(work.gpu, "stats", work.items, self.query, monoid, places)
-
-    def _judge(self, found: Extremes, sums: Sums) -> tuple[Sums | None, Centre | None]:
-        """The sums to keep, and a better centre if they are not accurate enough."""
-        count = found.finite
-        if not count:
-            return None, None
-        low, high = found.low.item(), found.high.item()
-        if low == high:
-            return Sums(Centre(low), 0.0, 0.0), None
-        (pivot, shift), total, squares = sums
-        largest = max(-low, high)
-        if not shift and not self.plain_magnitudes[0] <= largest <= self.plain_magnitudes[1]:
-            return sums, Centre(0, -math.frexp(largest)[1])
-        if squares <= _MOST_CANCELLATION * (squares - total * total / count):
-            return sums, None
-        nearest: float | Fraction
-        offset = 2 * math.ldexp(total / count, -shift - 1)  # Unlike ldexp, the product may overflow quietly.
-        if self.element.is_float:
-            nearest = rounded(min(max(pivot + offset, low), high), self.element.name).item()
-        else:
-            nearest = min(max(pivot + round(offset), low), high)
-        return sums, None if nearest == pivot else Centre(nearest, shift)
-
-
-@functools.lru_cache(256)
-def _packed(centre: Centre, element: ElementType) -> bytes:
-    """As wgsl/monoids/moments.wgsl reads it."""
-    return struct.pack("<Qi4x", scalar_bits(centre.pivot, element), centre.shift)
-
-
-def _root(value: Fraction) -> float:
-    """The square root, where the square itself may be out of a float's range."""
-    if value <= 0:
-        return 0.0
-    half = (value.numerator.bit_length() - value.denominator.bit_length()) // 2
-    return float(np.ldexp(math.sqrt(value / Fraction(4) ** half), half))
+    @once_for_each_schema
+    def _flat(self, schema: Schema) -> FlatStats:
+        return FlatStats(self._query(schema), self.percentiles)

@@ -6,15 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from gpucli.gpu.assembly import Settings
-from gpucli.gpu.memory import Span
 from gpucli.gpu.recording import Download, Inputs, Recording
 from gpucli.gpu.tuning import Tuning
 from gpucli.ground.arithmetic import ceil_div
 from gpucli.ground.timeline import GpuPass
-from gpucli.passes.items import Items, Rows, affordable, reader_for, whole_words
+from gpucli.passes.items import Items, Rows, affordable, reader_for, value_settings, whole_words
 from gpucli.passes.monoid import COUNTING
 from gpucli.passes.tiles import STATUS_BITS, TileKernel, run_tiles
 from gpucli.values.costs import affordable_copies
+from gpucli.values.expressions import Value
 from gpucli.values.query import Payload, Query
 from gpucli.values.types import DType
 from gpucli.values.wgsl_load import PACKED_BITS
@@ -37,6 +37,14 @@ class Compacted(NamedTuple):
         count = int.from_bytes(download.data, "little")
         self.record.nbytes += count * self.items.stride
         return count
+
+
+class Picking(NamedTuple):
+    """Which item goes to each slot of a gather: see wgsl/gather.wgsl."""
+
+    order: str
+    inputs: Inputs
+    index_size: int  # The bytes that are read to tell, for profiles.
 
 
 def payload_rows(items: Items, payload: Payload) -> Rows:
@@ -95,7 +103,14 @@ def compact(gpu: Recording, label: str, items: Items, query: Query) -> Compacted
     if payload and payload.size > _LONG_RECORD:
         kept = compact(gpu, label, items, query._replace(payload=None))
         return kept._replace(items=gather(gpu, f"{label}.gather", items, payload, kept.items))
-    return select(gpu, "compact", label, items, query, whole_words(payload.size) if payload else 4, {}, {})
+    return select(
+        gpu, "compact", label, items, query, whole_words(payload.size) if payload else 4, {"KEEPS": "matches"}, {}
+    )
+
+
+def last_of_each_key(gpu: Recording, label: str, items: Items, key: Value) -> Compacted:
+    """The u32 positions at which runs of one order key end. There must be some items."""
+    return select(gpu, "compact", label, items, Query((key,)), 4, {"KEEPS": "lasts", **value_settings(key.type)}, {})
 
 
 def gather(
@@ -107,41 +122,40 @@ def gather(
     first_position: int | None = None,
 ) -> Items:
     """Copies the payloads at `positions`, or all. With `first_position`, each is followed by its int64 position."""
-    return _gather(
-        gpu, label, items, payload, positions or items, positions.span if positions else None, first_position
-    )
+    counting = positions or items
+    order = Picking("listed", {"positions": positions.span}, 4) if positions else Picking("same", {}, 0)
+    size = whole_words(payload.size) + (0 if first_position is None else 8)
+    output = Items.of(gpu.buffer(counting.capacity * size), size, counting.capacity, counting.counted)
+    return gather_into(gpu, label, items, payload, order, output, first_position or 0)
 
 
 def gather_at(gpu: Recording, label: str, items: Items, payload: Payload, positions: Sequence[int]) -> Items:
     """The same, at a few positions that the host knows."""
-    return _gather(gpu, label, items, payload, Items({}, len(positions)), np.array(positions, "<u4").tobytes(), None)
+    size = whole_words(payload.size)
+    order = Picking("listed", {"positions": np.array(positions, "<u4").tobytes()}, 4)
+    return gather_into(
+        gpu, label, items, payload, order, Items.of(gpu.buffer(len(positions) * size), size, len(positions))
+    )
 
 
-def _gather(
-    gpu: Recording,
-    label: str,
-    items: Items,
-    payload: Payload,
-    order: Items,
-    positions: Span | bytes | None,
-    first_position: int | None,
+def gather_into(
+    gpu: Recording, label: str, items: Items, payload: Payload, picking: Picking, output: Items, first_position: int = 0
 ) -> Items:
-    """`order` tells how many there are to copy."""
-    size = whole_words(payload.size) + (0 if first_position is None else 8)
-    output = gpu.buffer(order.capacity * size)
+    """Fills the output's slots, and returns it."""
+    size = output.stride
     threads = size // 4 if size > _LONG_RECORD else 1
     items, query = affordable(gpu, label, items, Query(payload=payload))
-    gathered = items._replace(capacity=order.capacity, counted=order.counted)
+    gathered = items._replace(capacity=output.capacity, counted=output.counted)
     settings, inputs = reader_for(gpu, label, gathered, query, quads=False)
-    own: Settings = {"WORDS": size // 4, "BY_POSITION": bool(positions), "THREADS_PER_RECORD": threads}
+    own: Settings = {"WORDS": size // 4, "ORDER": picking.order, "THREADS_PER_RECORD": threads}
     gpu.dispatch(
         label,
         gpu.kernel("gather", {**settings, **own}),
-        ceil_div(order.capacity * threads, gpu.tuning.workgroup_size),
-        order.known_count * (payload.size + size + (4 if positions else 0)),
+        ceil_div(output.capacity * threads, gpu.tuning.workgroup_size),
+        output.known_count * (payload.size + size + picking.index_size),
         **inputs,
-        positions=positions or 0,
-        first_position=first_position or 0,
-        output=output,
+        **picking.inputs,
+        first_position=first_position,
+        output=output.span,
     )
-    return Items.of(output, size, order.capacity, order.counted)
+    return output

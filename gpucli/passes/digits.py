@@ -1,4 +1,4 @@
-"""Counts of the 8-bit digits of order keys. They plan a radix sort, and find a key by its rank."""
+"""Counts of the 8-bit digits of order keys. They plan a radix sort, and bound the keys that --top needs."""
 
 from typing import NamedTuple
 
@@ -63,3 +63,10 @@ def count_digits(
 def read_digit_counts(download: Download) -> Array:
     """By place and digit."""
     return np.frombuffer(download.data, "<u4").reshape(-1, RADIX).astype(np.int64)
+
+
+def worst_digit_counts(element: ElementType, count: int) -> Array:
+    """For a rehearsal: every digit must be sorted. Two stand for them all, as later ones use the same memory again."""
+    counts = np.zeros((min(2, element.size), RADIX), np.int64)
+    counts[:, :2] = count // 2, count - count // 2
+    return counts

@@ -29,6 +29,9 @@ from gpucli.values.types import Array, DType, ElementType
 from gpucli.values.wgsl_load import PACKED_BITS, generate_load
 from gpucli.values.wgsl_types import declarations
 
+NO_POSITION = 0xFFFFFFFF  # As in wgsl/lib/position.wgsl.
+_DECODED_AT_ONCE = 1 << 16
+
 
 class Column(NamedTuple):
     span: Span
@@ -113,6 +116,19 @@ class Rows(NamedTuple):
 
     def after(self, skipped: int) -> "Rows":
         return self._replace(span=self.span.after(skipped * self.stride))
+
+
+def in_blocks(decode: Callable[[Array], Array], dtype: DType) -> Callable[[Array], Array]:
+    """The same decoding to records of this type, in blocks whose temporary arrays stay in the processor's cache."""
+    whole = np.dtype(f"V{dtype.itemsize}")  # NumPy would copy records a field at a time.
+
+    def decoding(stored: Array) -> Array:
+        records = np.empty(len(stored), whole)
+        for start in range(0, len(stored), _DECODED_AT_ONCE):
+            records[start : start + _DECODED_AT_ONCE] = decode(stored[start : start + _DECODED_AT_ONCE]).view(whole)
+        return records.view(dtype)
+
+    return decoding
 
 
 class Reader(NamedTuple):

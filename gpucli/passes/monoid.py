@@ -59,6 +59,11 @@ class Tally(NamedTuple):
     not_finite: int = 0
     tiny: int = 0
 
+    @property
+    def zeros(self) -> int:
+        """No monoid counts both, so they share a counter."""
+        return self.tiny
+
 
 def new_tallies(gpu: Recording, label: str, count: int = 1) -> Span:
     return gpu.zeroed(f"{label}.clear", TALLY_SIZE * count).part(0, TALLY_SIZE * count)

@@ -40,6 +40,16 @@ def flat_chunk(start: int, size: int) -> Chunk:
     return Chunk(start, (1, size, 1))
 
 
+def contiguous_box(shape: tuple[int, ...], start: int, limit: int) -> tuple[int, ...]:
+    """The largest box of a C-order array that begins at `start`, has no gaps, and holds at most `limit` items."""
+    extents = []
+    for extent in reversed(shape):
+        start, at = divmod(start, extent)
+        extents.append(max(1, min(extent - at, limit)))
+        limit = limit // extent if extents[-1] == extent else 0
+    return tuple(reversed(extents))
+
+
 class Axis(NamedTuple):
     shape: tuple[int, ...]
     number: int
@@ -55,20 +65,28 @@ class Axis(NamedTuple):
         return self.shape[self.number]
 
     @property
+    def outer(self) -> int:
+        return math.prod(self.shape[: self.number])
+
+    @property
     def inner(self) -> int:
         return math.prod(self.shape[self.number + 1 :])
 
     @property
     def reduced_shape(self) -> tuple[int, ...]:
-        return self.shape[: self.number] + self.shape[self.number + 1 :]
+        return self.shape_with()
 
-    def with_appended(self, extra: int) -> "Axis":
-        before, after = self.shape[: self.number], self.shape[self.number + 1 :]
-        return Axis((*before, self.length + extra, *after), self.number)
+    def shape_with(self, *extents: int) -> tuple[int, ...]:
+        """The shape, with these in place of the axis."""
+        return (*self.shape[: self.number], *extents, *self.shape[self.number + 1 :])
+
+    def rows_before(self, first_position: int) -> int:
+        """How many items --rows left out before the start of each line, given where the array starts in its file."""
+        return first_position // (self.inner or 1) if self.number == 0 else 0
 
     def chunks(self, limit: int) -> Iterator[Chunk]:
         """Whole lines where they fit. Otherwise the parts of a block of lines follow one another."""
-        outer, length, inner = math.prod(self.shape[: self.number]), self.length, self.inner
+        outer, length, inner = self.outer, self.length, self.inner
         if not outer * length * inner:
             return
         if together := limit // (length * inner):

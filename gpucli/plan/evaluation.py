@@ -1,19 +1,17 @@
 """The phase that writes out a value of each item. `cat --map` is just that, and `--verify` uses it too."""
 
+from gpucli.gpu.recording import Rounds
 from gpucli.passes.compaction import payload_rows
 from gpucli.passes.items import evaluated
-from gpucli.plan.phase import ChunkPhase, Rounds, Segment, Work
+from gpucli.plan.phase import Segment, StatelessPhase, Work
 from gpucli.values.evaluation import Columns, evaluate
 from gpucli.values.expressions import Value
 from gpucli.values.query import Payload, Query
 
 
-class WriteValues(ChunkPhase[None]):
+class WriteValues(StatelessPhase):
     def __init__(self, label: str, value: Value) -> None:
         self.label, self.query = label, Query((value,))
-
-    def start(self) -> None:
-        return None
 
     def on_chunk(self, work: Work, segment: Segment[None]) -> Rounds[None]:
         value, chunk = self.query.value, segment.chunk
@@ -23,6 +21,3 @@ class WriteValues(ChunkPhase[None]):
 
     def on_numpy(self, columns: Columns, segment: Segment[None]) -> None:
         segment.sink.write(segment.chunk.start, evaluate(self.query.value, columns))
-
-    def merge(self, earlier: None, later: None) -> None:
-        return None

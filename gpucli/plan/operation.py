@@ -25,6 +25,8 @@ class Planner(Protocol):
     """What a program may ask of whatever will run its sweeps."""
 
     gpu_memory: int
+    largest_buffer: int
+    is_local: bool  # Otherwise ranges of a sweep run in other processes, which cannot write to what it is `given`.
 
     def chunk_limit(self, sweep: Sweep[Any]) -> int:
         """How many items the sweep can take at once. Only a phase that ignores chunk ends may get more."""
@@ -72,11 +74,10 @@ class Operation(ABC):
     writes_array = False  # Even without an axis.
     has_array_fields = True  # `shape` and `items`, though they may be null.
     keeps_rows = False  # Its array has the rows of its input, unless --where picks among them.
-    reads_twice = False
     has_twin = True
-    spreads = True  # Without an axis, one array may be shared out among a cluster's workers.
+    can_batch = False
+    can_spread = True
     copier: str | None = None  # The `device` of a result that was only copied.
-    batches = False  # Small arrays may run together. Any array that it writes must have a known shape.
 
     @property
     @abstractmethod
@@ -90,6 +91,31 @@ class Operation(ABC):
     def field_names(self) -> tuple[str, ...]:
         """The answer's fields after `count`."""
         return self.answer_type.field_names()
+
+    @property
+    def batches(self) -> bool:
+        """Whether small arrays may run together. Any array that it writes must then have a known shape."""
+        return self.can_batch and self.selection.by is None
+
+    @property
+    def spreads(self) -> bool:
+        """Whether one array may be shared out among a cluster's workers."""
+        return self.can_spread and self.axis is None
+
+    @property
+    def reads_twice(self) -> bool:
+        return False
+
+    @property
+    def gives_array(self) -> bool:
+        return self.writes_array or self.axis is not None or self.selection.by is not None
+
+    @property
+    def null_fields(self) -> tuple[str, ...]:
+        """Those that the options leave null in every answer, because the array has taken their place."""
+        if self.selection.by is not None:
+            return tuple(name for name in self.field_names if name != "groups")
+        return self.field_names if self.axis is not None else ()
 
     @property
     def bytes_for_each_array(self) -> int:
@@ -106,6 +132,10 @@ class Operation(ABC):
 
     def only_copies(self, source: Source, output: Output) -> bool:
         """Whether the input goes to the output as it is, so that no GPU has a part in it."""
+        return False
+
+    def takes_fields_apart(self, schema: Schema) -> bool:
+        """Whether each field of these records gets a result of its own."""
         return False
 
     def unpaired(self, status: str) -> Answer:
@@ -125,5 +155,5 @@ class Operation(ABC):
         return {}
 
     def slack(self, source: Source) -> Mapping[str, Slack]:
-        """By field name, and under "items" for the array. All else must be equal."""
+        """By field name; "items" is the array, and "items.NAME" a field of its records. All else must be equal."""
         return {}

@@ -2,11 +2,11 @@
 
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from gpucli.files.sinks import Sink
-from gpucli.gpu.recording import Recording
+from gpucli.gpu.recording import Recording, Rounds
 from gpucli.passes.items import Items, Rows
 from gpucli.passes.segments import SegmentPlace
 from gpucli.plan.chunks import Axis, Chunk, flat_chunk
@@ -14,10 +14,6 @@ from gpucli.values.evaluation import Columns
 from gpucli.values.query import Query
 
 State = TypeVar("State")
-T = TypeVar("T")
-
-# GPU work in rounds. Each bare `yield` ends one: the engine runs what was recorded, and the downloads then have data.
-Rounds = Generator[None, None, T]
 
 
 class Segment(NamedTuple, Generic[State]):
@@ -28,6 +24,7 @@ class Segment(NamedTuple, Generic[State]):
     before: State  # Of all the array's earlier chunks.
     given: Any = None
     first: int = 0  # Where its items start on the GPU.
+    is_last: bool = True  # Of its sweep.
 
 
 class Delivery(NamedTuple):
@@ -68,6 +65,10 @@ class Phase(ABC, Generic[State]):
     splittable = True  # Ranges may run apart, and be merged afterwards.
     needs_earlier_state = False  # What a chunk writes depends on the chunks before it.
     chunks_are_independent = False  # `on_numpy` ignores the earlier state, so chunks may run at once on threads.
+    rehearses_all_rounds = False  # Its passes assume the worst of downloads that a rehearsal leaves empty.
+    holds_results = False  # Between chunks, its state keeps up to half of the GPU's memory.
+    # If what ranges write can simply be joined end to end: the most bytes that it writes for an item.
+    appended_size = 0
 
     @functools.cached_property
     def columns(self) -> frozenset[int]:
@@ -99,9 +100,11 @@ class Phase(ABC, Generic[State]):
     def rehearse(self, work: Work, segment: Segment[State]) -> None:
         """Records work that is never run, from which the engine learns what memory and kernels a chunk needs.
 
-        The first round serves, unless later ones need much more.
+        The first round serves, unless the phase `rehearses_all_rounds`.
         """
-        next(self.on_gpu(work, [segment]), None)
+        for _ in self.on_gpu(work, [segment]):
+            if not self.rehearses_all_rounds:
+                break
 
 
 class ChunkPhase(Phase[State]):
@@ -114,6 +117,26 @@ class ChunkPhase(Phase[State]):
     @abstractmethod
     def on_chunk(self, work: Work, segment: Segment[State]) -> Rounds[State]:
         """`work.items` are exactly the chunk's."""
+
+
+class StatelessPhase(ChunkPhase[None]):
+    """All that it does is write."""
+
+    def start(self) -> None:
+        return None
+
+    def merge(self, earlier: None, later: None) -> None:
+        return None
+
+
+class CountingPhase(ChunkPhase[int]):
+    """Its state is a count, usually of the items that it has written."""
+
+    def start(self) -> int:
+        return 0
+
+    def merge(self, earlier: int, later: int) -> int:
+        return earlier + later
 
 
 class AxisPhase(ChunkPhase[State]):

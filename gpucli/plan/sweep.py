@@ -7,6 +7,7 @@ import numpy as np
 
 from gpucli.files.sinks import ArraySpec, Sink
 from gpucli.files.source import Source
+from gpucli.gpu.memory import Span
 from gpucli.ground.arithmetic import ceil_div
 from gpucli.passes.items import Positions
 from gpucli.plan.chunks import Chunk, flat_chunk
@@ -45,6 +46,10 @@ class ColumnSource(NamedTuple):
         return data.view(self.source.layout.stored)
 
 
+class Uploads(dict[tuple[int, Chunk], Span]):
+    """By column and chunk. Sweeps of one source that share this upload it once, if it fits half of the GPU's memory."""
+
+
 class Sweep(NamedTuple, Generic[State]):
     phase: Phase[State]
     source: Source
@@ -54,6 +59,7 @@ class Sweep(NamedTuple, Generic[State]):
     part: range | None = None  # Of the source's items. By default, all.
     before: State | None = None  # The state of all that precedes `part`, if not the phase's start.
     fixed_chunks: Sequence[Chunk] | None = None  # In place of those that the phase would cut.
+    uploads: Uploads | None = None
 
     def state(self) -> Generator["Sweep[Any]", Any, State]:
         """Within a program, `yield from` this has the sweep run, and gives its chunks' states merged in order."""
@@ -75,6 +81,15 @@ class Sweep(NamedTuple, Generic[State]):
         return max(
             self.source.layout.stride, sum(each.stride for number, each in self.columns.items() if number != MASK)
         )
+
+    def fits_in(self, size: int) -> bool:
+        """Whether all that it could read of the source takes at most so many bytes."""
+        return self.source.length * self.item_size <= size
+
+    def ends_with(self, chunk: Chunk) -> bool:
+        if self.fixed_chunks is not None:
+            return chunk == self.fixed_chunks[-1]
+        return chunk.start + chunk.size == self.positions.stop
 
     def positions_in_file(self, chunk: Chunk) -> Positions:
         return Positions(self.source.first_position + chunk.start, chunk.shape[2], chunk.pitch)

@@ -27,6 +27,7 @@ class CsvReport:
         self._outlet, self._is_profile, self._show_was_given = outlet, is_profile, show_was_given
         self._name_lists: dict[tuple[str, ...], int] = {}  # Numbered as they turn up. Most reports have just one.
         self._rows = _WaitingRows()
+        self._newer: tuple[str, ...] = ()
 
     def add(self, result: Result | Description) -> None:
         passes = result.passes if isinstance(result, Result) else None
@@ -34,6 +35,8 @@ class CsvReport:
             cells = _cells(result.identity._asdict())
         else:
             cells = _cells(flattened_fields(result))
+        if isinstance(result, Result) and "items" in cells and not self._newer:
+            self._newer = (*ARRAY_FIELDS, *result.answer.newer_fields())
         items = cells.get("items")
         if isinstance(items, str) and len(items) > _LONGEST_CELL and not self._show_was_given:
             cells["items"] = None
@@ -47,7 +50,7 @@ class CsvReport:
         """Nothing is printed before the end."""
 
     def finish(self, totals: Totals) -> None:
-        columns = _columns(self._name_lists)
+        columns = _columns(self._name_lists, self._newer)
         writer = csv.writer(self._outlet, lineterminator="\n")
         if columns:
             writer.writerow(map(spreadsheet_safe, columns))
@@ -99,14 +102,13 @@ class _WaitingRows:
         yield from map(marshal.loads, self._held)
 
 
-def _columns(name_lists: Iterable[tuple[str, ...]]) -> tuple[str, ...]:
-    """Every field, with `record.*` together where `record` stands, and the fields of arrays last."""
+def _columns(name_lists: Iterable[tuple[str, ...]], newer: Sequence[str]) -> tuple[str, ...]:
+    """Every field, with `record.*` together where `record` stands. The newer come last, as scripts rely on places."""
     groups: dict[str, dict[str, None]] = {}
     for names in name_lists:
         for name in names:
             groups.setdefault(name.partition(".")[0], {})[name] = None
-    if "items" in groups:  # They are newer than the rest, whose places scripts rely on.
-        groups |= {name: groups.pop(name) for name in ARRAY_FIELDS}
+    groups |= {name: groups.pop(name) for name in newer if name in groups}
     return tuple(name for group, names in groups.items() for name in names if name != group or len(names) == 1)
 
 

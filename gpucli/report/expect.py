@@ -29,10 +29,10 @@ _CHECK_THE_ARRAY = "to check the array, pipe '-o -' into 'gpucli stats - --expec
 
 
 class Expectations:
-    def __init__(self, texts: Sequence[str], answer_type: type[Answer], has_axis: bool) -> None:
-        """Refuses unknown names and wrong types. With --axis, the answer's own fields are always null."""
+    def __init__(self, texts: Sequence[str], answer_type: type[Answer], always_null: Sequence[str] = ()) -> None:
+        """Refuses unknown names and wrong types. `always_null` are the fields that --axis or --by leaves so."""
         own_fields = answer_type.field_names()
-        self._always_null = own_fields if has_axis else ()
+        self._always_null = always_null
         self._conditions = [(text, syntax.parse(text, "--expect")) for text in texts]
         known = [*IDENTITY_FIELDS, *own_fields, *SERVER_FIELDS]
         used = {each.name: each.place for _, condition in self._conditions for each in syntax.names(condition)}
@@ -67,7 +67,9 @@ class Expectations:
     def _refuse_null_fields(self, condition: Expression) -> None:
         for name, _ in syntax.names(condition):
             if name.partition(".")[0] in self._always_null:
-                raise BadInput(f"--expect: {name} is null with --axis, so it checks nothing; {_CHECK_THE_ARRAY}")
+                raise BadInput(
+                    f"--expect: {name} is null with --axis or --by, so it checks nothing; {_CHECK_THE_ARRAY}"
+                )
 
 
 def _check_is_a_test(node: Expression) -> None:

@@ -137,6 +137,16 @@ class Layout(NamedTuple):
             decoded[field.name] = field.values(items) if field.is_widened else items[field.name]
         return decoded
 
+    def leaves(self) -> Iterator[Field]:
+        """Its fields, with those of nested records in their place."""
+        pending = list(reversed(self.fields))
+        while pending:
+            field = pending.pop()
+            if field.stored.names:
+                pending += reversed(list(_members(field.stored, f"{field.name}.", field.offset)))
+            else:
+                yield field
+
     def find(self, name: str) -> Field | None:
         """A record's field. Dots reach into nested records."""
         pending = list(self.fields) if self.is_record else []

@@ -106,6 +106,11 @@ class Facts:
         """In order, and without `count`, which is reported with the identity."""
         return tuple(field.name for field in dataclasses.fields(cls) if field.name != "count")
 
+    @classmethod
+    def newer_fields(cls) -> tuple[str, ...]:
+        """Those that came after the command's first release. In CSV they follow all other columns."""
+        return ()
+
 
 @dataclass(slots=True)
 class Answer(Facts):
@@ -116,6 +121,17 @@ class Answer(Facts):
     def located_in(self, shape: tuple[int, ...]) -> Self:
         """With any flat position also given as coordinates. `shape` is the input's own, before --rows and --count."""
         return self
+
+
+@dataclass(slots=True)
+class GroupedAnswer(Answer):
+    """Of a command that takes --by."""
+
+    groups: int | None = dataclasses.field(default=None, kw_only=True)
+
+    @classmethod
+    def newer_fields(cls) -> tuple[str, ...]:
+        return ("groups",)
 
 
 class Identity(NamedTuple):
@@ -176,6 +192,11 @@ class Result(NamedTuple):
     fault: str | None = None  # Why the result itself fails, if the command is a check.
     failed: bool = False  # Whether it failed a check.
     more_follow: bool = False  # Another result is ready too, so the report need not be flushed yet.
+    field: str | None = None  # The one that it is about, where each field of the input gets a result.
+
+    @property
+    def subject(self) -> str | None:
+        return subject(self.identity.file, self.identity.array, self.field)
 
     @property
     def first_array(self) -> ArrayResult | None:
@@ -222,5 +243,6 @@ def coordinates(index: int, shape: tuple[int, ...]) -> list[int]:
     return [index] if len(shape) == 1 else list(map(int, np.unravel_index(index, shape)))
 
 
-def subject(file: str | None, array: str | None) -> str | None:
-    return file if array is None else f"{file}[{array}]"
+def subject(file: str | None, array: str | None, field: str | None = None) -> str | None:
+    name = file if array is None else f"{file}[{array}]"
+    return name if field is None else f"{name or 'the joined inputs'}, field {field}"

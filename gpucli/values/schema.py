@@ -9,10 +9,13 @@ from gpucli.values.layout import SUPPORTED_TYPES, Field, Layout
 from gpucli.values.syntax import Name
 from gpucli.values.typing_rules import Term, named_literal
 
+KEY_FILE = "--by"  # The name of a file of keys among the further inputs. No expression can spell it.
+
 
 class Schema(NamedTuple):
     layout: Layout  # The input's.
     beside: tuple[tuple[str, Layout], ...] = ()  # Those of the further inputs, by name.
+    field: str | None = None  # Stands for --field, where each field gets a result of its own.
 
     def layout_of(self, column: int) -> Layout:
         return self.layout if column == INPUT else self.beside[column - FIRST_BESIDE][1]
@@ -70,9 +73,10 @@ class Scope(NamedTuple):
         advice = f"the fields are {layout.field_names}" if layout.is_record else "the item is x"
         if name.name == "x":
             advice += ", and --field makes one of them x"
-        elif self.schema.beside:
-            others = listing([repr(known) for known, _ in self.schema.beside], most=12)
-            advice += f", and the further inputs are named {others}"
+        elif name.place.option == "--by" and name.place.text.strip() == name.name:
+            advice += ", and there is no such file"
+        elif others := [repr(known) for known, _ in self.schema.beside if known != KEY_FILE]:
+            advice += f", and the further inputs are named {listing(others, most=12)}"
         else:
             advice += f", and --with {name.name.partition('.')[0][:40]}=FILE would add an input"
         return name.place.error(f"unknown name {name.name[:60]!r}", advice)

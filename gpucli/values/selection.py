@@ -3,40 +3,68 @@
 from typing import NamedTuple
 
 from gpucli.ground.errors import BadInput
-from gpucli.values.expressions import INPUT, Junction, Load, Value
+from gpucli.values.expressions import FIRST_BESIDE, INPUT, Junction, Load, Value
 from gpucli.values.layout import Field, parse_type
 from gpucli.values.query import Payload, Query
-from gpucli.values.schema import Schema, Scope, item_of
+from gpucli.values.schema import KEY_FILE, Schema, Scope, item_of
 from gpucli.values.syntax import Expression, names
 from gpucli.values.typing_rules import typed_condition, typed_value
 
 
 class Selection(NamedTuple):
-    """The options `--field`, `--where`, `--map` and `--skip-nan`."""
+    """The options `--field`, `--where`, `--map`, `--skip-nan` and `--by`."""
 
     field: str | None = None
     where: tuple[Expression, ...] = ()
     map: Expression | None = None
     skip_nan: bool = False
+    by: Expression | str | None = None  # An expression, or the path of the further input that is named KEY_FILE.
+
+    def field_name(self, schema: Schema) -> str | None:
+        """That of the field which is the item. Of two fields, where one makes the key, it is the other."""
+        if (chosen := schema.field if self.field is None else self.field) is not None:
+            return chosen
+        if len(schema.layout.fields) != 2:
+            return None
+        others = [field.name for field in schema.layout.fields if field.name not in self.key_names]
+        return others[0] if len(others) == 1 else None
+
+    @property
+    def key_names(self) -> set[str]:
+        return {each.name for each in names(self.by)} if isinstance(self.by, Expression) else set()
+
+    def key(self, schema: Schema) -> Value:
+        """What --by groups the items by."""
+        if isinstance(self.by, Expression):
+            return typed_value(self.by, Scope(schema, schema.field if self.field is None else self.field).look_up)
+        column = FIRST_BESIDE + [name for name, _ in schema.beside].index(KEY_FILE)
+        layout = schema.layout_of(column)
+        if len(layout.fields) > 1:
+            raise BadInput(
+                f"--by {self.by} holds records, with {layout.field_names}; "
+                f"choose one, as in --with k={self.by} --by k.{layout.fields[0].name}"
+            )
+        return Load(column, layout.fields[0].numeric())
 
     def item(self, schema: Schema) -> Field | None:
         """The stored field to work on, unless that is the whole of a record."""
-        return item_of(schema.layout, self.field)
+        return item_of(schema.layout, self.field_name(schema))
 
     def mapped(self, schema: Schema, column: int = INPUT) -> Value | None:
         """What --map makes of the items of that column."""
         if self.map is None:
             return None
-        return typed_value(self.map, Scope(schema, self.field, column).look_up)
+        return typed_value(self.map, Scope(schema, self.field_name(schema), column).look_up)
 
     @property
     def has_expressions(self) -> bool:
-        return bool(self.where or self.map)
+        return bool(self.where or self.map or self.by)
 
     @property
     def names(self) -> set[str]:
         """Those in the user's expressions."""
-        return {each.name for expression in (*self.where, self.map) if expression for each in names(expression)}
+        used = {each.name for expression in (*self.where, self.map) if expression for each in names(expression)}
+        return used | self.key_names
 
     def number(self, schema: Schema) -> Value:
         """For an operation that needs one number of each item."""
@@ -44,6 +72,8 @@ class Selection(NamedTuple):
             return mapped
         field = self.item(schema)
         if field is None:
+            if self.by is not None:
+                self.key(schema)  # A misspelt key is the likelier cause.
             raise BadInput(f"the items are records; choose one of {schema.layout.field_names} with --field")
         return Load(INPUT, field.numeric())
 
@@ -53,7 +83,8 @@ class Selection(NamedTuple):
 
     def query(self, schema: Schema, *values: Value) -> Query:
         """These values of the chosen items."""
-        terms = tuple(typed_condition(each, Scope(schema, self.field).look_up) for each in self.where)
+        scope = Scope(schema, self.field_name(schema))
+        terms = tuple(typed_condition(each, scope.look_up) for each in self.where)
         query = Query(values, (Junction("and", terms),) if terms else ())
         return query.without_nan() if self.skip_nan else query
 
@@ -64,10 +95,10 @@ class Selection(NamedTuple):
         """What is written of each item."""
         if mapped := self.mapped(schema):
             return Payload.of_value(mapped)
-        layout = schema.layout
-        return Payload(0, layout) if self.field is None else Payload.of(layout.field(self.field))
+        layout, name = schema.layout, self.field_name(schema)
+        return Payload(0, layout) if name is None else Payload.of(layout.field(name))
 
     def expressions(self, schema: Schema) -> Query:
         """Just what the user's expressions compute."""
-        mapped = self.mapped(schema)
-        return self.query(schema, *([mapped] if mapped else []))
+        values = self.mapped(schema), None if self.by is None else self.key(schema)
+        return self.query(schema, *filter(None, values))

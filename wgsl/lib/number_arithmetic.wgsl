@@ -26,10 +26,6 @@ fn number_sum(a: Number, b: Number) -> Number {
     return Number(negative, mantissa, select(exponent, ZERO_EXPONENT, mantissa.y == 0u));
 }
 
-fn whole_product(a: u32, b: u32) -> Wide {
-    return Wide(a * b, high_product(a, b));
-}
-
 // Neither may be zero.
 fn number_product(a: Number, b: Number) -> Number {
     let lowest = whole_product(a.mantissa.x, b.mantissa.x);

@@ -6,6 +6,7 @@ const KEPT = 0u;
 const NANS = 1u;
 const NOT_FINITE = 2u;
 const TINY = 3u;
+const ZEROS = 3u; // No monoid counts both.
 
 var<private> tallied: vec4<u32>;
 

@@ -22,6 +22,10 @@ fn high_product(a: u32, b: u32) -> u32 {
     return p.y * q.y + (middle >> 16u) + ((p.x * q.y + (middle & 0xffffu)) >> 16u);
 }
 
+fn whole_product(a: u32, b: u32) -> Wide {
+    return Wide(a * b, high_product(a, b));
+}
+
 fn wide_multiply(a: Wide, b: Wide) -> Wide {
     return Wide(a.x * b.x, high_product(a.x, b.x) + a.x * b.y + a.y * b.x);
 }

@@ -5,7 +5,7 @@
 fn next_digit(remainder: u32, brought_down: u32, divisor: u32) -> vec2<u32> {
     var digit = min(remainder / (divisor >> 16u), 0xffffu); // At most two too high.
     let dividend = Wide((remainder << 16u) | brought_down, remainder >> 16u);
-    var rest = wide_subtract(dividend, Wide(digit * divisor, high_product(digit, divisor)));
+    var rest = wide_subtract(dividend, whole_product(digit, divisor));
     #unroll
     for (var k = 0u; k < 2u; k++) {
         let too_high = rest.y != 0u;

@@ -2,9 +2,8 @@
 #switch LARGEST
 #switch SECOND // The type of a second value that breaks ties, or `none`.
 #switch FORTRAN_AXES // Zero for an array in C order.
+#include lib/position
 #include lib/value
-
-const NO_POSITION = 0xffffffffu;
 
 struct State {
     first: Value,

@@ -1,10 +1,9 @@
 // What `compare` finds in pairs of items. The values are A, B, |A - B| as an f64, and whether the pair matches.
 // It is integer and f32 work, so it runs on every adapter. Pairs that are not both finite are tallied.
 #switch OTHER // The type of B. VALUE is that of A.
+#include lib/position
 #include lib/value
 #include lib/tally
-
-const NO_POSITION = 0xffffffffu;
 
 struct State {
     gap: Wide, // The largest |A - B|, as an f64.

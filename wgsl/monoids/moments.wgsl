@@ -1,4 +1,4 @@
-// The range of the finite values, and the sums of d and d * d, where d = (value - pivot) * 2^shift.
+// The range of the finite values, and the sums of d and d * d, where d = (value - pivot) * 2^shift. Zeros are tallied.
 #switch SHIFTS // Otherwise the shift is zero, and the GPU's own arithmetic has range enough.
 #include lib/extremes
 #include lib/centred
@@ -32,6 +32,7 @@ fn begin_line(line: u32) {
 
 fn lift(item: Item, position: u32) -> State {
     let value = value_0(item);
+    tallied[ZEROS] += u32(is_zero(value));
     let pivot = from_wide_$VALUE(centre.pivot);
     let summed = select(pivot, value, is_finite_$VALUE(value));
 #if SHIFTS

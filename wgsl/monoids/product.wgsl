@@ -34,7 +34,7 @@ fn lift(item: Item, position: u32) -> State {
 fn combine(a: State, b: State) -> State {
     // The top half of the 128-bit product. What it leaves out is under 2^-60 of it.
     let crossed = wide_add(Wide(high_product(a.x, b.y), 0u), Wide(high_product(a.y, b.x), 0u));
-    let product = wide_add(Wide(a.y * b.y, high_product(a.y, b.y)), crossed);
+    let product = wide_add(whole_product(a.y, b.y), crossed);
     let carried = product.y >> 31u;
     let mantissa = select(wide_left(product, 1u), product, carried == 1u);
 

@@ -1,0 +1,38 @@
+"""Makes an input of each field, for an operation that gives records a result for each."""
+
+from collections.abc import Iterable, Iterator
+
+from gpucli.engine.accounting import Message, messages_on_skipped
+from gpucli.engine.inputs import Input
+from gpucli.files.unread import Unread
+from gpucli.ground.errors import BadInput, Failure
+from gpucli.plan.operation import Operation
+from gpucli.values.layout import SUPPORTED_TYPES
+from gpucli.values.results import Problem
+
+
+def each_field(entries: Iterable[Input | Message], operation: Operation, is_check: bool) -> Iterator[Input | Message]:
+    for entry in entries:
+        if not isinstance(entry, Input) or not entry.source.layout.is_record:
+            yield entry
+            continue
+        try:
+            yield from (
+                _apart(entry, operation, is_check) if operation.takes_fields_apart(entry.source.schema) else [entry]
+            )
+        except Failure as failure:
+            yield Problem(entry.subject, failure.without_frames())
+
+
+def _apart(input: Input, operation: Operation, is_check: bool) -> Iterator[Input | Message]:
+    """The fields that make the key of --by are left out."""
+    layout = input.source.layout
+    fields = [field for field in layout.leaves() if field.name not in operation.selection.key_names]
+    skipped = {
+        field.name: Unread(field.type, field.stored.base.kind not in "SU") for field in fields if not field.is_numeric
+    }
+    if len(skipped) == len(fields):
+        raise BadInput(f"the records have no field to work on, among {layout.field_names}; {SUPPORTED_TYPES}")
+    source = input.source.with_random_access()  # It is read once for each field.
+    yield from (input._replace(source=source._replace(field=field.name)) for field in fields if field.is_numeric)
+    yield from messages_on_skipped(input.subject or "--concat", skipped, is_check, "--field")

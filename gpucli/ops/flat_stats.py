@@ -1,0 +1,46 @@
+"""The figures of `stats` for one flat array of any length."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from gpucli.files.source import Source
+from gpucli.ops.extremes import Extremes
+from gpucli.ops.moments import FindMoments
+from gpucli.ops.percentiles import CountInBuckets, Percentile, foreseeable, values_at_ranks
+from gpucli.plan.operation import Planner, Program
+from gpucli.plan.sweep import Sweep, Uploads
+from gpucli.values.query import Query
+
+
+class FlatStats:
+    """Arrays that share one of these can share dispatches."""
+
+    def __init__(self, query: Query, percentiles: Sequence[Percentile]) -> None:
+        self._moments, self._counting = FindMoments(query), CountInBuckets(query, "stats.ranks")
+        self._percentiles = percentiles
+
+    def figures(self, planner: Planner, source: Source) -> Program[tuple[Any, ...]]:
+        """count, nan, inf, min, max, mean, std, zeros, and each percentile. Those of finite items may be None."""
+        sweep = Sweep(self._moments, source, uploads=Uploads() if self._percentiles else None)
+        if self._percentiles:
+            planner.foresee(foreseeable(self._counting, sweep))
+        found, sums, zeros = yield from sweep.state()
+        if not sums:
+            return (*found, None, None, zeros, *[None] * len(self._percentiles))
+        percentiles = (yield from self._percentiles_of(sweep, found)) if self._percentiles else ()
+        return (*found, *sums.mean_and_std(found.finite), zeros, *percentiles)
+
+    def record(self, planner: Planner, source: Source) -> Program[tuple[Any, ...]]:
+        """The same as a record of an array has them, with NaN for None."""
+        return tuple(np.nan if figure is None else figure for figure in (yield from self.figures(planner, source)))
+
+    def _percentiles_of(self, sweep: Sweep[Any], found: Extremes) -> Program[list[float]]:
+        places = [percentile.place_among(found.finite) for percentile in self._percentiles]
+        ranks = {each for rank, past in places for each in (rank, rank + bool(past))}
+        values = yield from values_at_ranks(self._counting, sweep, found, ranks)
+        return [
+            float(percentile.between(values[rank].astype("f8"), values[rank + bool(past)].astype("f8"), past))
+            for percentile, (rank, past) in zip(self._percentiles, places, strict=True)
+        ]

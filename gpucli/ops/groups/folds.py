@@ -1,0 +1,90 @@
+"""What `unique`, `reduce`, `scan`, `argmin` and `argmax` compute for each group."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from gpucli.ops.accumulation import Terms
+from gpucli.ops.groups.fold import GroupFold
+from gpucli.ops.operators import Total
+from gpucli.passes.items import value_settings
+from gpucli.passes.monoid import Monoid
+from gpucli.values.expressions import POSITION, Value
+from gpucli.values.keys import order_keys
+from gpucli.values.query import Query
+from gpucli.values.types import Array, DType
+
+
+class CountFold(GroupFold):
+    key_name = "value"
+
+    def monoid(self) -> Monoid:
+        return Monoid("nothing", {}, np.dtype("<u4"))
+
+    @property
+    def own_fields(self) -> list[tuple[str, DType]]:
+        return []
+
+    def own_columns(self, states: Array) -> Sequence[Array]:
+        return []
+
+    def states_of(self, values: Sequence[Array], starts: Array) -> Array:
+        return np.zeros(len(starts), "<u4")
+
+    def merged(self, states: Array, starts: Array) -> Array:
+        return np.zeros(len(starts), "<u4")
+
+
+class TotalFold(GroupFold):
+    def __init__(self, label: str, key: Value, terms: Terms) -> None:
+        super().__init__(label, key, terms.query)
+        self.terms, self.arithmetic = terms, terms.arithmetic
+
+    def monoid(self) -> Monoid:
+        """The exact one from the start: beside the sort, the faster one would save nothing."""
+        return self.arithmetic.monoid(exactly=True)
+
+    def operands(self, values: Sequence[Value]) -> Sequence[Value]:
+        return [self.arithmetic.operand(values[0])]
+
+    @property
+    def own_fields(self) -> list[tuple[str, DType]]:
+        return [("value", self.arithmetic.dtype)]
+
+    def own_columns(self, states: Array) -> Sequence[Array]:
+        return [self.terms.finish(Total(self.arithmetic.from_states(states)))]
+
+    def states_of(self, values: Sequence[Array], starts: Array) -> Array:
+        return self.arithmetic.to_states(self.arithmetic.reduce_groups(self.terms.lift(values[0]), starts))
+
+    def merged(self, states: Array, starts: Array) -> Array:
+        return self.arithmetic.to_states(self.arithmetic.reduce_groups(self.arithmetic.from_states(states), starts))
+
+
+class WinnerFold(GroupFold):
+    def __init__(self, key: Value, query: Query, largest: bool) -> None:
+        super().__init__("argmax" if largest else "argmin", key, query._replace(values=(query.value, POSITION)))
+        self.element, self.largest = query.value.type, largest
+        members = [("position", "<i8"), ("value", f"<u{self.element.gpu_size}")]
+        self.state = np.dtype(members, align=True)  # As in wgsl/monoids/winner.wgsl.
+
+    def monoid(self) -> Monoid:
+        return Monoid("winner", {**value_settings(self.element), "LARGEST": self.largest}, self.state)
+
+    @property
+    def own_fields(self) -> list[tuple[str, DType]]:
+        return [("index", np.dtype("<i8")), ("value", self.element.dtype)]
+
+    def own_columns(self, states: Array) -> Sequence[Array]:
+        return [states["position"], self.element.from_bits(states["value"])]
+
+    def states_of(self, values: Sequence[Array], starts: Array) -> Array:
+        states = np.zeros(len(values[0]), self.state)
+        states["value"], states["position"] = self.element.to_bits(values[0]), values[1]
+        return self.merged(states, starts)
+
+    def merged(self, states: Array, starts: Array) -> Array:
+        keys = order_keys(self.element.from_bits(states["value"]), self.element, self.largest, nan_first=True)
+        best = np.repeat(np.minimum.reduceat(keys, starts), np.diff(starts, append=len(keys)))
+        ties = np.flatnonzero(keys == best)
+        return states[ties[np.searchsorted(ties, starts)]]

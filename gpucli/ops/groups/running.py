@@ -1,0 +1,163 @@
+"""`scan --by`: each item's running total within its key, in the file's order.
+
+An input of several chunks is read twice. The first sweep spills each chunk's totals as a run. Those are scanned by key,
+which tells each chunk where each of its groups starts from, and the second sweep goes on from there.
+"""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from gpucli.files.output import Output
+from gpucli.files.sinks import ArraySpec, ScratchSink
+from gpucli.files.source import Source
+from gpucli.gpu.memory import Span
+from gpucli.gpu.recording import Rounds
+from gpucli.ops.groups.fold import GroupFold, HostGroups
+from gpucli.ops.groups.folds import TotalFold
+from gpucli.ops.groups.slices import Slice, end_to_end, slices_by_key
+from gpucli.ops.groups.totals import CollectGroups, Grouped, key_of_entries
+from gpucli.ops.operators import Arithmetic
+from gpucli.passes.groups import scan_groups
+from gpucli.passes.items import Items, Rows
+from gpucli.passes.monoid import NO_CARRY, Carry
+from gpucli.plan.fetching import fetched
+from gpucli.plan.operation import Planner, Program
+from gpucli.plan.phase import ChunkPhase, CountingPhase, Segment, Work
+from gpucli.plan.sweep import Sweep
+from gpucli.values.evaluation import Columns
+from gpucli.values.expressions import INPUT
+from gpucli.values.layout import Layout
+from gpucli.values.query import Payload, Query
+from gpucli.values.types import Array, DType
+
+
+class Running(NamedTuple):
+    """A scan by key. Only a TotalFold has a NumPy twin."""
+
+    fold: GroupFold
+    exclusive: bool
+    initial: Carry
+    dtype: DType
+    rows: Callable[[Span], Rows]  # Of finished totals.
+
+
+def write_running_totals(planner: Planner, source: Source, running: Running, output: Output) -> Program[Grouped]:
+    fold, phase = running.fold, _ScanGroups(running)
+    sink = output.open(ArraySpec(running.dtype, None if fold.query.conditions else (source.length,)))
+    sweep = Sweep(phase, source, sink)
+    limit = planner.chunk_limit(sweep)
+    if source.length <= limit:
+        return (yield from sweep.state())
+
+    spill = ScratchSink(ArraySpec(fold.entry, None))
+    collecting = Sweep(CollectGroups(fold, holds_results=False), source, spill)
+    chunks = list(sweep.chunks(min(limit, planner.chunk_limit(collecting))))
+    found = yield from collecting._replace(fixed_chunks=chunks).state()
+    runs, prefixing, prefixes = spill.source(), _ScanRuns(fold), ScratchSink(ArraySpec(fold.entry["state"], None))
+    slices = slices_by_key(runs, found.lengths, key_of_entries, planner.chunk_limit(Sweep(prefixing, runs)))
+    entries, slice_chunks = end_to_end(runs, slices)
+    groups = yield from Sweep(prefixing, entries, prefixes, fixed_chunks=slice_chunks).state()
+
+    written = Grouped(0, 0)
+    for chunk, parts in zip(chunks, _parts_of_each_run(slices), strict=False):
+        if any(parts):
+            own = yield from fetched(prefixes.source().picked(parts))
+            part = range(chunk.start, chunk.start + chunk.size)
+            written = yield from sweep._replace(given=own, before=written, part=part, fixed_chunks=[chunk]).state()
+    return Grouped(written.kept, groups)
+
+
+def _parts_of_each_run(slices: Sequence[Slice]) -> Iterator[Sequence[range]]:
+    """Where each run's items lie, once the slices are end to end."""
+    lengths = (len(part) for each in slices for part in each)
+    parts = [range(*ends) for ends in itertools.pairwise(itertools.accumulate(lengths, initial=0))]
+    run_count = len(slices[0]) if slices else 0
+    return (parts[run::run_count] for run in range(run_count))
+
+
+class _ScanGroups(ChunkPhase[Grouped]):
+    """It may be given a State for each of the chunk's groups to start from, as `fetched` gives them."""
+
+    ignores_chunk_ends = False
+    rehearses_all_rounds = wants_large_chunks = True
+
+    def __init__(self, running: Running) -> None:
+        self.running, self.fold, self.query = running, running.fold, running.fold.query
+
+    def start(self) -> Grouped:
+        return Grouped(0, 0)
+
+    def on_chunk(self, work: Work, segment: Segment[Grouped]) -> Rounds[Grouped]:
+        gpu, running = work.gpu, self.running
+        groups = yield from self.fold.groups_in(gpu, work.items, is_tracked=True)
+        if not groups:
+            return Grouped(0, 0)
+        prefixes = segment.given.span if segment.given else None
+        scanned = scan_groups(gpu, self.fold.label, groups, running.exclusive, True, running.initial, prefixes)
+        work.deliver(running.rows(scanned), groups.element_count, segment.sink, segment.before.kept)
+        return Grouped(groups.element_count, groups.group_count)
+
+    def rehearse(self, work: Work, segment: Segment[Grouped]) -> None:
+        if not segment.is_last and not segment.given:  # There will be prefixes, at most one for each item.
+            size, count = self.fold.entry["state"].itemsize, segment.chunk.size
+            segment = segment._replace(given=Items.of(work.gpu.buffer(count * size), size, count))
+        super().rehearse(work, segment)
+
+    def on_numpy(self, columns: Columns, segment: Segment[Grouped]) -> Grouped:
+        assert isinstance(self.fold, TotalFold)
+        terms, arithmetic = self.fold.terms, self.fold.arithmetic
+        keys, (values,) = self.fold.kept_in_numpy(columns)
+        if not len(keys):
+            return Grouped(0, 0)
+        groups = HostGroups.of(keys)
+        totals = _running_totals(arithmetic, terms.lift(values), groups, self.running.exclusive)
+        if segment.given is not None:
+            prefixes = np.empty(len(totals), segment.given.dtype)
+            prefixes[groups.order] = np.repeat(segment.given, groups.sizes)
+            totals = arithmetic.combine(arithmetic.from_states(prefixes), totals)
+        segment.sink.write(
+            segment.before.kept, arithmetic.finish(arithmetic.combine(terms.after_initial(None), totals))
+        )
+        return Grouped(len(keys), len(groups.starts))
+
+    def merge(self, earlier: Grouped, later: Grouped) -> Grouped:
+        return Grouped(earlier.kept + later.kept, earlier.groups + later.groups)
+
+
+class _ScanRuns(CountingPhase):
+    """For each entry, it writes the State of the earlier ones with that key. Its state counts the keys."""
+
+    ignores_chunk_ends = False
+    rehearses_all_rounds = True
+
+    def __init__(self, fold: GroupFold) -> None:
+        self.fold, self.query = fold, Query(payload=Payload(0, Layout.of(fold.entry)))
+
+    def on_chunk(self, work: Work, segment: Segment[int]) -> Rounds[int]:
+        state = self.fold.entry["state"]
+        groups = yield from self.fold.groups_merging(work.gpu, work.items)
+        scanned = scan_groups(work.gpu, f"{self.fold.label}.merge", groups, True, False, NO_CARRY, None)
+        work.deliver(Rows(scanned, state.itemsize, state), segment.chunk.size, segment.sink, segment.chunk.start)
+        return groups.group_count
+
+    def on_numpy(self, columns: Columns, segment: Segment[int]) -> int:
+        assert isinstance(self.fold, TotalFold)
+        entries, arithmetic = columns.arrays[INPUT], self.fold.arithmetic
+        groups = HostGroups.of(entries["key"])
+        totals = _running_totals(arithmetic, arithmetic.from_states(entries["state"]), groups, exclusive=True)
+        segment.sink.write(segment.chunk.start, arithmetic.to_states(totals))
+        return len(groups.starts)
+
+
+def _running_totals(arithmetic: Arithmetic, partials: Array, groups: HostGroups, exclusive: bool) -> Array:
+    """The partials and their totals are both in the order from before the sort."""
+    totals = arithmetic.accumulate_groups(partials[groups.order], groups.starts)
+    if exclusive:
+        totals = np.roll(totals, 1)
+        totals[groups.starts] = arithmetic.identity
+    placed = np.empty_like(totals)
+    placed[groups.order] = totals
+    return placed

@@ -1,0 +1,167 @@
+"""A record for each group. Chunks' entries merge on the GPU while they fit, and otherwise spill as sorted runs."""
+
+import operator
+from typing import NamedTuple
+
+import numpy as np
+
+from gpucli.files.output import Output
+from gpucli.files.sinks import ArraySpec, ScratchSink, Sink
+from gpucli.files.source import Source
+from gpucli.gpu.recording import Rounds
+from gpucli.gpu.tuning import Tuning
+from gpucli.ops.groups.fold import GroupFold, HostGroups, windows
+from gpucli.ops.groups.slices import end_to_end, slices_by_key
+from gpucli.passes.groups import Groups, joined_entries, total_groups
+from gpucli.passes.items import Items, Rows, in_blocks
+from gpucli.passes.monoid import NO_CARRY
+from gpucli.plan.operation import Planner, Program
+from gpucli.plan.phase import ChunkPhase, CountingPhase, Segment, Work
+from gpucli.plan.sweep import Sweep
+from gpucli.values.evaluation import Columns
+from gpucli.values.expressions import INPUT
+from gpucli.values.layout import Layout
+from gpucli.values.query import Payload, Query
+
+_MOST_TABLES = 16
+_MOST_MERGES = 8  # Each one that a float total goes through rounds it again. Spilled runs merge as a tree.
+_SORTING_BYTES = 32  # For each entry in a merge: its key and its place, before and after a pass, and its group's end.
+
+key_of_entries = operator.itemgetter("key")
+
+
+class Grouped(NamedTuple):
+    kept: int
+    groups: int
+
+
+def write_groups(planner: Planner, source: Source, fold: GroupFold, output: Output) -> Program[Grouped]:
+    sink, spill = output.open(ArraySpec(fold.dtype, None)), ScratchSink(ArraySpec(fold.entry, None))
+    found = yield from Sweep(CollectGroups(fold), source, spill, given=sink if planner.is_local else None).state()
+    if not found.spilled:
+        return Grouped(found.kept, found.finished)
+    runs, phase = spill.source(), _MergeRuns(fold)
+    slices = slices_by_key(runs, found.lengths, key_of_entries, planner.chunk_limit(Sweep(phase, runs)))
+    entries, chunks = end_to_end(runs, slices)
+    return Grouped(found.kept, (yield from Sweep(phase, entries, sink, fixed_chunks=chunks).state()))
+
+
+class Collected(NamedTuple):
+    kept: int = 0
+    lengths: tuple[int, ...] = ()  # Of the runs that were spilled.
+    spilled: int = 0  # Their sum.
+    finished: int = 0  # The records that were written instead.
+    tables: tuple[Items, ...] = ()  # Entries on the GPU, of the chunks since the last run. Each is sorted.
+    merges: int = 0  # How many the first of those has been through.
+
+
+class CollectGroups(ChunkPhase[Collected]):
+    """Its sink takes runs of entries. It may be given the result's sink, to use instead if all makes just one run."""
+
+    ignores_chunk_ends = False
+    rehearses_all_rounds = wants_large_chunks = True  # One chunk needs no merging, however many keys it has.
+
+    def __init__(self, fold: GroupFold, holds_results: bool = True) -> None:
+        """Unless it `holds_results`, each chunk makes a run, even an empty one."""
+        self.fold, self.query, self.holds_results = fold, fold.query, holds_results
+        self.appended_size = fold.entry.itemsize
+
+    def start(self) -> Collected:
+        return Collected()
+
+    def on_chunk(self, work: Work, segment: Segment[Collected]) -> Rounds[Collected]:
+        gpu, fold, before = work.gpu, self.fold, segment.before
+        groups = yield from fold.groups_in(gpu, work.items)
+        count, capacity = groups.group_count if groups else 0, self._capacity(gpu.tuning)
+        found = Collected(groups.element_count if groups else 0, tables=before.tables, merges=before.merges)
+        held = sum(table.capacity for table in found.tables)
+        if held and (held + count > capacity or len(found.tables) == _MOST_TABLES):
+            merged = yield from fold.groups_merging(gpu, joined_entries(gpu, found.tables))
+            if merged.group_count + count > capacity or found.merges == _MOST_MERGES:
+                found = yield from self._spill(work, segment, merged, found)
+            else:
+                found = found._replace(tables=(self._table(work, merged),), merges=found.merges + 1)
+            del merged
+        if found.tables or (self.holds_results and not segment.is_last and 2 * count <= capacity):
+            if groups:
+                found = found._replace(tables=(*found.tables, self._table(work, groups)))
+            if not segment.is_last:
+                return found
+            del groups
+            groups = yield from fold.groups_merging(gpu, joined_entries(gpu, found.tables))
+        if groups and segment.is_last and segment.given and not before.spilled + found.spilled:
+            yield from _write_entries(work, fold, groups, segment.given, 0, is_final=True)
+            return Collected(found.kept, finished=groups.group_count)
+        return (yield from self._spill(work, segment, groups, found))
+
+    def rehearse(self, work: Work, segment: Segment[Collected]) -> None:
+        """Merges have their memory set aside, so a tiny one will do to name their kernels."""
+        super().rehearse(work, segment)
+        if self.holds_results and not segment.is_last:
+            size = self.fold.entry.itemsize
+            some = Items.of(work.gpu.buffer(_MOST_TABLES * size), size, _MOST_TABLES)
+            _MergeRuns(self.fold).rehearse(work._replace(items=some), Segment(segment.chunk, segment.sink, 0))
+
+    def on_numpy(self, columns: Columns, segment: Segment[Collected]) -> Collected:
+        keys, values = self.fold.kept_in_numpy(columns)
+        if not len(keys):
+            return Collected(lengths=(0,))
+        entries = self.fold.entries_of_items(HostGroups.of(keys), values)
+        if segment.is_last and segment.given and not segment.before.spilled:
+            segment.given.write(0, self.fold.records(entries))
+            return Collected(len(keys), finished=len(entries))
+        segment.sink.write(segment.before.spilled, entries)
+        return Collected(len(keys), (len(entries),), len(entries))
+
+    def merge(self, earlier: Collected, later: Collected) -> Collected:
+        lengths, spilled = earlier.lengths + later.lengths, earlier.spilled + later.spilled
+        return later._replace(kept=earlier.kept + later.kept, lengths=lengths, spilled=spilled)
+
+    def _capacity(self, tuning: Tuning) -> int:
+        """How many entries can be merged at once: they are held, joined and written anew."""
+        size = self.fold.entry.itemsize
+        return min(tuning.gpu_memory // 2 // (3 * size + _SORTING_BYTES), tuning.max_binding // size)
+
+    def _table(self, work: Work, groups: Groups) -> Items:
+        return total_groups(work.gpu, self.fold.label, groups, range(groups.group_count))
+
+    def _spill(
+        self, work: Work, segment: Segment[Collected], groups: Groups | None, found: Collected
+    ) -> Rounds[Collected]:
+        count, position = groups.group_count if groups else 0, segment.before.spilled + found.spilled
+        if groups:
+            yield from _write_entries(work, self.fold, groups, segment.sink, position, is_final=False)
+        return Collected(found.kept, (*found.lengths, count), found.spilled + count)
+
+
+class _MergeRuns(CountingPhase):
+    """Each chunk has all the entries of its keys. Its state is how many records it has written."""
+
+    ignores_chunk_ends = False
+    rehearses_all_rounds = True
+
+    def __init__(self, fold: GroupFold) -> None:
+        self.fold, self.query = fold, Query(payload=Payload(0, Layout.of(fold.entry)))
+        self.appended_size = max(fold.entry.itemsize, fold.dtype.itemsize)
+
+    def on_chunk(self, work: Work, segment: Segment[int]) -> Rounds[int]:
+        groups = yield from self.fold.groups_merging(work.gpu, work.items)
+        yield from _write_entries(work, self.fold, groups, segment.sink, segment.before, is_final=True)
+        return groups.group_count
+
+    def on_numpy(self, columns: Columns, segment: Segment[int]) -> int:
+        entries = self.fold.entries_of_entries(columns.arrays[INPUT])
+        segment.sink.write(segment.before, self.fold.records(entries))
+        return len(entries)
+
+
+def _write_entries(
+    work: Work, fold: GroupFold, groups: Groups, sink: Sink, position: int, is_final: bool
+) -> Rounds[None]:
+    for window in windows(work.gpu, groups.group_count, groups.entry_size):
+        entries = total_groups(work.gpu, fold.label, groups, window, fold.carry if is_final else NO_CARRY)
+        decode = in_blocks(fold.records, fold.dtype) if is_final else np.asarray
+        rows = Rows(entries.span, entries.stride, fold.entry, decode)
+        work.deliver(rows, len(window), sink, position + window.start)
+        del entries, rows  # So that the next window can have their memory.
+        yield

@@ -1,0 +1,148 @@
+"""`stats` of many lines or groups at once: the States of wgsl/monoids/summary.wgsl, and the figures that they give."""
+
+import math
+import struct
+from collections.abc import Sequence
+
+import numpy as np
+
+from gpucli.gpu.recording import Inputs, Recording
+from gpucli.ground.arithmetic import ceil_div
+from gpucli.ops.percentiles import Percentile
+from gpucli.passes.items import Items, reader_for, value_settings
+from gpucli.passes.monoid import Monoid
+from gpucli.values.expressions import Value
+from gpucli.values.keys import order_keys, values_of
+from gpucli.values.query import Query
+from gpucli.values.types import Array, DType, ElementType
+
+_COUNTS = ("finite", "below", "above", "nans", "zeros")
+_SUMS = ("total", "squares")
+_ZERO_EXPONENT = -4000  # As in wgsl/lib/numbers.wgsl.
+
+
+class Summary:
+    def __init__(self, element: ElementType, percentiles: Sequence[Percentile] = ()) -> None:
+        self.element, self.percentiles = element, percentiles
+        self.state = np.dtype(
+            [
+                *((name, "<i8") for name in _COUNTS),
+                *((name, "<u8") for name in _SUMS),
+                *((f"{name}_exponent", "<i4") for name in _SUMS),
+                *((name, f"<u{element.gpu_size}") for name in ("low", "high")),
+            ]
+        )
+        whole, item, real = np.dtype("<i8"), element.dtype, np.dtype("<f8")
+        self.fields: list[tuple[str, DType]] = [
+            *{"nan": whole, "inf": whole, "min": item, "max": item, "mean": real, "std": real, "zeros": whole}.items(),
+            *((percentile.name, real) for percentile in percentiles),
+        ]
+
+    def monoid(self) -> Monoid:
+        # It commutes, but a team of threads would need more workgroup memory than there is.
+        return Monoid("summary", value_settings(self.element), self.state, commutes=False, is_costly=True, is_huge=True)
+
+    def counts(self, states: Array) -> Array:
+        return np.asarray(states["finite"] + states["below"] + states["above"] + states["nans"])
+
+    def figures(self, states: Array) -> list[Array]:
+        """Those of `fields`, up to the percentiles."""
+        finite, scale = states["finite"], states["squares_exponent"] // 2
+        low, high = (self.element.from_bits(states[name]) for name in ("low", "high"))
+        if self.element.is_float:
+            low, high = (np.where(finite, end + 0, np.nan) for end in (low, high))  # Adding 0 makes a zero positive.
+        offset, squares = (_sum(states, name, -power * scale) / finite for power, name in enumerate(_SUMS, 1))
+        base = low.astype(np.float64)
+        mean = base + np.ldexp(offset, scale)
+        mean = np.where(np.isinf(mean), 2 * (base / 2 + np.ldexp(offset, scale - 1)), mean)  # The range may overflow.
+        std = np.ldexp(np.sqrt(np.maximum(squares - offset * offset, 0)), scale)
+        mean, std = (np.where(finite, figure, np.nan) for figure in (mean, std))
+        return [states["nans"], states["below"] + states["above"], low, high, mean, std, states["zeros"]]
+
+    def states_of(self, values: Array, starts: Array) -> Array:
+        """NumPy's State for each stretch of values."""
+        states = np.zeros(len(values), self.state)
+        states["finite"], states["nans"], states["zeros"] = np.isfinite(values), np.isnan(values), values == 0
+        if self.element.is_float:
+            states["below"], states["above"] = values == -np.inf, values == np.inf
+        states["low"] = states["high"] = self.element.to_bits(values)
+        return self.merged(states, starts)
+
+    def merged(self, states: Array, starts: Array) -> Array:
+        """Likewise, for each stretch of States."""
+        element, sizes, has_finite = self.element, np.diff(starts, append=len(states)), states["finite"] > 0
+        merged = np.zeros(len(starts), self.state)
+        for name in _COUNTS:
+            merged[name] = np.add.reduceat(states[name], starts)
+        lows = element.from_bits(states["low"])
+        low_keys, high_keys = order_keys(lows, element), order_keys(element.from_bits(states["high"]), element)
+        low_key = np.minimum.reduceat(np.where(has_finite, low_keys, np.uint64(element.all_bits)), starts)
+        high_key = np.maximum.reduceat(np.where(has_finite, high_keys, np.uint64(0)), starts)
+        low, high = values_of(low_key, element), values_of(high_key, element)
+        merged["low"], merged["high"] = element.to_bits(low), element.to_bits(high)
+
+        # Floats are scaled down to about 1, so that no square leaves the range. Integers are subtracted exactly.
+        scale = np.frexp(np.maximum(-low, high))[1] if element.is_float else np.zeros(len(starts), np.int32)
+        shifts = np.repeat(-scale, sizes)
+        if element.is_float:
+            gaps = np.ldexp(lows.astype(np.float64), shifts) - np.ldexp(
+                np.repeat(low, sizes).astype(np.float64), shifts
+            )
+        else:
+            gaps = (low_keys - np.repeat(low_key, sizes)).astype(np.float64)
+        gaps, totals = np.where(has_finite, gaps, 0), _sum(states, "total", shifts)
+        grown = totals + states["finite"] * gaps
+        squares = _sum(states, "squares", 2 * shifts) + gaps * (totals + grown)
+        for power, (name, terms) in enumerate(zip(_SUMS, (grown, squares), strict=True), 1):
+            mantissas, exponents = np.frexp(np.add.reduceat(terms, starts))
+            merged[name] = np.ldexp(mantissas, 64)
+            merged[f"{name}_exponent"] = np.where(mantissas, exponents - 1 + power * scale, _ZERO_EXPONENT)
+        return merged
+
+    def with_picks(self, record: DType) -> DType:
+        """What wgsl/pick_ranks.wgsl writes."""
+        return np.dtype([("record", record), ("picks", "<u8", (len(self.percentiles), 2))])
+
+    def pick_ranks(
+        self, gpu: Recording, records: Items, state_offset: int, items: Items, value: Value, of: str, inputs: Inputs
+    ) -> Items:
+        """Each record holds the State of a group or a line of `items`. `inputs` tell the order of that one's values."""
+        size = records.stride + 16 * len(self.percentiles)
+        output = Items.of(gpu.buffer(records.capacity * size), size, records.capacity)
+        settings, own_inputs = reader_for(gpu, "stats.ranks", items, Query((value,)), quads=False)
+        fractions = [math.ceil(percentile.fraction * 2**63) for percentile in self.percentiles]
+        gpu.dispatch(
+            "stats.ranks",
+            gpu.kernel("pick_ranks", {**settings, **value_settings(self.element), "OF": of}),
+            ceil_div(records.capacity, gpu.tuning.workgroup_size),
+            records.nbytes + output.nbytes,
+            **own_inputs,
+            **inputs,
+            records_count=records.capacity,
+            record_words=records.stride // 4,
+            state_word=state_offset // 4,
+            fraction_count=len(fractions),
+            records=records.span,
+            fractions=struct.pack(f"<{len(fractions)}Q", *fractions),
+            output=output.span,
+        )
+        return output
+
+    def picks_in_numpy(self, states: Array, ordered: Array, starts: Array) -> Array:
+        """The same picks, from values that are sorted within each stretch."""
+        finite = np.maximum(states["finite"], 1)[:, None]
+        firsts = (starts + np.where(states["finite"], states["below"], 0))[:, None]
+        ranks = [np.minimum(each.place_among(finite)[0] + np.arange(2), finite - 1) for each in self.percentiles]
+        return self.element.to_bits(ordered[np.stack([firsts + pair for pair in ranks], axis=1)])
+
+    def fill_percentiles(self, records: Array, states: Array, picks: Array) -> Array:
+        finite, values = states["finite"], self.element.from_bits(picks).astype(np.float64) + 0
+        for number, percentile in enumerate(self.percentiles):
+            found = percentile.between(values[:, number, 0], values[:, number, 1], percentile.place_among(finite)[1])
+            records[percentile.name] = np.where(finite, found, np.nan)
+        return records
+
+
+def _sum(states: Array, name: str, shift: Array) -> Array:
+    """One of the States' sums, times 2^shift."""
+    return np.asarray(np.ldexp(states[name].astype(np.float64), states[f"{name}_exponent"] - 63 + shift))

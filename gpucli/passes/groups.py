@@ -1,0 +1,167 @@
+"""Totals and running totals of the groups among elements that are sorted by key: see wgsl/lib/group_ranges.wgsl.
+
+A group's *entry* holds its key, its count and its State. Elements are items, or the entries that earlier chunks gave.
+They combine in their order and in a fixed tree, so the operator need not commute, and float results repeat.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from gpucli.gpu.assembly import Settings
+from gpucli.gpu.kernels import Kernel
+from gpucli.gpu.memory import Span
+from gpucli.gpu.recording import Inputs, Recording, Rounds
+from gpucli.ground.arithmetic import ceil_div, round_up
+from gpucli.passes.compaction import last_of_each_key
+from gpucli.passes.items import Items, Reader, reader_for
+from gpucli.passes.monoid import NO_CARRY, Carry, Monoid
+from gpucli.passes.tables import SortedTable, sorted_table, table_of
+from gpucli.values.expressions import INPUT, Load, Value
+from gpucli.values.layout import Layout
+from gpucli.values.query import Query
+from gpucli.values.types import DType, ElementType
+
+_FAN_IN = 16
+
+
+def entry_dtype(key: ElementType, state: DType) -> DType:
+    alignment = _alignment(state)
+    offset = round_up(8 + key.gpu_size, alignment)
+    return np.dtype(
+        {
+            "names": ["count", "key", "state"],
+            "formats": ["<i8", f"<u{key.gpu_size}", state],
+            "offsets": [0, 8, offset],
+            "itemsize": round_up(offset + state.itemsize, max(8, alignment)),
+        }
+    )
+
+
+def _alignment(state: DType) -> int:
+    """Enough for any WGSL type of this size, since a size is a multiple of its alignment."""
+    return min(16, state.itemsize & -state.itemsize)
+
+
+class Groups(NamedTuple):
+    """Sorted elements, where their groups end, and the nodes above them."""
+
+    rows: SortedTable
+    group_count: int
+    lasts: Span
+    monoid: Monoid
+    entry_size: int
+    reader: Reader
+    element_size: int  # For profiles.
+
+    @property
+    def element_count(self) -> int:
+        return self.rows.table.items.capacity
+
+    def kernel(self, gpu: Recording, shader: str, **settings: bool) -> Kernel:
+        return gpu.kernel(shader, {**self.reader.settings, **settings}, self.monoid.user_code)
+
+
+def groups_of_items(
+    gpu: Recording, label: str, rows: SortedTable, operands: Sequence[Value], monoid: Monoid
+) -> Rounds[Groups]:
+    """The table's first value is the key. `operands` are what the monoid must be given of its rows."""
+    items, key = rows.table.items, rows.table.values[0]
+    settings, inputs = reader_for(gpu, label, items, Query((*operands, key)), quads=False)
+    own: Settings = {"FROM_STATES": False, "KEY": key.type.name, "KEY_NUMBER": len(operands)}
+    size = sum(operand.type.gpu_size for operand in operands)
+    return _grouped(gpu, label, rows, monoid, Reader({**settings, **own}, inputs), size)
+
+
+def groups_of_entries(gpu: Recording, label: str, entries: Items, dtype: DType, monoid: Monoid) -> Rounds[Groups]:
+    """Entries with one key keep their order. There must be some."""
+    keys = table_of(gpu, label, entries, Query((Load(INPUT, Layout.of(dtype).field("key")),)))
+    rows = yield from sorted_table(gpu, label, keys, keys.values[0], is_tracked=True)
+    del keys  # So that later passes can have its memory.
+    assert rows.places
+    reader = Reader({"FROM_STATES": True}, {"entries": entries.span, "order": rows.places})
+    return (yield from _grouped(gpu, label, rows, monoid, reader, 4 + dtype.itemsize))
+
+
+def _grouped(
+    gpu: Recording, label: str, rows: SortedTable, monoid: Monoid, elements: Reader, element_size: int
+) -> Rounds[Groups]:
+    key, count = rows.table.values[0], rows.table.items.capacity
+    entry_size = entry_dtype(key.type, monoid.state).itemsize
+    own: Settings = {
+        "MONOID": monoid.name,
+        "KEY_BITS": "Wide" if key.type.size == 8 else "u32",
+        "STATE_ALIGNMENT": _alignment(monoid.state),
+        "TALLY": False,
+        "FINISH": False,
+    }
+    ends = last_of_each_key(gpu, f"{label}.ends", rows.table.only(key), key)
+    counted = ends.download_count(gpu)
+    nodes = gpu.buffer((count // (_FAN_IN - 1) + 1) * entry_size)
+    inputs: Inputs = {**monoid.inputs, **elements.inputs, "elements": count, "nodes": nodes, "lasts": ends.items.span}
+    reader = Reader({**monoid.settings, **elements.settings, **own}, inputs)
+    groups = Groups(rows, 0, ends.items.span, monoid, entry_size, reader, element_size)
+    level, below = 1, element_size
+    while size := count // _FAN_IN**level:
+        gpu.dispatch(
+            f"{label}.level.{level - 1}",
+            groups.kernel(gpu, "group_nodes"),
+            ceil_div(size, gpu.tuning.workgroup_size),
+            size * (_FAN_IN * below + entry_size),
+            **inputs,
+            level=level,
+        )
+        level, below = level + 1, entry_size
+    yield
+    return groups._replace(group_count=count if gpu.is_rehearsal else ends.read_count(counted))
+
+
+def total_groups(gpu: Recording, label: str, groups: Groups, wanted: range, carry: Carry = NO_CARRY) -> Items:
+    """The entries of these groups."""
+    output = Items.of(gpu.buffer(len(wanted) * groups.entry_size), groups.entry_size, len(wanted))
+    gpu.dispatch(
+        f"{label}.totals",
+        groups.kernel(gpu, "group_totals"),
+        ceil_div(len(wanted), gpu.tuning.workgroup_size),
+        len(wanted) * (4 + groups.element_size + groups.entry_size),
+        **groups.reader.inputs,
+        **carry.inputs(groups.monoid),
+        first_group=wanted.start,
+        groups=len(wanted),
+        output=output.span,
+    )
+    return output
+
+
+def scan_groups(
+    gpu: Recording, label: str, groups: Groups, exclusive: bool, finish: bool, carry: Carry, prefixes: Span | None
+) -> Span:
+    """Each element's running total, in the order from before the sort. `prefixes` has a State for each group."""
+    monoid, count = groups.monoid, groups.element_count
+    size = monoid.output_size(finish)
+    output = gpu.buffer(count * size)
+    finishes = finish and bool(monoid.finished_size)
+    assert groups.rows.places
+    gpu.dispatch(
+        f"{label}.apply",
+        groups.kernel(gpu, "group_scan", EXCLUSIVE=exclusive, PREFIXED=bool(prefixes), FINISH=finishes),
+        ceil_div(count, gpu.tuning.workgroup_size),
+        count * (4 + groups.element_size + size),
+        **groups.reader.inputs,
+        **carry.inputs(monoid),
+        groups=groups.group_count,
+        places=groups.rows.places,
+        prefixes=prefixes or 0,
+        output=output,
+    )
+    return output
+
+
+def joined_entries(gpu: Recording, tables: Sequence[Items]) -> Items:
+    stride, count = tables[0].stride, sum(table.capacity for table in tables)
+    joined, used = gpu.buffer(count * stride), 0
+    for table in tables:
+        gpu.copy(table.span.part(0, table.nbytes), joined.part(used, table.nbytes))
+        used += table.nbytes
+    return Items.of(joined, stride, count)

@@ -1,0 +1,148 @@
+"""Finds the first items of each line of a box, in stable order.
+
+A few are selected from each piece of a line, and then from those. More, or all of a short line, come from sorting
+pieces in workgroup memory. Long lines that are wanted whole are radix-sorted together: by value, and then by line.
+"""
+
+from typing import NamedTuple
+
+from gpucli.gpu.assembly import Settings
+from gpucli.gpu.memory import Span
+from gpucli.gpu.recording import Inputs, Recording, Rounds
+from gpucli.gpu.tuning import Tuning, floor_power_of_two
+from gpucli.ground.arithmetic import ceil_div
+from gpucli.passes.items import Column, Items, reader_for, value_settings
+from gpucli.passes.reduction import Level, Shape
+from gpucli.passes.tables import Table, sorted_table, table_of
+from gpucli.values.expressions import FIRST_BESIDE, INPUT, Load, Value
+from gpucli.values.layout import parse_type
+from gpucli.values.query import Query
+from gpucli.values.types import ElementType
+
+_MOST_FEW = 128  # Selecting takes twice as many threads, and every adapter allows 256.
+_MOST_ROOM = 1024  # For the candidates that selecting holds in workgroup memory.
+_LONGEST_SHARE = 64
+_SMALLEST_TILE, _LARGEST_TILE = 1024, 4096
+
+
+class Ranked(NamedTuple):
+    """For each line in turn, the u32 indices in the chunk of its first `width` items."""
+
+    indices: Span
+    width: int
+
+
+class _Step(NamedTuple):
+    """How one level cuts its lines into pieces, and the kernel that finds each piece's first candidates."""
+
+    shader: str
+    settings: Settings
+    span: int
+    pieces_in_workgroup: int = 1
+
+
+def rank_lines(
+    gpu: Recording, label: str, items: Items, shape: Shape, key: Value, descending: bool, wanted: int
+) -> Rounds[Ranked]:
+    """`wanted` is from 1 up to the lines' length."""
+    tile = _largest_tile(gpu.tuning, key.type)
+    if shape[1] > tile and 4 * wanted > tile:
+        return Ranked((yield from _sorted_together(gpu, label, items, shape, key, descending)), shape[1])
+    level, keys = Level(items, shape, Query((key,))), None
+    while True:
+        step = _step_for(gpu.tuning, key.type, level.shape[1], wanted)
+        pieces = level.pieces(step.span)
+        count = level.lines * pieces * wanted
+        indices, first_keys = gpu.buffer(4 * count), gpu.buffer(key.type.gpu_size * count) if pieces > 1 else None
+        settings: Settings
+        inputs: Inputs
+        if level.query:
+            settings, inputs = reader_for(gpu, label, level.items, level.query, quads=False)
+        else:
+            settings, inputs = {}, {**level.items.inputs, "keys": keys or 0, "indices": level.items.span}
+        own: Settings = {
+            **value_settings(key.type),
+            "FROM_CANDIDATES": not level.query,
+            "IS_LAST": pieces == 1,
+            "DESCENDING": descending,
+            "INTERLEAVED": False,
+        }
+        gpu.dispatch(
+            f"{label}.lines.{level.number}",
+            gpu.kernel(step.shader, {**settings, **own, **step.settings}),
+            ceil_div(level.lines * pieces, step.pieces_in_workgroup),
+            level.items.nbytes + 4 * count,
+            **inputs,
+            **level.geometry(step.span),
+            span=step.span,
+            wanted=wanted,
+            first_indices=indices,
+            first_keys=first_keys or 0,
+        )
+        if pieces == 1:
+            return Ranked(indices, wanted)
+        level, keys = (
+            Level(Items.of(indices, 4, count), (level.lines, pieces * wanted, 1), None, level.number + 1),
+            first_keys,
+        )
+
+
+def arranged(gpu: Recording, label: str, ranked: Ranked, shape: Shape, wanted: int, as_rows: bool) -> Items:
+    """The first `wanted` of each line as an array of (outer, wanted, inner): indices, or positions along the line."""
+    slots = shape[0] * wanted * shape[2]
+    if shape[2] == 1 and wanted == ranked.width and not as_rows:
+        return Items.of(ranked.indices, 4, slots)
+    return _rewritten(gpu, f"{label}.arrange", "rows" if as_rows else "indices", ranked, shape, wanted)
+
+
+def _largest_tile(tuning: Tuning, element: ElementType) -> int:
+    slots = tuning.workgroup_memory // (element.gpu_size + 4) * 32 // 33
+    return min(_LARGEST_TILE, floor_power_of_two(slots))
+
+
+def _power_of_two_from(number: int) -> int:
+    return floor_power_of_two(2 * number - 1)
+
+
+def _step_for(tuning: Tuning, element: ElementType, length: int, wanted: int) -> _Step:
+    threads = max(32, min(64, tuning.workgroup_size), _power_of_two_from(2 * wanted))
+    if wanted <= _MOST_FEW and length > threads:
+        room = min(_MOST_ROOM, floor_power_of_two(tuning.workgroup_memory // (4 * element.gpu_size)))
+        longest = threads * min(_LONGEST_SHARE, room // wanted)
+        return _Step("first_few", {"WORKGROUP": threads, "ROOM": room}, ceil_div(length, ceil_div(length, longest)))
+    width = max(2, min(_largest_tile(tuning, element), _power_of_two_from(length)))
+    slots = max(width, _SMALLEST_TILE)
+    settings = {"WORKGROUP": min(tuning.workgroup_size, slots // 8), "WIDTH": width, "TILE": slots}
+    return _Step("sort_pieces", settings, width, slots // width)
+
+
+def _sorted_together(
+    gpu: Recording, label: str, items: Items, shape: Shape, key: Value, descending: bool
+) -> Rounds[Span]:
+    table = table_of(gpu, label, items, Query((key,)))
+    indices = (yield from sorted_table(gpu, label, table, table.values[0], descending, is_tracked=True)).places
+    assert indices
+    lines = _rewritten(gpu, f"{label}.number", "lines", Ranked(indices, shape[1]), shape, shape[1])
+    line, index = Load(INPUT, parse_type("u32")), Load(FIRST_BESIDE, parse_type("u32"))
+    table = Table(lines._replace(columns={**lines.columns, index.column: Column(indices, 4)}), (line, index))
+    return (yield from sorted_table(gpu, label, table, line)).table.items.columns[index.column].span
+
+
+def _rewritten(gpu: Recording, label: str, gives: str, ranked: Ranked, shape: Shape, wanted: int) -> Items:
+    outer, length, inner = shape
+    slots = outer * wanted * inner
+    output = gpu.buffer(4 * slots)
+    gpu.dispatch(
+        label,
+        gpu.kernel("line_indices", {"GIVES": gives}),
+        ceil_div(slots, gpu.tuning.workgroup_size),
+        8 * slots,
+        slots=slots,
+        length=length,
+        inner=inner,
+        ranked=ranked.width,
+        wanted=wanted,
+        indices=ranked.indices,
+        output=output,
+    )
+    return Items.of(output, 4, slots)

@@ -1,0 +1,83 @@
+"""Aligned values in GPU memory, and their stable sort by one of them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpucli.gpu.memory import Span
+from gpucli.gpu.recording import Recording, Rounds
+from gpucli.passes.compaction import compact, gather
+from gpucli.passes.digits import count_digits, read_digit_counts, worst_digit_counts
+from gpucli.passes.items import Column, Items, Rows
+from gpucli.passes.radix import Order, Sorting, radix_sort
+from gpucli.values.expressions import FIRST_BESIDE, Load, Value
+from gpucli.values.layout import Layout
+from gpucli.values.query import Payload, Query
+
+
+class Table(NamedTuple):
+    """Each column has items of 4 or 8 bytes, which a radix sort can move. Two values may share one."""
+
+    items: Items
+    values: tuple[Load, ...]
+
+    def only(self, value: Load) -> Items:
+        """The items, with just the column of this value."""
+        return self.items._replace(columns={value.column: self.items.columns[value.column]})
+
+    def rows(self, value: Load) -> Rows:
+        span, stride = self.items.columns[value.column]
+        return Rows(span, stride, np.dtype([("whole", f"V{stride}")]), value.field.values)
+
+
+class SortedTable(NamedTuple):
+    table: Table  # Its capacity is its exact length.
+    places: Span | None  # If they were tracked: where each row was before, as a u32.
+
+
+def table_of(gpu: Recording, label: str, items: Items, query: Query) -> Table:
+    """The query's values of the items that it keeps. A stored column serves as it lies, where it can."""
+    kept = compact(gpu, f"{label}.where", items, query).items if query.conditions else None
+    numbers: dict[Value | int, int] = {}  # Of the new columns, by the value or the stored column that each holds.
+    columns: dict[int, Column] = {}
+    loads = []
+    for value in query.values:
+        stored = items.columns.get(value.column) if isinstance(value, Load) and not kept else None
+        if isinstance(value, Load) and stored and stored.stride in (4, 8):
+            number, field = numbers.setdefault(value.column, FIRST_BESIDE + len(numbers)), value.field
+            columns[number] = stored
+        else:
+            payload = Payload.of_value(value)
+            number, field = numbers.setdefault(value, FIRST_BESIDE + len(numbers)), payload.layout.fields[0]
+            if number not in columns:
+                written = gather(gpu, f"{label}.values", items, payload, kept)
+                columns[number] = Column(written.span, written.stride)
+        loads.append(Load(number, field))
+    return Table(Items(columns, items.capacity, kept.counted if kept else None), tuple(loads))
+
+
+def sorted_table(
+    gpu: Recording, label: str, table: Table, key: Load, descending: bool = False, is_tracked: bool = False
+) -> Rounds[SortedTable]:
+    """One other column of words moves along with the key's. Any more are gathered afterwards."""
+    items, order = table.items, Order(key.field, descending)
+    others = dict(items.columns)
+    keys = Items.of(*others.pop(key.column), items.capacity, items.counted)
+    counted = count_digits(gpu, f"{label}.digits", keys, order.query, descending)
+    yield
+    counts = worst_digit_counts(key.type, items.capacity) if gpu.is_rehearsal else read_digit_counts(counted)
+    count = int(counts[0].sum())
+    if not count:
+        return SortedTable(table._replace(items=Items(items.columns, 0)), None)
+    can_carry = not is_tracked and [column.stride for column in others.values()] == [4]
+    carried = next(iter(others.values())).span if can_carry else None
+    ordered = radix_sort(gpu, Sorting(keys, order, is_tracked or bool(others), carried), counts)
+    columns = {key.column: Column(ordered.items.span, keys.stride)}
+    for number, (span, stride) in others.items():
+        assert ordered.positions
+        moved = ordered.positions
+        if not can_carry:
+            whole = Payload(0, Layout.of(np.dtype(f"<u{stride}")))
+            moved = gather(gpu, f"{label}.gather", Items.of(span, stride, count), whole, Items.of(moved, 4, count)).span
+        columns[number] = Column(moved, stride)
+    return SortedTable(Table(Items(columns, count), table.values), ordered.positions if is_tracked else None)

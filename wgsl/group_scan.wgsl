@@ -1,0 +1,48 @@
+// Writes each element's running total within its group, to the place that the element had before the sort.
+// The carry comes first, then with PREFIXED the group's total from earlier chunks, and then the elements.
+#switch EXCLUSIVE
+#switch PREFIXED
+#include lib/workgroup
+#include lib/group_ranges
+#include lib/group_bounds
+#include lib/carry
+
+#if !FINISH
+alias Output = State;
+
+fn finish(state: State) -> Output {
+    return state;
+}
+#endif
+
+#arg groups: u32
+@group(0) @binding(auto) var<storage, read> places: array<u32>;
+@group(0) @binding(auto) var<storage, read_write> output: array<Output>;
+#if PREFIXED
+@group(0) @binding(auto) var<storage, read> prefixes: array<State>;
+#endif
+
+fn group_of(index: u32) -> u32 {
+    var low = 0u;
+    var high = args.groups - 1u;
+    while low < high {
+        let middle = (low + high) / 2u;
+        let has_ended = lasts[middle] < index;
+        low = select(low, middle + 1u, has_ended);
+        high = select(middle, high, has_ended);
+    }
+    return low;
+}
+
+@compute @workgroup_size(WORKGROUP)
+fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
+    let index = workgroup_number(id) * WORKGROUP + thread;
+    if index < args.elements {
+        let group = group_of(index);
+        var state = fold_range(group_start(group), index + u32(!EXCLUSIVE)).state;
+#if PREFIXED
+        state = combine(prefixes[group], state);
+#endif
+        output[places[index]] = finish(after_carry(0u, state));
+    }
+}

@@ -1,0 +1,16 @@
+// For groups of which only the key and the count are wanted.
+alias State = u32;
+
+fn identity() -> State {
+    return 0u;
+}
+
+fn combine(a: State, b: State) -> State {
+    return 0u;
+}
+
+#if !FROM_STATES
+fn lift(item: Item, position: u32) -> State {
+    return 0u;
+}
+#endif
