@@ -43,22 +43,29 @@ class Files:
         name = f"{dtype}-{'x'.join(map(str, shape))}.npy"
         return self.made(name, 4 * count, lambda path: _write_uniform(path, dtype, shape))
 
-    def disturbed(self, gib):
-        """The uniform f4 items, each changed by a few parts in a million, as another kernel's results might be."""
-        original = self.uniform(gib, "f4")
+    def derived(self, name, original, dtype, make):
+        """A .npy whose blocks are `make(items, positions)` of those of a flat one."""
+        items, size = load(original), np.dtype(dtype).itemsize
 
         def write(path):
-            items = load(original)
-            offset = np.lib.format.open_memmap(path, "w+", "f4", items.shape).offset
+            offset = np.lib.format.open_memmap(path, "w+", dtype, items.shape).offset
 
             def write_block(start):
                 block = items[start : start + BLOCK]
-                noise = np.random.default_rng(start + 1).random(len(block), "f4") - 0.5
-                write_at(path, offset + 4 * start, block * (1 + 8e-6 * noise))
+                made = make(block, np.arange(start, start + len(block)))
+                write_at(path, offset + size * start, np.ascontiguousarray(made, dtype))
 
             in_parallel(write_block, range(0, len(items), BLOCK))
 
-        return self.made(f"disturbed-{original.name}", original.stat().st_size, write)
+        return self.made(f"{name}-{original.name}", size * len(items), write)
+
+    def disturbed(self, gib):
+        """The uniform f4 items, each changed by a few parts in a million, as another kernel's results might be."""
+
+        def disturb(items, positions):
+            return items * (1 + 8e-6 * (np.random.default_rng(positions[0] + 1).random(len(items), "f4") - 0.5))
+
+        return self.derived("disturbed", self.uniform(gib, "f4"), "f4", disturb)
 
     def tiny(self):
         return self.made("tiny.npy", 4096, lambda path: _write_uniform(path, "u4", (1024,)))

@@ -13,7 +13,11 @@ from table import Table
 
 HAS_CUDA = shutil.which("nvidia-smi") is not None  # Without it, CUB and CuPy are not expected.
 HALF = "x < 0x80000000"  # Keeps half of uniform u32 items.
-ONE_PIECE = ["--chunk-size", "1GiB", "--gpu-memory", "32GiB"]  # So that each kernel sees the whole input at once.
+
+
+def in_one_piece(gib):
+    """Options with which each kernel sees the whole of an input at once."""
+    return "--chunk-size", f"{gib}GiB", "--gpu-memory", "32GiB"
 
 
 def lower_half(items):
@@ -43,14 +47,14 @@ class Bench:
     def repeats(self, usual):
         return self.options.repeat or usual
 
-    def profile(self, *words, warmup):
-        """A command's result, and the median milliseconds of its kernels on resident data."""
+    def profile(self, *words, warmup, repeat=31, gib=1):
+        """A command's result, and the median milliseconds of its kernels on resident data, in chunks of `gib`."""
         self.files.remove_output()
         if self.options.warmup is not None:
             warmup = self.options.warmup
         elif not self.worker.is_running:
             warmup = 1  # The GPU has been idle, and needs that long to reach its full clock.
-        result = self.worker.result("profile", *words, "--repeat", 31, "--warmup", warmup, *ONE_PIECE)
+        result = self.worker.result("profile", *words, "--repeat", repeat, "--warmup", warmup, *in_one_piece(gib))
         return result, total_row(result, "dispatch")["median_ns"] / 1e6
 
     def peer(self, *command, repeat=1):

@@ -23,8 +23,10 @@ import comparing
 import compiles
 import expressions
 import first_run
+import groups
 import kernels
 import many_arrays
+import ranks
 import scaling
 import server_memory
 import short_rows
@@ -42,13 +44,17 @@ ROWS = {
     **expressions.ROWS,
     **many_arrays.ROWS,
     **short_rows.ROWS,
+    **groups.ROWS,
     **first_run.ROWS,
     **compiles.ROWS,
     **cluster.ROWS,
     **server_memory.ROWS,
     **kernels.ROWS,
+    # These come last, because they leave a device open in this process.
     **expressions.KERNEL_ROWS,
-    **torch_kernels.ROWS,  # These two last, because they leave a device open in this process.
+    **groups.KERNEL_ROWS,
+    **ranks.ROWS,
+    **torch_kernels.ROWS,
 }
 
 

@@ -11,7 +11,7 @@ import shlex
 import sys
 
 from files import Files
-from harness import ONE_PIECE, total_row
+from harness import in_one_piece, total_row
 
 from gpucli.cli import app
 from gpucli.engine import devices
@@ -32,7 +32,7 @@ def sweep(folder, command, *ranges):
     for values in itertools.product(*choices.values()):
         changes = dict(zip(choices, values, strict=True))
         devices.tune = lambda *given, changes=changes: tune(*given)._replace(**changes)
-        result = in_process("profile", name, path, *options, "--repeat", 11, "--warmup", 0.3, *ONE_PIECE)
+        result = in_process("profile", name, path, *options, "--repeat", 11, "--warmup", 0.3, *in_one_piece(1))
         answers.add(str([result.get(field) for field in ("index", "value", "total", "selected", "runs", "counts")]))
         passes = " ".join(f"{row['median_ns'] / 1e3:.0f}" for row in result["passes"] if row["kind"] == "gpu")
         total = total_row(result, "dispatch")
