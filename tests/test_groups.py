@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import SAMPLES, TYPES, assert_fails, assert_same, assert_summaries, f32, random_array, records
+from support import SAMPLES, TYPES, assert_fails, assert_same, assert_summaries, f32, npy_bytes, random_array, records
 
 # A node of the tree over sorted items holds 16 of the level below.
 SIZES = [0, 1, 2, 15, 16, 17, 255, 256, 257, 511, 513, 1249, 1251, 4095, 4096, 4097, 20_001]
@@ -94,6 +94,26 @@ def test_more_groups_than_gpu_memory_holds(gpucli, path, spread):
     sums = np.bincount(numbers, values).astype("i8")
     found = gpucli.array("reduce", records(key=keys, value=values), "--by", "key")
     assert_same(found, records(key=distinct, count=counts, value=sums))
+
+
+def test_so_many_keys_that_the_sweep_starts_again(gpucli):
+    """Compressed members must be wound back for that, and a pipe cannot be."""
+    keys = make_keys("distinct", 300_000)
+    expected = records(value=np.sort(keys), count=np.ones(len(keys), "i8"))
+    np.savez_compressed("keys.npz", keys)
+    assert_same(gpucli.array("unique", "keys.npz", "--gpu-memory", "1MiB"), expected)
+    assert gpucli.installed("unique", "-", "--gpu-memory", "1MiB", "-o", "piped.npy", input=npy_bytes(keys)).code == 0
+    assert_same(np.load("piped.npy"), expected)
+
+
+def test_pipes_that_are_read_twice(no_kernels):
+    keys, values = make_keys("many", 3000), random_array("i4", 3000)
+    words = "--chunk-size", "4KiB", "-o", "out.npy"
+    assert no_kernels.installed("scan", values, "--by", "-", *words, input=npy_bytes(keys)).code == 0
+    assert_same(np.load("out.npy"), running_totals(keys, values, np.cumsum, "i8"))
+    pairs = npy_bytes(records(key=keys, value=values))
+    outcome = no_kernels.installed("stats", "-", "--format", "json", input=pairs)
+    assert [(each["field"], each["max"]) for each in outcome.results] == [("key", keys.max()), ("value", values.max())]
 
 
 @pytest.mark.parametrize("dtype", TYPES)

@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from gpucli.engine.lanes import Transfer
@@ -61,7 +61,8 @@ class Executor(Runner):
         rehearsal = self._rehearsed(sweep, residents)
         self.make_room(rehearsal.memory)
         running = RunningSweep(sweep, self._progress)
-        for chunk, items in self._stream(sweep, rehearsal.limit, residents):
+        stream = self._stream(sweep, rehearsal.limit, residents, lambda: sweep.phase.has_given_up(running.state))
+        for chunk, items in stream:
             ((state,),) = self.run([Assignment(sweep.phase, items, [running.segment(chunk)])])
             running.add(chunk, state)
             del items  # So that the chunk after next can have its buffers.
@@ -151,15 +152,19 @@ class Executor(Runner):
         self.session.submitter.compiler.start(rehearsal.kernels)
         return rehearsal
 
-    def _stream(self, sweep: Sweep[Any], limit: int, residents: dict[int, Resident]) -> Iterator[tuple[Chunk, Items]]:
+    def _stream(
+        self, sweep: Sweep[Any], limit: int, residents: dict[int, Resident], has_given_up: Callable[[], bool]
+    ) -> Iterator[tuple[Chunk, Items]]:
         """Each chunk once it is on the GPU. The next is already on its way to other buffers."""
         following: _Arriving | None = None
         for chunk in itertools.chain(sweep.chunks(limit), [None]):
             current = following
-            following = self._send(sweep, chunk, residents) if chunk else None
+            following = self._send(sweep, chunk, residents) if chunk and not has_given_up() else None
             if current:
                 for transfer in current.transfers:
                     transfer.result()
+                if has_given_up():
+                    return
                 yield current.chunk, current.items
 
     def _send(self, sweep: Sweep[Any], chunk: Chunk, residents: dict[int, Resident]) -> _Arriving:

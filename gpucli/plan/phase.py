@@ -97,6 +97,10 @@ class Phase(ABC, Generic[State]):
         """Runs after each merge, to write out the parts of the state that are final."""
         return state
 
+    def has_given_up(self, state: State) -> bool:
+        """Whether its program will try another way, so that the GPU must skip the remaining chunks."""
+        return False
+
     def rehearse(self, work: Work, segment: Segment[State]) -> None:
         """Records work that is never run, from which the engine learns what memory and kernels a chunk needs.
 

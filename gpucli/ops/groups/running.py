@@ -53,7 +53,7 @@ def write_running_totals(planner: Planner, source: Source, running: Running, out
         return (yield from sweep.state())
 
     spill = ScratchSink(ArraySpec(fold.entry, None))
-    collecting = Sweep(CollectGroups(fold, holds_results=False), source, spill)
+    collecting = Sweep(CollectGroups(fold, holds_results=False, wants_large_chunks=True), source, spill)
     chunks = list(sweep.chunks(min(limit, planner.chunk_limit(collecting))))
     found = yield from collecting._replace(fixed_chunks=chunks).state()
     runs, prefixing, prefixes = spill.source(), _ScanRuns(fold), ScratchSink(ArraySpec(fold.entry["state"], None))

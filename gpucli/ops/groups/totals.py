@@ -8,7 +8,7 @@ import numpy as np
 from gpucli.files.output import Output
 from gpucli.files.sinks import ArraySpec, ScratchSink, Sink
 from gpucli.files.source import Source
-from gpucli.gpu.recording import Rounds
+from gpucli.gpu.recording import Recording, Rounds
 from gpucli.gpu.tuning import Tuning
 from gpucli.ops.groups.fold import GroupFold, HostGroups, windows
 from gpucli.ops.groups.slices import end_to_end, slices_by_key
@@ -25,6 +25,7 @@ from gpucli.values.query import Payload, Query
 
 _MOST_TABLES = 16
 _MOST_MERGES = 8  # Each one that a float total goes through rounds it again. Spilled runs merge as a tree.
+_CROWDED = 0.4  # If one chunk fills this share of a merge, the next few will probably overflow it.
 _SORTING_BYTES = 32  # For each entry in a merge: its key and its place, before and after a pass, and its group's end.
 
 key_of_entries = operator.itemgetter("key")
@@ -37,7 +38,11 @@ class Grouped(NamedTuple):
 
 def write_groups(planner: Planner, source: Source, fold: GroupFold, output: Output) -> Program[Grouped]:
     sink, spill = output.open(ArraySpec(fold.dtype, None)), ScratchSink(ArraySpec(fold.entry, None))
-    found = yield from Sweep(CollectGroups(fold), source, spill, given=sink if planner.is_local else None).state()
+    may_give_up = planner.is_local and not source.is_read_once
+    sweep = Sweep(CollectGroups(fold, may_give_up=may_give_up), source, spill, given=sink if planner.is_local else None)
+    found = yield from sweep.state()
+    if found.has_given_up:
+        found = yield from sweep._replace(phase=CollectGroups(fold, wants_large_chunks=True)).state()
     if not found.spilled:
         return Grouped(found.kept, found.finished)
     runs, phase = spill.source(), _MergeRuns(fold)
@@ -53,17 +58,25 @@ class Collected(NamedTuple):
     finished: int = 0  # The records that were written instead.
     tables: tuple[Items, ...] = ()  # Entries on the GPU, of the chunks since the last run. Each is sorted.
     merges: int = 0  # How many the first of those has been through.
+    has_given_up: bool = False
 
 
 class CollectGroups(ChunkPhase[Collected]):
     """Its sink takes runs of entries. It may be given the result's sink, to use instead if all makes just one run."""
 
     ignores_chunk_ends = False
-    rehearses_all_rounds = wants_large_chunks = True  # One chunk needs no merging, however many keys it has.
+    rehearses_all_rounds = True
 
-    def __init__(self, fold: GroupFold, holds_results: bool = True) -> None:
-        """Unless it `holds_results`, each chunk makes a run, even an empty one."""
+    def __init__(
+        self, fold: GroupFold, holds_results: bool = True, wants_large_chunks: bool = False, may_give_up: bool = False
+    ) -> None:
+        """Unless it `holds_results`, each chunk makes a run, even an empty one.
+
+        Usual chunks are faster, since GPU memory is slow to get. But with very many keys they spill, where one large
+        chunk would not. So it `may_give_up` if the first has that many.
+        """
         self.fold, self.query, self.holds_results = fold, fold.query, holds_results
+        self.wants_large_chunks, self._may_give_up = wants_large_chunks, may_give_up
         self.appended_size = fold.entry.itemsize
 
     def start(self) -> Collected:
@@ -73,6 +86,8 @@ class CollectGroups(ChunkPhase[Collected]):
         gpu, fold, before = work.gpu, self.fold, segment.before
         groups = yield from fold.groups_in(gpu, work.items)
         count, capacity = groups.group_count if groups else 0, self._capacity(gpu.tuning)
+        if self._may_give_up and count > _CROWDED * capacity and _can_start_again(gpu, segment):
+            return Collected(has_given_up=True)
         found = Collected(groups.element_count if groups else 0, tables=before.tables, merges=before.merges)
         held = sum(table.capacity for table in found.tables)
         if held and (held + count > capacity or len(found.tables) == _MOST_TABLES):
@@ -117,6 +132,9 @@ class CollectGroups(ChunkPhase[Collected]):
         lengths, spilled = earlier.lengths + later.lengths, earlier.spilled + later.spilled
         return later._replace(kept=earlier.kept + later.kept, lengths=lengths, spilled=spilled)
 
+    def has_given_up(self, state: Collected) -> bool:
+        return state.has_given_up
+
     def _capacity(self, tuning: Tuning) -> int:
         """How many entries can be merged at once: they are held, joined and written anew."""
         size = self.fold.entry.itemsize
@@ -153,6 +171,11 @@ class _MergeRuns(CountingPhase):
         entries = self.fold.entries_of_entries(columns.arrays[INPUT])
         segment.sink.write(segment.before, self.fold.records(entries))
         return len(entries)
+
+
+def _can_start_again(gpu: Recording, segment: Segment[Collected]) -> bool:
+    is_first_of_several = segment.chunk.start == 0 and not segment.is_last
+    return is_first_of_several and not gpu.is_rehearsal and not gpu.tuning.chunk_size_is_explicit
 
 
 def _write_entries(
