@@ -106,8 +106,8 @@ def test_tables_of_matrices_and_records(gpucli):
 
 
 def test_wide_records_wrap_and_any_width_works(gpucli):
-    data = random_array("f8", (2, 6), special=False)
-    lines = gpucli.run("sort", data, "--columns", "a,b,c,d,e,f").out.splitlines()[1:]
+    data = random_array("f8", (2, 12), special=False)
+    lines = gpucli.run("sort", data, "--columns", ",".join("abcdefghijkl")).out.splitlines()[1:]
     assert max(map(len, lines)) <= 80 and f"f={data[0, 5]}" in " ".join(lines)
     assert gpucli.installed("sort", data, data, env={"COLUMNS": "1"}).code == 0
 
@@ -140,6 +140,21 @@ def test_a_checkpoint_takes_a_line_a_tensor_and_ends_with_its_failures(gpucli, m
         assert re.findall(r"\d+", shown) == re.findall(r"\d+", name)
         expected = [function(values) for function in (np.nanmin, np.nanmax, np.nanmean, np.nanstd)]
         assert [float(cell) for cell in line.split()[-5:-1]] == pytest.approx(expected, rel=0.05)
+
+
+def test_records_keep_their_columns_when_rounded_or_cut_short(no_kernels):
+    lines = no_kernels.run("stats", np.arange(300) / 7, "--by", "index // 3", "--percentiles", 50).out.splitlines()
+    header, first, gap, last, rounding = (lines[at] for at in (3, 4, 8, 12, 13))
+    assert header.split() == ["key", "count", "nan", "inf", "min", "max", "mean", "std", "zeros", "p50"]
+    assert first.split() == ["0", "0", "3", "0", "0", "0.0", "0.2857143", "0.1428571", "0.1166424", "1", "0.1428571"]
+    assert (gap.strip(), last.split()[:2], len(last)) == ("...", ["99", "99"], len(header))
+    assert "rounded" in rounding and max(map(len, lines[1:])) <= 80
+
+
+def test_a_row_for_each_field(no_kernels):
+    _, header, *lines, summary = no_kernels.run("stats", PAIRS).out.splitlines()
+    assert [line.split()[:2] for line in (header, *lines)] == [["field", "count"], ["key", "3"], ["value", "3"]]
+    assert summary.startswith("2 arrays, 24 ")
 
 
 def test_wide_and_ascii_screens(gpucli, model):

@@ -199,7 +199,7 @@ def result_of(
         ArrayFields.of(array) if job.operation.has_array_fields else None,
         (array,) if array else (),
         job.operation.item_fields(source.schema),
-        source.nbytes,
+        source.nbytes if source.field is None else source.length * source.layout.field(source.field).stored.itemsize,
         computed.resident,
         computed.passes,
         computed.timeline,

@@ -2,11 +2,12 @@
 
 from gpucli.ground.text import printable
 from gpucli.report.fields import roles, value_in_role
-from gpucli.report.items import print_histogram, print_items
+from gpucli.report.items import print_histogram, print_items, print_record_ends
 from gpucli.report.screen import Screen
 from gpucli.report.shown import shown, shown_ends
 from gpucli.values.layout import Layout
 from gpucli.values.results import ArrayResult, Description, Facts, Result, Role
+from gpucli.values.types import Array
 
 _HOW_TO_GET_THE_REST = "--show all prints every item, and -o FILE saves them"
 _SHOWN_ELSEWHERE = (Role.HIDDEN, Role.TITLE, Role.DEVICE, Role.BIN_COUNTS, Role.BIN_EDGES)
@@ -34,6 +35,9 @@ def print_block(screen: Screen, result: Result, most_rows: int) -> None:
         print_histogram(screen, counts, value_in_role(answer, Role.BIN_EDGES), most_rows)
     elif array and array.items is not None and array.items.size and array.items.ndim:
         print_items(screen, array.items, array.first_row)
+    elif array and (ends := _record_ends(array)):
+        print_record_ends(screen, *ends, array.shape[0], array.first_row)
+        screen.line((f"  {_HOW_TO_GET_THE_REST}", "dim"))
     if result.passes is not None:
         from gpucli.report.passes import print_passes  # It imports Rich.
 
@@ -80,8 +84,15 @@ def _written(array: ArrayResult) -> str:
     return printable(f"{array.path}: {Layout.of(array.dtype).name}, shape {array.shape}")
 
 
+def _record_ends(array: ArrayResult) -> tuple[Array, Array] | None:
+    """Its ends, if those are all that there is to show and they make a table."""
+    return array.ends if array.items is None and array.dtype.names and len(array.shape) == 1 else None
+
+
 def _array_lines(array: ArrayResult) -> list[Line]:
     lines = [("shape", str(array.shape))]
+    if _record_ends(array):
+        return lines
     if array.items is None and array.ends:
         lines += [("items", shown_ends(*array.ends)), ("", _HOW_TO_GET_THE_REST)]
     elif array.items is None:

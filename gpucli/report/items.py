@@ -6,22 +6,19 @@ import numpy as np
 
 from gpucli.ground.text import printable
 from gpucli.report.screen import Screen
-from gpucli.report.shown import shown, shown_each
+from gpucli.report.shown import rounded_to_fit, shown_each
 from gpucli.report.widths import padded, width_of
 from gpucli.values.types import Array
 
 _MOST_DIGITS = 17
 _INDENT = 2
+_RECORD_LAYOUTS = ((None, 2), (12, 2), (9, 2), (9, 1), (7, 1))  # Room for a float, and between columns.
 
 
 def print_items(screen: Screen, items: Array, first_row: int = 0) -> None:
     """Every item: a row for each of a 1-D array, else for each line along the last axis, after its position."""
     if items.dtype.names is not None:
-        names = items.dtype.names
-        rows = [
-            [_position(at, first_row), *(shown(items[at][name]) for name in names)] for at in np.ndindex(items.shape)
-        ]
-        _print_aligned(screen, ["", *map(printable, names)], rows)
+        _print_records(screen, [_position(at, first_row) for at in np.ndindex(items.shape)], items.reshape(-1))
         return
     lines = items.reshape(-1, items.shape[-1] if items.ndim > 1 else 1)
     positions = [_position(at, first_row) for at in np.ndindex(items.shape[:-1] if items.ndim > 1 else items.shape)]
@@ -40,17 +37,41 @@ def _position(at: tuple[int, ...], first_row: int) -> str:
     return ",".join(map(str, (first_row + at[0], *at[1:])))
 
 
-def _print_aligned(screen: Screen, header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    widths = [max(map(width_of, column)) for column in zip(header, *rows, strict=True)]
-    if _INDENT + sum(widths) + 2 * (len(widths) - 1) > screen.width:  # Then each record wraps, with its names.
-        for position, *cells in rows:
-            label = padded(position, _INDENT + widths[0], right=True) + "  "
-            screen.wrap(", ".join(f"{name}={cell}" for name, cell in zip(header[1:], cells, strict=True)), label)
-        return
-    screen.line((" " * _INDENT + "  ".join(_aligned(header, widths)), "cyan"))
-    for row in rows:
-        position, *cells = _aligned(row, widths)
-        screen.line((" " * _INDENT + position, "dim"), "  " + "  ".join(cells))
+def print_record_ends(screen: Screen, head: Array, tail: Array, length: int, first_row: int) -> None:
+    """The first and last records of a 1-D array."""
+    rows = [*range(len(head)), *range(length - len(tail), length)]
+    _print_records(screen, [str(first_row + row) for row in rows], np.concatenate([head, tail]), gap=len(head))
+
+
+def _print_records(screen: Screen, positions: Sequence[str], records: Array, gap: int | None = None) -> None:
+    """A column for each field, with floats rounded if need be. Rows were left out before the one numbered `gap`."""
+    names = records.dtype.names or ()
+    header, exact = ["", *map(printable, names)], [shown_each(records[name]) for name in names]
+    for number_width, spacing in _RECORD_LAYOUTS:
+        cells = [_fitted(records[name], texts, number_width) for name, texts in zip(names, exact, strict=True)]
+        widths = [max(map(width_of, [name, *column])) for name, column in zip(header, [positions, *cells], strict=True)]
+        if fits := _INDENT + sum(widths) + spacing * len(names) <= screen.width:
+            break
+    space = " " * spacing
+    if fits:
+        screen.line((" " * _INDENT + space.join(_aligned(header, widths)), "cyan"))
+    for number, (position, *row) in enumerate(zip(positions, *(cells if fits else exact), strict=True)):
+        if number == gap:
+            screen.line((" " * _INDENT + "...", "dim"))
+        label = padded(position, _INDENT + widths[0], right=True)
+        if fits:
+            screen.line((label, "dim"), space + space.join(_aligned(row, widths[1:])))
+        else:  # Each record wraps, with its names.
+            screen.wrap(", ".join(f"{name}={cell}" for name, cell in zip(header[1:], row, strict=True)), label + "  ")
+    if fits and cells != exact:
+        screen.line(("  Floats are rounded to fit; a wider terminal or JSON gives every digit.", "dim"))
+
+
+def _fitted(column: Array, texts: list[str], width: int | None) -> list[str]:
+    if width is None or column.ndim > 1 or column.dtype.kind != "f":
+        return texts
+    numbers = zip(column.tolist(), texts, strict=True)
+    return [rounded_to_fit(number, width) if len(text) > width else text for number, text in numbers]
 
 
 def _aligned(cells: Iterable[str], widths: Iterable[int]) -> Iterator[str]:

@@ -144,8 +144,11 @@ class RowTable:
                 values["wrote"], tail = f"{Layout.of(array.dtype).name} {array.shape}", None
             elif not plan.edges:
                 values["shape"], tail = str(array.shape), _ITEMS
-        name = printable((identity.file or "") if identity.array is None else identity.array)
-        return _Row(result, name, values, tail, {})
+        name = (identity.file or "") if identity.array is None else identity.array
+        if result.field is not None:  # The whole record's type would say little, and take much room.
+            del values["dtype"], values["field"]
+            name = result.field if name == (self._file or "") else f"{name}.{result.field}"
+        return _Row(result, printable(name), values, tail, {})
 
     def _print_row(self, row: _Row) -> None:
         screen, result = self._screen, row.result
@@ -182,6 +185,7 @@ class RowTable:
     def _print_header(self) -> None:
         detail, _, widths, _, tail = self._columns
         kind = "file" if all(row.result.identity.array is None for row in self._sample) else "array"
+        kind = "field" if all(row.result.field is not None for row in self._sample) else kind
         line = " " * self._gutter + self._line(kind, {name: name for name in widths})
         self._screen.line((line + " " * detail.spacing + (tail.name if tail else ""), "cyan"))
 
