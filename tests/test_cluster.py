@@ -13,7 +13,7 @@ from pathlib import Path
 import distributed
 import numpy as np
 import pytest
-from support import SAMPLES, Gpucli, assert_fails, assert_same, f32, random_array
+from support import SAMPLES, Gpucli, assert_fails, assert_same, f32, random_array, records
 
 from gpucli.cluster import client as cluster_client
 
@@ -94,6 +94,39 @@ def test_expressions_and_second_inputs(remote):
     assert remote.result("reduce", *words, "--map", "+".join(["x"] * 120))["value"] == 120 * JOINED[rows].sum()
     in_tasks = remote.run("argmin", JOINED, JOINED, "--with", "b=b.npy", "--map", "b", "--format", "json")
     assert [each["index"] for each in in_tasks.results] == [other.argmin()] * 2
+
+
+@pytest.mark.parametrize("key_count", [3, 20_000])
+def test_groups_in_ranges(remote, key_count):
+    distinct, counts = np.unique(JOINED.astype("i8") % key_count, return_counts=True)
+    found = remote.array("unique", *SHARDS, "--concat", "--map", f"x % {key_count}")
+    assert_same(found, records(value=distinct, count=counts))
+    assert (remote.last["groups"], remote.last["count"]) == (len(distinct), len(JOINED))
+
+    np.save("keys.npy", keys := random_array("u4", len(JOINED), special=False) % key_count)
+    counts, sums = np.bincount(keys), np.bincount(keys, JOINED).astype("i8")
+    present = np.flatnonzero(counts)
+    expected = records(key=present.astype("u4"), count=counts[present], value=sums[present])
+    assert_same(remote.array("reduce", JOINED, "--by", "keys.npy"), expected)
+    order = np.lexsort((JOINED, keys))
+    firsts = order[np.searchsorted(keys[order], present)]
+    assert_same(remote.array("argmin", JOINED, "--by", "keys.npy")["index"], firsts)
+    means = remote.array("stats", JOINED, "--by", "keys.npy")["mean"]
+    np.testing.assert_allclose(means, expected["value"] / expected["count"], atol=1e-3)
+
+
+def test_percentiles_in_ranges(remote):
+    result = remote.result("stats", *SHARDS, "--concat", "--percentiles", "25,50")
+    assert [result["p25"], result["p50"]] == np.percentile(JOINED, [25, 50]).tolist()
+
+
+def test_groups_and_ranks_in_one_task(remote):
+    evens, odds = JOINED[::2], JOINED[1::2]
+    assert_same(remote.array("scan", JOINED, "--by", "index % 2")[1::2], odds.cumsum())
+    medians = remote.array("stats", JOINED, "--by", "index % 2", "--percentiles", 50)["p50"]
+    assert medians.tolist() == [np.median(evens), np.median(odds)]
+    np.save("at.npy", [5, -1, 30_000])
+    assert_same(remote.array("take", JOINED, "--at", "at.npy"), JOINED[[5, -1, 30_000]])
 
 
 def test_compare(remote):
@@ -199,6 +232,13 @@ def test_a_tasks_own_error_is_not_a_lost_scheduler(remote, dask, error):
 
 def test_what_is_not_covered(remote):
     assert_fails(remote.run("sort", *SHARDS, "--concat"), 2, "not covered")
+    for words in (["scan"], ["stats", "--percentiles", 50]):
+        assert_fails(remote.run(*words, *SHARDS, "--concat", "--by", "x % 2"), 2, "not covered", "--by")
+    np.save("side.npy", JOINED % 2)
+    for command, option in (("take", "--at"), ("compact", "--mask")):
+        with open("side.npy", "rb") as file:
+            assert_fails(remote.installed(command, JOINED, option, "-", stdin=file), 2, "shared storage")
+    assert_fails(remote.run("reduce", JOINED, "--by", "-"), 2, "shared storage")
     assert_fails(remote.run("scan", JOINED, "--op-file", SAMPLES / "min_max.wgsl"), 2, "not covered")
     assert_fails(remote.run("scan", JOINED, "--timings"), 2, "not covered")
     assert_fails(remote.run("scan", "-"), 2, "shared storage")

@@ -80,6 +80,20 @@ def test_each_input_is_resident_on_its_own(server, chunks):
     assert ask("argmax", "data.npy", "--rows", "500:")["index"] == 500 + DATA[500:].argmax()
 
 
+def test_groups_and_ranks_of_resident_files(server):
+    np.save("keys.npy", keys := (DATA % 5).astype("u1"))
+    np.save("at.npy", [7, -1])
+    ask("argmin", "data.npy")
+    first, second = (ask("reduce", "data.npy", "--by", "keys.npy") for _ in range(2))
+    assert (flags(first), flags(second)) == ((True, False), (True, True))
+    assert [each["value"] for each in second["items"]] == np.bincount(keys, DATA).tolist()
+    median = ask("stats", "data.npy", "--percentiles", 50)
+    assert (median["p50"], median["resident"]) == (np.median(DATA), True)
+    taken = ask("take", "data.npy", "--at", "at.npy")
+    assert taken["served"] and taken["items"] == DATA[[7, -1]].tolist()
+    assert ask("argmin", "data.npy")["index"] == DATA.argmin()  # No sort has written over what is resident.
+
+
 @pytest.mark.parametrize(
     "words",
     [

@@ -61,7 +61,7 @@ def _check_covered(job: Job) -> None:
             f"{job.command} {what} is not covered on a cluster, which splits only {_SPLIT_COMMANDS}; "
             "with --by, not scan or --percentiles"
         )
-    for path, _ in map(split_member, [*job.paths, *job.other_paths]):
+    for path, _ in map(split_member, [*job.paths, *job.other_paths, *(side.file for side in job.side_origins)]):
         if may_block(path) or path.startswith(("/dev/fd/", "/dev/stdin")):
             raise BadInput(f"{path}: workers cannot read a pipe or standard input; save it to shared storage")
     if job.output and (job.output.path in STANDARD_OUTPUT or may_block(job.output.path)):
