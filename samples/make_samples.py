@@ -78,3 +78,10 @@ np.save(folder / "points.npy", scan.astype("f4"))
 a = generator.normal(0, 2, 1000).astype("f4")
 np.save(folder / "a.npy", a)
 np.save(folder / "want.npy", 1 / (1 + np.exp(-a.astype("f8"))))
+
+# A third column of the spike recording: each neuron's spikes have their own typical size.
+clusters = np.load(folder / "clusters.npy")
+np.save(folder / "amplitudes.npy", generator.gamma(9, 1 + clusters / 100).astype("f4"))
+
+# A text as token numbers, of which a few are common and most are rare.
+np.save(folder / "tokens.npy", (generator.zipf(1.3, 5000) % 50_257).astype("u2"))

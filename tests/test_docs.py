@@ -20,6 +20,10 @@ def run_examples(page):
     assert done.stdout and (done.returncode, done.stderr) == (0, "")
 
 
+def read_csv(path):
+    return np.genfromtxt(path, delimiter=",", names=True)
+
+
 def tensors_in(path):
     data = Path(path).read_bytes()
     start = 8 + int.from_bytes(data[:8], "little")
@@ -37,7 +41,7 @@ def tensors_in(path):
         "README.md",
         *(
             f"docs/{name}.md"
-            for name in ("commands", "expressions", "wgsl", "profiles", "checks", "results", "formats")
+            for name in ("commands", "groups", "expressions", "wgsl", "profiles", "checks", "results", "formats")
         ),
     ],
 )
@@ -57,6 +61,18 @@ def test_recipes(gpucli):
     assert_same(np.load("kept.npy"), times[np.isin(clusters, (198, 220))])
     points = np.load(SAMPLES / "points.npy")
     assert_same(np.load("near.npy"), points[points[:, 0] ** 2 + points[:, 1] ** 2 < 400])
+    assert_same(np.load("top5.npy"), np.argsort(-np.load(SAMPLES / "weights.npy"), kind="stable")[:, :5])
+    assert_same(np.load("sorted_times.npy"), times[np.argsort(clusters, kind="stable")])
+    prices, bidders = np.fromfile(SAMPLES / "bids.kv", "<u4").reshape(-1, 2).T
+    totals = [(key, (prices == key).sum(), bidders[prices == key].sum()) for key in np.unique(prices)]
+    assert read_csv("totals.csv").tolist() == totals
+    amplitudes = np.load(SAMPLES / "amplitudes.npy").astype("f8")
+    for name, figure in (("mean", np.mean), ("p50", np.median)):
+        expected = [figure(amplitudes[clusters == each]) for each in np.unique(clusters)]
+        np.testing.assert_allclose(read_csv("by_cluster.csv")[name], expected, 1e-6)
+    tokens, counts = np.unique(np.load(SAMPLES / "tokens.npy"), return_counts=True)
+    order = np.argsort(-counts, kind="stable")
+    assert read_csv("vocabulary.csv").tolist() == list(zip(tokens[order], counts[order], strict=True))
     weights, scales = (tensors_in(path) for path in (SAMPLES / "model.safetensors", "scales.safetensors"))
     assert list(scales) == ["layers.0.q_proj.weight", "layers.1.q_proj.weight"]
     for name, scale in scales.items():
