@@ -58,6 +58,15 @@ def whole_sum(spread, least, bench):
         bench.table.faster(ours, name, bench.python(code, keys, values, out), least)
 
 
+def served_sum(bench):
+    keys, values, out = keys_file(bench, "1000"), values_file(bench), bench.files.out
+    with bench.server():
+        ours = bench.gpucli("reduce", values, "--by", keys, "-o", out, repeat=5)
+        check_sums(bench, keys, values)  # Stopping the server removes the output, as any command does here.
+    expect("resident", ours.result["resident"], True)
+    bench.table.faster(ours, "DuckDB", bench.python(DUCKDB.format("sum(v)"), keys, values, out))
+
+
 def spilled_sum(bench):
     """With a GPU that holds a small part of the groups."""
     keys, values = keys_file(bench, "distinct"), values_file(bench)
@@ -146,6 +155,7 @@ ROWS = {
     "groups/sum/2^24": partial(whole_sum, "2^24", 4),
     **{f"groups/sum/{spread}": partial(whole_sum, spread, None) for spread in ("one", "skewed", "distinct")},
     **{f"groups/unique/{spread}": partial(whole_unique, spread, 6) for spread in ("tokens", "2^24", "distinct")},
+    "groups/sum/served": served_sum,
     "groups/sum/spilled": spilled_sum,
     "groups/stats/1000": partial(whole_stats, "1000", [], MOMENTS),
     "groups/stats/2^24": partial(whole_stats, "2^24", [], MOMENTS),
