@@ -89,6 +89,12 @@ def test_an_input_that_fits_is_uploaded_once(gpucli, memory, uploads):
     assert sum(row["bytes"] for row in result["passes"] if row["pass"] == "upload") == uploads * values.nbytes
 
 
+def test_more_ranks_than_gpu_memory_can_count_at_once(gpucli):
+    values, wanted = random_array("f4", 20_000, special=False), range(101)
+    result = gpucli.result("stats", values, "--percentiles", ",".join(map(str, wanted)), "--gpu-memory", "1MiB")
+    assert_percentiles([result[f"p{each}"] for each in wanted], values, wanted)
+
+
 def test_a_pipe(no_kernels):
     values = random_array("f4", 3000)
     (result,) = no_kernels.installed("stats", "-", *OPTIONS, "--format", "json", input=npy_bytes(values)).results
@@ -138,6 +144,25 @@ def test_a_result_for_each_field(gpucli):
     assert checked.code == 1 and "field score" in checked.err and "field id" not in checked.err
     assert gpucli.result("stats", table, "--field", "score")["field"] == "score"
     assert gpucli.result("stats", table["score"])["field"] is None
+
+
+@pytest.mark.parametrize("dtypes", [["f4"] * 9, ["u1", "f8", "i2", ">i4"] * 3])
+def test_each_field_of_wide_records(gpucli, dtypes):
+    columns = {f"c{at}": random_array(dtype, 100, at, special=False) for at, dtype in enumerate(dtypes)}
+    results = gpucli.run("stats", records(**columns), "--format", "json").results
+    for result, (name, column) in zip(results, columns.items(), strict=True):
+        assert (result["field"], column.dtype.type(result["max"])) == (name, column.max())
+
+
+@pytest.mark.parametrize("form", ["csv", "json"])
+def test_each_field_has_its_own_baseline(gpucli, form):
+    profile = "profile", "stats", records(a=f32(1, 2), b=f32(3, 4)), "--repeat", 1, "--warmup", 0
+    Path("old").write_text((saved := gpucli.run(*profile, "--format", form)).out)
+    old = rows(saved.out) if form == "csv" else [row for result in saved.results for row in result["passes"]]
+    judged = rows(gpucli.run(*profile, "--baseline", "old", "--tolerance", 1e9, "--format", "csv").out)
+    expected = {row["field"]: int(row["median_ns"]) for row in old if row["pass"] == "dispatch"}
+    assert {row["field"]: int(row["baseline_ns"]) for row in judged if row["pass"] == "dispatch"} == expected
+    assert list(expected) == ["a", "b"]
 
 
 def test_a_check_does_not_pass_over_a_field_that_it_cannot_read(no_kernels):

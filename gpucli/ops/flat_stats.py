@@ -29,17 +29,17 @@ class FlatStats:
         found, sums, zeros = yield from sweep.state()
         if not sums:
             return (*found, None, None, zeros, *[None] * len(self._percentiles))
-        percentiles = (yield from self._percentiles_of(sweep, found)) if self._percentiles else ()
+        percentiles = (yield from self._percentiles_of(planner, sweep, found)) if self._percentiles else ()
         return (*found, *sums.mean_and_std(found.finite), zeros, *percentiles)
 
     def record(self, planner: Planner, source: Source) -> Program[tuple[Any, ...]]:
         """The same as a record of an array has them, with NaN for None."""
         return tuple(np.nan if figure is None else figure for figure in (yield from self.figures(planner, source)))
 
-    def _percentiles_of(self, sweep: Sweep[Any], found: Extremes) -> Program[list[float]]:
+    def _percentiles_of(self, planner: Planner, sweep: Sweep[Any], found: Extremes) -> Program[list[float]]:
         places = [percentile.place_among(found.finite) for percentile in self._percentiles]
         ranks = {each for rank, past in places for each in (rank, rank + bool(past))}
-        values = yield from values_at_ranks(self._counting, sweep, found, ranks)
+        values = yield from values_at_ranks(planner, self._counting, sweep, found, ranks)
         return [
             float(percentile.between(values[rank].astype("f8"), values[rank + bool(past)].astype("f8"), past))
             for percentile, (rank, past) in zip(self._percentiles, places, strict=True)

@@ -14,7 +14,7 @@ from gpucli.ground.errors import BadInput
 from gpucli.ops.extremes import Extremes
 from gpucli.passes.items import reader_for, value_settings
 from gpucli.passes.segments import SegmentPlace, segment_table
-from gpucli.plan.operation import Program
+from gpucli.plan.operation import Planner, Program
 from gpucli.plan.phase import Phase, Segment, Work
 from gpucli.plan.sweep import Sweep
 from gpucli.values.evaluation import Columns
@@ -120,21 +120,22 @@ def foreseeable(phase: CountInBuckets, like: Sweep[Any]) -> Sweep[Array]:
 
 
 def values_at_ranks(
-    phase: CountInBuckets, like: Sweep[Any], found: Extremes, ranks: Collection[int]
+    planner: Planner, phase: CountInBuckets, like: Sweep[Any], found: Extremes, ranks: Collection[int]
 ) -> Program[dict[int, Any]]:
     """Among the finite values, of which there must be some. `like` is the sweep that found their extremes.
 
-    All ranks share each sweep. Values that are not finite lie outside the extremes, so no condition need drop them.
+    Ranks share each sweep, as far as their counts fit a small part of the memory. Values that are not finite lie
+    outside the extremes, so no condition need drop them.
     """
-    element = phase.element
+    element, most_buckets = phase.element, max(1, planner.gpu_memory // 8 // (4 * phase.bins))
     low, high = order_keys(np.array([found.low, found.high], element.dtype), element).tolist()
     buckets = dict.fromkeys(ranks, _Bucket(low, (high - low).bit_length()))
     buckets |= {rank: _Bucket(key, 0) for rank, key in ((0, low), (found.finite - 1, high)) if rank in buckets}
-    while wide := list(dict.fromkeys(bucket for bucket in buckets.values() if bucket.bits)):
+    while wide := list(dict.fromkeys(bucket for bucket in buckets.values() if bucket.bits))[:most_buckets]:
         counts = yield from Sweep(phase, like.source, given=wide, uploads=like.uploads).state()
         ends = dict(zip(wide, counts.cumsum(axis=1), strict=True))
         for rank, bucket in buckets.items():
-            if bucket.bits:
+            if bucket in ends:
                 part, shift = int(ends[bucket].searchsorted(rank - bucket.before, "right")), phase.shift_of(bucket)
                 skipped = int(ends[bucket][part - 1]) if part else 0
                 buckets[rank] = _Bucket(bucket.low + (part << shift), shift, bucket.before + skipped)

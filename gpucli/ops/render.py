@@ -154,7 +154,7 @@ class Render(Operation):
             return Fraction(found.low.item()), Fraction(found.high.item())
         places = [Fraction(percent) / 100 * (found.finite - 1) for percent in self.percentile]
         ranks = {rounding(place) for place in places for rounding in (math.floor, math.ceil)}
-        values = yield from values_at_ranks(counting, sweep, found, ranks)
+        values = yield from values_at_ranks(planner, counting, sweep, found, ranks)
         low, high = (
             Fraction(values[math.floor(place)].item()) * (1 - place % 1)
             + Fraction(values[math.ceil(place)].item()) * (place % 1)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from gpucli.ground.errors import BadInput, CheckFailed, from_os_error
 from gpucli.ground.text import listing, printable
-from gpucli.values.results import Event, Identity, Judgement, Note, Problem, ProfileRow, Result
+from gpucli.values.results import Event, Judgement, Note, Problem, ProfileRow, Result
 
 _REQUIRED = ("kind", "pass", "median_ns")
 _MAX_SIZE = 64 << 20
@@ -38,9 +38,9 @@ class Baseline:
 
     def judge(self, result: Result) -> Iterator[Event]:
         """Yields the result with a verdict on each pass, then the warnings and any failure."""
-        name = result.identity.subject
+        name = result.subject
         try:
-            old = self._rows_for(result.identity)
+            old = self._rows_for(result)
         except BadInput as failure:
             yield Problem(name, failure)
             return
@@ -71,11 +71,12 @@ class Baseline:
                 name, CheckFailed(f"slower than {self.path} by over {self.tolerance:g}%: {', '.join(slower)}")
             )
 
-    def _rows_for(self, identity: Identity) -> dict[str, Row]:
+    def _rows_for(self, result: Result) -> dict[str, Row]:
         """The rows of this command, and of this very input where the baseline has several."""
+        identity = result.identity
         rows = [row for row in self._rows if _label(row.cells.get("command", "")) in ("", identity.command)]
-        for column in ("file", "array"):
-            matching = [row for row in rows if _same(row.cells.get(column, ""), getattr(identity, column))]
+        for column, wanted in (("file", identity.file), ("array", identity.array), ("field", result.field)):
+            matching = [row for row in rows if _same(row.cells.get(column, ""), wanted)]
             names = {row.cells.get(column, "") for row in rows}
             if not matching and len(names) > 1 and any(_NOT_UTF8 in name for name in names):
                 raise BadInput(f"--baseline {self.path}: its {column} names are not UTF-8; {_SAVE_AS_UTF8}")

@@ -30,7 +30,6 @@ class CsvReport:
         self._newer: tuple[str, ...] = ()
 
     def add(self, result: Result | Description) -> None:
-        passes = result.passes if isinstance(result, Result) else None
         if self._is_profile and isinstance(result, Result):
             cells = _cells(result.identity._asdict())
         else:
@@ -40,9 +39,9 @@ class CsvReport:
         items = cells.get("items")
         if isinstance(items, str) and len(items) > _LONGEST_CELL and not self._show_was_given:
             cells["items"] = None
-        if passes:
-            for row in passes:
-                self._keep(cells | _cells(profile_fields(row)))
+        if isinstance(result, Result) and result.passes:
+            for row in result.passes:
+                self._keep(cells | _cells(profile_fields(result, row)))
         else:
             self._keep(cells)
 

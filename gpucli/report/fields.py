@@ -61,10 +61,13 @@ def _with_null_members(flat: dict[str, Any], item_names: Iterable[str]) -> dict[
     return filled
 
 
-def profile_fields(row: ProfileRow) -> dict[str, Any]:
+def profile_fields(result: Result, row: ProfileRow) -> dict[str, Any]:
+    """They end with `field` where each field of a record has its own rows."""
     fields = {"pass" if name == "name" else name: value for name, value in row._asdict().items()}
     del fields["judgement"]
-    return fields if row.judgement is None else fields | row.judgement._asdict()
+    if row.judgement is not None:
+        fields |= row.judgement._asdict()
+    return fields if result.field is None else fields | {"field": result.field}
 
 
 _roles_by_type: dict[type[Facts], dict[str, Role | None]] = {}

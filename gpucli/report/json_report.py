@@ -23,7 +23,7 @@ class JsonReport:
         if fields.get("items") is not None and fields["items"].size > _ITEMS_AT_ONCE:
             many_items = fields.pop("items")
         if isinstance(result, Result) and result.passes is not None:
-            fields["passes"] = [result.identity._asdict() | profile_fields(row) for row in result.passes]
+            fields["passes"] = [result.identity._asdict() | profile_fields(result, row) for row in result.passes]
         for name, value in fields.items():
             if type(value) not in ALREADY_PLAIN:
                 fields[name] = plain(value)

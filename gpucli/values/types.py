@@ -89,7 +89,7 @@ TYPES = {
         ElementType("f64", "float", 8, "f8", "f8", fraction_bits=52),
     )
 }
-BOOL, I64, U64, F32, F64 = (TYPES[name] for name in ("bool", "i64", "u64", "f32", "f64"))
+BOOL, U32, I64, U64, F32, F64 = (TYPES[name] for name in ("bool", "u32", "i64", "u64", "f32", "f64"))
 # NumPy's names, such as float32.
 LONG_NAMES = {row.dtype.name: name for name, row in TYPES.items() if name != "bf16"} | {"bfloat16": "bf16"}
 

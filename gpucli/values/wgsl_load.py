@@ -3,13 +3,15 @@
 import functools
 from typing import NamedTuple
 
-from gpucli.values.expressions import INPUT, POSITIONS, Junction, Load
+from gpucli.values.expressions import INPUT, POSITIONS, Fixed, Junction, Load
 from gpucli.values.key_tests import as_key_test
 from gpucli.values.query import Payload, Query
+from gpucli.values.types import U32
 from gpucli.values.wgsl_expressions import ExpressionWriter
 
 PACKED_BITS = 0  # The stride of a column that has eight items in a byte.
 _IN_ONE_WORD = (PACKED_BITS, 1, 2, 4)
+_NARROW_RECORD = 16
 
 
 class GeneratedLoad(NamedTuple):
@@ -22,7 +24,7 @@ def generate_load(query: Query, strides: tuple[tuple[int, int], ...], quads: boo
     """`strides` has each stored column's number, and its bytes from one item to the next."""
     # An Item needs some member, even if the query reads nothing.
     columns = _Columns(sorted(query.columns) or [POSITIONS], dict(strides))
-    writer = ExpressionWriter(columns.stored)
+    writer = columns.writer
     functions = [
         writer.function(f"value_{number}(item: Item) -> Bits_{value.type.name}", writer.value(value))
         for number, value in enumerate(query.values)
@@ -45,6 +47,7 @@ class _Columns:
 
     def __init__(self, numbers: list[int], strides: dict[int, int]) -> None:
         self.numbers, self.strides = numbers, strides
+        self.writer = ExpressionWriter(self.stored)
 
     def item(self, quads: bool) -> list[str]:
         columns = self.numbers
@@ -98,12 +101,16 @@ class _Columns:
                 (f"wide_right({raw}, {8 * offset}u).x", 0) if straddles else (f"{raw}[{whole_words}]", skipped)
             )
         elif stride % 4 or straddles:
-            word, skipped = f"word_at_{column}({raw} + {offset}u)", 0
+            word, skipped = f"word_at_{column}({raw} + {self._place(offset, stride)})", 0
         else:
-            word = f"column_{column}[{raw} / 4u + {whole_words}u]"
+            word = f"column_{column}[{raw} / 4u + {self._place(whole_words, stride)}]"
         if skipped:
             word = f"({word} >> {8 * skipped}u)"
         return f"({word} & {_mask(size)})" if size < 4 else word
+
+    def _place(self, number: int, stride: int) -> str:
+        """In a wide record it is data, so that `stats` does not compile a kernel for each of many fields."""
+        return self.writer.value(Fixed(U32, number)) if stride > _NARROW_RECORD else f"{number}u"
 
     def _include(self, column: int) -> str:
         if column == POSITIONS:
