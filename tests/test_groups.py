@@ -256,9 +256,21 @@ def test_a_known_name_wins_over_a_file(no_kernels):
     assert no_kernels.array("reduce", pairs["value"], "--by", "index // 2").tolist() == [(0, 2, 6), (1, 1, 2)]
 
 
+def test_files_and_fields_with_awkward_names(no_kernels):
+    for name in ("x.npy", "index.npy", "k.npy"):
+        np.save(name, np.arange(6) % 2)
+        assert no_kernels.result("reduce", np.arange(6), "--with", f"k={name}", "--by", name)["groups"] == 2
+    for name in ("user id", "a-b"):
+        pairs = records(**{name: np.array([7, 3, 7]), "value": np.array([1, 5, 2])})
+        assert no_kernels.array("reduce", pairs, "--by", name).tolist() == [(3, 1, 5), (7, 2, 3)]
+
+
 def test_a_check_cannot_pass_on_a_field_that_by_leaves_null(no_kernels):
     outcome = no_kernels.run("stats", f32(np.nan), "--by", "index", "--expect", "not nan > 0")
-    assert outcome.code == 2 and "nan is null with --axis or --by" in outcome.err
+    assert outcome.code == 2 and "--axis and --by leave nan null" in outcome.err
+    assert "gpucli stats - --field nan --expect" in outcome.err
+    outcome = no_kernels.run("stats", f32(1), "--by", "index", "--expect", "nan == 0")
+    assert outcome.code == 1 and "--field nan" in outcome.err
     assert no_kernels.run("stats", f32(1, 2), "--by", "index", "--expect", "groups == 2").code == 0
 
 

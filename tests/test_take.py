@@ -98,6 +98,10 @@ def test_compact_keeps_whole_slices(tiny_path, axis):
         assert_same(found, np.flatnonzero(mask))
 
 
+def test_compact_along_an_axis_needs_a_mask(no_kernels):
+    assert_fails(no_kernels.run("compact", np.ones((2, 2)), "--axis", 1, "--where", "x > 0"), 2, "needs --mask")
+
+
 def test_compact_slices_of_some_rows(no_kernels):
     values, mask = random_array("f4", (40, 3)), random_array("?", 40)
     options = "--axis", 0, "--rows", "5:30"

@@ -53,19 +53,28 @@ def grouped_selection(
 def _key(text: str, shared: Shared, item_options: ItemOptions) -> syntax.Expression | str:
     """An expression if its names are known, and otherwise a file. Where there is no such file, errors are of either."""
     path, _ = split_member(text)
-    is_file = path == STANDARD_INPUT or os.path.exists(path)
+    may_be_file = path == STANDARD_INPUT or os.path.exists(path) or bool(_LIKE_A_PATH.search(text))
+    beside = {each.name: each.path for each in _beside(item_options.beside or (), ["x"])}
+
+    def has_field(path: str, name: str) -> bool:
+        layout = first_layout(path, read_options(shared.reading))
+        return bool(layout and layout.find(name))
+
+    def is_known(name: str) -> bool:
+        owner, dot, member = name.partition(".")
+        if owner in beside:
+            return not dot or has_field(beside[owner], member)
+        return name in ("x", "index") or has_field(shared.files[0], name)
+
+    if not text.isidentifier() and has_field(shared.files[0], text):  # Such as 'user id', which cannot be parsed.
+        return syntax.Name(text, syntax.Place("--by", text, 0, len(text)))
     try:
         expression = syntax.parse(text, "--by")
     except BadInput:
-        if is_file or _LIKE_A_PATH.search(text):
+        if may_be_file:
             return text
         raise
-    known = {"x", "index", *(each.name for each in _beside(item_options.beside or (), ["x"]))}
-    unknown = [each.name for each in syntax.names(expression) if each.name.partition(".")[0] not in known]
-    if not unknown or not (is_file or _LIKE_A_PATH.search(text)):
-        return expression
-    layout = first_layout(shared.files[0], read_options(shared.reading))
-    return expression if layout and all(map(layout.find, unknown)) else text
+    return text if may_be_file and not all(is_known(each.name) for each in syntax.names(expression)) else expression
 
 
 def _beside(texts: Sequence[str], taken: Sequence[str]) -> tuple[Beside, ...]:

@@ -217,6 +217,8 @@ def compact(
     Example: gpucli compact clusters.npy --mask keep.npy -o kept.npy
     """
     path = only_one(masks, "--mask")
+    if axis is not None and path is None:
+        raise BadInput("compact --axis needs --mask, with a mark for each slice")
     if bool(item_options.where) == (path is not None):
         raise BadInput("compact needs one of --where and --mask")
     from gpucli.cli import jobs

@@ -26,6 +26,7 @@ from gpucli.values.typing_rules import Term, named_literal, typed_condition
 _LITERAL_NAMES = ("inf",)
 _FIXED_TYPES: dict[object, str] = {int: "i64", int | None: "i64", float | None: "f64"}
 _CHECK_THE_ARRAY = "to check the array, pipe '-o -' into 'gpucli stats - --expect ...'"
+_CHECK_A_FIELD = "to check the records, pipe '-o -' into 'gpucli stats - --field {} --expect \"max ...\"'"
 
 
 class Expectations:
@@ -56,20 +57,23 @@ class Expectations:
                 continue
             values = flattened_fields(result)
             try:
-                if _holds(condition, values, result):
-                    self._refuse_null_fields(condition)
-                else:
-                    failures.append(CheckFailed(f"--expect '{text}' is false{_evidence(condition, values)}"))
+                advice = self._advice_on_null_fields(condition, result)
+                if not _holds(condition, values, result):
+                    message = f"--expect '{text}' is false{_evidence(condition, values)}"
+                    failures.append(CheckFailed(f"{message}; {advice}" if advice else message))
+                elif advice:
+                    failures.append(BadInput(f"--expect '{text}' checks nothing; {advice}"))
             except BadInput as failure:
                 failures.append(failure)
         return failures
 
-    def _refuse_null_fields(self, condition: Expression) -> None:
+    def _advice_on_null_fields(self, condition: Expression, result: Result) -> str | None:
         for name, _ in syntax.names(condition):
             if name.partition(".")[0] in self._always_null:
-                raise BadInput(
-                    f"--expect: {name} is null with --axis or --by, so it checks nothing; {_CHECK_THE_ARRAY}"
-                )
+                columns = (result.first_array and result.first_array.dtype.names) or ()
+                way = _CHECK_A_FIELD.format(name) if name in columns else _CHECK_THE_ARRAY
+                return f"--axis and --by leave {name} null, so {way}"
+        return None
 
 
 def _check_is_a_test(node: Expression) -> None:

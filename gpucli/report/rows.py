@@ -141,7 +141,8 @@ class RowTable:
         if result.arrays:
             array = result.arrays[0]
             if array.path is not None:
-                values["wrote"], tail = f"{Layout.of(array.dtype).name} {array.shape}", None
+                kind = "records" if array.dtype.names else Layout.of(array.dtype).name
+                values["wrote"], tail = f"{kind} {array.shape}", None
             elif not plan.edges:
                 values["shape"], tail = str(array.shape), _ITEMS
         name = (identity.file or "") if identity.array is None else identity.array
