@@ -98,10 +98,6 @@ def test_compact_keeps_whole_slices(tiny_path, axis):
         assert_same(found, np.flatnonzero(mask))
 
 
-def test_compact_along_an_axis_needs_a_mask(no_kernels):
-    assert_fails(no_kernels.run("compact", np.ones((2, 2)), "--axis", 1, "--where", "x > 0"), 2, "needs --mask")
-
-
 def test_compact_slices_of_some_rows(no_kernels):
     values, mask = random_array("f4", (40, 3)), random_array("?", 40)
     options = "--axis", 0, "--rows", "5:30"
@@ -110,4 +106,4 @@ def test_compact_slices_of_some_rows(no_kernels):
         found = no_kernels.array("compact", values, "--mask", each, *options, "--indices")
         assert_same(found, 5 + np.flatnonzero(mask[5:30]))
     assert_fails(no_kernels.run("compact", values, "--mask", mask, "--axis", 1), 2, "40", "3")
-    assert_fails(no_kernels.run("compact", values, "--where", "x > 0", "--axis", 1), 2, "--where")
+    assert_fails(no_kernels.run("compact", values, "--where", "x > 0", "--axis", 1), 2, "needs --mask")
