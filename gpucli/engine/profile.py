@@ -3,7 +3,8 @@
 import copy
 import statistics
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from gpucli import STARTED_NS
@@ -55,18 +56,31 @@ def measure(
     yardstick = _CopyKernel(runner, nbytes) if isinstance(runner, Executor) else None
     if timing.repeat:
         is_hardware = isinstance(runner, Executor) and runner.session.device.adapter.is_hardware
-        if isinstance(runner, Executor) and not runner.session.residency:
-            runner.session.residency = Residency(runner.session.submitter, runner.gpu_memory // 2)
-        again()
-        # An idle GPU needs about a second of work to reach its full clock.
-        deadline = time.perf_counter() + ((1.0 if is_hardware else 0.1) if timing.warmup is None else timing.warmup)
-        while time.perf_counter() < deadline:
-            if yardstick and is_hardware:
-                yardstick.run(_BURST)  # A short job alone leaves the GPU idle too often to raise the clock.
+        with _keeping_data(runner):
             again()
-        runs = [timed(again) for _ in range(timing.repeat)]
+            # An idle GPU needs about a second of work to reach its full clock.
+            deadline = time.perf_counter() + ((1.0 if is_hardware else 0.1) if timing.warmup is None else timing.warmup)
+            while time.perf_counter() < deadline:
+                if yardstick and is_hardware:
+                    yardstick.run(_BURST)  # A short job alone leaves the GPU idle too often to raise the clock.
+                again()
+            runs = [timed(again) for _ in range(timing.repeat)]
     copy_rate = yardstick.rate(timed) if yardstick else None
     return Measured(answers[0], _rows(opening, runs, copy_rate, timing.raw), opening.timeline)
+
+
+@contextmanager
+def _keeping_data(runner: Runner) -> Iterator[None]:
+    """Repeats find their input on the GPU. Whatever runs next in this process does not."""
+    if not isinstance(runner, Executor) or runner.session.residency:
+        yield
+        return
+    runner.session.residency = Residency(runner.session.submitter, runner.gpu_memory // 2)
+    try:
+        yield
+    finally:
+        runner.session.residency = None
+        runner.session.submitter.forget_bind_groups()
 
 
 _unclaimed_start = [STARTED_NS]
