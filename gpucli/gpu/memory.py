@@ -86,12 +86,12 @@ class Pool:
     def size(self) -> int:
         return sum(slot.size for slot in self.slots)
 
-    def take(self, size: int) -> Span:
-        """At least `size` bytes, with undefined contents."""
+    def take(self, size: int, room: int = 0) -> Span:
+        """At least `size` bytes, with undefined contents. If that takes a new slot, it has `room` to spare."""
         size = padded(size)
         fitting = [slot for slot in self.slots if size <= slot.size <= _MOST_WASTE * size and slot.is_idle]
         if not fitting:
-            fitting.append(Slot(size))
+            fitting.append(Slot(size + room // ALIGNMENT * ALIGNMENT))
             self.slots += fitting
         return Span(Lease(min(fitting, key=lambda slot: slot.size)), 0, size)
 

@@ -59,11 +59,16 @@ class Recording:
         self.is_rehearsal = is_rehearsal  # Then it is never run, and its downloads stay empty.
         self.commands: list[Command] = []
         self.kernels: dict[Kernel, None] = {}
-        self._pool = pool
+        self._pool, self._leaves_room = pool, False
 
     def buffer(self, size: int) -> Span:
         """With undefined contents. They last for as long as the span, or any part of it, is kept."""
-        return self._pool.take(size)
+        room = min(size // 8, self.tuning.max_binding - size) if self._leaves_room else 0
+        return self._pool.take(size, max(room, 0))
+
+    def leave_room(self) -> None:
+        """From now on new buffers get an eighth more, for sizes that will creep up from one chunk to the next."""
+        self._leaves_room = True
 
     def zeroed(self, label: str, size: int) -> Span:
         """A buffer that is cleared by a pass of its own, so that profiles count the clearing."""

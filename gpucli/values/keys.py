@@ -28,6 +28,10 @@ def key_of(value: Any, element: ElementType) -> int:
 
 def values_of(keys: Array, element: ElementType) -> Array:
     """The values that have these ascending keys."""
+    if element.kind == "unsigned":
+        return keys.astype(element.dtype)
+    if element.kind == "signed":  # The sum wraps.
+        return np.asarray(keys.astype(element.dtype) + np.iinfo(element.dtype).min)
     keys, top, sign = keys.astype(np.uint64), np.uint64(element.all_bits), np.uint64(element.sign_bit)
     return element.from_bits(np.where(keys >= sign, keys ^ sign, keys ^ top) if element.is_float else keys ^ sign)
 

@@ -6,7 +6,6 @@ import numpy as np
 
 from gpucli.ops.accumulation import Terms
 from gpucli.ops.groups.fold import GroupFold
-from gpucli.ops.operators import Total
 from gpucli.passes.items import value_settings
 from gpucli.passes.monoid import Monoid
 from gpucli.values.expressions import POSITION, Value
@@ -38,7 +37,7 @@ class CountFold(GroupFold):
 class TotalFold(GroupFold):
     def __init__(self, label: str, key: Value, terms: Terms) -> None:
         super().__init__(label, key, terms.query)
-        self.terms, self.arithmetic = terms, terms.arithmetic
+        self.terms, self.arithmetic, self.initial = terms, terms.arithmetic, terms.after_initial(None)
 
     def monoid(self) -> Monoid:
         """The exact one from the start: beside the sort, the faster one would save nothing."""
@@ -52,7 +51,8 @@ class TotalFold(GroupFold):
         return [("value", self.arithmetic.dtype)]
 
     def own_columns(self, states: Array) -> Sequence[Array]:
-        return [self.terms.finish(Total(self.arithmetic.from_states(states)))]
+        """In few NumPy calls: several lanes decode at once, and each call waits for the GIL."""
+        return [self.arithmetic.finish(self.arithmetic.combine(self.initial, self.arithmetic.from_states(states)))]
 
     def states_of(self, values: Sequence[Array], starts: Array) -> Array:
         return self.arithmetic.to_states(self.arithmetic.reduce_groups(self.terms.lift(values[0]), starts))

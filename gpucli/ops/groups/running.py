@@ -118,9 +118,7 @@ class _ScanGroups(ChunkPhase[Grouped]):
             prefixes = np.empty(len(totals), segment.given.dtype)
             prefixes[groups.order] = np.repeat(segment.given, groups.sizes)
             totals = arithmetic.combine(arithmetic.from_states(prefixes), totals)
-        segment.sink.write(
-            segment.before.kept, arithmetic.finish(arithmetic.combine(terms.after_initial(None), totals))
-        )
+        segment.sink.write(segment.before.kept, arithmetic.finish(arithmetic.combine(self.fold.initial, totals)))
         return Grouped(len(keys), len(groups.starts))
 
     def merge(self, earlier: Grouped, later: Grouped) -> Grouped:

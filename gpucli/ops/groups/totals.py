@@ -89,6 +89,8 @@ class CollectGroups(ChunkPhase[Collected]):
         if self._may_give_up and count > _CROWDED * capacity and _can_start_again(gpu, segment):
             return Collected(has_given_up=True)
         found = Collected(groups.element_count if groups else 0, tables=before.tables, merges=before.merges)
+        if found.tables:
+            gpu.leave_room()
         held = sum(table.capacity for table in found.tables)
         if held and (held + count > capacity or len(found.tables) == _MOST_TABLES):
             merged = yield from fold.groups_merging(gpu, joined_entries(gpu, found.tables))
@@ -136,9 +138,9 @@ class CollectGroups(ChunkPhase[Collected]):
         return state.has_given_up
 
     def _capacity(self, tuning: Tuning) -> int:
-        """How many entries can be merged at once: they are held, joined and written anew."""
-        size = self.fold.entry.itemsize
-        return min(tuning.gpu_memory // 2 // (3 * size + _SORTING_BYTES), tuning.max_binding // size)
+        """How many entries can be merged at once: they are held, joined and written anew, with room to spare."""
+        size, memory = self.fold.entry.itemsize, tuning.gpu_memory // 2 * 8 // 9
+        return min(memory // (3 * size + _SORTING_BYTES), tuning.max_binding // size)
 
     def _table(self, work: Work, groups: Groups) -> Items:
         return total_groups(work.gpu, self.fold.label, groups, range(groups.group_count))
