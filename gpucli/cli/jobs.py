@@ -1,5 +1,6 @@
 """Turns an operation and the shared options into one validated job, and starts it."""
 
+import functools
 import keyword
 import os
 import re
@@ -55,9 +56,10 @@ def _key(text: str, shared: Shared, item_options: ItemOptions) -> syntax.Express
     path, _ = split_member(text)
     may_be_file = path == STANDARD_INPUT or os.path.exists(path) or bool(_LIKE_A_PATH.search(text))
     beside = {each.name: each.path for each in _beside(item_options.beside or (), ["x"])}
+    layout_of = functools.cache(functools.partial(first_layout, options=read_options(shared.reading)))
 
     def has_field(path: str, name: str) -> bool:
-        layout = first_layout(path, read_options(shared.reading))
+        layout = layout_of(path)
         return bool(layout and layout.find(name))
 
     def is_known(name: str) -> bool:

@@ -226,7 +226,7 @@ def compact(
 
     selection = jobs.selection(item_options)
     if path is None:
-        return jobs.start(Compact(selection, indices=indices, axis=axis), shared, item_options, writing)
+        return jobs.start(Compact(selection, indices=indices), shared, item_options, writing)
     mask, messages, is_raw = jobs.open_mask(path, shared)
     return jobs.start(
         Compact(selection, mask.source, is_raw, indices, axis), shared, item_options, writing, mask, messages

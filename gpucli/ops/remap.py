@@ -10,7 +10,7 @@ from gpucli.gpu.assembly import Settings
 from gpucli.gpu.recording import Inputs, Rounds
 from gpucli.ground.arithmetic import ceil_div
 from gpucli.passes.items import Rows, reader_for, value_settings
-from gpucli.plan.phase import ChunkPhase, Segment, Work
+from gpucli.plan.phase import Segment, StatelessPhase, Work
 from gpucli.values.comparison import rounded
 from gpucli.values.evaluation import Columns, evaluate
 from gpucli.values.expressions import Value
@@ -29,18 +29,12 @@ class Mapping(NamedTuple):
     invert: bool = False
 
 
-class Remap(ChunkPhase[None]):
+class Remap(StatelessPhase):
     def __init__(self, value: Value, mapping: Mapping, colours: Array | None) -> None:
         if mapping.scale == "symlog" and max(abs(mapping.low), abs(mapping.high)) < _STRAIGHT:
             mapping = mapping._replace(scale="linear")
         self.value, self.mapping, self.colours = value, mapping, colours
         self.query = Query((value,))
-
-    def start(self) -> None:
-        return None
-
-    def merge(self, earlier: None, later: None) -> None:
-        return None
 
     def on_chunk(self, work: Work, segment: Segment[None]) -> Rounds[None]:
         gpu, items, element = work.gpu, work.items, self.value.type

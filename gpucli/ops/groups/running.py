@@ -18,14 +18,14 @@ from gpucli.gpu.recording import Rounds
 from gpucli.ops.groups.fold import GroupFold, HostGroups
 from gpucli.ops.groups.folds import TotalFold
 from gpucli.ops.groups.slices import Slice, end_to_end, slices_by_key
-from gpucli.ops.groups.totals import CollectGroups, Grouped, key_of_entries
+from gpucli.ops.groups.totals import CollectGroups, Grouped, WholeGroupsPhase, key_of_entries
 from gpucli.ops.operators import Arithmetic
 from gpucli.passes.groups import scan_groups
 from gpucli.passes.items import Items, Rows
 from gpucli.passes.monoid import NO_CARRY, Carry
 from gpucli.plan.fetching import fetched
 from gpucli.plan.operation import Planner, Program
-from gpucli.plan.phase import ChunkPhase, CountingPhase, Segment, Work
+from gpucli.plan.phase import CountingPhase, Segment, Work
 from gpucli.plan.sweep import Sweep
 from gpucli.values.evaluation import Columns
 from gpucli.values.expressions import INPUT
@@ -78,17 +78,11 @@ def _parts_of_each_run(slices: Sequence[Slice]) -> Iterator[Sequence[range]]:
     return (parts[run::run_count] for run in range(run_count))
 
 
-class _ScanGroups(ChunkPhase[Grouped]):
+class _ScanGroups(WholeGroupsPhase):
     """It may be given a State for each of the chunk's groups to start from, as `fetched` gives them."""
-
-    ignores_chunk_ends = False
-    rehearses_all_rounds = wants_large_chunks = True
 
     def __init__(self, running: Running) -> None:
         self.running, self.fold, self.query = running, running.fold, running.fold.query
-
-    def start(self) -> Grouped:
-        return Grouped(0, 0)
 
     def on_chunk(self, work: Work, segment: Segment[Grouped]) -> Rounds[Grouped]:
         gpu, running = work.gpu, self.running
@@ -120,9 +114,6 @@ class _ScanGroups(ChunkPhase[Grouped]):
             totals = arithmetic.combine(arithmetic.from_states(prefixes), totals)
         segment.sink.write(segment.before.kept, arithmetic.finish(arithmetic.combine(self.fold.initial, totals)))
         return Grouped(len(keys), len(groups.starts))
-
-    def merge(self, earlier: Grouped, later: Grouped) -> Grouped:
-        return Grouped(earlier.kept + later.kept, earlier.groups + later.groups)
 
 
 class _ScanRuns(CountingPhase):

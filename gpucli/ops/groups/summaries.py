@@ -17,7 +17,7 @@ from gpucli.gpu.recording import Inputs, Rounds
 from gpucli.ops.flat_stats import FlatStats
 from gpucli.ops.groups.fold import GroupFold, HostGroups, windows
 from gpucli.ops.groups.slices import end_to_end, slices_by_key
-from gpucli.ops.groups.totals import Grouped, write_groups
+from gpucli.ops.groups.totals import Grouped, WholeGroupsPhase, write_groups
 from gpucli.ops.percentiles import Percentile
 from gpucli.ops.summary import Summary
 from gpucli.passes.groups import total_groups
@@ -91,17 +91,11 @@ class _SummaryFold(GroupFold):
         return self.summary.fill_percentiles(self.records(entries), entries["state"], picks)
 
 
-class _RankGroups(ChunkPhase[Grouped]):
+class _RankGroups(WholeGroupsPhase):
     """Each chunk has all the items of its keys. Sorting it by value and then by key puts each group in order."""
-
-    ignores_chunk_ends = False
-    rehearses_all_rounds = wants_large_chunks = True
 
     def __init__(self, fold: _SummaryFold) -> None:
         self.fold, self.query, self.appended_size = fold, fold.query, fold.dtype.itemsize
-
-    def start(self) -> Grouped:
-        return Grouped(0, 0)
 
     def on_chunk(self, work: Work, segment: Segment[Grouped]) -> Rounds[Grouped]:
         gpu, fold, summary = work.gpu, self.fold, self.fold.summary
@@ -135,9 +129,6 @@ class _RankGroups(ChunkPhase[Grouped]):
         picks = self.fold.summary.picks_in_numpy(entries["state"], values[groups.order], groups.starts)
         segment.sink.write(segment.before.groups, self.fold.with_percentiles(entries, picks))
         return Grouped(len(keys), len(entries))
-
-    def merge(self, earlier: Grouped, later: Grouped) -> Grouped:
-        return Grouped(earlier.kept + later.kept, earlier.groups + later.groups)
 
     def _decode(self, picked: Array) -> Array:
         return self.fold.with_percentiles(picked["record"], picked["picks"])

@@ -36,6 +36,19 @@ class Grouped(NamedTuple):
     groups: int
 
 
+class WholeGroupsPhase(ChunkPhase[Grouped]):
+    """It writes final results from each chunk, so the fewer chunks the better."""
+
+    ignores_chunk_ends = False
+    rehearses_all_rounds = wants_large_chunks = True
+
+    def start(self) -> Grouped:
+        return Grouped(0, 0)
+
+    def merge(self, earlier: Grouped, later: Grouped) -> Grouped:
+        return Grouped(earlier.kept + later.kept, earlier.groups + later.groups)
+
+
 def write_groups(planner: Planner, source: Source, fold: GroupFold, output: Output) -> Program[Grouped]:
     sink, spill = output.open(ArraySpec(fold.dtype, None)), ScratchSink(ArraySpec(fold.entry, None))
     may_give_up = planner.is_local and not source.is_read_once
