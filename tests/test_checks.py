@@ -38,11 +38,11 @@ def repeated_in_zip():
 
 # Each has one clean array that can be read, and numbers that cannot.
 UNREAD = {
-    "fp8": (lambda: safetensors_bytes(q=("F8_E4M3", np.array([0x38, 0x7F], "u1")), a=("F32", CLEAN)), "f8_e4m3"),
+    "fp8": (lambda: safetensors_bytes(q=("F8_E3M4", np.array([0x38, 0x7F], "u1")), a=("F32", CLEAN)), "f8_e3m4"),
     "packed": (lambda: safetensors_bytes(q=("F4", np.zeros(2, "u1")), a=("F32", CLEAN)), "f4"),
     "complex": (lambda: npz_bytes(z=DIRTY.astype("c8"), a=CLEAN), "complex64"),
     "raw bytes": (lambda: npz_bytes(w=BF16_WITH_NAN, a=CLEAN), "--view bf16"),
-    "dates": (lambda: npz_bytes(t=np.array(["NaT"], "M8[s]"), a=CLEAN), "datetime64"),
+    "dates": (lambda: npz_bytes(t=np.array(["NaT"], "M8[10s]"), a=CLEAN), "datetime64[10s]"),
     "pickled arrays": (lambda: npz_bytes(state={"w": DIRTY}, a=CLEAN), "state"),
     "pickled floats": (lambda: npz_bytes(column=DIRTY.astype(object), a=CLEAN), "column"),
     "pickled scalars": (lambda: npz_bytes(column=np.array(list(DIRTY), object), a=CLEAN), "column"),

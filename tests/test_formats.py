@@ -179,7 +179,7 @@ def test_safetensors(tiny_path):
     floats = (random_array("f4", (40, 50), special=False).view("u4") & 0xFFFF0000).view("f4")
     floats[3, 3] = 0.10009765625  # 0.1 in bf16
     brain, half = (floats.view("u4") >> 16).astype("u2"), random_array("f2", 7, special=False)
-    Path("model").write_bytes(safetensors_bytes(odd=("F8_E4M3", np.zeros(3, "u1")), w=("BF16", brain), h=("F16", half)))
+    Path("model").write_bytes(safetensors_bytes(odd=("F8_E3M4", np.zeros(3, "u1")), w=("BF16", brain), h=("F16", half)))
     outcome = tiny_path.run("argmin", "model", "--format", "json")
     assert [(each["dtype"], each["index"]) for each in outcome.results] == [
         ("bf16", floats.argmin()),

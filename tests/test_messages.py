@@ -29,9 +29,9 @@ def test_a_truncated_checkpoint(gpucli):
 
 
 def test_many_skipped_members(no_kernels):
-    fp8 = dict.fromkeys(NAMES, ("F8_E4M3", np.zeros(2, "u1")))
+    fp8 = dict.fromkeys(NAMES, ("F8_E3M4", np.zeros(2, "u1")))
     Path("model").write_bytes(safetensors_bytes(**fp8, scale=("F32", DATA)))
-    assert_one_line(no_kernels.installed("stats", "model"), 0, "skipped", "198 more", "f8_e4m3")
+    assert_one_line(no_kernels.installed("stats", "model"), 0, "skipped", "198 more", "f8_e3m4")
     assert_one_line(no_kernels.installed("stats", "model", "--expect", "nan == 0"), 2, "198 more", "--array")
     assert_one_line(no_kernels.installed("stats", "model", "--array", "model.*"), 2, "no numeric arrays", "198 more")
 

@@ -79,7 +79,7 @@ def test_csv_reports_stay_readable_with_wide_records(gpucli):
 def test_items_carry_fields_of_any_type(gpucli):
     data = np.array([(1, 5, 7, "2020-01-02", 1j, b"\xff")], "i4,m8[s],m8[ns],M8[D],c8,S2")
     (item,) = reported(gpucli, "sort", data)[1]
-    assert list(item.values()) == [1, "5 seconds", 7, "2020-01-02", "1j", "\\xff"]
+    assert list(item.values()) == [1, 5, 7, "2020-01-02", "1j", "\\xff"]
 
 
 def numbers_in(text):

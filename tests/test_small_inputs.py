@@ -105,7 +105,7 @@ def test_a_git_lfs_pointer(gpucli):
 def test_a_type_that_numpy_does_not_know(gpucli):
     Path("fp8.npy").write_bytes(npy_bytes(np.array([7, 3], "u1")).replace(b"|u1", b"<f1"))
     outcome = gpucli.installed("argmin", "fp8.npy")
-    assert_fails(outcome, 2, "<f1", "--view u8")
+    assert_fails(outcome, 2, "<f1", "--view f8_e5m2")
     assert "corrupt" not in outcome.err
     assert gpucli.result("argmin", "fp8.npy", "--view", "u8")["value"] == 3
 

@@ -305,7 +305,7 @@ def _match(item: reflection.Type, schema: Schema, selection: Selection, path: st
         raise BadInput(f"Item in {path} ({members}) does not match the fields {layout.field_names}; try --field")
     for scalar, value in zip(item.scalars, values, strict=True):
         given, wanted = value.type, TYPES[scalar.type]
-        if not np.can_cast(given.dtype, wanted.dtype) or (given.size == 8 and given != wanted):
+        if given.is_time or not np.can_cast(given.dtype, wanted.dtype) or (given.size == 8 and given != wanted):
             member = f"Item.{scalar.name}" if scalar.name else "Item"
             raise BadInput(
                 f"{member} in {path} is {scalar.type}, which cannot hold the input's {given.name}; "

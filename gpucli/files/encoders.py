@@ -87,6 +87,8 @@ def _as_text(column: Array) -> list[str]:
         return _as_text((column.view("u1") != 0).view("u1"))
     if kind in "iu" or column.dtype == np.float64:
         return list(map(repr, column.tolist()))
+    if kind == "m":  # Ticks, which another program can parse.
+        return list(np.where(np.isnat(column), "NaT", column.astype("i8").astype(str)).tolist())
     if kind == "S":
         return [spreadsheet_safe(text.decode(errors="backslashreplace")) for text in column.tolist()]
     if kind == "U":
@@ -122,7 +124,7 @@ class Safetensors(Encoder):
             raise BadInput(f"a safetensors tensor cannot be named {safetensors.METADATA}; use .npz")
 
     def check_array(self, array: ArrayResult) -> None:
-        if not Layout.of(array.dtype).fields[0].is_numeric or array.dtype.names is not None:
+        if not Layout.of(array.dtype).fields[0].is_numeric or array.dtype.kind not in "biuf":
             raise BadInput("safetensors holds only plain numbers; use .npz, or --matrix for fields of one type")
 
     def write(self, arrays: Mapping[str, Source], file: DestinationWriter) -> None:

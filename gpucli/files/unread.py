@@ -57,6 +57,10 @@ def _view_advice(field: Field, is_check: bool) -> str:
         return f"--view '{order}i64' reads the ticks"
     if field.size == 2:
         return "if it is bf16, add --view bf16"
+    if field.size == 1 and field.type == "<f1":  # ml_dtypes saves its other fp8 types as raw bytes.
+        return "if it is ml_dtypes' float8_e5m2, add --view f8_e5m2"
+    if field.size == 1 and field.type == "raw bytes":
+        return "if it is fp8, add its type, as in --view f8_e4m3"
     if field.size in (1, 4, 8) and not is_check:  # As integers, the NaN of an unknown float would pass.
         return f"--view u{8 * field.size} reads the bits as integers"
     return ""

@@ -127,4 +127,5 @@ class Accumulation(Operation):
         if subtotal.kept or self.initial is not None:
             value: Item = terms.finish(subtotal.total)[0]
             return value
-        return None if arithmetic.picks else arithmetic.dtype.type(arithmetic.empty_value)
+        empty: Item = np.array([arithmetic.empty_value], arithmetic.dtype)[0]
+        return None if arithmetic.picks else empty

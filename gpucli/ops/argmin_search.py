@@ -49,7 +49,7 @@ class Contest(NamedTuple):
         keys = [(name, f"<u{element.gpu_size}") for name, element in zip(_KEY_NAMES, elements, strict=False)]
         settings = {
             **value_settings(*elements),
-            "SECOND": elements[1].name if len(elements) > 1 else "none",
+            "SECOND": elements[1].wgsl_name if len(elements) > 1 else "none",
             "LARGEST": self.largest,
             "FORTRAN_AXES": len(fortran_box),
         }
@@ -167,9 +167,9 @@ class FlatSearch(Phase[_Best]):
 
     def _told_by(self, keys: Array) -> list[Item | None]:
         """The values that have these keys, where a key tells all. It does not of a NaN or a float's zero."""
-        if not self.reports_value:
+        element = self.contest.query.values[0].type
+        if not self.reports_value or element.is_time:  # Where NaT comes first, times have other keys.
             return [None] * len(keys)
-        element = self.contest.query.value.type
         values = values_of(keys ^ np.uint64(element.all_bits) if self.contest.largest else keys, element)
         is_told = np.abs(values) > 0 if element.is_float else np.ones(len(keys), bool)
         return [value if told else None for value, told in zip(values, is_told.tolist(), strict=True)]

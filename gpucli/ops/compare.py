@@ -30,6 +30,8 @@ from gpucli.values.layout import Field, Layout, leaf_names
 from gpucli.values.results import Answer, Role, coordinates
 from gpucli.values.schema import Schema, item_of
 from gpucli.values.selection import Selection
+from gpucli.values.time_rules import in_unit
+from gpucli.values.times import UNITS
 from gpucli.values.types import F32, F64, TYPES, ElementType, real_type
 
 _F16 = TYPES["f16"]
@@ -95,7 +97,7 @@ class Compare(Operation):
 
     @once_for_each_schema
     def _phase(self, schema: Schema) -> FindDifferences:
-        pairs = self._pairs(schema)
+        pairs = [_in_one_unit(pair) for pair in self._pairs(schema)]
         matches = Junction("and", tuple(self._is_close(pair) for pair in pairs))
         return FindDifferences(pairs, matches, self.selection.query(schema).conditions)
 
@@ -136,6 +138,18 @@ class Compare(Operation):
             return fixed(rounded(self.atol, element.name), element)
         relative = step("ieee_multiply", self.rtol, Apply("abs", real, (cast(b, real),)))
         return step("ieee_add", self.atol, relative) if self.atol else relative
+
+
+def _in_one_unit(pair: Pair) -> Pair:
+    """Times compare only with their own kind, in the finer of their units."""
+    ours, theirs = pair.a.type, pair.b.type
+    if not ours.is_time and not theirs.is_time:
+        return pair
+    if ours.kind == theirs.kind:
+        unit = max(ours.unit, theirs.unit, key=UNITS.index)
+        if (a := in_unit(pair.a, unit)) and (b := in_unit(pair.b, unit)):
+            return Pair(a, b)
+    raise BadInput(f"cannot compare {ours.name} with {theirs.name}; --map 'i64(x)' compares the ticks")
 
 
 def _type_in_isclose(element: ElementType) -> ElementType:

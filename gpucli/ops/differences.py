@@ -12,6 +12,7 @@ from gpucli.passes.items import NO_POSITION, value_settings
 from gpucli.passes.monoid import Monoid, Tally
 from gpucli.passes.reduction import reduce_segments
 from gpucli.plan.phase import Phase, Segment, Work, places_of
+from gpucli.values.casts import converted
 from gpucli.values.evaluation import Columns, evaluate
 from gpucli.values.expressions import Apply, Condition, Constant, Value, Verdict
 from gpucli.values.query import Query
@@ -105,14 +106,14 @@ def _of_whole_items(by_pair: Sequence[Differences]) -> Differences:
 
 def _monoid(query: Query) -> Monoid:
     a, b, *_ = query.values
-    settings = {**value_settings(a.type, b.type, F64), "OTHER": b.type.name}
+    settings = {**value_settings(a.type, b.type, F64), "OTHER": b.type.wgsl_name}
     return Monoid("differences", settings, _STATE, is_huge=True, tallies=True)
 
 
 def _decoded(
     query: Query, states: Array, tallies: list[Tally], segments: Sequence[Segment[Differences]]
 ) -> list[Differences]:
-    bases = np.abs(query.values[1].type.from_bits(states["ratio_base"]).astype(np.float64))
+    bases = np.abs(converted(query.values[1].type.from_bits(states["ratio_base"]), F64))
     gap_mantissas = np.ldexp(states["gap"], -states["scale"])
     columns = (
         *(states[name] for name in ("mismatched", "first_mismatch", "gap", "gap_position", "ratio")),
@@ -148,12 +149,12 @@ def _in_numpy(query: Query, columns: Columns, start: int) -> Differences:
     found = Differences(int(np.count_nonzero(kept)), mismatched, start + int(fails.argmax()) if mismatched else None)
     if not finite.any():
         return found
-    widest = int(np.where(finite, gaps, -1).argmax())
-    gap, divides = float(gaps[widest]), finite & (b != 0)
+    widest, bases = int(np.where(finite, gaps, -1).argmax()), np.abs(converted(b, F64))
+    gap, divides = float(gaps[widest]), finite & (bases != 0)
     return found._replace(
         finite=int(np.count_nonzero(finite)),
         gap=gap,
         gap_position=start + widest,
-        ratio=float((gaps[divides] / np.abs(b[divides].astype(np.float64))).max()) if divides.any() else None,
+        ratio=float((gaps[divides] / bases[divides]).max()) if divides.any() else None,
         squares=float(np.square(gaps[finite] / gap).sum()) if gap else 0.0,
     )

@@ -68,7 +68,7 @@ class FindExtremes(Phase[Extremes]):
     def on_gpu(self, work: Work, segments: Sequence[Segment[Extremes]]) -> Rounds[list[Extremes]]:
         element = self.query.value.type
         monoid = Monoid(
-            "extremes", value_settings(element), np.dtype(extremes_members(element)), tallies=element.is_float
+            "extremes", value_settings(element), np.dtype(extremes_members(element)), tallies=element.has_nan
         )
         awaited = reduce_segments(work.gpu, self.label, work.items, self.query, monoid, places_of(segments))
         yield

@@ -16,6 +16,7 @@ from gpucli.files.sinks import ArraySpec
 from gpucli.files.source import Source
 from gpucli.gpu.recording import Rounds
 from gpucli.gpu.tuning import MIB, floor_power_of_two
+from gpucli.ground.arithmetic import ceil_div
 from gpucli.ground.errors import BadInput
 from gpucli.ops.extremes import Extremes, FindExtremes
 from gpucli.passes.items import reader_for, value_settings
@@ -29,7 +30,7 @@ from gpucli.values.query import Query
 from gpucli.values.results import Answer, Role
 from gpucli.values.schema import Schema
 from gpucli.values.selection import Selection
-from gpucli.values.types import F32, Array, ElementType
+from gpucli.values.types import BF16, F32, Array, ElementType, as_number
 
 _SPARE_SLOTS = 4  # Below, above, infinite and NaN: see wgsl/histogram.wgsl.
 _FEW_SLOTS = 512
@@ -68,11 +69,12 @@ class Histogram(Operation):
         found = None
         if not self.range:
             if self.bins <= _FEW_SLOTS:
-                planner.foresee(Sweep(count, source, given=_Bounds(np.arange(self.bins + 1.0), element)))
+                any_edges = np.arange(self.bins + 1).astype(element.dtype if element.is_time else np.float64)
+                planner.foresee(Sweep(count, source, given=_Bounds(any_edges, element)))
             found = yield from Sweep(find_extremes, source).state()
-        edges = self._edges(found, element)
+        edges = self._time_edges(found, element) if element.is_time else self._edges(found, element)
         # The last bin is closed, so the first value outside it stands in for its edge.
-        bounds = np.append(edges[:-1], np.nextafter(edges[-1:], np.inf))
+        bounds = np.append(edges[:-1], _next_after(edges[-1:]))
         parts = []
         for at in range(0, self.bins, step):
             some = _Bounds(bounds[at : at + step + 1], element)
@@ -91,6 +93,20 @@ class Histogram(Operation):
         query = self.selection.number_query(schema)
         return FindExtremes(query, "histogram.range"), _Count(query)
 
+    def _time_edges(self, found: Extremes | None, element: ElementType) -> Array:
+        """Each is the first tick of its bin. Where there are fewer ticks than bins, the range grows to one for each."""
+        if self.range and element.kind == "date":
+            raise BadInput("--range is not for dates; narrow them instead, as in --where \"x >= '2024-01-01'\"")
+        if self.range and not all(abs(end) < 2**63 and end == int(end) for end in self.range):
+            raise BadInput(f"--range counts the ticks of {element.name}, so it takes whole numbers")
+        ends = self.range or ([as_number(found.low), as_number(found.high)] if found and found.finite else [0, 0])
+        low, high = map(int, ends)
+        if self.range and high - low < self.bins:
+            raise BadInput(f"cannot make {self.bins} bins of {high - low} ticks; give fewer --bins or a wider --range")
+        span = max(high - low, self.bins)
+        low = min(low, 2**63 - 1 - span)
+        return np.array([low + ceil_div(span * at, self.bins) for at in range(self.bins + 1)], element.dtype)
+
     def _edges(self, found: Extremes | None, element: ElementType) -> Array:
         ends = [found.low, found.high] if found and found.finite else []
         dtype = np.dtype(np.uint8) if element.kind == "bool" else element.dtype
@@ -106,6 +122,13 @@ class Histogram(Operation):
         else:
             cause = "f64 cannot tell their edges apart; give fewer --bins or a wider --range"
         raise BadInput(f"cannot make {self.bins} bins from {low} to {high}: {cause}")
+
+
+def _next_after(values: Array) -> Array:
+    """After the last time comes NaT, which sorts there too."""
+    if values.dtype.kind in "mM":
+        return np.asarray(values.view(np.int64) + 1).view(values.dtype)
+    return np.asarray(np.nextafter(values, np.inf))
 
 
 def _usable_edges(ends: Array, bins: int, range: tuple[float, float] | None) -> Array | None:
@@ -132,7 +155,7 @@ class _Bounds:
 
     def packed(self, first_start: int) -> bytes:
         """The struct Bins of wgsl/histogram.wgsl."""
-        low, high = float(self.values[0]), min(float(self.values[-1]), np.finfo(np.float64).max)
+        low, high = float(as_number(self.values[0])), min(float(as_number(self.values[-1])), np.finfo(np.float64).max)
         shift = -math.frexp(max(abs(low), abs(high)))[1] if self.element.is_float else 0
         origin = value_of(int(self.starts[min(1, len(self.starts) - 1)]), self.element)
         scale = (len(self.values) - 1) / max(math.ldexp(high, shift) - math.ldexp(low, shift), 1e-30)
@@ -191,10 +214,10 @@ def _first_keys(bounds: Array, element: ElementType) -> Array:
     if element.is_float:
         nearest = bounds.astype(element.dtype)  # The bounds may be f64 for narrower items.
         bounds = np.where(nearest < bounds, np.nextafter(nearest, element.dtype.type(np.inf)), nearest)
-    if element.name == "bf16":
+    if element.as_computed == BF16:
         keys = order_keys(bounds, F32)
         return np.asarray((keys + np.where(bounds > 0, np.uint64(0xFFFF), np.uint64(0))) >> 16)
-    if element.is_float:
+    if element.has_nan:
         return order_keys(bounds, element)
     # NumPy compares integers as f64, which rounds the largest of them onto the bound.
     lowest, highest = (0, 1) if element.kind == "bool" else (np.iinfo(element.dtype).min, np.iinfo(element.dtype).max)

@@ -31,7 +31,7 @@ def write_line_stats(
 ) -> Program[None]:
     axis, element = Axis.of(source.shape, number), query.value.type
     # An empty line has NaN for its range, which an integer cannot hold.
-    summary = _LineSummary(element if axis.length or element.is_float else F64, percentiles)
+    summary = _LineSummary(element if axis.length or element.has_nan else F64, percentiles)
     sink = output.open(ArraySpec(summary.dtype, axis.reduced_shape))
 
     def one_line(line: Source, value: Value, target: Sink) -> Program[None]:

@@ -13,7 +13,7 @@ from gpucli.values.layout import Layout
 def marks_for(source: Source, mask: Source, is_raw: bool) -> ColumnSource:
     """A mask may cover the whole array, or what --rows or --count left. If it is raw, its size tells its form."""
     field = mask.layout.fields[0]
-    if mask.layout.is_record or field.is_float:
+    if mask.layout.is_record or field.element.has_nan:
         raise BadInput(f"the --mask file holds {mask.layout.name}; it must be bool, integers or packed bits")
 
     def marks_to_skip(items_in_mask: int, per_item: int = 1) -> set[int]:

@@ -19,7 +19,7 @@ from gpucli.values.comparison import rounded
 from gpucli.values.evaluation import Columns
 from gpucli.values.keys import order_keys, scalar_bits
 from gpucli.values.query import Query
-from gpucli.values.types import ElementType, real_type
+from gpucli.values.types import ElementType, as_number, real_type
 
 # Squares about the pivot may exceed those about the mean by this much before rounding shows.
 _MOST_CANCELLATION = 6
@@ -110,7 +110,7 @@ class FindMoments(Phase[Moments]):
             offsets = values.astype(np.float64)
         else:  # 64-bit integers would lose a small spread on the way to f64.
             keys = order_keys(values, self.element)
-            offsets, origin = (keys - keys.min()).astype(np.float64), int(found.low)
+            offsets, origin = (keys - keys.min()).astype(np.float64), int(as_number(found.low))
         shift = -math.frexp(np.abs(offsets).max())[1]
         offsets = np.ldexp(offsets, shift)
         middle = float(offsets.mean())
@@ -149,7 +149,7 @@ class FindMoments(Phase[Moments]):
         count = found.finite
         if not count:
             return None, None
-        low, high = found.low.item(), found.high.item()
+        low, high = as_number(found.low), as_number(found.high)
         if low == high:
             return Sums(Centre(low), 0.0, 0.0), None
         (pivot, shift), total, squares = sums
@@ -161,7 +161,7 @@ class FindMoments(Phase[Moments]):
         nearest: float | Fraction
         offset = 2 * math.ldexp(total / count, -shift - 1)  # Unlike ldexp, the product may overflow quietly.
         if self.element.is_float:
-            nearest = rounded(min(max(pivot + offset, low), high), self.element.name).item()
+            nearest = rounded(min(max(pivot + offset, low), high), self.element.as_computed.name).item()
         else:
             nearest = min(max(pivot + round(offset), low), high)
         return sums, None if nearest == pivot else Centre(nearest, shift)

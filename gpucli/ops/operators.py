@@ -12,6 +12,7 @@ from gpucli.passes.items import value_settings
 from gpucli.passes.monoid import Monoid
 from gpucli.values.comparison import Number, rounded
 from gpucli.values.expressions import Value, cast
+from gpucli.values.times import NOT_A_TIME
 from gpucli.values.types import BOOL, TYPES, Array, DType, ElementType, real_type
 
 
@@ -45,6 +46,12 @@ class Total(NamedTuple):
 def result_type(name: str, element: ElementType, wanted: ElementType | None) -> ElementType:
     """The type in which an operator accumulates these elements, given any --dtype."""
     operator = OPERATORS[name]
+    if element.is_time:
+        return _type_for_times(name, element, wanted)
+    if wanted and wanted.is_time:
+        raise BadInput(
+            f"--dtype {wanted.name} is not for {element.name} items; cast them, as in --map '{wanted.name}(x)'"
+        )
     if operator.bitwise and (element.is_float or (wanted and wanted.is_float)):
         floating = element if element.is_float else wanted or element
         raise BadInput(f"--op {name} needs integers or bool, not {floating.name} floats")
@@ -59,6 +66,16 @@ def result_type(name: str, element: ElementType, wanted: ElementType | None) -> 
     if wanted == BOOL and (operator.widens or element != BOOL):
         raise BadInput("--dtype bool is only for bool items, with min, max, and, or, or xor")
     return wanted
+
+
+def _type_for_times(name: str, element: ElementType, wanted: ElementType | None) -> ElementType:
+    allowed = ("min", "max") if element.kind == "date" else ("sum", "min", "max")
+    if name not in allowed:
+        advice = f"use --op {' or '.join(allowed)}, or work on the ticks with --map 'i64(x)'"
+        raise BadInput(f"{element.name} items are {element.kind}s, which have no {name}; {advice}")
+    if wanted not in (None, element):
+        raise BadInput(f"--dtype is not for {element.kind}s; cast them, as in --map '{wanted and wanted.name}(x)'")
+    return element
 
 
 class Arithmetic:
@@ -76,10 +93,11 @@ class Arithmetic:
         # f16 is compared as f32, which holds it exactly, and written back as f16.
         self.dtype: DType = self.result.dtype if dtype or operator.widens else element.dtype
         self.picks = name in ("min", "max")
-        self.skips_nan = skip_nan and self.picks and self.result.is_float
+        self.skips_nan = skip_nan and self.picks and self.result.has_nan
         self.ufunc = {"min": np.fmin, "max": np.fmax}[name] if self.skips_nan else operator.ufunc
         # What no items give, and what --initial defaults to.
-        self.empty_value = math.nan if self.skips_nan else operator.identity(*self._range())
+        nan = NOT_A_TIME if element.is_time else math.nan
+        self.empty_value = nan if self.skips_nan else operator.identity(*self._range())
 
     @property
     def needs_f64(self) -> bool:
@@ -96,7 +114,7 @@ class Arithmetic:
 
     def monoid(self, exactly: bool = False) -> Monoid:
         """If it tallies tiny items, the work must be done again `exactly`."""
-        combined = OPERATORS[self.name].wgsl.format(T=self.result.name)
+        combined = OPERATORS[self.name].wgsl.format(T=self.result.wgsl_name)
         return Monoid(
             "exact",
             {**self._state_settings(), "COMBINED": combined, "SKIP_NAN": self.skips_nan},
@@ -118,6 +136,8 @@ class Arithmetic:
     def initial(self, number: Number | None) -> Total:
         if number is None:
             value = self.empty_value
+        elif self.result.kind == "date":
+            raise BadInput("--initial is not for dates; bound them instead, as in --map \"min(x, '2024-01-01')\"")
         elif self.result.is_float:
             value = rounded(number, "f16" if self.dtype == np.float16 else self.result.name)
         else:
@@ -147,14 +167,16 @@ class Arithmetic:
 
     def reduce(self, lines: Array) -> Array:
         """NumPy's reduction of (outer, length, inner) partials, to one for each line."""
-        return np.asarray(self.ufunc.reduce(lines, axis=1, dtype=lines.dtype, initial=self.identity[0]).reshape(-1))
+        return np.asarray(
+            self.ufunc.reduce(lines, axis=1, dtype=lines.dtype.type, initial=self.identity[0]).reshape(-1)
+        )
 
     def accumulate(self, lines: Array) -> Array:
-        return self.ufunc.accumulate(lines, axis=1, dtype=lines.dtype)
+        return self.ufunc.accumulate(lines, axis=1, dtype=lines.dtype.type)
 
     def reduce_groups(self, partials: Array, starts: Array) -> Array:
         """To one partial for each stretch of them."""
-        return self.ufunc.reduceat(partials, starts, dtype=partials.dtype)
+        return self.ufunc.reduceat(partials, starts, dtype=partials.dtype.type)
 
     def accumulate_groups(self, partials: Array, starts: Array) -> Array:
         """Running totals that begin anew at each start."""
@@ -182,4 +204,6 @@ class Arithmetic:
             return -math.inf, math.inf
         if self.result == BOOL:
             return 0, 1
+        if self.result.is_time:
+            return NOT_A_TIME + 1, -(NOT_A_TIME + 1)
         return np.iinfo(self.result.dtype).min, np.iinfo(self.result.dtype).max

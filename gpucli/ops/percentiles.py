@@ -36,8 +36,17 @@ class Percentile(NamedTuple):
         return rank, past
 
     def between(self, lower: Array, upper: Array, past: Any) -> Array:
-        """Linear interpolation in f64, from the nearer end. It divides last, so that 3 and 10 give 7.9 at 0.7."""
-        whole, gap = self.fraction.denominator, upper - lower
+        """Linear interpolation in f64, from the nearer end. It divides last, so that 3 and 10 give 7.9 at 0.7.
+
+        Times keep their type instead, and round down to a tick.
+        """
+        whole = self.fraction.denominator
+        if lower.dtype.kind in "mM":
+            wholes, rest = np.divmod(upper.view("u8") - lower.view("u8"), np.uint64(whole))  # So nothing overflows.
+            past = np.asarray(past).astype("u8")
+            return np.asarray(lower.view("u8") + wholes * past + rest * past // np.uint64(whole)).view(lower.dtype)
+        lower, upper = lower.astype(np.float64) + 0, upper.astype(np.float64) + 0  # Adding 0 makes a zero positive.
+        gap = upper - lower
         found: Array = np.where(2 * past <= whole, lower + gap * past / whole, upper - gap * (whole - past) / whole)
         if not np.isfinite(found).all():  # The gap overflowed.
             found = np.where(np.isfinite(found), found, lower * ((whole - past) / whole) + upper * (past / whole))

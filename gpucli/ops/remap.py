@@ -116,7 +116,7 @@ def _nearest(value: Fraction, element: ElementType, positive: bool) -> Any:
     if element.is_float:
         largest = Fraction(value_of(element.sign_bit + element.infinity_bits - 1, element).item())
         smallest = Fraction(value_of(element.sign_bit + 1, element).item()) if positive else -largest
-        return rounded(min(max(value, smallest), largest), element.name)
+        return rounded(min(max(value, smallest), largest), element.as_computed.name)
     lowest, highest = (int(value_of(key, element)) for key in (0, element.all_bits))
     return element.dtype.type(min(max(round(value), 1 if positive else lowest), highest))
 

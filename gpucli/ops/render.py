@@ -79,6 +79,8 @@ class Render(Operation):
         if self._passes_through(source):
             return (yield from self._pass_through(source, output))
         source, value = self._plane(source)
+        if value.type.is_time:
+            raise BadInput(f"render needs numbers, not {value.type.name}; --map 'f64(x)' gives the ticks")
         height, width = source.shape
         if not source.length:
             raise BadInput(f"shape {source.shape} has no pixels")

@@ -145,7 +145,8 @@ class SortChunks(ChunkPhase[SortedRuns]):
     def _up_to(self, bucket: Bucket) -> Query:
         """Keeps at least the items that sort before the bucket's end."""
         last = self.element.all_bits
-        low, high = (last - bucket.high, last) if self.descending else (0, bucket.high)
+        # One lower for the sake of times, whose keys in the two directions do not quite mirror each other.
+        low, high = (max(0, last - bucket.high - 1), last) if self.descending else (0, bucket.high)
         return self.query.where(KeyBetween(self.query.value, low, high))
 
     def _prepared(self, work: Work, query: Query) -> Sorting:
@@ -180,8 +181,10 @@ class SortChunks(ChunkPhase[SortedRuns]):
 
 
 def stable_order(values: Array, descending: bool, axis: int = 0) -> Array:
+    if descending and values.dtype.kind == "M":
+        values = values.view("m8[s]")  # Dates cannot be negated, but their ticks can.
     if descending:  # Negating keeps NaN last, and ties in order.
-        values = -values if values.dtype.kind == "f" else ~values
+        values = -values if values.dtype.kind in "fm" else ~values
     return np.argsort(values, axis, kind="stable")
 
 

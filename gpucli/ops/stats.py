@@ -24,7 +24,7 @@ from gpucli.values.types import F64
 class StatsAnswer(GroupedAnswer):
     """From `min` to `std`, and any percentiles, are over the finite items, and null if there are none.
 
-    With --axis or --by, all of its figures are null, and are in the array instead.
+    Dates have no mean or std. With --axis or --by, all of its figures are null, and are in the array instead.
     """
 
     field: str | None = None
@@ -51,7 +51,7 @@ class StatsAnswer(GroupedAnswer):
 def _answer_type(percentiles: tuple[str, ...]) -> type[StatsAnswer]:
     if not percentiles:
         return StatsAnswer
-    fields = [(name, float | None, dataclasses.field(default=None)) for name in percentiles]
+    fields = [(name, Item | float | None, dataclasses.field(default=None)) for name in percentiles]
     return dataclasses.make_dataclass("StatsAnswer", fields, bases=(StatsAnswer,), slots=True)
 
 

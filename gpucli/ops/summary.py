@@ -14,7 +14,7 @@ from gpucli.passes.monoid import Monoid
 from gpucli.values.expressions import Value
 from gpucli.values.keys import order_keys, values_of
 from gpucli.values.query import Query
-from gpucli.values.types import Array, DType, ElementType
+from gpucli.values.types import Array, DType, ElementType, missing
 
 _COUNTS = ("finite", "below", "above", "nans", "zeros")
 _SUMS = ("total", "squares")
@@ -35,7 +35,7 @@ class Summary:
         whole, item, real = np.dtype("<i8"), element.dtype, np.dtype("<f8")
         self.fields: list[tuple[str, DType]] = [
             *{"nan": whole, "inf": whole, "min": item, "max": item, "mean": real, "std": real, "zeros": whole}.items(),
-            *((percentile.name, real) for percentile in percentiles),
+            *((percentile.name, item if element.is_time else real) for percentile in percentiles),
         ]
 
     def monoid(self) -> Monoid:
@@ -51,18 +51,20 @@ class Summary:
         low, high = (self.element.from_bits(states[name]) for name in ("low", "high"))
         if self.element.is_float:
             low, high = (np.where(finite, end + 0, np.nan) for end in (low, high))  # Adding 0 makes a zero positive.
+        elif self.element.is_time:
+            low, high = (np.where(finite, end, missing(self.element)) for end in (low, high))
         offset, squares = (_sum(states, name, -power * scale) / finite for power, name in enumerate(_SUMS, 1))
         base = low.astype(np.float64)
         mean = base + np.ldexp(offset, scale)
         mean = np.where(np.isinf(mean), 2 * (base / 2 + np.ldexp(offset, scale - 1)), mean)  # The range may overflow.
         std = np.ldexp(np.sqrt(np.maximum(squares - offset * offset, 0)), scale)
-        mean, std = (np.where(finite, figure, np.nan) for figure in (mean, std))
+        mean, std = (np.where((finite > 0) & (self.element.kind != "date"), figure, np.nan) for figure in (mean, std))
         return [states["nans"], states["below"] + states["above"], low, high, mean, std, states["zeros"]]
 
     def states_of(self, values: Array, starts: Array) -> Array:
         """NumPy's State for each stretch of values."""
         states = np.zeros(len(values), self.state)
-        states["finite"], states["nans"], states["zeros"] = np.isfinite(values), np.isnan(values), values == 0
+        states["finite"], states["nans"], states["zeros"] = np.isfinite(values), np.isnan(values), ~values.astype(bool)
         if self.element.is_float:
             states["below"], states["above"] = values == -np.inf, values == np.inf
         states["low"] = states["high"] = self.element.to_bits(values)
@@ -136,10 +138,10 @@ class Summary:
         return self.element.to_bits(ordered[np.stack([firsts + pair for pair in ranks], axis=1)])
 
     def fill_percentiles(self, records: Array, states: Array, picks: Array) -> Array:
-        finite, values = states["finite"], self.element.from_bits(picks).astype(np.float64) + 0
+        finite, values = states["finite"], self.element.from_bits(picks)
         for number, percentile in enumerate(self.percentiles):
             found = percentile.between(values[:, number, 0], values[:, number, 1], percentile.place_among(finite)[1])
-            records[percentile.name] = np.where(finite, found, np.nan)
+            records[percentile.name] = np.where(finite, found, missing(self.element))
         return records
 
 

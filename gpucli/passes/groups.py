@@ -69,7 +69,7 @@ def groups_of_items(
     """The table's first value is the key. `operands` are what the monoid must be given of its rows."""
     items, key = rows.table.items, rows.table.values[0]
     settings, inputs = reader_for(gpu, label, items, Query((*operands, key)), quads=False)
-    own: Settings = {"FROM_STATES": False, "KEY": key.type.name, "KEY_NUMBER": len(operands)}
+    own: Settings = {"FROM_STATES": False, "KEY": key.type.wgsl_name, "KEY_NUMBER": len(operands)}
     size = sum(operand.type.gpu_size for operand in operands)
     return _grouped(gpu, label, rows, monoid, Reader({**settings, **own}, inputs), size)
 

@@ -144,7 +144,7 @@ def whole_words(size: int) -> int:
 
 def value_settings(element: ElementType, *others: ElementType) -> Settings:
     """For wgsl/lib/value.wgsl."""
-    return {"VALUE": element.name, "TYPES": declarations([element, *others])}
+    return {"VALUE": element.wgsl_name, "TYPES": declarations([element, *others])}
 
 
 def reader_for(gpu: Recording, label: str, items: Items, query: Query, quads: bool) -> Reader:
@@ -217,4 +217,4 @@ def _first_free_column(items: Items) -> int:
 def _with_column(items: Items, values: Items, element: ElementType) -> tuple[Items, Load]:
     number = _first_free_column(items)
     columns = {**items.columns, number: values.columns[INPUT]}
-    return items._replace(columns=columns), Load(number, parse_type(element.name))
+    return items._replace(columns=columns), Load(number, parse_type(element.as_computed.name))

@@ -14,7 +14,7 @@ from gpucli.passes.items import Items, reader_for
 from gpucli.passes.monoid import COUNTING, team_settings
 from gpucli.passes.tiles import scan_tiles
 from gpucli.values.expressions import INPUT, Load
-from gpucli.values.keys import order_keys, scalar_bits, value_of
+from gpucli.values.keys import order_keys, value_of
 from gpucli.values.layout import Field
 from gpucli.values.query import Query
 from gpucli.values.types import Array
@@ -111,7 +111,7 @@ def _tile_shape(tuning: Tuning, stride: int) -> dict[str, int]:
 def _last_item(order: Order, stride: int) -> str:
     """An item that sorts after or with every other, as WGSL."""
     field, element = order.field, order.field.element
-    value = np.nan if element.is_float else value_of(0 if order.descending else element.all_bits, element)
-    stored = scalar_bits(value, element).to_bytes(field.size, "big" if field.is_big_endian else "little")
+    last = value_of(0 if order.descending and not element.has_nan else element.all_bits, element)
+    stored = element.to_stored(np.array([last])).tobytes()[:: -1 if field.is_big_endian else 1]
     words = np.frombuffer((bytes(field.offset) + stored).ljust(stride, b"\0"), "<u4")
     return f"Stored({', '.join(f'{word}u' for word in words)})"

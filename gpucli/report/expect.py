@@ -116,9 +116,9 @@ def _holds(condition: Expression, values: dict[str, Any], result: Result) -> boo
             if array.ndim > 1 or not field.is_numeric:
                 raise _not_a_number(name)
             item = result.item_fields.get(name, field)
-            if item.is_widened:  # A bf16 item arrives as f32, but literals must be rounded to bf16.
-                bits = item.element.to_bits(array).astype(item.element.stored_code)
-                if item.element.from_bits(bits)[0] == value:  # An --initial may lie between two.
+            if item.is_widened:  # A bf16 or fp8 item arrives as f32, but literals must be rounded to its own type.
+                bits = item.element.to_stored(array)
+                if item.element.from_stored(bits)[0] == value:  # An --initial may lie between two.
                     array, field = bits, item
             types[name], arrays[len(types) - 1] = field.type, array
     with np.errstate(all="ignore"):

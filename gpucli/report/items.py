@@ -86,14 +86,21 @@ def bin_runs(counts: Array, most: int) -> tuple[int, list[int]]:
     return together, np.add.reduceat(counts, np.arange(0, len(counts), together)).tolist()
 
 
+def _edge_labels(edges: Array) -> list[str]:
+    """Numbers get the fewest digits that tell them apart."""
+    if edges.dtype.kind in "mM":
+        return shown_each(edges)
+    for digits in range(4, _MOST_DIGITS + 1):
+        labels = [f"{edge:.{digits}g}" for edge in edges.tolist()]
+        if len(set(labels)) == len(labels):
+            break
+    return labels
+
+
 def print_histogram(screen: Screen, counts: Array, edges: Array, most_rows: int) -> None:
     """A row and a bar for each bin, or for each run of neighbours if there are too many."""
     together, merged = bin_runs(counts, most_rows)
-    bounds = [*edges[:-1:together].tolist(), float(edges[-1])]
-    for digits in range(4, _MOST_DIGITS + 1):
-        labels = [f"{edge:.{digits}g}" for edge in bounds]
-        if len(set(labels)) == len(labels):
-            break
+    labels = _edge_labels(np.append(edges[:-1:together], edges[-1]))
     highest = max(*merged, 1)
     widths = [max(4, *map(len, labels))] * 2 + [max(5, len(f"{highest:,}"))]
     bar_width = max(8, screen.width - sum(widths) - 8)

@@ -35,9 +35,13 @@ def quick_pass(condition: Expression, names: Collection[str]) -> QuickPass:
             used = {each.name for each in syntax.names(condition)}
             passes = [quick_pass(term, names) for term in terms]
             return lambda result: _are_numbers(result, used) and any(each(result) for each in passes)
-        case Call(symbol, (Name(name), Literal(literal))) if name in names and symbol in COMPARISONS:
+        case Call(symbol, (Name(name), Literal(literal, "integer" | "float"))) if (
+            name in names and symbol in COMPARISONS
+        ):
             return _bound(name, symbol, literal)
-        case Call(symbol, (Literal(literal), Name(name))) if name in names and symbol in COMPARISONS:
+        case Call(symbol, (Literal(literal, "integer" | "float"), Name(name))) if (
+            name in names and symbol in COMPARISONS
+        ):
             return _bound(name, MIRRORED[symbol], literal)
         case Call("isfinite", (Name(name),)) if name in names:
             is_above, is_below = _bound(name, ">", -math.inf), _bound(name, "<", math.inf)

@@ -24,6 +24,7 @@ _WIDEST_TEXT = 24
 _END_WIDTH = 7
 _COUNT_UNITS = ("", "k", "M", "G", "T", "P", "E")
 _FLOATS = (float, np.floating)
+_TIMES = (np.datetime64, np.timedelta64)
 
 
 class _Detail(NamedTuple):
@@ -246,7 +247,7 @@ class RowTable:
             if name == "count":
                 cells[name] = _rounded_count(value) if detail.is_terse and value > 9999 else f"{value:,}"
             else:
-                may_round = isinstance(value, _FLOATS) or name in item_fields
+                may_round = isinstance(value, _FLOATS) or (name in item_fields and not isinstance(value, _TIMES))
                 cells[name] = self._fitted(value, shown(value), detail.number_width if may_round else None)
         return cells
 
@@ -254,6 +255,8 @@ class RowTable:
         """`text` shows the value exactly. It is rounded only if there is a `number_width`."""
         if number_width and len(text) > number_width and math.isfinite(value):
             return rounded_to_fit(float(value), number_width)
+        if isinstance(value, _TIMES):
+            return text
         return text if text.isascii() and len(text) <= _WIDEST_TEXT else self._screen.shortened(text, _WIDEST_TEXT)
 
     def _tail_text(self, result: Result, tail: _Tail, room: int) -> str:

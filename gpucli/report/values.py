@@ -61,15 +61,15 @@ def _plain_array(array: Array) -> Any:
 
 
 def _plain_other(value: Any) -> Any:
-    """Records, and the types that only a record's uncompared fields can have."""
+    """Records, times, and the types that only a record's uncompared fields can have."""
     if (parts := members(value)) is not None:
         return {name: plain(part) for name, part in parts.items()}
     if isinstance(value, np.ndarray):
         return _plain_array(value)
     if isinstance(value, np.floating):
         return _plain_f64(value)
-    if isinstance(value, np.timedelta64) and not isinstance(value.item(), int | None):  # It counts as an integer.
-        return str(value)
+    if isinstance(value, np.timedelta64):
+        return "NaT" if np.isnat(value) else int(value.astype(np.int64))
     if isinstance(value, np.integer):
         return value.item()
     if isinstance(value, np.bytes_):

@@ -2,12 +2,16 @@
 
 import numpy as np
 
-from gpucli.values.types import Array, ElementType
+from gpucli.values.types import BF16, Array, ElementType
 
 
 def converted(values: Array, target: ElementType) -> Array:
     """Decoded values of any type, as decoded values of the target."""
-    if target.name == "bf16":
+    if values.dtype.kind in "mM" and target.is_float:
+        return np.where(np.isnat(values), target.dtype.type(np.nan), converted(values.view(np.int64), target))
+    if target.minifloat:
+        return target.from_stored(target.to_stored(values))
+    if target == BF16:
         return _to_bf16(values)
     if values.dtype.kind == "f" and target.kind in ("signed", "unsigned"):
         return _saturated(values.astype(np.float64), target)

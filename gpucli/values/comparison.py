@@ -26,7 +26,7 @@ MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
 
 class Values(NamedTuple):
     array: Array
-    type: str  # A layout name: bf16 arrives as f32, but literals are still rounded to bf16.
+    type: str  # A layout name: bf16 and fp8 arrive as f32, but literals are still rounded to them.
 
 
 def rounded(number: Number, type: str) -> np.floating[Any]:
@@ -35,10 +35,12 @@ def rounded(number: Number, type: str) -> np.floating[Any]:
         value = float(number)
     except OverflowError:
         value = math.inf if number > 0 else -math.inf
+    element = TYPES[type]
     with np.errstate(all="ignore"):
-        if type != "bf16":
-            return cast("np.floating[Any]", TYPES[type].dtype.type(value))
-        return np.float32(converted(np.array([value], np.float32), TYPES[type])[0])
+        nearest = converted(np.array([value], element.dtype), element)[0]
+        if element.minifloat and np.isnan(nearest):  # It is beyond a type that has no infinity, and stays there.
+            return rounded(number, element.as_computed.name)
+    return cast("np.floating[Any]", nearest)
 
 
 def whole_neighbours(number: Number) -> tuple[int, int]:
@@ -52,6 +54,9 @@ def compare(symbol: str, left: Values, right: Values | Number) -> Any:
         return _compare_arrays(symbol, left.array, right.array)
     if left.array.dtype.kind == "f":
         return COMPARISONS[symbol](left.array, rounded(right, left.type))
+    if left.array.dtype.kind in "mM":
+        ticks = Values(left.array.view(np.int64), "i64")
+        return np.where(np.isnat(left.array), symbol == "!=", compare(symbol, ticks, right))
     array = left.array.view("u1") if left.type == "bool" else left.array
     below, above = whole_neighbours(right)
     if symbol in ("==", "!=") and below != above:
@@ -68,6 +73,8 @@ def _compare_arrays(symbol: str, left: Array, right: Array) -> Any:
 
 def difference(a: Array, b: Array) -> Array:
     """a - b as an f64. Converting 64-bit integers first would lose a small difference, so they go in two parts."""
+    if a.dtype.kind in "mM":
+        a, b = a.view(np.int64), b.view(np.int64)
     if not _is_long_integer(a) and not _is_long_integer(b):
         return np.asarray(np.subtract(a, b, dtype=np.float64))
     parts = _nearest_and_rest if "f" in (a.dtype.kind, b.dtype.kind) else _halves

@@ -6,7 +6,7 @@ can afford. It also bounds the loops in a load, since lavapipe ends an invocatio
 
 import functools
 
-from gpucli.values.expressions import Apply, Cast, Magnitude, Value, Verdict, values_within
+from gpucli.values.expressions import Apply, Cast, Load, Magnitude, Value, Verdict, values_within
 from gpucli.values.functions import FUNCTIONS
 from gpucli.values.key_tests import KeyTest, Within, as_key_test, leaves, operands
 from gpucli.values.query import Query
@@ -16,11 +16,12 @@ MOST_FUSED = 600  # A costlier query is evaluated by a pass of its own, which ha
 _MOST_IN_A_KERNEL = 800
 NEGLIGIBLE = _MOST_IN_A_KERNEL // 32
 _SEARCH = 50
+_DECODING = 12
 
 
 @functools.lru_cache(64)
 def cost_of(query: Query) -> int:
-    """What it takes beyond loading stored fields."""
+    """What it takes beyond fetching stored bytes."""
     parts = values_within([*query.outputs, *query.conditions])
     conditions = [*query.conditions, *(part.condition for part in parts if isinstance(part, Verdict))]
     tests = [as_key_test(condition) for condition in conditions]
@@ -43,6 +44,8 @@ def cost_of_step(value: Value) -> int:
             if element != F64:
                 return code.cost
             return 2 * code.cost + (60 if code.file == "arithmetic" else 0)  # It may have to keep denormals itself.
+        case Load(_, field) if field.element.minifloat:
+            return _DECODING
         case Cast(target, operand):
             if target.is_float:
                 return (3 if target == F32 else 20) if F32.holds_exactly(operand.type) else 40

@@ -99,6 +99,9 @@ def _lowered(condition: Condition) -> KeyTest:
             left, right = _in_one_type(left, right)
             return Ordered(MIRRORED[symbol], right, left) if symbol in (">", ">=") else Ordered(symbol, left, right)
         case Predicate(function, operand):
+            if operand.type.is_time and function != "isinf":
+                is_nat = _within(operand, [(operand.type.all_bits,) * 2])
+                return is_nat if function == "isnan" else _negated(is_nat)
             if not operand.type.is_float:
                 return Constant(function == "isfinite")
             low, high = key_of(-math.inf, operand.type), key_of(math.inf, operand.type)
@@ -132,11 +135,11 @@ def _compared_keys(symbol: str, element: ElementType, number: Number) -> Range:
         below = above = key_of(rounded(number, element.name), element)
         top = key_of(math.inf, element)  # NaN's key lies above.
     else:
-        below, above = (whole + element.sign_bit for whole in whole_neighbours(number))
-        top = element.all_bits
+        below, above = (whole + key_of(0, element) for whole in whole_neighbours(number))
+        top = element.all_bits - 1 if element.is_time else element.all_bits
     low = {">": below + 1, ">=": above, "==": above}.get(symbol, 0)
     high = {"<": above - 1, "<=": below, "==": below}.get(symbol, top)
-    return low, high
+    return low, min(high, top)
 
 
 def _within(operand: Value, ranges: Iterable[Range]) -> Within:

@@ -1,6 +1,6 @@
 """Order keys on the host, as wgsl/types/ defines them: unsigned integers that compare as the values do.
 
-The two zeros of a float share one key, and every NaN has the largest.
+The two zeros of a float share one key, and every NaN or NaT has the largest.
 """
 
 from typing import Any
@@ -16,6 +16,8 @@ def scalar_bits(value: Any, element: ElementType) -> int:
 
 def order_keys(values: Array, element: ElementType, descending: bool = False, nan_first: bool = False) -> Array:
     bits, top, sign = element.to_bits(values), np.uint64(element.all_bits), np.uint64(element.sign_bit)
+    if element.is_time:  # NaT is the lowest i64 in either direction, and wraps round to come last.
+        return np.asarray(((-bits if descending else bits) ^ sign) - np.uint64(not nan_first))
     keys = np.where(bits > sign, bits ^ top, bits | sign) if element.is_float else bits ^ sign
     if descending:
         keys = keys ^ top
@@ -28,6 +30,8 @@ def key_of(value: Any, element: ElementType) -> int:
 
 def values_of(keys: Array, element: ElementType) -> Array:
     """The values that have these ascending keys."""
+    if element.is_time:
+        return element.from_bits((keys + np.uint64(1)) ^ np.uint64(element.sign_bit))
     if element.kind == "unsigned":
         return keys.astype(element.dtype)
     if element.kind == "signed":  # The sum wraps.

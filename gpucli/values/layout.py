@@ -12,7 +12,7 @@ from gpucli.values.types import LONG_NAMES, TYPES, Array, DType, ElementType
 
 _NAMES = {row.stored_code: name for name, row in TYPES.items() if row.stored_code == row.decoded_code}
 _KINDS_IN_WORDS = {"S": "text", "U": "text", "O": "object", "V": "raw bytes"}
-SUPPORTED_TYPES = "gpucli works on bool, integers and floats to f64"
+SUPPORTED_TYPES = "gpucli works on bool, integers, floats from fp8 to f64, dates and durations"
 
 
 class Field(NamedTuple):
@@ -62,7 +62,7 @@ class Field(NamedTuple):
             inside = {"names": ["_"], "formats": [self.stored], "offsets": [self.offset]}
             items = items.view(np.dtype({**inside, "itemsize": items.itemsize}))["_"]  # type: ignore[call-overload]
         if self.is_widened:
-            return self.element.from_bits(items)
+            return self.element.from_stored(items)
         if self.type == "bool":
             return np.asarray(items.view("u1") != 0)
         return items.astype(self.dtype.base, copy=False)
@@ -120,7 +120,7 @@ class Layout(NamedTuple):
 
     @property
     def dtype(self) -> DType:
-        """The type in which items are written: little-endian, with bf16 as f32."""
+        """The type in which items are written: little-endian, with bf16 and fp8 as f32."""
         if not self.is_record:
             return self.fields[0].dtype
         if any(field.is_widened for field in self.fields):
@@ -198,7 +198,8 @@ def parse_type(text: str, name: str = "") -> Field:
         return Field(name, 0, np.dtype(order + TYPES[word].stored_code), word)
     if word in _NAMES:
         raise BadInput(f"type names count bits, not bytes: write {_NAMES[word]} instead of {word}")
-    raise BadInput(f"{text!r} is not an element type; use one of {', '.join(sorted(TYPES))}")
+    names = ", ".join(name for name, row in TYPES.items() if not row.is_time)
+    raise BadInput(f"{text!r} is not an element type; use one of {names}, or a time such as datetime64[s]")
 
 
 def parse_layout(spec: str) -> Layout:

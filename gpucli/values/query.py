@@ -43,7 +43,7 @@ class Payload(NamedTuple):
 
     @staticmethod
     def computed_as(value: Value) -> "Payload":
-        return Payload(0, Layout.plain(parse_type(value.type.name)), value)
+        return Payload(0, Layout.plain(parse_type(value.type.as_computed.name)), value)
 
     @property
     def size(self) -> int:
@@ -103,7 +103,7 @@ class Query(NamedTuple):
         return self._replace(conditions=(*self.conditions, *conditions))
 
     def without_nan(self) -> "Query":
-        return self.where(*(Negation(Predicate("isnan", value)) for value in self.values if value.type.is_float))
+        return self.where(*(Negation(Predicate("isnan", value)) for value in self.values if value.type.has_nan))
 
     def mask(self, columns: Columns) -> Array:
         if not self.conditions:

@@ -12,6 +12,7 @@ from gpucli.ground.errors import BadInput
 from gpucli.ground.text import counted
 from gpucli.values.comparison import Number
 from gpucli.values.functions import CALLABLE
+from gpucli.values.times import parse_time
 from gpucli.values.types import LONG_NAMES, TYPES
 
 MAX_LENGTH = 4096
@@ -48,6 +49,8 @@ _OPERATORS = {
 _FUNCTION_NAMES = f"{', '.join([*CALLABLE, *TESTS])}, and casts such as f32"
 _GRAMMAR = "use names, numbers, arithmetic, comparisons, and, or, not, in, brackets, and functions such as abs or isnan"
 
+_QUOTED = "only dates and durations go in quotes, as in '2024-01-31', '2024-01-31T09:30:00' or '90s'"
+
 
 class Place(NamedTuple):
     """Where a part of an expression stands in the user's text."""
@@ -79,8 +82,15 @@ class Name(NamedTuple):
 
 class Literal(NamedTuple):
     number: Number
-    kind: str  # "bool", "integer" or "float": how it was written. Its type depends on what it meets.
+    kind: (
+        str  # "bool", "integer", "float", "date" or "duration": how it was written. Its type depends on what it meets.
+    )
     place: Place
+
+    @property
+    def is_time(self) -> bool:
+        """Then its number is in seconds."""
+        return self.kind in ("date", "duration")
 
 
 class Call(NamedTuple):
@@ -104,7 +114,7 @@ def parse_number(text: str, option: str) -> Number:
         parsed = parse(text, option)
     except BadInput:
         parsed = None
-    if isinstance(parsed, Literal):
+    if isinstance(parsed, Literal) and not parsed.is_time:
         return parsed.number
     if isinstance(parsed, Name) and parsed.name == "inf":
         return math.inf
@@ -156,6 +166,10 @@ class _Parser:
                 return Literal(Fraction(whole), "bool" if isinstance(whole, bool) else "integer", place)
             case ast.Constant(float()):
                 return Literal(_decimal(self.text[place.start : place.end]), "float", place)
+            case ast.Constant(str(text)):
+                if time := parse_time(text):
+                    return Literal(time.seconds, time.kind, place)
+                raise place.error(f"{place.part} is not allowed", _QUOTED)
             case ast.UnaryOp(sign, operand):
                 inner = self._converted(operand, depth + 1)
                 signed = _signed(inner, isinstance(sign, ast.USub)) if isinstance(sign, ast.USub | ast.UAdd) else None
@@ -170,6 +184,10 @@ class _Parser:
                 function = self._checked_function(function, len(arguments), place)
                 inner_depth = depth if function in TESTS else depth + 1  # A test is a level, as a comparison is.
                 return self._call(function, [self._converted(each, inner_depth) for each in arguments], place)
+            case ast.Call(ast.Subscript(ast.Name(family), ast.Name(unit)), [argument], []) if (
+                f"{family}[{unit}]" in TYPES
+            ):
+                return self._call(f"{family}[{unit}]", [self._converted(argument, depth + 1)], place)
         raise place.error(f"{place.part} is not allowed", _GRAMMAR)
 
     def _binary(self, node: ast.BinOp, depth: int) -> Expression:
@@ -248,7 +266,7 @@ def _signed(operand: Expression, is_negated: bool) -> Literal | None:
     """A number with a sign is one literal. So is `-inf`, even where a field is named inf."""
     if isinstance(operand, Name) and operand.name == "inf":
         operand = Literal(math.inf, "float", operand.place)
-    if not isinstance(operand, Literal):
+    if not isinstance(operand, Literal) or operand.is_time:
         return None
     number = float(operand.number) if operand.kind == "float" and not operand.number else operand.number
     return Literal(-number if is_negated else number, "float" if operand.kind == "float" else "integer", operand.place)

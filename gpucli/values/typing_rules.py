@@ -6,6 +6,7 @@ from fractions import Fraction
 
 import numpy as np
 
+from gpucli.values import time_rules
 from gpucli.values.comparison import COMPARISONS, MIRRORED, rounded
 from gpucli.values.evaluation import Columns, evaluate, fixed
 from gpucli.values.expressions import (
@@ -61,20 +62,32 @@ class _Typing:
             return self._look_up(node)
         function, arguments, place, _ = node
         if function in COMPARISONS:
-            return _as_bool(_compared(function, *map(self._compared_side, arguments)), place)
+            left, right = map(self._compared_side, arguments)
+            if time_rules.is_time(left) or time_rules.is_time(right):
+                return Verdict(time_rules.compared(function, left, right, place))
+            return _as_bool(_compared(function, left, right), place)
         terms = [self.term(argument) for argument in arguments]
         if function in _LOGIC or (function in (*BITWISE, "invert") and all(map(_is_bool, terms))):
             return _as_bool(_logic(function, [_truth(term) for term in terms]), place)
         if function in TESTS:
             return _as_bool(_tested(function, terms[0]), place)
+        if function in TYPES and TYPES[function].is_time:
+            return time_rules.cast_to(terms[0], TYPES[function], place)
         if function in TYPES:
             return _cast(terms[0], TYPES[function])
+        has_times = any(map(time_rules.is_time, terms[1:] if function == "where" else terms))
+        if function == "where" and has_times:
+            return time_rules.chosen(Verdict(_truth(terms[0])), terms[1:], place)
         if function == "where":
             element = _common_type(terms[1:], place)
             return Apply("where", element, (Verdict(_truth(terms[0])), *(_as(each, element) for each in terms[1:])))
-        if function == "power":
+        if function == "power" and not has_times:
             return _power(terms[0], terms[1], arguments[1].place, place)
-        if function in ("clip", "min", "max") and not all(isinstance(term, Literal) for term in terms):
+        if (
+            function in ("clip", "min", "max")
+            and not has_times
+            and not all(isinstance(term, Literal) for term in terms)
+        ):
             element = _common_type(terms, place)  # Of them all: pair by pair, two small integers would make an i64.
             terms = [_as(term, element) for term in terms]
         if function == "clip":
@@ -144,6 +157,8 @@ def _tested(function: str, term: Term) -> Condition:
 def _cast(term: Term, target: ElementType) -> Value:
     if target == BOOL:
         return Verdict(_truth(term))
+    if time_rules.is_time(term):
+        return cast(_settled(term), target)
     if isinstance(term, Literal) and term.kind != "float" and not target.is_float:
         return Fixed(target, int(term.number) & target.all_bits)
     if isinstance(term, Literal) and not -(2**63) <= term.number < 2**64:
@@ -186,6 +201,8 @@ def _chained(function: str, terms: Sequence[Term], place: Place) -> Term:
 
 
 def _applied(function: str, terms: Sequence[Term], place: Place) -> Term:
+    if any(map(time_rules.is_time, terms)):
+        return time_rules.applied(function, terms, place)
     row = FUNCTIONS[function]
     if not row.on_floats and any(map(_is_float, terms)):
         advice = _INSTEAD.get(function, "") + "cast it first, as in i64(x)"
@@ -224,4 +241,6 @@ def _settled(term: Term) -> Value:
     """A literal that met nothing is a bool, an i64 (or u64) or an f64."""
     if not isinstance(term, Literal):
         return term
+    if term.is_time:
+        raise term.place.error(f"{term.place.part} has no unit by itself", "cast it, as in datetime64[s]('2024-01-01')")
     return _as(term, BOOL if term.kind == "bool" else _common_type([term], term.place))

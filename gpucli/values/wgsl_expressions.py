@@ -10,7 +10,7 @@ from gpucli.values.expressions import Apply, Cast, Constant, Fixed, Load, Magnit
 from gpucli.values.functions import FUNCTIONS
 from gpucli.values.key_tests import Joined, KeyTest, Negated, Ordered, Within, as_key_test
 from gpucli.values.types import F32, F64, ElementType
-from gpucli.values.wgsl_types import declarations, float_shape
+from gpucli.values.wgsl_types import declarations, float_shape, minifloat_shape
 
 _MOST_UNIFORM_CONSTANTS = 256
 _MOST_TERMS_IN_A_LINE = 8  # Compilers recurse over a line's operators.
@@ -76,7 +76,7 @@ class ExpressionWriter:
     def _computed(self, value: Value) -> str:
         match value:
             case Load():
-                return self._stored(value)
+                return self._decoded(self._stored(value), value.type)
             case Fixed(element, bits):
                 if value not in self._slots:
                     self._slots[value] = len(self._constants)
@@ -88,36 +88,48 @@ class ExpressionWriter:
                 self._include("functions/distance", "")
                 return f"distance_between({self._number(left)}, {self._number(right)})"
             case Apply(function, element, operands):
-                self._include(f"functions/{FUNCTIONS[function].code(element).file}", f"T={element.name}")
-                return f"{function}_{element.name}({', '.join(map(self.value, operands))})"
+                self._include(f"functions/{FUNCTIONS[function].code(element).file}", f"T={element.wgsl_name}")
+                return f"{function}_{element.wgsl_name}({', '.join(map(self.value, operands))})"
             case Verdict(condition):
                 return f"u32({self.test(as_key_test(condition))})"
             case Magnitude(components):
-                parameters = f"T={components[0].type.name} COMPONENTS={len(components)}u REAL={value.type.name}"
+                parameters = (
+                    f"T={components[0].type.wgsl_name} COMPONENTS={len(components)}u REAL={value.type.wgsl_name}"
+                )
                 self._include("lib/magnitude", parameters)
                 return f"magnitude(Components({', '.join(map(self.value, components))}))"
 
+    def _decoded(self, stored: str, element: ElementType) -> str:
+        if not element.minifloat:
+            return stored
+        self._include("functions/minifloat", minifloat_shape(element.name, element.minifloat))
+        return f"decoded_{element.name}({stored})"
+
     def _cast(self, bits: str, source: ElementType, target: ElementType) -> str:
         if target in (F32, F64):
-            return f"as_{target.name}_{source.name}({bits})"
+            return f"as_{target.wgsl_name}_{source.wgsl_name}({bits})"
         if target.is_float:
             self._types.append(F32)
-            self._include("functions/narrow_float", f"T={target.name} {float_shape(target)}")
-            if F32.holds_exactly(source):
-                return f"narrowed_{target.name}(as_f32_{source.name}({bits}))"
-            return f"narrowed_{target.name}(odd_f32(as_f32_{source.name}({bits}), number_{source.name}({bits})))"
+            single = f"as_f32_{source.wgsl_name}({bits})"
+            if not F32.holds_exactly(source):
+                self._include("functions/odd_f32", "")
+                single = f"odd_f32({single}, number_{source.wgsl_name}({bits}))"
+            if target.minifloat:
+                return self._decoded(f"encoded_{target.name}({single})", target)
+            self._include("functions/narrow_float", f"T={target.wgsl_name} {float_shape(target)}")
+            return f"narrowed_{target.wgsl_name}({single})"
         if source.is_float:
             self._include("functions/truncate", "")
             is_signed = str(target.kind == "signed").lower()
-            number = f"number_{source.name}({bits}), is_nan_{source.name}({bits})"
-            return f"from_wide_{target.name}(truncated({number}, {8 * target.size}u, {is_signed}))"
-        return f"from_wide_{target.name}(extended_{source.name}({bits}))"
+            number = f"number_{source.wgsl_name}({bits}), is_nan_{source.wgsl_name}({bits})"
+            return f"from_wide_{target.wgsl_name}(truncated({number}, {8 * target.size}u, {is_signed}))"
+        return f"from_wide_{target.wgsl_name}(extended_{source.wgsl_name}({bits}))"
 
     def _number(self, value: Value) -> str:
-        return self._step(f"number_{value.type.name}({self.value(value)})")
+        return self._step(f"number_{value.type.wgsl_name}({self.value(value)})")
 
     def _within(self, test: Within) -> str:
-        name = test.operand.type.name
+        name = test.operand.type.wgsl_name
         key = self._step(f"key_{name}({self.value(test.operand)})")
         first = len(self._constants)
         self._constants += test.packed
@@ -130,9 +142,9 @@ class ExpressionWriter:
 
     def _ordered(self, test: Ordered) -> str:
         sides = test.left, test.right
-        is_nan = [self._step(f"is_nan_{side.type.name}({self.value(side)})") for side in sides]
+        is_nan = [self._step(f"is_nan_{side.type.wgsl_name}({self.value(side)})") for side in sides]
         if test.left.type == test.right.type:
-            name = test.left.type.name
+            name = test.left.type.wgsl_name
             a, b = (self._step(f"plain_key_{name}({self.value(side)})") for side in sides)
             less, same = f"less_{name}", f"same_{name}"
         else:

@@ -26,7 +26,7 @@ def generate_load(query: Query, strides: tuple[tuple[int, int], ...], quads: boo
     columns = _Columns(sorted(query.columns) or [POSITIONS], dict(strides))
     writer = columns.writer
     functions = [
-        writer.function(f"value_{number}(item: Item) -> Bits_{value.type.name}", writer.value(value))
+        writer.function(f"value_{number}(item: Item) -> Bits_{value.type.wgsl_name}", writer.value(value))
         for number, value in enumerate(query.values)
     ]
     verdict = writer.test(as_key_test(Junction("and", query.conditions)))

@@ -1,6 +1,6 @@
 """Declares element types in WGSL, by filling the templates of wgsl/types/ from their rows of the table.
 
-For a type T, a shader then has:
+For a type whose `wgsl_name` is T, a shader then has:
 
     Bits_T                          u32, or Wide for eight bytes. Values and order keys both have this form.
     ALL_BITS_T                      the largest key
@@ -14,16 +14,18 @@ For a type T, a shader then has:
     rough_offset_T                  (value - origin) * 2^shift, only good for a guess
 
 Integers also have `extended_T` (as 64 bits of two's complement), `gap_T` (a difference, as the nearest f32),
-`add_T` and `multiply_T`.
+`add_T` and `multiply_T`. Times have all of those but the last.
 """
 
 from collections.abc import Iterable
 
+from gpucli.values.minifloats import Minifloat
 from gpucli.values.types import F32, ElementType
 
 
 def declarations(elements: Iterable[ElementType]) -> str:
-    return "\n".join(["#switch HALF_WIDENING: unpack|rebias", *map(_include, dict.fromkeys(elements))])
+    includes = (_include(element.as_computed) for element in elements)
+    return "\n".join(["#switch HALF_WIDENING: unpack|rebias", *dict.fromkeys(includes)])
 
 
 def float_shape(element: ElementType) -> str:
@@ -31,7 +33,17 @@ def float_shape(element: ElementType) -> str:
     return f"INFINITY={element.infinity_bits:#x}u FRACTION_BITS={element.fraction_bits}u BIAS={element.exponent_bias}u"
 
 
+def minifloat_shape(name: str, minifloat: Minifloat) -> str:
+    """The switches of wgsl/functions/minifloat.wgsl."""
+    return (
+        f"NAME={name} FAMILY={minifloat.family} FRACTION_BITS={minifloat.fraction_bits}u BIAS={minifloat.bias}u "
+        f"OVERFLOW_CODE={minifloat.overflow_code}u NAN_CODE={minifloat.nan_code}u"
+    )
+
+
 def _include(element: ElementType) -> str:
+    if element.is_time:
+        return "#include types/time"
     if element.size == 8:
         if element.is_float:
             return "#include types/pair_float"

@@ -3,7 +3,6 @@
 #switch INFINITY
 #switch FRACTION_BITS
 #switch BIAS
-#include functions/odd_f32
 
 fn narrowed_$T(bits: u32) -> u32 {
     const DROPPED = 23u - $FRACTION_BITS;
