@@ -13,6 +13,7 @@ from pathlib import Path
 import distributed
 import numpy as np
 import pytest
+from format_samples import WRITERS
 from support import SAMPLES, Gpucli, assert_fails, assert_same, f32, random_array, records
 
 from gpucli.cluster import client as cluster_client
@@ -296,3 +297,11 @@ def test_tls_without_certificates(gpucli):
 def test_the_missing_extra(gpucli, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     assert_fails(gpucli.run("argmin", JOINED, "--cluster", "local"), 2, "pip install distributed")
+
+
+@pytest.mark.parametrize("format", WRITERS)
+def test_other_formats(remote, format):
+    WRITERS[format]("data", JOINED)
+    found = remote.result("reduce", "data")
+    assert (found["value"], found["nulls"]) == (JOINED.sum(), {"parquet": 1, "arrow": 0}.get(format))
+    assert_same(remote.array("sort", "data", "--indices"), np.argsort(JOINED, kind="stable"))

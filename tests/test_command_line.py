@@ -40,6 +40,7 @@ def test_json(gpucli):
         "shape": None,
         "items": None,
         "groups": None,
+        "nulls": None,
     }
     assert gpucli.result("argmax", DATA)["value"] == "inf"
 
@@ -174,6 +175,7 @@ def test_commands_import_only_what_they_need(gpucli):
     modules -= imported(Outcome(0, "", subprocess.run(bare, capture_output=True, text=True).stderr))
     assert "gpucli.ops.argmin" in modules
     assert {"rich", "pycparser", "wgpu", "gpucli.ops.sort", "zipfile"} & modules == set()
+    assert {"pyarrow", "h5py", "zarr", "gpucli.files.tables", "gpucli.files.decoded"} & modules == set()
 
 
 @pytest.mark.parametrize("cache", ["damaged", "shared", "unwritable"])

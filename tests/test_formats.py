@@ -8,10 +8,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from format_samples import WRITERS
 from support import (
     EXECUTABLE,
     assert_fails,
     assert_same,
+    fault,
     npy_bytes,
     npy_with_header,
     random_array,
@@ -257,5 +259,17 @@ def test_info(gpucli):
         "shape": [2, 3],
         "order": "F",
         "members": 2,
+        "bytes": 24,
+        "metadata": None,
     }
     assert second["dtype"] == "complex64"
+
+
+@pytest.mark.parametrize(
+    ("format", "library", "extra"),
+    [("parquet", "pyarrow", "tables"), ("hdf5", "h5py", "hdf5"), ("zarr", "zarr", "zarr")],
+)
+def test_a_missing_extra_is_named(no_kernels, format, library, extra):
+    WRITERS[format]("data", np.zeros(9000, "i4"))
+    outcome = no_kernels.installed("stats", "data", env=fault(f"import sys; sys.modules[{library!r}] = None"))
+    assert_fails(outcome, 2, f"pip install 'gpucli[{extra}]'")

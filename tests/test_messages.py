@@ -111,7 +111,7 @@ def test_the_notice_on_a_bin_file(gpucli):
     [
         (gzip.compress(np.random.default_rng(0).bytes(9999)), "gzip"),
         (pickle.dumps(np.zeros(9999)), "pickle"),
-        (pickle.dumps(0x1950A86A20F9469CFC6C, 2) + bytes(99), "pickle"),  # How PyTorch's older form begins.
+        (pickle.dumps(0x1950A86A20F9469CFC6C, 2) + bytes(99), "PyTorch"),  # How its older form begins.
         (pickle.dumps(bytes(79_999), 4), "pickle"),
     ],
     ids=["gzip", "pickle", "older PyTorch", "one long string"],

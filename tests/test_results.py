@@ -67,7 +67,7 @@ def test_show_all(gpucli, shape):
 def test_csv_reports_put_the_new_fields_last(gpucli):
     outcome = gpucli.installed("sort", f32(2, 0.1), "--timings", "--format", "csv")
     row = rows(outcome.out)[0]
-    assert list(row)[-3:] == ["pct_of_copy", "shape", "items"] and json.loads(row["items"]) == [0.1, 2]
+    assert list(row)[-4:] == ["pct_of_copy", "shape", "items", "nulls"] and json.loads(row["items"]) == [0.1, 2]
 
 
 def test_csv_reports_stay_readable_with_wide_records(gpucli):
@@ -159,7 +159,8 @@ def test_a_row_for_each_field(no_kernels):
 
 def test_wide_and_ascii_screens(gpucli, model):
     wide = gpucli.run("info", "model.safetensors").out
-    assert [line.split()[0] for line in wide.splitlines()[2:-1]] == TENSORS
+    assert wide.splitlines()[1] == "  format: pt"
+    assert [line.split()[0] for line in wide.splitlines()[3:-1]] == TENSORS
     plain = gpucli.installed("stats", "model.safetensors", "--array", "*.7.*", env={"PYTHONIOENCODING": "ascii"}).out
     assert "\\" not in plain and "...7..." in plain and max(map(len, plain.splitlines())) <= 80
 

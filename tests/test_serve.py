@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from format_samples import WRITERS
 from support import (
     ENDLESS_COMPILE,
     EXECUTABLE,
@@ -392,3 +393,13 @@ def test_it_leaves_when_idle(gpucli):
     socket = ask("serve", "start", "--idle", 1)["socket"]
     wait_until(lambda: not os.path.exists(socket))
     assert not ask("serve", "status")["running"]
+
+
+@pytest.mark.parametrize("format", WRITERS)
+def test_other_formats_are_kept_only_while_they_stand(server, format):
+    for seed in (1, 2):
+        items = random_array("i4", 20_000, seed)
+        WRITERS[format]("data", items)
+        first, second = ask("reduce", "data"), ask("reduce", "data")
+        assert first["value"] == second["value"] == items.sum()
+        assert (flags(first), flags(second)) == ((True, False), (True, format != "zarr"))

@@ -161,7 +161,7 @@ class ClusterRunner(Runner):
     def compute(self, output: Output) -> Computed:
         self._output = output
         with np.errstate(all="ignore"):
-            answer = self.drive(self._job.operation.run(self, self._source, output))
+            answer = self.drive(self._job.operation.answer(self, self._source, output))
         operation = self._job.operation
         only_copies = operation.only_copies(self._source, output)
         return Computed(answer, operation.copier if only_copies else ", ".join(sorted(self.devices)) or None)

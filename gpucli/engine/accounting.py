@@ -20,11 +20,13 @@ class Origin(NamedTuple):
     array: str | None
     storage: Storage
     end: int | None  # Of a .npy's data, which nothing should follow.
+    note: str | None = None
 
     @staticmethod
     def of(file: str, array: str | None, stored: Stored) -> "Origin":
         source = stored.source
-        return Origin(file, array, source.storage, source.offset + source.nbytes if stored.ends_storage else None)
+        end = source.offset + source.nbytes if stored.ends_storage else None
+        return Origin(file, array, source.storage, end, stored.note)
 
     def change(self) -> Message | None:
         """A problem if the file is not as it was when opened, or a note if raw data only grew."""
@@ -45,7 +47,7 @@ class Origin(NamedTuple):
                 return [_message(self.file, self.array, unread, is_check)]
         except Failure as failure:
             return [Problem(subject(self.file, self.array), failure.without_frames(), self.file)]
-        return []
+        return [Note(self.note, subject(self.file, self.array))] if self.note else []
 
 
 def after_reading_all(origins: Iterable[Origin], is_check: bool) -> list[list[Message]]:

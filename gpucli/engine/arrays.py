@@ -6,8 +6,8 @@ from typing import TypeVar
 from gpucli.engine.accounting import Message, is_fatal
 from gpucli.engine.inputs import Input, OpenedFile, only_array
 from gpucli.files.contents import Contents, ReadOptions
+from gpucli.files.formats.registry import has_header
 from gpucli.files.opening import may_block, open_file, split_member
-from gpucli.files.signatures import own_header
 from gpucli.files.source import concatenate
 from gpucli.ground.errors import BadInput, Failure
 from gpucli.ground.text import listing
@@ -64,7 +64,7 @@ def first_layout(path: str, options: ReadOptions) -> Layout | None:
 def _has_header(typed: str) -> bool:
     path, _ = split_member(typed)
     try:
-        return not may_block(path) and bool(own_header(open_file(path, reads_ahead=False).storage))
+        return not may_block(path) and has_header(open_file(path, reads_ahead=False))
     except Failure:  # It is reported in its turn.
         return False
 
@@ -104,7 +104,14 @@ def all_arrays(
 def joined(inputs: Sequence[Input], keeps_rows: bool) -> Input:
     """As one flat array, or if it `keeps_rows` as np.concatenate joins them."""
     names = {each.array for each in inputs}
-    source = concatenate([(each.subject or "", each.source.rereadable()) for each in inputs])
+    if len(inputs) == 1 and any(each.storage.is_table for each in inputs[0].source.with_those_beside):
+        source = inputs[0].source  # Of several, none has a table beside it yet.
+    elif any(each.source.storage.is_table for each in inputs):
+        from gpucli.files.tables import JoinedTables
+
+        source = JoinedTables([(each.subject or "", each.source.storage) for each in inputs]).source
+    else:
+        source = concatenate([(each.subject or "", each.source.rereadable()) for each in inputs])
     if keeps_rows:
         shapes = [each.source.shape or (1,) for each in inputs]
         if len({shape[1:] for shape in shapes}) > 1:
@@ -120,7 +127,12 @@ def open_one(path: str, options: ReadOptions, role: str) -> tuple[Input, list[Me
     """A file that an option names, such as a mask."""
     try:
         input, messages = only_array(OpenedFile(path, options))
-        source = input.source if options.rows is None else input.source.rows(options.rows)
+        source = input.source
+        if source.storage.is_table:
+            from gpucli.engine.tables import without_nulls
+
+            source = without_nulls(source.storage)
+        source = source if options.rows is None else source.rows(options.rows)
     except Failure as failure:
         raise type(failure)(f"{role} {path}: {failure}") from None
     return input._replace(source=source.with_random_access()), messages

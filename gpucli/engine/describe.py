@@ -18,6 +18,12 @@ class InfoAnswer(Answer):
     shape: list[int]
     order: Annotated[str, Role.EXCEPTION] = "C"
     members: Annotated[int | None, Role.DETAIL] = None  # Of the archive that holds the array.
+    bytes: Annotated[int | None, Role.DETAIL] = None  # Of its items, decoded.
+    metadata: Annotated[dict[str, str] | None, Role.METADATA] = None
+
+    @classmethod
+    def newer_fields(cls) -> tuple[str, ...]:
+        return ("bytes", "metadata")
 
 
 @dataclass(slots=True)
@@ -44,6 +50,7 @@ def _describe_file(typed: str, options: ReadOptions) -> Iterator[Event]:
     yield from file.remarks()
     if not contents.members:
         yield Note("the archive is empty", path)
+    metadata = contents.metadata() or None
     for name, describe in file.members.items():
         try:
             stored = describe()
@@ -55,8 +62,8 @@ def _describe_file(typed: str, options: ReadOptions) -> Iterator[Event]:
         except Failure as failure:
             yield Problem(subject(path, name), failure.without_frames(), path)
             continue
-        members = None if name is None else len(contents.members)
-        answer = InfoAnswer(source.length, contents.format, list(source.shape), "F" if stored.fortran else "C", members)
+        order, members = "F" if stored.fortran else "C", None if name is None else len(contents.members)
+        answer = InfoAnswer(source.length, contents.format, list(source.shape), order, members, source.nbytes, metadata)
         yield Result(Input(path, name, source).identity("info", answer.count, None), answer, nbytes=source.nbytes)
         if not source.layout.stored.hasobject:  # A pickle's length is not in the header.
             yield from after_reading_all([Origin.of(path, name, stored)], is_check=False)[0]

@@ -1,4 +1,4 @@
-"""Makes an input of each field, for an operation that gives records a result for each."""
+"""Settles which fields of records are read: for some operations each in turn, and of a table only those in use."""
 
 from collections.abc import Iterable, Iterator
 
@@ -13,15 +13,23 @@ from gpucli.values.results import Problem
 
 def each_field(entries: Iterable[Input | Message], operation: Operation, is_check: bool) -> Iterator[Input | Message]:
     for entry in entries:
-        if not isinstance(entry, Input) or not entry.source.layout.is_record:
+        if not isinstance(entry, Input) or not (entry.source.layout.is_record or entry.source.beside):
             yield entry
             continue
         try:
-            yield from (
-                _apart(entry, operation, is_check) if operation.takes_fields_apart(entry.source.schema) else [entry]
-            )
+            is_split = entry.source.layout.is_record and operation.takes_fields_apart(entry.source.schema)
+            for each in _apart(entry, operation, is_check) if is_split else [entry]:
+                yield from _with_tables_narrowed(each, operation, is_check) if isinstance(each, Input) else [each]
         except Failure as failure:
             yield Problem(entry.subject, failure.without_frames())
+
+
+def _with_tables_narrowed(input: Input, operation: Operation, is_check: bool) -> list[Input | Message]:
+    if not any(each.storage.is_table for each in input.source.with_those_beside):
+        return [input]
+    from gpucli.engine.tables import narrowed
+
+    return narrowed(input, operation, is_check)
 
 
 def _apart(input: Input, operation: Operation, is_check: bool) -> Iterator[Input | Message]:

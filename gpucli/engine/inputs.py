@@ -13,7 +13,7 @@ from gpucli.files.source import Source
 from gpucli.files.storage import CHANGED, DiskFile
 from gpucli.files.unread import Unread, unreadable_type
 from gpucli.ground.errors import BadInput, DamagedInput, Failure
-from gpucli.values.layout import SUPPORTED_TYPES
+from gpucli.values.layout import SUPPORTED_TYPES, Layout
 from gpucli.values.results import Identity, Problem, subject
 
 
@@ -22,6 +22,7 @@ class Input(NamedTuple):
     array: str | None
     source: Source
     origins: tuple[Origin, ...] = ()
+    full_layout: Layout | None = None  # Its own, once any tables among it and those beside it have been narrowed.
 
     @property
     def subject(self) -> str | None:
@@ -37,11 +38,11 @@ class Input(NamedTuple):
         return self._replace(source=self.source.with_beside(name, other.source), origins=self.origins + other.origins)
 
     def identity(self, command: str, count: int, device: str | None) -> Identity:
-        return Identity(command, self.file, self.array, self.source.layout.name, count, device)
+        return Identity(command, self.file, self.array, (self.full_layout or self.source.layout).name, count, device)
 
 
 def file_stem(path: str) -> str:
-    return "stdin" if path == "-" else os.path.splitext(os.path.basename(path))[0]
+    return "stdin" if path == "-" else os.path.splitext(os.path.basename(os.path.normpath(path)))[0]
 
 
 class OpenedFile:

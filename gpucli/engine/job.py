@@ -101,7 +101,7 @@ class Job(NamedTuple):
                 identity = Identity(self.command, entry.file, entry.array, entry.dtype, 0, None)
                 yield Result(identity, self.operation.unpaired(entry.status), fault=entry.reason)
             else:
-                yield from with_companions([entry], companions)
+                yield from each_field(with_companions([entry], companions), self.operation, options.is_check)
 
     def _listed_inputs(self, output: Output, options: ReadOptions, companions: list[Companion]) -> Iterator[Entry]:
         """For a job that needs to know all of its arrays before any work."""
@@ -137,8 +137,8 @@ class Job(NamedTuple):
                 others = listing([name for name in known if "." in name], most=12)
                 raise BadInput(f"--expect: unknown name {unknown[0]!r}; the nested fields are {others or 'none'}")
         source = self.cut(source)
-        if source.transposed and "index" in self.operation.selection.names:
-            source = source._replace(transposed=None)  # Its order matters after all.
+        if source.in_any_order is not source and "index" in self.operation.selection.names:
+            source = source._replace(transposed=None, shuffled=None)  # Its order matters after all.
         if self.operation.axis is not None:
             return source.with_random_access()
         repeats = self.verify or self.operation.reads_twice or (self.timing and self.timing.repeat)
@@ -191,7 +191,7 @@ def result_of(
     """Ends the output's open array, if there is one."""
     answer = computed.answer if job.concat else computed.answer.located_in(input.source.shape)
     array = output.finish(input.name)
-    if array and source.first_position and job.operation.keeps_rows and not job.operation.selection.where:
+    if array and source.first_position and job.operation.keeps_rows and answer.count == source.length:
         array = array._replace(first_row=source.first_position // (math.prod(source.shape[1:]) or 1))
     return Result(
         input.identity(job.command, answer.count, computed.device),
@@ -206,6 +206,7 @@ def result_of(
         fault=job.operation.fault_in(answer),
         more_follow=more_follow,
         field=source.field,
+        nulls=(answer.nulls or 0) if input.full_layout else None,
     )
 
 

@@ -14,7 +14,7 @@ from gpucli.files.source import Source
 from gpucli.files.together import read_together
 from gpucli.gpu.device import Buffer, Copy, Device, Region
 from gpucli.gpu.memory import Span, padded
-from gpucli.gpu.tuning import KIB, Tuning, floor_power_of_two
+from gpucli.gpu.tuning import KIB, MIB, Tuning, floor_power_of_two
 from gpucli.ground.errors import Failure
 from gpucli.ground.timeline import Timeline
 from gpucli.plan.chunks import Chunk
@@ -24,7 +24,8 @@ T = TypeVar("T")
 Transfer = Future[None]
 
 _SMALLEST_STAGING = 64 * KIB
-_MOST_INFLATING_LANES = 16
+_MOST_DECODING_LANES = 16
+_SMALLEST_DECODED_PIECE = 4 * MIB
 
 
 class Placed(NamedTuple):
@@ -85,15 +86,15 @@ class Lanes:
     def __init__(self, device: Device, timeline: Timeline, lanes: int) -> None:
         self._device, self._timeline = device, timeline
         self._up, self._down = _Threads("upload", lanes), _Threads("download", lanes)
-        # Inflating is bound by the processor, not by the link, so it gets more lanes.
-        self._inflating = _Threads("inflate", min(_MOST_INFLATING_LANES, os.cpu_count() or 1))
+        # Decoding is bound by the processor, not by the link, so it gets more lanes.
+        self._decoding = _Threads("decode", min(_MOST_DECODING_LANES, os.cpu_count() or 1))
         self._up_staging, self._down_staging = _Staging(device, "upload"), _Staging(device, "download")
 
     def upload(self, source: Source, chunk: Chunk, target: Span, tuning: Tuning) -> list[Transfer]:
         """Starts copying a chunk to the GPU. It has been queued there once the transfers finish."""
         pieces = self._pieces(source, chunk, target, tuning)
         if not source.storage.sequential and (len(pieces) > 1 or chunk.size < source.length):
-            return [self._up.start(piece) for piece in pieces]
+            return [self._lanes_for(source).start(piece) for piece in pieces]
         _one_by_one(pieces)
         return []
 
@@ -101,8 +102,8 @@ class Lanes:
         """As `upload`, for a whole array in a batch. One that must be read in order gets a lane to itself."""
         pieces = self._pieces(source, chunk, target, tuning)
         if source.storage.sequential:
-            return [self._inflating.start(partial(_one_by_one, pieces))]
-        return [self._up.start(piece) for piece in pieces]
+            return [self._decoding.start(partial(_one_by_one, pieces))]
+        return [self._lanes_for(source).start(piece) for piece in pieces]
 
     def upload_together(self, arrays: Sequence[Placed], target: Span) -> Future[list[Failure | None]]:
         """Small neighbours as one piece, with what went wrong for each. Whatever lies between them is overwritten."""
@@ -114,8 +115,7 @@ class Lanes:
             with self._staged(region, end - start) as memory:
                 return read_together([(source, memory[at - start : at - start + size]) for source, at, size in arrays])
 
-        is_compressed = any(array.source.storage.sequential for array in arrays)
-        return (self._inflating if is_compressed else self._up).start(read)
+        return self._lanes_for(*(array.source for array in arrays)).start(read)
 
     def download(self, delivery: Delivery, tuning: Tuning) -> None:
         """Queues the copies out of its rows before it returns. Writing may go on afterwards."""
@@ -137,20 +137,28 @@ class Lanes:
 
     def finish_downloads(self) -> None:
         self._down.finish()
-        self._inflating.forget_finished()
+        self._decoding.forget_finished()
         self._up.forget_finished()
 
     def abandon(self) -> None:
-        self._inflating.abandon()
+        self._decoding.abandon()
         self._up.abandon()
         self._down.abandon()
         self._up_staging.idle.clear()  # Some may have been left mapped.
         self._down_staging.idle.clear()
 
+    def _lanes_for(self, *sources: Source) -> _Threads:
+        is_compressed = any(source.storage.sequential or source.storage.is_decoded for source in sources)
+        return self._decoding if is_compressed else self._up
+
     def _pieces(self, source: Source, chunk: Chunk, target: Span, tuning: Tuning) -> list[Callable[[], None]]:
         self._up.forget_finished()
+        self._decoding.forget_finished()
         stride = source.layout.stride
         buffer, offset, _ = target.place.on(self._device)
+        if source.storage.is_decoded and not source.storage.sequential:  # Even a small one should keep many lanes busy.
+            share = max(_SMALLEST_DECODED_PIECE, chunk.size * stride // _MOST_DECODING_LANES)
+            tuning = tuning._replace(transfer_size=min(tuning.transfer_size, share))
         step = _piece_items(tuning, stride)
 
         def read(first: int) -> None:

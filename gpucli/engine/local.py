@@ -65,7 +65,7 @@ class _Schedule:
         """None if it must go alone."""
         if not isinstance(entry, Input):
             return 0 if self._batches else None
-        if not self._may_batch or entry.source.is_read_once:
+        if not self._may_batch or entry.source.is_read_once or entry.source.schema.may_have_nulls:
             return None
         operation = self._job.operation
         try:
@@ -128,7 +128,7 @@ def run_input(job: Job, input: Input, placement: Placement, output: Output) -> R
     def compute(target: Output) -> Computed:
         def once(keep: bool) -> Answer:
             used = target if keep else Output(target.is_picture)
-            return attempt(runner, lambda: runner.drive(operation.run(runner, source, used)), can_restart)
+            return attempt(runner, lambda: runner.drive(operation.answer(runner, source, used)), can_restart)
 
         computed = timed(runner, job.timing, sum(each.nbytes for each in source.with_those_beside), once)
         return computed._replace(device=operation.copier) if needs.only_copies else computed

@@ -51,7 +51,7 @@ def _verify(
         if id(operation) not in recomputed:
             output = ScratchOutput(is_picture)
             runner = NumpyRunner(Overrides(), float_arithmetic=float_arithmetic)
-            recomputed[id(operation)] = Outcome.of(runner.drive(operation.run(runner, source, output)), output)
+            recomputed[id(operation)] = Outcome.of(runner.drive(operation.answer(runner, source, output)), output)
         return recomputed[id(operation)]
 
     def field_by(name: str, operation: Operation) -> Array:
@@ -64,7 +64,7 @@ def _verify(
 
     with np.errstate(all="ignore"):
         expected, slacks = recompute(operation), operation.slack(source)
-        for name in ("count", *operation.field_names):
+        for name in ("count", "nulls", *operation.field_names):
             got, wanted = getattr(actual.answer, name), getattr(expected.answer, name)
             if got is None or wanted is None:
                 if got is not wanted:

@@ -35,6 +35,7 @@ class Stored(NamedTuple):
     source: Source
     fortran: bool = False
     ends_storage: bool = False  # Nothing should follow it, as in a .npy.
+    note: str | None = None  # On what its values mean.
 
     def in_c_order(self) -> Source:
         source = self.source
@@ -42,6 +43,8 @@ class Stored(NamedTuple):
             from gpucli.files.fortran import in_c_order
 
             source = in_c_order(source)
+        elif shuffled := source.storage.in_any_order():
+            source = source._replace(shuffled=source._replace(storage=shuffled))
         return source
 
 
@@ -58,6 +61,7 @@ class Contents(NamedTuple):
     remarks: Sequence[Unread] = ()  # On the file as a whole.
     cut_off: frozenset[str] = frozenset()  # Members whose data lies past the end of the file.
     repeated: Sequence[str] = ()  # Names that several members share. Only the last of each is listed.
+    metadata: Callable[[], dict[str, str]] = dict  # Reads the file's own text about itself.
 
     def chosen(self, options: ReadOptions) -> Members:
         members = self._named(options)
@@ -88,6 +92,8 @@ class Contents(NamedTuple):
 
     def matching(self, wanted: str) -> Sequence[str | None]:
         if None in self.members:
+            if self.format in ("parquet", "arrow"):
+                raise BadInput(f"this is a table, so choose a column with --field {wanted}, not as a member")
             raise BadInput(f"--array needs an archive, as does FILE[MEMBER], but this is one {self.format} array")
         if matches := self._matches(wanted):
             return matches
@@ -154,7 +160,8 @@ def _fitting(headers: Headers, view: Layout) -> Headers:
     return {
         name: stored
         for name, stored in headers.items()
-        if stored.source.layout.stride == view.stride and not stored.source.layout.stored.hasobject
+        if stored.source.layout.stride == view.stride
+        and not (stored.source.layout.stored.hasobject or stored.source.storage.is_table)
     }
 
 

@@ -1,31 +1,50 @@
 """Opens the paths that a command line names as inputs, whatever their format."""
 
+import functools
 import os
 import stat
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import TYPE_CHECKING
 
 from gpucli.files.pipe import Pipe
-from gpucli.files.storage import READ_ONLY, DiskFile, Extent, Joined, Storage, read_at
+from gpucli.files.signatures import ZIP_MAGIC
+from gpucli.files.storage import READ_ONLY, DiskFile, Extent, InMemory, Joined, Storage, read_at
 from gpucli.ground.errors import BadInput, from_os_error
+
+if TYPE_CHECKING:
+    import zipfile
 
 STANDARD_INPUT = "-"
 _LONGEST_MAGIC = 12
 
 
-class InputFile(NamedTuple):
-    """Its descriptor closes as soon as nothing refers to its storage."""
+class InputFile:
+    """Its descriptor closes as soon as nothing refers to its storage. A directory's storage is empty."""
 
-    path: str  # As typed.
-    suffix: str  # In lower case, with its dot.
-    storage: Storage
+    def __init__(self, path: str, storage: Storage | None) -> None:
+        self.path = path  # As typed.
+        self.suffix = os.path.splitext(path)[1].lower()  # With its dot.
+        self.is_folder, self.storage = storage is None, storage or InMemory(b"")
 
     def starts_with(self, magic: bytes | tuple[bytes, ...]) -> bool:
         return self.storage.peek(0, _LONGEST_MAGIC).startswith(magic)
 
     def seekable(self) -> Storage:
-        """The bytes, of known size and to be read in any order. Call it once: it copies a pipe to a temporary file."""
-        return self.storage.spooled() if isinstance(self.storage, Pipe) else self.storage
+        """The bytes, of known size and to be read in any order. A pipe is copied to a temporary file for that."""
+        if isinstance(self.storage, Pipe):
+            self.storage = self.storage.spooled()
+        return self.storage
+
+    @functools.cached_property
+    def zip(self) -> "zipfile.ZipFile":
+        from gpucli.files.zips import open_archive
+
+        return open_archive(self.seekable())
+
+    @property
+    def zip_names(self) -> list[str]:
+        """There are none unless it is a zip."""
+        return self.zip.namelist() if self.starts_with(ZIP_MAGIC) else []
 
 
 def split_member(typed: str) -> tuple[str, str | None]:
@@ -38,11 +57,11 @@ def split_member(typed: str) -> tuple[str, str | None]:
         for at, character in enumerate(typed)
         if character == "[" and at < len(typed) - 2
     ]
-    return next((split for split in reversed(splits) if os.path.isfile(split[0]) or may_block(split[0])), (typed, None))
+    return next((split for split in reversed(splits) if os.path.exists(split[0]) or may_block(split[0])), (typed, None))
 
 
 def open_file(path: str, reads_ahead: bool = True) -> InputFile:
-    return InputFile(path, os.path.splitext(path)[1].lower(), _open_storage(path, reads_ahead))
+    return InputFile(path, _open_storage(path, reads_ahead))
 
 
 def may_block(path: str) -> bool:
@@ -71,14 +90,20 @@ def total_size(paths: Iterable[str]) -> int | None:
     return total
 
 
-def _open_storage(path: str, reads_ahead: bool) -> Storage:
+def _open_storage(path: str, reads_ahead: bool) -> Storage | None:
+    """None for a directory."""
     try:
         descriptor = os.dup(0) if path == STANDARD_INPUT else os.open(path, READ_ONLY)
     except OSError as error:
+        if os.path.isdir(path):  # Windows cannot open one.
+            return None
         raise from_os_error("cannot open", error) from error
     status = os.fstat(descriptor)
+    if stat.S_ISDIR(status.st_mode):
+        os.close(descriptor)
+        return None
     if not stat.S_ISREG(status.st_mode) or (not status.st_size and _has_bytes(descriptor)):
-        return _as_pipe(descriptor, status)
+        return _as_pipe(descriptor)
     file = DiskFile(path, descriptor, status)
     if reads_ahead:
         file.read_ahead()
@@ -88,10 +113,7 @@ def _open_storage(path: str, reads_ahead: bool) -> Storage:
     return file
 
 
-def _as_pipe(descriptor: int, status: os.stat_result) -> Pipe:
-    if stat.S_ISDIR(status.st_mode):
-        os.close(descriptor)
-        raise BadInput("is a directory; name the files in it")
+def _as_pipe(descriptor: int) -> Pipe:
     if os.isatty(descriptor):
         os.close(descriptor)
         raise BadInput("is a terminal; pipe an array in")

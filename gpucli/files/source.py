@@ -27,6 +27,7 @@ class Source(NamedTuple):
     first_position: int = 0  # In its file, where --rows left some out.
     uncut: tuple[range, ...] = ()  # Its positions before each of --rows and --count.
     field: str | None = None  # The one that is worked on, where each gets a result of its own.
+    shuffled: "Source | None" = None  # Its items a chunk at a time, for work that needs neither order nor positions.
 
     @property
     def schema(self) -> Schema:
@@ -56,7 +57,7 @@ class Source(NamedTuple):
 
     @property
     def in_any_order(self) -> "Source":
-        return self.transposed or self
+        return self.transposed or self.shuffled or self
 
     def column(self, number: int) -> "Source":
         """Itself or one beside it, by the number that expressions give it."""
@@ -86,7 +87,8 @@ class Source(NamedTuple):
         """The two can be read as they lie only if both are in Fortran order."""
         ours, theirs = self.transposed, other.transposed
         transposed = ours.with_beside(name, theirs) if ours and theirs and ours.shape == theirs.shape else None
-        return self._replace(beside=(*self.beside, (name, other._replace(shape=self.shape))), transposed=transposed)
+        beside = (*self.beside, (name, other._replace(shape=self.shape)))
+        return self._replace(beside=beside, transposed=transposed, shuffled=None)
 
     def first(self, count: int) -> "Source":
         return self.flat_part(0, min(count, self.length))

@@ -4,6 +4,7 @@ import bisect
 import functools
 import io
 import itertools
+import mmap
 import os
 import select
 import threading
@@ -86,10 +87,16 @@ def write_all(descriptor: int, data: memoryview, offset: int | None = None) -> N
                 done += os.write(descriptor, data[done:])
 
 
+def _map(descriptor: int, size: int) -> mmap.mmap:
+    return mmap.mmap(descriptor, size, access=mmap.ACCESS_READ)
+
+
 class Storage(ABC):
     size: int | None  # None until a pipe has ended.
     sequential = False  # Cheap to read only in order, by one thread.
     once = False  # Cannot be read again.
+    is_decoded = False  # Reading it is work for the processor, and any number of threads can share that.
+    is_table = False  # See files/tables.py.
     has_checksum = False  # One that only `finish_checksum` makes sure of.
 
     @abstractmethod
@@ -113,6 +120,17 @@ class Storage(ABC):
     def limited_to(self, start: int, stop: int) -> "Storage":
         """The same bytes, given that no others will be read. It lets a storage that works ahead do less."""
         return self
+
+    def in_any_order(self) -> "Storage | None":
+        """The same items in another order, if that is quicker to read."""
+        return None
+
+    def mapped(self) -> mmap.mmap:
+        """For a library that can tell where things lie only by their addresses."""
+        copy = ScratchFile()
+        for start in range(0, self.size or 0, COPY_BLOCK):
+            copy.write(start, memoryview(self.peek(start, COPY_BLOCK)))
+        return copy.mapped()
 
     def place_in_file(self) -> "tuple[DiskFile, int] | None":
         """The regular file that holds these bytes as they are, and where they start in it.
@@ -207,6 +225,9 @@ class DiskFile(Storage):
 
     def place_in_file(self) -> "tuple[DiskFile, int]":
         return self, 0
+
+    def mapped(self) -> mmap.mmap:
+        return self._with_descriptor(_map, self.size)
 
     def park(self) -> None:
         """Gives up the descriptor, if the path leads back: a process may hold fewer than there are shards."""
@@ -322,6 +343,9 @@ class ScratchFile(Storage):
         got = read_at(self._file.fileno(), offset, into)
         assert got == len(into)
 
+    def mapped(self) -> mmap.mmap:
+        return _map(self._file.fileno(), self.size)
+
     def _put(self, offset: int, data: memoryview) -> None:
         write_all(self._file.fileno(), data, offset)
 
@@ -348,6 +372,7 @@ class Joined(Storage):
         self._starts = [0, *itertools.accumulate(extent.size for extent in extents)]
         self.size = self._starts[-1]
         self.sequential = any(extent.storage.sequential for extent in extents)
+        self.is_decoded = any(extent.storage.is_decoded for extent in extents)
 
     @property
     def identity(self) -> Hashable | None:
@@ -355,7 +380,7 @@ class Joined(Storage):
         return None if any(part[0] is None for part in parts) else parts
 
     def files(self) -> list[DiskFile]:
-        return [file for extent in self._extents for file in extent.storage.files()]
+        return list(dict.fromkeys(file for extent in self._extents for file in extent.storage.files()))
 
     def read(self, offset: int, into: memoryview) -> None:
         while len(into):
@@ -374,6 +399,7 @@ class Derived(Storage):
     def __init__(self, origin: Storage, size: int, *recipe: Hashable) -> None:
         self.origin = origin
         self.size = size
+        self.is_decoded |= origin.is_decoded
         self._recipe = type(self).__name__, *recipe
 
     @property

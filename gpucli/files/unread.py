@@ -34,6 +34,8 @@ def unreadable_type(source: Source, is_check: bool = False) -> Unread | None:
     if layout.stored.hasobject:
         holds_numbers = any(field.is_numeric for field in layout.fields) or (is_check and _pickles_numbers(source))
         return Unread("object", holds_numbers, "nothing is ever unpickled, so save each array by itself")
+    if source.storage.is_table and not layout.stride:
+        return Unread(f"a table of only {layout.name:.200}" if layout.fields else "a table without columns", False)
     if layout.is_record:
         return None if layout.stride and layout.fields else Unread("an empty record", False)
     field = layout.fields[0]

@@ -1,4 +1,4 @@
-"""Rounding that stays exact for integers of any size."""
+"""Arithmetic on sizes, which stays exact however large they are."""
 
 
 def ceil_div(dividend: int, divisor: int) -> int:
@@ -7,3 +7,13 @@ def ceil_div(dividend: int, divisor: int) -> int:
 
 def round_up(number: int, multiple: int) -> int:
     return ceil_div(number, multiple) * multiple
+
+
+def contiguous_box(shape: tuple[int, ...], start: int, limit: int) -> tuple[int, ...]:
+    """The largest box of a C-order array that begins at `start`, has no gaps, and holds at most `limit` items."""
+    extents = []
+    for extent in reversed(shape):
+        start, at = divmod(start, extent)
+        extents.append(max(1, min(extent - at, limit)))
+        limit = limit // extent if extents[-1] == extent else 0
+    return tuple(reversed(extents))

@@ -34,7 +34,8 @@ class ArgBestAnswer(GroupedAnswer):
     def located_in(self, shape: tuple[int, ...]) -> "ArgBestAnswer":
         if self.index is None:
             return self
-        return ArgBestAnswer(self.count, self.index, coordinates(self.index, shape), self.value, self.record)
+        coords = coordinates(self.index, shape)
+        return ArgBestAnswer(self.count, self.index, coords, self.value, self.record, nulls=self.nulls)
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,7 @@ class ArgBest(Operation):
 
         if source.transposed:
             search = FlatSearch(search.contest, layout, source.transposed.shape)
-        best = yield from Sweep(search, source.in_any_order).state()
+        best = yield from Sweep(search, source.transposed or source).state()
         answer = ArgBestAnswer(best.kept)
         if best.keys:
             answer.index, answer.value = source.first_position + best.position, best.value

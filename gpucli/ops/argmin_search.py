@@ -8,11 +8,12 @@ import numpy as np
 
 from gpucli.files.sinks import Sink
 from gpucli.gpu.recording import Download, Rounds
+from gpucli.ground.arithmetic import contiguous_box
 from gpucli.passes.compaction import gather_at, payload_rows
 from gpucli.passes.items import NO_POSITION, Rows, value_settings
 from gpucli.passes.monoid import Monoid
 from gpucli.passes.reduction import AwaitedStates, Level, reduce_lines, reduce_segments
-from gpucli.plan.chunks import Axis, Chunk, contiguous_box, flat_chunk
+from gpucli.plan.chunks import Axis, Chunk, flat_chunk
 from gpucli.plan.phase import AxisPhase, Phase, Segment, Work, places_of
 from gpucli.values.evaluation import Columns, evaluate
 from gpucli.values.expressions import INPUT

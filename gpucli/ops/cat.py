@@ -6,7 +6,7 @@ from gpucli.files.output import Output
 from gpucli.files.sinks import ArraySpec
 from gpucli.files.source import Source
 from gpucli.gpu.recording import Rounds
-from gpucli.ops.compact import Keep
+from gpucli.ops.keep import Keep
 from gpucli.plan.evaluation import WriteValues
 from gpucli.plan.operation import Operation, Planner, Program, once_for_each_schema
 from gpucli.plan.phase import Phase, Segment, StatelessPhase, Work
@@ -53,7 +53,7 @@ class Cat(Operation):
     @once_for_each_schema
     def _phase(self, schema: Schema) -> Phase[None] | Keep:
         payload = self._payload(schema)
-        if self.selection.where:
+        if self.selection.where or schema.may_have_nulls:
             return Keep("cat", self.selection.query(schema)._replace(payload=payload))
         value = payload.computed
         if value is None or (isinstance(value, Load) and value != POSITION):

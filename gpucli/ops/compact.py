@@ -8,14 +8,11 @@ import numpy as np
 from gpucli.files.output import Output
 from gpucli.files.sinks import ArraySpec, ScratchSink, Sink
 from gpucli.files.source import Source
-from gpucli.gpu.recording import Rounds
+from gpucli.ops.keep import Keep
 from gpucli.ops.marks import marks_for
-from gpucli.passes.compaction import compact, payload_rows, position_rows
 from gpucli.plan.chunks import Axis
 from gpucli.plan.operation import Operation, Planner, Program
-from gpucli.plan.phase import CountingPhase, Segment, Work
 from gpucli.plan.sweep import Sweep
-from gpucli.values.evaluation import Columns
 from gpucli.values.expressions import MASK, Comparison, Load
 from gpucli.values.query import Query
 from gpucli.values.results import Answer
@@ -37,11 +34,16 @@ class Compact(Operation):
     indices: bool = False
     axis: int | None = None
     writes_array = True
+    counts_kept_items = False
     answer_type = CompactAnswer
 
     @property
     def null_fields(self) -> tuple[str, ...]:
         return ()
+
+    @property
+    def uses_item(self) -> bool:
+        return super().uses_item and not self.indices
 
     def run(self, planner: Planner, source: Source, output: Output) -> Program[CompactAnswer]:
         if self.axis is not None:
@@ -75,27 +77,3 @@ class Compact(Operation):
         sink = output.open(ArraySpec(payload.layout.dtype, axis.shape_with(selected)))
         yield from take_into(planner, source, axis, payload, positions.source(), sink)
         return CompactAnswer(axis.length, selected)
-
-
-class Keep(CountingPhase):
-    """Its state is how many items were kept."""
-
-    needs_earlier_state = True
-
-    def __init__(self, label: str, query: Query) -> None:
-        self.label, self.query = label, query
-
-    def on_chunk(self, work: Work, segment: Segment[int]) -> Rounds[int]:
-        kept, payload = compact(work.gpu, self.label, work.items, self.query), self.query.payload
-        counted = kept.download_count(work.gpu)
-        yield
-        count = kept.read_count(counted)
-        rows = payload_rows(kept.items, payload) if payload else position_rows(kept.items, work.items.positions.first)
-        work.deliver(rows, count, segment.sink, segment.before)
-        return count
-
-    def on_numpy(self, columns: Columns, segment: Segment[int]) -> int:
-        mask, payload = self.query.mask(columns), self.query.payload
-        kept = payload.values(columns)[mask] if payload else np.flatnonzero(mask) + columns.first_position
-        segment.sink.write(segment.before, kept)
-        return len(kept)

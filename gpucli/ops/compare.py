@@ -20,13 +20,18 @@ from gpucli.values.expressions import (
     Apply,
     Comparison,
     Condition,
+    Constant,
     Junction,
     Load,
+    Negation,
     Predicate,
     Value,
+    Verdict,
     cast,
+    loads_within,
 )
 from gpucli.values.layout import Field, Layout, leaf_names
+from gpucli.values.query import Query
 from gpucli.values.results import Answer, Role, coordinates
 from gpucli.values.schema import Schema, item_of
 from gpucli.values.selection import Selection
@@ -99,7 +104,30 @@ class Compare(Operation):
     def _phase(self, schema: Schema) -> FindDifferences:
         pairs = [_in_one_unit(pair) for pair in self._pairs(schema)]
         matches = Junction("and", tuple(self._is_close(pair) for pair in pairs))
-        return FindDifferences(pairs, matches, self.selection.query(schema).conditions)
+        among_nulls = self._among_nulls(schema, pairs) if schema.may_have_nulls else None
+        return FindDifferences(pairs, matches, self.selection.query(schema).conditions, among_nulls)
+
+    def _among_nulls(self, schema: Schema, pairs: list[Pair]) -> Query:
+        """Rows with nulls are left out of the figures. But their nulls must agree, and the rest must match."""
+        terms: list[Condition] = []
+        for pair in pairs:
+            has_a, has_b = (Junction("and", (Constant(True), *schema.presence([side]))) for side in pair)
+            has_neither = Junction("and", (Negation(has_a), Negation(has_b)))
+            terms.append(Junction("or", (has_neither, Junction("and", (has_a, has_b, self._is_close(pair))))))
+        where = self.selection.conditions(schema)
+        is_left_out = Negation(Junction("and", schema.presence()))
+        return Query((Verdict(Junction("and", tuple(terms))),), (*where, *schema.presence(where), is_left_out))
+
+    def fields_used(self, schema: Schema) -> set[Load]:
+        used = loads_within(self.selection.conditions(schema))
+        for column in (INPUT, FIRST_BESIDE):
+            layout, mapped = schema.layout_of(column), self.selection.mapped(schema, column)
+            if self.selection.field is not None and layout.is_record:
+                used.add(Load(column, layout.field(self.selection.field)))
+            elif not mapped:
+                used.update(Load(column, field) for field in layout.fields)
+            used |= loads_within([mapped] if mapped else [])
+        return used
 
     def _pairs(self, schema: Schema) -> list[Pair]:
         """One, or for whole records one for each field."""

@@ -14,9 +14,9 @@ from gpucli.passes.reduction import reduce_segments
 from gpucli.plan.phase import Phase, Segment, Work, places_of
 from gpucli.values.casts import converted
 from gpucli.values.evaluation import Columns, evaluate
-from gpucli.values.expressions import Apply, Condition, Constant, Value, Verdict
+from gpucli.values.expressions import Apply, Condition, Constant, Fixed, Value, Verdict
 from gpucli.values.query import Query
-from gpucli.values.types import F64, Array
+from gpucli.values.types import F64, U32, Array
 
 # The State of wgsl/monoids/differences.wgsl.
 _STATE = np.dtype(
@@ -74,12 +74,18 @@ class FindDifferences(Phase[Differences]):
 
     ignores_chunk_ends = False
 
-    def __init__(self, pairs: Sequence[Pair], matches: Condition, conditions: tuple[Condition, ...]) -> None:
+    def __init__(
+        self, pairs: Sequence[Pair], matches: Condition, conditions: tuple[Condition, ...], among_nulls: Query | None
+    ) -> None:
+        """The value of `among_nulls` is whether each of some further items matches. Those add only mismatches."""
         self.queries = [
             Query((*pair, pair.gap, Verdict(Constant(True) if number else matches)), conditions)
             for number, pair in enumerate(pairs)
         ]
-        self.query = self.queries[0]
+        self.query, self._pair_count = self.queries[0], len(pairs)
+        if among_nulls:
+            nothing = Pair(Fixed(U32, 0), Fixed(U32, 0))
+            self.queries.append(among_nulls._replace(values=(*nothing, nothing.gap, among_nulls.value)))
 
     def start(self) -> Differences:
         return Differences()
@@ -91,17 +97,18 @@ class FindDifferences(Phase[Differences]):
         ]
         yield
         by_pair = [_decoded(query, *each.read(), segments) for query, each in zip(self.queries, awaited, strict=True)]
-        return list(map(_of_whole_items, zip(*by_pair, strict=True)))
+        return list(map(self._of_whole_items, zip(*by_pair, strict=True)))
 
     def on_numpy(self, columns: Columns, segment: Segment[Differences]) -> Differences:
-        return _of_whole_items([_in_numpy(query, columns, segment.chunk.start) for query in self.queries])
+        return self._of_whole_items([_in_numpy(query, columns, segment.chunk.start) for query in self.queries])
 
     def merge(self, earlier: Differences, later: Differences) -> Differences:
-        return earlier.joined(later) if earlier.kept else later
+        return earlier.joined(later) if earlier.kept or earlier.mismatched else later
 
-
-def _of_whole_items(by_pair: Sequence[Differences]) -> Differences:
-    return functools.reduce(lambda whole, field: whole.joined(field._replace(kept=0)), by_pair)
+    def _of_whole_items(self, by_query: Sequence[Differences]) -> Differences:
+        further = [Differences(0, each.mismatched, each.first_mismatch) for each in by_query[self._pair_count :]]
+        parts = [*by_query[: self._pair_count], *further]
+        return functools.reduce(lambda whole, field: whole.joined(field._replace(kept=0)), parts)
 
 
 def _monoid(query: Query) -> Monoid:

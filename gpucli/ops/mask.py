@@ -39,6 +39,7 @@ class Mask(Operation):
     writes_array = True
     answer_type = MaskAnswer
     can_batch = True
+    uses_item = counts_kept_items = False
 
     def run(self, planner: Planner, source: Source, output: Output) -> Program[MaskAnswer]:
         phase = self._phase(source.schema)

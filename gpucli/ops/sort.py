@@ -16,6 +16,7 @@ from gpucli.plan.sweep import Sweep
 from gpucli.values.expressions import INPUT, Load, Value
 from gpucli.values.query import Payload, Query
 from gpucli.values.results import Answer
+from gpucli.values.schema import Schema
 from gpucli.values.selection import Selection
 
 _FAN_IN = 16
@@ -32,10 +33,14 @@ class Sort(Operation):
     writes_array = True
     can_spread = False
 
+    def fields_used(self, schema: Schema) -> set[Load]:
+        moved = () if self.indices or self.selection.map else schema.layout.fields
+        item = set() if self.indices and self.selection.field is None else super().fields_used(schema)
+        return self.selection.query(schema, self._key(schema)).loads | item | {Load(INPUT, field) for field in moved}
+
     def run(self, planner: Planner, source: Source, output: Output) -> Program[Answer]:
         schema = source.schema
-        mapped = self.selection.mapped(schema)
-        key = mapped or Load(INPUT, (self.selection.item(schema) or source.layout.fields[0]).numeric())
+        key = self._key(schema)
         query, dtype = self.selection.query(schema, key), self._product(source, key).dtype
         axis = Axis((source.length,), 0) if self.axis is None else Axis.of(source.shape, self.axis)
         width = axis.length if self.top is None else min(axis.length, self.top)
@@ -45,6 +50,10 @@ class Sort(Operation):
         if width and source.length:
             yield from self._sort_lines(planner, source, key, axis, width, sink)
         return Answer(source.length)
+
+    def _key(self, schema: Schema) -> Value:
+        mapped = self.selection.mapped(schema)
+        return mapped or Load(INPUT, (self.selection.item(schema) or schema.layout.fields[0]).numeric())
 
     def _product(self, source: Source, key: Value) -> Product:
         if self.indices:

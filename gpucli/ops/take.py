@@ -12,21 +12,23 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpucli.files.output import Output
-from gpucli.files.sinks import ArraySpec, Sink
+from gpucli.files.sinks import ArraySpec, ScratchSink, Sink
 from gpucli.files.source import Source
 from gpucli.files.storage import InMemory
 from gpucli.gpu.recording import Rounds
+from gpucli.ground.arithmetic import contiguous_box
 from gpucli.ground.errors import BadInput
 from gpucli.ops.extremes import FindExtremes
+from gpucli.ops.keep import Keep
 from gpucli.passes.compaction import Picking, gather_into, payload_rows
 from gpucli.passes.items import Items, whole_words
-from gpucli.plan.chunks import Axis, contiguous_box, flat_chunk
+from gpucli.plan.chunks import Axis, flat_chunk
 from gpucli.plan.fetching import Fetch, fetched
 from gpucli.plan.operation import Operation, Planner, Program
 from gpucli.plan.phase import ChunkPhase, Segment, Work
-from gpucli.plan.sweep import Sweep, Uploads
+from gpucli.plan.sweep import ColumnSource, Sweep, Uploads
 from gpucli.values.evaluation import Columns
-from gpucli.values.expressions import INPUT, POSITIONS, Load, cast
+from gpucli.values.expressions import INPUT, MASK, POSITIONS, Comparison, Junction, Load, Verdict, cast
 from gpucli.values.layout import Layout
 from gpucli.values.query import Payload, Query
 from gpucli.values.results import Answer
@@ -53,9 +55,27 @@ class Take(Operation):
             raise BadInput(f"the --at file holds {layout.name}; {advice}")
         axis = Axis((source.length,), 0) if self.axis is None else Axis.of(source.shape, self.axis)
         payload = self.selection.payload(source.schema)
-        sink = output.open(ArraySpec(payload.layout.dtype, axis.shape_with(*self.indices.shape)))
-        yield from take_into(planner, source, axis, payload, self.indices, sink)
-        return Answer(source.length)
+        indices, nulls = self.indices, None
+        if source.schema.may_have_nulls:
+            indices = yield from _of_rows_without_nulls(planner, source, axis, indices)
+            nulls = self.indices.length - indices.length
+        sink = output.open(ArraySpec(payload.layout.dtype, axis.shape_with(*indices.shape)))
+        yield from take_into(planner, source, axis, payload, indices, sink)
+        return Answer(source.length, nulls=nulls)
+
+
+def _of_rows_without_nulls(planner: Planner, source: Source, axis: Axis, indices: Source) -> Program[Source]:
+    """Those of the indices, flat unless that is all of them."""
+    is_whole = Payload.computed_as(Verdict(Junction("and", source.schema.presence())))
+    marks, kept = (
+        ScratchSink(ArraySpec(np.dtype(bool), (indices.length,))),
+        ScratchSink(ArraySpec(indices.layout.dtype, None)),
+    )
+    yield from take_into(planner, source, axis, is_whole, indices, marks)
+    is_marked = Comparison("!=", Load(MASK, is_whole.layout.fields[0]), 0.0)
+    keep = Keep("take.nulls", Query((), (is_marked,), Payload(0, indices.layout)))
+    count = yield from Sweep(keep, indices, kept, mask=ColumnSource(marks.source())).state()
+    return indices if count == indices.length else kept.source()
 
 
 def take_into(

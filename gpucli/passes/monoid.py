@@ -36,6 +36,7 @@ class Monoid(NamedTuple):
 
 
 COUNTING = Monoid("count", {}, np.dtype("<u4"), is_exact=True, is_vector=True)
+NOTHING = Monoid("nothing", {}, np.dtype("<u4"))
 
 
 class Carry(NamedTuple):

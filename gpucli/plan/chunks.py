@@ -40,16 +40,6 @@ def flat_chunk(start: int, size: int) -> Chunk:
     return Chunk(start, (1, size, 1))
 
 
-def contiguous_box(shape: tuple[int, ...], start: int, limit: int) -> tuple[int, ...]:
-    """The largest box of a C-order array that begins at `start`, has no gaps, and holds at most `limit` items."""
-    extents = []
-    for extent in reversed(shape):
-        start, at = divmod(start, extent)
-        extents.append(max(1, min(extent - at, limit)))
-        limit = limit // extent if extents[-1] == extent else 0
-    return tuple(reversed(extents))
-
-
 class Axis(NamedTuple):
     shape: tuple[int, ...]
     number: int

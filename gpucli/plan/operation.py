@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 from gpucli.files.output import Output
 from gpucli.files.source import Source
 from gpucli.plan.sweep import Sweep
+from gpucli.values.expressions import INPUT, Load
 from gpucli.values.layout import Field
 from gpucli.values.results import Answer
 from gpucli.values.schema import Schema
@@ -74,6 +75,7 @@ class Operation(ABC):
     writes_array = False  # Even without an axis.
     has_array_fields = True  # `shape` and `items`, though they may be null.
     keeps_rows = False  # Its array has the rows of its input, unless --where picks among them.
+    counts_kept_items = True  # Otherwise its `count` is of all that it tested.
     has_twin = True
     can_batch = False
     can_spread = True
@@ -86,6 +88,33 @@ class Operation(ABC):
 
     @abstractmethod
     def run(self, planner: Planner, source: Source, output: Output) -> Program[Answer]: ...
+
+    def answer(self, planner: Planner, source: Source, output: Output) -> Program[Answer]:
+        """`run`, and then the count of any rows that nulls left out."""
+        answer = yield from self.run(planner, source, output)
+        if not source.schema.may_have_nulls or answer.nulls is not None:
+            return answer
+        if self.counts_kept_items and not self.selection.where and not self.selection.skip_nan:
+            answer.nulls = source.length - answer.count
+        else:
+            from gpucli.plan.nulls import CountNulls
+
+            answer.nulls = yield from Sweep(CountNulls(source.schema), source).state()
+        return answer
+
+    def fields_used(self, schema: Schema) -> set[Load]:
+        """All that it needs of the input and of those beside it. No other column of a table is read."""
+        selection, layout = self.selection, schema.layout
+        if item := selection.item(schema):
+            own = [item] if self.uses_item or selection.field is not None else []
+        else:
+            own = list(layout.fields) if self.uses_item else []
+        return selection.expressions(schema).loads | {Load(INPUT, field) for field in own}
+
+    @property
+    def uses_item(self) -> bool:
+        """Whether it needs the stored item, and not only what expressions make of it."""
+        return self.selection.map is None
 
     @property
     def field_names(self) -> tuple[str, ...]:

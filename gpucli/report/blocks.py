@@ -1,6 +1,6 @@
 """One result for people: a heading, and a line for each field."""
 
-from gpucli.ground.text import printable
+from gpucli.ground.text import counted, printable
 from gpucli.report.fields import roles, value_in_role
 from gpucli.report.items import print_histogram, print_items, print_record_ends
 from gpucli.report.screen import Screen
@@ -10,7 +10,7 @@ from gpucli.values.results import ArrayResult, Description, Facts, Result, Role
 from gpucli.values.types import Array
 
 _HOW_TO_GET_THE_REST = "--show all prints every item, and -o FILE saves them"
-_SHOWN_ELSEWHERE = (Role.HIDDEN, Role.TITLE, Role.DEVICE, Role.BIN_COUNTS, Role.BIN_EDGES)
+_SHOWN_ELSEWHERE = (Role.HIDDEN, Role.TITLE, Role.DEVICE, Role.BIN_COUNTS, Role.BIN_EDGES, Role.METADATA)
 
 Line = tuple[str, str]  # A label, which is empty where the line goes on from the one before, and a text.
 
@@ -26,11 +26,14 @@ def print_block(screen: Screen, result: Result, most_rows: int) -> None:
     lines = _field_lines(answer)
     if identity.count == 0 and identity.device and not array and value_in_role(answer, Role.TOTAL) is None:
         lines.insert(0, ("result", "empty"))
+    if result.nulls:
+        lines.append(("nulls", f"{counted(result.nulls, 'row')} left out"))
     if result.written_to is not None:
         lines += [("wrote", _written(each)) for each in result.arrays]
     elif array and counts is None:
         lines += _array_lines(array)
     _print_lines(screen, lines)
+    print_metadata(screen, answer)
     if counts is not None:
         print_histogram(screen, counts, value_in_role(answer, Role.BIN_EDGES), most_rows)
     elif array and array.items is not None and array.items.size and array.items.ndim:
@@ -42,6 +45,11 @@ def print_block(screen: Screen, result: Result, most_rows: int) -> None:
         from gpucli.report.passes import print_passes  # It imports Rich.
 
         print_passes(screen, result.passes)
+
+
+def print_metadata(screen: Screen, facts: Facts) -> None:
+    for name, text in (value_in_role(facts, Role.METADATA) or {}).items():
+        screen.line((screen.shortened(printable(f"  {name}: {text[:1000]}"), screen.width), "dim"))
 
 
 def print_description(screen: Screen, description: Description) -> None:

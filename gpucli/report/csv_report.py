@@ -34,8 +34,8 @@ class CsvReport:
             cells = _cells(result.identity._asdict())
         else:
             cells = _cells(flattened_fields(result))
-        if isinstance(result, Result) and "items" in cells and not self._newer:
-            self._newer = (*ARRAY_FIELDS, *result.answer.newer_fields())
+        if isinstance(result, Result) and not self._is_profile and not self._newer:
+            self._newer = (*(ARRAY_FIELDS if result.array_fields else ()), *result.answer.newer_fields(), "nulls")
         items = cells.get("items")
         if isinstance(items, str) and len(items) > _LONGEST_CELL and not self._show_was_given:
             cells["items"] = None

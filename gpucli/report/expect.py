@@ -35,7 +35,7 @@ class Expectations:
         own_fields = answer_type.field_names()
         self._always_null = always_null
         self._conditions = [(text, syntax.parse(text, "--expect")) for text in texts]
-        known = [*IDENTITY_FIELDS, *own_fields, *SERVER_FIELDS]
+        known = [*IDENTITY_FIELDS, *own_fields, *SERVER_FIELDS, "nulls"]
         used = {each.name: each.place for _, condition in self._conditions for each in syntax.names(condition)}
         for name, place in used.items():
             field, dot, _ = name.partition(".")

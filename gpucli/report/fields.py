@@ -12,6 +12,7 @@ from gpucli.values.results import ArrayFields, Description, Facts, Identity, Pro
 IDENTITY_FIELDS = Identity._fields
 ARRAY_FIELDS = ArrayFields._fields
 
+_WITHOUT_NULLS = ("info", "run")
 _MAY_HAVE_MEMBERS = frozenset({np.void, dict})
 
 
@@ -27,6 +28,8 @@ def reported_fields(result: Result | Description) -> dict[str, Any]:
         fields["shape"], fields["items"] = result.array_fields
     if result.served is not None:
         fields["served"], fields["resident"] = result.served, result.resident
+    if result.identity.command not in _WITHOUT_NULLS:
+        fields["nulls"] = result.nulls
     return fields
 
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpucli.ground.text import printable, with_prefix
+from gpucli.report.blocks import print_metadata
 from gpucli.report.fields import reported_fields, roles, value_in_role
 from gpucli.report.items import bin_runs, print_histogram
 from gpucli.report.screen import Screen
@@ -112,6 +113,8 @@ class RowTable:
         self._sample = rows = [self._row(result) for result in sample]
         self._columns = self._lay_out()
         self._print_heading(first.command, value_in_role(sample[0].answer, Role.TITLE))
+        if self._file:
+            print_metadata(screen, sample[0].answer)
         self._print_header()
         for row in rows:
             self._print_row(row)
@@ -128,6 +131,8 @@ class RowTable:
         for name in plan.always:
             if (value := getattr(answer, name)) is not None:
                 values[name] = value
+        if result.nulls:
+            values["nulls"] = result.nulls
         for name, usual in plan.unless_usual.items():
             if (value := getattr(answer, name)) not in (usual, None):
                 values[name] = value
@@ -157,6 +162,7 @@ class RowTable:
         if result.identity.array is not None and result.identity.file != self._file:
             self._file = result.identity.file
             screen.line((screen.shortened(printable(self._file or ""), screen.width), "bold"))
+            print_metadata(screen, result.answer)
         if not row.values.keys() <= self._columns.widths.keys() or row.tail not in (None, self._columns.tail):
             self._sample = [self._sample[-1], row]
             self._columns = self._lay_out()

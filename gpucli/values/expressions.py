@@ -144,6 +144,10 @@ def values_within(roots: Iterable[Value | Condition]) -> set[Value]:
     return found
 
 
+def loads_within(roots: Iterable[Value | Condition]) -> set[Load]:
+    return {value for value in values_within(roots) if isinstance(value, Load)}
+
+
 def with_children(node: Node, change: Callable[[Any], Value | Condition]) -> Node:
     """The node, with `change` applied to each of its children."""
 

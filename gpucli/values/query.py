@@ -15,6 +15,7 @@ from gpucli.values.expressions import (
     Negation,
     Predicate,
     Value,
+    loads_within,
     values_within,
 )
 from gpucli.values.functions import FUNCTIONS
@@ -88,9 +89,14 @@ class Query(NamedTuple):
         return (*self.values, self.payload.computed) if self.payload and self.payload.computed else self.values
 
     @property
+    def loads(self) -> set[Load]:
+        """Those of its values and conditions."""
+        return loads_within([*self.outputs, *self.conditions])
+
+    @property
     def columns(self) -> frozenset[int]:
         """The numbers of those that it reads."""
-        loaded = {part.column for part in values_within([*self.outputs, *self.conditions]) if isinstance(part, Load)}
+        loaded = {load.column for load in self.loads}
         return frozenset({*loaded, INPUT} if self.payload and not self.payload.computed else loaded)
 
     @property

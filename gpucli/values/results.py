@@ -87,6 +87,7 @@ class Role(enum.Enum):
     RECORD = enum.auto()  # Shown whole, at the end of the row.
     BIN_COUNTS = enum.auto()  # Drawn as bars, in place of the array result. It needs a field of BIN_EDGES.
     BIN_EDGES = enum.auto()
+    METADATA = enum.auto()  # Texts by name, about the whole file. Each gets a line, cut to fit, once for each file.
 
 
 # One of the input's own values, or a total of them. A record is a `np.void`.
@@ -103,8 +104,8 @@ class Facts:
     @classmethod
     @functools.cache
     def field_names(cls) -> tuple[str, ...]:
-        """In order, and without `count`, which is reported with the identity."""
-        return tuple(field.name for field in dataclasses.fields(cls) if field.name != "count")
+        """In order, and without `count` and `nulls`, which every result has."""
+        return tuple(field.name for field in dataclasses.fields(cls) if field.name not in ("count", "nulls"))
 
     @classmethod
     def newer_fields(cls) -> tuple[str, ...]:
@@ -117,6 +118,7 @@ class Answer(Facts):
     """What an operation found in one array."""
 
     count: int
+    nulls: int | None = dataclasses.field(default=None, kw_only=True)  # The rows left out, if some may have nulls.
 
     def located_in(self, shape: tuple[int, ...]) -> Self:
         """With any flat position also given as coordinates. `shape` is the input's own, before --rows and --count."""
@@ -176,7 +178,7 @@ class ProfileRow(NamedTuple):
 
 
 class Result(NamedTuple):
-    """One input's result. Its fields are reported in this order: identity, answer, array, server."""
+    """One input's result. Its fields are reported in this order: identity, answer, array, server, nulls."""
 
     identity: Identity
     answer: Answer
@@ -193,6 +195,7 @@ class Result(NamedTuple):
     failed: bool = False  # Whether it failed a check.
     more_follow: bool = False  # Another result is ready too, so the report need not be flushed yet.
     field: str | None = None  # The one that it is about, where each field of the input gets a result.
+    nulls: int | None = None  # None unless a table was read.
 
     @property
     def subject(self) -> str | None:

@@ -1,15 +1,17 @@
 """The layouts of a job's columns, and what the names in its expressions mean."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from gpucli.ground.errors import BadInput
 from gpucli.ground.text import listing
-from gpucli.values.expressions import FIRST_BESIDE, INPUT, POSITION, Load
+from gpucli.values.expressions import FIRST_BESIDE, INPUT, POSITION, Comparison, Condition, Load, Value, loads_within
 from gpucli.values.layout import SUPPORTED_TYPES, Field, Layout
 from gpucli.values.syntax import Name
 from gpucli.values.typing_rules import Term, named_literal
 
 KEY_FILE = "--by"  # The name of a file of keys among the further inputs. No expression can spell it.
+PRESENCE = "--nulls"  # Likewise, of records with a bool for each column of a table that may have nulls. It comes last.
 
 
 class Schema(NamedTuple):
@@ -19,6 +21,24 @@ class Schema(NamedTuple):
 
     def layout_of(self, column: int) -> Layout:
         return self.layout if column == INPUT else self.beside[column - FIRST_BESIDE][1]
+
+    @property
+    def may_have_nulls(self) -> bool:
+        return bool(self.beside) and self.beside[-1][0] == PRESENCE
+
+    def presence(self, within: Iterable[Value | Condition] | None = None) -> tuple[Condition, ...]:
+        """That a row has no null: in any column, or just in those that these read."""
+        if not self.may_have_nulls:
+            return ()
+        fields = self.beside[-1][1].fields
+        if within is not None:
+            names = {presence_name(load.column, load.field.name) for load in loads_within(within)}
+            fields = tuple(field for field in fields if field.name in names)
+        return tuple(Comparison("!=", Load(FIRST_BESIDE + len(self.beside) - 1, field), 0.0) for field in fields)
+
+
+def presence_name(column: int, field: str) -> str:
+    return f"{column}:{field}"
 
 
 def item_of(layout: Layout, field: str | None) -> Field | None:

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from gpucli.ground.errors import BadInput
-from gpucli.values.expressions import FIRST_BESIDE, INPUT, Junction, Load, Value
+from gpucli.values.expressions import FIRST_BESIDE, INPUT, Condition, Junction, Load, Value
 from gpucli.values.layout import Field, parse_type
 from gpucli.values.query import Payload, Query
 from gpucli.values.schema import KEY_FILE, Schema, Scope, item_of
@@ -82,11 +82,15 @@ class Selection(NamedTuple):
         return parse_type(self.number(schema).type.name)
 
     def query(self, schema: Schema, *values: Value) -> Query:
-        """These values of the chosen items."""
+        """These values of the chosen items. A table's rows with nulls are never among those."""
+        query = Query(values, (*self.conditions(schema), *schema.presence()))
+        return query.without_nan() if self.skip_nan else query
+
+    def conditions(self, schema: Schema) -> tuple[Condition, ...]:
+        """Those of --where."""
         scope = Scope(schema, self.field_name(schema))
         terms = tuple(typed_condition(each, scope.look_up) for each in self.where)
-        query = Query(values, (Junction("and", terms),) if terms else ())
-        return query.without_nan() if self.skip_nan else query
+        return (Junction("and", terms),) if terms else ()
 
     def number_query(self, schema: Schema) -> Query:
         return self.query(schema, self.number(schema))

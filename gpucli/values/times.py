@@ -31,8 +31,8 @@ _UNIT_WORDS = {
     "microsecond": "us",
     "nanosecond": "ns",
 }
-_DURATION = re.compile(r"([-+]?\d{1,30}(?:\.\d{1,30})?) ?([A-Za-z]+)")
-_DATE = re.compile(r"(\d{4}(?:-[-\d]{2,5})?(?:[T ][\d:]+)?)(?:(?<=:\d\d:\d\d)(\.\d{1,18}))?(Z|[-+]\d\d(?::?\d\d)?)?")
+_DURATION = r"([-+]?\d{1,30}(?:\.\d{1,30})?) ?([A-Za-z]+)"
+_DATE = r"(\d{4}(?:-[-\d]{2,5})?(?:[T ][\d:]+)?)(?:(?<=:\d\d:\d\d)(\.\d{1,18}))?(Z|[-+]\d\d(?::?\d\d)?)?"
 
 
 class Time(NamedTuple):
@@ -44,11 +44,11 @@ class Time(NamedTuple):
 
 def parse_time(text: str) -> Time | None:
     """An ISO 8601 date with any time of day, or a duration such as '90s' or '1.5 hours'."""
-    if duration := _DURATION.fullmatch(text):
+    if duration := re.fullmatch(_DURATION, text):
         word = duration[2]
         unit = word if word in _SECONDS else _UNIT_WORDS.get(word.removesuffix("s"))
         return Time("duration", Fraction(duration[1]) * _SECONDS[unit]) if unit else None
-    if not (date := _DATE.fullmatch(text)):
+    if not (date := re.fullmatch(_DATE, text)):
         return None
     try:  # NumPy is not given the fraction, with which distant years would overflow.
         with warnings.catch_warnings(action="ignore"):  # That it converts a time zone to UTC.

@@ -23,6 +23,7 @@ import comparing
 import compiles
 import expressions
 import first_run
+import formats
 import groups
 import kernels
 import many_arrays
@@ -40,6 +41,7 @@ ROWS = {
     **commands.ROWS,
     **scaling.ROWS,
     **checkpoints.ROWS,
+    **formats.ROWS,
     **comparing.ROWS,
     **expressions.ROWS,
     **many_arrays.ROWS,

@@ -1,4 +1,4 @@
-// For groups of which only the key and the count are wanted.
+// For when only the count is wanted: of a group, or of the items that a query keeps.
 alias State = u32;
 
 fn identity() -> State {

@@ -50,7 +50,19 @@ def contents(file: InputFile, options: ReadOptions) -> Contents:
     # A repeated name or a corrupt entry would explain a gap, and has its own message.
     if not repeated and len(sound) == len(entries) and (unclaimed := _unclaimed(storage, data_start, sound)):
         remarks.append(Unread(f"{unclaimed:,} bytes belong to no tensor, and were not read", True, "save it again"))
-    return Contents("safetensors", storage, members, remarks, cut_off, repeated)
+    return Contents(
+        "safetensors",
+        storage,
+        members,
+        remarks,
+        cut_off,
+        repeated,
+        functools.partial(_metadata, dict(pairs).get(METADATA)),
+    )
+
+
+def _metadata(pairs: Any) -> dict[str, str]:
+    return {key: text for key, text in pairs if isinstance(text, str)} if isinstance(pairs, tuple) else {}
 
 
 def _entry(described: Any) -> _Entry | None:

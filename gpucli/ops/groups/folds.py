@@ -7,7 +7,7 @@ import numpy as np
 from gpucli.ops.accumulation import Terms
 from gpucli.ops.groups.fold import GroupFold
 from gpucli.passes.items import value_settings
-from gpucli.passes.monoid import Monoid
+from gpucli.passes.monoid import NOTHING, Monoid
 from gpucli.values.expressions import POSITION, Value
 from gpucli.values.keys import order_keys
 from gpucli.values.query import Query
@@ -18,7 +18,7 @@ class CountFold(GroupFold):
     key_name = "value"
 
     def monoid(self) -> Monoid:
-        return Monoid("nothing", {}, np.dtype("<u4"))
+        return NOTHING
 
     @property
     def own_fields(self) -> list[tuple[str, DType]]:

@@ -1,0 +1,99 @@
+"""An Arrow IPC file (also called Feather) or stream, as a table. Columns that are not compressed are read in place."""
+
+import mmap
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
+
+import pyarrow as pa
+
+from gpucli.files.contents import Contents, ReadOptions
+from gpucli.files.decoded import as_damage
+from gpucli.files.formats.arrow_columns import ArrowTable
+from gpucli.files.formats.arrow_types import Leaf, within_column
+from gpucli.files.opening import InputFile
+from gpucli.files.signatures import ARROW_MAGIC
+from gpucli.files.source import Source
+from gpucli.files.storage import Extent, Joined, Storage
+from gpucli.files.unread import trailing
+from gpucli.ground.errors import BadInput
+from gpucli.values.layout import Layout
+
+T = TypeVar("T")
+
+_MAGIC_SIZE = 8  # With its padding. A stream follows it.
+_NO_COLUMNS = pa.schema([])
+
+
+def contents(file: InputFile, options: ReadOptions) -> Contents:
+    table = _Arrow(file.seekable())
+    appended = trailing(table.storage, table.end)
+    return table.contents()._replace(remarks=[appended] if appended else [])
+
+
+class _Arrow(ArrowTable):
+    """A file's groups are its batches. A stream has no index of those, so it is one group."""
+
+    format, damaged = "arrow", "this Arrow file is corrupt or truncated"
+
+    def __init__(self, storage: Storage) -> None:
+        self.storage, self._is_stream = storage, storage.peek(0, len(ARROW_MAGIC)) != ARROW_MAGIC
+        if (
+            not self._is_stream
+            and storage.peek((storage.size or 0) - len(ARROW_MAGIC), len(ARROW_MAGIC)) != ARROW_MAGIC
+        ):
+            raise BadInput("truncated: this Arrow file ends without its footer; fetch or save it again")
+        with as_damage(self.damaged):
+            schema = self._open(self.file()).schema
+            sizes, self.end = self._batch_sizes()
+            super().__init__(storage, schema, [sum(sizes)] if self._is_stream else sizes)
+
+    def batches(self, leaf: Leaf, groups: range, size: int) -> Iterator[pa.RecordBatch]:
+        reader = self._open(self.file(), leaf)
+        for batch in reader if self._is_stream else map(reader.get_batch, groups):
+            batch.validate()  # pyarrow takes the sizes of buffers on trust.
+            yield batch
+
+    def may_have_nulls(self, leaf: Leaf) -> bool:
+        return leaf.is_nullable
+
+    def in_place(self, leaf: Leaf) -> Source | None:
+        """Reading through a map of the file copies nothing, so the buffers' addresses tell where they lie."""
+        if not leaf.is_stored_as_read:
+            return None
+        mapped = self.storage.mapped()
+        whole, size, extents = pa.py_buffer(mapped), leaf.field.size, []
+        reader = self._open(whole, leaf)
+        batches = reader if self._is_stream else map(reader.get_batch, range(reader.num_record_batches))
+        for batch in _leaving_no_pages(mapped, batches):
+            batch.validate()
+            if len(array := within_column(leaf, batch.column(0))):
+                start = array.buffers()[1].address - whole.address + array.offset * size
+                if array.null_count or not 0 <= start <= whole.size - len(array) * size:
+                    return None
+                extents.append(Extent(self.storage, start, len(array) * size))
+        return Source(Joined(extents), 0, Layout.plain(leaf.field), (self.length,))
+
+    def _open(self, source: pa.NativeFile | pa.Buffer, leaf: Leaf | None = None) -> pa.RecordBatchReader:
+        options = pa.ipc.IpcReadOptions(use_threads=False, included_fields=list(leaf.path[:1]) if leaf else None)
+        return (pa.ipc.open_stream if self._is_stream else pa.ipc.open_file)(source, options=options)
+
+    def _batch_sizes(self) -> tuple[list[int], int]:
+        """Also where the data ends. Reading a batch with no columns tells its size, and decompresses nothing."""
+        mapped = self.storage.mapped()
+        source = pa.BufferReader(pa.py_buffer(mapped))
+        if not self._is_stream:
+            source.seek(_MAGIC_SIZE)
+        messages = _leaving_no_pages(mapped, pa.ipc.MessageReader.open_stream(source))
+        batches = (message for message in messages if message.type == "record batch")
+        sizes = [pa.ipc.read_record_batch(message, _NO_COLUMNS).num_rows for message in batches]
+        if min(sizes, default=0) < 0 or (not self._is_stream and len(sizes) != self._open(source).num_record_batches):
+            raise ValueError("its batches are not those that its footer lists")
+        return sizes, source.tell() if self._is_stream else len(mapped)
+
+
+def _leaving_no_pages(mapped: mmap.mmap, batches: Iterable[T]) -> Iterator[T]:
+    """Looking at a batch's header maps the pages around it too, and those would add up to much of the file."""
+    for number, batch in enumerate(batches, 1):
+        yield batch
+        if number % 32 == 0 and hasattr(mmap, "MADV_DONTNEED"):
+            mapped.madvise(mmap.MADV_DONTNEED)

@@ -1,0 +1,42 @@
+"""The attributes of HDF5 and Zarr, which NetCDF's conventions give a meaning."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+# With the value of each that changes nothing.
+_REINTERPRETING = {
+    "scale_factor": 1,
+    "add_offset": 0,
+    "_FillValue": np.nan,
+    "missing_value": np.nan,
+    "_Unsigned": "false",
+}
+
+
+def note_on(attributes: Mapping[str, Any]) -> str | None:
+    """Says so where other programs would give other values than the stored ones."""
+    found = [
+        f"{name} {text}"
+        for name, neutral in _REINTERPRETING.items()
+        if name in attributes and not _is_neutral(text := _shown(attributes[name]), neutral)
+    ]
+    return f"values are as stored, without applying {', '.join(found)}; --map and --where can do so" if found else None
+
+
+def texts_among(attributes: Mapping[str, Any]) -> dict[str, str]:
+    values = {name: attributes[name] for name in attributes}
+    return {name: _text(value) for name, value in values.items() if isinstance(value, str | bytes)}
+
+
+def _text(value: object) -> str:
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+
+
+def _shown(value: Any) -> str:
+    return " ".join(map(_text, np.asarray(value).reshape(-1)[:4]))[:60]
+
+
+def _is_neutral(text: str, neutral: object) -> bool:
+    return text.lower().removesuffix(".0") == str(neutral)

@@ -1,0 +1,82 @@
+"""Finds the arrays in an unpickled checkpoint, and names each by the way to it."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from gpucli.files.formats.inert_pickle import PERSISTENT, Node
+from gpucli.ground.errors import BadInput
+
+NUMPY_ARRAYS = ("numpy.core.multiarray._reconstruct", "numpy._core.multiarray._reconstruct")
+
+_DEEPEST = 100
+_MOST_STEPS = 1_000_000  # Shared parts are walked once for each way to them, and those can double at each level.
+_MOST_CHARACTERS = 100_000_000
+_MODULE_PARTS = ("_modules", "_parameters", "_buffers")  # A module's state_dict leaves these out of its names.
+_PARAMETERS = ("torch._utils._rebuild_parameter", "torch._utils._rebuild_parameter_with_state")
+_SUBCLASS = "torch._tensor._rebuild_from_type_v2"
+
+
+class Found(NamedTuple):
+    arrays: list[tuple[str, Node]]
+    others: list[str]  # The outermost parts that hold something, but no array.
+
+
+def arrays_in(root: Any) -> Found:
+    walk = _Walk()
+    walk.visit("", root, False)
+    return walk.found
+
+
+class _Walk:
+    def __init__(self) -> None:
+        self.found = Found([], [])
+        self._ancestors: set[Node] = set()
+        self._steps = self._characters = 0
+
+    def visit(self, name: str, value: Any, is_attribute: bool) -> None:
+        self._steps, self._characters = self._steps + 1, self._characters + len(name)
+        if self._steps > _MOST_STEPS or self._characters > _MOST_CHARACTERS:
+            raise BadInput("the checkpoint has too many parts to name; save its tensors by themselves, or in shards")
+        if not isinstance(value, Node):
+            if value is not None and not is_attribute:
+                self.found.others.append(name)
+        elif array := _as_array(value):
+            self.found.arrays.append((name, array))
+        elif value not in self._ancestors:  # Whatever that holds is being named already.
+            self._visit_parts(name, value, is_attribute)
+
+    def _visit_parts(self, name: str, node: Node, is_attribute: bool) -> None:
+        if len(self._ancestors) == _DEEPEST:
+            raise BadInput(f"the checkpoint is nested over {_DEEPEST} levels deep")
+        arrays, others = self.found
+        array_count, other_count = len(arrays), len(others)
+        self._ancestors.add(node)
+        for key, part in _parts_of(node):
+            is_silent = is_attribute and key in _MODULE_PARTS
+            self.visit(name if is_silent else f"{name}.{key}" if name else key, part, is_attribute)
+        self.visit(name, node.state, True)  # An object's settings, and a state_dict's versions, are not worth a note.
+        self._ancestors.remove(node)
+        is_object = bool(node.name and not node.pairs and node.state and not is_attribute)
+        if len(arrays) == array_count and name and (len(others) > other_count or is_object):
+            others[other_count:] = [name]
+
+
+def _parts_of(node: Node) -> Iterator[tuple[str, Any]]:
+    for number, (key, value) in enumerate(node.pairs):
+        is_plain = isinstance(key, str) or (isinstance(key, int) and key.bit_length() <= 64)
+        yield str(key if is_plain else number), value
+    for parts in (node.items, node.arguments):
+        yield from ((str(number), part) for number, part in enumerate(parts))
+
+
+def _as_array(node: Node) -> Node | None:
+    """The call that would make it, without the wrapping of a parameter or a subclass."""
+    match node.name, node.arguments:
+        case name, [Node() as inner, *_] if name in _PARAMETERS and inner.name not in _PARAMETERS:
+            node = inner
+    match node.name, node.arguments:
+        case name, [Node() as rebuild, _, Node() as arguments, *_] if name == _SUBCLASS:
+            node = Node(rebuild.name, arguments.items[:16])
+    if node.name == "torch._utils._rebuild_wrapper_subclass":  # Its data is in the tensors among its attributes.
+        return None
+    return node if node.name.startswith("torch._utils._rebuild") or node.name in (PERSISTENT, *NUMPY_ARRAYS) else None

@@ -1,0 +1,167 @@
+"""A model's directory, or its index: the tensors of all its shards as one archive."""
+
+import fnmatch
+import functools
+import json
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from gpucli.files.contents import Contents, Member, Members, ReadOptions, Stored
+from gpucli.files.formats.registry import read_contents
+from gpucli.files.opening import STANDARD_INPUT, InputFile, open_file
+from gpucli.files.storage import Extent, Joined
+from gpucli.files.unread import Unread
+from gpucli.ground.errors import BadInput, Failure, from_os_error
+from gpucli.ground.text import listing
+
+_LARGEST_INDEX = 100_000_000
+_MOST_OPEN_SHARDS = 16
+_SHARD_FORMATS = ("safetensors", "pytorch")
+# The first of these that some file matches says where the model is. Hubs often hold it twice, in two formats.
+_PLACES = (
+    "model.safetensors.index.json",
+    "*.safetensors.index.json",
+    "*.safetensors",
+    "pytorch_model.bin.index.json",
+    "*.index.json",
+    "*pytorch_model*.bin",
+    "*.pth",
+    "*.pt",
+)
+_WEIGHT_SUFFIXES = (".safetensors", ".bin", ".pt", ".pth", ".ckpt")
+_NUMBERED = re.compile(r"(.*-)(\d{1,5})(-of-)(\d{1,5})(\..*)")
+
+
+def contents(file: InputFile, options: ReadOptions) -> Contents:
+    if not file.is_folder:
+        if file.path == STANDARD_INPUT or not os.path.isfile(file.path):
+            raise BadInput("a model's index cannot come from a pipe, because its shards must lie beside it")
+        return _indexed(file, options)[0]
+    names = _files_in(file.path)
+    found = next(filter(None, (fnmatch.filter(names, place) for place in _PLACES)), [])
+    if not found:
+        raise BadInput("is a directory, with no model's shards or Zarr store at its top; name the files in it")
+    if not found[0].endswith(".json"):
+        model, shards = _joined(file.path, _with_missing_numbers(found), {}, options), found
+    elif len(found) > 1:
+        raise BadInput(f"it has several indexes, {listing(found)}; name one")
+    else:
+        with _named_in_errors(found[0]):
+            index = open_file(os.path.join(file.path, found[0]))
+        model, shards = _indexed(index, options)
+    return model._replace(remarks=[*model.remarks, *_left_out(names, shards)])
+
+
+def _files_in(folder: str) -> list[str]:
+    try:
+        return sorted(name for name in os.listdir(folder) if not name.startswith("."))
+    except OSError as error:
+        raise from_os_error("cannot open", error) from error
+
+
+def _left_out(names: Sequence[str], shards: Sequence[str]) -> Iterator[Unread]:
+    """PyTorch's files are a second copy or a trainer's state. Further safetensors may be more of the model."""
+    others = [name for name in names if name.endswith(_WEIGHT_SUFFIXES) and name not in shards]
+    if others:
+        may_belong = any(name.endswith(".safetensors") for name in others)
+        yield Unread(
+            f"{listing(others)} went unread, not being among the model's shards",
+            may_belong,
+            "name the index, or each file" if may_belong else "",
+        )
+
+
+def _with_missing_numbers(shards: Sequence[str]) -> list[str]:
+    """Without an index, a name such as model-00001-of-00003.safetensors still tells which others there must be."""
+    names, numbered = set(shards), [match for name in shards if (match := _NUMBERED.fullmatch(name))]
+    if numbered and all(int(match[2]) for match in numbered):  # Otherwise they count from 0.
+        stem, number, of, total, suffix = numbered[0].groups()
+        names.update(f"{stem}{at:0{len(number)}}{of}{total}{suffix}" for at in range(1, int(total) + 1))
+    return sorted(names)
+
+
+def _indexed(index: InputFile, options: ReadOptions) -> tuple[Contents, list[str]]:
+    """Also gives the shards' names."""
+    size = index.storage.size or 0
+    if size > _LARGEST_INDEX:
+        raise BadInput(f"the index has {size} bytes, over the limit of 100 MB")
+    try:
+        places = json.loads(index.storage.peek(0, size))["weight_map"]
+        shards = sorted(set(places.values()))
+        outside = [name for name in shards if name in ("", ".", "..") or re.search(r"[/\\:\0]", name)]
+    except (ValueError, RecursionError, LookupError, TypeError, AttributeError):
+        raise BadInput("the index is corrupt: it is not JSON with a weight_map from tensors to files") from None
+    if outside:
+        raise BadInput(f"the index names {outside[0]!r:.200}, but may name only files in its own directory")
+    return _joined(os.path.dirname(index.path), shards, places, options), shards
+
+
+def _joined(folder: str, shards: Sequence[str], places: dict[str, str], options: ReadOptions) -> Contents:
+    """`places` has the shard of each tensor, if there is an index."""
+    if missing := [name for name in shards if not os.path.isfile(os.path.join(folder, name))]:
+        raise BadInput(f"{len(missing)} of its {len(shards)} shards are missing: {listing(missing)}; fetch the rest")
+    parts = {name: _shard(os.path.join(folder, name), options, len(shards) > _MOST_OPEN_SHARDS) for name in shards}
+    for tensor, shard in places.items():
+        if tensor not in parts[shard].members:
+            raise BadInput(
+                f"the index places {tensor!r:.200} in {shard}, which does not hold it; fetch or save it again"
+            )
+    members: Members = {}
+    found_in: dict[str, str] = {}
+    remarks = [
+        remark._replace(what=f"{name}: {remark.what}") for name, part in parts.items() for remark in part.remarks
+    ]
+    for shard, part in parts.items():
+        for name, describe in part.members.items():
+            name = os.path.splitext(shard)[0] if name is None else name
+            if name in found_in and name not in places:
+                raise BadInput(
+                    f"both {found_in[name]} and {shard} hold {name!r:.200}, so they are not one model; name the files"
+                )
+            if places.get(name, shard) == shard:
+                found_in[name], members[name] = shard, functools.partial(_described, shard, describe)
+            else:
+                remarks.append(
+                    Unread(
+                        "a shard repeats tensors that the index places in another, and those went unread",
+                        True,
+                        "save it again",
+                    )
+                )
+    return Contents(
+        next((part.format for part in parts.values()), _SHARD_FORMATS[0]),
+        Joined([Extent(part.storage, 0, 0) for part in parts.values()]),
+        members,
+        list(dict.fromkeys(remarks)),
+        frozenset().union(*(part.cut_off for part in parts.values())),
+        [name for part in parts.values() for name in part.repeated],
+        lambda: {key: text for part in parts.values() for key, text in part.metadata().items()},
+    )
+
+
+def _shard(path: str, options: ReadOptions, parks: bool) -> Contents:
+    with _named_in_errors(os.path.basename(path)):
+        file = open_file(path, reads_ahead=False)
+        shard = read_contents(file, options, among=_SHARD_FORMATS)
+        if shard.cut_off and not options.arrays:
+            shard.chosen(options)  # It raises the error, which can name the shard only here.
+    for each in file.storage.files() if parks else ():
+        each.park()
+    return shard
+
+
+def _described(shard: str, describe: Member) -> Stored | Unread:
+    try:  # Not a context manager, which would cost as much as the rest for each of many thousand tensors.
+        return describe()
+    except Failure as failure:
+        raise type(failure)(f"{shard}: {failure}") from None
+
+
+@contextmanager
+def _named_in_errors(name: str) -> Iterator[None]:
+    try:
+        yield
+    except Failure as failure:
+        raise type(failure)(f"{name}: {failure}") from None

@@ -1,0 +1,53 @@
+"""A Parquet file, as a table."""
+
+from collections.abc import Iterator
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from gpucli.files.contents import Contents, ReadOptions
+from gpucli.files.decoded import as_damage
+from gpucli.files.formats.arrow_columns import ArrowTable
+from gpucli.files.formats.arrow_types import Leaf
+from gpucli.files.opening import InputFile
+from gpucli.files.signatures import PARQUET_MAGIC
+from gpucli.files.storage import COPY_BLOCK, Storage, StorageReader
+from gpucli.ground.errors import BadInput
+
+
+def contents(file: InputFile, options: ReadOptions) -> Contents:
+    storage = file.seekable()
+    if storage.peek(max(4, (storage.size or 0) - 4), 4) != PARQUET_MAGIC:
+        raise BadInput("truncated: this Parquet file ends without its footer; fetch or save it again")
+    return _Parquet(storage).contents()
+
+
+class _Parquet(ArrowTable):
+    format, damaged = "parquet", "cannot read this Parquet file"
+
+    def __init__(self, storage: Storage) -> None:
+        with as_damage(self.damaged):
+            file = pq.ParquetFile(StorageReader(storage))
+            self._footer = footer = file.metadata
+            sizes = [footer.row_group(group).num_rows for group in range(footer.num_row_groups)]
+            if min(sizes, default=0) < 0:
+                raise ValueError("a row group has a negative size")
+            super().__init__(storage, file.schema_arrow, sizes)
+
+    def batches(self, leaf: Leaf, groups: range, size: int) -> Iterator[pa.RecordBatch]:
+        reader = pq.ParquetReader()
+        reader.open(
+            self.file(),
+            metadata=self._footer,
+            buffer_size=COPY_BLOCK if self.group_sizes[groups[0]] > size else 0,  # Or it reads a group's column whole.
+            pre_buffer=False,
+            page_checksum_verification=True,
+        )
+        yield from reader.iter_batches(size, list(groups), [leaf.number], use_threads=False)
+
+    def may_have_nulls(self, leaf: Leaf) -> bool:
+        for group in range(len(self.group_sizes)) if leaf.is_nullable else ():
+            statistics = self._footer.row_group(group).column(leaf.number).statistics
+            if statistics is None or statistics.null_count != 0:
+                return True
+        return False

@@ -1,0 +1,146 @@
+"""The arrays of a Zarr store, of version 2 or 3: a directory, or a zip of one."""
+
+import functools
+import json
+import os
+import posixpath
+import re
+import threading
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import zarr
+from zarr.storage import LocalStore, ZipStore
+
+from gpucli.files.boxes import Box, extents_of
+from gpucli.files.chunked import ChunkedArray, InCOrder, block_of_chunks
+from gpucli.files.contents import Contents, Members, ReadOptions, Stored
+from gpucli.files.decoded import as_damage
+from gpucli.files.formats.attributes import note_on, texts_among
+from gpucli.files.opening import InputFile
+from gpucli.files.signatures import ZARR_HEADERS
+from gpucli.files.source import Source
+from gpucli.files.storage import CHANGED, DiskFile
+from gpucli.files.unread import Unread
+from gpucli.ground.errors import BadInput, DamagedInput
+from gpucli.values.layout import Layout
+from gpucli.values.types import Array
+
+_DAMAGED = "cannot read this Zarr array"
+_LINK = Unread("a link to another directory", True, "links are not followed, so name that directory")
+_TEXT_CODECS = ("vlen-utf8", "vlen-bytes")
+
+
+class _Store(NamedTuple):
+    path: str
+    zip_file: DiskFile | None
+
+    def open(self) -> LocalStore | ZipStore:
+        return ZipStore(self.path, mode="r") if self.zip_file else LocalStore(self.path, read_only=True)
+
+
+def contents(file: InputFile, options: ReadOptions) -> Contents:
+    if not file.is_folder and not isinstance(file.storage, DiskFile):
+        raise BadInput("a zipped Zarr store cannot be read from a pipe; save it first")
+    store = _Store(os.path.abspath(file.path), file.storage if isinstance(file.storage, DiskFile) else None)
+    members: Members = {}
+    with as_damage("cannot read this Zarr store"):
+        for path, header in sorted(_headers_in_zip(file) if store.zip_file else _headers_under(Path(store.path), "")):
+            members[path or None] = functools.partial(_describe, store, path, header)
+    return Contents("zarr", file.storage, members, metadata=functools.partial(_metadata, store))
+
+
+def _headers_under(folder: Path, path: str) -> Iterator[tuple[str, bytes | None]]:
+    """Each array's path and header, or None for a link. zarr's own listing fails as a whole over one bad array."""
+    headers = [(name, (folder / name).read_bytes()) for name in ZARR_HEADERS if (folder / name).is_file()]
+    if headers and _is_of_array(*headers[0]):
+        yield path, headers[0][1]
+        return
+    for inner in folder.iterdir():
+        if inner.is_symlink() and inner.is_dir():
+            yield posixpath.join(path, inner.name), None
+        elif inner.is_dir():
+            yield from _headers_under(inner, posixpath.join(path, inner.name))
+
+
+def _headers_in_zip(file: InputFile) -> Iterator[tuple[str, bytes | None]]:
+    for member in set(file.zip.namelist()):
+        path, name = posixpath.split(member)
+        if name in ZARR_HEADERS and _is_of_array(name, header := file.zip.read(member)):
+            yield path, header
+
+
+def _is_of_array(name: str, header: bytes) -> bool:
+    """A damaged header counts as an array's, and so fails in its turn."""
+    return name == ".zarray" or (name == "zarr.json" and not re.search(rb'"node_type"\s*:\s*"group"', header))
+
+
+def _metadata(store: _Store) -> dict[str, str]:
+    with as_damage("cannot read this Zarr store"), warnings.catch_warnings(action="ignore"):
+        try:
+            return texts_among(zarr.open_group(store.open(), mode="r", use_consolidated=False).attrs)
+        except (ValueError, FileNotFoundError):  # There is no group at the top.
+            return {}
+
+
+def _describe(store: _Store, path: str, header: bytes | None) -> Stored | Unread:
+    if header is None:
+        return _LINK
+    with as_damage(_DAMAGED):
+        described = json.loads(header)
+        codecs = json.dumps([described.get(key) for key in ("compressor", "filters", "codecs")])
+        if any(name in codecs for name in _TEXT_CODECS):
+            return Unread("text", False)
+        if "pickle" in codecs or described.get("dtype") == "|O":
+            return Unread("objects", True, "nothing is ever unpickled, so save them as plain arrays")
+        array = _ZarrArray(store, path)
+        if array.dtype.kind in "SUT":
+            return Unread("text", False)
+        source = Source(InCOrder(array), 0, Layout.of(array.dtype), array.opened.shape)
+        return Stored(source, note=note_on(array.opened.attrs))
+
+
+class _ZarrArray(ChunkedArray):
+    """It has no identity, so the server never keeps it: that would mean watching the file of every chunk."""
+
+    def __init__(self, store: _Store, path: str, version: int | None = None) -> None:
+        self._store, self._path, self._version = store, path, version
+        with warnings.catch_warnings(action="ignore"):
+            self.opened = opened = zarr.open_array(store.open(), path=path, mode="r")
+        self.shape, self.dtype = opened.shape or (1,), np.dtype(opened.dtype)
+        self.block = block_of_chunks(self.shape, opened.chunks or (1,), max(1, self.dtype.itemsize))
+        self._looking = threading.Lock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _ZarrArray, (self._store, self._path, self._version_when_first_read())
+
+    def files(self) -> list[DiskFile]:
+        return [self._store.zip_file] if self._store.zip_file else []
+
+    def decode(self, box: Box) -> Array:
+        with as_damage(_DAMAGED):
+            self._version_when_first_read()
+            items = self.opened[tuple(slice(side.start, side.stop) for side in box) if self.opened.shape else ...]
+        return np.asarray(items, self.dtype).reshape(extents_of(box))
+
+    def finish_checksum(self) -> None:
+        if self._version is not None and self._version != self._version_now():
+            raise DamagedInput(CHANGED)
+
+    def _version_when_first_read(self) -> int:
+        with self._looking:
+            if self._version is None:
+                self._version = self._version_now()
+            return self._version
+
+    def _version_now(self) -> int:
+        """A digest of its files' sizes and times. A broken link fails here: zarr would take it for fill values."""
+        if self._store.zip_file:
+            return 0
+        with as_damage(_DAMAGED):
+            folders = os.walk(os.path.join(self._store.path, self._path))
+            statuses = (os.stat(os.path.join(folder, name)) for folder, _, names in folders for name in names)
+            return sum(hash((status.st_size, status.st_mtime_ns)) for status in statuses)

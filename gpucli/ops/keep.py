@@ -1,0 +1,33 @@
+"""The phase that writes out the items which a query keeps, or their positions."""
+
+import numpy as np
+
+from gpucli.gpu.recording import Rounds
+from gpucli.passes.compaction import compact, payload_rows, position_rows
+from gpucli.plan.phase import CountingPhase, Segment, Work
+from gpucli.values.evaluation import Columns
+from gpucli.values.query import Query
+
+
+class Keep(CountingPhase):
+    """Its state is how many items were kept."""
+
+    needs_earlier_state = True
+
+    def __init__(self, label: str, query: Query) -> None:
+        self.label, self.query = label, query
+
+    def on_chunk(self, work: Work, segment: Segment[int]) -> Rounds[int]:
+        kept, payload = compact(work.gpu, self.label, work.items, self.query), self.query.payload
+        counted = kept.download_count(work.gpu)
+        yield
+        count = kept.read_count(counted)
+        rows = payload_rows(kept.items, payload) if payload else position_rows(kept.items, work.items.positions.first)
+        work.deliver(rows, count, segment.sink, segment.before)
+        return count
+
+    def on_numpy(self, columns: Columns, segment: Segment[int]) -> int:
+        mask, payload = self.query.mask(columns), self.query.payload
+        kept = payload.values(columns)[mask] if payload else np.flatnonzero(mask) + columns.first_position
+        segment.sink.write(segment.before, kept)
+        return len(kept)

@@ -1,0 +1,33 @@
+"""Counts the rows that were left out because a table has a null in them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from gpucli.gpu.recording import Rounds
+from gpucli.passes.monoid import NOTHING
+from gpucli.passes.reduction import reduce_segments
+from gpucli.plan.phase import Phase, Segment, Work, places_of
+from gpucli.values.evaluation import Columns
+from gpucli.values.expressions import Junction, Negation
+from gpucli.values.query import Query
+from gpucli.values.schema import Schema
+
+
+class CountNulls(Phase[int]):
+    def __init__(self, schema: Schema) -> None:
+        self.query = Query((), (Negation(Junction("and", schema.presence())),))
+
+    def start(self) -> int:
+        return 0
+
+    def on_gpu(self, work: Work, segments: Sequence[Segment[int]]) -> Rounds[list[int]]:
+        awaited = reduce_segments(work.gpu, "nulls", work.items, self.query, NOTHING, places_of(segments))
+        yield
+        return [tally.kept for tally in awaited.read()[1]]
+
+    def on_numpy(self, columns: Columns, segment: Segment[int]) -> int:
+        return int(np.count_nonzero(self.query.mask(columns)))
+
+    def merge(self, earlier: int, later: int) -> int:
+        return earlier + later

@@ -1,0 +1,202 @@
+"""HDF5 files and Zarr stores."""
+
+import json
+import shutil
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pytest
+import zarr
+from hypothesis import given
+from hypothesis import strategies as st
+from support import Gpucli, assert_fails, assert_same, f32, random_array, records
+
+from gpucli.files import chunked, decoded
+from gpucli.files.formats import hdf5
+from gpucli.files.formats import zarr as zarr_reader
+
+CUBE = random_array("i4", (13, 21, 17))
+
+
+@pytest.fixture(autouse=True)
+def small_blocks(monkeypatch):
+    monkeypatch.setattr(chunked, "_BLOCK_SIZE", 1024)
+    monkeypatch.setattr(hdf5, "_SMALLEST_DIRECT_CHUNK", 256)
+
+
+def write_hdf5(data, path="a", mode="w", name="g/x", **options):
+    with h5py.File(path, mode) as file:
+        file.create_dataset(name, data=data, **options)
+
+
+def write_zarr(data, path="a", name="g/x", zarr_format=3, **options):
+    zarr.open_group(path, mode="w", zarr_format=zarr_format).create_array(name, data=data, **options)
+
+
+WRITERS = {
+    "contiguous": write_hdf5,
+    "chunks": lambda data: write_hdf5(data, chunks=(4, 8, 5)),
+    "gzip": lambda data: write_hdf5(data, chunks=(5, 21, 17), compression="gzip"),
+    "gzip and shuffle": lambda data: write_hdf5(data, chunks=(13, 4, 3), compression="gzip", shuffle=True),
+    "tiny chunks": lambda data: write_hdf5(data, chunks=(1, 2, 3), compression="gzip"),
+    "lzf and a checksum": lambda data: write_hdf5(data, chunks=(4, 8, 5), compression="lzf", fletcher32=True),
+    "zarr 2": lambda data: write_zarr(data, zarr_format=2, chunks=(4, 8, 9), order="F"),
+    "zarr 3": lambda data: write_zarr(data, chunks=(7, 8, 9)),
+    "zarr shards": lambda data: write_zarr(data, chunks=(4, 8, 9), shards=(8, 16, 18)),
+}
+
+
+@pytest.mark.parametrize("writer", WRITERS)
+def test_in_order_and_in_any_order(gpucli, writer):
+    WRITERS[writer](CUBE.astype(">i4") if "gzip" in writer else CUBE)
+    gpucli = gpucli.with_options("--chunk-size", "3000")
+    assert_same(gpucli.array("cat", "a"), CUBE)
+    assert gpucli.last["array"] == "g/x"
+    assert_same(gpucli.array("cat", "a[g/x]", "--rows", "3:11"), CUBE[3:11])
+    assert gpucli.result("reduce", "a")["value"] == CUBE.sum()
+    assert gpucli.result("argmin", "a")["index"] == CUBE.argmin()
+
+
+@given(st.data())
+def test_any_grid(no_kernels, monkeypatch, data):
+    shape = data.draw(st.lists(st.integers(1, 12), min_size=1, max_size=4))
+    chunks = tuple(data.draw(st.integers(1, extent)) for extent in shape)
+    monkeypatch.setattr(chunked, "_BLOCK_SIZE", data.draw(st.sampled_from([8, 200])))
+    monkeypatch.setattr(chunked, "_WIDEST_BAND", data.draw(st.sampled_from([0, 1 << 20])))
+    monkeypatch.setattr(decoded, "MOST_CACHED", data.draw(st.sampled_from([300, 1 << 20])))
+    items = np.arange(np.prod(shape)).reshape(shape)
+    write_hdf5(items, chunks=chunks, compression="gzip")
+    gpucli = no_kernels.with_options("--chunk-size", data.draw(st.sampled_from([320, 4000])))
+    first = data.draw(st.integers(0, shape[0] - 1))
+    assert_same(gpucli.array("cat", "a", "--rows", f"{first}:"), items[first:])
+    assert gpucli.result("reduce", "a", "--map", "x * x")["value"] == (items**2).sum()
+    assert gpucli.result("reduce", "a", "--map", "abs(x - index)")["value"] == 0
+    assert gpucli.result("reduce", "a", "--with", "b=a", "--map", "abs(x - b)")["value"] == 0
+
+
+def test_along_an_axis_and_across_formats(gpucli):
+    write_hdf5(CUBE, "a.h5", chunks=(4, 8, 5), compression="gzip")
+    write_zarr(CUBE, "a.zarr", chunks=(7, 8, 9))
+    assert_same(gpucli.array("reduce", "a.zarr", "--axis", 0, "--chunk-size", "2KiB"), CUBE.sum(0))
+    assert gpucli.result("compare", "a.h5", "a.zarr")["status"] == "equal"
+    assert gpucli.result("compare", shutil.make_archive("b", "zip", "a.zarr"), "a.zarr/g/x")["status"] == "equal"
+
+
+def test_hdf5_of_every_kind(no_kernels):
+    pairs = records(id=np.array([1, 2], ">u2"), size=f32(0.5, 1.5))
+    with h5py.File("a.mat", "w", userblock_size=512) as file:
+        file.attrs["title"], file.attrs["version"] = "Trial", 2
+        file["scalar"], file["pairs"], file["flags"], file["empty"] = 2.5, pairs, np.array([True, False]), f32()
+        file["text"], file["alias"], file["nothing"] = ["a", "b"], h5py.SoftLink("/scalar"), h5py.Empty("f4")
+        file.create_dataset("unwritten", (3,), "i2", fillvalue=7)
+        file.create_dataset("partly", (200,), "f8", chunks=(100,), fillvalue=-1, compression="gzip")[100:] = 2
+        file.create_dataset("vectors", (2,), ("u1", (2,)))[...] = [[1, 2], [3, 4]]
+        narrow = h5py.h5t.STD_I16LE.copy()
+        narrow.set_precision(12)
+        h5py.Dataset(h5py.h5d.create(file.id, b"narrow", narrow, h5py.h5s.create_simple((2,))))[...] = [-5, 9]
+        file.create_dataset("dimension", (4,), "f4").attrs["NAME"] = np.bytes_(hdf5._ONLY_A_DIMENSION + b".   4")
+    outcome = no_kernels.run("cat", "a.mat", "--format", "json", "--expect", "count >= 0")
+    assert {result["array"]: result["items"] for result in outcome.results} == {
+        "scalar": 2.5,
+        "alias": 2.5,
+        "flags": [True, False],
+        "empty": [],
+        "unwritten": [7] * 3,
+        "narrow": [-5, 9],
+        "pairs": [{"id": 1, "size": 0.5}, {"id": 2, "size": 1.5}],
+        "partly": [-1] * 100 + [2] * 100,
+        "vectors": [[1, 2], [3, 4]],
+    }
+    assert outcome.code == 0 and "text (text)" in outcome.err
+    described = Gpucli().result("info", "a.mat[partly]")
+    assert [described[name] for name in ("format", "bytes", "metadata")] == ["hdf5", 1600, {"title": "Trial"}]
+
+
+@pytest.mark.parametrize("format", ["hdf5", "zarr"])
+def test_attributes_that_would_change_the_values_are_noted(no_kernels, format):
+    (write_hdf5 if format == "hdf5" else write_zarr)(np.array([10, -99], "i2"))
+
+    def noted(**attributes):
+        root = h5py.File("a", "a") if format == "hdf5" else zarr.open_group("a")
+        root["g/x"].attrs.update(attributes)
+        del root
+        outcome = no_kernels.run("stats", "a", "--format", "json")
+        assert (outcome.code, outcome.results[0]["min"]) == (0, -99)
+        return outcome.err
+
+    assert noted(scale_factor=1.0, add_offset=0, units="K") == ""
+    assert "a[g/x]: values are as stored, without applying scale_factor 0.5, _FillValue -99" in noted(
+        scale_factor=0.5, _FillValue=-99
+    )
+
+
+def test_links_to_other_files_are_not_followed(no_kernels):
+    write_hdf5(f32(np.nan), "other")
+    Path("raw").write_bytes(f32(np.nan).tobytes())
+    layout = h5py.VirtualLayout((1,), "f4")
+    layout[:] = h5py.VirtualSource("other", "g/x", (1,))
+    with h5py.File("a", "w") as file:
+        file["own"], file["link"], file["through"] = f32(1), h5py.ExternalLink("other", "g"), h5py.SoftLink("/link/x")
+        file.create_virtual_dataset("virtual", layout)
+        file.create_dataset("outside", (1,), "f4", external=[("raw", 0, 4)])
+    outcome = no_kernels.run("stats", "a", "--format", "json")
+    assert (outcome.code, [result["array"] for result in outcome.results]) == (0, ["own"])
+    assert "link (a link to another file), outside, virtual (data in other files)" in outcome.err
+    assert no_kernels.run("stats", "a", "--expect", "nan == 0").code == 2
+
+
+def test_damaged_hdf5(no_kernels):
+    write_hdf5(CUBE, chunks=CUBE.shape, compression="gzip")
+    whole = Path("a").read_bytes()
+    for data in (whole[:-10], whole[:100], whole[:-2000] + bytes(2000)):
+        Path("a").write_bytes(data)
+        assert_fails(no_kernels.run("stats", "a"), 2, "HDF5 file is corrupt or truncated")
+    with h5py.File("a", "w") as file:
+        dataset = file.create_dataset("x", (4,), "f4", chunks=(4,), compression=40_000, allow_unknown_filter=True)
+        dataset.id.write_direct_chunk((0,), bytes(16))
+    assert_fails(no_kernels.run("stats", "a"), 2, "filter 40000 is missing")
+
+
+def test_zarr_of_every_kind(no_kernels):
+    root = zarr.open_group("a", mode="w", zarr_format=2, attributes={"title": "Trial"})
+    root.create_array("scalar", data=np.array(2.5))
+    root.create_array("partly", shape=(4,), chunks=(2,), dtype="i2", fill_value=7)[2:] = 1
+    root.create_array("days", data=np.array(["2024-01-01"], "M8[D]"))
+    root.create_array("text", shape=(2,), dtype=str)
+    outcome = no_kernels.run("cat", "a", "--format", "json", "--expect", "count > 0")
+    found = {result["array"]: result["items"] for result in outcome.results}
+    assert (outcome.code, found) == (0, {"scalar": 2.5, "partly": [7, 7, 1, 1], "days": ["2024-01-01"]})
+    assert Gpucli().result("info", "a[days]")["metadata"] == {"title": "Trial"}
+    assert no_kernels.result("reduce", "a/partly")["array"] is None
+
+
+@pytest.mark.parametrize(
+    ("change", "phrase"),
+    [
+        ({"compressor": {"id": "unheard-of"}}, "unheard-of"),
+        ({"filters": [{"id": "pickle"}]}, "nothing is ever unpickled"),
+        ({"shape": "wide"}, "cannot read this Zarr array"),
+    ],
+)
+def test_a_zarr_header_that_cannot_be_followed(no_kernels, change, phrase):
+    write_zarr(CUBE, zarr_format=2)
+    header = Path("a/g/x/.zarray")
+    header.write_text(json.dumps(json.loads(header.read_text()) | change))
+    assert_fails(no_kernels.run("stats", "a/g/x"), 2, phrase)
+
+
+def test_a_zarr_chunk_that_is_cut_short_lost_or_rewritten(no_kernels, monkeypatch):
+    write_zarr(CUBE, chunks=(7, 21, 17))
+    chunk = Path("a/g/x/c/0/0/0")
+    whole = chunk.read_bytes()
+    chunk.write_bytes(whole[:-9])
+    assert_fails(no_kernels.run("stats", "a"), 2, "cannot read this Zarr array")
+    chunk.unlink()
+    chunk.symlink_to("gone")
+    assert_fails(no_kernels.run("stats", "a"), 2, "No such file")
+    chunk.unlink()
+    chunk.write_bytes(whole)
+    decode = zarr_reader._ZarrArray.decode
+    monkeypatch.setattr(zarr_reader._ZarrArray, "decode", lambda *given: (decode(*given), chunk.unlink(True))[0])
+    assert_fails(no_kernels.run("stats", "a"), 2, "changed")

@@ -1,0 +1,196 @@
+"""Parquet and Arrow files."""
+
+import decimal
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from support import Gpucli, assert_fails, assert_same, random_array, records
+
+from gpucli.files.formats import arrow_columns
+
+ROWS = 3000
+KEY, PRICE = np.arange(ROWS, dtype="i4") * 7 % 5, random_array("f4", ROWS, special=False)
+HAS_PRICE, HAS_SIZE = np.arange(ROWS) % 11 != 3, np.arange(ROWS) % 1000 != 999
+SIZE = np.arange(ROWS, dtype="i8")[::-1].copy()
+SALES = pa.table(
+    {
+        "key": KEY,
+        "name": [None if row % 2 else "text" for row in range(ROWS)],
+        "price": pa.array(PRICE, mask=~HAS_PRICE),
+        "size": pa.array(SIZE, mask=~HAS_SIZE),
+    }
+)
+
+
+def write_arrow(table, path, new=pa.ipc.new_file, rows=700, **options):
+    with new(path, table.schema, options=pa.ipc.IpcWriteOptions(**options)) as writer:
+        writer.write_table(table, max_chunksize=rows)
+
+
+WRITERS = {
+    "parquet": lambda table, path: pq.write_table(table, path, row_group_size=700),
+    "parquet, one group": lambda table, path: pq.write_table(table, path, compression="zstd", data_page_size=1024),
+    "parquet, no statistics": lambda table, path: pq.write_table(
+        table, path, row_group_size=90, write_statistics=False
+    ),
+    "arrow": write_arrow,
+    "arrow, compressed": lambda table, path: write_arrow(table, path, compression="lz4"),
+    "arrow stream": lambda table, path: write_arrow(table, path, pa.ipc.new_stream, rows=333),
+    "arrow stream, compressed": lambda table, path: write_arrow(table, path, pa.ipc.new_stream, compression="zstd"),
+}
+
+
+@pytest.fixture(autouse=True)
+def small_blocks(monkeypatch):
+    """So that small groups share a block, and large ones have several."""
+    monkeypatch.setattr(arrow_columns, "_MOST_ROWS", 512)
+    monkeypatch.setattr(arrow_columns, "_FEWEST_ROWS", 128)
+
+
+@pytest.fixture
+def sales(gpucli):
+    WRITERS["parquet"](SALES, "t")
+
+
+@pytest.fixture(params=["wgpu", "cpu"])
+def both(request, gpucli):
+    return gpucli.with_options("--device", request.param, "--workgroup-size", 32, "--chunk-size", "10000")
+
+
+@pytest.mark.parametrize("writer", WRITERS)
+def test_every_type_with_and_without_nulls(no_kernels, writer):
+    codes = ["?", "i1", "u2", "i4", "u8", "f2", "f4", "f8"]
+    columns = {code.replace("?", "flag"): random_array(code, ROWS) for code in codes}
+    columns |= {code[:2]: (SIZE * 999 - 5000).astype(code) for code in ("M8[us]", "m8[ns]")}
+    columns |= {"day": (SIZE - 9).astype("M8[D]")}
+    plain = {name: pa.array(items) for name, items in columns.items()}
+    gappy = {f"{name}_": pa.array(items, mask=~HAS_PRICE) for name, items in columns.items()}
+    nested = pa.StructArray.from_arrays([pa.array([[1]] * ROWS), plain["f4"]], ["list", "x"], mask=pa.array(~HAS_SIZE))
+    others = {
+        "at": nested,
+        "coded": plain["i4"].dictionary_encode(),
+        "zoned": plain["M8"].cast(pa.timestamp("us", "+02:00")),
+    }
+    WRITERS[writer](pa.table({**others, **plain, **gappy}), "t")
+    expected = columns | {f"{name}_": items[HAS_PRICE] for name, items in columns.items()}
+    expected |= {"at.x": columns["f4"][HAS_SIZE], "coded": columns["i4"], "zoned": columns["M8"]}
+    for name, items in expected.items():
+        assert_same(no_kernels.array("cat", "t", "--field", name, "--chunk-size", "5000"), items)
+        assert no_kernels.last["nulls"] == ROWS - len(items)
+
+
+@pytest.mark.parametrize("writer", WRITERS)
+def test_lanes_decode_any_part(gpucli, writer):
+    WRITERS[writer](SALES, "t")
+    found = gpucli.result("argmax", "t", "--field", "price", "--rows", "801:2900", "--chunk-size", "1200")
+    part = np.where(HAS_PRICE, PRICE, -np.inf)[801:2900]
+    assert (found["index"], found["nulls"]) == (801 + part.argmax(), np.isinf(part).sum())
+    assert found["dtype"] == "key:i32,name:text,price:f32,size:i64"
+
+
+def test_only_nulls_in_the_columns_used_leave_a_row_out(both, sales):
+    outcome = both.run("stats", "t", "--format", "json")
+    assert [(each["field"], each["count"], each["nulls"]) for each in outcome.results] == [
+        ("key", ROWS, 0),
+        ("price", HAS_PRICE.sum(), (~HAS_PRICE).sum()),
+        ("size", ROWS - 3, 3),
+    ]
+    assert "skipped name (text)" in outcome.err
+    whole = HAS_PRICE & HAS_SIZE
+    found = both.result("reduce", "t", "--field", "size", "--where", "price > 0", "--expect", "nulls > 3")
+    assert (found["value"], found["nulls"]) == (SIZE[whole & (PRICE > 0)].sum(), (~whole).sum())
+    assert_same(both.array("mask", "t", "--where", "not price > 0"), HAS_PRICE & (PRICE <= 0))
+    assert both.result("mask", "t", "--where", "index < 5")["selected"] == 5
+    assert_same(both.array("compact", "t", "--where", "size > 5", "--indices"), np.flatnonzero(HAS_SIZE & (SIZE > 5)))
+
+
+def test_every_primitive(both, sales):
+    size, price = SIZE[HAS_SIZE], PRICE[HAS_PRICE]
+    assert_same(both.array("scan", "t", "--field", "size"), size.cumsum())
+    assert_same(both.array("histogram", "t", "--field", "price"), np.histogram(price)[0])
+    assert_same(both.array("unique", "t", "--field", "key")["count"], np.bincount(KEY))
+    assert_same(both.array("rle", "t", "--field", "size")["value"], size)
+    assert_same(
+        both.array("reduce", "t", "--field", "size", "--by", "key")["value"],
+        np.bincount(KEY[HAS_SIZE], size).astype("i8"),
+    )
+    assert both.result("stats", "t", "--field", "size", "--percentiles", 50)["p50"] == np.median(size)
+    order = np.flatnonzero(HAS_PRICE)[np.argsort(price, kind="stable")]
+    assert_same(both.array("sort", "t", "--field", "price", "--indices"), order)
+    assert_same(both.array("take", "t", "--field", "price", "--at", np.array([5, 3, -1])), PRICE[[5, -1]])
+    assert both.last["nulls"] == 1
+    assert both.run("sort", "t", "--field", "price", "-o", "out.npy").code == 0
+    assert_same(np.load("out.npy"), records(key=KEY, price=PRICE, size=SIZE)[order[HAS_SIZE[order]]])
+
+
+def test_tables_beside_other_inputs(no_kernels, sales):
+    pq.write_table(pa.table({"keep": KEY == 1}), "mask")
+    np.save("ones.npy", np.ones(ROWS, "i8"))
+    found = no_kernels.result("reduce", "ones.npy", "--with", "t=t", "--map", "x * t.size")
+    assert (found["value"], found["nulls"]) == (SIZE[HAS_SIZE].sum(), 3)
+    assert no_kernels.result("compact", "ones.npy", "--mask", "mask")["selected"] == (KEY == 1).sum()
+    assert no_kernels.result("reduce", "ones.npy", "--by", "./mask")["groups"] == 2
+    assert no_kernels.result("reduce", "ones.npy")["nulls"] is None
+    write_arrow(SALES.filter(HAS_SIZE), "full")
+    found = no_kernels.result("argmin", "full", "t", "--concat", "--field", "size", "--rows", "-100:")
+    assert (found["index"], found["nulls"]) == (2 * ROWS - 5, 1)
+    assert_fails(no_kernels.run("reduce", "t", "ones.npy", "--concat"), 2, "only to tables")
+    assert_fails(no_kernels.run("reduce", "t", "--field", "size", "--axis", 0), 2, "nulls")
+    pq.write_table(SALES.select(["size"]), "at")
+    assert_fails(no_kernels.run("take", "ones.npy", "--at", "at"), 2, "has nulls")
+
+
+def test_compare_does_not_let_a_null_hide_a_difference(both):
+    def compared(*columns):
+        pq.write_table(pa.table(dict(zip("ab", columns, strict=True))), "other")
+        (found,) = both.run("compare", "t", "other", "--format", "json").results
+        return found["status"], found["index"], found["count"], found["nulls"], found["max_abs"]
+
+    write_arrow(pa.table({"a": [1, None, 3], "b": [4, 5, 6]}), "t")
+    assert compared([1, None, 3], [4, 5, 6]) == ("equal", None, 2, 1, 0)
+    assert compared([1, 0, 3], [4, 5, 6]) == ("differs", 1, 2, 1, 0)
+    assert compared([1, None, 3], [4, 9, 6]) == ("differs", 1, 2, 1, 0)
+    assert compared([1, None, 3], [4, 5, None]) == ("differs", 2, 1, 2, 0)
+    assert both.result("compare", "t", np.array([4, 5, 6]), "--field", "b")["status"] == "equal"
+
+
+def test_other_columns_are_not_read(no_kernels):
+    pq.write_table(SALES, "t", use_dictionary=False, write_page_checksum=True)
+    start = pq.read_metadata("t").row_group(0).column(2).data_page_offset
+    data = bytearray(Path("t").read_bytes())
+    data[start + 2000] ^= 1
+    Path("t").write_bytes(data)
+    assert no_kernels.result("reduce", "t", "--field", "key")["value"] == KEY.sum()
+    assert_fails(no_kernels.run("reduce", "t", "--field", "price"), 2, "Parquet", "checksum")
+
+
+def test_columns_that_cannot_be_read(no_kernels):
+    pq.write_table(pa.table({"name": ["a"], "cost": [decimal.Decimal("1.5")], "v": [[1.0]], "n": [1], "m": [2]}), "t")
+    assert_fails(no_kernels.run("stats", "t", "--field", "name"), 2, "'name' has type text")
+    assert_fails(no_kernels.run("sort", "t"), 2, "'name' has type text")
+    assert_fails(no_kernels.run("stats", "t[n]"), 2, "--field n")
+    for words in (["stats", "t", "--expect", "nan == 0"], ["compare", "t", "t"]):
+        outcome = no_kernels.run(*words)
+        assert outcome.code == 2 and "could not read cost (decimal), v (list)" in outcome.err
+
+
+@pytest.mark.parametrize("writer", ["parquet", "arrow", "arrow stream"])
+def test_empty_piped_and_truncated(no_kernels, writer):
+    WRITERS[writer](SALES.slice(0, 0), "t")
+    assert no_kernels.result("stats", "t", "--field", "price")["count"] == 0
+    WRITERS[writer](SALES.replace_schema_metadata({"by": "me"}), "t")
+    assert Gpucli().result("info", "t")["metadata"] == {"by": "me"}
+    data = Path("t").read_bytes()
+    piped = no_kernels.installed("reduce", "-", "--field", "key", "--format", "json", input=data)
+    assert piped.results[0]["value"] == KEY.sum()
+    Path("t").write_bytes(data[:-100])
+    assert_fails(no_kernels.run("reduce", "t", "--field", "key"), 2, "truncated")
+
+
+@pytest.mark.parametrize("start", [b"PAR1", b"ARROW1", b"\xff\xff\xff\xff\x40\0\0\0\x10"])
+def test_key_value_records_may_start_like_a_table(no_kernels, start):
+    Path("pairs.bin").write_bytes(start.ljust(16, b"\0"))
+    assert no_kernels.run("argmin", "pairs.bin", "--format", "json").results[0]["dtype"] == "key:u32,value:u32"
