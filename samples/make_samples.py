@@ -4,6 +4,8 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 folder = Path(__file__).parent
 generator = np.random.default_rng(7)
@@ -85,3 +87,9 @@ np.save(folder / "amplitudes.npy", generator.gamma(9, 1 + clusters / 100).astype
 
 # A text as token numbers, of which a few are common and most are rare.
 np.save(folder / "tokens.npy", (generator.zipf(1.3, 5000) % 50_257).astype("u2"))
+
+# A table of taxi trips, in which some tips were not recorded.
+starts = np.datetime64("2024-03-01", "ms") + np.sort(generator.integers(0, 7 * 86_400, 300)).astype("m8[s]")
+fares = generator.gamma(3, 6, 300).round(2)
+tips = pa.array((fares * generator.uniform(0, 0.25, 300)).round(2), mask=generator.random(300) < 0.1)
+pq.write_table(pa.table({"start": starts, "fare": fares, "tip": tips}), folder / "trips.parquet")

@@ -41,7 +41,17 @@ def tensors_in(path):
         "README.md",
         *(
             f"docs/{name}.md"
-            for name in ("commands", "groups", "expressions", "wgsl", "profiles", "checks", "results", "formats")
+            for name in (
+                "commands",
+                "groups",
+                "expressions",
+                "wgsl",
+                "profiles",
+                "checks",
+                "results",
+                "formats",
+                "tables",
+            )
         ),
     ],
 )

@@ -91,6 +91,8 @@ def _root(
 ) -> None:
     """GPU reductions, masks, scans and sorts on array files.
 
+    It reads NumPy, safetensors and PyTorch files, model directories, Parquet, Arrow, HDF5, Zarr and raw binary.
+
     Example: gpucli argmin data.npy
     """
 

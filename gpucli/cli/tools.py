@@ -36,7 +36,7 @@ def _show(label: str, format: str, events: Iterable["Event"]) -> int:
 
 
 def info(files: Files, reading: Reading, format: Format = "table", no_server: NoServer = False) -> int:
-    """Show each array's format, type, shape and order, without starting a device.
+    """Show each array's format, type, shape and order, and the file's metadata, without starting a device.
 
     Example: gpucli info model.safetensors
     """
