@@ -7,7 +7,7 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 import pytest
-from checkpoint_files import Call, Opcodes, Storage, ordered, parameter, save, tensor
+from checkpoint_files import Call, Opcodes, Storage, ordered, parameter, pickled, save, tensor
 from numpy.lib.stride_tricks import as_strided
 from support import assert_fails, assert_same, f32, fault, random_array
 
@@ -70,6 +70,13 @@ def test_a_training_checkpoint_with_unknown_classes(no_kernels):
         "optimizer": {"state": {0: {"exp_avg": tensor(f32(0.5))}}, "param_groups": [{"lr": 0.1, "params": [0]}]},
         "args": Call("argparse.Namespace", state={"seed": 1}),
         "history": [tensor(f32(7)), (tensor(f32(8)),)],
+        "by": {
+            0.5: tensor(f32(1)),
+            ("a", 2): Call(
+                "torch._utils._rebuild_parameter_with_state", (tensor(f32(2)), True, None, {"scale": tensor(f32(3))})
+            ),
+        },
+        "nothing": Opcodes(pickle.dumps(f32(), protocol=2)[2:-1]),
         "rng": Opcodes(pickle.dumps(np.array([[200, 1], [2, 3]], ">u2").T, protocol=2)[2:-1]),
     }
     save("a.pt", checkpoint)
@@ -80,6 +87,10 @@ def test_a_training_checkpoint_with_unknown_classes(no_kernels):
         "optimizer.state.0.exp_avg": [0.5],
         "history.0": [7],
         "history.1.0": [8],
+        "by.0.5": [1],
+        "by.a,2": [2],
+        "by.a,2.scale": [3],
+        "nothing": [],
         "rng": [[200, 2], [1, 3]],
     }
     assert notes == "gpucli: a.pt: skipped epoch, optimizer.param_groups, args (not tensors)\n"
@@ -116,6 +127,7 @@ STRANGE = {
     "endless": (b"N" + (pickle.DUP + pickle.POP) * 2_000_000, "too many objects"),
     "claims an exabyte": (pickle.BINBYTES8 + (2**60).to_bytes(8, "little"), "corrupt"),
     "claims a bytearray": (pickle.BYTEARRAY8 + (2**36).to_bytes(8, "little"), "corrupt"),
+    "many arguments": (pickled(Call("torch._utils._rebuild_tensor_v2", (None,) * 99), {}), "too many arguments"),
     "an extension": (pickle.EXT1 + b"\x01", "corrupt"),
 }
 
@@ -153,6 +165,8 @@ def test_a_tensor_that_does_not_fit_its_storage(no_kernels, geometry, phrase):
         (Call("torch._utils._rebuild_qtensor", (Storage(np.zeros(2, "u1"), "QInt8"),)), "quantized"),
         (tensor(np.zeros(2, "c8"), kind="ComplexFloat"), "complex64"),
         (tensor(np.zeros(2, "u1"), dtype="float4_e2m1fn_x2"), "float4"),
+        (Opcodes(pickle.dumps(np.ma.array([np.nan]), protocol=2)[2:-1]), "another kind"),
+        (Opcodes(pickle.dumps(f32(np.nan), protocol=5)[11:-1]), "another kind"),
         ({(1, 2): 3, Opcodes(b"N"): Storage(f32(1))}, "bare storage"),
     ],
 )

@@ -255,7 +255,8 @@ class _Stored(_Unchecked):
     def finish_checksum(self, from_scratch: bool = False) -> None:
         # After --rows, or a look at its ends, the rest of a member stays unread.
         seen = self._covered + sum(size for size, _ in self._pieces.values())
-        if seen >= self.size or len(self._pieces) > _MAX_UNJOINED_PIECES or from_scratch:
+        is_due = seen >= self.size or len(self._pieces) > _MAX_UNJOINED_PIECES or from_scratch
+        if is_due and self._covered < self.size:
             self._pieces.clear()
             block = memoryview(bytearray(COPY_BLOCK))
             for start in range(self._covered, self.size, COPY_BLOCK):

@@ -1,6 +1,6 @@
 """Finds the arrays in an unpickled checkpoint, and names each by the way to it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from gpucli.files.formats.inert_pickle import PERSISTENT, Node
@@ -8,6 +8,8 @@ from gpucli.ground.errors import BadInput
 
 NUMPY_ARRAYS = ("numpy.core.multiarray._reconstruct", "numpy._core.multiarray._reconstruct")
 
+_OTHER_ARRAYS = ("._mareconstruct", "._frombuffer", "array.array", "array._array_reconstructor")
+_MOST_ARGUMENTS = 16  # Of a call that makes a tensor. Many calls can share one huge tuple of them.
 _DEEPEST = 100
 _MOST_STEPS = 1_000_000  # Shared parts are walked once for each way to them, and those can double at each level.
 _MOST_CHARACTERS = 100_000_000
@@ -42,19 +44,23 @@ class _Walk:
                 self.found.others.append(name)
         elif array := _as_array(value):
             self.found.arrays.append((name, array))
+            if array is not value and len(value.arguments) > 3 and value not in self._ancestors:
+                self._visit_parts(name, value, [], value.arguments[3], True)  # A tensor's own attributes.
         elif value not in self._ancestors:  # Whatever that holds is being named already.
-            self._visit_parts(name, value, is_attribute)
+            self._visit_parts(name, value, _parts_of(value), value.state, is_attribute)
 
-    def _visit_parts(self, name: str, node: Node, is_attribute: bool) -> None:
+    def _visit_parts(
+        self, name: str, node: Node, parts: Iterable[tuple[str, Any]], state: Any, is_attribute: bool
+    ) -> None:
         if len(self._ancestors) == _DEEPEST:
             raise BadInput(f"the checkpoint is nested over {_DEEPEST} levels deep")
         arrays, others = self.found
         array_count, other_count = len(arrays), len(others)
         self._ancestors.add(node)
-        for key, part in _parts_of(node):
+        for key, part in parts:
             is_silent = is_attribute and key in _MODULE_PARTS
             self.visit(name if is_silent else f"{name}.{key}" if name else key, part, is_attribute)
-        self.visit(name, node.state, True)  # An object's settings, and a state_dict's versions, are not worth a note.
+        self.visit(name, state, True)  # An object's settings, and a state_dict's versions, are not worth a note.
         self._ancestors.remove(node)
         is_object = bool(node.name and not node.pairs and node.state and not is_attribute)
         if len(arrays) == array_count and name and (len(others) > other_count or is_object):
@@ -63,10 +69,15 @@ class _Walk:
 
 def _parts_of(node: Node) -> Iterator[tuple[str, Any]]:
     for number, (key, value) in enumerate(node.pairs):
-        is_plain = isinstance(key, str) or (isinstance(key, int) and key.bit_length() <= 64)
-        yield str(key if is_plain else number), value
+        is_tuple = isinstance(key, Node) and not key.name and 0 < len(key.items) <= _MOST_ARGUMENTS
+        words = key.items if is_tuple else [key]
+        yield ",".join(map(str, words)) if all(map(_is_spelt, words)) else str(number), value
     for parts in (node.items, node.arguments):
         yield from ((str(number), part) for number, part in enumerate(parts))
+
+
+def _is_spelt(key: Any) -> bool:
+    return isinstance(key, str | float | None) or (isinstance(key, int) and key.bit_length() <= 64)
 
 
 def _as_array(node: Node) -> Node | None:
@@ -76,7 +87,10 @@ def _as_array(node: Node) -> Node | None:
             node = inner
     match node.name, node.arguments:
         case name, [Node() as rebuild, _, Node() as arguments, *_] if name == _SUBCLASS:
-            node = Node(rebuild.name, arguments.items[:16])
+            node = Node(rebuild.name, arguments.items[:_MOST_ARGUMENTS])
     if node.name == "torch._utils._rebuild_wrapper_subclass":  # Its data is in the tensors among its attributes.
         return None
-    return node if node.name.startswith("torch._utils._rebuild") or node.name in (PERSISTENT, *NUMPY_ARRAYS) else None
+    if node.name.startswith("torch._utils._rebuild") and len(node.arguments) > _MOST_ARGUMENTS:
+        raise BadInput("this PyTorch checkpoint is corrupt: a tensor has too many arguments")
+    is_array = node.name.startswith("torch._utils._rebuild") or node.name.endswith(_OTHER_ARRAYS)
+    return node if is_array or node.name in (PERSISTENT, *NUMPY_ARRAYS) else None

@@ -116,6 +116,11 @@ def _call_with_keywords(unpickler: _Unpickler) -> None:
     unpickler.stack[-1].state = keywords
 
 
+def _bytearray_as_bytes(unpickler: Any) -> None:
+    """The standard step allocates the length that is claimed. That for bytes allocates only what is there."""
+    pickle._Unpickler.dispatch[pickle.BINBYTES8[0]](unpickler)
+
+
 _REPLACED: dict[bytes, Callable[[_Unpickler], None]] = {
     **dict.fromkeys(
         (pickle.EMPTY_TUPLE, pickle.EMPTY_LIST, pickle.EMPTY_DICT, pickle.EMPTY_SET), _container_of_last(0)
@@ -126,9 +131,10 @@ _REPLACED: dict[bytes, Callable[[_Unpickler], None]] = {
     **dict.fromkeys((pickle.TUPLE, pickle.FROZENSET), _container_since_mark),
     **dict.fromkeys((pickle.REDUCE, pickle.NEWOBJ), _call),
     pickle.NEWOBJ_EX: _call_with_keywords,
+    pickle.BYTEARRAY8: _bytearray_as_bytes,
 }
-# Those of protocols 0 and 5, and of the extension registry. They make real objects, or take sizes on trust.
+# Those of protocol 0, of the extension registry, and of buffers outside the pickle.
 _REFUSED = (
-    *(pickle.DICT, pickle.LIST, pickle.INST, pickle.OBJ, pickle.PUT, pickle.GET, pickle.LONG),
-    *(pickle.EXT1, pickle.EXT2, pickle.EXT4, pickle.BYTEARRAY8, pickle.NEXT_BUFFER, pickle.READONLY_BUFFER),
+    *(pickle.DICT, pickle.LIST, pickle.INST, pickle.OBJ, pickle.PUT, pickle.GET),
+    *(pickle.EXT1, pickle.EXT2, pickle.EXT4, pickle.NEXT_BUFFER, pickle.READONLY_BUFFER),
 )

@@ -2,6 +2,7 @@
 
 import fnmatch
 import functools
+import glob
 import json
 import os
 import re
@@ -27,7 +28,6 @@ _PLACES = (
     "pytorch_model.bin.index.json",
     "*.index.json",
     "*pytorch_model*.bin",
-    "*.pth",
     "*.pt",
 )
 _WEIGHT_SUFFIXES = (".safetensors", ".bin", ".pt", ".pth", ".ckpt")
@@ -40,7 +40,8 @@ def contents(file: InputFile, options: ReadOptions) -> Contents:
             raise BadInput("a model's index cannot come from a pipe, because its shards must lie beside it")
         return _indexed(file, options)[0]
     names = _files_in(file.path)
-    found = next(filter(None, (fnmatch.filter(names, place) for place in _PLACES)), [])
+    matches = ([name for name in names if fnmatch.fnmatchcase(_with_one_suffix(name), place)] for place in _PLACES)
+    found = next(filter(None, matches), [])
     if not found:
         raise BadInput("is a directory, with no model's shards or Zarr store at its top; name the files in it")
     if not found[0].endswith(".json"):
@@ -51,7 +52,7 @@ def contents(file: InputFile, options: ReadOptions) -> Contents:
         with _named_in_errors(found[0]):
             index = open_file(os.path.join(file.path, found[0]))
         model, shards = _indexed(index, options)
-    return model._replace(remarks=[*model.remarks, *_left_out(names, shards)])
+    return model._replace(remarks=[*model.remarks, *_left_out(file.path, shards)])
 
 
 def _files_in(folder: str) -> list[str]:
@@ -61,16 +62,21 @@ def _files_in(folder: str) -> list[str]:
         raise from_os_error("cannot open", error) from error
 
 
-def _left_out(names: Sequence[str], shards: Sequence[str]) -> Iterator[Unread]:
-    """PyTorch's files are a second copy or a trainer's state. Further safetensors may be more of the model."""
-    others = [name for name in names if name.endswith(_WEIGHT_SUFFIXES) and name not in shards]
-    if others:
-        may_belong = any(name.endswith(".safetensors") for name in others)
-        yield Unread(
-            f"{listing(others)} went unread, not being among the model's shards",
-            may_belong,
-            "name the index, or each file" if may_belong else "",
-        )
+def _with_one_suffix(name: str) -> str:
+    return name.removesuffix("h") if name.endswith(".pth") else name
+
+
+def _left_out(folder: str, shards: Sequence[str]) -> Iterator[Unread]:
+    """Most other weights are a second copy or a trainer's state. Those that look like more shards fail a check."""
+    found = sorted(name for pattern in ("*", "*/*") for name in glob.glob(pattern, root_dir=folder))
+    others = [name for name in found if name.endswith(_WEIGHT_SUFFIXES) and name not in shards]
+    suffixes = tuple({os.path.splitext(name)[1] for name in shards})
+    alike = [name for name in others if name.endswith(suffixes) and not os.path.dirname(name)]
+    alike = [name for name in alike if name.endswith(".safetensors") or _NUMBERED.fullmatch(name)]
+    if alike:
+        yield Unread(f"{listing(alike)} went unread, as the index leaves it out", True, "name the index, or each file")
+    if rest := [name for name in others if name not in alike]:
+        yield Unread(f"{listing(rest)} went unread, not being among the model's shards", False)
 
 
 def _with_missing_numbers(shards: Sequence[str]) -> list[str]:

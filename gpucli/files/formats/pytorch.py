@@ -89,13 +89,13 @@ class _Checkpoint:
         if node.name == PERSISTENT:
             return Unread("a bare storage", True, "save a tensor of it")
         if not function.startswith("_rebuild_tensor"):
-            return _NOT_READ.get(function, Unread("a tensor of an unknown kind", True, "save a plain tensor"))
+            return _NOT_READ.get(function, Unread("an array of another kind", True, "save it as a plain tensor"))
         match node.arguments:
             case [storage, int(offset), Node(items=shape), Node(items=strides), *rest] if (
                 named := _storage_named(storage)
             ) and _is_geometry(offset, shape, strides):
                 has_own_type = function == "_rebuild_tensor_v3" and len(rest) > 2 and isinstance(rest[2], Node)
-                if len(rest) > 2 and isinstance(rest[-1], Node) and any(value for _, value in rest[-1].pairs):
+                if len(rest) > 2 and isinstance(rest[-1], Node) and any(value for _, value in rest[-1].pairs[:8]):
                     return Unread("a negated or conjugated view", True, "save it with resolve_neg() or resolve_conj()")
                 layout = self._layout((rest[2].name if has_own_type else named[0]).rpartition(".")[2])
                 if isinstance(layout, Unread):
@@ -105,15 +105,16 @@ class _Checkpoint:
 
     def storages_other_than(self, arrays: list[Node]) -> int:
         """How many hold data that none of these refers to, as a TorchScript's constants do."""
-        keys, pending, seen = set(), list(arrays), set(arrays)
+        keys, pending, seen = set(), list(arrays), set()
         while pending:  # A sparse tensor holds its storages some levels down.
             node = pending.pop()
             if named := _storage_named(node):
                 keys.add(posixpath.join(self._folder, "data", named[1]))
-            else:
-                parts = {part for part in (*node.arguments, *node.items) if isinstance(part, Node)} - seen
-                pending += parts
-                seen |= parts
+                continue
+            for parts in (node.arguments, node.items):
+                if parts and id(parts) not in seen:
+                    seen.add(id(parts))
+                    pending += [part for part in parts if isinstance(part, Node)]
         folders = posixpath.join(self._folder, "data"), posixpath.join(self._folder, "constants")
         stored = (info for info in self._archive.infolist() if posixpath.dirname(info.filename) in folders)
         return sum(info.filename not in keys for info in stored if info.file_size)
@@ -138,7 +139,9 @@ class _Checkpoint:
     def _tensor(
         self, key: str, layout: Layout, offset: int, shape: tuple[int, ...], strides: tuple[int, ...]
     ) -> Stored:
-        storage, length = self._member(f"data/{key}"), math.prod(shape)
+        length = math.prod(shape)
+        # A view of a part never gets far enough through its storage to check it.
+        storage = self._member(f"data/{key}", self._is_checked and not offset)
         if storage is None:
             raise BadInput("the checkpoint is corrupt: this tensor's storage is not in the archive")
         if not length:
@@ -148,8 +151,6 @@ class _Checkpoint:
             raise BadInput(f"truncated: the tensor claims {needed} bytes of its storage, which holds {storage.size}")
         if length > max(span, _MOST_REPEATED_ITEMS):
             raise BadInput(f"the tensor repeats {span} stored items to make {length}; save it before it is expanded")
-        if self._is_checked and length * layout.stride == storage.size:  # A view of a part cannot vouch for the rest.
-            storage = self._member(f"data/{key}", is_checked=True) or storage
         source = Source(storage, offset * layout.stride, layout, shape)
         if _has_strides(shape, strides, c_strides(shape)):
             return Stored(source)
@@ -193,6 +194,8 @@ def _numpy_array(node: Node) -> Stored | Unread:
             match data:
                 case Node(name="_codecs.encode", arguments=[str(text), "latin1"]):
                     data = text.encode("latin-1", errors="ignore")
+                case Node(name="__builtin__.bytes", arguments=[]):
+                    data = b""
             if (
                 code in _NUMPY_CODES
                 and order in ("<", ">", "|")
