@@ -90,6 +90,8 @@ def test_hdf5_of_every_kind(no_kernels):
         file["scalar"], file["pairs"], file["flags"], file["empty"] = 2.5, pairs, np.array([True, False]), f32()
         file["text"], file["alias"], file["nothing"] = ["a", "b"], h5py.SoftLink("/scalar"), h5py.Empty("f4")
         file.create_dataset("unwritten", (3,), "i2", fillvalue=7)
+        file.create_dataset("no chunks", (100,), "f8", chunks=(100,), fillvalue=7)
+        file[b"\xe9"] = h5py.SoftLink("alias")
         file.create_dataset("partly", (200,), "f8", chunks=(100,), fillvalue=-1, compression="gzip")[100:] = 2
         file.create_dataset("vectors", (2,), ("u1", (2,)))[...] = [[1, 2], [3, 4]]
         narrow = h5py.h5t.STD_I16LE.copy()
@@ -105,6 +107,8 @@ def test_hdf5_of_every_kind(no_kernels):
         "unwritten": [7] * 3,
         "narrow": [-5, 9],
         "pairs": [{"id": 1, "size": 0.5}, {"id": 2, "size": 1.5}],
+        "no chunks": [7] * 100,
+        "\\xe9": 2.5,
         "partly": [-1] * 100 + [2] * 100,
         "vectors": [[1, 2], [3, 4]],
     }
@@ -186,12 +190,32 @@ def test_a_zarr_header_that_cannot_be_followed(no_kernels, change, phrase):
     assert_fails(no_kernels.run("stats", "a/g/x"), 2, phrase)
 
 
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_zarr_array_that_lost_its_header_fails_a_check(no_kernels, version):
+    write_zarr(f32(np.nan), zarr_format=version, fill_value=0)
+    zarr.open_group("a").create_array("kept", data=f32(1), attributes={"node_type": "group"})
+    Path("a/g/x", ".zarray" if version == 2 else "zarr.json").unlink()
+    outcome = no_kernels.run("stats", "a", "--expect", "nan == 0", "--format", "json")
+    assert (outcome.code, outcome.results[0]["array"]) == (2, "kept") and "g/x (chunks without" in outcome.err
+
+
+def test_fill_values_as_xarray_writes_them(no_kernels):
+    write_zarr(f32(1), zarr_format=2, fill_value=-9999, attributes={"_ARRAY_DIMENSIONS": ["t"]})
+    assert "_FillValue -9999.0" in no_kernels.run("stats", "a").err
+    write_zarr(f32(1), attributes={"_FillValue": "AAAAAICHw8A="})
+    assert "_FillValue -9999.0" in no_kernels.run("stats", "a").err
+    write_zarr(f32(1), attributes={"_FillValue": "AAAAAAAA+H8="})
+    assert no_kernels.run("stats", "a").err == ""
+
+
 def test_a_zarr_chunk_that_is_cut_short_lost_or_rewritten(no_kernels, monkeypatch):
     write_zarr(CUBE, chunks=(7, 21, 17))
     chunk = Path("a/g/x/c/0/0/0")
     whole = chunk.read_bytes()
     chunk.write_bytes(whole[:-9])
     assert_fails(no_kernels.run("stats", "a"), 2, "cannot read this Zarr array")
+    chunk.write_bytes(b"")
+    assert_fails(no_kernels.run("stats", "a"), 2, "is empty")
     chunk.unlink()
     chunk.symlink_to("gone")
     assert_fails(no_kernels.run("stats", "a"), 2, "No such file")

@@ -134,6 +134,8 @@ def _viewed(members: Members, options: ReadOptions) -> Members:
     if options.viewed_types:
         fitting = {name: each for name, each in fitting.items() if each.source.layout.name in options.viewed_types}
     elif headers and not fitting and not only_unreadable:
+        if any(stored.source.storage.is_table for stored in headers.values()):
+            raise BadInput("--view is not for tables; a cast in --map converts a column")
         types = listing(dict.fromkeys(stored.source.layout.name for stored in headers.values()))
         raise BadInput(f"--view {view.name} needs items of the same size, {view.stride} bytes, but these are {types}")
     viewed = _unreadable(fitting)

@@ -19,9 +19,9 @@ def as_damage(what: str) -> Iterator[None]:
     """Around calls into a format's library, which raises all kinds of exception over a bad file."""
     try:
         yield
-    except (Failure, MemoryError):
-        raise
     except Exception as error:
+        if isinstance(error, Failure) or type(error) is MemoryError:  # A library's own kind comes of an absurd size.
+            raise
         raise DamagedInput(f"{what} ({one_line(error) or type(error).__name__})") from error
 
 

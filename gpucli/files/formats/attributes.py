@@ -1,6 +1,7 @@
 """The attributes of HDF5 and Zarr, which NetCDF's conventions give a meaning."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -26,8 +27,12 @@ def note_on(attributes: Mapping[str, Any]) -> str | None:
 
 
 def texts_among(attributes: Mapping[str, Any]) -> dict[str, str]:
-    values = {name: attributes[name] for name in attributes}
-    return {name: _text(value) for name, value in values.items() if isinstance(value, str | bytes)}
+    texts = {}
+    for name in attributes:
+        with suppress(TypeError, OSError):  # h5py has no value for some types, and those are not text.
+            if isinstance(value := attributes[name], str | bytes):
+                texts[_text(name)] = _text(value)
+    return texts
 
 
 def _text(value: object) -> str:

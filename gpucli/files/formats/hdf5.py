@@ -29,6 +29,7 @@ _DAMAGED = "this HDF5 file is corrupt or truncated"
 _ONLY_A_DIMENSION = b"This is a netCDF dimension but not a netCDF variable"
 _RENAMED_VARIABLE = "_nc4_non_coord_"  # NetCDF's prefix for one that has a dimension's name.
 _SMALLEST_DIRECT_CHUNK = 32 << 10  # Below it, HDF5's own loop is faster than threads that each need the GIL.
+_MOST_SOFT_LINKS = 16  # In a chain, as for HDF5 itself.
 _GZIP, _SHUFFLE = h5py.h5z.FILTER_DEFLATE, h5py.h5z.FILTER_SHUFFLE
 _LINK = Unread("a link to another file", True, "links are not followed, so name that file")
 
@@ -37,17 +38,18 @@ def contents(file: InputFile, options: ReadOptions) -> Contents:
     storage = file.seekable()
     with as_damage(_DAMAGED):
         root = _open(storage)
-        links: dict[str, Any] = {}
-        root.visititems_links(links.__setitem__)
-        datasets = {name for name, link in links.items() if isinstance(link, h5py.HardLink) and _is_array(root, name)}
-    members: Members = {}
-    for name, link in links.items():
-        # A soft link is not left to HDF5, which would follow it through a link to another file.
-        target = _target_of(name, link) if isinstance(link, h5py.SoftLink) else name
-        if isinstance(links.get(target), h5py.ExternalLink):
-            members[name] = lambda: _LINK
-        elif target in datasets:
-            members[name.replace(_RENAMED_VARIABLE, "")] = functools.partial(_describe, storage, root, target)
+        kinds: dict[bytes, int] = {}  # By path. Names need not be UTF-8, so h5py's own walk will not do.
+        root.id.links.visit(lambda path, link: kinds.__setitem__(path, link.type), info=True)
+        members: Members = {}
+        for path in kinds:
+            name, target = (
+                path.decode(errors="backslashreplace").replace(_RENAMED_VARIABLE, ""),
+                _resolved(root, path, kinds),
+            )
+            if kinds.get(target) == h5py.h5l.TYPE_EXTERNAL:
+                members[name] = lambda: _LINK
+            elif kinds.get(target) == h5py.h5l.TYPE_HARD and _is_array(root, target):
+                members[name] = functools.partial(_describe, storage, root, target)
     return Contents("hdf5", storage, members, metadata=functools.partial(_metadata, root))
 
 
@@ -61,11 +63,16 @@ def _metadata(root: h5py.File) -> dict[str, str]:
         return texts_among(root.attrs)
 
 
-def _target_of(name: str, link: h5py.SoftLink) -> str:
-    return posixpath.normpath(posixpath.join("/", posixpath.dirname(name), link.path)).lstrip("/")
+def _resolved(root: h5py.File, path: bytes, kinds: dict[bytes, int]) -> bytes:
+    """Soft links are not left to HDF5, which would follow them through a link to another file."""
+    for _ in range(_MOST_SOFT_LINKS):
+        if kinds.get(path) == h5py.h5l.TYPE_SOFT:
+            target = posixpath.join(b"/", posixpath.dirname(path), root.id.links.get_val(path))
+            path = posixpath.normpath(target).lstrip(b"/")
+    return path
 
 
-def _is_array(root: h5py.File, name: str) -> bool:
+def _is_array(root: h5py.File, name: bytes) -> bool:
     found = root[name]
     if not isinstance(found, h5py.Dataset):
         return False
@@ -73,7 +80,7 @@ def _is_array(root: h5py.File, name: str) -> bool:
     return not (isinstance(purpose, bytes) and purpose.startswith(_ONLY_A_DIMENSION))
 
 
-def _describe(storage: Storage, root: h5py.File, name: str) -> Stored | Unread:
+def _describe(storage: Storage, root: h5py.File, name: bytes) -> Stored | Unread:
     with as_damage(_DAMAGED):
         dataset = root[name]
         if unread := _why_unreadable(dataset):
@@ -116,7 +123,7 @@ def _is_as_numpy_has_it(dataset: h5py.Dataset) -> bool:
 class _Dataset(ChunkedArray):
     """HDF5 lets only one thread in at a time. So with its usual filters it only fetches, and zlib inflates."""
 
-    def __init__(self, storage: Storage, name: str, dataset: h5py.Dataset | None = None) -> None:
+    def __init__(self, storage: Storage, name: bytes, dataset: h5py.Dataset | None = None) -> None:
         self._storage, self._name = storage, name
         self._dataset = dataset = _open(storage)[name] if dataset is None else dataset
         self.shape, self.dtype = dataset.shape or (1,), np.dtype(f"V{dataset.dtype.itemsize}")
@@ -124,6 +131,7 @@ class _Dataset(ChunkedArray):
         self._filters = [properties.get_filter(number) for number in range(properties.get_nfilters())]
         self._is_direct = (
             math.prod(dataset.chunks or [0]) * self.dtype.itemsize >= _SMALLEST_DIRECT_CHUNK
+            and dataset.id.get_storage_size() > 0  # h5py cannot ask for a chunk where there is none at all.
             and all(each[0] in (_GZIP, _SHUFFLE) for each in self._filters)
             and _is_as_numpy_has_it(dataset)
         )

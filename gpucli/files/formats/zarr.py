@@ -1,5 +1,6 @@
 """The arrays of a Zarr store, of version 2 or 3: a directory, or a zip of one."""
 
+import base64
 import functools
 import json
 import os
@@ -7,7 +8,8 @@ import posixpath
 import re
 import threading
 import warnings
-from collections.abc import Iterator
+import zipfile
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -31,7 +33,8 @@ from gpucli.values.types import Array
 
 _DAMAGED = "cannot read this Zarr array"
 _LINK = Unread("a link to another directory", True, "links are not followed, so name that directory")
-_TEXT_CODECS = ("vlen-utf8", "vlen-bytes")
+_HEADLESS = Unread("chunks without a header", True, "fetch or save the store again")
+_CHUNK = r"(c\.)?\d+(\.\d+)*"
 
 
 class _Store(NamedTuple):
@@ -48,34 +51,39 @@ def contents(file: InputFile, options: ReadOptions) -> Contents:
     store = _Store(os.path.abspath(file.path), file.storage if isinstance(file.storage, DiskFile) else None)
     members: Members = {}
     with as_damage("cannot read this Zarr store"):
-        for path, header in sorted(_headers_in_zip(file) if store.zip_file else _headers_under(Path(store.path), "")):
+        for path, header in _headers_under(zipfile.Path(file.zip) if store.zip_file else Path(store.path), ""):
             members[path or None] = functools.partial(_describe, store, path, header)
     return Contents("zarr", file.storage, members, metadata=functools.partial(_metadata, store))
 
 
-def _headers_under(folder: Path, path: str) -> Iterator[tuple[str, bytes | None]]:
-    """Each array's path and header, or None for a link. zarr's own listing fails as a whole over one bad array."""
+def _headers_under(folder: Path | zipfile.Path, path: str) -> Iterator[tuple[str, bytes | Unread]]:
+    """Each array's path and header. zarr's own listing fails as a whole over one bad array, and misses a lost one."""
     headers = [(name, (folder / name).read_bytes()) for name in ZARR_HEADERS if (folder / name).is_file()]
     if headers and _is_of_array(*headers[0]):
         yield path, headers[0][1]
         return
-    for inner in folder.iterdir():
-        if inner.is_symlink() and inner.is_dir():
-            yield posixpath.join(path, inner.name), None
+    entries: list[Path | zipfile.Path] = list(folder.iterdir())
+    entries.sort(key=lambda entry: entry.name)
+    is_chunk_folder = (entry.name == "c" and not (entry / "zarr.json").is_file() for entry in entries)
+    if not headers and (
+        any(is_chunk_folder) or any(re.fullmatch(_CHUNK, each.name) and each.is_file() for each in entries)
+    ):
+        yield path, _HEADLESS
+        return
+    for inner in entries:
+        if isinstance(inner, Path) and inner.is_symlink() and inner.is_dir():
+            yield posixpath.join(path, inner.name), _LINK
         elif inner.is_dir():
             yield from _headers_under(inner, posixpath.join(path, inner.name))
 
 
-def _headers_in_zip(file: InputFile) -> Iterator[tuple[str, bytes | None]]:
-    for member in set(file.zip.namelist()):
-        path, name = posixpath.split(member)
-        if name in ZARR_HEADERS and _is_of_array(name, header := file.zip.read(member)):
-            yield path, header
-
-
 def _is_of_array(name: str, header: bytes) -> bool:
-    """A damaged header counts as an array's, and so fails in its turn."""
-    return name == ".zarray" or (name == "zarr.json" and not re.search(rb'"node_type"\s*:\s*"group"', header))
+    if name != "zarr.json":
+        return name == ".zarray"
+    try:
+        return bool(json.loads(header)["node_type"] != "group")
+    except (ValueError, LookupError, TypeError):  # It is damaged, and as an array's it fails in its turn.
+        return True
 
 
 def _metadata(store: _Store) -> dict[str, str]:
@@ -86,21 +94,33 @@ def _metadata(store: _Store) -> dict[str, str]:
             return {}
 
 
-def _describe(store: _Store, path: str, header: bytes | None) -> Stored | Unread:
-    if header is None:
-        return _LINK
+def _describe(store: _Store, path: str, header: bytes | Unread) -> Stored | Unread:
+    if isinstance(header, Unread):
+        return header
     with as_damage(_DAMAGED):
         described = json.loads(header)
         codecs = json.dumps([described.get(key) for key in ("compressor", "filters", "codecs")])
-        if any(name in codecs for name in _TEXT_CODECS):
+        if "vlen-utf8" in codecs:
             return Unread("text", False)
+        if "vlen-bytes" in codecs:
+            return Unread("binary strings", True)
         if "pickle" in codecs or described.get("dtype") == "|O":
             return Unread("objects", True, "nothing is ever unpickled, so save them as plain arrays")
         array = _ZarrArray(store, path)
         if array.dtype.kind in "SUT":
             return Unread("text", False)
         source = Source(InCOrder(array), 0, Layout.of(array.dtype), array.opened.shape)
-        return Stored(source, note=note_on(array.opened.attrs))
+        return Stored(source, note=note_on(_attributes(array.opened.attrs, described)))
+
+
+def _attributes(own: Mapping[str, Any], header: dict[str, Any]) -> dict[str, Any]:
+    """With the _FillValue of xarray, which in version 2 is the header's, and in version 3 may be an f64 in base64."""
+    attributes = dict(own)
+    if "_ARRAY_DIMENSIONS" in own and header.get("fill_value") is not None:
+        attributes.setdefault("_FillValue", header["fill_value"])
+    if isinstance(fill := own.get("_FillValue"), str) and re.fullmatch(r"[\w+/]{11}=", fill):
+        attributes["_FillValue"] = np.frombuffer(base64.b64decode(fill), "<f8")
+    return attributes
 
 
 class _ZarrArray(ChunkedArray):
@@ -137,10 +157,13 @@ class _ZarrArray(ChunkedArray):
             return self._version
 
     def _version_now(self) -> int:
-        """A digest of its files' sizes and times. A broken link fails here: zarr would take it for fill values."""
-        if self._store.zip_file:
-            return 0
+        """A digest of its files' sizes and times. zarr would take a broken link or an empty shard for fill values."""
+        digest = 0
         with as_damage(_DAMAGED):
-            folders = os.walk(os.path.join(self._store.path, self._path))
-            statuses = (os.stat(os.path.join(folder, name)) for folder, _, names in folders for name in names)
-            return sum(hash((status.st_size, status.st_mtime_ns)) for status in statuses)
+            for folder, _, names in () if self._store.zip_file else os.walk(os.path.join(self._store.path, self._path)):
+                for name in names:
+                    status = os.stat(os.path.join(folder, name))
+                    if not status.st_size and re.fullmatch(_CHUNK, name):
+                        raise DamagedInput(f"truncated: {os.path.join(folder, name)} is empty; fetch or save it again")
+                    digest += hash((status.st_size, status.st_mtime_ns))
+        return digest
