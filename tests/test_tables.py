@@ -174,7 +174,9 @@ def test_columns_that_cannot_be_read(no_kernels):
     assert_fails(no_kernels.run("stats", "t[n]"), 2, "--field n")
     for words in (["stats", "t", "--expect", "nan == 0"], ["compare", "t", "t"]):
         outcome = no_kernels.run(*words)
-        assert outcome.code == 2 and "could not read cost (decimal), v (list)" in outcome.err
+        assert outcome.code == 2 and all(
+            each in outcome.err for each in ("could not read cost", "(decimal), v", "(list)")
+        )
 
 
 @pytest.mark.parametrize("writer", ["parquet", "arrow", "arrow stream"])
@@ -194,3 +196,30 @@ def test_empty_piped_and_truncated(no_kernels, writer):
 def test_key_value_records_may_start_like_a_table(no_kernels, start):
     Path("pairs.bin").write_bytes(start.ljust(16, b"\0"))
     assert no_kernels.run("argmin", "pairs.bin", "--format", "json").results[0]["dtype"] == "key:u32,value:u32"
+
+
+def test_what_other_writers_do(no_kernels):
+    ends = np.array(["0001-01-01", "9999-12-31"], "M8[us]")
+    table = pa.table({"Valid To": ends, "nothing": [None, None]})
+    pq.write_table(table, "spark", use_deprecated_int96_timestamps=True)
+    assert_same(no_kernels.array("cat", "spark", "--map", "x['Valid To']"), ends)
+    assert no_kernels.run("stats", "spark", "--expect", "nulls == 0").code == 1
+    write_arrow(SALES, "polars")
+    data = Path("polars").read_bytes()
+    Path("polars").write_bytes(data[:8] + bytes([4, 0, 0, 0]) + data[12:])  # Its first message has no marker.
+    assert no_kernels.result("reduce", "polars", "--field", "key")["value"] == KEY.sum()
+
+
+def test_concat_minds_only_the_columns_used(no_kernels):
+    pq.write_table(pa.table({"a": [1], "b": [2]}), "one")
+    pq.write_table(pa.table({"c": [0], "b": [0.5], "a": [3]}), "two")
+    assert no_kernels.result("reduce", "one", "two", "--concat", "--field", "a")["value"] == 4
+    assert_fails(no_kernels.run("reduce", "one", "two", "--concat", "--field", "b"), 2, "'b' is i64 in one")
+    assert_fails(no_kernels.run("reduce", "one", "two", "--concat", "--field", "c"), 2, "'c' is missing in one")
+
+
+@pytest.mark.parametrize("claimed", [77, 2**48])
+def test_a_batch_that_claims_another_length(no_kernels, claimed):
+    write_arrow(pa.table({"v": np.zeros(333, "f4")}), "t", compression="lz4")
+    Path("t").write_bytes(Path("t").read_bytes().replace((333).to_bytes(8, "little"), claimed.to_bytes(8, "little"), 1))
+    assert_fails(no_kernels.run("stats", "t"), 2, "corrupt")

@@ -123,14 +123,32 @@ def test_arithmetic_and_casts(both):
     assert_same(both.array("cat", np.array([60], "i4"), "--map", "datetime64[m](x)"), dates("1970-01-01T01", unit="m"))
 
 
+def test_the_calendar(both):
+    days = np.append(np.arange(-150_000, 150_000, 7), [-(10**9), 10**9, -(2**63)]).astype("M8[D]")
+    assert_same(both.array("cat", days.astype("M8[s]"), "--map", "datetime64[M](x)"), days.astype("M8[M]"))
+    assert_same(
+        both.array("cat", days.astype("M8[M]"), "--map", "datetime64[D](x)"), days.astype("M8[M]").astype("M8[D]")
+    )
+
+
+@pytest.mark.parametrize("symbol", ["<", "<=", "==", "!=", ">", ">="])
+def test_two_units_compare_exactly(no_kernels, symbol):
+    days = dates("9999-12-31", "0001-01-01", "1970-01-02", "1970-01-02", "1970-01-02", "NaT", unit="D")
+    instants = np.array([LAST, FIRST, *(86_400 * 10**9 + step for step in (-1, 0, 1)), 0], "M8[ns]")
+    verdicts = {"<": [1, 4], "==": [3], ">": [0, 2], "!=": [0, 1, 2, 4, 5], "<=": [1, 3, 4], ">=": [0, 2, 3]}
+    kept = no_kernels.array("compact", records(day=days, at=instants), "--where", f"day {symbol} at", "--indices")
+    assert kept.tolist() == verdicts[symbol]
+
+
 def test_compare_across_units(both):
     seconds = dates("2024-01-01", "NaT", "2200-01-01")
     assert both.result("compare", seconds, seconds.astype("M8[ns]"))["status"] == "equal"
     later = seconds.astype("M8[ms]") + np.array([0, 0, 3], "m8[ms]")
     (found,) = both.run("compare", seconds, later, "--format", "json").results
     assert (found["status"], found["index"], found["max_abs"]) == ("differs", 2, 3)
-    far = dates("3000-01-01")  # NumPy's own conversion of it wraps round.
-    assert both.run("compare", far, np.array([int(far.view("i8")[0]) * 10**9 % 2**64], "u8").view("M8[ns]")).code == 1
+    wrapped = int(dates("3000-01-01").view("i8")[0]) * 10**9 % 2**64  # What NumPy's own conversion gives.
+    mangled = np.array([wrapped, LAST, 2**63], "u8").view("M8[ns]")
+    assert both.run("compare", dates(*["3000-01-01"] * 3), mangled, "--format", "json").results[0]["mismatched"] == 3
 
 
 @pytest.mark.parametrize(
@@ -138,12 +156,13 @@ def test_compare_across_units(both):
     [
         (["mask", "--where", "x > 2024"], "quoted"),
         (["mask", "--where", "x > '90s'"], "compares a date"),
-        (["mask", "--where", "x > 'yesterday'"], "only dates and durations"),
-        (["mask", "--where", "x > '2024-02-30'"], "only dates and durations"),
+        (["mask", "--where", "x > 'yesterday'"], "a real date"),
+        (["mask", "--where", "x > '2024-02-30'"], "a real date"),
+        (["mask", "--where", "x > 2024-02-01"], "put a date in quotes"),
         (["mask", "--where", "index > '2024-01-01'"], "plain number"),
         (["cat", "--map", "x + x"], "not defined for dates"),
         (["cat", "--map", "x ** 2"], "not defined"),
-        (["cat", "--map", "datetime64[M](x)"], "months"),
+        (["cat", "--map", "timedelta64[M](x - x)"], "no usable ratio"),
         (["cat", "-o", "t.safetensors"], "only plain numbers"),
         (["compare", np.zeros(1, "i8")], "i64(x)"),
         (["stats", "--expect", "count < '2024-01-01'"], "plain number"),

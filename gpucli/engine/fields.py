@@ -7,7 +7,7 @@ from gpucli.engine.inputs import Input
 from gpucli.files.unread import Unread
 from gpucli.ground.errors import BadInput, Failure
 from gpucli.plan.operation import Operation
-from gpucli.values.layout import SUPPORTED_TYPES
+from gpucli.values.layout import SUPPORTED_TYPES, Layout
 from gpucli.values.results import Problem
 
 
@@ -42,5 +42,11 @@ def _apart(input: Input, operation: Operation, is_check: bool) -> Iterator[Input
     if len(skipped) == len(fields):
         raise BadInput(f"the records have no field to work on, among {layout.field_names}; {SUPPORTED_TYPES}")
     source = input.source.with_random_access()  # It is read once for each field.
-    yield from (input._replace(source=source._replace(field=field.name)) for field in fields if field.is_numeric)
+    # Each of a wide table's columns would otherwise take as long to pick out as there are columns.
+    stands_alone = source.storage.is_table and not operation.selection.has_expressions
+    input = input._replace(whole_type=layout.name) if stands_alone else input
+    for field in fields:
+        if field.is_numeric:
+            own_layout = Layout.packed([field]) if stands_alone else layout
+            yield input._replace(source=source._replace(layout=own_layout, field=field.name))
     yield from messages_on_skipped(input.subject or "--concat", skipped, is_check, "--field")

@@ -13,7 +13,7 @@ from gpucli.files.source import Source
 from gpucli.files.storage import CHANGED, DiskFile
 from gpucli.files.unread import Unread, unreadable_type
 from gpucli.ground.errors import BadInput, DamagedInput, Failure
-from gpucli.values.layout import SUPPORTED_TYPES, Layout
+from gpucli.values.layout import SUPPORTED_TYPES
 from gpucli.values.results import Identity, Problem, subject
 
 
@@ -22,7 +22,11 @@ class Input(NamedTuple):
     array: str | None
     source: Source
     origins: tuple[Origin, ...] = ()
-    full_layout: Layout | None = None  # Its own, once any tables among it and those beside it have been narrowed.
+    whole_type: str | None = None  # Its type's name from before it, or a table beside it, was narrowed.
+
+    @property
+    def type_name(self) -> str:
+        return self.whole_type or self.source.layout.name
 
     @property
     def subject(self) -> str | None:
@@ -38,7 +42,7 @@ class Input(NamedTuple):
         return self._replace(source=self.source.with_beside(name, other.source), origins=self.origins + other.origins)
 
     def identity(self, command: str, count: int, device: str | None) -> Identity:
-        return Identity(command, self.file, self.array, (self.full_layout or self.source.layout).name, count, device)
+        return Identity(command, self.file, self.array, self.type_name, count, device)
 
 
 def file_stem(path: str) -> str:

@@ -206,7 +206,7 @@ def result_of(
         fault=job.operation.fault_in(answer),
         more_follow=more_follow,
         field=source.field,
-        nulls=(answer.nulls or 0) if input.full_layout else None,
+        nulls=(answer.nulls or 0) if input.whole_type else None,
     )
 
 

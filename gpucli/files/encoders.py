@@ -124,7 +124,9 @@ class Safetensors(Encoder):
             raise BadInput(f"a safetensors tensor cannot be named {safetensors.METADATA}; use .npz")
 
     def check_array(self, array: ArrayResult) -> None:
-        if not Layout.of(array.dtype).fields[0].is_numeric or array.dtype.kind not in "biuf":
+        if array.dtype.kind in "mM":
+            raise BadInput("safetensors holds only plain numbers; use .npz, or --map 'i64(x)' for the ticks")
+        if not Layout.of(array.dtype).fields[0].is_numeric or array.dtype.names is not None:
             raise BadInput("safetensors holds only plain numbers; use .npz, or --matrix for fields of one type")
 
     def write(self, arrays: Mapping[str, Source], file: DestinationWriter) -> None:

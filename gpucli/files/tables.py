@@ -1,5 +1,7 @@
 """A table: records that are stored as columns, and may have nulls. Only chosen columns can be read."""
 
+import functools
+import itertools
 from abc import abstractmethod
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
@@ -48,56 +50,69 @@ def as_records(columns: dict[str, Source]) -> Source:
     layout = Layout.packed([source.layout.fields[0]._replace(name=name) for name, source in columns.items()])
     first, *others = columns.values()
     return (
-        Source(_Interleaved([first, *others], layout), 0, layout, first.shape)
+        Source(_Interleaved([first, *others], layout.stride), 0, layout, first.shape)
         if others
         else first._replace(layout=layout)
     )
 
 
-class _Interleaved(Storage):
+class _OfColumns(Storage):
     is_decoded = True
 
-    def __init__(self, columns: list[Source], layout: Layout) -> None:
-        self._columns, self._stride, self.size = columns, layout.stride, columns[0].length * layout.stride
-        self._offsets = [field.offset for field in layout.fields]
+    def __init__(self, columns: list[Source], stride: int) -> None:
+        self._columns, self._stride, self.size = columns, stride, columns[0].length * stride
 
     @property
     def identity(self) -> Hashable | None:
         parts = tuple((column.storage.identity, column.offset) for column in self._columns)
-        return None if any(identity is None for identity, _ in parts) else parts
+        return None if any(identity is None for identity, _ in parts) else (type(self).__name__, parts)
 
     def files(self) -> list[DiskFile]:
         return list(dict.fromkeys(file for column in self._columns for file in column.storage.files()))
 
+
+class _AllOf(_OfColumns):
+    def read(self, offset: int, into: memoryview) -> None:
+        verdicts = functools.reduce(np.logical_and, (column.items(offset, len(into)) for column in self._columns))
+        copy_bytes(verdicts.view(np.uint8).data, into)
+
+
+class _Interleaved(_OfColumns):
     def read(self, offset: int, into: memoryview) -> None:
         start, count = offset // self._stride, len(into) // self._stride
+        offsets = itertools.accumulate((column.layout.stride for column in self._columns), initial=0)
         records = np.empty(len(into), np.uint8)  # `into` may be GPU memory, where scattered writes are slow.
-        for column, at in zip(self._columns, self._offsets, strict=True) if count else ():
+        for column, at in zip(self._columns, offsets, strict=False) if count else ():
             dtype = opaque(column.layout.stride)
             np.ndarray(count, dtype, records, at, self._stride)[:] = column.items(start, count).view(dtype)
         copy_bytes(records.data, into)
 
 
 class JoinedTables(Table):
+    """It has every column of any of them. Only those that are read must be alike in all."""
+
     def __init__(self, parts: Sequence[tuple[str, Storage]]) -> None:
-        """Each has a name, for errors. They must all be tables."""
+        """Each has a name, for errors."""
         self._parts: list[tuple[str, Table]] = []
+        fields: dict[str, Field] = {}
         for name, part in parts:
             if not isinstance(part, Table):
                 raise BadInput(f"--concat joins tables only to tables, and {name} is not one")
-            if self._parts and part.layout != self._parts[0][1].layout:
-                first_name, first = self._parts[0]
-                raise BadInput(
-                    f"--concat needs the same columns, but {first_name} has {first.layout.name:.200} "
-                    f"and {name} has {part.layout.name:.200}"
-                )
             self._parts.append((name, part))
-        super().__init__(list(self._parts[0][1].layout.fields), sum(part.length for _, part in self._parts))
+            fields |= {each.name: each for each in part.layout.fields if each.name not in fields or each.is_numeric}
+        super().__init__(list(fields.values()), sum(part.length for _, part in self._parts))
 
     def files(self) -> list[DiskFile]:
         return [file for _, part in self._parts for file in part.files()]
 
     def columns(self, fields: Sequence[Field]) -> list[Column]:
+        for name, part in self._parts:
+            types = {field.name: field.type for field in part.layout.fields}
+            if odd := next((field for field in fields if types.get(field.name) != field.type), None):
+                found = types.get(odd.name, "missing")
+                raise BadInput(
+                    f"--concat needs like columns, but {odd.name!r} is {found} in {name}, and {odd.type} elsewhere"
+                )
         return [_end_to_end(parts) for parts in zip(*(part.columns(fields) for _, part in self._parts), strict=True)]
 
 
@@ -106,6 +121,12 @@ def _end_to_end(parts: Sequence[Column]) -> Column:
     if not any(part.presence for part in parts):
         return Column(values, None)
     return Column(values, concatenate([("", part.presence or all_true(part.values.length)) for part in parts]))
+
+
+def all_of(columns: Sequence[Source]) -> Source:
+    """For each row, whether all of these bools are true."""
+    first = columns[0]
+    return Source(_AllOf(list(columns), 1), 0, first.layout, first.shape) if len(columns) > 1 else first
 
 
 def all_true(length: int) -> Source:

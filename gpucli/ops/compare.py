@@ -70,7 +70,7 @@ class Compare(Operation):
     atol: float = 0.0
     answer_type = CompareAnswer
     has_array_fields = False
-    can_batch = True
+    can_batch = compares_nulls = True
 
     def run(self, planner: Planner, source: Source, output: Output) -> Program[CompareAnswer]:
         found = yield from Sweep(self._phase(source.schema), source).state()
@@ -102,10 +102,12 @@ class Compare(Operation):
 
     @once_for_each_schema
     def _phase(self, schema: Schema) -> FindDifferences:
-        pairs = [_in_one_unit(pair) for pair in self._pairs(schema)]
+        pairs = self._pairs(schema)
         matches = Junction("and", tuple(self._is_close(pair) for pair in pairs))
         among_nulls = self._among_nulls(schema, pairs) if schema.may_have_nulls else None
-        return FindDifferences(pairs, matches, self.selection.query(schema).conditions, among_nulls)
+        return FindDifferences(
+            list(map(_in_one_unit, pairs)), matches, self.selection.query(schema).conditions, among_nulls
+        )
 
     def _among_nulls(self, schema: Schema, pairs: list[Pair]) -> Query:
         """Rows with nulls are left out of the figures. But their nulls must agree, and the rest must match."""
@@ -142,11 +144,9 @@ class Compare(Operation):
         return [Pair(Load(INPUT, ours.numeric()), Load(FIRST_BESIDE, theirs.numeric())) for ours, theirs in fields]
 
     def _is_close(self, pair: Pair) -> Condition:
-        a, b = pair
-        reasons: list[Condition] = [
-            Comparison("==", a, b),
-            Junction("and", (Predicate("isnan", a), Predicate("isnan", b))),
-        ]
+        both_nan = Junction("and", tuple(Predicate("isnan", side) for side in pair))  # Before a conversion makes NaT.
+        a, b = pair = _in_one_unit(pair)
+        reasons: list[Condition] = [Comparison("==", a, b), both_nan]
         if self.rtol or self.atol:
             gap = cast(pair.gap, _type_of_difference(a.type, b.type))
             within = Comparison("<=", gap, self._tolerance(b))
@@ -177,7 +177,7 @@ def _in_one_unit(pair: Pair) -> Pair:
         unit = max(ours.unit, theirs.unit, key=UNITS.index)
         if (a := in_unit(pair.a, unit)) and (b := in_unit(pair.b, unit)):
             return Pair(a, b)
-    raise BadInput(f"cannot compare {ours.name} with {theirs.name}; --map 'i64(x)' compares the ticks")
+    raise BadInput(f"cannot compare {ours.name} with {theirs.name}; cast both with --map, as in 'i64(x)'")
 
 
 def _type_in_isclose(element: ElementType) -> ElementType:

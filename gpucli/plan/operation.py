@@ -76,6 +76,7 @@ class Operation(ABC):
     has_array_fields = True  # `shape` and `items`, though they may be null.
     keeps_rows = False  # Its array has the rows of its input, unless --where picks among them.
     counts_kept_items = True  # Otherwise its `count` is of all that it tested.
+    compares_nulls = False  # Then it must know which of a row's columns have them.
     has_twin = True
     can_batch = False
     can_spread = True

@@ -10,6 +10,7 @@ from gpucli.values.results import ArrayResult, Description, Facts, Result, Role
 from gpucli.values.types import Array
 
 _HOW_TO_GET_THE_REST = "--show all prints every item, and -o FILE saves them"
+_WIDEST_TYPE = 200
 _SHOWN_ELSEWHERE = (Role.HIDDEN, Role.TITLE, Role.DEVICE, Role.BIN_COUNTS, Role.BIN_EDGES, Role.METADATA)
 
 Line = tuple[str, str]  # A label, which is empty where the line goes on from the one before, and a text.
@@ -18,7 +19,8 @@ Line = tuple[str, str]  # A label, which is empty where the line goes on from th
 def print_block(screen: Screen, result: Result, most_rows: int) -> None:
     """It leaves out the server's fields, so that it reads the same with and without the server."""
     identity, answer, array = result.identity, result.answer, result.first_array
-    size = f"  {identity.count:,} x {identity.dtype}" if identity.dtype and (identity.count or not result.fault) else ""
+    dtype = screen.shortened(printable(identity.dtype or ""), _WIDEST_TYPE)
+    size = f"  {identity.count:,} x {dtype}" if identity.dtype and (identity.count or not result.fault) else ""
     other = value_in_role(answer, Role.TITLE)
     title = f"{identity.subject} with {other}" if other else identity.subject
     _print_heading(screen, identity.command, title, size, identity.device)

@@ -11,7 +11,8 @@ from gpucli.values.syntax import Name
 from gpucli.values.typing_rules import Term, named_literal
 
 KEY_FILE = "--by"  # The name of a file of keys among the further inputs. No expression can spell it.
-PRESENCE = "--nulls"  # Likewise, of records with a bool for each column of a table that may have nulls. It comes last.
+PRESENCE = "--nulls"  # Likewise, of records that tell which rows of any tables have no null. It comes last.
+WHOLE_ROW = "all"  # Their first field. Each further one is about one column.
 
 
 class Schema(NamedTuple):
@@ -27,13 +28,15 @@ class Schema(NamedTuple):
         return bool(self.beside) and self.beside[-1][0] == PRESENCE
 
     def presence(self, within: Iterable[Value | Condition] | None = None) -> tuple[Condition, ...]:
-        """That a row has no null: in any column, or just in those that these read."""
+        """That a row has no null: in any column, or for an operation that `compares_nulls` in those that these read."""
         if not self.may_have_nulls:
             return ()
-        fields = self.beside[-1][1].fields
-        if within is not None:
-            names = {presence_name(load.column, load.field.name) for load in loads_within(within)}
-            fields = tuple(field for field in fields if field.name in names)
+        names = (
+            {WHOLE_ROW}
+            if within is None
+            else {presence_name(load.column, load.field.name) for load in loads_within(within)}
+        )
+        fields = [field for field in self.beside[-1][1].fields if field.name in names]
         return tuple(Comparison("!=", Load(FIRST_BESIDE + len(self.beside) - 1, field), 0.0) for field in fields)
 
 

@@ -22,6 +22,7 @@ from gpucli.values.layout import parse_type
 
 _MOST_IN_A_STAGE = 1200
 _STORED = 200  # What reading an earlier stage counts as. So a stage binds only a few.
+_FIELD = 25  # And loading and testing a field, of which wide records have hundreds.
 
 
 class Stage(NamedTuple):
@@ -67,12 +68,17 @@ class _Cutter:
                 load: load._replace(column=column) for column, load in enumerate(earlier, self._first)
             }
             reads = tuple(load.column - self._first for load in earlier)
-            self._stored[value] = Load(self._first + len(self.stages), parse_type(value.type.name))
+            self._stored[value] = Load(self._first + len(self.stages), parse_type(value.type.as_computed.name))
             self.stages.append(Stage(with_values_replaced(value, renumbered.get), reads))
         return self._stored[value]
 
     def weight(self, node: Value | Condition) -> int:
-        return sum(_STORED if self._is_stage(part) else cost_of_step(part) for part in self._parts_of(node))
+        return sum(map(self._weight_of_step, self._parts_of(node)))
+
+    def _weight_of_step(self, value: Value) -> int:
+        if self._is_stage(value):
+            return _STORED
+        return cost_of_step(value) + (_FIELD if isinstance(value, Load) else 0)
 
     def _stored_if_heavy(self, node: Value | Condition) -> Value | Condition:
         return self.store(node) if isinstance(node, Value) and self.weight(node) > _STORED else node

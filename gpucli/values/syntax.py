@@ -49,7 +49,7 @@ _OPERATORS = {
 _FUNCTION_NAMES = f"{', '.join([*CALLABLE, *TESTS])}, and casts such as f32"
 _GRAMMAR = "use names, numbers, arithmetic, comparisons, and, or, not, in, brackets, and functions such as abs or isnan"
 
-_QUOTED = "only dates and durations go in quotes, as in '2024-01-31', '2024-01-31T09:30:00' or '90s'"
+_QUOTED = "quotes are for a real date or a duration, as in '2024-01-31T09:30' or '90s'; text cannot be compared"
 
 
 class Place(NamedTuple):
@@ -150,8 +150,7 @@ class _Parser:
         except (SyntaxError, ValueError) as error:
             offset = getattr(error, "offset", None)
             at = min(self.indent + offset - 1, len(self.text)) if offset else len(self.text)
-            advice = "write == to test equality" if re.search(r"(?<![<>=!])=(?!=)", self.text) else _GRAMMAR
-            raise Place(self.option, self.text, at, at).error("cannot parse this", advice) from None
+            raise Place(self.option, self.text, at, at).error("cannot parse this", _advice_on(self.text)) from None
         return self._converted(root, 0)
 
     def _converted(self, node: ast.expr, depth: int) -> Expression:
@@ -162,6 +161,8 @@ class _Parser:
                 return Name(name, place)
             case ast.Attribute(parent, member) if isinstance(owner := self._converted(parent, depth + 1), Name):
                 return Name(f"{owner.name}.{member}", place)
+            case ast.Subscript(ast.Name(owner_name), ast.Constant(str(member))):  # For a name with spaces or signs.
+                return Name(member if owner_name == "x" else f"{owner_name}.{member}", place)
             case ast.Constant(int(whole)):
                 return Literal(Fraction(whole), "bool" if isinstance(whole, bool) else "integer", place)
             case ast.Constant(float()):
@@ -260,6 +261,16 @@ class _Parser:
 
     def _too_deep(self) -> BadInput:
         return BadInput(f"{self.option}: the expression is nested over {MAX_DEPTH} levels deep")
+
+
+def _advice_on(unparsed: str) -> str:
+    if re.search(r"(?<![<>=!])=(?!=)", unparsed):
+        return "write == to test equality"
+    if re.search(r"(?<![\d'\"])\d{4}-\d\d-\d\d", unparsed):
+        return "put a date in quotes, as in '2024-01-31'"
+    if re.search(r"`|[A-Za-z] [A-Za-z]", re.sub(r"\b(and|or|not|in)\b", ",", unparsed)):
+        return "write a name that has spaces or signs as x['Trip Distance']"
+    return _GRAMMAR
 
 
 def _signed(operand: Expression, is_negated: bool) -> Literal | None:

@@ -145,6 +145,8 @@ def _compared(symbol: str, left: Term, right: Term) -> Condition:
         return Comparison(symbol, left, right)
     if isinstance(right.number, float) and math.isnan(right.number):
         return Constant(symbol == "!=")
+    if left.type.minifloat:  # Here, because a pass of its own would make a bf16 of the value.
+        return Comparison(symbol, left, float(rounded(right.number, left.type.name)))
     return Comparison(symbol, left, right.number)
 
 

@@ -2,6 +2,7 @@
 
 import mmap
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import TypeVar
 
 import pyarrow as pa
@@ -33,7 +34,7 @@ def contents(file: InputFile, options: ReadOptions) -> Contents:
 class _Arrow(ArrowTable):
     """A file's groups are its batches. A stream has no index of those, so it is one group."""
 
-    format, damaged = "arrow", "this Arrow file is corrupt or truncated"
+    format, damaged = "arrow", "this Arrow file is corrupt, truncated or unsupported"
 
     def __init__(self, storage: Storage) -> None:
         self.storage, self._is_stream = storage, storage.peek(0, len(ARROW_MAGIC)) != ARROW_MAGIC
@@ -44,7 +45,10 @@ class _Arrow(ArrowTable):
             raise BadInput("truncated: this Arrow file ends without its footer; fetch or save it again")
         with as_damage(self.damaged):
             schema = self._open(self.file()).schema
-            sizes, self.end = self._batch_sizes()
+            mapped = storage.mapped()
+            sizes, self.end = (
+                _sizes_in_stream(mapped, 0) if self._is_stream else (self._sizes_in_file(mapped), len(mapped))
+            )
             super().__init__(storage, schema, [sum(sizes)] if self._is_stream else sizes)
 
     def batches(self, leaf: Leaf, groups: range, size: int) -> Iterator[pa.RecordBatch]:
@@ -77,18 +81,23 @@ class _Arrow(ArrowTable):
         options = pa.ipc.IpcReadOptions(use_threads=False, included_fields=list(leaf.path[:1]) if leaf else None)
         return (pa.ipc.open_stream if self._is_stream else pa.ipc.open_file)(source, options=options)
 
-    def _batch_sizes(self) -> tuple[list[int], int]:
-        """Also where the data ends. Reading a batch with no columns tells its size, and decompresses nothing."""
-        mapped = self.storage.mapped()
-        source = pa.BufferReader(pa.py_buffer(mapped))
-        if not self._is_stream:
-            source.seek(_MAGIC_SIZE)
-        messages = _leaving_no_pages(mapped, pa.ipc.MessageReader.open_stream(source))
-        batches = (message for message in messages if message.type == "record batch")
-        sizes = [pa.ipc.read_record_batch(message, _NO_COLUMNS).num_rows for message in batches]
-        if min(sizes, default=0) < 0 or (not self._is_stream and len(sizes) != self._open(source).num_record_batches):
-            raise ValueError("its batches are not those that its footer lists")
-        return sizes, source.tell() if self._is_stream else len(mapped)
+    def _sizes_in_file(self, mapped: mmap.mmap) -> list[int]:
+        first_column = pa.ipc.IpcReadOptions(use_threads=False, included_fields=[0])
+        reader = pa.ipc.open_file(pa.py_buffer(mapped), options=first_column)
+        with suppress(pa.ArrowException, OSError):  # A file should hold a whole stream, but those of Polars do not.
+            sizes, _ = _sizes_in_stream(mapped, _MAGIC_SIZE)
+            if len(sizes) == reader.num_record_batches:
+                return sizes
+        return list(map(len, _leaving_no_pages(mapped, map(reader.get_batch, range(reader.num_record_batches)))))
+
+
+def _sizes_in_stream(mapped: mmap.mmap, start: int) -> tuple[list[int], int]:
+    """Also where it ends. Reading a batch with no columns tells its size, and decompresses nothing."""
+    source = pa.BufferReader(pa.py_buffer(mapped))
+    source.seek(start)
+    messages = _leaving_no_pages(mapped, pa.ipc.MessageReader.open_stream(source))
+    batches = (message for message in messages if message.type == "record batch")
+    return [pa.ipc.read_record_batch(message, _NO_COLUMNS).num_rows for message in batches], source.tell()
 
 
 def _leaving_no_pages(mapped: mmap.mmap, batches: Iterable[T]) -> Iterator[T]:

@@ -39,7 +39,9 @@ class ArrowTable(Table):
 
     def __init__(self, storage: Storage, schema: pa.Schema, group_sizes: list[int]) -> None:
         self.storage, self.group_sizes, self._metadata = storage, group_sizes, schema.metadata or {}
-        leaves = list(leaves_of(schema))
+        if min(group_sizes, default=0) < 0:
+            raise ValueError("it claims a negative number of rows")
+        leaves = list(map(self.refined, leaves_of(schema)))
         if repeated := repeats_among(leaf.field.name for leaf in leaves):
             raise BadInput(f"several columns are named {listing(repeated)}; give each its own name")
         self._leaves = {leaf.field.name: leaf for leaf in leaves}
@@ -54,6 +56,10 @@ class ArrowTable(Table):
 
     @abstractmethod
     def may_have_nulls(self, leaf: Leaf) -> bool: ...
+
+    def refined(self, leaf: Leaf) -> Leaf:
+        """With what the file knows of its type, and the schema does not."""
+        return leaf
 
     def in_place(self, leaf: Leaf) -> Source | None:
         """The column, if it has no nulls and needs no decoding."""
@@ -90,13 +96,16 @@ class ArrowTable(Table):
         return {key.decode(errors="replace"): text.decode(errors="replace") for key, text in self._metadata.items()}
 
 
-class _Block(NamedTuple):
-    """Several small groups, or a part of a large one."""
+class _Run(NamedTuple):
+    """Several small groups, or one large one."""
 
-    rows: range
     groups: range
-    first_row: int  # Of those groups.
-    end_row: int
+    rows: range
+
+
+class _Block(NamedTuple):
+    run: _Run
+    rows: range  # All of the run's, unless it is a large group.
 
 
 class _Cursor:
@@ -124,6 +133,10 @@ class _Cursor:
         self.row = end
         return taken
 
+    def check_ended(self) -> None:
+        if self._rest is not None or any(map(len, self._arrays)):
+            raise DamagedInput("the file is corrupt: a column has more rows than its header claims")
+
 
 class _Blocks:
     """Cuts the rows into blocks, and decodes them for columns that are read together."""
@@ -131,10 +144,10 @@ class _Blocks:
     def __init__(self, table: ArrowTable, width: int) -> None:
         self.table, self._width = table, width
         self._size = max(_FEWEST_ROWS, min(_MOST_ROWS, _MOST_ITEMS // width))
-        self._blocks = list(self._cut(table.group_sizes))
-        self._starts = [block.rows.start for block in self._blocks]
+        self._runs = list(self._cut(table.group_sizes))
+        self._starts = [run.rows.start for run in self._runs]
         self._cache: BlockCache[tuple[Leaf, _Block]] = BlockCache()
-        self._cursors: dict[tuple[Leaf, range], _Cursor] = {}
+        self._cursors: dict[tuple[Leaf, _Run], _Cursor] = {}
         # Packed bits, from when the values were decoded, which are read first.
         self._presence: dict[tuple[Leaf, _Block], Array] = {}
         self._presence_size = 0
@@ -146,7 +159,8 @@ class _Blocks:
     def parts(self, start: int, target: Array) -> Iterator[tuple[_Block, int, Array]]:
         """The target is to get the rows from `start`. Gives each block, the rows to skip in it, and its part."""
         while len(target):
-            block = self._blocks[bisect.bisect_right(self._starts, start) - 1]
+            run = self._runs[bisect.bisect_right(self._starts, start) - 1]
+            block = _Block(run, run.rows[(start - run.rows.start) // self._size * self._size :][: self._size])
             count = min(len(target), block.rows.stop - start)
             yield block, start - block.rows.start, target[:count]
             start, target = start + count, target[count:]
@@ -167,13 +181,11 @@ class _Blocks:
         bits = self._presence.get((leaf, block))
         return self._decode_both(leaf, block)[1] if bits is None else bits
 
-    def _cut(self, group_sizes: list[int]) -> Iterator[_Block]:
+    def _cut(self, group_sizes: list[int]) -> Iterator[_Run]:
         starts, first = [0, *itertools.accumulate(group_sizes)], 0
         while first < len(group_sizes):
             last = max(first + 1, bisect.bisect_right(starts, starts[first] + self._size) - 1)
-            start, end = starts[first], starts[last]
-            for row in range(start, end, self._size):
-                yield _Block(range(row, min(row + self._size, end)), range(first, last), start, end)
+            yield _Run(range(first, last), range(starts[first], starts[last]))
             first = last
 
     def _decode(self, may_have_nulls: bool, key: tuple[Leaf, _Block]) -> Array:
@@ -195,19 +207,21 @@ class _Blocks:
 
     def _arrays(self, leaf: Leaf, block: _Block) -> list[pa.Array]:
         with self._lock:
-            cursor = self._cursors.setdefault((leaf, block.groups), _Cursor())
+            cursor = self._cursors.setdefault((leaf, block.run), _Cursor())
         with cursor.lock:
             if (arrays := cursor.passed.pop(block.rows.start, None)) is None:
-                if not block.first_row <= cursor.row <= block.rows.start:
-                    batches = self.table.batches(leaf, block.groups, self._size)
-                    cursor.restart((batch.column(0) for batch in batches), block.first_row)
+                if not block.run.rows.start <= cursor.row <= block.rows.start:
+                    batches = self.table.batches(leaf, block.run.groups, self._size)
+                    cursor.restart((batch.column(0) for batch in batches), block.run.rows.start)
                 while (row := cursor.row) < block.rows.start:
                     cursor.passed[row] = cursor.take(self._size)
                     if len(cursor.passed) * self._size * self._width * leaf.field.size > MOST_CACHED // 2:
                         del cursor.passed[next(iter(cursor.passed))]
                 arrays = cursor.take(len(block.rows))
-            if cursor.row == block.end_row and not cursor.passed:
-                self._cursors.pop((leaf, block.groups), None)
+                if cursor.row == block.run.rows.stop:
+                    cursor.check_ended()
+            if cursor.row == block.run.rows.stop and not cursor.passed:
+                self._cursors.pop((leaf, block.run), None)
         return arrays
 
 

@@ -32,7 +32,8 @@ def leaves_of(schema: pa.Schema) -> Iterator[Leaf]:
             pending += [(f"{name}.{each.name}", each, (*path, at), is_nullable) for at, each in enumerate(kind)][::-1]
             continue
         field = _field(name, kind.value_type if pa.types.is_dictionary(kind) else kind)
-        is_as_read = field.is_numeric and not pa.types.is_dictionary(kind) and kind.bit_width == 8 * field.size
+        is_plain = field.is_numeric and not pa.types.is_dictionary(kind) and not pa.types.is_null(kind)
+        is_as_read = is_plain and kind.bit_width == 8 * field.size
         yield Leaf(field, path, number, is_nullable, is_as_read)
         number += len(_primitives(kind))
 
@@ -53,6 +54,8 @@ def as_numpy(leaf: Leaf, columns: Sequence[pa.Array]) -> tuple[Array, Array | No
     arrays = [within_column(leaf, column) for column in columns]
     arrays = [array.dictionary_decode() if pa.types.is_dictionary(array.type) else array for array in arrays]
     array = arrays[0] if len(arrays) == 1 else pa.concat_arrays(arrays)
+    if pa.types.is_null(array.type):
+        return np.zeros(len(array), np.uint64), np.zeros(len(array), np.uint8)
     presence, data = array.buffers()
     if pa.types.is_boolean(array.type):
         values = _bits(data, array)
@@ -83,7 +86,7 @@ def _primitives(kind: pa.DataType) -> list[pa.DataType]:
 
 
 def _field(name: str, kind: pa.DataType) -> Field:
-    if type_name := _type_name(kind):
+    if type_name := "f64" if pa.types.is_null(kind) else _type_name(kind):  # Nothing but nulls, so of no type.
         return parse_type(type_name, name)
     if pa.types.is_decimal(kind):
         return unreadable_field(name, "decimal", holds_numbers=True)

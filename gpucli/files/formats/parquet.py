@@ -12,7 +12,10 @@ from gpucli.files.formats.arrow_types import Leaf
 from gpucli.files.opening import InputFile
 from gpucli.files.signatures import PARQUET_MAGIC
 from gpucli.files.storage import COPY_BLOCK, Storage, StorageReader
+from gpucli.files.tables import unreadable_field
 from gpucli.ground.errors import BadInput
+
+_INT96_UNIT = "us"  # That of Spark, which writes them. In nanoseconds, dates such as 9999-12-31 would wrap round.
 
 
 def contents(file: InputFile, options: ReadOptions) -> Contents:
@@ -27,12 +30,21 @@ class _Parquet(ArrowTable):
 
     def __init__(self, storage: Storage) -> None:
         with as_damage(self.damaged):
-            file = pq.ParquetFile(StorageReader(storage))
+            file = pq.ParquetFile(StorageReader(storage), coerce_int96_timestamp_unit=_INT96_UNIT)
             self._footer = footer = file.metadata
             sizes = [footer.row_group(group).num_rows for group in range(footer.num_row_groups)]
-            if min(sizes, default=0) < 0:
-                raise ValueError("a row group has a negative size")
+            if sum(sizes) != footer.num_rows:
+                raise ValueError("its row groups do not add up to its number of rows")
             super().__init__(storage, file.schema_arrow, sizes)
+
+    def refined(self, leaf: Leaf) -> Leaf:
+        """pyarrow gives intervals as plain bytes."""
+        if (
+            leaf.field.type == "fixed_size_binary"
+            and self._footer.schema.column(leaf.number).converted_type == "INTERVAL"
+        ):
+            return leaf._replace(field=unreadable_field(leaf.field.name, "interval", holds_numbers=True))
+        return leaf
 
     def batches(self, leaf: Leaf, groups: range, size: int) -> Iterator[pa.RecordBatch]:
         reader = pq.ParquetReader()
@@ -41,6 +53,7 @@ class _Parquet(ArrowTable):
             metadata=self._footer,
             buffer_size=COPY_BLOCK if self.group_sizes[groups[0]] > size else 0,  # Or it reads a group's column whole.
             pre_buffer=False,
+            coerce_int96_timestamp_unit=_INT96_UNIT,
             page_checksum_verification=True,
         )
         yield from reader.iter_batches(size, list(groups), [leaf.number], use_threads=False)
