@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 from support import Gpucli, assert_fails, assert_same, random_array, records
 
+from gpucli.files import tables
 from gpucli.files.formats import arrow_columns
 
 ROWS = 3000
@@ -48,6 +49,7 @@ def small_blocks(monkeypatch):
     """So that small groups share a block, and large ones have several."""
     monkeypatch.setattr(arrow_columns, "_MOST_ROWS", 512)
     monkeypatch.setattr(arrow_columns, "_FEWEST_ROWS", 128)
+    monkeypatch.setattr(tables, "_TURN", 300)
 
 
 @pytest.fixture
@@ -89,6 +91,23 @@ def test_lanes_decode_any_part(gpucli, writer):
     part = np.where(HAS_PRICE, PRICE, -np.inf)[801:2900]
     assert (found["index"], found["nulls"]) == (801 + part.argmax(), np.isinf(part).sum())
     assert found["dtype"] == "key:i32,name:text,price:f32,size:i64"
+
+
+@pytest.mark.parametrize("sizes", [[1500, 1500], [301, 0, 5, 300, 2394], [1000] * 3 + [1] * 14 + [599, 600, 601]])
+def test_large_groups_are_read_in_turns_where_order_does_not_matter(both, sizes):
+    rows = np.arange(sum(sizes))
+    table = pa.table({"key": rows % 7, "square": pa.array(rows**2, mask=rows % 9 == 0)})
+    with pq.ParquetWriter("t", table.schema) as writer:
+        for stop, size in zip(np.cumsum(sizes), sizes, strict=True):
+            writer.write_table(table.slice(stop - size, size))
+    rows = rows[rows % 9 != 0]
+    square = "t", "--field", "square"
+    found = both.result("reduce", *square)
+    assert (found["value"], found["count"] + found["nulls"]) == ((rows**2).sum(), sum(sizes))
+    assert both.result("reduce", "t", *square, "--concat")["value"] == 2 * (rows**2).sum()
+    assert both.result("reduce", *square, "--where", "index < 700")["value"] == (rows[rows < 700] ** 2).sum()
+    assert_same(both.array("reduce", *square, "--by", "key")["value"], np.bincount(rows % 7, rows**2).astype("i8"))
+    assert [each["max"] for each in both.run("stats", "t", "--format", "json").results] == [6, rows[-1] ** 2]
 
 
 def test_only_nulls_in_the_columns_used_leave_a_row_out(both, sales):

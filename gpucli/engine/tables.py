@@ -39,7 +39,11 @@ def narrowed(input: Input, operation: Operation, is_check: bool) -> list[Input |
     if presences:
         marks = {WHOLE_ROW: all_of(list(presences.values())), **(presences if operation.compares_nulls else {})}
         beside.append((PRESENCE, as_records(marks)._replace(shape=source.shape)))
-    input = input._replace(source=own._replace(beside=tuple(beside), field=source.field), whole_type=input.type_name)
+    own = own._replace(beside=tuple(beside), field=source.field)
+    if isinstance(source.storage, Table) and own.storage.is_decoded and not source.beside:
+        turns = source.storage.rows_in_turns(len(own.layout.fields))
+        own = own._replace(shuffled=own.picked(turns)._replace(field=source.field) if turns else None)
+    input = input._replace(source=own, whole_type=input.type_name)
     return [input, *messages_on_skipped(input.subject or "--concat", skipped, is_check, "--field")]
 
 

@@ -27,7 +27,7 @@ class Source(NamedTuple):
     first_position: int = 0  # In its file, where --rows left some out.
     uncut: tuple[range, ...] = ()  # Its positions before each of --rows and --count.
     field: str | None = None  # The one that is worked on, where each gets a result of its own.
-    shuffled: "Source | None" = None  # Its items a chunk at a time, for work that needs neither order nor positions.
+    shuffled: "Source | None" = None  # Its items as they are quickest to decode, for work that needs no positions.
 
     @property
     def schema(self) -> Schema:

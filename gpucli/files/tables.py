@@ -14,6 +14,9 @@ from gpucli.files.storage import DiskFile, Storage, copy_bytes
 from gpucli.ground.errors import BadInput
 from gpucli.values.layout import Field, Layout
 
+_TURN = 1 << 20  # Rows.
+_MOST_IN_TURN, _MOST_OPEN_COLUMNS = 16, 32  # An open column of a group holds a few pages.
+
 
 class Column(NamedTuple):
     values: Source  # Of plain items. A null's is arbitrary.
@@ -21,13 +24,16 @@ class Column(NamedTuple):
 
 
 class Table(Storage):
-    """It stands for all the records until the columns have been chosen. Fields that cannot be read have no size."""
+    """It stands for all the records until the columns have been chosen. Fields that cannot be read have no size.
+
+    Its rows are stored in *groups*, each of which can be decoded alone, but only from its start.
+    """
 
     is_table = True
 
-    def __init__(self, fields: list[Field], length: int) -> None:
-        self.layout, self.length = Layout.packed(fields), length
-        self.size = length * self.layout.stride
+    def __init__(self, fields: list[Field], group_sizes: list[int]) -> None:
+        self.layout, self.group_sizes, self.length = Layout.packed(fields), group_sizes, sum(group_sizes)
+        self.size = self.length * self.layout.stride
 
     @abstractmethod
     def columns(self, fields: Sequence[Field]) -> list[Column]:
@@ -39,6 +45,19 @@ class Table(Storage):
 
     def read(self, offset: int, into: memoryview) -> None:
         raise AssertionError("a table's columns must be chosen first")
+
+    def rows_in_turns(self, columns: int) -> list[range] | None:
+        """Every row, in an order that goes round several large groups. In the file's order, all lanes wait on one."""
+        ways = min(_MOST_IN_TURN, _MOST_OPEN_COLUMNS // columns)
+        if ways < 2 or sum(size > _TURN for size in self.group_sizes) < 2:
+            return None
+        groups = list(itertools.starmap(range, itertools.pairwise([0, *itertools.accumulate(self.group_sizes)])))
+        turns: list[range] = []
+        for first in range(0, len(groups), ways):
+            together = groups[first : first + ways]
+            for start in range(0, max(map(len, together)), _TURN):
+                turns += [group[start : start + _TURN] for group in together if start < len(group)]
+        return turns
 
 
 def unreadable_field(name: str, what: str, holds_numbers: bool) -> Field:
@@ -100,7 +119,7 @@ class JoinedTables(Table):
                 raise BadInput(f"--concat joins tables only to tables, and {name} is not one")
             self._parts.append((name, part))
             fields |= {each.name: each for each in part.layout.fields if each.name not in fields or each.is_numeric}
-        super().__init__(list(fields.values()), sum(part.length for _, part in self._parts))
+        super().__init__(list(fields.values()), [size for _, part in self._parts for size in part.group_sizes])
 
     def files(self) -> list[DiskFile]:
         return [file for _, part in self._parts for file in part.files()]

@@ -32,20 +32,18 @@ _ALL_PRESENT = np.empty(0, np.uint8)
 
 
 class ArrowTable(Table):
-    """Its rows are stored in *groups*, each of which can be decoded alone, but only from its start."""
-
     format: str
     damaged: str  # The message for a file that pyarrow cannot read.
 
     def __init__(self, storage: Storage, schema: pa.Schema, group_sizes: list[int]) -> None:
-        self.storage, self.group_sizes, self._metadata = storage, group_sizes, schema.metadata or {}
+        self.storage, self._metadata = storage, schema.metadata or {}
         if min(group_sizes, default=0) < 0:
             raise ValueError("it claims a negative number of rows")
         leaves = list(map(self.refined, leaves_of(schema)))
         if repeated := repeats_among(leaf.field.name for leaf in leaves):
             raise BadInput(f"several columns are named {listing(repeated)}; give each its own name")
         self._leaves = {leaf.field.name: leaf for leaf in leaves}
-        super().__init__([leaf.field for leaf in leaves], sum(group_sizes))
+        super().__init__([leaf.field for leaf in leaves], group_sizes)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.storage,)
