@@ -1,4 +1,4 @@
-"""`stats` on PyTorch, Parquet, Arrow, HDF5 and Zarr files, as a whole process."""
+"""`stats` on fp8, and on PyTorch, Parquet, Arrow, HDF5 and Zarr files, as a whole process."""
 
 from functools import partial
 
@@ -8,6 +8,7 @@ import models
 from answers import by_blocks, check_stats, expect, expect_stats, joined_stats, partial_stats
 from files import load
 
+MOST_MEBIBYTES = 2048
 DUCKDB = (
     "import sys, duckdb; print(duckdb.sql('select count({1}), min({1}), max({1}), avg({1}), stddev_pop({1}) "
     "from {0!r}'.format(*sys.argv[1:])).fetchall())"
@@ -64,12 +65,26 @@ def large(write, copies, bench):
     path = write(bench.files)
     ours, partials = bench.once("stats", path), by_blocks(partial_stats, load(format_files.readings(bench.files)))
     expect_stats("the items", ours.result, joined_stats(copies * partials))
-    bench.table.faster(ours, "", None)
+    bench.table.faster(ours, "DuckDB", bench.python(DUCKDB, path, "value") if path.suffix == ".parquet" else None)
     bench.table.faster(bench.once("argmin", path), "", None, detail="argmin")
     bench.files.in_use.discard(path)
 
 
+def fp8(bench):
+    """Against the same bytes as bf16, which are half as many items."""
+    import ml_dtypes
+
+    codes = bench.files.derived("fp8", bench.files.uniform(1), "u4", lambda words, _: words & 0xBFBFBFBF)  # No NaN.
+    raw = codes, "--offset", load(codes).offset, "--layout"
+    ours, wider = (bench.gpucli("stats", *raw, type) for type in ("f8_e4m3", "bf16"))
+    check_stats(load(codes).view(ml_dtypes.float8_e4m3fn), ours.result)
+    bench.table.within(ours, "bf16", wider, None)
+    ours_ms, wider_ms = (bench.profile("stats", *raw, type, warmup=0.2)[1] for type in ("f8_e4m3", "bf16"))
+    bench.table.kernel(ours_ms, "bf16", wider_ms, None)
+
+
 ROWS = {
+    "fp8": fp8,
     "pytorch/290": partial(pytorch, models.dense, 1.25),
     "pytorch/10000": partial(pytorch, models.experts, None),
     "hdf5/contiguous": contiguous_hdf5,

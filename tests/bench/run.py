@@ -35,6 +35,7 @@ import torch_kernels
 from answers import WrongAnswer
 from harness import Bench
 from processes import Crashed
+from table import MOST_MEBIBYTES
 
 # Each row is a function of a Bench, under a name such as "cold/argmin", whose first part is its section.
 ROWS = {
@@ -91,6 +92,7 @@ def parse_options():
 
 def measure(bench, name):
     bench.table.name = name
+    bench.table.most_mebibytes = formats.MOST_MEBIBYTES if name in formats.ROWS else MOST_MEBIBYTES
     try:
         ROWS[name](bench)
     except WrongAnswer as error:

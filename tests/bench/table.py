@@ -7,6 +7,7 @@ class Table:
     def __init__(self):
         self.rows, self.series = [], {}
         self.name = ""  # Of the row that is being measured. It may add several lines.
+        self.most_mebibytes = MOST_MEBIBYTES  # That row's target for peak memory.
         self.failed, self.missed, self.peaks = [], [], {}
 
     def add(self, ours, peer="", ratio="", target="", met=None, detail="", mebibytes=None):
@@ -15,7 +16,7 @@ class Table:
         if verdict == "MISSED":
             self.missed.append(work)
         if mebibytes:
-            self.peaks[work] = mebibytes
+            self.peaks.setdefault(self.most_mebibytes, {})[work] = mebibytes
         self._print(work, ours, peer, ratio, target, verdict, f"{mebibytes:.0f} MiB" if mebibytes else "")
 
     def faster(self, ours, peer_name, peer, least=None, detail=""):
@@ -45,9 +46,9 @@ class Table:
         print("| Work | gpucli | Peer | Ratio | Target | | Peak memory |\n|---|---|---|---|---|---|---|", flush=True)
 
     def end(self):
-        if self.peaks:
-            self.name, work = "peak host memory", max(self.peaks, key=self.peaks.get)
-            self.add(f"{self.peaks[work]:.0f} MiB in {work}", target="1 GiB", met=self.peaks[work] < MOST_MEBIBYTES)
+        for most, peaks in self.peaks.items():
+            self.name, work = "peak host memory", max(peaks, key=peaks.get)
+            self.add(f"{peaks[work]:.0f} MiB in {work}", target=f"{most // 1024} GiB", met=peaks[work] < most)
         print(f"\nMissed targets: {'; '.join(dict.fromkeys(self.missed)) or 'none'}")
         print(f"Failed rows: {'; '.join(dict.fromkeys(self.failed)) or 'none'}", flush=True)
 
