@@ -10,7 +10,7 @@ from answers import expect, expect_stats, stats_errors
 from processes import HERE
 
 PEER_SLACK = 10  # The peers add in f32, and promise no error bound.
-_FOUR_NUMBERS = re.compile(r"(?: +-?\d[\d.]*(?:e[-+]?\d+)?){4} *$", re.MULTILINE)
+_FOUR_NUMBERS = re.compile(r"((?: +-?\d[\d.]*(?:e[-+]?\d+)?){4}) +\d\S* *$", re.MULTILINE)
 
 
 def check_json(model, run, slack=1):
@@ -21,7 +21,7 @@ def check_json(model, run, slack=1):
 
 
 def check_table(model, run):
-    """Each tensor's line ends with its min, max, mean and std, which must be right to the digits shown."""
+    """Each tensor's line has its min, max, mean and std before its zeros. They must be right to the digits shown."""
     lines = _FOUR_NUMBERS.findall(run.out)
     expect("the number of lines with figures", len(lines), len(model.stats))
     for line, (name, wanted) in zip(lines, model.stats.items(), strict=True):
