@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import Gpucli, assert_fails, assert_same, f32, random_array, records
 
-from gpucli.files import chunked, decoded
+from gpucli.files import chunked, decoded, helpers
 from gpucli.files.formats import hdf5
 from gpucli.files.formats import zarr as zarr_reader
 
@@ -160,6 +160,33 @@ def test_damaged_hdf5(no_kernels):
         dataset = file.create_dataset("x", (4,), "f4", chunks=(4,), compression=40_000, allow_unknown_filter=True)
         dataset.id.write_direct_chunk((0,), bytes(16))
     assert_fails(no_kernels.run("stats", "a"), 2, "filter 40000 is missing")
+
+
+@pytest.fixture
+def with_helpers(monkeypatch):
+    monkeypatch.setattr(hdf5, "_SMALLEST_HELPED_DATASET", 0)
+    monkeypatch.setattr(hdf5, "_SMALLEST_HELPED_BOX", 0)
+    write_hdf5(CUBE, chunks=(4, 8, 5), compression="lzf", fletcher32=True)
+
+
+def test_helpers_decode_other_filters(gpucli, with_helpers, monkeypatch):
+    monkeypatch.delattr(hdf5._Dataset, "_read")  # Only another process can now read it.
+    assert_same(gpucli.array("cat", "a", "--rows", "2:"), CUBE[2:])
+    assert gpucli.result("reduce", "a", "--chunk-size", "3000")["value"] == CUBE.sum()
+
+
+def test_what_fails_in_a_helper_is_done_without_it(no_kernels, with_helpers):
+    assert no_kernels.result("reduce", "a")["value"] == CUBE.sum()
+    helpers._idle.queue[-1]._process.kill()
+    assert no_kernels.result("reduce", "a")["value"] == CUBE.sum()
+    with open("a", "rb") as file:  # This name means nothing to another process.
+        assert no_kernels.result("reduce", f"/dev/fd/{file.fileno()}")["value"] == CUBE.sum()
+    with h5py.File("a") as file:
+        start = file["g/x"].id.get_chunk_info(3).byte_offset
+    with open("a", "r+b") as file:
+        file.seek(start)
+        file.write(b"damage")
+    assert_fails(no_kernels.run("stats", "a"), 2, "HDF5 file is corrupt or truncated")
 
 
 def test_zarr_of_every_kind(no_kernels):

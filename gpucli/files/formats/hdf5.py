@@ -12,11 +12,12 @@ from typing import Any
 import h5py
 import numpy as np
 
-from gpucli.files.boxes import Box, box_at, extents_of, opaque, overlap, places_in, within
+from gpucli.files.boxes import Box, box_at, extents_of, opaque, overlap, places_in, size_of, within
 from gpucli.files.chunked import ChunkedArray, InCOrder, block_of_chunks
 from gpucli.files.contents import Contents, Members, ReadOptions, Stored
 from gpucli.files.decoded import as_damage
 from gpucli.files.formats.attributes import note_on, texts_among
+from gpucli.files.helpers import in_a_helper
 from gpucli.files.opening import InputFile
 from gpucli.files.source import Source
 from gpucli.files.storage import DiskFile, InMemory, Storage, StorageReader
@@ -29,6 +30,8 @@ _DAMAGED = "this HDF5 file is corrupt or truncated"
 _ONLY_A_DIMENSION = b"This is a netCDF dimension but not a netCDF variable"
 _RENAMED_VARIABLE = "_nc4_non_coord_"  # NetCDF's prefix for one that has a dimension's name.
 _SMALLEST_DIRECT_CHUNK = 32 << 10  # Below it, HDF5's own loop is faster than threads that each need the GIL.
+# In bytes. Starting helper processes takes as long as decoding the first of these.
+_SMALLEST_HELPED_DATASET, _SMALLEST_HELPED_BOX = 32 << 20, 1 << 20
 _MOST_SOFT_LINKS = 16  # In a chain, as for HDF5 itself.
 _GZIP, _SHUFFLE = h5py.h5z.FILTER_DEFLATE, h5py.h5z.FILTER_SHUFFLE
 _LINK = Unread("a link to another file", True, "links are not followed, so name that file")
@@ -121,7 +124,10 @@ def _is_as_numpy_has_it(dataset: h5py.Dataset) -> bool:
 
 
 class _Dataset(ChunkedArray):
-    """HDF5 lets only one thread in at a time. So with its usual filters it only fetches, and zlib inflates."""
+    """HDF5 lets only one thread in at a time.
+
+    So with its usual filters it only fetches, and zlib inflates. With others, helper processes each run their own HDF5.
+    """
 
     def __init__(self, storage: Storage, name: bytes, dataset: h5py.Dataset | None = None) -> None:
         self._storage, self._name = storage, name
@@ -134,6 +140,9 @@ class _Dataset(ChunkedArray):
             and dataset.id.get_storage_size() > 0  # h5py cannot ask for a chunk where there is none at all.
             and all(each[0] in (_GZIP, _SHUFFLE) for each in self._filters)
             and _is_as_numpy_has_it(dataset)
+        )
+        self._has_helpers = (
+            bool(self._filters) and isinstance(storage, DiskFile) and dataset.nbytes >= _SMALLEST_HELPED_DATASET
         )
         self._chunk = dataset.chunks or (1,) * len(self.shape)
         self.block = block_of_chunks(self.shape, self._chunk, self.dtype.itemsize)
@@ -150,14 +159,19 @@ class _Dataset(ChunkedArray):
 
     def decode(self, box: Box) -> Array:
         with as_damage(_DAMAGED):
-            if not self._is_direct:
-                return self._through_hdf5(box)
-            items = np.empty(extents_of(box), opaque(self.dtype.itemsize))
-            for place in places_in(box, self._chunk):
-                whole = box_at(place, self._chunk)
-                part, chunk = overlap(whole, box), self._inflated(whole)
-                items[within(part, box)] = self._through_hdf5(part) if chunk is None else chunk[within(part, whole)]
-            return items
+            if self._is_direct:
+                return self._through_zlib(box)
+            if self._has_helpers and size_of(box) * self.dtype.itemsize >= _SMALLEST_HELPED_BOX:
+                return in_a_helper(functools.partial(self._through_hdf5, box))
+            return self._through_hdf5(box)
+
+    def _through_zlib(self, box: Box) -> Array:
+        items = np.empty(extents_of(box), opaque(self.dtype.itemsize))
+        for place in places_in(box, self._chunk):
+            whole = box_at(place, self._chunk)
+            part, chunk = overlap(whole, box), self._inflated(whole)
+            items[within(part, box)] = self._through_hdf5(part) if chunk is None else chunk[within(part, whole)]
+        return items
 
     def _inflated(self, chunk: Box) -> Array | None:
         """None if it cannot be fetched. HDF5 then fills in one that was never written, or says what is wrong."""
