@@ -164,8 +164,8 @@ def test_damaged_hdf5(no_kernels):
 
 @pytest.fixture
 def with_helpers(monkeypatch):
-    monkeypatch.setattr(hdf5, "_SMALLEST_HELPED_DATASET", 0)
-    monkeypatch.setattr(hdf5, "_SMALLEST_HELPED_BOX", 0)
+    for limit in ("_SMALLEST_HELPED_DATASET", "_SMALLEST_HELPED_BOX", "_FEWEST_CORES_FOR_HELPERS"):
+        monkeypatch.setattr(hdf5, limit, 0)
     write_hdf5(CUBE, chunks=(4, 8, 5), compression="lzf", fletcher32=True)
 
 

@@ -15,7 +15,7 @@ from typing import TypeVar, cast
 
 T = TypeVar("T")
 
-_MOST_HELPERS = 8  # Each takes about 60 MiB.
+_MOST_HELPERS = 8  # Each takes about 65 MiB.
 
 
 class _Helper:

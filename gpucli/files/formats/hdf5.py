@@ -3,6 +3,7 @@
 import functools
 import importlib
 import math
+import os
 import posixpath
 import zlib
 from collections.abc import Hashable
@@ -30,8 +31,8 @@ _DAMAGED = "this HDF5 file is corrupt or truncated"
 _ONLY_A_DIMENSION = b"This is a netCDF dimension but not a netCDF variable"
 _RENAMED_VARIABLE = "_nc4_non_coord_"  # NetCDF's prefix for one that has a dimension's name.
 _SMALLEST_DIRECT_CHUNK = 32 << 10  # Below it, HDF5's own loop is faster than threads that each need the GIL.
-# In bytes. Starting helper processes takes as long as decoding the first of these.
-_SMALLEST_HELPED_DATASET, _SMALLEST_HELPED_BOX = 32 << 20, 1 << 20
+# With fewer bytes or cores, helper processes do not make up for the time that they take to start.
+_SMALLEST_HELPED_DATASET, _SMALLEST_HELPED_BOX, _FEWEST_CORES_FOR_HELPERS = 128 << 20, 1 << 20, 4
 _MOST_SOFT_LINKS = 16  # In a chain, as for HDF5 itself.
 _GZIP, _SHUFFLE = h5py.h5z.FILTER_DEFLATE, h5py.h5z.FILTER_SHUFFLE
 _LINK = Unread("a link to another file", True, "links are not followed, so name that file")
@@ -142,7 +143,10 @@ class _Dataset(ChunkedArray):
             and _is_as_numpy_has_it(dataset)
         )
         self._has_helpers = (
-            bool(self._filters) and isinstance(storage, DiskFile) and dataset.nbytes >= _SMALLEST_HELPED_DATASET
+            bool(self._filters)
+            and isinstance(storage, DiskFile)
+            and dataset.nbytes >= _SMALLEST_HELPED_DATASET
+            and (os.cpu_count() or 1) >= _FEWEST_CORES_FOR_HELPERS
         )
         self._chunk = dataset.chunks or (1,) * len(self.shape)
         self.block = block_of_chunks(self.shape, self._chunk, self.dtype.itemsize)
