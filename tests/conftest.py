@@ -1,4 +1,5 @@
 import os
+from collections import Counter
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -8,6 +9,27 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=25, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--in-turn", action="store_true", help="run each case of a matrix test on one tiny path, not both")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--in-turn"):
+        return
+    tiny_paths, cases_seen, left_out = ("tuned-tiny", "portable-tiny"), Counter(), set()
+    for item in items:
+        if not item.get_closest_marker("matrix"):
+            continue
+        path = next((value for value in item.callspec.params.values() if str(value) in tiny_paths), None)
+        if path:
+            # The turns go ABBA BAAB, because plain alternation would give every second type to the same path.
+            turn = cases_seen[item.function, path].bit_count() % 2
+            cases_seen[item.function, path] += 1
+            if path != tiny_paths[turn]:
+                left_out.add(item)
+    items[:] = [item for item in items if item not in left_out]
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -14,6 +14,7 @@ def test_sizes(every_path):
 
 
 @pytest.mark.parametrize("dtype", TYPES)
+@pytest.mark.matrix
 def test_types(tiny_path, dtype):
     for special in (False, True):
         data = random_array(dtype, 5003, special=special)
@@ -24,6 +25,7 @@ def test_types(tiny_path, dtype):
 
 
 @pytest.mark.parametrize("types", [("u4", "u4"), ("i1", ">f8"), ("f4", "i2"), ("i8", "u8")])
+@pytest.mark.matrix
 def test_records_compare_field_by_field(tiny_path, types):
     generator = np.random.default_rng(1)
     data = records(

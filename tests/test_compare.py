@@ -47,6 +47,7 @@ PAIRS = [
 
 
 @pytest.mark.parametrize("types", PAIRS, ids="-".join)
+@pytest.mark.matrix
 def test_edge_values(tiny_path, types):
     with np.errstate(all="ignore"):
         b = oracle.edge_values(types[1], 3001, 1)

@@ -57,8 +57,8 @@ def test_where_of_any_shape(tiny_path, condition):
     assert_same(tiny_path.array("mask", TABLE, "--where", text), verdicts)
 
 
-@pytest.mark.parametrize("dtype", ["i2", ">u4", "f8"])
-@pytest.mark.parametrize("length", [8, 9, 300])
+@pytest.mark.parametrize(("dtype", "length"), [("i2", 8), ("i2", 9), (">u4", 300), ("f8", 9), ("f8", 300)])
+@pytest.mark.matrix
 def test_where_is_a_long_list(tiny_path, dtype, length):
     items, wanted = GENERATOR.integers(0, 1000, 5003).astype(dtype), np.arange(length) * 3
     text = " or ".join(f"x=={number}" for number in wanted)

@@ -38,8 +38,9 @@ def test_reductions(paired):
 
 
 @pytest.mark.parametrize(
-    ("text", "mapped"), [("x // 20", X.astype("i8") // 20), ("b", B), ("u8(x) > b", X.astype("u1") > B)]
+    ("text", "mapped"), [("x & -16", X.astype("i8") & -16), ("b", B), ("u8(x) > b", X.astype("u1") > B)]
 )
+@pytest.mark.matrix
 def test_primitives_that_write_chosen_items(paired, text, mapped):
     words, chosen = [*PAIRED, "--map", text, "--where", "x < b"], X < B
     kept, positions = mapped[chosen], np.flatnonzero(chosen)
@@ -67,6 +68,7 @@ def test_primitives_that_write_every_item(paired):
 
 
 @pytest.mark.parametrize("axis", [0, 1])
+@pytest.mark.matrix
 def test_along_an_axis(paired, axis):
     words = [*PAIRED, "--map", "(x * i8(b) + index) % 1000", "--axis", axis]
     mapped = (X * B.astype("i8") + np.arange(X.size).reshape(X.shape)) % 1000
@@ -208,6 +210,7 @@ def test_numbers_are_not_part_of_a_kernel(gpucli, monkeypatch):
 
 
 @pytest.mark.parametrize("group", range(2))
+@pytest.mark.matrix
 def test_random_trees_in_reductions_and_compactions(tiny_path, group):
     for seed in range(group, 8, 2):
         chance = random.Random(1000 + seed)

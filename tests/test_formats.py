@@ -81,6 +81,7 @@ def test_output_is_what_numpy_saves(gpucli, dtype):
 
 
 @pytest.mark.parametrize("align", [False, True])
+@pytest.mark.matrix
 def test_records_of_any_fields(tiny_path, align):
     dtype = np.dtype(
         [

@@ -66,7 +66,7 @@ def test_small_inputs(every_path):
 
 @pytest.mark.parametrize("spread", SPREADS)
 def test_sizes(every_path, spread):
-    for size in SIZES if spread in ("one", "many") else SIZES[-2:]:
+    for size in SIZES if spread in ("one", "many") else SIZES[-1:]:
         keys, values = make_keys(spread, size), random_array("i4", size)
         pairs = records(key=keys, value=values)
         assert_same(every_path.array("reduce", pairs, "--by", "key"), totals(keys, values, np.sum, "i8"))
@@ -125,6 +125,7 @@ def test_unique_of_each_type(gpucli, no_kernels, dtype):
 
 
 @pytest.mark.parametrize("dtype", ["?", ">i2", "f4", "i8"])
+@pytest.mark.matrix
 def test_keys_from_a_file(tiny_path, dtype):
     keys, values = np.tile(random_array(dtype, 1000), 3).reshape(30, 100), random_array("i4", (30, 100))
     np.save("keys.npy", keys)

@@ -31,6 +31,7 @@ def test_sizes(every_path):
 
 
 @pytest.mark.parametrize("dtype", TYPES)
+@pytest.mark.matrix
 def test_types(tiny_path, dtype):
     data = random_array(dtype, (61, 83))
     mask = ((data > -50) & (data <= 100) & (data != 0)) | np.isnan(data) | np.isinf(data)

@@ -116,6 +116,7 @@ def test_bad_percentiles(no_kernels, text):
 
 
 @pytest.mark.parametrize("percentiles", [(), PERCENTILES])
+@pytest.mark.matrix
 def test_lines(tiny_path, percentiles):
     shapes = [(50, 7), (3, 33, 5), (2, 3000), (1500, 3), (4, 0), (5,)]
     for shape, axis in [(each, number) for each in shapes for number in range(len(each))]:

@@ -44,6 +44,7 @@ def test_sizes(every_path):
     + [(op, dtype) for op in list(UFUNCS)[1:] for dtype in ("i1", "i8")]
     + [("and", "?"), ("max", "?"), ("min", "u4")],
 )
+@pytest.mark.matrix
 def test_integer_operators(tiny_path, op, dtype):
     data = random_array(dtype, 3001, special=False)
     if op == "prod":
@@ -56,6 +57,7 @@ def test_integer_operators(tiny_path, op, dtype):
 
 
 @pytest.mark.parametrize(("op", "dtype"), [("min", "f2"), ("max", "f4"), ("min", ">f8")])
+@pytest.mark.matrix
 def test_float_extremes_carry_nan_forward(tiny_path, op, dtype):
     data = random_array(dtype, 3001, special=False)
     data[2500] = np.nan
@@ -68,6 +70,7 @@ def test_float_extremes_carry_nan_forward(tiny_path, op, dtype):
 
 
 @pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+@pytest.mark.matrix
 def test_float_sums_are_accurate_and_repeat(every_path, dtype):
     if dtype == "f8" and not every_path.has_f64:
         assert_fails(every_path.run("scan", np.ones(3)), 3, "shader-f64")
@@ -106,6 +109,7 @@ def assert_rounded(actual, expected):
 
 
 @pytest.mark.parametrize("dtype", ["f4", ">f8"])
+@pytest.mark.matrix
 def test_float_products_come_back_from_overflow_and_underflow(every_path, dtype):
     if dtype == ">f8" and not every_path.has_f64:
         assert_fails(every_path.run("scan", np.ones(3), "--op", "prod"), 3, "shader-f64")

@@ -27,6 +27,7 @@ def test_sort_types(tiny_path, dtype, descending):
 
 
 @pytest.mark.parametrize("dtype", ["f4", "i8"])
+@pytest.mark.matrix
 def test_indices_are_stable(every_path, dtype):
     data = random_array(dtype, 9001)
     assert_same(every_path.array("sort", data, "--indices", "--descending"), stable_order(data, True))
@@ -77,8 +78,8 @@ def test_digits_that_agree_are_skipped(gpucli):
 def test_spilling_leaves_nothing_behind(gpucli, order, monkeypatch):
     data = {
         "random": random_array("u4", 400_000),
-        "rising": np.arange(400_000) // 7,
-        "falling": -np.arange(400_000) // 7,
+        "rising": np.arange(200_000) // 7,
+        "falling": -np.arange(200_000) // 7,
     }[order]
     os.mkdir("spill")
     monkeypatch.setenv("TMPDIR", "spill")

@@ -19,6 +19,7 @@ def check_stats(gpucli, data):
 
 
 @pytest.mark.parametrize("dtype", TYPES)
+@pytest.mark.matrix
 def test_stats_types(tiny_path, dtype):
     data = random_array(dtype, 3001)
     if dtype == ">f8" and not tiny_path.has_f64:
@@ -61,6 +62,7 @@ def test_histogram_sizes(every_path):
 
 
 @pytest.mark.parametrize("dtype", TYPES)
+@pytest.mark.matrix
 def test_histogram_types(tiny_path, dtype):
     check_histogram(tiny_path, random_array(dtype, 3001, special="f" not in dtype), 7)
     check_histogram(tiny_path, random_array(dtype, 3001), 10, (-100.5, 120.0))
