@@ -10,6 +10,8 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+TINY_PATHS = ("tuned-tiny", "portable-tiny")
+
 
 def pytest_addoption(parser):
     parser.addoption("--in-turn", action="store_true", help="run each case of a matrix test on one tiny path, not both")
@@ -18,16 +20,16 @@ def pytest_addoption(parser):
 def pytest_collection_modifyitems(config, items):
     if not config.getoption("--in-turn"):
         return
-    tiny_paths, cases_seen, left_out = ("tuned-tiny", "portable-tiny"), Counter(), set()
+    cases_seen, left_out = Counter(), set()
     for item in items:
         if not item.get_closest_marker("matrix"):
             continue
-        path = next((value for value in item.callspec.params.values() if str(value) in tiny_paths), None)
+        path = next((value for value in item.callspec.params.values() if str(value) in TINY_PATHS), None)
         if path:
             # The turns go ABBA BAAB, because plain alternation would give every second type to the same path.
             turn = cases_seen[item.function, path].bit_count() % 2
             cases_seen[item.function, path] += 1
-            if path != tiny_paths[turn]:
+            if path != TINY_PATHS[turn]:
                 left_out.add(item)
     items[:] = [item for item in items if item not in left_out]
 
@@ -59,7 +61,7 @@ def every_path(request, gpucli):
     return gpucli.with_options(*PATHS[request.param][0])
 
 
-@pytest.fixture(params=[pytest.param(name, marks=PATHS[name][1]) for name in ("tuned-tiny", "portable-tiny", "numpy")])
+@pytest.fixture(params=[pytest.param(name, marks=PATHS[name][1]) for name in (*TINY_PATHS, "numpy")])
 def tiny_path(request, gpucli):
     """Fewer paths, for tests that compile many shaders."""
     return gpucli.with_options(*PATHS[request.param][0])
