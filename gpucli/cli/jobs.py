@@ -159,7 +159,7 @@ def start(
         side_messages=tuple(messages),
         beside=(*beside, Beside(KEY_FILE, key)) if isinstance(key, str) else beside,
         other=other,
-    )
+    ).with_size_on_disk()
     paths = [split_member(path)[0] for path in (*job.paths, *job.other_paths) if path.startswith(STANDARD_INPUT)]
     if [*paths, side.file if side else None].count(STANDARD_INPUT) > 1:
         raise BadInput("standard input (-) can be read only once")

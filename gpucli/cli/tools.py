@@ -26,10 +26,10 @@ if TYPE_CHECKING:
     from gpucli.values.results import Event
 
 
-def _show(label: str, format: str, events: Iterable["Event"]) -> int:
+def _show(label: str, format: str, events: Iterable["Event"], is_check: bool = False) -> int:
     from gpucli.report.reporter import Reporter, Style
 
-    with Reporter(label, Style(format)) as reporter:
+    with Reporter(label, Style(format, outlasts_reader=is_check)) as reporter:
         for event in events:
             reporter.add(event)
     return reporter.exit_code
@@ -46,14 +46,35 @@ def info(files: Files, reading: Reading, format: Format = "table", no_server: No
     return _show("info", format, describe.info(files, read_options(reading)))
 
 
-def devices(format: Format = "table", no_server: NoServer = False) -> int:
-    """List the adapters that --device can choose.
+def devices(
+    check: Annotated[
+        bool, option("--check", help="Run every kind of kernel against NumPy, and exit 1 if any is wrong.")
+    ] = False,
+    device: Annotated[
+        str | None, option("--device", metavar="D", help="Only the adapter that this would choose. By default, all.")
+    ] = None,
+    format: Format = "table",
+    no_server: NoServer = False,
+) -> int:
+    """List the adapters that --device can choose, or check that they give right answers.
 
-    Example: gpucli devices --format json
+    Example: gpucli devices --check
     """
     from gpucli.engine import describe
+    from gpucli.gpu import adapters, startup
 
-    return _show("devices", format, describe.devices())
+    if device is None or device.lower() == "all":
+        found = adapters.all_adapters()
+    elif device.lower() == "cpu":
+        raise BadInput("--device cpu is NumPy, not an adapter; leave it out to list them all")
+    else:
+        opened = startup.open_device(device.lower())
+        found = [opened.adapter] if opened else []
+    if not check:
+        return _show("devices", format, describe.devices(found))
+    from gpucli.selfcheck import report
+
+    return _show("devices", format, report.check("gpucli.cli.checker", found), is_check=True)
 
 
 def run(

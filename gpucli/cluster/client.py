@@ -93,16 +93,6 @@ def connect(address: str, device: str) -> Iterator[Cluster]:
 def _local_cluster(device: str, hardware: bool) -> Any:
     import distributed
 
-    from gpucli.gpu import adapters
-
-    if hardware or device == "gpu":
-        found = adapters.hardware_adapters()
-    elif device in ("auto", "wgpu"):
-        found = adapters.preferred_adapters()
-    else:
-        found = list(filter(None, [adapters.choose(device)]))
-    if not found and (hardware or device not in ("auto", "cpu")):
-        raise adapters.no_adapter(hardware or device == "gpu")
     quiet = {"host": "127.0.0.1", "dashboard": False, "dashboard_address": None}
     workers = {
         choice: {
@@ -115,10 +105,24 @@ def _local_cluster(device: str, hardware: bool) -> Any:
                 "env": {"GPUCLI_DEVICE": choice},
             },
         }
-        for choice in [str(adapter.number) for adapter in found] or [device]
+        for choice in _choices_of_workers("gpu" if hardware else device)
     }
     scheduler = {"cls": distributed.Scheduler, "options": {**quiet, "port": 0, "dashboard_address": "127.0.0.1:0"}}
     return distributed.SpecCluster(workers, scheduler, silence_logs=logging.CRITICAL)
+
+
+def _choices_of_workers(device: str) -> list[str]:
+    """A `--device` for each: every GPU once, although several backends may offer it. Without one, it is as asked."""
+    from gpucli.gpu import adapters, startup
+
+    # Opening a device is slow, so only the doubtful ones are tried here.
+    found = [each for each in adapters.candidates(device) if each.backend != "OpenGL" or not startup.why_unusable(each)]
+    if device == "cpu" or (device == "auto" and not any(each.is_hardware for each in found)):
+        return [device]
+    if not found:
+        raise startup.no_device(device)
+    best = found[0]
+    return [str(each.number) for each in found if (each.backend, each.is_hardware) == (best.backend, best.is_hardware)]
 
 
 def _check_workers(client: Any, address: str) -> int:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Annotated, NamedTuple
 
 from gpucli.custom import reflection
-from gpucli.custom.shader_checks import check_bindings, check_lengths, choose_entries, grid_for
+from gpucli.custom.shader_checks import check_bindings, check_lengths, choose_entries, grid_for, may_be_skipped
 from gpucli.engine.accounting import after_reading_all, is_fatal
 from gpucli.engine.arrays import open_one
 from gpucli.engine.devices import Needs, Placement, attempt
@@ -29,7 +29,7 @@ from gpucli.passes.items import Rows
 from gpucli.plan.chunks import flat_chunk
 from gpucli.plan.phase import Delivery
 from gpucli.values.layout import Layout
-from gpucli.values.results import Answer, ArrayFields, Event, Identity, Result, Role, Timing
+from gpucli.values.results import Answer, ArrayFields, Event, Identity, Note, Result, Role, Timing
 
 
 @dataclass(slots=True)
@@ -82,9 +82,11 @@ def _events(job: ShaderJob, text: str, outputs: Sequence[Output]) -> Iterator[Ev
     for output, name in zip(outputs, names, strict=True):
         output.check_names([name])
     specs = [_output_spec(request, sources) for request in job.outputs]
-    runner = Placement(job.device, job.overrides).runner(Needs(adapter=True))
+    placement = Placement(job.device, job.overrides)
+    runner = placement.runner(Needs(adapter=True))
     assert isinstance(runner, Executor)
     shader = _CheckedShader(job, text, runner, sources, specs)
+    yield from map(Note, [*placement.notes, *shader.notes])
 
     def compute(keep: bool) -> ShaderAnswer:
         targets = outputs if keep else [Output() for _ in outputs]
@@ -156,6 +158,7 @@ class _CheckedShader:
                 )
                 for entry in choose_entries(module, job.entries)
             ]
+            self.notes = [note for entry, _ in self.passes if (note := may_be_skipped(module, entry, device.adapter))]
         except BadInput as error:
             raise BadInput(f"{job.shader}: {error}") from None
         self.pipelines = self._pipelines()

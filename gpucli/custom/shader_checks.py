@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from gpucli.custom.reflection import Binding, Module, Type, Unreadable
+from gpucli.gpu.adapters import Adapter
+from gpucli.gpu.vendors import sure_threads
 from gpucli.ground.arithmetic import ceil_div
 from gpucli.ground.errors import BadInput
 from gpucli.values.layout import Layout
@@ -93,6 +95,20 @@ def _check_array(binding: Binding, type: Type, path: str, layout: Layout, length
     needed = type.size if type.element_size else wanted[-1][0] + 1
     if size % element if type.is_open else size < needed:
         raise BadInput(f"{binding.name} is {binding.type}, and the {length} items of {path} do not fill it evenly")
+
+
+def may_be_skipped(module: Module, entry: str, adapter: Adapter) -> str | None:
+    """A warning, if the workgroup is within the adapter's limit but may be over its pipeline's."""
+    try:
+        threads = math.prod(module.workgroup_size(entry))
+    except Unreadable:
+        return None
+    if threads <= sure_threads(adapter):
+        return None
+    return (
+        f"{entry} has {threads} threads in a workgroup, and {adapter.backend} may skip a complex shader with over "
+        f"{sure_threads(adapter)} without an error; check the output"
+    )
 
 
 def grid_for(module: Module, entry: str, count: int, asked: Grid | None, cap: int | None, limits: Limits) -> Grid:

@@ -8,6 +8,8 @@ from gpucli.engine.accounting import Origin, after_reading_all
 from gpucli.engine.inputs import Input, OpenedFile
 from gpucli.files.contents import ReadOptions
 from gpucli.files.unread import Unread
+from gpucli.gpu import adapters
+from gpucli.gpu.adapters import Adapter
 from gpucli.ground.errors import Failure
 from gpucli.values.results import Answer, Description, Event, Facts, Note, Problem, Result, Role, subject
 
@@ -34,6 +36,11 @@ class AdapterFacts(Facts):
     type: str
     features: list[str]
     limits: dict[str, int]
+
+    @staticmethod
+    def of(adapter: Adapter) -> "AdapterFacts":
+        features = sorted(adapter.features)
+        return AdapterFacts(adapter.number, adapter.name, adapter.backend, adapter.type, features, adapter.limits)
 
 
 def info(paths: Sequence[str], options: ReadOptions) -> Iterator[Event]:
@@ -69,13 +76,8 @@ def _describe_file(typed: str, options: ReadOptions) -> Iterator[Event]:
             yield from after_reading_all([Origin.of(path, name, stored)], is_check=False)[0]
 
 
-def devices() -> Iterator[Event]:
-    from gpucli.gpu import adapters
-
-    found = adapters.all_adapters()
+def devices(found: Sequence[Adapter]) -> Iterator[Event]:
     if not found:
         yield Note(f"no GPU adapter found, so commands run on NumPy; {adapters.NO_GPU_HINT}")
     for adapter in found:
-        features = sorted(adapter.features)
-        facts = AdapterFacts(adapter.number, adapter.name, adapter.backend, adapter.type, features, adapter.limits)
-        yield Description("devices", facts)
+        yield Description("devices", AdapterFacts.of(adapter))

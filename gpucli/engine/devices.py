@@ -1,4 +1,4 @@
-"""Chooses where an operation runs, and retries it in less GPU memory."""
+"""Chooses where an operation runs, and retries it in less GPU memory or with portable kernels."""
 
 import functools
 from collections.abc import Callable
@@ -6,12 +6,13 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from gpucli.engine.executor import Executor
+from gpucli.engine.executor import Executor, Fallback
+from gpucli.engine.numpy_runner import NumpyRunner
 from gpucli.engine.progress import Progress
-from gpucli.engine.runners import NumpyRunner, Runner
+from gpucli.engine.runners import Runner
 from gpucli.engine.session import Session, session_for
-from gpucli.gpu import adapters
-from gpucli.gpu.startup import open_device
+from gpucli.gpu import adapters, startup
+from gpucli.gpu.kernels import KernelRefused
 from gpucli.gpu.tuning import MIB, Overrides, tune
 from gpucli.ground.errors import BadInput, Failure, OutOfGpuMemory
 
@@ -22,6 +23,7 @@ class Needs(NamedTuple):
     f64: bool = False
     adapter: bool = False
     only_copies: bool = False  # Then no device is opened.
+    outgrows_software: bool = False  # NumPy would be much faster than a software adapter, and would do as well.
 
 
 class Placement:
@@ -31,38 +33,60 @@ class Placement:
         self.choice, self.overrides, self.progress = choice, overrides, progress
         self.may_fall_back = choice == "auto"
         self.notes: dict[str, None] = {}
+        self.tuned_kernel_was_refused = False
 
     @functools.cached_property
     def session(self) -> Session | None:
-        device = open_device(self.choice)
+        device = startup.open_device(self.choice)
         return session_for(device) if device else None
 
-    def executor(self) -> Executor | None:
-        """A new one, unless there is no adapter to use."""
-        session = self.session
-        return Executor(session, tune(session.device.adapter, self.overrides), self.progress) if session else None
+    def executor(self, needs: Needs) -> Executor | None:
+        """A new one, unless the work cannot or should not run on an adapter."""
+        if needs.only_copies:
+            return None
+        session, no_gpu = self.session, startup.passed_over(self.choice)
+        if session is None:
+            self._do_without_adapter(needs, no_gpu or "no GPU adapter found")
+            return None
+        adapter = session.device.adapter
+        if self.choice == "auto" and needs.outgrows_software and not needs.adapter and not adapter.is_hardware:
+            self._note_no_gpu(no_gpu or "only a software adapter was found, which is slow on large input", "NumPy")
+            return None
+        tuning = tune(adapter, self.overrides)
+        if needs.f64 and not tuning.has_f64:
+            self._do_without_f64(needs, "--portable turns off" if self.overrides.portable else f"{adapter.name} lacks")
+            return None
+        if no_gpu:
+            self._note_no_gpu(no_gpu, adapter.name)
+        portable = tune(adapter, self.overrides._replace(portable=True))._replace(has_f64=needs.f64)
+        fallback = Fallback(portable, self._note_refusal)
+        return Executor(session, portable if self.tuned_kernel_was_refused else tuning, self.progress, fallback)
 
     def runner(self, needs: Needs) -> Runner:
-        if needs.only_copies:
-            return NumpyRunner(self.overrides, self.progress)
-        executor = self.executor()
-        if executor is None:
-            if needs.adapter and self.choice == "cpu":
-                raise BadInput("WGSL cannot run on --device cpu; use --device wgpu")
-            if needs.adapter:
-                raise adapters.no_adapter(hardware=False)
-            if self.choice == "auto":
-                self.notes["no GPU adapter found, so this runs on NumPy; install a Vulkan driver to use a GPU"] = None
-            return NumpyRunner(self.overrides, self.progress)
-        if not needs.f64 or executor.tuning.has_f64:
-            return executor
-        cause = "--portable turns off" if self.overrides.portable else f"{device_name(executor)} lacks"
+        return self.executor(needs) or NumpyRunner(self.overrides, self.progress)
+
+    def _do_without_adapter(self, needs: Needs, cause: str) -> None:
+        if needs.adapter and self.choice == "cpu":
+            raise BadInput("WGSL cannot run on --device cpu; use --device wgpu")
         if needs.adapter:
-            raise Failure(f"f64 arithmetic needs shader-f64, which {cause}")
+            raise startup.no_device(self.choice)
+        if self.choice == "auto":
+            self._note_no_gpu(cause, "NumPy")
+
+    def _do_without_f64(self, needs: Needs, cause: str) -> None:
+        lack = f"f64 arithmetic needs shader-f64, which {cause}"
+        if needs.adapter:
+            raise Failure(lack)
         if not self.may_fall_back:
-            raise Failure(f"f64 arithmetic needs shader-f64, which {cause}; use --device auto or cpu")
-        self.notes[f"f64 arithmetic needs shader-f64, which {cause}, so this runs on NumPy"] = None
-        return NumpyRunner(self.overrides, self.progress)
+            raise Failure(f"{lack}; use --device auto or cpu")
+        self.notes[f"{lack}, so this runs on NumPy"] = None
+
+    def _note_no_gpu(self, cause: str, stand_in: str) -> None:
+        self.notes[f"{cause}, so this runs on {stand_in}; to use a GPU, {adapters.NO_GPU_HINT}"] = None
+
+    def _note_refusal(self) -> None:
+        self.tuned_kernel_was_refused = True
+        self.notes["the driver refused a tuned kernel, so this runs on the portable ones, as with --portable"] = None
 
 
 def device_name(runner: Runner) -> str:
@@ -70,7 +94,10 @@ def device_name(runner: Runner) -> str:
 
 
 def attempt(runner: Runner, work: Callable[[], T], can_restart: Callable[[], bool]) -> T:
-    """Does the work. While the GPU runs out of memory, starts it again with a quarter as much."""
+    """Does the work. While the GPU runs out of memory, starts it again with a quarter as much.
+
+    If the driver refuses a tuned kernel, starts it again with the portable ones.
+    """
     while True:
         try:
             with np.errstate(all="ignore"):
@@ -79,6 +106,8 @@ def attempt(runner: Runner, work: Callable[[], T], can_restart: Callable[[], boo
             if not isinstance(runner, Executor):
                 raise
             runner.session.recover()
+            if isinstance(error, KernelRefused) and can_restart() and runner.fall_back():
+                continue
             if not isinstance(error, OutOfGpuMemory):
                 raise
             cause = str(error)

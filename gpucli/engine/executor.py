@@ -12,6 +12,7 @@ from gpucli.engine.residency import Resident
 from gpucli.engine.runners import Runner, RunningSweep
 from gpucli.engine.session import Session
 from gpucli.files.source import Source
+from gpucli.gpu.kernels import KernelRefused
 from gpucli.gpu.memory import Span
 from gpucli.gpu.recording import Download, Recording
 from gpucli.gpu.tuning import KIB, MIB, Tuning
@@ -33,6 +34,13 @@ class Assignment(NamedTuple):
     segments: Sequence[Segment[Any]]
 
 
+class Fallback(NamedTuple):
+    """What to do when the driver refuses a tuned kernel."""
+
+    tuning: Tuning
+    announce: Callable[[], None]
+
+
 class _Arriving(NamedTuple):
     chunk: Chunk
     items: Items
@@ -40,12 +48,12 @@ class _Arriving(NamedTuple):
 
 
 class Executor(Runner):
-    def __init__(self, session: Session, tuning: Tuning, progress: Progress | None = None) -> None:
+    def __init__(self, session: Session, tuning: Tuning, progress: Progress | None, fallback: Fallback) -> None:
         self.session, self.tuning = session, tuning
         self.gpu_memory, self.largest_buffer = tuning.gpu_memory, tuning.max_binding
         self.found_resident: bool | None = None  # Whether the first sweep needed no upload.
         self.footprint = 0  # The most memory that any sweep planned to use.
-        self._progress = progress
+        self._progress, self._fallback = progress, fallback
         self._foreseen: set[Phase[Any]] = set()
 
     def chunk_limit(self, sweep: Sweep[Any]) -> int:
@@ -126,6 +134,15 @@ class Executor(Runner):
         self.tuning = self.tuning._replace(gpu_memory=size, transfer_size=transfer_size)
         self.gpu_memory = size
 
+    def fall_back(self) -> bool:
+        """Takes the portable path from now on. False if it was on that already."""
+        tuning, portable = self.tuning, self._fallback.tuning
+        if not tuning.subgroups and not tuning.unpacks_f16 and tuning.has_f64 == portable.has_f64:
+            return False
+        self.tuning = portable._replace(gpu_memory=tuning.gpu_memory, transfer_size=tuning.transfer_size)
+        self._fallback.announce()
+        return True
+
     def _residents(self, sweep: Sweep[Any]) -> dict[int, Resident]:
         """The columns that are on the GPU, or have now been brought there to stay. Each is kept on its own."""
         residency = self.session.residency
@@ -149,7 +166,15 @@ class Executor(Runner):
         are_all_resident = residents.keys() >= sweep.columns.keys() - {MASK}
         block = min((each.block_items for each in residents.values()), default=0) if are_all_resident else 0
         rehearsal = fitting_rehearsal(sweep, self.tuning, block)
-        self.session.submitter.compiler.start(rehearsal.kernels)
+        compiler = self.session.submitter.compiler
+        compiler.start(rehearsal.kernels)
+        try:
+            for kernel in rehearsal.kernels if sweep.source.is_read_once else ():
+                compiler.finish(kernel)  # Once a pipe has been read from, it would be too late to fall back.
+        except KernelRefused:
+            if not self.fall_back():
+                raise
+            return self._rehearsed(sweep, residents)
         return rehearsal
 
     def _stream(

@@ -15,10 +15,10 @@ from gpucli.engine.runners import Runner
 from gpucli.engine.sides import Unpaired, side_by_side
 from gpucli.files.contents import ReadOptions, repeats_among
 from gpucli.files.forms import OutputFile
-from gpucli.files.opening import may_block, split_member
+from gpucli.files.opening import may_block, split_member, total_size
 from gpucli.files.output import Output, ScratchOutput, ShownOutput
 from gpucli.files.source import Source
-from gpucli.gpu.tuning import Overrides
+from gpucli.gpu.tuning import MIB, Overrides
 from gpucli.ground.errors import BadInput, DamagedInput, Failure
 from gpucli.ground.text import listing
 from gpucli.ground.timeline import Timeline
@@ -37,6 +37,7 @@ from gpucli.values.results import (
 )
 
 _NOT_INDEPENDENT = Note("--verify is not an independent check here, because the result itself came from NumPy")
+_TOO_LARGE_FOR_SOFTWARE = 64 * MIB
 
 # An array to work on, or what is already known to report in its place.
 Entry = Input | Message | Result
@@ -62,6 +63,7 @@ class Job(NamedTuple):
     side_messages: tuple[Message, ...] = ()
     beside: tuple[Beside, ...] = ()  # --with
     other: str | None = None  # The second side of a job that holds its one path against another.
+    size_on_disk: int | None = None  # Of its files, if it reads them whole and has a device to choose.
 
     @property
     def other_paths(self) -> list[str]:
@@ -154,7 +156,25 @@ class Job(NamedTuple):
 
     def needs(self, source: Source, output: Output) -> Needs:
         operation = self.operation
-        return Needs(operation.needs_f64(source), not operation.has_twin, operation.only_copies(source, output))
+        size = sum(each.nbytes for each in source.with_those_beside)
+        if self.size_on_disk is not None:  # A model's shards are known only once it is open.
+            size = max(size, self.size_on_disk, *(file.size for file in source.storage.files()))
+        is_about_kernels = self.timing is not None or self.overrides != Overrides()
+        return Needs(
+            operation.needs_f64(source),
+            not operation.has_twin,
+            operation.only_copies(source, output),
+            outgrows_software=size >= _TOO_LARGE_FOR_SOFTWARE and not is_about_kernels,
+        )
+
+    def with_size_on_disk(self) -> "Job":
+        """So that many small arrays count as the large input that they are together."""
+        paths = [*self.paths, *self.other_paths]
+        if self.device != "auto" or self.limit is not None or self.reading.rows is not None or self.reading.arrays:
+            return self
+        if any(split_member(path)[0] != path for path in paths):
+            return self
+        return self._replace(size_on_disk=total_size(paths) or 0)
 
 
 class Computed(NamedTuple):

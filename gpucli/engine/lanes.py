@@ -1,6 +1,5 @@
 """Transfer lanes: threads that move pieces between files and reused staging buffers."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -15,6 +14,7 @@ from gpucli.files.together import read_together
 from gpucli.gpu.device import Buffer, Copy, Device, Region
 from gpucli.gpu.memory import Span, padded
 from gpucli.gpu.tuning import KIB, MIB, Tuning, floor_power_of_two
+from gpucli.ground.cores import usable_cores
 from gpucli.ground.errors import Failure
 from gpucli.ground.timeline import Timeline
 from gpucli.plan.chunks import Chunk
@@ -87,7 +87,7 @@ class Lanes:
         self._device, self._timeline = device, timeline
         self._up, self._down = _Threads("upload", lanes), _Threads("download", lanes)
         # Decoding is bound by the processor, not by the link, so it gets more lanes.
-        self._decoding = _Threads("decode", min(_MOST_DECODING_LANES, os.cpu_count() or 1))
+        self._decoding = _Threads("decode", min(_MOST_DECODING_LANES, usable_cores()))
         self._up_staging, self._down_staging = _Staging(device, "upload"), _Staging(device, "download")
 
     def upload(self, source: Source, chunk: Chunk, target: Span, tuning: Tuning) -> list[Transfer]:

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, closing, nullcontext
 import numpy as np
 
 from gpucli.engine.batch import Batch, batch_capacity, cost_in_batch
-from gpucli.engine.devices import Placement, attempt, device_name
+from gpucli.engine.devices import Needs, Placement, attempt, device_name
 from gpucli.engine.executor import Executor
 from gpucli.engine.inputs import Input
 from gpucli.engine.job import Computed, Entry, Job, committed, conclude, events_of
@@ -38,6 +38,7 @@ class _Schedule:
         has_one_array = job.concat or (job.output and not job.output.is_archive)
         self._may_batch = job.operation.batches and not (job.timing or job.verify or has_one_array)
         self._executor: Executor | None = None  # The one that batches share.
+        self._goes_to_an_adapter: dict[Needs, bool] = {}
         self._batches: list[Batch] = []  # Oldest first. All but the last have been sent.
 
     def events(self, entries: Iterable[Entry]) -> Iterator[Event]:
@@ -67,16 +68,18 @@ class _Schedule:
             return 0 if self._batches else None
         if not self._may_batch or entry.source.is_read_once or entry.source.schema.may_have_nulls:
             return None
-        operation = self._job.operation
         try:
-            if operation.only_copies(entry.source, self._output):
+            needs = self._job.needs(entry.source, self._output)
+            if needs not in self._goes_to_an_adapter:
+                executor = self._placement.executor(needs)
+                self._goes_to_an_adapter[needs] = executor is not None
+                self._executor = self._executor or executor
+            if not self._goes_to_an_adapter[needs] or self._executor is None:
                 return None
-            needs_f64 = operation.needs_f64(entry.source)
+            if needs.f64 and not self._executor.tuning.has_f64:  # It has fallen back to the portable kernels.
+                return None
             cost = cost_in_batch(self._job, entry.source)
-            self._executor = self._executor or self._placement.executor()
         except Failure:  # It fails in the same way alone, where that is reported.
-            return None
-        if self._executor is None or (needs_f64 and not self._executor.tuning.has_f64):
             return None
         return cost if cost <= batch_capacity(self._executor.tuning) // 2 else None
 
@@ -93,6 +96,7 @@ class _Schedule:
                 with self._counted(self._batches[0].nbytes):
                     events = self._batches[0].events()
                 del self._batches[0]
+                yield from map(Note, self._placement.notes)
                 yield from events
             return
         except Failure:  # Alone, each input gets its own retries in less memory, or its own message.
@@ -110,7 +114,7 @@ class _Schedule:
         job, placement = self._job, self._placement
         with self._counted(entry.source.nbytes):
             events = events_of(job, entry, lambda: run_input(job, entry, placement, self._output))
-        yield from map(Note, placement.notes)
+        yield from map(Note, self._placement.notes)
         yield from events
 
     def _counted(self, nbytes: int) -> AbstractContextManager[None]:

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpucli.engine.runners import NumpyRunner, Runner
+from gpucli.engine.numpy_runner import NumpyRunner
+from gpucli.engine.runners import Runner
 from gpucli.engine.witness import witnessed
 from gpucli.files.output import ScratchOutput
 from gpucli.files.sinks import ScratchSink

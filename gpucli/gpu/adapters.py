@@ -39,6 +39,7 @@ class Adapter(NamedTuple):
     backend: str
     type: str
     vendor_id: int
+    driver: str
     features: frozenset[str]
     limits: dict[str, int]
     handle: Any
@@ -53,33 +54,14 @@ def all_adapters() -> list[Adapter]:
     return _primary() + _opengl()
 
 
-def hardware_adapters() -> list[Adapter]:
-    """One adapter for each GPU, although several backends may offer the same one."""
-    found = [adapter for adapter in _likely_adapters() if adapter.is_hardware]
-    return [adapter for adapter in found if adapter.backend == found[0].backend]
-
-
-def preferred_adapters() -> list[Adapter]:
-    """The GPUs, else the software adapters of the first backend that has any."""
-    found = _likely_adapters()
-    return hardware_adapters() or [adapter for adapter in found if adapter.backend == found[0].backend]
-
-
-def choose(choice: str) -> Adapter | None:
-    """The adapter for a `--device` value. None means NumPy."""
+def candidates(choice: str) -> list[Adapter]:
+    """Those that a `--device` value allows, best first. Several may be one GPU, through different backends."""
     if choice == "cpu":
-        return None
+        return []
     if choice not in ("auto", "gpu", "wgpu"):
-        return _named(choice)
-    found = hardware_adapters() if choice == "gpu" else preferred_adapters()
-    if not found and choice != "auto":
-        raise no_adapter(hardware=choice == "gpu")
-    return min(found, key=lambda adapter: _RANK.index(adapter.type), default=None)
-
-
-def no_adapter(hardware: bool) -> Failure:
-    missing = "hardware GPU adapter" if hardware else "GPU adapter"
-    return Failure(f"no {missing} found; {NO_GPU_HINT}, or use --device auto")
+        return [_named(choice)]
+    found = [adapter for adapter in _likely_adapters() if adapter.is_hardware or choice != "gpu"]
+    return sorted(found, key=lambda adapter: _RANK.index(adapter.type))
 
 
 def _named(choice: str) -> Adapter:
@@ -149,6 +131,7 @@ def _describe(number: int, handle: Any, instance: Any) -> Adapter:
         backend=_BACKENDS.get(info.backendType, "other"),
         type=_TYPES.get(info.adapterType, "other"),
         vendor_id=info.vendorID,
+        driver=f"{api.text(info.vendor)} {api.text(info.description)}".strip(),
         features=frozenset(name for name, code in FEATURES.items() if getattr(lib, code) in codes),
         limits={name: getattr(limits, member) for name, member in _LIMITS.items()},
         handle=handle,

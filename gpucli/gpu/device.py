@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, NamedTuple
 
-from gpucli.gpu import native
+from gpucli.gpu import aborts, native
 from gpucli.gpu.adapters import FEATURES, Adapter
 from gpucli.ground.errors import Failure, OutOfGpuMemory, one_line
 
@@ -22,7 +22,19 @@ _USAGES = {
     "timestamps": ("QueryResolve", "CopySrc"),
 }
 _BINDING_TYPES = {"uniform": "Uniform", "read": "ReadOnlyStorage", "read_write": "Storage"}
+_PROBE = """
+@group(0) @binding(0) var<storage, read_write> words: array<u32>;
+@compute @workgroup_size(1) fn main() { words[0] = 1u; }
+"""
 _serials = itertools.count(1)
+
+
+class UnusableAdapter(Failure):
+    """Its message is only the cause, since what to do depends on `--device`."""
+
+
+class DeviceLost(Failure):
+    """Every later call on that device fails too."""
 
 
 class WgpuError(Failure):
@@ -102,9 +114,17 @@ class Device:
         self._map_results: dict[int, tuple[int, str]] = {}
         self._on_error = ffi.callback("WGPUUncapturedErrorCallback", self._note_error)
         self._on_map = ffi.callback("WGPUBufferMapCallback", self._note_map, onerror=self._defer_interrupt)
+        self._on_loss = ffi.callback("WGPUDeviceLostCallback", self._note_loss)
+        self.is_lost = False
+        aborts.catch()
         self._handle = self._request()
         self._queue = lib.wgpuDeviceGetQueue(self._handle)
         self.nanoseconds_per_tick: float = lib.wgpuQueueGetTimestampPeriod(self._queue)
+        if adapter.backend == "OpenGL":  # Only there are compute shaders optional, and the limits do not tell.
+            try:
+                self.pipeline(self.module(_PROBE, trusted=False), "main", {0: "read_write"})
+            except Failure as failure:
+                raise self._unusable(str(failure)) from failure
 
     def buffer(self, size: int, usage: str = "device") -> Buffer:
         ffi, lib = self._api
@@ -207,7 +227,7 @@ class Device:
             self.wait(buffer.last_submission)
         status, message = self._map_results.pop(buffer.serial)
         if status != lib.WGPUMapAsyncStatus_Success:
-            raise WgpuError.of(f"cannot map a buffer\n{message}")
+            raise self._failure(f"cannot map a buffer\n{message}")
         with self._lock:
             pointer = lib.wgpuBufferGetMappedRange(buffer.handle, 0, buffer.size)
         buffer.mapped = memoryview(ffi.buffer(pointer, buffer.size))
@@ -252,6 +272,7 @@ class Device:
         descriptor = ffi.new("WGPUDeviceDescriptor *", {"requiredLimits": limits})
         descriptor.requiredFeatureCount, descriptor.requiredFeatures = len(features), features
         descriptor.uncapturedErrorCallbackInfo.callback = self._on_error
+        descriptor.deviceLostCallbackInfo.callback = self._on_loss
         replies: list[tuple[Any, str]] = []
 
         def note_device(_status: int, device: Any, message: Any, *_: Any) -> None:
@@ -264,8 +285,14 @@ class Device:
             lib.wgpuInstanceProcessEvents(self.adapter.instance)
         device, message = replies[0]
         if not device:
-            raise Failure(f"cannot open {self.adapter.name}: {WgpuError.of(message).causes}; try --device cpu")
+            raise self._unusable(WgpuError.of(message).causes)
         return device
+
+    def _unusable(self, cause: str) -> UnusableAdapter:
+        name, backend = self.adapter.name, self.adapter.backend
+        if backend == "OpenGL":  # wgpu's own words for this speak of GLSL versions, or of a lost device.
+            return UnusableAdapter(f"{name} cannot run compute shaders through OpenGL")
+        return UnusableAdapter(f"{name} cannot be opened through {backend} ({one_line(cause)})")
 
     def _build(self, kind: str, **members: Any) -> Any:
         return self._create(kind, self._ffi.new(f"WGPU{kind}Descriptor *", members))
@@ -285,16 +312,33 @@ class Device:
     @contextmanager
     def _checked(self) -> Iterator[None]:
         self._thread.error = None
-        with self._lock:
-            yield
+        aborts.threads_in_wgpu.add(threading.get_ident())
+        try:
+            with self._lock:
+                yield
+        finally:
+            aborts.threads_in_wgpu.discard(threading.get_ident())
         if interrupt := self._thread.__dict__.pop("interrupt", None):
             raise interrupt
-        if message := self._thread.error:
-            short_of_memory = "not enough memory" in message.lower() or "out of memory" in message.lower()
-            raise OutOfGpuMemory("out of GPU memory") if short_of_memory else WgpuError.of(message)
+        if self._thread.error or self.is_lost:
+            raise self._failure(*self._thread.error or [""])
 
-    def _note_error(self, _device: Any, _kind: int, message: Any, *_: Any) -> None:
-        self._thread.error = getattr(self._thread, "error", None) or self._api.text(message)
+    def _failure(self, report: str, kind: int | None = None) -> Failure:
+        """Most calls report a lost device as an invalid request. Making an encoder is one that tells the truth."""
+        with self._lock:
+            self._lib.wgpuCommandEncoderRelease(self._lib.wgpuDeviceCreateCommandEncoder(self._handle, self._ffi.NULL))
+        if self.is_lost:
+            return DeviceLost("the GPU was lost, as when its driver resets; run the command again, or use --device cpu")
+        # Some shortages come as invalid requests too, and only their words tell.
+        if kind == self._lib.WGPUErrorType_OutOfMemory or re.search("(not enough|out of) memory", report.lower()):
+            return OutOfGpuMemory("out of GPU memory")
+        return WgpuError.of(report)
+
+    def _note_error(self, _device: Any, kind: int, message: Any, *_: Any) -> None:
+        self._thread.error = getattr(self._thread, "error", None) or (self._api.text(message), kind)
+
+    def _note_loss(self, *_: Any) -> None:
+        self.is_lost = True
 
     def _note_map(self, status: int, message: Any, serial: Any, _: Any) -> None:
         self._map_results[int(self._ffi.cast("uintptr_t", serial))] = status, self._api.text(message)

@@ -36,6 +36,10 @@ class Compiled(NamedTuple):
     pipeline: Pipeline
 
 
+class KernelRefused(Failure):
+    """The driver would not compile one of ours."""
+
+
 class Compiler:
     """Compiles several kernels at once, beside whatever else the job is doing, and keeps them."""
 
@@ -87,7 +91,7 @@ class Compiler:
             except WgpuError as error:
                 if user_code:
                     raise user_code.refusal(error) from None
-                raise
+                raise KernelRefused(str(error)) from error
 
     def _check_bindings(self, shader: Shader) -> None:
         """Each input that an expression names has a buffer of its own."""

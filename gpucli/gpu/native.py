@@ -14,6 +14,9 @@ from typing import Any, NamedTuple
 
 from gpucli.ground.errors import Failure
 
+# Of the library in the pinned `wgpu` package. Another major version lays out its structs differently.
+_MAJOR_VERSION = 29
+
 
 class Native(NamedTuple):
     ffi: Any
@@ -21,6 +24,10 @@ class Native(NamedTuple):
 
     def text(self, view: Any) -> str:
         return str(self.ffi.unpack(view.data, view.length).decode(errors="replace")) if view.data else ""
+
+    @property
+    def version(self) -> str:
+        return ".".join(map(str, self.lib.wgpuGetVersion().to_bytes(4, "big")))
 
     def view(self, text: str, keep: list[Any]) -> tuple[Any, int]:
         """A WGPUStringView, valid while `keep` lives."""
@@ -38,10 +45,16 @@ def load() -> Native:
     with open(os.path.join(resources, "combined_header.h")) as file:
         header = file.read()
     ffi = _cached_ffi(header) or _parse(header)
+    other = os.environ.get("WGPU_LIB_PATH")
+    path, remedy = (other, "unset WGPU_LIB_PATH") if other else (_library_in(resources), "reinstall gpucli")
     try:
-        return Native(ffi, ffi.dlopen(os.environ.get("WGPU_LIB_PATH") or _library_in(resources)))
-    except OSError as error:
-        raise Failure(f"cannot load wgpu's library: {error}") from error
+        native = Native(ffi, ffi.dlopen(path))
+        version = native.version
+    except (OSError, AttributeError) as error:  # The second, if it is some other library.
+        raise Failure(f"cannot load wgpu's library: {error}; {remedy}") from error
+    if not version.startswith(f"{_MAJOR_VERSION}."):
+        raise Failure(f"{path} is wgpu-native {version}, but gpucli needs version {_MAJOR_VERSION}; {remedy}")
+    return native
 
 
 def _library_in(resources: str) -> str:

@@ -100,7 +100,7 @@ class Submitter:
             return
         if arena:
             self.device.write(Region(self._own_buffers["arena"], 0, len(arena)), arena)
-        self.device.submit(commands)
+        submission = self.device.submit(commands)
         if awaited:
             readback = self._own_buffers["readback"]
             memory = self.device.map(readback, write=False)
@@ -108,6 +108,7 @@ class Submitter:
                 parts.append(bytes(memory[offset : offset + size]))
             self.device.unmap(readback)
         if timed:
+            self.device.wait(submission)  # On Metal, timestamps that are resolved any sooner are mostly invalid.
             self._read_timestamps(timed)
 
     def _own_buffer(self, name: str, size: int, usage: str) -> Buffer:

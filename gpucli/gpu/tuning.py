@@ -1,13 +1,13 @@
 """The tuning table: tile shapes and transfer sizes by adapter, and the user's overrides."""
 
-import os
 from typing import NamedTuple
 
 from gpucli.gpu.adapters import Adapter
+from gpucli.gpu.vendors import assumptions, sure_threads
+from gpucli.ground.cores import usable_cores
 from gpucli.ground.errors import BadInput
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
-_NVIDIA, _AMD, _INTEL, _APPLE = 0x10DE, 0x1002, 0x8086, 0x106B
 
 
 class Overrides(NamedTuple):
@@ -86,8 +86,6 @@ _BY_TYPE = {
         kept_kernels=24,  # Lavapipe holds 7 MiB for a usual kernel, and over 20 for one with a long --where.
     ),
 }
-# Adapters report only WebGPU's range of subgroup sizes, 4 to 128: (smallest, fixed or 0).
-_LANES_BY_VENDOR = {_NVIDIA: (32, 32), _AMD: (32, 0), _INTEL: (8, 0), _APPLE: (32, 0)}
 
 
 def floor_power_of_two(value: int) -> int:
@@ -100,30 +98,31 @@ def tune(adapter: Adapter, overrides: Overrides) -> Tuning:
     most_threads = min(limits["max_compute_invocations_per_workgroup"], limits["max_compute_workgroup_size_x"])
     if (overrides.workgroup_size or 0) > most_threads:
         raise BadInput(f"--workgroup-size {overrides.workgroup_size} is over this adapter's {most_threads}")
-    workgroup_size = floor_power_of_two(overrides.workgroup_size or min(base.workgroup_size, most_threads))
+    most_threads = min(most_threads, sure_threads(adapter))
+    workgroup_size = floor_power_of_two(min(overrides.workgroup_size or base.workgroup_size, most_threads))
 
     def own_size(preferred: int) -> int:
         return workgroup_size if overrides.workgroup_size or preferred > most_threads else preferred
 
     features = frozenset() if overrides.portable else adapter.features
-    min_lanes, fixed_lanes = _LANES_BY_VENDOR.get(adapter.vendor_id, (base.min_lanes, 0))
+    known = assumptions(adapter)
     most_workgroups = limits["max_compute_workgroups_per_dimension"]
     largest_buffer = min(limits["max_storage_buffer_binding_size"], limits["max_buffer_size"], 2 * GIB)
     return base._replace(
         workgroup_size=workgroup_size,
         reduce_workgroup_size=own_size(base.reduce_workgroup_size),
         sort_workgroup_size=own_size(base.sort_workgroup_size),
-        subgroups={"subgroup", "subgroup-barrier"} <= features and workgroup_size >= min_lanes,
-        min_lanes=min_lanes,
-        fixed_lanes=fixed_lanes,
-        starts_in_order=adapter.vendor_id == _NVIDIA,
-        keeps_f64_denormals=adapter.vendor_id == _NVIDIA,
-        unpacks_f16=adapter.vendor_id == _NVIDIA and not overrides.portable,
+        subgroups={"subgroup", "subgroup-barrier"} <= features and 0 < known.min_lanes <= workgroup_size,
+        min_lanes=known.min_lanes or base.min_lanes,
+        fixed_lanes=known.fixed_lanes,
+        starts_in_order=known.starts_in_order,
+        keeps_f64_denormals=known.keeps_denormals,
+        unpacks_f16=known.keeps_denormals and not overrides.portable,
         has_f64={"shader-f64", "shader-int64"} <= features,  # f64 is loaded by way of u64.
         chunk_size=overrides.chunk_size or base.chunk_size,
         chunk_size_is_explicit=overrides.chunk_size is not None,
         gpu_memory=overrides.gpu_memory or base.gpu_memory,
-        transfer_lanes=max(2, min(base.transfer_lanes, os.cpu_count() or 1)),
+        transfer_lanes=max(2, min(base.transfer_lanes, usable_cores())),
         max_workgroups=min(overrides.max_workgroups or most_workgroups, most_workgroups),
         max_binding=largest_buffer // 256 * 256,
         workgroup_memory=limits["max_compute_workgroup_storage_size"],

@@ -38,21 +38,28 @@ def watch() -> None:
     bell.setblocking(False)
     _signal.set_wakeup_fd(bell.detach())
 
-    def clean_up() -> None:
-        for cleanup in cleanups[::-1]:
-            cleanup()
-
     def wait_and_leave() -> None:
         number = alarm.recv(1)[0]
         while _unwinds:
             number = alarm.recv(1)[0]
-        cleaner = threading.Thread(target=clean_up, daemon=True)
-        cleaner.start()
-        cleaner.join(_CLEANUP_SECONDS)
-        os._exit(128 + number)
+        clean_up_and_exit(128 + number)
 
     threading.Thread(target=wait_and_leave, name="signals", daemon=True).start()
     _is_watched = True
+
+
+def clean_up_and_exit(code: int) -> None:
+    """From any thread, whatever the others are doing."""
+    import threading
+
+    def clean_up() -> None:
+        for cleanup in cleanups[::-1]:
+            cleanup()
+
+    cleaner = threading.Thread(target=clean_up, daemon=True)
+    cleaner.start()
+    cleaner.join(_CLEANUP_SECONDS)
+    os._exit(code)
 
 
 def unwind_from_now(wanted: bool = True) -> None:

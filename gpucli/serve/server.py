@@ -16,8 +16,7 @@ from gpucli import __version__
 from gpucli.engine.profile import startup_began
 from gpucli.engine.residency import Residency
 from gpucli.engine.session import session_for
-from gpucli.gpu import adapters
-from gpucli.gpu.startup import open_device
+from gpucli.gpu.startup import first_choice, open_device
 from gpucli.gpu.tuning import GIB
 from gpucli.ground import signals
 from gpucli.ground.errors import Failure
@@ -56,7 +55,7 @@ class Server:
         threading.Thread(target=self._accept, daemon=True).start()
         deadline = time.monotonic() + self.idle
         with suppress(queue.Empty, KeyboardInterrupt):
-            while not signals.exit_code:
+            while not signals.exit_code and not self.session.device.is_lost:
                 request = self.waiting.get(timeout=max(0, deadline - time.monotonic()))
                 if request.message["request"] == "stop":
                     self._unlink()
@@ -133,7 +132,7 @@ class Server:
         if choice == "all" or _driver_settings(message["environment"]) != self.driver:
             return False
         try:
-            return adapters.choose(choice) is self.session.device.adapter
+            return first_choice(choice) is self.session.device.adapter
         except Failure:
             return False
 

@@ -1,0 +1,1 @@
+"""`devices --check`: every kind of kernel against NumPy, on each adapter."""

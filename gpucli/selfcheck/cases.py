@@ -1,0 +1,117 @@
+"""What is checked: command lines that between them run every shader in wgsl/, and the files that they read."""
+
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from gpucli.values.types import Array
+
+_CHUNK = "256KiB"
+_LENGTH = 2 * 65536 + 1  # Two chunks of 32-bit items, and one item more.
+# Around the end of a tile. The first size is a multiple of every tile but the sort's of 11,264, and the second of that.
+_COUNTS = (1, 32767, 32768, 32769, 45056, 45057)
+_CHECKED = f"--verify --chunk-size {_CHUNK}"
+
+
+class Case(NamedTuple):
+    """It passes if each line exits 0 with nothing on stderr. A line checks itself, by --verify, --expect or compare."""
+
+    lines: tuple[str, ...]
+    needs_f64: bool = False
+
+    def command_lines(self) -> Iterator[list[str]]:
+        return map(shlex.split, self.lines)
+
+
+def _verified(*lines: str, needs_f64: bool = False) -> Case:
+    return Case(tuple(f"{line} {_CHECKED}" for line in lines), needs_f64)
+
+
+def _at_every_size(line: str) -> Case:
+    return _verified(line, *(f"{line} --count {count}" for count in _COUNTS))
+
+
+CASES = {
+    "argmin": _at_every_size("argmin special.npy --skip-nan"),
+    "argmax of records": _verified("argmax pairs.kv"),
+    "argmin along an axis": _verified("argmin rows.npy --axis 1", "argmin rows.npy --axis 0"),
+    "integer sum": _at_every_size("reduce i32.npy"),
+    "float sum": _verified("reduce f32.npy", "reduce tiny.npy", "reduce special.npy"),
+    "float product": _verified("reduce near_one.npy --op prod"),
+    "stats": _verified("stats special.npy", "stats near_one.npy"),
+    "stats of f16": _verified("stats f16.npy"),
+    "stats of f64": _verified("stats f64.npy", needs_f64=True),
+    "many small arrays": Case(("compare many.npz many.npz --expect 'count > 0 and max_abs == 0'",)),
+    "percentiles": _verified("stats special.npy --percentiles 1,50,99.9"),
+    "histogram": _verified("histogram special.npy --bins 100 --range -3 3", "histogram u8.npy --bins 7"),
+    "mask": _at_every_size("mask special.npy --where '-1 < x <= 0 or isnan(x)' --as bits"),
+    "compact": _at_every_size("compact i32.npy --where 'x > 0'"),
+    "integer scan": _at_every_size("scan i32.npy"),
+    "float scan": _at_every_size("scan f32.npy"),
+    "f64 scan": _verified("scan f64.npy --exclusive", needs_f64=True),
+    "scan along an axis": _verified("scan rows.npy --axis 1", "scan rows.npy --axis 0"),
+    "sort": _at_every_size("sort special.npy"),
+    "sort with indices": _verified("sort i64.npy --indices --descending --count 45057"),
+    "sort along an axis": _verified("sort rows.npy --axis 1 --indices", "sort rows.npy --axis 1 --top 3"),
+    "percentiles along an axis": _verified("stats rows.npy --axis 1 --percentiles 50"),
+    "rle": _at_every_size("rle u8.npy"),
+    "sum by key": _verified("reduce f32.npy --by u8.npy"),
+    "scan by key": _verified("scan i32.npy --by u8.npy --count 45057"),
+    "take": _verified("take i32.npy --at order.npy"),
+    "compare": Case((f"compare f32.npy nearly.npy --rtol 1e-3 {_CHECKED}",)),
+    "float functions": _verified("cat special.npy --map 'sqrt(abs(x)) / 3 + log(x) - exp(round(x))'"),
+    "integer functions": _verified("cat i64.npy --map 'x // 1000003 * x ^ (x >> 7)'"),
+    "narrow floats": _verified("cat special.npy --map 'max(f32(bf16(x)), f32(f8_e4m3(x)))'"),
+    "render": _verified("render rows.npy -o levels.npy"),
+    "a user's operator": Case(("scan order.npy --op-file largest.wgsl --expect 'total == 131072'",)),
+    "a user's shader": Case(("run double.wgsl -i order.npy -o got.npy", "compare got.npy doubled.npy")),
+    "profile": Case(("profile reduce i32.npy --repeat 1 --warmup 0 --verify",)),
+}
+
+_SHADERS = {
+    "largest.wgsl": """
+alias Item = u32;
+fn identity() -> Item { return 0u; }
+fn combine(a: Item, b: Item) -> Item { return max(a, b); }
+""",
+    "double.wgsl": """
+@group(0) @binding(0) var<storage, read> given: array<u32>;
+@group(0) @binding(1) var<storage, read_write> doubled: array<u32>;
+@compute @workgroup_size(64) fn main(@builtin(global_invocation_id) id: vec3<u32>) {
+    if id.x < arrayLength(&given) { doubled[id.x] = 2u * given[id.x]; }
+}
+""",
+}
+
+
+def write_files(folder: Path) -> None:
+    """The same ones every time."""
+    random = np.random.default_rng(0)
+    normal = random.standard_normal(_LENGTH, np.float32)
+    special = normal.copy()
+    special[1::37] = random.choice([np.nan, np.inf, -np.inf, 0.0, -0.0, 1e-45, -1e-45], len(special[1::37]))
+    order = random.permutation(_LENGTH).astype(np.uint32)
+    arrays: dict[str, Array] = {
+        "f32": normal,
+        "nearly": normal * np.float32(1.0001),
+        "special": special,
+        "tiny": normal * np.float32(1e-40),
+        "near_one": 1 + normal / 1000,
+        "f16": (special / 1000).astype(np.float16),
+        "f64": random.standard_normal(_LENGTH),
+        "rows": normal[: 171 * 765].reshape(171, 765),
+        "u8": random.integers(0, 3, _LENGTH, np.uint8),
+        "i32": random.integers(-(2**31), 2**31, _LENGTH, np.int32),
+        "i64": random.integers(-(2**63), 2**63, _LENGTH, np.int64),
+        "order": order,
+        "doubled": 2 * order,
+    }
+    for name, array in arrays.items():
+        np.save(folder / f"{name}.npy", array)
+    np.savez(folder / "many.npz", *np.split(normal, [1, 4, 1000, 1257, 40000]))
+    random.integers(0, 1000, 2 * _LENGTH).astype("<u4").tofile(folder / "pairs.kv")
+    for name, text in _SHADERS.items():
+        (folder / name).write_text(text)

@@ -1,0 +1,33 @@
+"""Runs some cases on one adapter and path, in a process of its own, so that a driver's crash loses only one."""
+
+import contextlib
+import io
+import json
+import sys
+from collections.abc import Callable, Sequence
+
+from gpucli.ground.errors import one_line
+from gpucli.selfcheck.cases import CASES, Case
+
+RunCommand = Callable[[Sequence[str]], int]
+
+FINDING = "finding: "  # Begins each line of ours on stdout, where a driver may write too.
+
+
+def main(run_command: RunCommand) -> None:
+    """For the program that `report.check` starts among the cases' files. Prints each case's fault, or null."""
+    adapter, path, *names = sys.argv[1:]
+    for name in names:
+        print(FINDING + json.dumps(_fault_in(CASES[name], adapter, path, run_command)), flush=True)
+
+
+def _fault_in(case: Case, adapter: str, path: str, run_command: RunCommand) -> str | None:
+    for words in case.command_lines():
+        portable = ["--portable"] if path == "portable" and words[0] != "run" else []
+        messages = io.StringIO()
+        with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(messages):
+            code = run_command([*words, *portable, "--device", adapter, "--format", "json"])
+        if code or messages.getvalue():  # A note may say that a tuned kernel was refused.
+            said = messages.getvalue().removeprefix("gpucli: ") or f"exit {code}"
+            return f"{one_line(said)} (in: {' '.join(words)})"
+    return None
