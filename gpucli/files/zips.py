@@ -1,13 +1,12 @@
 """The members of a zip archive: stored ones are read in place, compressed ones as a stream."""
 
 import functools
-import lzma
 import struct
 import threading
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import IO, Any
 
 import numpy as np
@@ -21,6 +20,11 @@ _END_RECORD_SIZE = 22
 _ENCRYPTED = 1  # Among a member's flags.
 _LEAST_DEFLATED, _MOST_DEFLATED = 256, 1 << 20  # Bytes to fetch at a time: few for a header, many for the items.
 _BAD_CRC = "the archive is corrupt (this member fails its CRC check)"
+_SIGNS_OF_DAMAGE: list[type[Exception]] = [zipfile.BadZipFile, zlib.error, struct.error, EOFError, OSError, ValueError]
+with suppress(ImportError):  # Python can be built without it. zipfile then refuses only the members that need it.
+    import lzma
+
+    _SIGNS_OF_DAMAGE.append(lzma.LZMAError)
 
 
 @contextmanager
@@ -28,7 +32,7 @@ def _reading_archive(if_bad_zip: str | None = None) -> Iterator[None]:
     """`if_bad_zip` replaces zipfile's own words, which name the member: those that fail alike can share one message."""
     try:
         yield
-    except (zipfile.BadZipFile, zlib.error, lzma.LZMAError, struct.error, EOFError, OSError, ValueError) as error:
+    except tuple(_SIGNS_OF_DAMAGE) as error:
         if if_bad_zip and isinstance(error, zipfile.BadZipFile):
             raise DamagedInput(if_bad_zip) from error
         raise DamagedInput(f"the archive is corrupt or truncated ({one_line(error) or 'it ends early'})") from error
