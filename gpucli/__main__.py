@@ -49,7 +49,7 @@ def main() -> None:
             setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
     try:
         code = None
-        if glance.may_be_served:
+        if sys.platform != "win32" and glance.may_be_served:
             from gpucli.serve import client
 
             code = client.run(arguments, glance.device)

@@ -2,11 +2,14 @@
 
 import importlib
 import os
+import sys
 from collections.abc import Sequence
 
 from gpucli.cli import app
 from gpucli.cli.launch import Surroundings
 from gpucli.serve import server
+
+assert sys.platform != "win32"  # As in serve/protocol.py.
 
 # What most jobs need, so that the first does not wait for it.
 _PRELOADED = (

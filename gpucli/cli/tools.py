@@ -2,6 +2,7 @@
 
 import math
 import os
+import sys
 from collections.abc import Generator, Iterable
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -208,12 +209,18 @@ def serve(
     Example: gpucli serve start --gpu-memory 40GiB
     """
     from gpucli.cli.status import ServerFacts
-    from gpucli.serve import control
     from gpucli.values.results import Description
 
-    if action == "start":
-        budget = parse_size(gpu_memory, "--gpu-memory", least=1 << 20)
-        status = control.start("gpucli.cli.server", device, budget, idle if idle > 0 else 900)
+    if sys.platform == "win32":
+        if action == "start":
+            raise BadInput("the server needs Unix sockets, so it does not run on Windows; commands work without it")
+        status = {"running": False, "files": []}
     else:
-        status = control.status() if action == "status" else control.stop()
+        from gpucli.serve import control
+
+        if action == "start":
+            budget = parse_size(gpu_memory, "--gpu-memory", least=1 << 20)
+            status = control.start("gpucli.cli.server", device, budget, idle if idle > 0 else 900)
+        else:
+            status = control.status() if action == "status" else control.stop()
     return _show("serve", format, [Description("serve", ServerFacts.of(status))])

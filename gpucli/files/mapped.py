@@ -3,6 +3,7 @@
 import errno
 import mmap
 import os
+import sys
 from contextlib import suppress
 
 import numpy as np
@@ -48,8 +49,9 @@ class Mapper:
     def _write_mapped(self, offset: int, data: memoryview) -> None:
         skipped = offset % _HUGE_PAGE
         with mmap.mmap(self._descriptor, skipped + len(data), offset=offset - skipped) as memory:
-            with suppress(OSError):
-                memory.madvise(mmap.MADV_HUGEPAGE)  # Most of the gain: one fault for 512 pages.
+            if sys.platform == "linux":
+                with suppress(OSError):
+                    memory.madvise(mmap.MADV_HUGEPAGE)  # Most of the gain: one fault for 512 pages.
             np.frombuffer(memory, np.uint8)[skipped:] = np.frombuffer(data, np.uint8)  # NumPy lets go of the GIL.
 
 
@@ -65,7 +67,9 @@ class MappedScratchFile(ScratchFile):
 
 
 def _keeps_reservations(descriptor: int) -> bool:
-    with suppress(OSError, AttributeError), open("/proc/self/mountinfo", errors="replace") as mounts:
+    if sys.platform != "linux":
+        return False
+    with suppress(OSError), open("/proc/self/mountinfo", errors="replace") as mounts:
         device = os.fstat(descriptor).st_dev
         name = f"{os.major(device)}:{os.minor(device)}"
         return any(line.split()[2] == name and line.split(" - ")[1].split()[0] in _FILE_SYSTEMS for line in mounts)

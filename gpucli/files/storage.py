@@ -7,6 +7,7 @@ import itertools
 import mmap
 import os
 import select
+import sys
 import threading
 import weakref
 from abc import ABC, abstractmethod
@@ -237,7 +238,7 @@ class DiskFile(Storage):
 
     def read_ahead(self) -> None:
         """Starts the disk on the first part of a large file, while the device comes up."""
-        if self._descriptor is not None and self.size > COPY_BLOCK and hasattr(os, "posix_fadvise"):
+        if sys.platform == "linux" and self._descriptor is not None and self.size > COPY_BLOCK:
             with suppress(OSError):
                 os.posix_fadvise(self._descriptor, 0, 64 << 20, os.POSIX_FADV_WILLNEED)
 

@@ -6,6 +6,7 @@ instead: it runs the `cleanups` and exits. The thin client imports this, so it s
 
 import _signal  # type: ignore[import-not-found]  # `signal` would pull in enum.
 import os
+import sys
 import time
 
 TYPE_CHECKING = False  # `typing` is too slow an import as well.
@@ -30,10 +31,10 @@ def watch() -> None:
     import threading
 
     global _is_watched
-    if os.name == "posix":
+    if sys.platform != "win32":
         import _socket as sockets  # `socket` would spend milliseconds on its enums.
     else:
-        import socket as sockets  # type: ignore[no-redef]
+        import socket as sockets
     alarm, bell = sockets.socketpair()
     bell.setblocking(False)
     _signal.set_wakeup_fd(bell.detach())

@@ -8,6 +8,8 @@ import time
 from gpucli.ground import signals
 from gpucli.serve import protocol
 
+assert sys.platform != "win32"  # As in protocol.py.
+
 _POLL_SECONDS = 0.2
 _INTERRUPT_SECONDS = 0.7  # For the server to clean up after Ctrl-C.
 

@@ -11,6 +11,8 @@ from gpucli.ground.errors import BadInput, Failure, from_os_error
 from gpucli.ground.text import say
 from gpucli.serve import protocol
 
+assert sys.platform != "win32"  # As in protocol.py.
+
 _PROCESS_NAME = "gpucli-server"  # Among its arguments, for pgrep to find.
 _STOPPED: dict[str, Any] = {
     **dict.fromkeys(("pid", "version", "device", "socket", "idle_seconds", "gpu_memory", "resident_bytes")),

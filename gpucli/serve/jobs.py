@@ -18,6 +18,8 @@ from gpucli.ground import effects
 from gpucli.ground.errors import INTERRUPTED
 from gpucli.serve import protocol
 
+assert sys.platform != "win32"  # As in protocol.py.
+
 _UNWIND_SECONDS = 0.4  # An interrupted job that takes longer is inside a compile, which nothing can cut short.
 
 # Runs a command line on this process's standard streams, and gives its exit code.

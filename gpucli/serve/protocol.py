@@ -13,6 +13,8 @@ import sys
 
 from gpucli import __version__
 
+assert sys.platform != "win32"  # Streams are passed over a Unix socket. This tells mypy to skip the rest there.
+
 DECLINED, READY, STARTED, DONE = b"n", b"r", b"s", b"d"
 INTERRUPT = b"i"
 PATIENCE_SECONDS = 3  # How long a client waits for the server to attend to it.
@@ -65,8 +67,6 @@ def is_stopped(pid: int | None) -> bool:
 
 def connect() -> _socket.socket | None:
     """A connection to this user's server, or None. Raises TimeoutError if it has long accepted nobody."""
-    if not hasattr(_socket, "AF_UNIX"):
-        return None
     connection = _socket.socket(_socket.AF_UNIX, _socket.SOCK_STREAM)
     connection.settimeout(PATIENCE_SECONDS)
     try:

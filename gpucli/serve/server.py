@@ -20,15 +20,16 @@ from gpucli.gpu.startup import first_choice, open_device
 from gpucli.gpu.tuning import GIB
 from gpucli.ground import signals
 from gpucli.ground.errors import Failure
-from gpucli.serve import protocol
-from gpucli.serve.jobs import Request, RunCommand, RunningJob
+from gpucli.serve import jobs, protocol
+
+assert sys.platform != "win32"  # As in protocol.py.
 
 # Once a job has run this long, others are turned away at once, and a stop interrupts it.
 _LONG_JOB_SECONDS = 5
 
 
 class Server:
-    def __init__(self, run_command: RunCommand, choice: str, gpu_memory: int | None, idle: float) -> None:
+    def __init__(self, run_command: jobs.RunCommand, choice: str, gpu_memory: int | None, idle: float) -> None:
         self.run_command = run_command
         self.options, self.idle = (choice, gpu_memory, idle), idle
         device = open_device("wgpu" if choice == "auto" else choice)
@@ -40,8 +41,8 @@ class Server:
         )
         self.build, self.path = protocol.build(), os.path.abspath(protocol.socket_path())
         self.driver = _driver_settings(dict(os.environ))
-        self.waiting: queue.SimpleQueue[Request] = queue.SimpleQueue()
-        self.running: RunningJob | None = None
+        self.waiting: queue.SimpleQueue[jobs.Request] = queue.SimpleQueue()
+        self.running: jobs.RunningJob | None = None
         self.listener = socket.socket(socket.AF_UNIX)
         with suppress(FileNotFoundError):
             os.unlink(self.path)
@@ -68,11 +69,11 @@ class Server:
                     deadline = time.monotonic() + self.idle
         self._unlink()
 
-    def _run(self, request: Request) -> None:
+    def _run(self, request: jobs.Request) -> None:
         if not self._is_for_this_device(request.message) or not request.take_streams():
             request.answer(protocol.DECLINED)
             return
-        self.running = job = RunningJob(request)
+        self.running = job = jobs.RunningJob(request)
         try:
             answer = protocol.DONE + bytes([job.run(self.run_command)])
         except OSError:  # The client's directory is gone, say. It can report that itself.
@@ -93,7 +94,7 @@ class Server:
                 self._decline_waiting_jobs()
 
     def _admit(self, connection: socket.socket) -> None:
-        request = Request(connection, {}, [])
+        request = jobs.Request(connection, {}, [])
         try:
             connection.settimeout(2)
             if not protocol.is_same_user(connection):
@@ -156,7 +157,7 @@ class Server:
             "kernels": len(self.session.submitter.compiler),
         }
 
-    def _reply(self, request: Request, message: dict[str, Any], close: bool = True) -> None:
+    def _reply(self, request: jobs.Request, message: dict[str, Any], close: bool = True) -> None:
         with suppress(OSError):
             protocol.send(request.connection, message)
         if close:
@@ -174,7 +175,7 @@ def _driver_settings(environment: dict[str, str]) -> dict[str, str]:
     return {name: value for name, value in environment.items() if name.startswith(protocol.DRIVER_VARIABLES)}
 
 
-def main(run_command: RunCommand) -> None:
+def main(run_command: jobs.RunCommand) -> None:
     """For the program that `control.start` starts. Prints one line for it: "ready", or what went wrong."""
     _process_name, device, gpu_memory, idle = sys.argv[1:]
     sys.setswitchinterval(0.0005)

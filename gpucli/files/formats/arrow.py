@@ -1,6 +1,7 @@
 """An Arrow IPC file (also called Feather) or stream, as a table. Columns that are not compressed are read in place."""
 
 import mmap
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import TypeVar
@@ -104,5 +105,5 @@ def _leaving_no_pages(mapped: mmap.mmap, batches: Iterable[T]) -> Iterator[T]:
     """Looking at a batch's header maps the pages around it too, and those would add up to much of the file."""
     for number, batch in enumerate(batches, 1):
         yield batch
-        if number % 32 == 0 and hasattr(mmap, "MADV_DONTNEED"):
+        if sys.platform != "win32" and number % 32 == 0:
             mapped.madvise(mmap.MADV_DONTNEED)
