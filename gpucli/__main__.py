@@ -47,6 +47,10 @@ def main() -> None:
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
         if getattr(sys, name) is None:  # Closed, so the next file or socket would take its place.
             setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
+    if sys.platform == "win32":
+        from gpucli.ground.streams import adapt_standard_streams
+
+        adapt_standard_streams()
     try:
         code = None
         if sys.platform != "win32" and glance.may_be_served:

@@ -3,6 +3,7 @@
 import io
 import os
 import stat
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -14,6 +15,7 @@ from gpucli.files.source import Source
 from gpucli.files.storage import write_all
 from gpucli.ground import effects, signals
 from gpucli.ground.errors import BadInput, ReaderGone, from_os_error
+from gpucli.ground.streams import is_terminal
 
 STANDARD_OUTPUT = ("-", "/dev/stdout")
 _BINARY = getattr(os, "O_BINARY", 0)
@@ -119,14 +121,14 @@ class Destination:
 
     def _open(self, named: bool, is_text: bool) -> int:
         if self.path in STANDARD_OUTPUT:
-            if os.isatty(1) and not is_text:
+            if is_terminal(1) and not is_text:
                 raise BadInput("will not write binary data to a terminal; pipe it, name a file, or add --to csv")
             self.is_stream = True
             return os.dup(1)
         if self.path.endswith(os.sep) or not self.path or os.path.isdir(self.path):
             raise BadInput(f"cannot write {self.path!r}: it is a directory; name a file")
         if os.path.exists(self.path) and not os.path.isfile(self.path):
-            self.is_stream = not os.path.samefile(self.path, os.devnull)
+            self.is_stream = not _is_null_device(self.path)
             if self.is_stream:
                 effects.announce(may_block=True)
             return os.open(self.path, _WRITE)
@@ -195,6 +197,12 @@ class DestinationWriter(io.RawIOBase):
             with ThreadPoolExecutor(_COPYING_THREADS) as pool:
                 list(pool.map(copy_block, starts))
         self._position += source.nbytes
+
+
+def _is_null_device(path: str) -> bool:
+    if sys.platform == "win32":  # There, all devices and pipes pass for the same file.
+        return os.path.abspath(path).lower() == r"\\.\nul"
+    return os.path.samefile(path, os.devnull)
 
 
 def _hidden_name(path: str) -> str:

@@ -39,7 +39,7 @@ class _Helper:
             return cast(T, pickle.load(process.stdout))
         except BaseException:
             self._process = None
-            with suppress(BrokenPipeError), process:
+            with suppress(OSError), process:  # Closing its pipe may fail, in a way that depends on the system.
                 process.kill()
             raise
 

@@ -10,6 +10,7 @@ from gpucli.files.pipe import Pipe
 from gpucli.files.signatures import ZIP_MAGIC
 from gpucli.files.storage import READ_ONLY, DiskFile, Extent, InMemory, Joined, Storage, read_at
 from gpucli.ground.errors import BadInput, from_os_error
+from gpucli.ground.streams import is_terminal
 
 if TYPE_CHECKING:
     import zipfile
@@ -114,7 +115,7 @@ def _open_storage(path: str, reads_ahead: bool) -> Storage | None:
 
 
 def _as_pipe(descriptor: int) -> Pipe:
-    if os.isatty(descriptor):
+    if is_terminal(descriptor):
         os.close(descriptor)
         raise BadInput("is a terminal; pipe an array in")
     return Pipe(descriptor)

@@ -5,7 +5,7 @@ import weakref
 from contextlib import suppress
 
 from gpucli.files.storage import COPY_BLOCK, ScratchFile, Storage
-from gpucli.ground import effects
+from gpucli.ground import effects, streams
 from gpucli.ground.errors import DamagedInput, from_os_error
 
 
@@ -44,7 +44,7 @@ class Pipe(Storage):
             more = bytearray(size)
             return known + more[: self._take(memoryview(more))]
         with suppress(OSError):
-            if select.select([self._file], [], [], patience)[0]:
+            if streams.becomes_readable(self._file.fileno(), patience):
                 return known + (self._file.read(size) or b"")
         return known
 

@@ -17,6 +17,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from gpucli.ground import streams
 from gpucli.ground.errors import BadInput, DamagedInput, from_os_error
 
 COPY_BLOCK = 4 << 20
@@ -77,7 +78,7 @@ def write_all(descriptor: int, data: memoryview, offset: int | None = None) -> N
     while done < len(data):
         if offset is None:
             try:
-                done += os.write(descriptor, data[done:])
+                done += streams.write(descriptor, data[done:])
             except BlockingIOError:  # The parent left this pipe non-blocking.
                 select.select([], [descriptor], [])
         elif hasattr(os, "pwrite"):

@@ -1,5 +1,6 @@
 """Sends a job's results to stdout and its notes and problems to stderr, and keeps the exit code."""
 
+import io
 import sys
 from contextlib import suppress
 from types import TracebackType
@@ -131,4 +132,7 @@ def _format(style: Style, outlet: Outlet) -> Format:
         return JsonReport(outlet)
     from gpucli.report.csv_report import CsvReport
 
+    if sys.platform == "win32" and isinstance(outlet.stream, io.TextIOWrapper):
+        # A redirected stream has the local code page there, which lacks most names and is not what --baseline reads.
+        outlet.stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     return CsvReport(outlet, style.is_profile, style.show is not None)
