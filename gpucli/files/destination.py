@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from gpucli.files import mapped
+from gpucli.files import holders, mapped
 from gpucli.files.source import Source
 from gpucli.files.storage import write_all
 from gpucli.ground import effects, signals
@@ -99,7 +99,11 @@ class Destination:
             self._close_descriptor()  # Network file systems report a full disk only now.
             with suppress(FileNotFoundError):
                 os.chmod(self.temporary, stat.S_IMODE(os.stat(self._final).st_mode))
-            os.replace(self.temporary, self._final)
+            try:
+                os.replace(self.temporary, self._final)
+            except PermissionError:  # As on Windows, if it is one of the inputs.
+                holders.let_go_of(self._final)
+                os.replace(self.temporary, self._final)
             self.temporary = None
 
     def close(self) -> None:
@@ -112,6 +116,9 @@ class Destination:
     def _remove_temporary(self) -> None:
         if self.temporary:
             with suppress(OSError):
+                if sys.platform == "win32" and self._descriptor >= 0:
+                    # An open file cannot be removed there. After Ctrl-C lanes may still write, so give them NUL.
+                    os.dup2(os.open(os.devnull, _WRITE), self._descriptor)
                 os.unlink(self.temporary)
 
     def _close_descriptor(self) -> None:

@@ -17,6 +17,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from gpucli.files.holders import holding
 from gpucli.ground import streams
 from gpucli.ground.errors import BadInput, DamagedInput, from_os_error
 
@@ -206,9 +207,10 @@ class DiskFile(Storage):
         self.is_known_changed = False  # Whether `check_unchanged` has failed. Asking costs no system call.
         self._ends: bytes | None = None  # Kept only where growth is allowed.
         self._peeked = 0, b""  # A header is read in several small steps, which then share one system call.
+        holding(path, self)
 
     def __del__(self) -> None:
-        self._close()
+        self.close()
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_descriptor": None, "path": self.path}
@@ -229,13 +231,18 @@ class DiskFile(Storage):
         return self, 0
 
     def mapped(self) -> mmap.mmap:
-        return self._with_descriptor(_map, self.size)
+        return holding(self._given_path, self._with_descriptor(_map, self.size))
 
     def park(self) -> None:
         """Gives up the descriptor, if the path leads back: a process may hold fewer than there are shards."""
         with suppress(OSError):
             if self._descriptor is not None and os.stat(self.path).st_ino == self.fingerprint.inode:
-                self._close()
+                self.close()
+
+    def close(self) -> None:
+        descriptor, self._descriptor = self._descriptor, None
+        if descriptor is not None:
+            os.close(descriptor)
 
     def read_ahead(self) -> None:
         """Starts the disk on the first part of a large file, while the device comes up."""
@@ -304,11 +311,6 @@ class DiskFile(Storage):
         finally:
             if held is None:
                 os.close(descriptor)
-
-    def _close(self) -> None:
-        descriptor, self._descriptor = self._descriptor, None
-        if descriptor is not None:
-            os.close(descriptor)
 
 
 class ScratchFile(Storage):

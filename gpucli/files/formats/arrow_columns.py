@@ -16,6 +16,7 @@ import pyarrow as pa
 from gpucli.files.contents import Contents, Stored, repeats_among
 from gpucli.files.decoded import MOST_CACHED, BlockCache, Share, as_damage
 from gpucli.files.formats.arrow_types import Leaf, as_numpy, leaves_of
+from gpucli.files.holders import holding
 from gpucli.files.source import Source
 from gpucli.files.storage import Derived, DiskFile, Fingerprint, Storage, StorageReader
 from gpucli.files.tables import Column, Table
@@ -70,7 +71,7 @@ class ArrowTable(Table):
         """Each thread needs its own. pyarrow reads faster by itself, without the GIL, if the path still leads here."""
         if isinstance(self.storage, DiskFile):
             with suppress(OSError, ValueError):
-                file = pa.OSFile(self.storage.path)
+                file = holding(self.storage.path, pa.OSFile(self.storage.path))
                 if Fingerprint.of(os.fstat(file.fileno())) == self.storage.fingerprint:
                     return file
         return pa.PythonFile(StorageReader(self.storage), "r")

@@ -22,6 +22,7 @@ from gpucli.files.chunked import ChunkedArray, InCOrder, block_of_chunks
 from gpucli.files.contents import Contents, Members, ReadOptions, Stored
 from gpucli.files.decoded import as_damage
 from gpucli.files.formats.attributes import note_on, texts_among
+from gpucli.files.holders import holding
 from gpucli.files.opening import InputFile
 from gpucli.files.signatures import ZARR_HEADERS
 from gpucli.files.source import Source
@@ -42,7 +43,9 @@ class _Store(NamedTuple):
     zip_file: DiskFile | None
 
     def open(self) -> LocalStore | ZipStore:
-        return ZipStore(self.path, mode="r") if self.zip_file else LocalStore(self.path, read_only=True)
+        if self.zip_file:
+            return holding(self.path, ZipStore(self.path, mode="r"))
+        return LocalStore(self.path, read_only=True)
 
 
 def contents(file: InputFile, options: ReadOptions) -> Contents:
