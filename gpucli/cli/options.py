@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 import typer
 
+from gpucli.cli.wildcards import expanded, expanded_to_one
 from gpucli.ground.errors import BadInput
 
 _UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
@@ -14,6 +15,10 @@ _UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
 
 def option(*names: str, panel: str | None = None, **details: Any) -> Any:
     return typer.Option(*names, rich_help_panel=panel, **details)
+
+
+def file_argument(metavar: str, help: str) -> Any:
+    return typer.Argument(metavar=metavar, callback=expanded_to_one, help=help)
 
 
 def parse_size(text: str | None, name: str, least: int = 1) -> int | None:
@@ -65,7 +70,9 @@ def only_one(values: list[str] | None, name: str) -> str | None:
 Files = Annotated[
     list[str],
     typer.Argument(
-        metavar="FILE...", help="Arrays to read. FILE\\[MEMBER] is one member of an archive, and - is standard input."
+        metavar="FILE...",
+        callback=expanded,
+        help="Arrays to read. FILE\\[MEMBER] is one member of an archive, and - is standard input.",
     ),
 ]
 Where = Annotated[

@@ -23,6 +23,7 @@ from gpucli.cli.options import (
     To,
     With,
     Writing,
+    file_argument,
     only_one,
     option,
 )
@@ -385,8 +386,8 @@ def cat(shared: Shared, item_options: ItemOptions, writing: Writing) -> int:
 
 def compare(
     context: typer.Context,
-    a: Annotated[str, typer.Argument(metavar="A", help="An array or an archive; - is standard input.")],
-    b: Annotated[str, typer.Argument(metavar="B", help="What it should be. Archives pair their members by name.")],
+    a: Annotated[str, file_argument("A", "An array or an archive; - is standard input.")],
+    b: Annotated[str, file_argument("B", "What it should be. Archives pair their members by name.")],
     reading: Reading,
     reporting: Reporting,
     hardware: Hardware,

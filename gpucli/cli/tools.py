@@ -17,6 +17,7 @@ from gpucli.cli.options import (
     Reading,
     Reporting,
     To,
+    file_argument,
     option,
     parse_size,
     split_sizes,
@@ -80,9 +81,7 @@ def devices(
 
 def run(
     context: typer.Context,
-    shader: Annotated[
-        str, typer.Argument(metavar="SHADER.wgsl", help="Binds the inputs, the outputs, then a u32 count.")
-    ],
+    shader: Annotated[str, file_argument("SHADER.wgsl", "Binds the inputs, the outputs, then a u32 count.")],
     reading: Reading,
     reporting: Reporting,
     hardware: Hardware,

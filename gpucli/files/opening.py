@@ -1,8 +1,10 @@
 """Opens the paths that a command line names as inputs, whatever their format."""
 
+import errno
 import functools
 import os
 import stat
+import sys
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
@@ -98,6 +100,8 @@ def _open_storage(path: str, reads_ahead: bool) -> Storage | None:
     except OSError as error:
         if os.path.isdir(path):  # Windows cannot open one.
             return None
+        if sys.platform == "win32" and error.errno == errno.EINVAL:  # A name that no file can have, such as *.npy.
+            raise BadInput("cannot open: no such file or directory") from error
         raise from_os_error("cannot open", error) from error
     status = os.fstat(descriptor)
     if stat.S_ISDIR(status.st_mode):
