@@ -13,6 +13,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TypeVar, cast
 
+from gpucli.ground.cores import usable_cores
+
 T = TypeVar("T")
 
 _MOST_HELPERS = 8  # Each takes about 65 MiB.
@@ -45,7 +47,7 @@ class _Helper:
 
 
 _idle: "queue.LifoQueue[_Helper]" = queue.LifoQueue()  # So those that have been started are taken first.
-for _ in range(min(_MOST_HELPERS, os.cpu_count() or 1)):
+for _ in range(min(_MOST_HELPERS, usable_cores())):
     _idle.put(_Helper())
 
 

@@ -13,6 +13,8 @@ from gpucli.files.storage import InMemory, ScratchFile
 from gpucli.values.layout import Layout
 from gpucli.values.types import Array, DType
 
+_moving_an_end = threading.Lock()
+
 
 class ArraySpec(NamedTuple):
     dtype: DType
@@ -32,7 +34,8 @@ class Sink:
 
     def wanted(self, position: int, count: int) -> list[range]:
         """Which of these positions are worth fetching. Every range must be offered here first."""
-        self.end = max(self.end, position + count)
+        with _moving_an_end:
+            self.end = max(self.end, position + count)
         return [part for part in self._wanted(range(position, position + count)) if part]
 
     def write(self, position: int, items: Array) -> None:

@@ -1,10 +1,12 @@
 """How many processor cores this process may keep busy."""
 
+import functools
 import math
 import os
 import sys
 
 
+@functools.cache
 def usable_cores() -> int:
     """A container often sees all of its host's cores, and is held to a few by an affinity mask or a quota."""
     if sys.platform != "linux":

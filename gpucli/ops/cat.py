@@ -9,7 +9,7 @@ from gpucli.gpu.recording import Rounds
 from gpucli.ops.keep import Keep
 from gpucli.plan.evaluation import WriteValues
 from gpucli.plan.operation import Operation, Planner, Program, once_for_each_schema
-from gpucli.plan.phase import Phase, Segment, StatelessPhase, Work
+from gpucli.plan.phase import Pending, Phase, Segment, StatelessPhase, Work, writing_at
 from gpucli.plan.sweep import Sweep
 from gpucli.values.evaluation import Columns
 from gpucli.values.expressions import POSITION, Load
@@ -62,13 +62,11 @@ class Cat(Operation):
 
 
 class _Copy(StatelessPhase):
-    chunks_are_independent = True
-
     def __init__(self, payload: Payload) -> None:
         self.query, self.payload = Query(payload=payload), payload
 
     def on_chunk(self, work: Work, segment: Segment[None]) -> Rounds[None]:
         raise AssertionError("a copy needs no GPU")
 
-    def on_numpy(self, columns: Columns, segment: Segment[None]) -> None:
-        segment.sink.write(segment.chunk.start, self.payload.values(columns))
+    def on_numpy(self, columns: Columns, segment: Segment[None]) -> Pending[None]:
+        return writing_at(segment.chunk.start, self.payload.values(columns), segment.sink)

@@ -13,7 +13,7 @@ from gpucli.passes.monoid import Monoid, Tally
 from gpucli.passes.reduction import reduce_segments
 from gpucli.plan.phase import Phase, Segment, Work, places_of
 from gpucli.values.casts import converted
-from gpucli.values.evaluation import Columns, evaluate
+from gpucli.values.evaluation import Columns, Evaluation
 from gpucli.values.expressions import Apply, Condition, Constant, Fixed, Value, Verdict
 from gpucli.values.query import Query
 from gpucli.values.types import F64, U32, Array
@@ -149,19 +149,30 @@ def _decoded(
 
 
 def _in_numpy(query: Query, columns: Columns, start: int) -> Differences:
-    a, b, gaps, matches = (evaluate(value, columns) for value in query.values)
-    kept = query.mask(columns)
-    fails, finite = kept & ~matches, kept & np.isfinite(a) & np.isfinite(b)
-    mismatched = int(np.count_nonzero(fails))
-    found = Differences(int(np.count_nonzero(kept)), mismatched, start + int(fails.argmax()) if mismatched else None)
-    if not finite.any():
+    evaluation, (*pair, gap, verdict) = Evaluation(columns), query.values
+    a, b = map(evaluation.remember, pair)
+    # Equal arrays are common, and need no arithmetic. NumPy would round one side, if their types differed.
+    gaps = None if a.dtype == b.dtype and np.array_equal(a, b) else evaluation.remember(gap)
+    fails, finite, kept = ~evaluation.of(verdict), np.isfinite(a) & np.isfinite(b), columns.length
+    if query.conditions:
+        mask = query.mask(columns)
+        fails, finite, kept = fails & mask, finite & mask, int(np.count_nonzero(mask))
+    mismatched, count = int(np.count_nonzero(fails)), int(np.count_nonzero(finite))
+    found = Differences(kept, mismatched, start + int(fails.argmax()) if mismatched else None, count)
+    if not count:
         return found
-    widest, bases = int(np.where(finite, gaps, -1).argmax()), np.abs(converted(b, F64))
-    gap, divides = float(gaps[widest]), finite & (bases != 0)
-    return found._replace(
-        finite=int(np.count_nonzero(finite)),
-        gap=gap,
-        gap_position=start + widest,
-        ratio=float((gaps[divides] / bases[divides]).max()) if divides.any() else None,
-        squares=float(np.square(gaps[finite] / gap).sum()) if gap else 0.0,
-    )
+    b = b.view(np.int64) if b.dtype.kind in "mM" else b
+    divides = finite & (b != 0)
+    if gaps is None:
+        return found._replace(gap_position=start + int(finite.argmax()), ratio=0.0 if divides.any() else None)
+    gaps = gaps if count == len(gaps) else np.where(finite, gaps, 0)
+    widest = int(gaps.argmax())
+    largest = float(gaps[widest])
+    ratios = b.astype(np.float64)
+    np.divide(gaps, np.abs(ratios, out=ratios), out=ratios)
+    ratios[~divides] = 0
+    ratio = float(ratios.max()) if divides.any() else None
+    if not largest:
+        return found._replace(gap_position=start + int(finite.argmax()), ratio=ratio)
+    squares = np.square(np.divide(gaps, largest, out=ratios), out=ratios).sum()
+    return found._replace(gap=largest, gap_position=start + widest, ratio=ratio, squares=float(squares))

@@ -24,11 +24,14 @@ class Extremes(NamedTuple):
     high: Any = None
 
     @staticmethod
-    def of(values: Array) -> "Extremes":
-        finite = values[np.isfinite(values)]
-        nans = int(np.count_nonzero(np.isnan(values)))
-        found = Extremes(len(values), nans, len(values) - len(finite) - nans)
-        return found._replace(low=finite.min(), high=finite.max()) if len(finite) else found
+    def of(values: Array) -> tuple["Extremes", Array]:
+        """Also gives the finite values."""
+        finite, nans, infinities = finite_among(values)
+        found = Extremes(len(values), nans, infinities)
+        if not len(finite):
+            return found, finite
+        low, high = np.array([finite.min(), finite.max()], values.dtype)
+        return found._replace(low=low, high=high), finite
 
     @property
     def finite(self) -> int:
@@ -43,6 +46,15 @@ class Extremes(NamedTuple):
             min((side.low for side in found), default=None),
             max((side.high for side in found), default=None),
         )
+
+
+def finite_among(values: Array) -> tuple[Array, int, int]:
+    """And how many are NaN, and infinite. f16 comes back as f32, on which NumPy is many times as fast."""
+    values = values.astype(np.float32) if values.dtype == np.float16 else values
+    if values.dtype.kind in "biu" or (is_finite := np.isfinite(values)).all():
+        return values, 0, 0
+    finite, nans = values[is_finite], int(np.count_nonzero(np.isnan(values)))
+    return finite, nans, len(values) - len(finite) - nans
 
 
 def extremes_members(element: ElementType) -> list[tuple[str, str]]:
@@ -75,7 +87,7 @@ class FindExtremes(Phase[Extremes]):
         return read_extremes(*awaited.read(), element)
 
     def on_numpy(self, columns: Columns, segment: Segment[Extremes]) -> Extremes:
-        return Extremes.of(self.query.kept_values(columns))
+        return Extremes.of(self.query.kept_values(columns))[0]
 
     def merge(self, earlier: Extremes, later: Extremes) -> Extremes:
         return earlier.joined(later)

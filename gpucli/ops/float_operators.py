@@ -72,10 +72,18 @@ class FloatSum(Arithmetic):
         # NumPy sums pairwise only along a contiguous axis.
         return np.asarray(np.ascontiguousarray(lines.swapaxes(1, 2)).sum(axis=2).reshape(-1))
 
+    @property
+    def allows_any_order(self) -> bool:
+        return self.result.size < 8  # Then f64 partials have precision to spare.
+
+    def reduce_slots(self, partials: Array, slots: Array, size: int) -> Array:
+        """Unlike np.add.at, this lets go of the GIL. But a sum of negative zeros comes out positive."""
+        return np.bincount(slots, partials, size)
+
     def accumulate(self, lines: Array) -> Array:
         outer, length, inner = lines.shape
-        if length <= _SUM_BLOCK:
-            return lines.cumsum(axis=1)
+        if length <= _SUM_BLOCK or self.allows_any_order:
+            return super().accumulate(lines)
         # In blocks, because one long np.cumsum misses the promised accuracy.
         blocks = _in_blocks(lines, _SUM_BLOCK).cumsum(axis=2)
         blocks[:, 1:] += self.accumulate(blocks[:, :-1, -1])[:, :, None]

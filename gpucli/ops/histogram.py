@@ -18,7 +18,7 @@ from gpucli.gpu.recording import Rounds
 from gpucli.gpu.tuning import MIB, floor_power_of_two
 from gpucli.ground.arithmetic import ceil_div
 from gpucli.ground.errors import BadInput
-from gpucli.ops.extremes import Extremes, FindExtremes
+from gpucli.ops.extremes import Extremes, FindExtremes, finite_among
 from gpucli.passes.items import reader_for, value_settings
 from gpucli.passes.segments import segment_table
 from gpucli.plan.operation import Operation, Planner, Program, once_for_each_schema
@@ -153,6 +153,35 @@ class _Bounds:
         """The first key of each slot that some key can reach."""
         return np.append(np.uint64(0), _first_keys(self.values, self.element)).astype(f"<u{self.element.gpu_size}")
 
+    def counts_of(self, finite: Array) -> Array:
+        """In NumPy: how many lie below the bins, in each, and above them."""
+        bounds = self._comparable
+        finite = finite.astype(bounds.dtype, copy=False)
+        if self._is_regular:
+            slots = self._nearest_bounds(finite)
+            slots += finite >= bounds.take(slots)
+        else:
+            slots = np.searchsorted(bounds, finite, side="right")
+        return np.bincount(slots, minlength=len(bounds) + 1)
+
+    @functools.cached_property
+    def _comparable(self) -> Array:
+        return self.values.astype(np.float32) if self.values.dtype == np.float16 else self.values
+
+    @functools.cached_property
+    def _is_regular(self) -> bool:
+        """If each bound is nearest to itself, then whatever lies between two is nearest to one of them."""
+        return np.array_equal(self._nearest_bounds(self._comparable), np.arange(len(self.values)))
+
+    def _nearest_bounds(self, values: Array) -> Array:
+        """Their numbers, by arithmetic that may round but never reverses the order of two values."""
+        real, last = np.float32 if values.dtype == np.float32 else np.float64, len(self.values) - 1
+        low, high = self._comparable[[0, -1]].astype(real)
+        places = values.astype(real, copy=False) - low
+        places *= last / (high - low)
+        places += 0.5
+        return np.asarray(places.clip(0, last, out=places).astype(np.intp))
+
     def packed(self, first_start: int) -> bytes:
         """The struct Bins of wgsl/histogram.wgsl."""
         low, high = float(as_number(self.values[0])), min(float(as_number(self.values[-1])), np.finfo(np.float64).max)
@@ -200,10 +229,8 @@ class _Count(Phase[Array]):
         return list(np.frombuffer(counted.data, "<u4").astype(np.int64).reshape(-1, slots))
 
     def on_numpy(self, columns: Columns, segment: Segment[Array]) -> Array:
-        values, bounds = self.query.kept_values(columns), segment.given.values
-        finite = values[np.isfinite(values)].astype(bounds.dtype)
-        counts = np.bincount(np.searchsorted(bounds, finite, side="right"), minlength=len(bounds) + 1)
-        return np.append(counts, [np.count_nonzero(np.isinf(values)), np.count_nonzero(np.isnan(values))])
+        finite, nans, infinities = finite_among(self.query.kept_values(columns))
+        return np.append(segment.given.counts_of(finite), [infinities, nans])
 
     def merge(self, earlier: Array, later: Array) -> Array:
         return earlier + later

@@ -4,7 +4,7 @@ import numpy as np
 
 from gpucli.gpu.recording import Rounds
 from gpucli.passes.compaction import compact, payload_rows, position_rows
-from gpucli.plan.phase import CountingPhase, Segment, Work
+from gpucli.plan.phase import CountingPhase, Pending, Segment, Work
 from gpucli.values.evaluation import Columns
 from gpucli.values.query import Query
 
@@ -26,8 +26,7 @@ class Keep(CountingPhase):
         work.deliver(rows, count, segment.sink, segment.before)
         return count
 
-    def on_numpy(self, columns: Columns, segment: Segment[int]) -> int:
-        mask, payload = self.query.mask(columns), self.query.payload
-        kept = payload.values(columns)[mask] if payload else np.flatnonzero(mask) + columns.first_position
-        segment.sink.write(segment.before, kept)
-        return len(kept)
+    def on_numpy(self, columns: Columns, segment: Segment[int]) -> Pending[int]:
+        positions, payload = np.flatnonzero(self.query.mask(columns)), self.query.payload
+        kept = payload.values(columns).take(positions) if payload else positions + columns.first_position
+        return Pending(len(kept), lambda before: segment.sink.write(before, kept))

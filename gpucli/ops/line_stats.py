@@ -18,7 +18,7 @@ from gpucli.passes.line_ranks import rank_lines
 from gpucli.passes.reduction import Level, reduce_lines
 from gpucli.plan.chunks import Axis, Chunk
 from gpucli.plan.operation import Planner, Program
-from gpucli.plan.phase import AxisPhase, Segment, StatelessPhase, Work
+from gpucli.plan.phase import AxisPhase, Pending, Segment, StatelessPhase, Work, writing_at
 from gpucli.plan.sweep import Sweep
 from gpucli.values.evaluation import Columns, evaluate
 from gpucli.values.expressions import Value
@@ -132,11 +132,11 @@ class _RankLines(AxisPhase[None], StatelessPhase):
         )
         work.deliver(rows, bottom.lines, segment.sink, self.axis.first_line(segment.chunk))
 
-    def on_numpy(self, columns: Columns, segment: Segment[None]) -> None:
+    def on_numpy(self, columns: Columns, segment: Segment[None]) -> Pending[None]:
         lines = np.sort(_lines_of(self.query.value, columns, segment.chunk))
         states = self.summary.states_of_lines(lines)
         picks = self.summary.picks_in_numpy(states, lines.reshape(-1), np.arange(0, lines.size, lines.shape[1]))
-        segment.sink.write(self.axis.first_line(segment.chunk), self.summary.records(states, picks))
+        return writing_at(self.axis.first_line(segment.chunk), self.summary.records(states, picks), segment.sink)
 
     def _decode(self, picked: Array) -> Array:
         return self.summary.records(picked["record"], picked["picks"])

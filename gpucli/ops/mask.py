@@ -15,7 +15,7 @@ from gpucli.passes.items import Rows, reader_for
 from gpucli.passes.monoid import new_tallies, read_tallies
 from gpucli.passes.segments import segment_table
 from gpucli.plan.operation import Operation, Planner, Program, once_for_each_schema
-from gpucli.plan.phase import Phase, Segment, Work, places_of
+from gpucli.plan.phase import Pending, Phase, Segment, Work, places_of
 from gpucli.plan.sweep import Sweep
 from gpucli.values.costs import affordable_copies
 from gpucli.values.evaluation import Columns
@@ -89,11 +89,11 @@ class _Verdicts(Phase[int]):
         yield
         return [tally.kept for tally in read_tallies(tallied.data)]
 
-    def on_numpy(self, columns: Columns, segment: Segment[int]) -> int:
+    def on_numpy(self, columns: Columns, segment: Segment[int]) -> Pending[int]:
         mask = self.query.mask(columns)
         written = np.packbits(mask, bitorder="little") if self.form == "bits" else mask
-        segment.sink.write(segment.chunk.start // self.per_output, written)
-        return int(np.count_nonzero(mask))
+        position = segment.chunk.start // self.per_output
+        return Pending(int(np.count_nonzero(mask)), lambda _: segment.sink.write(position, written))
 
     def merge(self, earlier: int, later: int) -> int:
         return earlier + later

@@ -17,9 +17,9 @@ from gpucli.passes.reduction import AwaitedStates, reduce_segments
 from gpucli.plan.phase import Phase, Segment, Work, places_of
 from gpucli.values.comparison import rounded
 from gpucli.values.evaluation import Columns
-from gpucli.values.keys import order_keys, scalar_bits
+from gpucli.values.keys import scalar_bits
 from gpucli.values.query import Query
-from gpucli.values.types import ElementType, as_number, real_type
+from gpucli.values.types import Array, ElementType, as_number, real_type
 
 # Squares about the pivot may exceed those about the mean by this much before rounding shows.
 _MOST_CANCELLATION = 6
@@ -101,23 +101,13 @@ class FindMoments(Phase[Moments]):
         return found
 
     def on_numpy(self, columns: Columns, segment: Segment[Moments]) -> Moments:
-        values = self.query.kept_values(columns)
-        found = Extremes.of(values)
+        found, values = Extremes.of(self.query.kept_values(columns))
         if not found.finite:
             return Moments(found)
-        values, origin = values[np.isfinite(values)], 0
-        if self.element.is_float:
-            offsets = values.astype(np.float64)
-        else:  # 64-bit integers would lose a small spread on the way to f64.
-            keys = order_keys(values, self.element)
-            offsets, origin = (keys - keys.min()).astype(np.float64), int(as_number(found.low))
-        shift = -math.frexp(np.abs(offsets).max())[1]
-        offsets = np.ldexp(offsets, shift)
-        middle = float(offsets.mean())
-        offsets -= middle
-        centre = Centre(origin + Fraction(middle) / Fraction(2) ** shift, shift)
-        sums = Sums(centre, Fraction(offsets.sum()), Fraction(np.square(offsets).sum()))
-        return Moments(found, sums, len(values) - int(np.count_nonzero(values)))
+        values = values.view(np.int64) if self.element.is_time else values
+        low, high = as_number(found.low), as_number(found.high)
+        zeros = int(np.count_nonzero(values == 0)) if low <= 0 <= high else 0
+        return Moments(found, _sums_in_numpy(values, low, high), zeros)
 
     def merge(self, earlier: Moments, later: Moments) -> Moments:
         if not earlier.extremes.kept:
@@ -165,6 +155,24 @@ class FindMoments(Phase[Moments]):
         else:
             nearest = min(max(pivot + round(offset), low), high)
         return sums, None if nearest == pivot else Centre(nearest, shift)
+
+
+def _sums_in_numpy(values: Array, low: float, high: float) -> Sums:
+    """Of finite values with these extremes, about their mean."""
+    origin, shift, (least, most) = 0, 0, _PLAIN_MAGNITUDES["f64"]
+    if values.dtype.kind != "f" and values.itemsize == 8:  # They would lose a small spread on the way to f64.
+        origin = int(low)
+        values = (values - origin).view(np.uint64)
+    offsets, largest = values.astype(np.float64), max(-low, high)
+    if not least <= largest <= most:
+        shift = -math.frexp(largest)[1]
+        np.ldexp(offsets, shift, out=offsets)
+    middle = float(offsets.sum()) / len(offsets)
+    offsets -= middle
+    total = float(offsets.sum())
+    # Not np.dot, whose rounding depends on the threads of the BLAS library.
+    squares = float(np.square(offsets, out=offsets).sum())
+    return Sums(Centre(origin + Fraction(middle) / Fraction(2) ** shift, shift), Fraction(total), Fraction(squares))
 
 
 @functools.lru_cache(256)

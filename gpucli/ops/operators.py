@@ -172,7 +172,20 @@ class Arithmetic:
         )
 
     def accumulate(self, lines: Array) -> Array:
+        if lines.size == lines.shape[1]:  # NumPy lets go of the GIL for a flat array, but not for a few lines.
+            return self.ufunc.accumulate(lines.reshape(-1), dtype=lines.dtype.type).reshape(lines.shape)
         return self.ufunc.accumulate(lines, axis=1, dtype=lines.dtype.type)
+
+    @property
+    def allows_any_order(self) -> bool:
+        """Whether a chunk's partials may be combined one by one, without a tree."""
+        return not self.rounds
+
+    def reduce_slots(self, partials: Array, slots: Array, size: int) -> Array:
+        """To one partial for each of `size` slots, given each one's slot. Only if it `allows_any_order`."""
+        totals = np.repeat(self.identity, size)
+        self.ufunc.at(totals, slots, partials)
+        return totals
 
     def reduce_groups(self, partials: Array, starts: Array) -> Array:
         """To one partial for each stretch of them."""

@@ -18,7 +18,7 @@ from gpucli.plan.operation import Planner, Program
 from gpucli.plan.phase import Phase, Segment, Work
 from gpucli.plan.sweep import Sweep
 from gpucli.values.evaluation import Columns
-from gpucli.values.keys import order_keys, values_of
+from gpucli.values.keys import narrow_keys, order_keys, values_of
 from gpucli.values.query import Query
 from gpucli.values.types import Array
 
@@ -112,11 +112,13 @@ class CountInBuckets(Phase[Array]):
         return np.split(rows, np.cumsum([len(segment.given) for segment in segments[:-1]], dtype=np.int64))
 
     def on_numpy(self, columns: Columns, segment: Segment[Array]) -> Array:
-        keys = order_keys(self.query.kept_values(columns), self.element)
+        keys = narrow_keys(self.query.kept_values(columns), self.element)
         rows = []
         for bucket in segment.given:
-            bins = (keys[keys >= bucket.low] - np.uint64(bucket.low)) >> self.shift_of(bucket)
-            rows.append(np.bincount(bins[bins < self.bins].astype(np.int64), minlength=self.bins))
+            shift = self.shift_of(bucket)
+            last = min(bucket.low + (self.bins << shift) - 1, self.element.all_bits)
+            inside = keys.compress((bucket.low <= keys) & (keys <= last))
+            rows.append(np.bincount(((inside - bucket.low) >> shift).astype(np.intp), minlength=self.bins))
         return np.stack(rows)
 
     def merge(self, earlier: Array, later: Array) -> Array:

@@ -10,7 +10,7 @@ from gpucli.gpu.assembly import Settings
 from gpucli.gpu.recording import Inputs, Rounds
 from gpucli.ground.arithmetic import ceil_div
 from gpucli.passes.items import Rows, reader_for, value_settings
-from gpucli.plan.phase import Segment, StatelessPhase, Work
+from gpucli.plan.phase import Pending, Segment, StatelessPhase, Work, writing_at
 from gpucli.values.comparison import rounded
 from gpucli.values.evaluation import Columns, evaluate
 from gpucli.values.expressions import Value
@@ -65,7 +65,7 @@ class Remap(StatelessPhase):
         work.deliver(pixels, per_pixel * items.capacity, segment.sink, per_pixel * segment.chunk.start)
         yield
 
-    def on_numpy(self, columns: Columns, segment: Segment[None]) -> None:
+    def on_numpy(self, columns: Columns, segment: Segment[None]) -> Pending[None]:
         chunk, sink = segment.chunk, segment.sink
         scale, low, high, gamma, invert = self.mapping
         values = evaluate(self.value, columns).astype(np.longdouble)
@@ -83,10 +83,9 @@ class Remap(StatelessPhase):
         levels = np.clip((curved - first) / (last - first), 0, 1) ** gamma if last > first else np.zeros(len(values))
         levels = np.where(np.isfinite(values), 1 - levels if invert else levels, np.nan)
         if self.colours is None:
-            sink.write(chunk.start, levels)
-        else:
-            pixels = self.colours[(np.nan_to_num(levels) * 255 + 0.5).astype(np.intp)] * np.isfinite(values)[:, None]
-            sink.write(4 * chunk.start, pixels.reshape(-1))
+            return writing_at(chunk.start, levels, sink)
+        pixels = self.colours[(np.nan_to_num(levels) * 255 + 0.5).astype(np.intp)] * np.isfinite(values)[:, None]
+        return writing_at(4 * chunk.start, pixels.reshape(-1), sink)
 
     def _arguments(self, element: ElementType) -> Inputs:
         scale, low, high, gamma, _ = self.mapping

@@ -1,5 +1,6 @@
 """rle: runs of items with equal bits, as (value, length) records."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -68,6 +69,7 @@ class Encoded(NamedTuple):
 
 class _Encode(ChunkPhase[Encoded]):
     splittable = False
+    is_serial_on_numpy = True
 
     def __init__(self, query: Query, payload: Payload) -> None:
         self.query, self.payload = query._replace(payload=payload), payload
@@ -105,10 +107,10 @@ class _Encode(ChunkPhase[Encoded]):
         before, sink = segment.before, segment.sink
         values = self.payload.values(columns)
         if self.query.conditions:
-            values = values[self.query.mask(columns)]
+            values = values.compress(self.query.mask(columns))
         if not len(values):
             return before
-        bits = _significant_bytes(values)
+        bits = _significant_words(values)
         starts = np.flatnonzero(np.append(True, (bits[1:] != bits[:-1]).any(axis=1)))
         runs = np.zeros(len(starts), self.dtype)
         runs["value"], runs["length"] = values[starts], np.diff(starts, append=len(values))
@@ -125,7 +127,7 @@ class _Encode(ChunkPhase[Encoded]):
         """Lets a chunk's first run continue the held one, or take its place."""
         if before.last is None:
             return before._replace(last=first)
-        if np.array_equal(_significant_bytes(before.last["value"]), _significant_bytes(first["value"])):
+        if np.array_equal(_significant_words(before.last["value"]), _significant_words(first["value"])):
             first["length"] += before.last["length"]
             return before._replace(last=first)
         sink.write(before.written, before.last)
@@ -137,6 +139,8 @@ class _Encode(ChunkPhase[Encoded]):
         return runs
 
 
-def _significant_bytes(values: Array) -> Array:
-    raw = np.ascontiguousarray(values.view(f"V{values.itemsize}")).view("u1").reshape(len(values), -1)
-    return np.asarray(raw & significance(values.dtype))
+def _significant_words(values: Array) -> Array:
+    """A row for each item. Its words are as wide as can be, because NumPy is slow along short rows."""
+    word = f"u{math.gcd(values.itemsize, 8)}"
+    raw = np.ascontiguousarray(values.view(f"V{values.itemsize}")).view(word).reshape(len(values), -1)
+    return np.asarray(raw & significance(values.dtype).view(word))

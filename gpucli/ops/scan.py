@@ -19,7 +19,7 @@ from gpucli.passes.reduction import Level
 from gpucli.passes.tiles import scan_tiles
 from gpucli.plan.chunks import Axis, Chunk
 from gpucli.plan.operation import Planner, Program
-from gpucli.plan.phase import AxisPhase, ChunkPhase, Segment, Work
+from gpucli.plan.phase import AxisPhase, ChunkPhase, Pending, Segment, Work
 from gpucli.plan.sweep import Sweep
 from gpucli.values.evaluation import Columns
 from gpucli.values.query import Payload, Query
@@ -100,14 +100,18 @@ class _ScanPhase(ChunkPhase[Subtotal]):
     def _total_from(self, states: Download) -> Total:
         return Total(self.arithmetic.from_states(np.frombuffer(states.data, self.arithmetic.monoid().state)))
 
-    def _scan_in_numpy(self, lines: Array, before: Subtotal, append: bool = False) -> tuple[Array, Total]:
+    def _scan_alone(self, lines: Array, append: bool = False) -> tuple[Array, Total]:
+        """In NumPy: the running partials and the totals, as if nothing came before."""
         through = self.arithmetic.accumulate(lines)
-        total = Total(through[:, -1].reshape(-1))
+        total = Total(through[:, -1].flatten())
         if self.form.exclusive:
             first = np.broadcast_to(self.arithmetic.identity, lines[:, :1].shape)
             through = np.concatenate([first, through if append else through[:, :-1]], axis=1)
-        scanned = self.arithmetic.combine(self.terms.after_initial(before.total), through)
-        return self.arithmetic.finish(scanned).reshape(-1), total
+        return through, total
+
+    def _finished(self, partials: Array, before: Subtotal) -> Array:
+        scanned = self.arithmetic.combine(self.terms.after_initial(before.total), partials)
+        return self.arithmetic.finish(scanned).reshape(-1)
 
 
 class _FlatScan(_ScanPhase):
@@ -136,13 +140,16 @@ class _FlatScan(_ScanPhase):
 
         return self.terms.accurately(before, attempt)
 
-    def on_numpy(self, columns: Columns, segment: Segment[Subtotal]) -> Subtotal:
+    def on_numpy(self, columns: Columns, segment: Segment[Subtotal]) -> Subtotal | Pending[Subtotal]:
         values = self.terms.lift(self.terms.query.kept_values(columns))
         if not len(values):
             return Subtotal()
-        scanned, total = self._scan_in_numpy(values.reshape(1, -1, 1), segment.before)
-        segment.sink.write(segment.before.kept, scanned)
-        return Subtotal(len(values), total)
+        partials, total = self._scan_alone(values.reshape(1, -1, 1))
+
+        def write(before: Subtotal) -> None:
+            segment.sink.write(before.kept, self._finished(partials, before))
+
+        return Pending(Subtotal(len(values), total), write)
 
 
 class _AxisScan(AxisPhase[Subtotal], _ScanPhase):
@@ -169,14 +176,18 @@ class _AxisScan(AxisPhase[Subtotal], _ScanPhase):
 
         return self.terms.accurately(before, attempt)
 
-    def on_numpy(self, columns: Columns, segment: Segment[Subtotal]) -> Subtotal:
+    def on_numpy(self, columns: Columns, segment: Segment[Subtotal]) -> Pending[Subtotal]:
         chunk, append = segment.chunk, self.form.append_total
         lines = self.terms.lift(self.terms.query.kept_values(columns)).reshape(chunk.shape)
-        scanned, total = self._scan_in_numpy(lines, segment.before, append and self.axis.ends_lines(chunk))
-        for position, length in self.axis.output_runs(chunk, append):
-            segment.sink.write(position, scanned[:length])
-            scanned = scanned[length:]
-        return Subtotal(chunk.size, total)
+        partials, total = self._scan_alone(lines, append and self.axis.ends_lines(chunk))
+
+        def write(before: Subtotal) -> None:
+            scanned = self._finished(partials, before)
+            for position, length in self.axis.output_runs(chunk, append):
+                segment.sink.write(position, scanned[:length])
+                scanned = scanned[length:]
+
+        return Pending(Subtotal(chunk.size, total), write)
 
     def settle(self, state: Subtotal, chunk: Chunk, sink: Sink) -> Subtotal:
         return Subtotal(state.kept) if self.axis.ends_lines(chunk) else state

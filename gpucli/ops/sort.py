@@ -1,6 +1,7 @@
 """sort: in one piece when that fits the GPU, else as sorted runs in a temporary file, then merged."""
 
 import bisect
+import functools
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -117,7 +118,7 @@ class Sort(Operation):
                 phase,
                 runs.picked([part for step in steps for part in step]),
                 sink,
-                given=None if self.top is None else position + self.top,
+                given=self.top,
                 before=SortedRuns(written=position),
                 fixed_chunks=[flat_chunk(start, stop - start) for start, stop in itertools.pairwise(ends)],
             )
@@ -132,6 +133,7 @@ def _steps(runs: Source, order: Order, pending: list[range], limit: int, wanted:
     even when all keys are equal.
     """
 
+    @functools.cache  # A run that gives nothing to a step is searched in the same places for the next.
     def rank(position: int) -> tuple[int, int]:
         return int(order.keys(runs.items(position, 1))[0]), position
 

@@ -10,9 +10,10 @@ from gpucli.passes.compaction import compact, gather, payload_rows, position_row
 from gpucli.passes.digits import Bucket, count_digits, read_digit_counts, worst_digit_counts
 from gpucli.passes.items import Items, Rows, whole_words
 from gpucli.passes.radix import Order, Sorting, radix_sort
-from gpucli.plan.phase import ChunkPhase, Segment, Work
+from gpucli.plan.phase import ChunkPhase, Pending, Segment, Work
 from gpucli.values.evaluation import Columns, evaluate
 from gpucli.values.expressions import KeyBetween
+from gpucli.values.host_sort import first_in_order, sorted_values
 from gpucli.values.query import Payload, Query
 from gpucli.values.types import Array, DType
 
@@ -32,6 +33,13 @@ class Product(NamedTuple):
         dtype = self.payload.layout.dtype
         return np.dtype([("key", dtype), ("position", "<i8")]) if self.position else dtype
 
+    def of_items(self, columns: Columns, chosen: Array) -> Array:
+        """`chosen` are positions in the chunk."""
+        if not self.payload:
+            return chosen + columns.first_position
+        parts = self.payload.values(columns).take(chosen)
+        return self.tagged(parts, chosen + columns.first_position) if self.position else parts
+
     def tagged(self, keys: Array, positions: Array) -> Array:
         records = np.empty(len(keys), self.dtype)
         records["key"], records["position"] = keys, positions
@@ -45,7 +53,7 @@ class SortedRuns(NamedTuple):
 
 
 class SortChunks(ChunkPhase[SortedRuns]):
-    """It writes the first `top` items of each chunk. It may be given a position in the sink at which to stop."""
+    """It writes the first `top` items of each chunk. If it keeps all, it may be given how many to write in all."""
 
     splittable = False
     ignores_chunk_ends = False
@@ -56,6 +64,11 @@ class SortChunks(ChunkPhase[SortedRuns]):
         self.wants_large_chunks = top is None
         self.element = query.value.type
         key, written = Payload.of_value(query.value), product.payload
+        self.writes_only_keys = product == Product(key)
+        if self.writes_only_keys and not query.conditions and not key.computed and top is None:
+            self.numpy_scratch = self.element.dtype.itemsize
+        else:
+            self.numpy_scratch = 24 + product.dtype.itemsize
         # What is written moves along if it is small and holds the key. Otherwise keys and positions move, and the
         # rest is gathered afterwards.
         self.moves_items = bool(written and not product.position and written.size <= 8 and _holds(written, key))
@@ -94,19 +107,19 @@ class SortChunks(ChunkPhase[SortedRuns]):
         counts = worst_digit_counts(self.element, capacity)
         self._rows(work, radix_sort(work.gpu, unsorted, counts), self._share(capacity, segment))
 
-    def on_numpy(self, columns: Columns, segment: Segment[SortedRuns]) -> SortedRuns:
-        start = columns.first_position
-        positions = np.flatnonzero(self.query.mask(columns))
-        values = evaluate(self.query.value, columns)[positions]
+    def on_numpy(self, columns: Columns, segment: Segment[SortedRuns]) -> Pending[SortedRuns]:
+        values, kept = evaluate(self.query.value, columns), None
+        if self.query.conditions:
+            kept = np.flatnonzero(self.query.mask(columns))
+            values = values.take(kept)
         count = self._share(len(values), segment)
-        order = positions[stable_order(values, self.descending)[:count]]
-        payload, with_position = self.product
-        written = payload.values(columns)[order] if payload else order + start
-        segment.sink.write(
-            segment.before.written,
-            self.product.tagged(written, order + start) if payload and with_position else written,
-        )
-        return SortedRuns(len(values), count, (count,))
+        if self.writes_only_keys and 2 * count >= len(values):
+            written = sorted_values(values, self.element, self.descending)[:count]
+        else:
+            order = first_in_order(values, self.element, self.descending, count)
+            written = self.product.of_items(columns, order if kept is None else kept.take(order))
+        state = SortedRuns(len(values), count, (count,))
+        return Pending(state, lambda before: segment.sink.write(before.written, written))
 
     def merge(self, earlier: SortedRuns, later: SortedRuns) -> SortedRuns:
         return SortedRuns(earlier.kept + later.kept, earlier.written + later.written, earlier.lengths + later.lengths)
@@ -114,7 +127,7 @@ class SortChunks(ChunkPhase[SortedRuns]):
     def _share(self, count: int, segment: Segment[SortedRuns]) -> int:
         """How many of a chunk's sorted items to write."""
         if segment.given is not None:
-            count = min(count, segment.given - segment.before.written)
+            count = min(count, segment.given - segment.chunk.start)
         return count if self.top is None else min(count, self.top)
 
     @property
@@ -178,14 +191,6 @@ class SortChunks(ChunkPhase[SortedRuns]):
             return self.product.tagged(payload.layout.decode(stored["value"]), stored["suffix"])
 
         return Rows(gathered.span, gathered.stride, suffixed(payload, "<i8"), decode)
-
-
-def stable_order(values: Array, descending: bool, axis: int = 0) -> Array:
-    if descending and values.dtype.kind == "M":
-        values = values.view("m8[s]")  # Dates cannot be negated, but their ticks can.
-    if descending:  # Negating keeps NaN last, and ties in order.
-        values = -values if values.dtype.kind in "fm" else ~values
-    return np.argsort(values, axis, kind="stable")
 
 
 def _holds(payload: Payload, key: Payload) -> bool:

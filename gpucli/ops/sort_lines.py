@@ -3,12 +3,13 @@
 import numpy as np
 
 from gpucli.gpu.recording import Rounds
-from gpucli.ops.sort_chunks import stable_order
 from gpucli.passes.compaction import gather, payload_rows, position_rows
 from gpucli.passes.line_ranks import arranged, rank_lines
 from gpucli.plan.chunks import Axis, Chunk
-from gpucli.plan.phase import AxisPhase, Segment, StatelessPhase, Work
+from gpucli.plan.phase import AxisPhase, Pending, Segment, StatelessPhase, Work, writing_at
 from gpucli.values.evaluation import Columns, evaluate
+from gpucli.values.host_sort import order_of_keys
+from gpucli.values.keys import narrow_keys
 from gpucli.values.query import Query
 
 
@@ -33,15 +34,16 @@ class SortLines(AxisPhase[None], StatelessPhase):
             rows = position_rows(order, self.skipped_rows)
         work.deliver(rows, order.capacity, segment.sink, self._position(segment.chunk))
 
-    def on_numpy(self, columns: Columns, segment: Segment[None]) -> None:
+    def on_numpy(self, columns: Columns, segment: Segment[None]) -> Pending[None]:
         shape, payload = segment.chunk.shape, self.query.payload
-        order = stable_order(evaluate(self.query.value, columns).reshape(shape), self.descending, 1)[:, : self.width]
+        keys = narrow_keys(evaluate(self.query.value, columns), self.query.value.type, self.descending)
+        order = order_of_keys(keys.reshape(shape).swapaxes(1, 2)).swapaxes(1, 2)[:, : self.width]
         items = (
             np.take_along_axis(payload.values(columns).reshape(shape), order, 1)
             if payload
             else order + self.skipped_rows
         )
-        segment.sink.write(self._position(segment.chunk), items.reshape(-1))
+        return writing_at(self._position(segment.chunk), items.reshape(-1), segment.sink)
 
     def _position(self, chunk: Chunk) -> int:
         return self.axis.first_line(chunk) * self.width

@@ -178,7 +178,7 @@ class _TakeWindow(ChunkPhase[_Filling | None]):
     """It is given a _Window. Each chunk fills in the items that it has, and the last writes them all."""
 
     splittable = False
-    wants_large_chunks = True
+    wants_large_chunks = is_serial_on_numpy = True
 
     def __init__(self, payload: Payload) -> None:
         self.query, self.payload = Query(payload=payload), payload

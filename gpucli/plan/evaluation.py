@@ -3,7 +3,7 @@
 from gpucli.gpu.recording import Rounds
 from gpucli.passes.compaction import payload_rows
 from gpucli.passes.items import evaluated
-from gpucli.plan.phase import Segment, StatelessPhase, Work
+from gpucli.plan.phase import Pending, Segment, StatelessPhase, Work, writing_at
 from gpucli.values.evaluation import Columns, evaluate
 from gpucli.values.expressions import Value
 from gpucli.values.query import Payload, Query
@@ -19,5 +19,5 @@ class WriteValues(StatelessPhase):
         work.deliver(rows, chunk.size, segment.sink, chunk.start)
         yield
 
-    def on_numpy(self, columns: Columns, segment: Segment[None]) -> None:
-        segment.sink.write(segment.chunk.start, evaluate(self.query.value, columns))
+    def on_numpy(self, columns: Columns, segment: Segment[None]) -> Pending[None]:
+        return writing_at(segment.chunk.start, evaluate(self.query.value, columns), segment.sink)

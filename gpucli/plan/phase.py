@@ -2,7 +2,7 @@
 
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from gpucli.files.sinks import Sink
@@ -12,6 +12,7 @@ from gpucli.passes.segments import SegmentPlace
 from gpucli.plan.chunks import Axis, Chunk, flat_chunk
 from gpucli.values.evaluation import Columns
 from gpucli.values.query import Query
+from gpucli.values.types import Array
 
 State = TypeVar("State")
 
@@ -25,6 +26,18 @@ class Segment(NamedTuple, Generic[State]):
     given: Any = None
     first: int = 0  # Where its items start on the GPU.
     is_last: bool = True  # Of its sweep.
+
+
+class Pending(NamedTuple, Generic[State]):
+    """What `on_numpy` gives if it has something to write: the chunk's own state, and the rest of its work."""
+
+    state: State
+    write: Callable[[State], None]  # It is given the state of all the earlier chunks.
+
+
+def writing_at(position: int, items: Array, sink: Sink) -> Pending[None]:
+    """For a phase without a state."""
+    return Pending(None, lambda _: sink.write(position, items))
 
 
 class Delivery(NamedTuple):
@@ -64,7 +77,8 @@ class Phase(ABC, Generic[State]):
     wants_large_chunks = False
     splittable = True  # Ranges may run apart, and be merged afterwards.
     needs_earlier_state = False  # What a chunk writes depends on the chunks before it.
-    chunks_are_independent = False  # `on_numpy` ignores the earlier state, so chunks may run at once on threads.
+    is_serial_on_numpy = False  # `on_numpy` needs `segment.before` from the start, and so may also write at once.
+    numpy_scratch = 48  # About the most bytes of temporary arrays that it has for each item.
     rehearses_all_rounds = False  # Its passes assume the worst of downloads that a rehearsal leaves empty.
     holds_results = False  # Between chunks, its state keeps up to half of the GPU's memory.
     # If what ranges write can simply be joined end to end: the most bytes that it writes for an item.
@@ -88,7 +102,8 @@ class Phase(ABC, Generic[State]):
         """A segment's state must not depend on which others are with it."""
 
     @abstractmethod
-    def on_numpy(self, columns: Columns, segment: Segment[State]) -> State: ...
+    def on_numpy(self, columns: Columns, segment: Segment[State]) -> State | Pending[State]:
+        """It runs for many chunks at once, on threads. So it has no `segment.before`, and must not write yet."""
 
     @abstractmethod
     def merge(self, earlier: State, later: State) -> State: ...

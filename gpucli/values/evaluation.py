@@ -1,6 +1,5 @@
 """What the typed tree means, in NumPy. It compares values and not their keys, so it can check a GPU."""
 
-import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -55,14 +54,22 @@ def fixed(value: object, element: ElementType) -> Fixed:
 
 def evaluate(node: Value | Condition, columns: Columns) -> Array:
     """Decoded values, or bools: one for each item. They may be the column itself, so they must not be written to."""
-    return _Evaluation(columns).of(node)
+    return Evaluation(columns).of(node)
 
 
-class _Evaluation:
+class Evaluation:
+    """Of any number of trees, over the same columns."""
+
     def __init__(self, columns: Columns) -> None:
         self._columns = columns
         # A list, as in `x % 7 in (1, 2, 3)`, compares one value again and again.
         self._last_compared: tuple[Value, Values] | None = None
+        self._remembered: list[tuple[Value, Array]] = []
+
+    def remember(self, node: Value) -> Array:
+        """For a function's values that later trees may need too."""
+        self._remembered.append((node, values := self.of(node)))
+        return values
 
     def of(self, node: Value | Condition) -> Array:
         match node:
@@ -73,6 +80,8 @@ class _Evaluation:
             case Cast(element, operand):
                 return converted(self.of(operand), element)
             case Apply(function, element, operands):
+                if known := [values for other, values in self._remembered if other == node]:
+                    return known[0]
                 apply = self._columns.float_arithmetic if FUNCTIONS[function].code(element).rounds else applied
                 return apply(node, [self.of(operand) for operand in operands])
             case Verdict(condition):
@@ -89,12 +98,19 @@ class _Evaluation:
                 keys = order_keys(self.of(operand), operand.type)
                 return np.asarray((low <= keys) & (keys <= high))
             case Junction(word, terms):
-                join = np.logical_and if word == "and" else np.logical_or
-                return functools.reduce(join, (self.of(term) for term in terms))
+                return self._joined(word, terms)
             case Negation(term):
                 return np.logical_not(self.of(term))
             case Constant(holds):
                 return np.full(self._columns.length, holds)
+
+    def _joined(self, word: str, terms: Sequence[Condition]) -> Array:
+        holds = self.of(terms[0])
+        for term in terms[1:]:
+            if not holds.any() if word == "and" else holds.all():  # The rest cannot change it.
+                break
+            holds = holds & self.of(term) if word == "and" else holds | self.of(term)
+        return holds
 
     def _compared(self, value: Value) -> Values:
         if self._last_compared is None or self._last_compared[0] != value:

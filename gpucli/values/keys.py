@@ -15,13 +15,23 @@ def scalar_bits(value: Any, element: ElementType) -> int:
 
 
 def order_keys(values: Array, element: ElementType, descending: bool = False, nan_first: bool = False) -> Array:
-    bits, top, sign = element.to_bits(values), np.uint64(element.all_bits), np.uint64(element.sign_bit)
+    return narrow_keys(values, element, descending, nan_first).astype(np.uint64, copy=False)
+
+
+def narrow_keys(values: Array, element: ElementType, descending: bool = False, nan_first: bool = False) -> Array:
+    """The same keys in an array of their own, with the element's size."""
+    word = np.dtype(f"<u{element.size}").type
+    bits, top, sign = values.view(f"<u{values.itemsize}"), word(element.all_bits), word(element.sign_bit)
+    if values.itemsize > element.size:
+        bits = (bits >> 8 * (values.itemsize - element.size)).astype(word)
     if element.is_time:  # NaT is the lowest i64 in either direction, and wraps round to come last.
-        return np.asarray(((-bits if descending else bits) ^ sign) - np.uint64(not nan_first))
-    keys = np.where(bits > sign, bits ^ top, bits | sign) if element.is_float else bits ^ sign
+        return np.asarray(((-bits if descending else bits) ^ sign) - word(not nan_first))
+    keys = np.asarray((bits > sign) * top ^ (bits | sign) if element.is_float else bits ^ sign)
     if descending:
-        keys = keys ^ top
-    return np.where(np.isnan(values), np.uint64(0) if nan_first else top, keys) if element.is_float else keys
+        keys ^= top
+    if element.is_float:
+        keys[bits & ~sign > element.infinity_bits] = 0 if nan_first else top
+    return keys
 
 
 def key_of(value: Any, element: ElementType) -> int:

@@ -118,4 +118,5 @@ class Query(NamedTuple):
 
     def kept_values(self, columns: Columns) -> Array:
         values = evaluate(self.value, columns)
-        return values[self.mask(columns)] if self.conditions else values
+        # Several times as fast as indexing with the mask, which branches on each item.
+        return values.compress(self.mask(columns)) if self.conditions else values

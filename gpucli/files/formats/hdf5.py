@@ -3,7 +3,6 @@
 import functools
 import importlib
 import math
-import os
 import posixpath
 import zlib
 from collections.abc import Hashable
@@ -23,6 +22,7 @@ from gpucli.files.opening import InputFile
 from gpucli.files.source import Source
 from gpucli.files.storage import DiskFile, InMemory, Storage, StorageReader
 from gpucli.files.unread import Unread
+from gpucli.ground.cores import usable_cores
 from gpucli.ground.errors import BadInput, DamagedInput
 from gpucli.values.layout import Layout
 from gpucli.values.types import Array
@@ -146,7 +146,7 @@ class _Dataset(ChunkedArray):
             bool(self._filters)
             and isinstance(storage, DiskFile)
             and dataset.nbytes >= _SMALLEST_HELPED_DATASET
-            and (os.cpu_count() or 1) >= _FEWEST_CORES_FOR_HELPERS
+            and usable_cores() >= _FEWEST_CORES_FOR_HELPERS
         )
         self._chunk = dataset.chunks or (1,) * len(self.shape)
         self.block = block_of_chunks(self.shape, self._chunk, self.dtype.itemsize)

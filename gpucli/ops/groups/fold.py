@@ -9,13 +9,15 @@ import numpy as np
 
 from gpucli.gpu.recording import Recording, Rounds
 from gpucli.gpu.tuning import MIB
+from gpucli.ops.groups.key_table import KeyTable
 from gpucli.passes.groups import Groups, entry_dtype, groups_of_entries, groups_of_items
 from gpucli.passes.items import Items
 from gpucli.passes.monoid import NO_CARRY, Carry, Monoid
 from gpucli.passes.tables import SortedTable, sorted_table, table_of
 from gpucli.values.evaluation import Columns, evaluate
 from gpucli.values.expressions import Value
-from gpucli.values.keys import order_keys, values_of
+from gpucli.values.host_sort import order_of_keys
+from gpucli.values.keys import narrow_keys, values_of
 from gpucli.values.query import Query
 from gpucli.values.types import Array, DType
 
@@ -31,8 +33,8 @@ class HostGroups(NamedTuple):
 
     @staticmethod
     def of(keys: Array) -> "HostGroups":
-        order = np.argsort(keys, kind="stable")
-        keys = keys[order]
+        order = order_of_keys(keys)
+        keys = keys.take(order)
         return HostGroups(order, keys, np.flatnonzero(np.append(len(keys) > 0, keys[1:] != keys[:-1])))
 
     @property
@@ -111,19 +113,38 @@ class GroupFold(ABC):
         return groups_of_entries(gpu, f"{self.label}.merge", entries, self.entry, self.monoid())
 
     def kept_in_numpy(self, columns: Columns) -> tuple[Array, list[Array]]:
-        """The order keys, and the other values, of the items that count."""
-        kept = self.query.mask(columns) if self.query.conditions else slice(None)
+        """The keys, and the other values, of the items that count."""
+        kept = np.flatnonzero(self.query.mask(columns)) if self.query.conditions else slice(None)
         keys, *values = (evaluate(value, columns)[kept] for value in self.query.values)
-        return order_keys(keys, self.key.type).astype(f"<u{self.key.type.size}"), values
+        return keys, values
+
+    def host_groups(self, keys: Array) -> HostGroups:
+        return HostGroups.of(narrow_keys(keys, self.key.type))
+
+    def key_table(self, keys: Array, values: Sequence[Array]) -> KeyTable | None:
+        """The same groups without sorting, where the fold and the keys allow it."""
+        return None
+
+    def entries_of_table(self, table: KeyTable) -> Array:
+        keys = np.flatnonzero(table.counts)
+        entries = np.zeros(len(keys), self.entry)
+        entries["key"], entries["count"] = (
+            narrow_keys(keys.astype(self.key.type.dtype), self.key.type),
+            table.counts[keys],
+        )
+        if table.arithmetic:
+            entries["state"] = table.arithmetic.to_states(table.totals[keys])
+        return entries
 
     def entries_of_items(self, groups: HostGroups, values: Sequence[Array]) -> Array:
-        states = self.states_of([each[groups.order] for each in values], groups.starts)
+        states = self.states_of([each.take(groups.order) for each in values], groups.starts)
         return self._entries(groups, groups.sizes, states)
 
     def entries_of_entries(self, entries: Array) -> Array:
         groups = HostGroups.of(entries["key"])
-        counts = np.add.reduceat(entries["count"][groups.order], groups.starts)
-        return self._entries(groups, counts, self.merged(entries["state"][groups.order], groups.starts))
+        entries = entries.take(groups.order)
+        counts = np.add.reduceat(entries["count"], groups.starts)
+        return self._entries(groups, counts, self.merged(entries["state"], groups.starts))
 
     def _entries(self, groups: HostGroups, counts: Array, states: Array) -> Array:
         entries = np.zeros(len(counts), self.entry)

@@ -25,7 +25,7 @@ from gpucli.passes.items import Items, Rows
 from gpucli.passes.monoid import NO_CARRY, Carry
 from gpucli.plan.fetching import fetched
 from gpucli.plan.operation import Planner, Program
-from gpucli.plan.phase import CountingPhase, Segment, Work
+from gpucli.plan.phase import CountingPhase, Pending, Segment, Work
 from gpucli.plan.sweep import Sweep
 from gpucli.values.evaluation import Columns
 from gpucli.values.expressions import INPUT
@@ -100,20 +100,20 @@ class _ScanGroups(WholeGroupsPhase):
             segment = segment._replace(given=Items.of(work.gpu.buffer(count * size), size, count))
         super().rehearse(work, segment)
 
-    def on_numpy(self, columns: Columns, segment: Segment[Grouped]) -> Grouped:
+    def on_numpy(self, columns: Columns, segment: Segment[Grouped]) -> Grouped | Pending[Grouped]:
         assert isinstance(self.fold, TotalFold)
         terms, arithmetic = self.fold.terms, self.fold.arithmetic
         keys, (values,) = self.fold.kept_in_numpy(columns)
         if not len(keys):
             return Grouped(0, 0)
-        groups = HostGroups.of(keys)
+        groups = self.fold.host_groups(keys)
         totals = _running_totals(arithmetic, terms.lift(values), groups, self.running.exclusive)
         if segment.given is not None:
             prefixes = np.empty(len(totals), segment.given.dtype)
             prefixes[groups.order] = np.repeat(segment.given, groups.sizes)
             totals = arithmetic.combine(arithmetic.from_states(prefixes), totals)
-        segment.sink.write(segment.before.kept, arithmetic.finish(arithmetic.combine(self.fold.initial, totals)))
-        return Grouped(len(keys), len(groups.starts))
+        totals = arithmetic.finish(arithmetic.combine(self.fold.initial, totals))
+        return Pending(Grouped(len(keys), len(groups.starts)), lambda before: segment.sink.write(before.kept, totals))
 
 
 class _ScanRuns(CountingPhase):
@@ -132,13 +132,13 @@ class _ScanRuns(CountingPhase):
         work.deliver(Rows(scanned, state.itemsize, state), segment.chunk.size, segment.sink, segment.chunk.start)
         return groups.group_count
 
-    def on_numpy(self, columns: Columns, segment: Segment[int]) -> int:
+    def on_numpy(self, columns: Columns, segment: Segment[int]) -> Pending[int]:
         assert isinstance(self.fold, TotalFold)
         entries, arithmetic = columns.arrays[INPUT], self.fold.arithmetic
         groups = HostGroups.of(entries["key"])
         totals = _running_totals(arithmetic, arithmetic.from_states(entries["state"]), groups, exclusive=True)
-        segment.sink.write(segment.chunk.start, arithmetic.to_states(totals))
-        return len(groups.starts)
+        states = arithmetic.to_states(totals)
+        return Pending(len(groups.starts), lambda _: segment.sink.write(segment.chunk.start, states))
 
 
 def _running_totals(arithmetic: Arithmetic, partials: Array, groups: HostGroups, exclusive: bool) -> Array:

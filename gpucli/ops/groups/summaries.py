@@ -15,7 +15,7 @@ from gpucli.files.sinks import ArraySpec, ScratchSink
 from gpucli.files.source import Source
 from gpucli.gpu.recording import Inputs, Rounds
 from gpucli.ops.flat_stats import FlatStats
-from gpucli.ops.groups.fold import GroupFold, HostGroups, windows
+from gpucli.ops.groups.fold import GroupFold, windows
 from gpucli.ops.groups.slices import end_to_end, slices_by_key
 from gpucli.ops.groups.totals import Grouped, WholeGroupsPhase, write_groups
 from gpucli.ops.percentiles import Percentile
@@ -25,7 +25,7 @@ from gpucli.passes.items import Rows, in_blocks
 from gpucli.passes.monoid import Monoid
 from gpucli.passes.tables import sorted_table, table_of
 from gpucli.plan.operation import Planner, Program
-from gpucli.plan.phase import ChunkPhase, Segment, Work
+from gpucli.plan.phase import ChunkPhase, Pending, Segment, Work
 from gpucli.plan.sweep import Sweep
 from gpucli.values.evaluation import Columns
 from gpucli.values.expressions import FIRST_BESIDE, INPUT, Load, Value
@@ -119,16 +119,16 @@ class _RankGroups(WholeGroupsPhase):
             yield
         return Grouped(groups.element_count, groups.group_count)
 
-    def on_numpy(self, columns: Columns, segment: Segment[Grouped]) -> Grouped:
+    def on_numpy(self, columns: Columns, segment: Segment[Grouped]) -> Grouped | Pending[Grouped]:
         keys, (values,) = self.fold.kept_in_numpy(columns)
         if not len(keys):
             return Grouped(0, 0)
         by_value = np.argsort(values)
-        groups, values = HostGroups.of(keys[by_value]), values[by_value]
+        groups, values = self.fold.host_groups(keys[by_value]), values[by_value]
         entries = self.fold.entries_of_items(groups, [values])
         picks = self.fold.summary.picks_in_numpy(entries["state"], values[groups.order], groups.starts)
-        segment.sink.write(segment.before.groups, self.fold.with_percentiles(entries, picks))
-        return Grouped(len(keys), len(entries))
+        records = self.fold.with_percentiles(entries, picks)
+        return Pending(Grouped(len(keys), len(records)), lambda before: segment.sink.write(before.groups, records))
 
     def _decode(self, picked: Array) -> Array:
         return self.fold.with_percentiles(picked["record"], picked["picks"])
@@ -158,12 +158,15 @@ class _SpillByKey(ChunkPhase[_Spilled]):
         work.deliver(table.rows(value), count, segment.given, position)
         return _Spilled(count, (count,))
 
-    def on_numpy(self, columns: Columns, segment: Segment[_Spilled]) -> _Spilled:
+    def on_numpy(self, columns: Columns, segment: Segment[_Spilled]) -> Pending[_Spilled]:
         keys, (values,) = self.fold.kept_in_numpy(columns)
-        groups = HostGroups.of(keys)
-        segment.sink.write(segment.before.written, self.fold.key_values(groups.keys))
-        segment.given.write(segment.before.written, values[groups.order])
-        return _Spilled(len(keys), (len(keys),))
+        groups = self.fold.host_groups(keys)
+
+        def write(before: _Spilled) -> None:
+            segment.sink.write(before.written, self.fold.key_values(groups.keys))
+            segment.given.write(before.written, values[groups.order])
+
+        return Pending(_Spilled(len(keys), (len(keys),)), write)
 
     def merge(self, earlier: _Spilled, later: _Spilled) -> _Spilled:
         return _Spilled(earlier.written + later.written, earlier.lengths + later.lengths)

@@ -10,13 +10,14 @@ from gpucli.files.sinks import ArraySpec, ScratchSink, Sink
 from gpucli.files.source import Source
 from gpucli.gpu.recording import Recording, Rounds
 from gpucli.gpu.tuning import Tuning
-from gpucli.ops.groups.fold import GroupFold, HostGroups, windows
+from gpucli.ops.groups.fold import GroupFold, windows
+from gpucli.ops.groups.key_table import KeyTable
 from gpucli.ops.groups.slices import end_to_end, slices_by_key
 from gpucli.passes.groups import Groups, joined_entries, total_groups
 from gpucli.passes.items import Items, Rows, in_blocks
 from gpucli.passes.monoid import NO_CARRY
 from gpucli.plan.operation import Planner, Program
-from gpucli.plan.phase import ChunkPhase, CountingPhase, Segment, Work
+from gpucli.plan.phase import ChunkPhase, CountingPhase, Pending, Segment, Work
 from gpucli.plan.sweep import Sweep
 from gpucli.values.evaluation import Columns
 from gpucli.values.expressions import INPUT
@@ -56,6 +57,13 @@ def write_groups(planner: Planner, source: Source, fold: GroupFold, output: Outp
     found = yield from sweep.state()
     if found.has_given_up:
         found = yield from sweep._replace(phase=CollectGroups(fold, wants_large_chunks=True)).state()
+    if found.key_table:
+        held = fold.entries_of_table(found.key_table)
+        if not found.spilled:
+            sink.write(0, fold.records(held))
+            return Grouped(found.kept, len(held))
+        spill.write(found.spilled, held)
+        found = found._replace(lengths=(*found.lengths, len(held)))
     if not found.spilled:
         return Grouped(found.kept, found.finished)
     runs, phase = spill.source(), _MergeRuns(fold)
@@ -72,6 +80,7 @@ class Collected(NamedTuple):
     tables: tuple[Items, ...] = ()  # Entries on the GPU, of the chunks since the last run. Each is sorted.
     merges: int = 0  # How many the first of those has been through.
     has_given_up: bool = False
+    key_table: KeyTable | None = None  # What NumPy holds instead, of the chunks whose keys suit one.
 
 
 class CollectGroups(ChunkPhase[Collected]):
@@ -90,7 +99,7 @@ class CollectGroups(ChunkPhase[Collected]):
         """
         self.fold, self.query, self.holds_results = fold, fold.query, holds_results
         self.wants_large_chunks, self._may_give_up = wants_large_chunks, may_give_up
-        self.appended_size = fold.entry.itemsize
+        self.appended_size, self.numpy_scratch = fold.entry.itemsize, 32 + 2 * fold.entry.itemsize
 
     def start(self) -> Collected:
         return Collected()
@@ -132,20 +141,24 @@ class CollectGroups(ChunkPhase[Collected]):
             some = Items.of(work.gpu.buffer(_MOST_TABLES * size), size, _MOST_TABLES)
             _MergeRuns(self.fold).rehearse(work._replace(items=some), Segment(segment.chunk, segment.sink, 0))
 
-    def on_numpy(self, columns: Columns, segment: Segment[Collected]) -> Collected:
-        keys, values = self.fold.kept_in_numpy(columns)
+    def on_numpy(self, columns: Columns, segment: Segment[Collected]) -> Collected | Pending[Collected]:
+        fold, (keys, values) = self.fold, self.fold.kept_in_numpy(columns)
         if not len(keys):
             return Collected(lengths=(0,))
-        entries = self.fold.entries_of_items(HostGroups.of(keys), values)
-        if segment.is_last and segment.given and not segment.before.spilled:
-            segment.given.write(0, self.fold.records(entries))
-            return Collected(len(keys), finished=len(entries))
-        segment.sink.write(segment.before.spilled, entries)
-        return Collected(len(keys), (len(entries),), len(entries))
+        if self.holds_results and (table := fold.key_table(keys, values)):
+            return Collected(len(keys), key_table=table)
+        entries = fold.entries_of_items(fold.host_groups(keys), values)
+        if segment.given and segment.chunk.start == 0 and segment.is_last:
+            finished = Collected(len(keys), finished=len(entries))
+            return Pending(finished, lambda _: segment.given.write(0, fold.records(entries)))
+        spilled = Collected(len(keys), (len(entries),), len(entries))
+        return Pending(spilled, lambda before: segment.sink.write(before.spilled, entries))
 
     def merge(self, earlier: Collected, later: Collected) -> Collected:
         lengths, spilled = earlier.lengths + later.lengths, earlier.spilled + later.spilled
-        return later._replace(kept=earlier.kept + later.kept, lengths=lengths, spilled=spilled)
+        old, new = earlier.key_table, later.key_table
+        key_table = old.joined(new) if old and new else old or new
+        return later._replace(kept=earlier.kept + later.kept, lengths=lengths, spilled=spilled, key_table=key_table)
 
     def has_given_up(self, state: Collected) -> bool:
         return state.has_given_up
@@ -182,10 +195,9 @@ class _MergeRuns(CountingPhase):
         yield from _write_entries(work, self.fold, groups, segment.sink, segment.before, is_final=True)
         return groups.group_count
 
-    def on_numpy(self, columns: Columns, segment: Segment[int]) -> int:
-        entries = self.fold.entries_of_entries(columns.arrays[INPUT])
-        segment.sink.write(segment.before, self.fold.records(entries))
-        return len(entries)
+    def on_numpy(self, columns: Columns, segment: Segment[int]) -> Pending[int]:
+        records = self.fold.records(self.fold.entries_of_entries(columns.arrays[INPUT]))
+        return Pending(len(records), lambda before: segment.sink.write(before, records))
 
 
 def _can_start_again(gpu: Recording, segment: Segment[Collected]) -> bool:
