@@ -14,10 +14,11 @@ import threading
 from gpucli.ground import signals
 from gpucli.ground.errors import UNFINISHED
 
-_SIGABRT = 6
+_SIGABRT, _SIG_DFL = 6, None
 _MESSAGE = b"gpucli: the GPU was lost, or its driver failed; run the command again, or use --device cpu\n"
 
 threads_in_wgpu: set[int] = set()  # An abort on any other thread is left alone.
+_reporting = threading.Lock()  # Never released: several lanes may find the device lost, and only the first says so.
 
 
 @functools.cache
@@ -28,8 +29,12 @@ def catch() -> None:
 
 @ctypes.CFUNCTYPE(None, ctypes.c_int)  # type: ignore[untyped-decorator]
 def _on_abort(_number: int) -> None:
-    if threading.get_ident() in threads_in_wgpu:
-        try:
-            os.write(2, _MESSAGE)
-        finally:
-            signals.clean_up_and_exit(UNFINISHED)
+    if threading.get_ident() not in threads_in_wgpu:
+        ctypes.CDLL(None).signal(_SIGABRT, _SIG_DFL)
+        os.kill(os.getpid(), _SIGABRT)  # Only returning would ignore one that another process sent.
+        return
+    _reporting.acquire()
+    try:
+        os.write(2, _MESSAGE)
+    finally:
+        signals.clean_up_and_exit(UNFINISHED)

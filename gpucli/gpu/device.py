@@ -228,7 +228,7 @@ class Device:
         status, message = self._map_results.pop(buffer.serial)
         if status != lib.WGPUMapAsyncStatus_Success:
             raise self._failure(f"cannot map a buffer\n{message}")
-        with self._lock:
+        with self._checked():
             pointer = lib.wgpuBufferGetMappedRange(buffer.handle, 0, buffer.size)
         buffer.mapped = memoryview(ffi.buffer(pointer, buffer.size))
         return buffer.mapped
@@ -321,7 +321,8 @@ class Device:
         if interrupt := self._thread.__dict__.pop("interrupt", None):
             raise interrupt
         if self._thread.error or self.is_lost:
-            raise self._failure(*self._thread.error or [""])
+            report, kind = self._thread.error or ("", None)
+            raise self._failure(report, kind)
 
     def _failure(self, report: str, kind: int | None = None) -> Failure:
         """Most calls report a lost device as an invalid request. Making an encoder is one that tells the truth."""
