@@ -156,16 +156,22 @@ class Job(NamedTuple):
 
     def needs(self, source: Source, output: Output) -> Needs:
         operation = self.operation
-        size = sum(each.nbytes for each in source.with_those_beside)
-        if self.size_on_disk is not None:  # A model's shards are known only once it is open.
-            size = max(size, self.size_on_disk, *(file.size for file in source.storage.files()))
-        is_about_kernels = self.timing is not None or self.overrides != Overrides()
+        # Each of these would be pointless on NumPy.
+        is_about_kernels = self.verify or self.timing is not None or self.overrides != Overrides()
         return Needs(
             operation.needs_f64(source),
             not operation.has_twin,
             operation.only_copies(source, output),
-            outgrows_software=size >= _TOO_LARGE_FOR_SOFTWARE and not is_about_kernels,
+            outgrows_software=not is_about_kernels and self._size_of_input(source) >= _TOO_LARGE_FOR_SOFTWARE,
         )
+
+    def _size_of_input(self, source: Source) -> int:
+        """That of the whole job where it is known, so that all of its arrays go to one device."""
+        size = sum(each.nbytes for each in self.cut(source).with_those_beside)
+        if self.size_on_disk is None:
+            return size
+        # A model's shards are known only once it is open.
+        return max(size, self.size_on_disk, *(file.size for file in source.storage.files()))
 
     def with_size_on_disk(self) -> "Job":
         """So that many small arrays count as the large input that they are together."""
