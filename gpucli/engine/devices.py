@@ -11,12 +11,15 @@ from gpucli.engine.numpy_runner import NumpyRunner
 from gpucli.engine.progress import Progress
 from gpucli.engine.runners import Runner
 from gpucli.engine.session import Session, session_for
-from gpucli.gpu import adapters, startup
+from gpucli.gpu import startup
 from gpucli.gpu.kernels import KernelRefused
+from gpucli.gpu.startup import Refusal
 from gpucli.gpu.tuning import MIB, Overrides, tune
 from gpucli.ground.errors import BadInput, Failure, OutOfGpuMemory
 
 T = TypeVar("T")
+
+_ONLY_SOFTWARE = Refusal("only a software adapter was found, which is slow on large input")
 
 
 class Needs(NamedTuple):
@@ -44,34 +47,36 @@ class Placement:
         """A new one, unless the work cannot or should not run on an adapter."""
         if needs.only_copies:
             return None
-        session, no_gpu = self.session, startup.passed_over(self.choice)
+        session, refusal = self.session, startup.passed_over(self.choice)
         if session is None:
-            self._do_without_adapter(needs, no_gpu or "no GPU adapter found")
+            self._do_without_adapter(needs, refusal or Refusal("no GPU adapter found"))
             return None
         adapter = session.device.adapter
         if self.choice == "auto" and needs.outgrows_software and not needs.adapter and not adapter.is_hardware:
-            self._note_no_gpu(no_gpu or "only a software adapter was found, which is slow on large input", "NumPy")
+            self._note_stand_in(refusal or _ONLY_SOFTWARE, "NumPy")
             return None
         tuning = tune(adapter, self.overrides)
         if needs.f64 and not tuning.has_f64:
             self._do_without_f64(needs, "--portable turns off" if self.overrides.portable else f"{adapter.name} lacks")
             return None
-        if no_gpu:
-            self._note_no_gpu(no_gpu, adapter.name)
+        if refusal and adapter.is_hardware:  # It may be the same GPU, so the backend tells them apart.
+            self.notes[f"{refusal.cause}, so this runs on {adapter.name} through {adapter.backend}"] = None
+        elif refusal:
+            self._note_stand_in(refusal, adapter.name)
         portable = tune(adapter, self.overrides._replace(portable=True))._replace(has_f64=needs.f64)
-        fallback = Fallback(portable, self._note_refusal)
+        fallback = Fallback(portable, self._note_fallback)
         return Executor(session, portable if self.tuned_kernel_was_refused else tuning, self.progress, fallback)
 
     def runner(self, needs: Needs) -> Runner:
         return self.executor(needs) or NumpyRunner(self.overrides, self.progress)
 
-    def _do_without_adapter(self, needs: Needs, cause: str) -> None:
+    def _do_without_adapter(self, needs: Needs, refusal: Refusal) -> None:
         if needs.adapter and self.choice == "cpu":
             raise BadInput("WGSL cannot run on --device cpu; use --device wgpu")
         if needs.adapter:
             raise startup.no_device(self.choice)
         if self.choice == "auto":
-            self._note_no_gpu(cause, "NumPy")
+            self._note_stand_in(refusal, "NumPy")
 
     def _do_without_f64(self, needs: Needs, cause: str) -> None:
         lack = f"f64 arithmetic needs shader-f64, which {cause}"
@@ -81,12 +86,12 @@ class Placement:
             raise Failure(f"{lack}; use --device auto or cpu")
         self.notes[f"{lack}, so this runs on NumPy"] = None
 
-    def _note_no_gpu(self, cause: str, stand_in: str) -> None:
-        self.notes[f"{cause}, so this runs on {stand_in}; to use a GPU, {adapters.NO_GPU_HINT}"] = None
+    def _note_stand_in(self, refusal: Refusal, stand_in: str) -> None:
+        self.notes[f"{refusal.cause}, so this runs on {stand_in}; to use a GPU, {refusal.remedy}"] = None
 
-    def _note_refusal(self) -> None:
+    def _note_fallback(self) -> None:
         self.tuned_kernel_was_refused = True
-        self.notes["the driver refused a tuned kernel, so this runs on the portable ones, as with --portable"] = None
+        self.notes["the driver refused a tuned kernel, so this runs on the portable ones"] = None
 
 
 def device_name(runner: Runner) -> str:

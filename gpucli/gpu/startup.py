@@ -2,15 +2,24 @@
 
 import threading
 from contextlib import suppress
+from typing import NamedTuple
 
 from gpucli.gpu import adapters
 from gpucli.gpu.adapters import Adapter
 from gpucli.gpu.device import Device, UnusableAdapter
 from gpucli.ground.errors import Failure
 
+
+class Refusal(NamedTuple):
+    """Why work does not run on a GPU, and what the user can do about it."""
+
+    cause: str
+    remedy: str = adapters.NO_GPU_HINT
+
+
 _opening = threading.Lock()
 _devices: dict[int, Device] = {}
-_refusals: dict[int, str] = {}  # Why an adapter could not be opened, by its number.
+_refusals: dict[int, Refusal] = {}  # Of the adapters that could not be opened, by number.
 
 
 def open_device(choice: str) -> Device | None:
@@ -25,13 +34,15 @@ def open_device(choice: str) -> Device | None:
     raise no_device(choice)
 
 
-def why_unusable(adapter: Adapter) -> str | None:
+def why_unusable(adapter: Adapter) -> Refusal | None:
     """Only opening it tells. If it works it stays open, and this gives None."""
     if adapter.number not in _devices and adapter.number not in _refusals:
         try:
             _devices[adapter.number] = Device(adapter)
-        except UnusableAdapter as refusal:
-            _refusals[adapter.number] = str(refusal)
+        except UnusableAdapter as error:
+            lacks_driver = adapter.backend == "OpenGL"
+            remedy = adapters.NO_GPU_HINT if lacks_driver else "check its driver, and that it has memory to spare"
+            _refusals[adapter.number] = Refusal(str(error), remedy)
     return _refusals.get(adapter.number)
 
 
@@ -40,15 +51,16 @@ def first_choice(choice: str) -> Adapter | None:
     return next((adapter for adapter in adapters.candidates(choice) if adapter.number not in _refusals), None)
 
 
-def passed_over(choice: str) -> str | None:
+def passed_over(choice: str) -> Refusal | None:
     """Once `open_device` has run: why it did not take the best adapter, if it did not."""
-    return next((_refusals.get(best.number) for best in adapters.candidates(choice)), None)
+    candidates = adapters.candidates(choice)
+    return _refusals.get(candidates[0].number) if candidates else None
 
 
 def no_device(choice: str) -> Failure:
     """For work that needs an adapter, when `open_device` has found none."""
-    cause = passed_over(choice) or f"no {'hardware ' if choice == 'gpu' else ''}GPU adapter found"
-    return Failure(f"{cause}; {adapters.NO_GPU_HINT}" + ("" if choice == "auto" else ", or use --device auto"))
+    cause, remedy = passed_over(choice) or Refusal(f"no {'hardware ' if choice == 'gpu' else ''}GPU adapter found")
+    return Failure(f"{cause}; {remedy}" + ("" if choice == "auto" else ", or use --device auto"))
 
 
 def open_early(choice: str) -> None:

@@ -31,8 +31,6 @@ from gpucli.selfcheck.trial import FINDING
 from gpucli.values.results import Description, Event, Note, Problem, Role
 
 _MOST_PROCESSES = 4  # Each opens the device, which takes memory of a small GPU.
-_SECONDS_FOR_A_CASE = 30  # On average. Only a kernel that hangs, or a very slow compiler, takes so long.
-_SPARE_SECONDS = 60
 
 
 @dataclass(slots=True)
@@ -49,9 +47,9 @@ def check(program: str, chosen: Sequence[Adapter]) -> Iterator[Event]:
     """`program` is the name of a module that calls `trial.main` when it is run."""
     any_was_checked = False
     for adapter in chosen:
-        began, cause = time.monotonic(), startup.why_unusable(adapter)
-        passed, failed = (0, []) if cause else _findings(program, adapter)
-        any_was_checked |= not cause
+        began, refusal = time.monotonic(), startup.why_unusable(adapter)
+        passed, failed = (0, []) if refusal else _findings(program, adapter)
+        any_was_checked |= not refusal
         facts = CheckedAdapter(
             **asdict(AdapterFacts.of(adapter)),
             passed=passed,
@@ -62,8 +60,8 @@ def check(program: str, chosen: Sequence[Adapter]) -> Iterator[Event]:
             system=_system(),
         )
         yield Description("devices", facts)
-        if cause:
-            yield Note(f"adapter {adapter.number} was not checked: {cause}")
+        if refusal:
+            yield Note(f"adapter {adapter.number} was not checked: {refusal.cause}")
         if failed:
             summary = f"{counted(len(failed), 'case')} failed; please put this output in a bug report"
             yield Problem(f"adapter {adapter.number}", CheckFailed(summary))
@@ -115,16 +113,11 @@ def _run_share(command: list[str], names: list[str]) -> list[str | None]:
                 errors="replace",
             )
             _at_the_end(cleanup, process.kill)
-            try:
-                out, err = process.communicate(timeout=_SPARE_SECONDS + _SECONDS_FOR_A_CASE * len(left))
-                last_words = err.strip().rpartition("\n")[2]
-                fate = f"the process ended with code {process.returncode}: {one_line(last_words)}".removesuffix(": ")
-            except subprocess.TimeoutExpired:
-                process.kill()
-                out, fate = process.communicate()[0], "it did not finish in time"
+            out, err = process.communicate()
             faults += [json.loads(line.partition(FINDING)[2]) for line in out.splitlines() if FINDING in line]
             if len(faults) < len(names):
-                faults.append(fate)
+                last_words = one_line(err.strip().rpartition("\n")[2]).removeprefix("gpucli: ")
+                faults.append(f"the process ended with code {process.returncode}: {last_words}".removesuffix(": "))
     return faults
 
 

@@ -3,22 +3,38 @@
 import contextlib
 import io
 import json
+import os
 import sys
+import threading
 from collections.abc import Callable, Sequence
 
-from gpucli.ground.errors import one_line
+from gpucli.ground.errors import UNFINISHED, one_line
 from gpucli.selfcheck.cases import CASES, Case
 
 RunCommand = Callable[[Sequence[str]], int]
 
 FINDING = "finding: "  # Begins each line of ours on stdout, where a driver may write too.
+SECONDS_FOR_A_CASE = 120.0  # Only a kernel that hangs, or a very slow compiler, takes so long.
 
 
 def main(run_command: RunCommand) -> None:
     """For the program that `report.check` starts among the cases' files. Prints each case's fault, or null."""
     adapter, path, *names = sys.argv[1:]
     for name in names:
-        print(FINDING + json.dumps(_fault_in(CASES[name], adapter, path, run_command)), flush=True)
+        watchdog = threading.Timer(SECONDS_FOR_A_CASE, _give_up)
+        watchdog.daemon = True
+        watchdog.start()
+        fault = _fault_in(CASES[name], adapter, path, run_command)
+        watchdog.cancel()
+        print(FINDING + json.dumps(fault), flush=True)
+
+
+def _give_up() -> None:
+    """Nothing can interrupt a wait for the GPU, so the process has to go."""
+    try:
+        os.write(2, f"\nit did not finish in {SECONDS_FOR_A_CASE:g} s\n".encode())
+    finally:
+        os._exit(UNFINISHED)
 
 
 def _fault_in(case: Case, adapter: str, path: str, run_command: RunCommand) -> str | None:
