@@ -50,7 +50,7 @@ def load() -> Native:
     try:
         native = Native(ffi, ffi.dlopen(path))
         version = native.version
-    except (OSError, AttributeError) as error:  # The second, if it is some other library.
+    except (OSError, AttributeError, ffi.error) as error:  # The last two, if it is some other library.
         raise Failure(f"cannot load wgpu's library: {error}; {remedy}") from error
     if not version.startswith(f"{_MAJOR_VERSION}."):
         raise Failure(f"{path} is wgpu-native {version}, but gpucli needs version {_MAJOR_VERSION}; {remedy}")
