@@ -59,7 +59,7 @@ def radix_sort(gpu: Recording, unsorted: Sorting, counts: Array) -> Sorting:
 def _sort_digit(gpu: Recording, sorting: Sorting, place: int, counts: Array) -> Sorting:
     items, order, is_tracked, positions = sorting
     tuning, shape = gpu.tuning, _tile_shape(gpu.tuning, items.stride)
-    tiles = ceil_div(items.capacity, shape["WORKGROUP"] * shape["ROWS"])
+    tiles = ceil_div(items.capacity, tile_size(tuning, items.stride))
     reader = reader_for(gpu, "sort", items, order.query, quads=False)
     settings = {**reader.settings, **digit_settings(order.field.element, order.descending), **shape}
     inputs: dict[str, Input] = {**reader.inputs, "place": place, "tiles": tiles}
@@ -92,6 +92,12 @@ def _sort_digit(gpu: Recording, sorting: Sorting, place: int, counts: Array) -> 
         sorted_positions=moved or 0,
     )
     return Sorting(Items.of(output, items.stride, items.capacity), order, is_tracked, moved)
+
+
+def tile_size(tuning: Tuning, stride: int) -> int:
+    """In items. Unlike other kernels' tiles, it is not always a power of two."""
+    shape = _tile_shape(tuning, stride)
+    return shape["WORKGROUP"] * shape["ROWS"]
 
 
 def _tile_shape(tuning: Tuning, stride: int) -> dict[str, int]:

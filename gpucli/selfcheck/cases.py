@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpucli.gpu.tuning import Tuning
+from gpucli.passes import radix
 from gpucli.values.types import Array
 
 _CHUNK = "256KiB"
 _LENGTH = 2 * 65536 + 1  # Two chunks of 32-bit items, and one item more.
-# Around the end of a tile. The first size is a multiple of every tile but the sort's of 11,264, and the second of that.
-_COUNTS = (1, 32767, 32768, 32769, 45056, 45057)
+_WHOLE_TILES = 32768  # A multiple of every kernel's tile but the sort's, which depends on the adapter's limits.
 _CHECKED = f"--verify --chunk-size {_CHUNK}"
 
 
@@ -21,9 +22,14 @@ class Case(NamedTuple):
 
     lines: tuple[str, ...]
     needs_f64: bool = False
+    at_tile_ends: bool = False  # Each line also runs on just so many items that they end around the end of a tile.
 
-    def command_lines(self) -> Iterator[list[str]]:
-        return map(shlex.split, self.lines)
+    def command_lines(self, tuning: Tuning) -> Iterator[list[str]]:
+        for words in map(shlex.split, self.lines):
+            yield words
+            if self.at_tile_ends:
+                end = 3 * radix.tile_size(tuning, 4) if words[0] == "sort" else _WHOLE_TILES
+                yield from ([*words, "--count", str(count)] for count in (1, end - 1, end, end + 1))
 
 
 def _verified(*lines: str, needs_f64: bool = False) -> Case:
@@ -31,20 +37,21 @@ def _verified(*lines: str, needs_f64: bool = False) -> Case:
 
 
 def _at_every_size(line: str) -> Case:
-    return _verified(line, *(f"{line} --count {count}" for count in _COUNTS))
+    return _verified(line)._replace(at_tile_ends=True)
 
 
 CASES = {
     "argmin": _at_every_size("argmin special.npy --skip-nan"),
     "argmax of records": _verified("argmax pairs.kv"),
     "argmin along an axis": _verified("argmin rows.npy --axis 1", "argmin rows.npy --axis 0"),
+    "sum of columns": _verified("reduce quads.npy --axis 0"),
     "integer sum": _at_every_size("reduce i32.npy"),
     "float sum": _verified("reduce f32.npy", "reduce tiny.npy", "reduce special.npy"),
     "float product": _verified("reduce near_one.npy --op prod"),
     "stats": _verified("stats special.npy", "stats near_one.npy"),
     "stats of f16": _verified("stats f16.npy"),
     "stats of f64": _verified("stats f64.npy", needs_f64=True),
-    "many small arrays": Case(("compare many.npz many.npz --expect 'count > 0 and max_abs == 0'",)),
+    "many small arrays": Case(("compare many.npz last_differs.npz --atol 1 --expect 'max_abs == 1'",)),
     "percentiles": _verified("stats special.npy --percentiles 1,50,99.9"),
     "histogram": _verified("histogram special.npy --bins 100 --range -3 3", "histogram u8.npy --bins 7"),
     "mask": _at_every_size("mask special.npy --where '-1 < x <= 0 or isnan(x)' --as bits"),
@@ -57,7 +64,7 @@ CASES = {
     "sort with indices": _verified("sort i64.npy --indices --descending --count 45057"),
     "sort along an axis": _verified("sort rows.npy --axis 1 --indices", "sort rows.npy --axis 1 --top 3"),
     "percentiles along an axis": _verified("stats rows.npy --axis 1 --percentiles 50"),
-    "rle": _at_every_size("rle u8.npy"),
+    "rle": _at_every_size("rle runs.npy"),
     "sum by key": _verified("reduce f32.npy --by u8.npy"),
     "scan by key": _verified("scan i32.npy --by u8.npy --count 45057"),
     "take": _verified("take i32.npy --at order.npy"),
@@ -93,6 +100,7 @@ def write_files(folder: Path) -> None:
     normal = random.standard_normal(_LENGTH, np.float32)
     special = normal.copy()
     special[1::37] = random.choice([np.nan, np.inf, -np.inf, 0.0, -0.0, 1e-45, -1e-45], len(special[1::37]))
+    small = random.integers(0, 3, _LENGTH, np.uint8)
     order = random.permutation(_LENGTH).astype(np.uint32)
     arrays: dict[str, Array] = {
         "f32": normal,
@@ -103,7 +111,9 @@ def write_files(folder: Path) -> None:
         "f16": (special / 1000).astype(np.float16),
         "f64": random.standard_normal(_LENGTH),
         "rows": normal[: 171 * 765].reshape(171, 765),
-        "u8": random.integers(0, 3, _LENGTH, np.uint8),
+        "quads": normal[:-1].reshape(-1, 8),  # Its columns are folded four abreast.
+        "u8": small,
+        "runs": small.astype(np.uint32),
         "i32": random.integers(-(2**31), 2**31, _LENGTH, np.int32),
         "i64": random.integers(-(2**63), 2**63, _LENGTH, np.int64),
         "order": order,
@@ -111,7 +121,9 @@ def write_files(folder: Path) -> None:
     }
     for name, array in arrays.items():
         np.save(folder / f"{name}.npy", array)
-    np.savez(folder / "many.npz", *np.split(normal, [1, 4, 1000, 1257, 40000]))
+    many = np.split(small, [1, 4, 1000, 1257, 40000])
+    np.savez(folder / "many.npz", *many)
+    np.savez(folder / "last_differs.npz", *(np.append(part[:-1], part[-1:] + 1) for part in many))
     random.integers(0, 1000, 2 * _LENGTH).astype("<u4").tofile(folder / "pairs.kv")
     for name, text in _SHADERS.items():
         (folder / name).write_text(text)
