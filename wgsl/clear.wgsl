@@ -8,7 +8,7 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
     for (var row = 0u; row < 4u; row++) {
         let index = (workgroup_number(id) * 4u + row) * WORKGROUP + thread;
         if index < arrayLength(&output) {
-            output[index] = vec4<u32>();
+            output[index] = vec4(0u);
         }
     }
 }

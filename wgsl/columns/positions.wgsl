@@ -24,7 +24,7 @@ fn load_raws_$C(index: u32) -> vec4<u32> {
 fn position_in_file(index: u32) -> Wide {
     let chunk = chunk_positions;
     var offset = Wide(index, 0u);
-    if any(chunk.row_pitch != Wide()) {
+    if any(chunk.row_pitch != Wide(0u)) {
         offset = wide_add(wide_multiply(Wide(index / chunk.row_width, 0u), chunk.row_pitch), Wide(index % chunk.row_width, 0u));
     }
     return wide_add(chunk.first, offset);

@@ -4,7 +4,7 @@
 // e^x = 2^k * e^r, where |r| is at most about 0.35, and Taylor's series gives e^r.
 fn exp_$T(a: Bits_$T) -> Bits_$T {
     let is_beyond = exponent_$T(a) >= 10; // Then the result is zero or infinite.
-    let x = left_$T(select(a, Bits_$T(), is_beyond));
+    let x = left_$T(select(a, Bits_$T(0u), is_beyond));
     let k = i32(round(f32(x) * 1.44269504));
     let r = hidden_$T(hidden_$T(x - $T(k) * LN2_HIGH_$T) - hidden_$T($T(k) * LN2_LOW_$T));
 #if T == f64
@@ -25,6 +25,6 @@ fn exp_$T(a: Bits_$T) -> Bits_$T {
     sum = horner_$T(sum, r, 0.5);
     sum = horner_$T(sum, r, 1.0);
     sum = horner_$T(sum, r, 1.0);
-    let beyond = select(select(INFINITY_$T, Bits_$T(), has_sign_$T(a)), NAN_$T, is_nan_$T(a));
+    let beyond = select(select(INFINITY_$T, Bits_$T(0u), has_sign_$T(a)), NAN_$T, is_nan_$T(a));
     return select(times_power_of_two_$T(sum, k), beyond, is_beyond);
 }

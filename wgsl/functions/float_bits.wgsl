@@ -29,7 +29,7 @@ fn has_sign_$T(bits: Bits_$T) -> bool {
 }
 
 fn is_zero_$T(bits: Bits_$T) -> bool {
-    return same_$T(bits & ~SIGN_$T, Bits_$T());
+    return same_$T(bits & ~SIGN_$T, Bits_$T(0u));
 }
 
 fn is_infinite_$T(bits: Bits_$T) -> bool {

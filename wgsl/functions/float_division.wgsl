@@ -29,7 +29,7 @@ fn root_f32(a: Number) -> u32 {
 #else
 // The same steps, in two words.
 fn corrected_f64(whole: Wide, rest: Wide, exponent: i32) -> Wide {
-    let side = select(Wide(u32(any(rest != Wide())), 0u), Wide(0xffffffffu), rest.y >= 0x80000000u);
+    let side = select(Wide(u32(any(rest != Wide(0u))), 0u), Wide(0xffffffffu), rest.y >= 0x80000000u);
     return rounded_to_f64(number_from_wide(false, wide_add(wide_left(whole, 1u), side), exponent - 1));
 }
 
@@ -65,7 +65,7 @@ fn root_f64(a: Number) -> Wide {
 fn divide_$T(a: Bits_$T, b: Bits_$T) -> Bits_$T {
     let is_huge = is_infinite_$T(a) | is_zero_$T(b);
     let is_nothing = is_zero_$T(a) | is_infinite_$T(b);
-    let size = select(select(quotient_$T(number_$T(a), number_$T(b)), Bits_$T(), is_nothing), INFINITY_$T, is_huge);
+    let size = select(select(quotient_$T(number_$T(a), number_$T(b)), Bits_$T(0u), is_nothing), INFINITY_$T, is_huge);
     return select(size | ((a ^ b) & SIGN_$T), NAN_$T, is_nan_$T(a) | is_nan_$T(b) | (is_huge & is_nothing));
 }
 

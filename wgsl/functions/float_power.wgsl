@@ -18,8 +18,8 @@ fn power_$T(base: Bits_$T, exponent: Wide) -> Bits_$T {
         let mantissa = left_$T(rounded_to_$T(Number(false, product.mantissa, 0)));
         size = times_power_of_two_$T(1.0 / mantissa, -product.exponent);
     }
-    let extreme = select(Bits_$T(), INFINITY_$T, is_zero_$T(base) == (whole < 0));
+    let extreme = select(Bits_$T(0u), INFINITY_$T, is_zero_$T(base) == (whole < 0));
     size = select(size, extreme, is_zero_$T(base) | is_infinite_$T(base));
-    let with_sign = size | select(Bits_$T(), base & SIGN_$T, (whole & 1) != 0);
+    let with_sign = size | select(Bits_$T(0u), base & SIGN_$T, (whole & 1) != 0);
     return select(select(with_sign, NAN_$T, is_nan_$T(base)), ONE_$T, whole == 0);
 }

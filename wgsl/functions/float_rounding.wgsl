@@ -9,11 +9,11 @@ fn whole_$T(bits: Bits_$T, away: bool, nearest: bool) -> Bits_$T {
     let unit = wide_left(Wide(1u, 0u), u32(clamp(FRACTION_BITS_$T - exponent, 0, FRACTION_BITS_$T)));
     let mask = wide_subtract(unit, Wide(1u, 0u));
     // Adding just under a half, or a half if the whole part is odd, carries exactly when it should.
-    let half = wide_right(wide_add(mask, Wide(u32(any((size & unit) != Wide())), 0u)), 1u) & mask;
-    let added = select(select(Wide(), mask, away), half, nearest);
+    let half = wide_right(wide_add(mask, Wide(u32(any((size & unit) != Wide(0u))), 0u)), 1u) & mask;
+    let added = select(select(Wide(0u), mask, away), half, nearest);
     let from_one = from_wide_$T(wide_add(size, added) & ~mask);
-    let is_over_half = (exponent == -1) & any((size & mask) != Wide());
-    let below_one = select(Bits_$T(), ONE_$T, select(away & !is_zero_$T(bits), is_over_half, nearest));
+    let is_over_half = (exponent == -1) & any((size & mask) != Wide(0u));
+    let below_one = select(Bits_$T(0u), ONE_$T, select(away & !is_zero_$T(bits), is_over_half, nearest));
     return select(from_one, below_one, exponent < 0) | (bits & SIGN_$T);
 }
 

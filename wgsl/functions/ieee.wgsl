@@ -14,7 +14,7 @@ fn integer_add_$T(a: Bits_$T, b: Bits_$T) -> Bits_$T {
 fn integer_multiply_$T(a: Bits_$T, b: Bits_$T) -> Bits_$T {
     let has_zero = is_zero_$T(a) | is_zero_$T(b);
     let has_infinity = !is_finite_$T(a) | !is_finite_$T(b);
-    let finite = select(rounded_to_$T(number_product(number_$T(a), number_$T(b))), Bits_$T(), has_zero);
+    let finite = select(rounded_to_$T(number_product(number_$T(a), number_$T(b))), Bits_$T(0u), has_zero);
     let product = select(finite, INFINITY_$T, has_infinity) | ((a ^ b) & SIGN_$T);
     return select(product, NAN_$T, is_nan_$T(a) | is_nan_$T(b) | (has_zero & has_infinity));
 }

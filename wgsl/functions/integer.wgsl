@@ -18,7 +18,7 @@ fn positive_$T(a: Wide) -> Wide {
 }
 
 fn negative_$T(a: Wide) -> Wide {
-    return wide_subtract(Wide(), a);
+    return wide_subtract(Wide(0u), a);
 }
 
 fn abs_$T(a: Wide) -> Wide {
@@ -63,12 +63,12 @@ fn invert_$T(a: Wide) -> Wide {
 
 // As in NumPy, a count outside 0 to 63 shifts every bit out.
 fn left_shift_$T(a: Wide, count: Wide) -> Wide {
-    return select(Wide(), wide_left(a, count.x & 63u), (count.y == 0u) & (count.x < 64u));
+    return select(Wide(0u), wide_left(a, count.x & 63u), (count.y == 0u) & (count.x < 64u));
 }
 
 fn right_shift_$T(a: Wide, count: Wide) -> Wide {
     let fill = Wide(select(0u, 0xffffffffu, is_negative_$T(a)));
-    return select(Wide(), wide_right(a ^ fill, count.x & 63u), (count.y == 0u) & (count.x < 64u)) ^ fill;
+    return select(Wide(0u), wide_right(a ^ fill, count.x & 63u), (count.y == 0u) & (count.x < 64u)) ^ fill;
 }
 
 fn square_$T(a: Wide) -> Wide {

@@ -8,7 +8,7 @@ struct Extremes {
 }
 
 fn no_extremes() -> Extremes {
-    return Extremes(ALL_BITS_$VALUE, Value());
+    return Extremes(ALL_BITS_$VALUE, Value(0u));
 }
 
 fn extremes_of(value: Value) -> Extremes {
@@ -16,7 +16,7 @@ fn extremes_of(value: Value) -> Extremes {
     tallied[NANS] += u32(is_nan_$VALUE(value));
     tallied[NOT_FINITE] += u32(!is_finite);
     let key = plain_key_$VALUE(value);
-    return Extremes(select(ALL_BITS_$VALUE, key, is_finite), select(Value(), key, is_finite));
+    return Extremes(select(ALL_BITS_$VALUE, key, is_finite), select(Value(0u), key, is_finite));
 }
 
 fn joined(a: Extremes, b: Extremes) -> Extremes {

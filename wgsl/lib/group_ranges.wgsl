@@ -42,11 +42,11 @@ fn element(index: u32) -> Entry {
 #endif
 
 fn no_entry() -> Entry {
-    return Entry(Wide(), $KEY_BITS(), identity());
+    return Entry(Wide(0u), $KEY_BITS(0u), identity());
 }
 
 fn joined_entries(a: Entry, b: Entry) -> Entry {
-    return Entry(wide_add(a.count, b.count), $KEY_BITS(), combine(a.state, b.state));
+    return Entry(wide_add(a.count, b.count), $KEY_BITS(0u), combine(a.state, b.state));
 }
 
 // Where a level from 1 up starts in `nodes`. This is a geometric series, rounded so that no levels overlap.

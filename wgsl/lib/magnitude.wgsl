@@ -13,7 +13,7 @@ fn magnitude(vector: Components) -> Bits_$REAL {
     for (var k = 0u; k < $COMPONENTS; k++) {
         top = max(top, number_$T(components[k]).exponent);
     }
-    var squares = Real();
+    var squares = Real(0.0);
     for (var k = 0u; k < $COMPONENTS; k++) {
         let part = scaled(number_$T(components[k]), -top);
         squares += part * part;

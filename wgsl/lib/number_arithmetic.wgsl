@@ -7,7 +7,7 @@ fn number_sum(a: Number, b: Number) -> Number {
     let large = select(a.mantissa, b.mantissa, b_is_larger);
     let small = select(b.mantissa, a.mantissa, b_is_larger);
     let apart = u32(abs(a.exponent - b.exponent));
-    let aligned = select(wide_right(small, apart & 63u), Wide(), apart > 63u);
+    let aligned = select(wide_right(small, apart & 63u), Wide(0u), apart > 63u);
     let lost = u32(any(wide_left(aligned, apart & 63u) != small));
 
     let sum = wide_add(large, aligned);

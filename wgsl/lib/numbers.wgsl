@@ -55,7 +55,7 @@ fn rounded_to_f32(number: Number) -> u32 {
 fn rounded_to_f64(number: Number) -> Wide {
     let stored = number.exponent + 1023;
     let dropped = u32(11 + max(1 - stored, 0));
-    let halves = select(wide_right(number.mantissa, (dropped - 1u) & 63u), Wide(), dropped > 64u);
+    let halves = select(wide_right(number.mantissa, (dropped - 1u) & 63u), Wide(0u), dropped > 64u);
     let inexact = any(wide_left(halves, (dropped - 1u) & 63u) != number.mantissa);
     let round_up = halves.x & (u32(inexact) | (halves.x >> 1u)) & 1u;
     let finite = wide_add(wide_right(halves, 1u), Wide(round_up, u32(max(stored - 1, 0)) << 20u));
@@ -65,7 +65,7 @@ fn rounded_to_f64(number: Number) -> Wide {
 // The same for a finite number from a type of up to four bytes, which needs no rounding.
 fn word_number_as_f64(number: Number) -> Wide {
     let high = (u32(number.exponent + 1022) << 20u) + (number.mantissa.y >> 11u);
-    let size = select(Wide(number.mantissa.y << 21u, high), Wide(), number.mantissa.y == 0u);
+    let size = select(Wide(number.mantissa.y << 21u, high), Wide(0u), number.mantissa.y == 0u);
     return size | Wide(0u, select(0u, 0x80000000u, number.negative));
 }
 

@@ -19,7 +19,7 @@ struct Taking {
 fn index_for(slot: u32) -> u32 {
     let row = slot / taking.width;
     let given = indices[row % taking.rows];
-    let along = wide_add(given, select(Wide(), taking.length, given.y >= 0x80000000u));
+    let along = wide_add(given, select(Wide(0u), taking.length, given.y >= 0x80000000u));
     let slice = wide_add(wide_multiply(Wide(row / taking.rows, 0u), taking.length), along);
     let index = wide_add(wide_add(taking.origin, Wide(slot % taking.width, 0u)), wide_multiply(slice, taking.inner));
     return select(NO_POSITION, index.x, wide_less(index, Wide(taking.chunk_size, 0u)));

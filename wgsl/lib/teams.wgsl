@@ -85,7 +85,7 @@ fn count_votes(votes: Votes) -> u32 {
 }
 
 fn votes_end(votes: Votes) -> u32 {
-    let ends = select(WORD_STARTS + 32u - countLeadingZeros(votes), Votes(), votes == Votes());
+    let ends = select(WORD_STARTS + 32u - countLeadingZeros(votes), Votes(0u), votes == Votes(0u));
     return max(max(ends.x, ends.y), max(ends.z, ends.w));
 }
 #endif

@@ -19,7 +19,7 @@ fn publish(tile: u32, slot: u32, flag: u32, value: State) {
 }
 
 fn status_of(tile: u32, slot: u32) -> Status {
-    var bits = Wide();
+    var bits = Wide(0u);
     var flag = FLAGS;
     #unroll
     for (var part = 0u; part < STATUS_PARTS; part++) {

@@ -7,5 +7,5 @@ alias Value = Bits_$VALUE;
 
 // Of either sign.
 fn is_zero(value: Value) -> bool {
-    return same_$VALUE(plain_key_$VALUE(value), plain_key_$VALUE(Value()));
+    return same_$VALUE(plain_key_$VALUE(value), plain_key_$VALUE(Value(0u)));
 }

@@ -18,7 +18,7 @@ struct State {
 }
 
 fn identity() -> State {
-    return State(Wide(), Wide(), Wide(), Wide(), NO_POSITION, NO_POSITION, 0u, 0.0, ZERO_EXPONENT);
+    return State(Wide(0u), Wide(0u), Wide(0u), Wide(0u), NO_POSITION, NO_POSITION, 0u, 0.0, ZERO_EXPONENT);
 }
 
 fn combine(a: State, b: State) -> State {

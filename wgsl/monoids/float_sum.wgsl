@@ -33,7 +33,7 @@ fn combine(a: State, b: State) -> State {
 fn lift(item: Item, position: u32) -> State {
     let value = value_0(item);
 #if DENORMALS == detect
-    tallied[TINY] |= u32(is_tiny(value) & !same_$VALUE(value & ~SIGN, Value()));
+    tallied[TINY] |= u32(is_tiny(value) & !same_$VALUE(value & ~SIGN, Value(0u)));
 #endif
     return value;
 }

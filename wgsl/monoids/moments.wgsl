@@ -10,7 +10,7 @@ struct State {
 }
 
 fn identity() -> State {
-    return State(no_extremes(), Real(), Real());
+    return State(no_extremes(), Real(0.0), Real(0.0));
 }
 
 fn combine(a: State, b: State) -> State {

@@ -23,7 +23,7 @@ fn identity() -> State {
 fn lift(item: Item, position: u32) -> State {
     let value = value_0(item);
     let number = number_$VALUE(value);
-    let flags = select(0u, IS_NEGATIVE, any((to_wide_$VALUE(value) & Wide(SIGN_LOW, SIGN_HIGH)) != Wide()))
+    let flags = select(0u, IS_NEGATIVE, any((to_wide_$VALUE(value) & Wide(SIGN_LOW, SIGN_HIGH)) != Wide(0u)))
         | select(0u, HAS_ZERO, (number.exponent == ZERO_EXPONENT) | is_nan_$VALUE(value))
         | select(0u, HAS_INFINITY, number.exponent == INFINITE_EXPONENT);
     let exponent = bitcast<vec2<u32>>(vec2(8 * number.exponent, number.exponent >> 31u));

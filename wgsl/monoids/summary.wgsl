@@ -26,7 +26,7 @@ fn identity() -> State {
 }
 
 fn has_finite(state: State) -> bool {
-    return any(state.finite != Wide());
+    return any(state.finite != Wide(0u));
 }
 
 fn is_lower(a: Value, b: Value) -> bool {
@@ -81,8 +81,8 @@ fn lift(item: Item, position: u32) -> State {
     let is_infinite = !is_finite_$VALUE(value) & !is_nan_$VALUE(value);
     var state = identity();
     state.finite.x = u32(is_finite_$VALUE(value));
-    state.below.x = u32(is_infinite & is_lower(value, Value()));
-    state.above.x = u32(is_infinite & !is_lower(value, Value()));
+    state.below.x = u32(is_infinite & is_lower(value, Value(0u)));
+    state.above.x = u32(is_infinite & !is_lower(value, Value(0u)));
     state.nans.x = u32(is_nan_$VALUE(value));
     state.zeros.x = u32(is_zero(value));
     state.low = value;

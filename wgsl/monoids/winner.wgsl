@@ -9,7 +9,7 @@ struct State {
 }
 
 fn identity() -> State {
-    return State(Wide(0xffffffffu), Value());
+    return State(Wide(0xffffffffu), Value(0u));
 }
 
 fn combine(a: State, b: State) -> State {

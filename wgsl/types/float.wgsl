@@ -10,6 +10,6 @@ fn key_$T(bits: Bits_$T) -> Bits_$T {
 
 // A key for either direction, with NaN before or after everything else.
 fn directed_key_$T(bits: Bits_$T, descending: bool, nan_first: bool) -> Bits_$T {
-    let key = plain_key_$T(bits) ^ select(Bits_$T(), ALL_BITS_$T, descending);
-    return select(key, select(ALL_BITS_$T, Bits_$T(), nan_first), is_nan_$T(bits));
+    let key = plain_key_$T(bits) ^ select(Bits_$T(0u), ALL_BITS_$T, descending);
+    return select(key, select(ALL_BITS_$T, Bits_$T(0u), nan_first), is_nan_$T(bits));
 }

@@ -15,7 +15,7 @@ fn key_$T(bits: Bits_$T) -> Bits_$T {
 }
 
 fn directed_key_$T(bits: Bits_$T, descending: bool, nan_first: bool) -> Bits_$T {
-    return plain_key_$T(bits) ^ select(Bits_$T(), ALL_BITS_$T, descending);
+    return plain_key_$T(bits) ^ select(Bits_$T(0u), ALL_BITS_$T, descending);
 }
 
 fn rough_offset_$T(bits: Bits_$T, origin: Bits_$T, shift: i32) -> f32 {

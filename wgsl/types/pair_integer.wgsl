@@ -14,7 +14,7 @@ fn extended_$T(bits: Wide) -> Wide {
 
 fn number_$T(bits: Wide) -> Number {
     let negative = (bits.y & $SIGN_BIT) != 0u;
-    return number_from_wide(negative, select(bits, wide_subtract(Wide(), bits), negative), 0);
+    return number_from_wide(negative, select(bits, wide_subtract(Wide(0u), bits), negative), 0);
 }
 
 fn gap_$T(bits: Wide, origin: Wide) -> f32 {

@@ -15,7 +15,7 @@ fn is_finite_time(bits: Wide) -> bool {
 
 // Every key is in use, so NaT cannot take one end's place. Instead, all keys move down by one, and NaT's wraps round.
 fn directed_key_time(bits: Wide, descending: bool, nan_first: bool) -> Wide {
-    let key = select(bits, wide_subtract(Wide(), bits), descending) ^ NOT_A_TIME;
+    let key = select(bits, wide_subtract(Wide(0u), bits), descending) ^ NOT_A_TIME;
     return wide_subtract(key, Wide(u32(!nan_first), 0u));
 }
 
