@@ -27,6 +27,7 @@ import formats
 import groups
 import kernels
 import many_arrays
+import processor
 import ranks
 import scaling
 import server_memory
@@ -48,6 +49,7 @@ ROWS = {
     **many_arrays.ROWS,
     **short_rows.ROWS,
     **groups.ROWS,
+    **processor.ROWS,
     **first_run.ROWS,
     **compiles.ROWS,
     **cluster.ROWS,
