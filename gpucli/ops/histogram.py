@@ -34,6 +34,7 @@ from gpucli.values.types import BF16, F32, Array, ElementType, as_number
 
 _SPARE_SLOTS = 4  # Below, above, infinite and NaN: see wgsl/histogram.wgsl.
 _FEW_SLOTS = 512
+_MOST_COMPARED_BOUNDS = 17  # Up to here, NumPy is faster with a pass for each bound than with finding each item's bin.
 _BYTES_FOR_A_BIN = 12  # On the GPU: where it starts, and its count.
 
 
@@ -157,9 +158,11 @@ class _Bounds:
         """In NumPy: how many lie below the bins, in each, and above them."""
         bounds = self._comparable
         finite = finite.astype(bounds.dtype, copy=False)
+        if len(bounds) <= _MOST_COMPARED_BOUNDS:
+            return -np.diff([len(finite), *(np.count_nonzero(finite >= bound) for bound in bounds), 0])
         if self._is_regular:
             slots = self._nearest_bounds(finite)
-            slots += finite >= bounds.take(slots)
+            slots += finite >= bounds.take(slots, mode="clip")  # Twice as fast as the mode that checks.
         else:
             slots = np.searchsorted(bounds, finite, side="right")
         return np.bincount(slots, minlength=len(bounds) + 1)

@@ -12,9 +12,9 @@ from gpucli.ops.percentiles import Percentile
 from gpucli.passes.items import Items, reader_for, value_settings
 from gpucli.passes.monoid import Monoid
 from gpucli.values.expressions import Value
-from gpucli.values.keys import order_keys, values_of
+from gpucli.values.keys import narrow_keys, values_of
 from gpucli.values.query import Query
-from gpucli.values.types import Array, DType, ElementType, missing
+from gpucli.values.types import F64, Array, DType, ElementType, missing
 
 _COUNTS = ("finite", "below", "above", "nans", "zeros")
 _SUMS = ("total", "squares")
@@ -63,43 +63,54 @@ class Summary:
 
     def states_of(self, values: Array, starts: Array) -> Array:
         """NumPy's State for each stretch of values."""
-        states = np.zeros(len(values), self.state)
-        states["finite"], states["nans"], states["zeros"] = np.isfinite(values), np.isnan(values), ~values.astype(bool)
+        states, is_finite = np.zeros(len(starts), self.state), np.isfinite(values)
+        flags = {"finite": is_finite, "nans": np.isnan(values), "zeros": ~values.astype(bool)}
         if self.element.is_float:
-            states["below"], states["above"] = values == -np.inf, values == np.inf
-        states["low"] = states["high"] = self.element.to_bits(values)
-        return self.merged(states, starts)
+            flags |= {"below": values == -np.inf, "above": values == np.inf}
+        for name, counted in flags.items():
+            if counted.any():
+                states[name] = np.add.reduceat(counted, starts, dtype=np.int64)
+        gaps, scale = self._fill_extremes(states, starts, values, values, is_finite)
+        _fill_sums(states, starts, gaps, gaps * gaps, scale)
+        return states
 
     def merged(self, states: Array, starts: Array) -> Array:
         """Likewise, for each stretch of States."""
-        element, sizes, has_finite = self.element, np.diff(starts, append=len(states)), states["finite"] > 0
         merged = np.zeros(len(starts), self.state)
         for name in _COUNTS:
             merged[name] = np.add.reduceat(states[name], starts)
-        lows = element.from_bits(states["low"])
-        low_keys, high_keys = order_keys(lows, element), order_keys(element.from_bits(states["high"]), element)
-        low_key = np.minimum.reduceat(np.where(has_finite, low_keys, np.uint64(element.all_bits)), starts)
-        high_key = np.maximum.reduceat(np.where(has_finite, high_keys, np.uint64(0)), starts)
-        low, high = values_of(low_key, element), values_of(high_key, element)
-        merged["low"], merged["high"] = element.to_bits(low), element.to_bits(high)
-
-        # Floats are scaled down to about 1, so that no square leaves the range. Integers are subtracted exactly.
-        scale = np.frexp(np.maximum(-low, high))[1] if element.is_float else np.zeros(len(starts), np.int32)
-        shifts = np.repeat(-scale, sizes)
-        if element.is_float:
-            gaps = np.ldexp(lows.astype(np.float64), shifts) - np.ldexp(
-                np.repeat(low, sizes).astype(np.float64), shifts
-            )
-        else:
-            gaps = (low_keys - np.repeat(low_key, sizes)).astype(np.float64)
-        gaps, totals = np.where(has_finite, gaps, 0), _sum(states, "total", shifts)
+        lows, highs = (self.element.from_bits(states[name]) for name in ("low", "high"))
+        gaps, scale = self._fill_extremes(merged, starts, lows, highs, states["finite"] > 0)
+        shifts = np.repeat(-scale, np.diff(starts, append=len(states)))
+        totals = _sum(states, "total", shifts)
         grown = totals + states["finite"] * gaps
-        squares = _sum(states, "squares", 2 * shifts) + gaps * (totals + grown)
-        for power, (name, terms) in enumerate(zip(_SUMS, (grown, squares), strict=True), 1):
-            mantissas, exponents = np.frexp(np.add.reduceat(terms, starts))
-            merged[name] = np.ldexp(mantissas, 64)
-            merged[f"{name}_exponent"] = np.where(mantissas, exponents - 1 + power * scale, _ZERO_EXPONENT)
+        _fill_sums(merged, starts, grown, _sum(states, "squares", 2 * shifts) + gaps * (totals + grown), scale)
         return merged
+
+    def _fill_extremes(
+        self, states: Array, starts: Array, lows: Array, highs: Array, counts: Array
+    ) -> tuple[Array, Array]:
+        """Of the parts for which `counts` is true.
+
+        Gives how far each low lies above its stretch's, in units of 2^scale, and each stretch's scale.
+        """
+        element, sizes, scale = self.element, np.diff(starts, append=len(lows)), np.zeros(len(starts), np.int32)
+        low_keys = narrow_keys(lows, element)
+        high_keys = low_keys if highs is lows else narrow_keys(highs, element)
+        if not counts.all():
+            low_keys, high_keys = np.where(counts, low_keys, element.all_bits), high_keys * counts
+        low_key, high_key = np.minimum.reduceat(low_keys, starts), np.maximum.reduceat(high_keys, starts)
+        low, high = (values_of(key.astype(np.uint64), element) for key in (low_key, high_key))
+        states["low"], states["high"] = element.to_bits(low), element.to_bits(high)
+        if element == F64:  # Scaled to about 1, so that no square leaves the range.
+            scale = np.frexp(np.maximum(-low, high))[1]
+            gaps = np.ldexp(lows, np.repeat(-scale, sizes)) - np.repeat(np.ldexp(low, -scale), sizes)
+        elif element.is_float:
+            gaps = lows - np.repeat(low.astype(np.float64), sizes)
+        else:  # Integers are subtracted exactly.
+            gaps = (low_keys - np.repeat(low_key, sizes)).astype(np.float64)
+        gaps[~counts] = 0
+        return gaps, scale
 
     def with_picks(self, record: DType) -> DType:
         """What wgsl/pick_ranks.wgsl writes."""
@@ -143,6 +154,14 @@ class Summary:
             found = percentile.between(values[:, number, 0], values[:, number, 1], percentile.place_among(finite)[1])
             records[percentile.name] = np.where(finite, found, missing(self.element))
         return records
+
+
+def _fill_sums(states: Array, starts: Array, totals: Array, squares: Array, scale: Array) -> None:
+    """From their terms, which are in units of 2^scale and its square."""
+    for power, (name, terms) in enumerate(zip(_SUMS, (totals, squares), strict=True), 1):
+        mantissas, exponents = np.frexp(np.add.reduceat(terms, starts))
+        states[name] = np.ldexp(mantissas, 64)
+        states[f"{name}_exponent"] = np.where(mantissas, exponents - 1 + power * scale, _ZERO_EXPONENT)
 
 
 def _sum(states: Array, name: str, shift: Array) -> Array:

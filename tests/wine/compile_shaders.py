@@ -1,6 +1,6 @@
 """On Windows: compiles recorded shaders through D3D12, and prints a line of JSON about each.
 
-    compile_shaders.py SHADERS.json
+compile_shaders.py SHADERS.json
 """
 
 import ctypes
