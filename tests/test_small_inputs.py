@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 from support import assert_fails, assert_same, f32, npy_bytes, npy_with_header, records, safetensors_bytes, sparse_npy
 
+from gpucli.plan.sweep import Sweep
+
 nan, inf = np.nan, np.inf
 
 
@@ -65,10 +67,15 @@ def test_positions_past_f32_precision(gpucli):
     assert gpucli.result("argmax", np.arange(2**25 + 1, dtype="u4"))["index"] == 33554432
 
 
-def test_positions_past_32_bits(gpucli):
+def test_positions_past_32_bits(gpucli, monkeypatch):
     sparse_npy("huge.npy", "u1", 2**32 + 8)[2**32 + 5] = 1
-    result = gpucli.result("argmax", "huge.npy")
+    (result,) = gpucli.run("argmax", "huge.npy", "--device", "auto", "--format", "json").results
     assert (result["index"], result["count"]) == (4294967301, 2**32 + 8)
+
+    # Without a GPU that ran on NumPy. A software adapter is slow, so it gets just the chunks on either side of 2**32.
+    chunks = Sweep.chunks
+    monkeypatch.setattr(Sweep, "chunks", lambda *given: iter(list(chunks(*given))[-2:]))
+    assert gpucli.result("argmax", "huge.npy")["index"] == 4294967301
 
 
 def test_python_2_shape(gpucli):
