@@ -146,12 +146,12 @@ class Compare(Operation):
     def _is_close(self, pair: Pair) -> Condition:
         both_nan = Junction("and", tuple(Predicate("isnan", side) for side in pair))  # Before a conversion makes NaT.
         a, b = pair = _in_one_unit(pair)
-        reasons: list[Condition] = [Comparison("==", a, b), both_nan]
+        reasons: list[Condition] = [Comparison("==", a, b)]
         if self.rtol or self.atol:
             gap = cast(pair.gap, _type_of_difference(a.type, b.type))
             within = Comparison("<=", gap, self._tolerance(b))
             reasons.append(Junction("and", (Predicate("isfinite", a), Predicate("isfinite", b), within)))
-        return Junction("or", tuple(reasons))
+        return Junction("or", (*reasons, both_nan))
 
     def _tolerance(self, b: Value) -> Value:
         """atol + rtol * |b|, rounded at each step as np.isclose rounds it."""

@@ -15,8 +15,11 @@ from gpucli.plan.phase import Phase, Segment, Work, places_of
 from gpucli.values.casts import converted
 from gpucli.values.evaluation import Columns, Evaluation
 from gpucli.values.expressions import Apply, Condition, Constant, Fixed, Value, Verdict
+from gpucli.values.host_sums import sum_of_squares
 from gpucli.values.query import Query
 from gpucli.values.types import F64, U32, Array
+
+_SAFE_TO_SQUARE = 1e100
 
 # The State of wgsl/monoids/differences.wgsl.
 _STATE = np.dtype(
@@ -168,11 +171,20 @@ def _in_numpy(query: Query, columns: Columns, start: int) -> Differences:
     gaps = gaps if count == len(gaps) else np.where(finite, gaps, 0)
     widest = int(gaps.argmax())
     largest = float(gaps[widest])
-    ratios = b.astype(np.float64)
-    np.divide(gaps, np.abs(ratios, out=ratios), out=ratios)
-    ratios[~divides] = 0
-    ratio = float(ratios.max()) if divides.any() else None
+    ratio = _largest_ratio(gaps, b, divides)
     if not largest:
         return found._replace(gap_position=start + int(finite.argmax()), ratio=ratio)
-    squares = np.square(np.divide(gaps, largest, out=ratios), out=ratios).sum()
-    return found._replace(gap=largest, gap_position=start + widest, ratio=ratio, squares=float(squares))
+    if 1 / _SAFE_TO_SQUARE < largest < _SAFE_TO_SQUARE:
+        squares = sum_of_squares(gaps) / largest**2
+    else:
+        squares = sum_of_squares(gaps / largest)
+    return found._replace(gap=largest, gap_position=start + widest, ratio=ratio, squares=squares)
+
+
+def _largest_ratio(gaps: Array, b: Array, divides: Array) -> float | None:
+    if not divides.any():
+        return None
+    ratios = gaps / np.abs(b if b.dtype.kind == "f" else b.astype(np.float64))
+    if not divides.all():
+        ratios[~divides] = 0
+    return float(ratios.max())

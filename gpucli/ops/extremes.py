@@ -26,12 +26,12 @@ class Extremes(NamedTuple):
     @staticmethod
     def of(values: Array) -> tuple["Extremes", Array]:
         """Also gives the finite values."""
-        finite, nans, infinities = finite_among(values)
-        found = Extremes(len(values), nans, infinities)
-        if not len(finite):
-            return found, finite
-        low, high = np.array([finite.min(), finite.max()], values.dtype)
-        return found._replace(low=low, high=high), finite
+        finite, found = _quick_for_numpy(values), Extremes(len(values))
+        ends = _ends(finite)
+        if not np.isfinite(ends).all():  # Any NaN or infinity shows in them.
+            finite, nans, infinities = finite_among(finite)
+            found, ends = Extremes(len(values), nans, infinities), _ends(finite)
+        return Extremes(*found[:3], *ends.astype(values.dtype)), finite
 
     @property
     def finite(self) -> int:
@@ -49,12 +49,21 @@ class Extremes(NamedTuple):
 
 
 def finite_among(values: Array) -> tuple[Array, int, int]:
-    """And how many are NaN, and infinite. f16 comes back as f32, on which NumPy is many times as fast."""
-    values = values.astype(np.float32) if values.dtype == np.float16 else values
+    """And how many are NaN, and infinite. f16 comes back as f32."""
+    values = _quick_for_numpy(values)
     if values.dtype.kind in "biu" or (is_finite := np.isfinite(values)).all():
         return values, 0, 0
     finite, nans = values[is_finite], int(np.count_nonzero(np.isnan(values)))
     return finite, nans, len(values) - len(finite) - nans
+
+
+def _quick_for_numpy(values: Array) -> Array:
+    return values.astype(np.float32) if values.dtype == np.float16 else values
+
+
+def _ends(values: Array) -> Array:
+    """The least and the greatest, if there are any."""
+    return np.array([values.min(), values.max()]) if len(values) else values
 
 
 def extremes_members(element: ElementType) -> list[tuple[str, str]]:

@@ -17,6 +17,7 @@ from gpucli.passes.reduction import AwaitedStates, reduce_segments
 from gpucli.plan.phase import Phase, Segment, Work, places_of
 from gpucli.values.comparison import rounded
 from gpucli.values.evaluation import Columns
+from gpucli.values.host_sums import sum_of_squares
 from gpucli.values.keys import scalar_bits
 from gpucli.values.query import Query
 from gpucli.values.types import Array, ElementType, as_number, real_type
@@ -24,6 +25,7 @@ from gpucli.values.types import Array, ElementType, as_number, real_type
 # Squares about the pivot may exceed those about the mean by this much before rounding shows.
 _MOST_CANCELLATION = 6
 _MOST_ROUNDS = 4
+_SAMPLE_STEP = 61  # Squares about such a sample's mean are at most 61 times too large, which f64 can spare.
 # If the largest magnitude lies within these, squares and their sums neither overflow nor lose anything to flushing.
 _PLAIN_MAGNITUDES = {"f32": (2.0**-30, 2.0**40), "f64": (2.0**-400, 2.0**400)}
 _LONGEST_FLOAT_SHIFT = 900  # Beyond it, undoing the shift in f64 could overflow.
@@ -158,20 +160,17 @@ class FindMoments(Phase[Moments]):
 
 
 def _sums_in_numpy(values: Array, low: float, high: float) -> Sums:
-    """Of finite values with these extremes, about their mean."""
+    """Of finite values with these extremes, about the mean of a sample."""
     origin, shift, (least, most) = 0, 0, _PLAIN_MAGNITUDES["f64"]
     if values.dtype.kind != "f" and values.itemsize == 8:  # They would lose a small spread on the way to f64.
         origin = int(low)
         values = (values - origin).view(np.uint64)
-    offsets, largest = values.astype(np.float64), max(-low, high)
-    if not least <= largest <= most:
+    if not least <= (largest := max(-low, high)) <= most:
         shift = -math.frexp(largest)[1]
-        np.ldexp(offsets, shift, out=offsets)
-    middle = float(offsets.sum()) / len(offsets)
-    offsets -= middle
-    total = float(offsets.sum())
-    # Not np.dot, whose rounding depends on the threads of the BLAS library.
-    squares = float(np.square(offsets, out=offsets).sum())
+        values = np.ldexp(values, shift, dtype=np.float64)
+    middle = float(values[::_SAMPLE_STEP].mean(dtype=np.float64))
+    offsets = np.subtract(values, middle, dtype=np.float64)
+    total, squares = float(offsets.sum()), sum_of_squares(offsets)
     return Sums(Centre(origin + Fraction(middle) / Fraction(2) ** shift, shift), Fraction(total), Fraction(squares))
 
 

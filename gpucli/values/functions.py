@@ -47,7 +47,8 @@ def _cube(a: Array) -> Array:
 
 
 def _distance(a: Array, b: Array) -> Array:
-    return np.asarray(np.abs(difference(a, b)))
+    gaps = difference(a, b)
+    return np.asarray(np.abs(gaps, out=gaps))
 
 
 _SIMPLE_INTEGER = Code("integer", 4)

@@ -19,8 +19,7 @@ def sorted_values(values: Array, element: ElementType, descending: bool) -> Arra
     if values.dtype == np.float16:  # Few processors have a fast sort for it.
         return values.take(order_of_keys(narrow_keys(values, element, descending)))
     values = np.require(values, requirements=["CONTIGUOUS", "ALIGNED", "WRITEABLE"])
-    # Zeros and NaNs are equal among themselves but differ in their bits, which NumPy's sort does not even keep.
-    zeros, nans = (values[values == 0], values[np.isnan(values)]) if element.is_float else (values[:0], values[:0])
+    zeros, nans = _equal_but_distinct(values)
     values.sort(kind="stable" if values.itemsize <= 2 else None)
     numbers = values[: len(values) - len(nans)]
     below = int(numbers.searchsorted(values.dtype.type(0)))
@@ -28,6 +27,18 @@ def sorted_values(values: Array, element: ElementType, descending: bool) -> Arra
         numbers[:], below = numbers[::-1].copy(), len(numbers) - below - len(zeros)
     values[below : below + len(zeros)], values[len(numbers) :] = zeros, nans
     return values
+
+
+def _equal_but_distinct(values: Array) -> tuple[Array, Array]:
+    """The zeros if any is negative, and the NaNs. They differ in their bits, which NumPy's sort does not even keep."""
+    zeros = nans = values[:0]
+    if values.dtype.kind == "f" and len(values):
+        bits = values.view(f"i{values.itemsize}")
+        if bits.min() == np.iinfo(bits.dtype).min:  # Those of -0.0.
+            zeros = values[values == 0]
+        if np.isnan(values.min()):
+            nans = values[np.isnan(values)]
+    return zeros, nans
 
 
 def first_in_order(values: Array, element: ElementType, descending: bool, count: int) -> Array:

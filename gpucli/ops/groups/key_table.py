@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpucli.ops.operators import Arithmetic
+from gpucli.values.host_sums import slot_counts
 from gpucli.values.types import Array
 
 _MOST_SLOTS = 1 << 21
@@ -26,10 +27,10 @@ class KeyTable(NamedTuple):
         size = int(keys.max()) + 1
         if keys.min() < 0 or size > min(_MOST_SLOTS, _SLOTS_FOR_AN_ITEM * len(keys)):
             return None
-        slots = keys.astype(np.intp, copy=False)
+        counts = slot_counts(keys, size)
         if arithmetic is None or partials is None:
-            return KeyTable(np.bincount(slots))
-        return KeyTable(np.bincount(slots), arithmetic, arithmetic.reduce_slots(partials, slots, size))
+            return KeyTable(counts)
+        return KeyTable(counts, arithmetic, arithmetic.reduce_slots(partials, keys.astype(np.intp, copy=False), size))
 
     def joined(self, other: "KeyTable") -> "KeyTable":
         short, long = sorted((self, other), key=lambda table: len(table.counts))
