@@ -156,6 +156,6 @@ from gpucli.gpu.device import Device
 compile = Device.module
 Device.module = lambda device, source, trusted: compile(device, source + "\\n fn f() { nonsense(); }", trusted)
 """)
-    outcome = gpucli.installed("argmin", "model", "--array", "*.1?.*", env=bad_shader)
+    outcome = gpucli.installed("argmin", "model", "--array", "*.1?.*", "--portable", env=bad_shader)
     assert_one_line(outcome, 3, "nonsense", "--device")
     assert "\\" not in outcome.err and "│" not in outcome.err
