@@ -156,10 +156,15 @@ class Destination:
             yield
         except OSError as error:
             # Any other pipe that closes early has lost output that was asked for.
-            if not (isinstance(error, BrokenPipeError) and os.path.sameopenfile(self._descriptor, 1)):
+            if not (isinstance(error, BrokenPipeError) and self._is_standard_output()):
                 raise from_os_error(f"cannot write {self.path}", error) from error
             if not self._is_check:
                 raise ReaderGone from None
+
+    def _is_standard_output(self) -> bool:
+        if sys.platform == "win32":  # There, all pipes pass for the same file.
+            return self.path in STANDARD_OUTPUT
+        return os.path.sameopenfile(self._descriptor, 1)
 
 
 class DestinationWriter(io.RawIOBase):

@@ -144,10 +144,11 @@ def has_bytes(pipe):
 
 @habit
 def pipes_carry_bytes_unchanged():
-    data = Path("a.npy").read_bytes()
-    Path("b.npy").write_bytes(gpucli("sort", "-", "-o", "-", "--quiet", input=data).stdout)
+    # Wine will not read a pipe into memory that a Linux driver has mapped (ERROR_INVALID_USER_BUFFER).
+    data, on_numpy = Path("a.npy").read_bytes(), ("--device", "cpu")
+    Path("b.npy").write_bytes(gpucli("sort", "-", "-o", "-", "--quiet", *on_numpy, input=data).stdout)
     assert np.array_equal(np.load("b.npy"), np.sort(ITEMS))
-    assert b"after" in gpucli("argmin", "-", input=data + data, code=2).stderr
+    assert b"after" in gpucli("argmin", "-", *on_numpy, input=data + data, code=2).stderr
 
 
 @habit

@@ -22,6 +22,7 @@ from systems import ROOT
 from gpucli.cli import app
 from gpucli.gpu import adapters, assembly, kernels
 from gpucli.gpu.device import Device
+from gpucli.gpu.tuning import Overrides, tune
 from gpucli.selfcheck.cases import CASES, write_files
 
 # For what neither the README nor `devices --check` needs. FXC's faults can depend on the width of a type, too.
@@ -60,6 +61,7 @@ def disguise_lavapipe(facts):
         limits={name: min(limit, facts["limits"][name]) for name, limit in real.limits.items()},
     )
     adapters.candidates = lambda choice: [disguised]
+    return disguised
 
 
 def write_more_files():
@@ -100,12 +102,12 @@ def record_compiles():
 
 def main():
     facts, target = json.loads(Path(sys.argv[1]).read_text()), Path(sys.argv[2])
-    disguise_lavapipe(facts)
+    tuning = tune(disguise_lavapipe(facts), Overrides())
     shaders = record_compiles()
     write_files(Path.cwd())
     shutil.copytree(ROOT / "samples", "samples", dirs_exist_ok=True)
     write_more_files()
-    cases = [words for case in CASES.values() if not case.needs_f64 for words in case.command_lines()]
+    cases = [words for case in CASES.values() if not case.needs_f64 for words in case.command_lines(tuning)]
     for words in [*readme_examples(), *cases, *map(shlex.split, MORE_LINES.strip().splitlines())]:
         printed = io.StringIO()
         with contextlib.redirect_stdout(printed), contextlib.redirect_stderr(printed):
