@@ -101,7 +101,7 @@ def test_wide_keys_that_differ_only_in_their_lowest_bits(no_kernels, descending)
 
 
 @pytest.mark.parametrize("odd_key", [None, -1, 2**30], ids=["all in a table", "one negative", "one huge"])
-@pytest.mark.parametrize("key_count", [1, 3, 700])
+@pytest.mark.parametrize("key_count", [1, 3, 700, 20_000])
 def test_chunks_whose_keys_suit_a_table_mix_with_others(threads, key_count, odd_key):
     keys, items = np.random.default_rng(0).integers(key_count, size=30_000) * 2, random_array("i2", 30_000)
     if odd_key:
@@ -111,9 +111,15 @@ def test_chunks_whose_keys_suit_a_table_mix_with_others(threads, key_count, odd_
     sums, gpucli = np.bincount(slots, items).astype("i8"), threads(4).with_options("--chunk-size", "64KiB")
     assert_same(gpucli.array("unique", keys), records(value=distinct, count=counts))
     assert_same(gpucli.array("reduce", items, "--by", "keys.npy"), records(key=distinct, count=counts, value=sums))
-    largest = np.array([items[keys == key].max() for key in distinct])
+    largest = np.maximum.reduceat(items[np.argsort(keys)], counts.cumsum() - counts)
     assert_same(gpucli.array("reduce", items, "--by", "keys.npy", "--op", "max")["value"], largest)
     np.testing.assert_allclose(gpucli.array("reduce", items.astype("f4"), "--by", "keys.npy")["value"], sums, 1e-6)
+
+
+def test_a_table_grows_with_the_keys_and_is_written_in_pieces(no_kernels):
+    keys = np.append(np.arange(0, 250_000, 2), np.arange(800_000, 925_000))
+    assert_same(no_kernels.array("unique", keys.repeat(2), "--chunk-size", "1MiB")["value"], keys)
+    assert no_kernels.last["groups"] == len(keys)
 
 
 @pytest.mark.parametrize("bins", [1, 16, 17, 1000])

@@ -9,7 +9,7 @@ import numpy as np
 
 from gpucli.gpu.recording import Recording, Rounds
 from gpucli.gpu.tuning import MIB
-from gpucli.ops.groups.key_table import KeyTable
+from gpucli.ops.groups.key_table import Slotted
 from gpucli.passes.groups import Groups, entry_dtype, groups_of_entries, groups_of_items
 from gpucli.passes.items import Items
 from gpucli.passes.monoid import NO_CARRY, Carry, Monoid
@@ -121,19 +121,17 @@ class GroupFold(ABC):
     def host_groups(self, keys: Array) -> HostGroups:
         return HostGroups.of(narrow_keys(keys, self.key.type))
 
-    def key_table(self, keys: Array, values: Sequence[Array]) -> KeyTable | None:
-        """The same groups without sorting, where the fold and the keys allow it."""
+    def slotted(self, keys: Array, values: Sequence[Array]) -> Slotted | None:
+        """The items as a KeyTable takes them, where the fold and the keys allow one."""
         return None
 
-    def entries_of_table(self, table: KeyTable) -> Array:
-        keys = np.flatnonzero(table.counts)
-        entries = np.zeros(len(keys), self.entry)
-        entries["key"], entries["count"] = (
-            narrow_keys(keys.astype(self.key.type.dtype), self.key.type),
-            table.counts[keys],
-        )
-        if table.arithmetic:
-            entries["state"] = table.arithmetic.to_states(table.totals[keys])
+    def entries_of_slotted(self, slotted: Slotted) -> Array:
+        """Its slots must be distinct, and in order."""
+        entries = np.zeros(len(slotted.slots), self.entry)
+        entries["key"] = narrow_keys(slotted.slots.astype(self.key.type.dtype), self.key.type)
+        entries["count"] = slotted.counts
+        if slotted.arithmetic:
+            entries["state"] = slotted.arithmetic.to_states(slotted.totals)
         return entries
 
     def entries_of_items(self, groups: HostGroups, values: Sequence[Array]) -> Array:

@@ -6,7 +6,7 @@ import numpy as np
 
 from gpucli.ops.accumulation import Terms
 from gpucli.ops.groups.fold import GroupFold
-from gpucli.ops.groups.key_table import KeyTable
+from gpucli.ops.groups.key_table import Slotted
 from gpucli.passes.items import value_settings
 from gpucli.passes.monoid import NOTHING, Monoid
 from gpucli.values.expressions import POSITION, Value
@@ -34,8 +34,8 @@ class CountFold(GroupFold):
     def merged(self, states: Array, starts: Array) -> Array:
         return np.zeros(len(starts), "<u4")
 
-    def key_table(self, keys: Array, values: Sequence[Array]) -> KeyTable | None:
-        return KeyTable.of(keys)
+    def slotted(self, keys: Array, values: Sequence[Array]) -> Slotted | None:
+        return Slotted.of(keys)
 
 
 class TotalFold(GroupFold):
@@ -64,11 +64,11 @@ class TotalFold(GroupFold):
     def merged(self, states: Array, starts: Array) -> Array:
         return self.arithmetic.to_states(self.arithmetic.reduce_groups(self.arithmetic.from_states(states), starts))
 
-    def key_table(self, keys: Array, values: Sequence[Array]) -> KeyTable | None:
+    def slotted(self, keys: Array, values: Sequence[Array]) -> Slotted | None:
         # Only after an initial -0.0 would it show that a table's sum of negative zeros is positive.
         if not self.arithmetic.allows_any_order or (self.arithmetic.rounds and np.signbit(self.initial[0])):
             return None
-        return KeyTable.of(keys, self.arithmetic, self.terms.lift(values[0]))
+        return Slotted.of(keys, self.arithmetic, self.terms.lift(values[0]))
 
 
 class WinnerFold(GroupFold):

@@ -1,5 +1,6 @@
 """NumPy's shortcut for groups whose keys are small whole numbers: a slot for each key, and no sorting."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -8,38 +9,66 @@ from gpucli.ops.operators import Arithmetic
 from gpucli.values.host_sums import slot_counts
 from gpucli.values.types import Array
 
-_MOST_SLOTS = 1 << 21
-_SLOTS_FOR_AN_ITEM = 4  # With more, clearing and joining the tables would take longer than sorting.
+_MOST_SLOTS = 1 << 24  # Each takes 16 bytes.
+_SLOTS_FOR_AN_ITEM = 16  # Of a chunk. So a small input with one large key is sorted instead.
+_ITEMS_WORTH_TOTALLING = 4  # For each slot. Then a chunk's own thread totals them, and leaves less to add to the table.
+_PIECE = 1 << 18
+_NO_TOTALS = np.empty(0)
 
 
-class KeyTable(NamedTuple):
-    """Its arrays are indexed by the key."""
+class Slotted(NamedTuple):
+    """Counts and totals, each with its key as its slot. A slot may come more than once."""
 
-    counts: Array
+    slots: Array
+    size: int  # All are below it.
+    counts: Array | int
     arithmetic: Arithmetic | None = None  # None if it only counts.
-    totals: Array = np.empty(0)  # As partials.
+    totals: Array = _NO_TOTALS  # As partials.
 
     @staticmethod
-    def of(keys: Array, arithmetic: Arithmetic | None = None, partials: Array | None = None) -> "KeyTable | None":
-        """None if the keys do not suit one. There must be some."""
+    def of(keys: Array, arithmetic: Arithmetic | None = None, partials: Array = _NO_TOTALS) -> "Slotted | None":
+        """None if the keys do not suit a table. There must be some."""
         if keys.dtype.kind not in "biu":
             return None
         size = int(keys.max()) + 1
         if keys.min() < 0 or size > min(_MOST_SLOTS, _SLOTS_FOR_AN_ITEM * len(keys)):
             return None
-        counts = slot_counts(keys, size)
-        if arithmetic is None or partials is None:
-            return KeyTable(counts)
-        return KeyTable(counts, arithmetic, arithmetic.reduce_slots(partials, keys.astype(np.intp, copy=False), size))
-
-    def joined(self, other: "KeyTable") -> "KeyTable":
-        short, long = sorted((self, other), key=lambda table: len(table.counts))
-        totals = _joined(self.arithmetic.ufunc, short.totals, long.totals) if self.arithmetic else self.totals
-        return KeyTable(_joined(np.add, short.counts, long.counts), self.arithmetic, totals)
+        if size * _ITEMS_WORTH_TOTALLING > len(keys):
+            return Slotted(keys.astype(np.intp, copy=False), size, 1, arithmetic, partials)
+        if arithmetic:
+            partials = arithmetic.reduce_slots(partials, keys.astype(np.intp, copy=False), size)
+        return Slotted(np.arange(size), size, slot_counts(keys, size), arithmetic, partials)
 
 
-def _joined(ufunc: np.ufunc, short: Array, long: Array) -> Array:
-    joined = np.empty_like(long)
-    ufunc(short, long[: len(short)], out=joined[: len(short)])
-    joined[len(short) :] = long[len(short) :]
-    return joined
+class KeyTable:
+    """The totals so far, indexed by the key. It is too large to copy for each chunk, so it changes in place."""
+
+    def __init__(self, arithmetic: Arithmetic | None) -> None:
+        self._arithmetic = arithmetic
+        self._counts = np.zeros(0, np.int64)
+        self._totals = arithmetic.identity[:0] if arithmetic else _NO_TOTALS
+
+    def add(self, more: Slotted) -> None:
+        if more.size > len(self._counts):
+            self._grow(1 << (more.size - 1).bit_length())
+        np.add.at(self._counts, more.slots, more.counts)
+        if self._arithmetic:
+            self._arithmetic.ufunc.at(self._totals, more.slots, more.totals)
+
+    def pieces(self) -> Iterator[Slotted]:
+        """The keys that occur, in order."""
+        for start in range(0, len(self._counts), _PIECE):
+            keys = start + np.flatnonzero(self._counts[start : start + _PIECE])
+            totals = self._totals[keys] if self._arithmetic else self._totals
+            yield Slotted(keys, start + _PIECE, self._counts[keys], self._arithmetic, totals)
+
+    def _grow(self, size: int) -> None:
+        self._counts = _extended(self._counts, size, 0)
+        if self._arithmetic:
+            self._totals = _extended(self._totals, size, self._arithmetic.identity)
+
+
+def _extended(values: Array, size: int, filler: Array | int) -> Array:
+    extended = np.full(size, filler, values.dtype)
+    extended[: len(values)] = values
+    return extended

@@ -1,6 +1,7 @@
 """A record for each group. Chunks' entries merge on the GPU while they fit, and otherwise spill as sorted runs."""
 
 import operator
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from gpucli.files.source import Source
 from gpucli.gpu.recording import Recording, Rounds
 from gpucli.gpu.tuning import Tuning
 from gpucli.ops.groups.fold import GroupFold, windows
-from gpucli.ops.groups.key_table import KeyTable
+from gpucli.ops.groups.key_table import KeyTable, Slotted
 from gpucli.ops.groups.slices import end_to_end, slices_by_key
 from gpucli.passes.groups import Groups, joined_entries, total_groups
 from gpucli.passes.items import Items, Rows, in_blocks
@@ -23,6 +24,7 @@ from gpucli.values.evaluation import Columns
 from gpucli.values.expressions import INPUT
 from gpucli.values.layout import Layout
 from gpucli.values.query import Payload, Query
+from gpucli.values.types import Array
 
 _MOST_TABLES = 16
 _MOST_MERGES = 8  # Each one that a float total goes through rounds it again. Spilled runs merge as a tree.
@@ -58,18 +60,25 @@ def write_groups(planner: Planner, source: Source, fold: GroupFold, output: Outp
     if found.has_given_up:
         found = yield from sweep._replace(phase=CollectGroups(fold, wants_large_chunks=True)).state()
     if found.key_table:
-        held = fold.entries_of_table(found.key_table)
+        held = map(fold.entries_of_slotted, found.key_table.pieces())
         if not found.spilled:
-            sink.write(0, fold.records(held))
-            return Grouped(found.kept, len(held))
-        spill.write(found.spilled, held)
-        found = found._replace(lengths=(*found.lengths, len(held)))
+            return Grouped(found.kept, _write_in_turn(map(fold.records, held), sink, 0))
+        found = found._replace(lengths=(*found.lengths, _write_in_turn(held, spill, found.spilled)), key_table=None)
     if not found.spilled:
         return Grouped(found.kept, found.finished)
     runs, phase = spill.source(), _MergeRuns(fold)
     slices = slices_by_key(runs, found.lengths, key_of_entries, planner.chunk_limit(Sweep(phase, runs)))
     entries, chunks = end_to_end(runs, slices)
     return Grouped(found.kept, (yield from Sweep(phase, entries, sink, fixed_chunks=chunks).state()))
+
+
+def _write_in_turn(pieces: Iterable[Array], sink: Sink, position: int) -> int:
+    """Returns how many items they had."""
+    written = 0
+    for piece in pieces:
+        sink.write(position + written, piece)
+        written += len(piece)
+    return written
 
 
 class Collected(NamedTuple):
@@ -81,6 +90,7 @@ class Collected(NamedTuple):
     merges: int = 0  # How many the first of those has been through.
     has_given_up: bool = False
     key_table: KeyTable | None = None  # What NumPy holds instead, of the chunks whose keys suit one.
+    slotted: Slotted | None = None  # Of one such chunk, until it is merged.
 
 
 class CollectGroups(ChunkPhase[Collected]):
@@ -145,8 +155,9 @@ class CollectGroups(ChunkPhase[Collected]):
         fold, (keys, values) = self.fold, self.fold.kept_in_numpy(columns)
         if not len(keys):
             return Collected(lengths=(0,))
-        if self.holds_results and (table := fold.key_table(keys, values)):
-            return Collected(len(keys), key_table=table)
+        # Only a local sweep is given the sink. A cluster's ranges could not share the table.
+        if segment.given and (slotted := fold.slotted(keys, values)):
+            return Collected(len(keys), slotted=slotted)
         entries = fold.entries_of_items(fold.host_groups(keys), values)
         if segment.given and segment.chunk.start == 0 and segment.is_last:
             finished = Collected(len(keys), finished=len(entries))
@@ -156,9 +167,11 @@ class CollectGroups(ChunkPhase[Collected]):
 
     def merge(self, earlier: Collected, later: Collected) -> Collected:
         lengths, spilled = earlier.lengths + later.lengths, earlier.spilled + later.spilled
-        old, new = earlier.key_table, later.key_table
-        key_table = old.joined(new) if old and new else old or new
-        return later._replace(kept=earlier.kept + later.kept, lengths=lengths, spilled=spilled, key_table=key_table)
+        kept, key_table = earlier.kept + later.kept, earlier.key_table
+        if later.slotted:
+            key_table = key_table or KeyTable(later.slotted.arithmetic)
+            key_table.add(later.slotted)
+        return later._replace(kept=kept, lengths=lengths, spilled=spilled, key_table=key_table, slotted=None)
 
     def has_given_up(self, state: Collected) -> bool:
         return state.has_given_up
