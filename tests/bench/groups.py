@@ -117,10 +117,14 @@ def first_run(command, bench):
 def whole_unique(spread, least, bench):
     keys, out = keys_file(bench, spread), bench.files.out
     ours = bench.gpucli("unique", keys, "-o", out)
+    check_unique(keys, out)
+    bench.table.faster(ours, "np.unique", bench.python(UNIQUE, keys, out), least)
+
+
+def check_unique(keys, out):
     counts, written = np.bincount(load(keys)), load(out)
     expect_items("the values", written["value"], np.flatnonzero(counts))
     expect_items("the counts", written["count"], counts[counts > 0])
-    bench.table.faster(ours, "np.unique", bench.python(UNIQUE, keys, out), least)
 
 
 @cache

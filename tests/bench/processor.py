@@ -10,7 +10,7 @@ from answers import expect
 from commands import ARGMIN, MAPPED, warm_up
 from comparing import ALLCLOSE, largest_gap
 from files import load
-from groups import BINCOUNT, check_sums, keys_file, values_file
+from groups import BINCOUNT, UNIQUE, check_sums, check_unique, keys_file, values_file
 
 from gpucli.ground.cores import usable_cores
 
@@ -74,6 +74,13 @@ def sum_by_key(spread, least, bench):
     against(bench, ours, "np.bincount", BINCOUNT, [keys, values, out], least)
 
 
+def unique(spread, bench):
+    keys, out = keys_file(bench, spread), bench.files.out
+    ours = bench.gpucli("unique", keys, "-o", out, *CPU, repeat=1)
+    check_unique(keys, out)
+    bench.table.faster(ours, "np.unique", bench.python(UNIQUE, keys, out), None)
+
+
 check_lower_half = partial(answers.check_compact, keeps=lambda items: items < 0.5)
 
 ROWS = {
@@ -85,6 +92,7 @@ ROWS = {
     "cpu/compare-equal": compare_equal,
     "cpu/sum-1000": partial(sum_by_key, "1000", 3),
     "cpu/sum-2^24": partial(sum_by_key, "2^24", None),
+    **{f"cpu/unique-{spread}": partial(unique, spread) for spread in ("tokens", "distinct")},
     "cpu/scan": partial(written, ["scan"], answers.check_scan, "cumsum", CUMSUM, 1.5),
     "cpu/sort": partial(written, ["sort"], answers.check_sort, "sort", SORT, 1.5),
 }
