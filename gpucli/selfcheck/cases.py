@@ -66,6 +66,7 @@ CASES = {
     "percentiles along an axis": _verified("stats rows.npy --axis 1 --percentiles 50"),
     "rle": _at_every_size("rle runs.npy"),
     "sum by key": _verified("reduce f32.npy --by u8.npy"),
+    "argmin by key": _verified("argmin special.npy --by u8.npy --skip-nan"),
     "scan by key": _verified("scan i32.npy --by u8.npy --count 45057"),
     "take": _verified("take i32.npy --at order.npy"),
     "compare": Case((f"compare f32.npy nearly.npy --rtol 1e-3 {_CHECKED}",)),

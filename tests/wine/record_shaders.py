@@ -35,7 +35,7 @@ stats i64.npy --percentiles 50
 histogram i64.npy --bins 5000
 compare f64.npy f64.npy --rtol 1e-3
 compare square.npy ones.npy
-argmin rows.npy --axis 1 --map 'x * index'
+argmin rows.npy --axis 1 --map 'x * f32(index)'
 compact f64.npy --where 'x > 0' --indices
 compact i32.npy --where 'x in (1, 5, 9, 14, 22, 37, 41, 58, 63, 70, 85, 99, 104, 118, 120, 133, 147, 152, 169, 171)'
 mask f32.npy --where 'x > 0' --as bits -o bits.npy
@@ -47,6 +47,7 @@ cat f32.npy --map 'where(x > 0, x ** 5, f32(i64(x))) + f32(f16(x))'
 cat f64.npy --map 'f32(f16(x))'
 cat i32.npy --map 'x % 7 + x ** 5'
 render rows.npy --scale symlog -o picture.png
+render field.npy --magnitude -o picture.png
 scan samples/smoothing.npy --op-file samples/recurrence.wgsl
 """
 
@@ -67,6 +68,7 @@ def disguise_lavapipe(facts):
 def write_more_files():
     np.save("dates.npy", np.arange(1000).astype("M8[s]"))
     np.save("square.npy", np.ones((256, 256), "i4"))
+    np.save("field.npy", np.ones((64, 64, 2), "f4"))
     np.save("ones.npy", np.ones((256, 256), "f2"))
     np.save("packed.npy", np.zeros(1000, [("flag", "u1"), ("value", ">f4")]))
 
