@@ -279,7 +279,8 @@ def test_a_local_cluster(gpucli, two_adapters):
     outcome = gpucli.installed(
         "argmin", *SHARDS, "--concat", "--cluster", "local", "--format", "json", env=two_adapters[0]
     )
-    assert (outcome.err, outcome.results[0]["index"]) == ("", JOINED.argmin())
+    assert (outcome.code, outcome.err) == (0, "")
+    assert outcome.results[0]["index"] == JOINED.argmin()
 
 
 def test_an_unreachable_scheduler(gpucli):

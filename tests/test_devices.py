@@ -299,7 +299,9 @@ def test_a_batch_falls_back_with_one_note(gpucli, machine, monkeypatch, real):
 
 def test_a_kernel_that_is_refused_in_both_forms(gpucli, refuses):
     refuses("fn main")
-    assert_fails(gpucli.run("scan", DATA, "-o", "out.npy"), 3, "the compiler crashed", "another --device")
+    outcome = gpucli.run("scan", DATA, "-o", "out.npy")
+    assert_fails(outcome, 3, "the compiler crashed", "another --device")
+    assert "--portable" not in outcome.err  # It has been tried.
     assert os.listdir() == ["input1.npy"]
 
 

@@ -39,6 +39,8 @@ class Compiled(NamedTuple):
 class KernelRefused(Failure):
     """The driver would not compile one of ours."""
 
+    causes = ""  # As in WgpuError, without its advice.
+
 
 class Compiler:
     """Compiles several kernels at once, beside whatever else the job is doing, and keeps them."""
@@ -91,7 +93,9 @@ class Compiler:
             except WgpuError as error:
                 if user_code:
                     raise user_code.refusal(error) from None
-                raise KernelRefused(str(error)) from error
+                refusal = KernelRefused(str(error))
+                refusal.causes = error.causes
+                raise refusal from error
 
     def _check_bindings(self, shader: Shader) -> None:
         """Each input that an expression names has a buffer of its own."""
