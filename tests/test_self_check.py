@@ -33,7 +33,7 @@ app.main, Executor._send, Submitter._dispatch = watched_main, watched_send, watc
 """
 # How the lines begin that must cross the ends of tiles and chunks, and the kernel that each is for.
 TILED = {
-    "argmin special.npy": "reduce",
+    "argmin special.npy --skip-nan": "reduce",
     "reduce i32.npy": "reduce",
     "mask special.npy": "mask",
     "compact i32.npy": "compact",
