@@ -148,7 +148,8 @@ def pipes_carry_bytes_unchanged():
     data, on_numpy = Path("a.npy").read_bytes(), ("--device", "cpu")
     Path("b.npy").write_bytes(gpucli("sort", "-", "-o", "-", "--quiet", *on_numpy, input=data).stdout)
     assert np.array_equal(np.load("b.npy"), np.sort(ITEMS))
-    assert b"after" in gpucli("argmin", "-", *on_numpy, input=data + data, code=2).stderr
+    gate = ("stats", "-", "--expect", "nan == 0", *on_numpy)
+    assert b"further array" in gpucli(*gate, input=data + data, code=2).stderr
 
 
 @habit
