@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 
 from gpucli import __version__
-from gpucli.cli import hints, primitives, tools
+from gpucli.cli import generate, hints, primitives, shaders, tools
 from gpucli.cli.options import Format, only_one, option, spread_groups
 from gpucli.ground.errors import INTERRUPTED, UNFINISHED, BadInput, Failure, as_failure
 from gpucli.ground.names import PRIMITIVES
@@ -41,6 +41,14 @@ def profile(
     tolerance: Annotated[
         float, option("--tolerance", metavar="PCT", min=0, help="How much slower a pass may be.")
     ] = 10,
+    sweeps: Annotated[
+        list[str] | None,
+        option(
+            "--sweep",
+            metavar="NAME=A,B",
+            help="Time each value of workgroup-size, chunk-size, or an override of run. Repeats combine.",
+        ),
+    ] = None,
     format: Format = "table",
 ) -> int:
     """Time a command pass by pass, with GPU timestamps.
@@ -54,11 +62,17 @@ def profile(
     if not math.isfinite((warmup or 0) + tolerance):
         raise BadInput("--warmup and --tolerance take finite numbers")
     from gpucli.cli.launch import Surroundings
+    from gpucli.cli.variants import parse_sweeps
     from gpucli.values.results import Timing
 
     name = words.pop(at)
     surroundings = Surroundings(
-        False, Timing(repeat, warmup, raw), format, trace, only_one(baseline, "--baseline"), tolerance
+        timing=Timing(repeat, warmup, raw),
+        format=format,
+        trace=trace,
+        baseline=only_one(baseline, "--baseline"),
+        tolerance=tolerance,
+        variants=parse_sweeps(sweeps or ()),
     )
     return _invoke([name, *words], surroundings)
 
@@ -71,10 +85,38 @@ def _is_value(words: list[str], at: int) -> bool:
     return any(words[at - 1] in each.opts and not getattr(each, "is_flag", True) for each in options)
 
 
-COMMANDS: dict[str, Callable[..., int]] = {
-    **{name: getattr(primitives, name) for name in PRIMITIVES},
-    "profile": profile,
-    **{name: getattr(tools, name) for name in ("run", "info", "devices", "serve")},
+# In the order of `gpucli --help`, under its headings.
+_BY_PURPOSE: dict[str, tuple[Callable[..., int], ...]] = {
+    "Summarise and check": (
+        primitives.stats,
+        primitives.compare,
+        primitives.reduce,
+        primitives.argmin,
+        primitives.argmax,
+        primitives.histogram,
+        primitives.unique,
+    ),
+    "Select and rearrange": (
+        primitives.mask,
+        primitives.compact,
+        primitives.take,
+        primitives.sort,
+        primitives.scan,
+        primitives.rle,
+    ),
+    "Look into files": (tools.info, primitives.cat, primitives.render),
+    "Test and time kernels": (shaders.run, profile, generate.generate),
+    "Devices": (tools.devices, tools.serve),
+}
+COMMANDS = {command.__name__: (purpose, command) for purpose, commands in _BY_PURPOSE.items() for command in commands}
+
+# Options that a command accepts, so that scripts can give them to any, but that do nothing there. Its help omits them.
+_WITHOUT_EFFECT = {
+    "mask": ("--matrix",),
+    "histogram": ("--matrix",),
+    "info": ("--no-server",),
+    "devices": ("--no-server",),
+    "run": ("--no-server",),
 }
 
 
@@ -104,8 +146,14 @@ def _tree(only: str | None) -> Any:
     app.callback()(_root)
     for name in [only] if only else COMMANDS:
         settings = {"ignore_unknown_options": name == "profile"}
-        app.command(name, context_settings=settings)(spread_groups(COMMANDS[name]))
-    return typer.main.get_command(app)
+        purpose, command = COMMANDS[name]
+        app.command(name, context_settings=settings, rich_help_panel=purpose)(spread_groups(command))
+    tree: Any = typer.main.get_command(app)
+    for name, built in tree.commands.items():
+        for each in built.params:
+            if each.opts[0] in _WITHOUT_EFFECT.get(name, ()):
+                each.hidden = True
+    return tree
 
 
 def _point_to_command(word: str) -> None:

@@ -9,6 +9,7 @@ from collections.abc import Generator, Sequence
 
 from gpucli.cli.launch import Launch, device_choice, is_check, read_options
 from gpucli.cli.options import Grouping, ItemOptions, Shared, Writing, only_one, parse_size
+from gpucli.cli.variants import CHUNK_SIZE, WORKGROUP_SIZE, Variant
 from gpucli.engine.accounting import Message
 from gpucli.engine.arrays import first_layout, open_one
 from gpucli.engine.companions import Beside
@@ -128,7 +129,7 @@ def start(
         operation.null_fields,
         other is not None,
     )
-    streaming, device, cluster = shared.streaming, device_choice(shared.hardware), shared.streaming.cluster
+    streaming, device, cluster = shared.streaming, device_choice(shared.hardware.device), shared.streaming.cluster
     _check_combination(command, operation, shared, item_options, writing)
     if device == "all":
         device, cluster = "auto", "all" if cluster in (None, "local") else cluster
@@ -152,6 +153,7 @@ def start(
         matrix=writing.matrix,
         device=device,
         overrides=overrides,
+        variants=tuple((each.params, _swept(overrides, each)) for each in launch.variants if each.params),
         verify=streaming.verify,
         timing=launch.timing,
         expected_names=launch.expected_names,
@@ -173,6 +175,24 @@ def start(
             yield from run_on_cluster(job, cluster, progress)
 
     return launch.report([job.output.path] if job.output else [], events)
+
+
+def _swept(overrides: Overrides, variant: Variant) -> Overrides:
+    for name, text in variant.values.items():
+        if name not in (WORKGROUP_SIZE, CHUNK_SIZE):
+            raise BadInput(
+                f"--sweep takes {WORKGROUP_SIZE} or {CHUNK_SIZE} here, not {name[:40]!r}; only run has overrides"
+            )
+        field = name.replace("-", "_")
+        if getattr(overrides, field) is not None:
+            raise BadInput(f"give --{name} or --sweep {name}, not both")
+        if name == CHUNK_SIZE:
+            overrides = overrides._replace(chunk_size=parse_size(text, f"--sweep {name}"))
+        elif re.fullmatch("[1-9][0-9]{0,8}", text):
+            overrides = overrides._replace(workgroup_size=int(text))
+        else:
+            raise BadInput(f"--sweep {name} takes whole numbers from 1, not {text[:40]!r}")
+    return overrides
 
 
 def _check_combination(

@@ -5,7 +5,8 @@ from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import ExitStack, closing
 from typing import TYPE_CHECKING, NamedTuple
 
-from gpucli.cli.options import Hardware, Reading, Reporting, parse_rows, parse_shape, parse_size
+from gpucli.cli.options import Reading, Reporting, parse_rows, parse_shape, parse_size
+from gpucli.cli.variants import NO_SWEEP, Variant
 from gpucli.files.contents import ReadOptions
 from gpucli.files.destination import STANDARD_OUTPUT, Destination
 from gpucli.ground.errors import BadInput, Mismatch
@@ -32,6 +33,7 @@ class Surroundings(NamedTuple):
     trace: str | None = None
     baseline: str | None = None
     tolerance: float = 10.0
+    variants: tuple[Variant, ...] = NO_SWEEP
 
 
 def read_options(reading: Reading, is_check: bool = False) -> ReadOptions:
@@ -49,9 +51,8 @@ def read_options(reading: Reading, is_check: bool = False) -> ReadOptions:
     )
 
 
-def device_choice(hardware: Hardware) -> str:
-    keyword = hardware.device.lower()
-    return keyword if keyword in ("auto", "gpu", "wgpu", "cpu", "all") else hardware.device
+def device_choice(typed: str) -> str:
+    return typed.lower() if typed.lower() in ("auto", "gpu", "wgpu", "cpu", "all") else typed
 
 
 def is_check(surroundings: Surroundings | None, reporting: Reporting, verify: bool) -> bool:
@@ -76,6 +77,7 @@ class Launch:
         self._format = self._surroundings.format or reporting.format
         self._show = _parse_show(show)
         self.timing = self._surroundings.timing or (Timing() if reporting.timings else None)
+        self.variants = self._surroundings.variants
         self.is_check = is_check(surroundings, reporting, verify) or is_itself_a_check
         self._expectations = None
         if reporting.expect:

@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Annotated, Any, Literal, NamedTuple
 
 import typer
@@ -58,6 +58,19 @@ def parse_rows(text: str | None) -> slice | None:
     if not match:
         raise BadInput(f"--rows takes A:B without a step, as in 0:10, 100: or -5:; not {text[:40]!r}")
     return slice(*(None if end is None else int(end) for end in match.groups()))
+
+
+def parse_assignments(texts: Iterable[str], name: str, form: str) -> dict[str, str]:
+    """The values of a repeating option of the form NAME=VALUE, as text."""
+    values: dict[str, str] = {}
+    for text in texts:
+        key, _, value = (part.strip() for part in text.partition("="))
+        if not key or not value:
+            raise BadInput(f"{name} takes {form}; not {text[:40]!r}")
+        if key in values:
+            raise BadInput(f"{name} gives {key[:40]!r} twice")
+        values[key] = value
+    return values
 
 
 def only_one(values: list[str] | None, name: str) -> str | None:

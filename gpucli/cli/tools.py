@@ -1,9 +1,7 @@
-"""The commands around the primitives: info, devices, run and serve."""
+"""The commands around the primitives: info, devices and serve."""
 
-import math
-import os
 import sys
-from collections.abc import Generator, Iterable
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
@@ -11,16 +9,10 @@ import typer
 from gpucli.cli.options import (
     Files,
     Format,
-    Hardware,
-    Matrix,
     NoServer,
     Reading,
-    Reporting,
-    To,
-    file_argument,
     option,
     parse_size,
-    split_sizes,
 )
 from gpucli.ground.errors import BadInput
 
@@ -77,115 +69,6 @@ def devices(
     from gpucli.selfcheck import report
 
     return _show("devices", format, report.check("gpucli.cli.checker", found), is_check=True)
-
-
-def run(
-    context: typer.Context,
-    shader: Annotated[str, file_argument("SHADER.wgsl", "Binds the inputs, the outputs, then a u32 count.")],
-    reading: Reading,
-    reporting: Reporting,
-    hardware: Hardware,
-    inputs: Annotated[list[str] | None, option("--input", "-i", metavar="FILE", help="An input; may repeat.")] = None,
-    outputs: Annotated[
-        list[str] | None, option("--output", "-o", metavar="FILE", help="An output; may repeat.")
-    ] = None,
-    out_dtype: Annotated[
-        list[str] | None, option("--out-dtype", metavar="TYPE", help="One for each -o. By default, the first input's.")
-    ] = None,
-    out_shape: Annotated[
-        list[str] | None, option("--out-shape", metavar="N,M", help="One for each -o. By default, the first input's.")
-    ] = None,
-    entry: Annotated[
-        list[str] | None, option("--entry", metavar="NAME", help="An entry point; repeat for a batch of passes.")
-    ] = None,
-    assignments: Annotated[
-        list[str] | None, option("--set", metavar="NAME=V", help="Set an override constant.")
-    ] = None,
-    workgroups: Annotated[
-        str | None, option("--workgroups", metavar="X,Y,Z", help="The dispatch. By default it covers the first input.")
-    ] = None,
-    to: To = None,
-    matrix: Matrix = False,
-) -> int:
-    """Run your own WGSL compute shader on whole arrays. At least one -i or -o is required.
-
-    Example: gpucli run saxpy.wgsl -i x.npy -i y.npy -o out.npy --set A=2
-    """
-    from gpucli.cli.launch import Launch, device_choice, read_options
-    from gpucli.custom.shader import OutputRequest, ShaderAnswer, ShaderJob, run_shader
-    from gpucli.files.forms import output_file
-    from gpucli.gpu.tuning import Overrides
-    from gpucli.values.layout import parse_layout
-
-    launch, paths = Launch("run", context.obj, reporting, ShaderAnswer), outputs or []
-    if launch.expected_names:
-        raise BadInput(f"--expect: unknown name {launch.expected_names[0]!r}; run has no nested fields")
-    if to is not None and not paths:
-        raise BadInput("--to names the form of -o, so it needs one")
-    if not inputs and not paths:
-        raise BadInput("run needs at least one -i or -o")
-    if len(set(map(os.path.realpath, paths))) < len(paths):
-        raise BadInput("each -o must name a different file")
-    if device_choice(hardware) == "all":
-        raise BadInput("run is not covered on a cluster, so --device all does not apply; choose one adapter")
-    for name, given in (("--out-dtype", out_dtype), ("--out-shape", out_shape)):
-        if given and len(given) != len(paths):
-            raise BadInput(f"give one {name} for each -o: there are {len(given)} for {len(paths)}")
-    requests = [
-        OutputRequest(
-            output_file(path, to),
-            parse_layout(out_dtype[at]) if out_dtype else None,
-            _sizes(out_shape[at], "--out-shape", 0, 64) if out_shape else None,
-        )
-        for at, path in enumerate(paths)
-    ]
-    x, y, z = (*_sizes(workgroups, "--workgroups", 1, 3), 1, 1)[:3] if workgroups is not None else (0, 0, 0)
-    job = ShaderJob(
-        shader,
-        tuple(inputs or ()),
-        tuple(requests),
-        read_options(reading, launch.is_check),
-        tuple(entry or ()),
-        _constants(assignments or []),
-        (x, y, z) if x else None,
-        device_choice(hardware),
-        Overrides(max_workgroups=hardware.max_workgroups),
-        launch.timing,
-        matrix,
-    )
-
-    def events(_progress: object) -> Generator["Event", None, None]:
-        yield from run_shader(job)
-
-    return launch.report(paths, events)
-
-
-def _sizes(text: str, name: str, least: int, most: int) -> tuple[int, ...]:
-    parts = split_sizes(text)
-    if len(parts) > most or not all(part.isdecimal() and len(part) < 19 and int(part) >= least for part in parts):
-        raise BadInput(f"{name} takes up to {most} whole numbers from {least}, as in 64,32; not {text[:40]!r}")
-    return tuple(map(int, parts))
-
-
-def _constants(assignments: list[str]) -> dict[str, float]:
-    constants: dict[str, float] = {}
-    for name, number in map(_assignment, assignments):
-        if name in constants:
-            raise BadInput(f"--set gives {name[:40]!r} twice")
-        constants[name] = number
-    return constants
-
-
-def _assignment(text: str) -> tuple[str, float]:
-    name, _, value = (part.strip() for part in text.partition("="))
-    value = {"true": "1", "false": "0"}.get(value, value)
-    try:
-        number = float(int(value, 16)) if "0x" in value.lower() else float(value)
-    except (ValueError, OverflowError):
-        number = math.nan
-    if not math.isfinite(number):
-        raise BadInput(f"--set takes NAME=V with a finite number, true or false; not {text[:40]!r}")
-    return name, number
 
 
 def serve(

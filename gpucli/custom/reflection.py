@@ -39,6 +39,7 @@ class Type(NamedTuple):
     scalars: tuple[Scalar, ...]  # For an array, those of one element.
     element_size: int = 0  # Set for arrays.
     is_open: bool = False  # An array as long as its buffer. `size` is then that of one element.
+    is_struct: bool = False
 
 
 class Binding(NamedTuple):
@@ -78,6 +79,15 @@ def compile_errors(path: str) -> Iterator[None]:
         yield
     except WgpuError as error:
         raise compile_failure(path, error) from None
+
+
+@contextmanager
+def faults_in(path: str) -> Iterator[None]:
+    """Names the file in the message of any BadInput."""
+    try:
+        yield
+    except BadInput as error:
+        raise BadInput(f"{path}: {error}") from None
 
 
 def without_comments(text: str) -> str:
@@ -129,11 +139,13 @@ def _attribute(attributes: str, name: str) -> str | None:
 
 
 class Module:
+    """The declarations of a shader that wgpu has accepted. Sizes that name an override use its value in `overrides`."""
+
     def __init__(self, text: str, overrides: Mapping[str, float] = {}) -> None:
         self._declared = {
             name: (keyword, marks, rest) for marks, keyword, name, rest in _declarations(without_comments(text))
         }
-        self._overrides = overrides
+        self.text, self._overrides = text, overrides
 
     def has(self, name: str, *keywords: str) -> bool:
         return name in self._declared and self._declared[name][0] in keywords
@@ -225,7 +237,7 @@ class Module:
                 scalars.append(Scalar(f"{member[2]}.{name}" if name else member[2], start + offset, scalar))
             end = start + self._integer(_attribute(member[1], "size") or str(type.size))
             alignment = max(alignment, aligned)
-        return Type(round_up(end, alignment), alignment, tuple(scalars))
+        return Type(round_up(end, alignment), alignment, tuple(scalars), is_struct=True)
 
     def _integer(self, text: str) -> int:
         def value(node: Any) -> int:

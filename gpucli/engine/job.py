@@ -55,6 +55,7 @@ class Job(NamedTuple):
     matrix: bool = False
     device: str = "auto"
     overrides: Overrides = Overrides()
+    variants: tuple[tuple[str, Overrides], ...] = ()  # Of a --sweep: the `params` of each, and its overrides.
     verify: bool = False
     timing: Timing | None = None
     expected_names: tuple[str, ...] = ()  # Those in --expect that depend on the input, such as `record.key`.

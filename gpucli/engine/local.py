@@ -1,6 +1,7 @@
 """Runs a job on this machine: small inputs in batches, and the others one by one."""
 
-from collections.abc import Callable, Iterable, Iterator
+import functools
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, nullcontext
 
 import numpy as np
@@ -13,6 +14,7 @@ from gpucli.engine.job import Computed, Entry, Job, committed, conclude, events_
 from gpucli.engine.progress import JobProgress, Progress
 from gpucli.engine.runners import Runner
 from gpucli.files.output import Output
+from gpucli.gpu.tuning import Overrides
 from gpucli.ground.errors import Failure
 from gpucli.values.results import Answer, Event, Note, Result, Timing
 
@@ -113,9 +115,29 @@ class _Schedule:
             return
         job, placement = self._job, self._placement
         with self._counted(entry.source.nbytes):
-            events = events_of(job, entry, lambda: run_input(job, entry, placement, self._output))
+            if job.variants:
+                events: Sequence[Event] = list(self._in_each_variant(entry))
+            else:
+                events = events_of(job, entry, lambda: run_input(job, entry, placement, self._output))
         yield from map(Note, self._placement.notes)
         yield from events
+
+    def _in_each_variant(self, input: Input) -> Iterator[Event]:
+        """Only the first variant's array is kept."""
+        from gpucli.engine.variants import joined_variants
+
+        job, discarded = self._job, Output(self._output.is_picture)
+        source = functools.cache(input.source.rereadable)  # Not yet, so that a pipe which fails is accounted for.
+
+        def events_with(overrides: Overrides, output: Output) -> Sequence[Event]:
+            placement = Placement(job.device, overrides)
+            events = events_of(job, input, lambda: run_input(job, input._replace(source=source()), placement, output))
+            return [*map(Note, placement.notes), *events]
+
+        return joined_variants(
+            (params, events_with(overrides, discarded if at else self._output))
+            for at, (params, overrides) in enumerate(job.variants)
+        )
 
     def _counted(self, nbytes: int) -> AbstractContextManager[None]:
         return self._progress.of_inputs(nbytes) if self._progress else nullcontext()

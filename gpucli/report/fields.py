@@ -12,7 +12,6 @@ from gpucli.values.results import ArrayFields, Description, Facts, Identity, Pro
 IDENTITY_FIELDS = Identity._fields
 ARRAY_FIELDS = ArrayFields._fields
 
-_WITHOUT_NULLS = ("info", "run")
 _MAY_HAVE_MEMBERS = frozenset({np.void, dict})
 
 
@@ -28,7 +27,7 @@ def reported_fields(result: Result | Description) -> dict[str, Any]:
         fields["shape"], fields["items"] = result.array_fields
     if result.served is not None:
         fields["served"], fields["resident"] = result.served, result.resident
-    if result.identity.command not in _WITHOUT_NULLS:
+    if answer.reports_nulls:
         fields["nulls"] = result.nulls
     return fields
 
@@ -65,12 +64,16 @@ def _with_null_members(flat: dict[str, Any], item_names: Iterable[str]) -> dict[
 
 
 def profile_fields(result: Result, row: ProfileRow) -> dict[str, Any]:
-    """They end with `field` where each field of a record has its own rows."""
+    """They end with `field` where each field of a record has its own rows, and with `params` in a sweep."""
     fields = {"pass" if name == "name" else name: value for name, value in row._asdict().items()}
-    del fields["judgement"]
+    del fields["judgement"], fields["params"]
     if row.judgement is not None:
         fields |= row.judgement._asdict()
-    return fields if result.field is None else fields | {"field": result.field}
+    if result.field is not None:
+        fields["field"] = result.field
+    if row.params is not None:
+        fields["params"] = row.params
+    return fields
 
 
 _roles_by_type: dict[type[Facts], dict[str, Role | None]] = {}

@@ -1,5 +1,7 @@
 """A profile's rows, for people."""
 
+import math
+
 from rich import box
 from rich.table import Table
 from rich.text import Text
@@ -12,10 +14,49 @@ _BAR_WIDTH = 16
 
 
 def print_passes(screen: Screen, rows: list[ProfileRow]) -> None:
+    """A sweep gets a table for each variant, and then one that compares them."""
+    variants: dict[str | None, list[ProfileRow]] = {}
+    for row in rows:
+        variants.setdefault(row.params, []).append(row)
+    for params, its_rows in variants.items():
+        if params is not None:
+            screen.line()
+            screen.line((printable(params), "bold"))
+        screen.render(_pass_table(screen, its_rows))
+    if any(variants):
+        screen.line()
+        screen.render(_variant_table(rows))
+
+
+def _table(first_column: str) -> Table:
+    table = Table(box=box.HORIZONTALS, show_edge=False, pad_edge=False, collapse_padding=True)
+    table.add_column(first_column, overflow="fold")
+    return table
+
+
+def _variant_table(rows: list[ProfileRow]) -> Table:
+    """Ranked by the median of `dispatch`. Without timestamps it is `wall`, and the heading says so."""
+    totals = [row for row in rows if row.kind == "total" and row.sample is None]
+    measure = "dispatch" if any(row.median_ns for row in totals if row.name == "dispatch") else "wall"
+    ranked = [row for row in totals if row.name == measure]
+    fastest = min(ranked, key=lambda row: row.median_ns or math.inf)
+    table = _table("params")
+    for name in (f"median {measure}", "min", "max", "ratio"):
+        table.add_column(name, justify="right", no_wrap=True)
+    table.add_column("", no_wrap=True)
+    for row in ranked:
+        times = map(_duration, (row.median_ns, row.min_ns, row.max_ns))
+        ratio = f"{row.median_ns / fastest.median_ns:.2f}" if row.median_ns and fastest.median_ns else ""
+        table.add_row(
+            Text(printable(row.params or "")), *times, ratio, Text("fastest" if row is fastest else "", "bold")
+        )
+    return table
+
+
+def _pass_table(screen: Screen, rows: list[ProfileRow]) -> Table:
     """Against a baseline, the old time, the change and the verdict take the place of the bars."""
     judged = any(row.judgement and row.judgement.verdict for row in rows)
-    table = Table(box=box.HORIZONTALS, show_edge=False, pad_edge=False, collapse_padding=True)
-    table.add_column("pass", overflow="fold")
+    table = _table("pass")
     for name in ("median", "min", "GB/s", *(("baseline", "change") if judged else ("of copy",))):
         table.add_column(name, justify="right", no_wrap=True)
     table.add_column("verdict" if judged else "", no_wrap=True)
@@ -32,7 +73,7 @@ def print_passes(screen: Screen, rows: list[ProfileRow]) -> None:
                 percent = "" if row.pct_of_copy is None else f"{row.pct_of_copy:.0f}%"
                 cells += [percent, Text(screen.bar(share, _BAR_WIDTH), "cyan")]
             table.add_row(*cells, end_section=row is group[-1])
-    screen.render(table)
+    return table
 
 
 def _label(row: ProfileRow) -> str:

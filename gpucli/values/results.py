@@ -7,7 +7,7 @@ import math
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, Self
+from typing import ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -117,6 +117,7 @@ class Facts:
 class Answer(Facts):
     """What an operation found in one array."""
 
+    reports_nulls: ClassVar[bool] = True  # Whether the command's results have the field `nulls` at all.
     count: int
     nulls: int | None = dataclasses.field(default=None, kw_only=True)  # The rows left out, if some may have nulls.
 
@@ -175,6 +176,7 @@ class ProfileRow(NamedTuple):
     gb_per_s: float | None
     pct_of_copy: float | None
     judgement: Judgement | None = None
+    params: str | None = None  # Which variant of a --sweep, as in `WG=64 ROWS=4`.
 
 
 class Result(NamedTuple):
