@@ -7,14 +7,6 @@
 #include lib/group_bounds
 #include lib/carry
 
-#if !FINISH
-alias Output = State;
-
-fn finish(state: State) -> Output {
-    return state;
-}
-#endif
-
 #arg groups: u32
 @group(0) @binding(auto) var<storage, read> places: array<u32>;
 @group(0) @binding(auto) var<storage, read_write> output: array<Output>;

@@ -1,22 +1,7 @@
-// The inputs of one level of a reduction or scan: items at level 0, and States above it.
-//
-// A monoid declares State, identity() and combine(earlier, later). For level 0 it declares lift(item, position).
-// With FINISH it declares Output and finish(state), for the results that users get.
-#switch MONOID
-#switch FROM_STATES
-#switch FINISH
+// The inputs of one level of a reduction or scan: items at level 0, and States above it. An element that is not
+// `present`, or an item that fails the conditions, gives the identity. So callers may load past the end.
 #include lib/count
-#include lib/tally
-#include monoids/$MONOID
-#needs State identity combine
-
-#if !FINISH
-alias Output = State;
-
-fn finish(state: State) -> Output {
-    return state;
-}
-#endif
+#include lib/monoid
 
 #if FROM_STATES
 @group(0) @binding(auto) var<storage, read> states: array<State>;

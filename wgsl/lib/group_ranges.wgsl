@@ -4,15 +4,10 @@
 // Level 0 is the elements: items, or the entries of earlier groups. A node of the level above is the total of 16
 // neighbours, whatever their keys. A range is covered by the largest nodes that lie wholly within it, so nothing is
 // ever subtracted, and a group's rounding errors come from its own items alone.
-#switch MONOID
-#switch FROM_STATES // The elements are entries, in the order of `order`.
-#switch FINISH // The monoid declares Output and finish(state).
 #switch KEY_BITS: u32|Wide
 #switch STATE_ALIGNMENT
 #include lib/wide
-#include lib/tally
-#include monoids/$MONOID
-#needs State identity combine
+#include lib/monoid
 
 struct Entry {
     count: Wide,
@@ -25,7 +20,7 @@ struct Entry {
 
 #if FROM_STATES
 @group(0) @binding(auto) var<storage, read> entries: array<Entry>;
-@group(0) @binding(auto) var<storage, read> order: array<u32>;
+@group(0) @binding(auto) var<storage, read> order: array<u32>; // The indices of the entries, sorted by key.
 
 fn element(index: u32) -> Entry {
     return entries[order[index]];
