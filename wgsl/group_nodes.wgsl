@@ -13,7 +13,7 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
     if end == 16u * (number + 1u) {
         var total = no_entry();
         for (var first = 16u * number; first < end; first += 4u) {
-            total = joined_entries(total, fold_neighbours(args.level - 1u, first, min(first + 4u, end)));
+            total = combined_entries(total, fold_neighbours(args.level - 1u, first, min(first + 4u, end)));
         }
         nodes[first_node(args.level) + number] = total;
     }

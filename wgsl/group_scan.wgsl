@@ -8,7 +8,7 @@
 #include lib/carry
 
 #arg groups: u32
-@group(0) @binding(auto) var<storage, read> places: array<u32>;
+@group(0) @binding(auto) var<storage, read> origins: array<u32>;
 @group(0) @binding(auto) var<storage, read_write> output: array<Output>;
 #if PREFIXED
 @group(0) @binding(auto) var<storage, read> prefixes: array<State>;
@@ -35,6 +35,6 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
 #if PREFIXED
         state = combine(prefixes[group], state);
 #endif
-        output[places[index]] = finish(after_carry(0u, state));
+        output[origins[index]] = finish(after_carry(0u, state));
     }
 }

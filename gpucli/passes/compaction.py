@@ -71,7 +71,7 @@ def selection_rows(tuning: Tuning, items: Items, query: Query) -> int:
     return affordable_copies(query, max(1, rows))
 
 
-def select(
+def run_selection(
     gpu: Recording,
     shader: str,
     label: str,
@@ -103,14 +103,16 @@ def compact(gpu: Recording, label: str, items: Items, query: Query) -> Compacted
     if payload and payload.size > _LONG_RECORD:
         kept = compact(gpu, label, items, query._replace(payload=None))
         return kept._replace(items=gather(gpu, f"{label}.gather", items, payload, kept.items))
-    return select(
+    return run_selection(
         gpu, "compact", label, items, query, whole_words(payload.size) if payload else 4, {"KEEPS": "matches"}, {}
     )
 
 
 def last_of_each_key(gpu: Recording, label: str, items: Items, key: Value) -> Compacted:
     """The u32 positions at which runs of one order key end. There must be some items."""
-    return select(gpu, "compact", label, items, Query((key,)), 4, {"KEEPS": "lasts", **value_settings(key.type)}, {})
+    return run_selection(
+        gpu, "compact", label, items, Query((key,)), 4, {"KEEPS": "lasts", **value_settings(key.type)}, {}
+    )
 
 
 def gather(

@@ -79,8 +79,8 @@ def groups_of_entries(gpu: Recording, label: str, entries: Items, dtype: DType, 
     keys = table_of(gpu, label, entries, Query((Load(INPUT, Layout.of(dtype).field("key")),)))
     rows = yield from sorted_table(gpu, label, keys, keys.values[0], is_tracked=True)
     del keys  # So that later passes can have its memory.
-    assert rows.places
-    reader = Reader({"FROM_STATES": True}, {"entries": entries.span, "order": rows.places})
+    assert rows.origins
+    reader = Reader({"FROM_STATES": True}, {"entries": entries.span, "order": rows.origins})
     return (yield from _grouped(gpu, label, rows, monoid, reader, 4 + dtype.itemsize))
 
 
@@ -142,7 +142,7 @@ def scan_groups(
     size = monoid.output_size(finish)
     output = gpu.buffer(count * size)
     finishes = finish and bool(monoid.finished_size)
-    assert groups.rows.places
+    assert groups.rows.origins
     gpu.dispatch(
         f"{label}.apply",
         groups.kernel(gpu, "group_scan", EXCLUSIVE=exclusive, PREFIXED=bool(prefixes), FINISH=finishes),
@@ -151,7 +151,7 @@ def scan_groups(
         **groups.reader.inputs,
         **carry.inputs(monoid),
         groups=groups.group_count,
-        places=groups.rows.places,
+        origins=groups.rows.origins,
         prefixes=prefixes or 0,
         output=output,
     )

@@ -94,7 +94,7 @@ class Items(NamedTuple):
 
     @property
     def inputs(self) -> Inputs:
-        """For wgsl/lib/count.wgsl and wgsl/columns/."""
+        """For wgsl/lib/item_count.wgsl and wgsl/columns/."""
         return {
             **{f"column_{number}": column.span for number, column in self.columns.items()},
             "capacity": self.capacity,

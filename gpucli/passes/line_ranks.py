@@ -120,7 +120,7 @@ def _sorted_together(
     gpu: Recording, label: str, items: Items, shape: Shape, key: Value, descending: bool
 ) -> Rounds[Span]:
     table = table_of(gpu, label, items, Query((key,)))
-    indices = (yield from sorted_table(gpu, label, table, table.values[0], descending, is_tracked=True)).places
+    indices = (yield from sorted_table(gpu, label, table, table.values[0], descending, is_tracked=True)).origins
     assert indices
     lines = _rewritten(gpu, f"{label}.number", "lines", Ranked(indices, shape[1]), shape, shape[1])
     line, index = Load(INPUT, parse_type("u32")), Load(FIRST_BESIDE, parse_type("u32"))

@@ -4,7 +4,7 @@ import numpy as np
 
 from gpucli.gpu.recording import Inputs, Recording
 from gpucli.ground.arithmetic import ceil_div
-from gpucli.passes.compaction import Compacted, select, selection_rows
+from gpucli.passes.compaction import Compacted, run_selection, selection_rows
 from gpucli.passes.items import Items, whole_words
 from gpucli.values.layout import Layout
 from gpucli.values.query import Payload, Query
@@ -20,7 +20,7 @@ def find_runs(gpu: Recording, label: str, items: Items, payload: Payload) -> Com
     seams = gpu.buffer(8 * seam_count)
     significant = significance(payload.layout.stored)
     inputs: Inputs = {"seams": seams, "significant": significant.tobytes()}
-    runs = select(gpu, "runs", label, items, query, size, {"PADDED": not significant.all()}, inputs)
+    runs = run_selection(gpu, "runs", label, items, query, size, {"PADDED": not significant.all()}, inputs)
     gpu.dispatch(
         f"{label}.mend",
         gpu.kernel("runs_mend", {"WORDS": size // 4}),

@@ -32,7 +32,7 @@ class Table(NamedTuple):
 
 class SortedTable(NamedTuple):
     table: Table  # Its capacity is its exact length.
-    places: Span | None  # If they were tracked: where each row was before, as a u32.
+    origins: Span | None  # If they were tracked: where each row was before, as a u32.
 
 
 def table_of(gpu: Recording, label: str, items: Items, query: Query) -> Table:

@@ -40,7 +40,7 @@ fn place_digits(tile: u32, own_totals: PerDigit, own_staged_starts: PerDigit) {
                 #unroll
                 for (var back = 0u; back < REACH; back++) {
                     open = open & (words[back] != NOT_READY) & (pending[k] > 0u);
-                    earlier[k] += select(0u, words[back] & PAYLOAD, open);
+                    earlier[k] += select(0u, words[back] & STATE_MASK, open);
                     pending[k] = select(pending[k], select(pending[k] - 1u, 0u, words[back] >= PREFIX), open);
                 }
                 spins += u32(words[0] == NOT_READY);

@@ -1,6 +1,6 @@
 // The inputs of one level of a reduction or scan: items at level 0, and States above it. An element that is not
 // `present`, or an item that fails the conditions, gives the identity. So callers may load past the end.
-#include lib/count
+#include lib/item_count
 #include lib/monoid
 
 #if FROM_STATES

@@ -19,6 +19,6 @@ fn extremes_of(value: Value) -> Extremes {
     return Extremes(select(ALL_BITS_$VALUE, key, is_finite), select(Value(0u), key, is_finite));
 }
 
-fn joined(a: Extremes, b: Extremes) -> Extremes {
+fn combined_extremes(a: Extremes, b: Extremes) -> Extremes {
     return Extremes(lower_$VALUE(a.low, b.low), higher_$VALUE(a.high, b.high));
 }

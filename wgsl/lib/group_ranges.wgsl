@@ -40,7 +40,7 @@ fn no_entry() -> Entry {
     return Entry(Wide(0u), $KEY_BITS(0u), identity());
 }
 
-fn joined_entries(a: Entry, b: Entry) -> Entry {
+fn combined_entries(a: Entry, b: Entry) -> Entry {
     return Entry(wide_add(a.count, b.count), $KEY_BITS(0u), combine(a.state, b.state));
 }
 
@@ -58,7 +58,7 @@ fn fold_neighbours(level: u32, start: u32, end: u32) -> Entry {
         } else {
             next = nodes[first_node(level) + at];
         }
-        total = joined_entries(total, next);
+        total = combined_entries(total, next);
     }
     return total;
 }
@@ -70,7 +70,7 @@ fn fold_range(start: u32, end: u32) -> Entry {
         let level = min(countTrailingZeros(at), firstLeadingBit(end - at)) / 4u;
         let first = at >> (4u * level);
         let stop = min(end >> (4u * level), (first | 15u) + 1u);
-        total = joined_entries(total, fold_neighbours(level, first, stop));
+        total = combined_entries(total, fold_neighbours(level, first, stop));
         at = stop << (4u * level);
     }
     return total;

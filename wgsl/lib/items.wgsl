@@ -9,6 +9,6 @@
 //   payload_word(item, word)    if it has a payload, of PAYLOAD_WORDS words
 #switch LOAD
 #switch QUADS
-#include lib/count
+#include lib/item_count
 #include lib/wide
 #insert LOAD

@@ -1,7 +1,7 @@
 // Sees a buffer as (outer, length, inner), and cuts each line along the middle axis into pieces.
 // Pieces are numbered (outer, piece, inner), so one level's results have the form of the next level's input.
 #switch INTERLEAVED // A line's pieces take turns, so that neighbouring threads read neighbours however small `inner` is.
-#include lib/count
+#include lib/item_count
 #include lib/piece
 
 #arg length: u32

@@ -1,13 +1,13 @@
-// The word that a tile publishes in a chained pass: a flag over 30 bits of payload.
+// The word that a tile publishes in a chained pass: a flag over 30 bits of a State.
 // The words are cleared before each run.
 #switch TICKETS // Workgroups may start in any order.
 #include lib/teams
 
 const NOT_READY = 0u;
-const AGGREGATE = 0x40000000u; // The payload is this tile's own total.
-const PREFIX = 0x80000000u; // The payload includes every earlier tile.
-const FLAGS = 0xc0000000u;
-const PAYLOAD = 0x3fffffffu;
+const AGGREGATE = 0x40000000u; // The State is this tile's own total.
+const PREFIX = 0x80000000u; // The State includes every earlier tile.
+const FLAG_MASK = 0xc0000000u;
+const STATE_MASK = 0x3fffffffu;
 
 // One more word than the tiles need: the last counts tickets.
 @group(0) @binding(auto) var<storage, read_write> statuses: array<atomic<u32>>;

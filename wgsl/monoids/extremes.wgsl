@@ -8,7 +8,7 @@ fn identity() -> State {
 }
 
 fn combine(a: State, b: State) -> State {
-    return joined(a, b);
+    return combined_extremes(a, b);
 }
 
 #if !FROM_STATES

@@ -14,7 +14,7 @@ fn identity() -> State {
 }
 
 fn combine(a: State, b: State) -> State {
-    return State(joined(a.extremes, b.extremes), a.sum + b.sum, a.squares + b.squares);
+    return State(combined_extremes(a.extremes, b.extremes), a.sum + b.sum, a.squares + b.squares);
 }
 
 #if !FROM_STATES
