@@ -1,4 +1,4 @@
-// Zeroes a buffer.
+// Zeroes all of `output`. A thread takes 64 bytes.
 #include lib/workgroup
 
 @group(0) @binding(auto) var<storage, read_write> output: array<vec4<u32>>;

@@ -1,4 +1,5 @@
-// Keeps the payloads of some items, in order. With no payload it keeps their positions.
+// Writes the payloads of some items to `output`, in order. With no payload it writes their indices. How many there are
+// goes to `grand_total`, and the slots from there on are left alone.
 #switch KEEPS: matches|lasts // Those that match, or the last of each run of values with one order key.
 #include lib/selection
 

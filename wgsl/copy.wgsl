@@ -1,4 +1,5 @@
-// The yardstick of profiles: the bandwidth that a kernel can reach when it does nothing else.
+// Fills `output` from an `input` that is as long, 16 bytes a thread. It is the yardstick of profiles: the bandwidth
+// that a kernel can reach when it does nothing else.
 #include lib/workgroup
 
 @group(0) @binding(auto) var<storage, read> input: array<vec4<u32>>;

@@ -1,4 +1,5 @@
-// Counts every digit of the sort keys in one read. When BOUNDED, only keys from `low` to `high`.
+// Counts every digit of the matching items' sort keys in one read. When BOUNDED, only keys from `low` to `high`, both
+// included. It adds to `counts`, which are laid out (place, digit) and must start as zeros.
 #switch BOUNDED
 #switch STEPS // Quads for each thread.
 #include lib/workgroup

@@ -1,4 +1,4 @@
-// Writes out a value of each item, in whole words.
+// Writes the first value of each item to `output` at the item's index, in whole words. Conditions are not tested.
 #include lib/workgroup
 #include lib/items
 #include lib/value

@@ -1,7 +1,9 @@
-// Finds the first few candidates of each piece without sorting it. A workgroup takes a piece, and has at least `wanted`
-// threads. Each finds the first candidate of its own share. The `wanted`-th of those bounds the answer, and only the
-// shares of the threads before it can hold anything within that bound. So those alone are read again.
-#switch ROOM // At least `wanted` times the size of a share.
+// Hands on the first few candidates of each piece, in order, without sorting it. Fillers make up for a short piece.
+//
+// A workgroup takes a piece, and has at least `wanted` threads. Each finds the first candidate of its own share. The
+// `wanted`-th of those bounds the answer, and only the shares of the threads up to it can hold anything within that
+// bound. So those alone are read again. They are listed in no fixed order, but no two tie, so their ranks repeat.
+#switch ROOM // At least WORKGROUP, and at least `wanted` times the size of a share.
 #include lib/candidates
 
 var<workgroup> board: array<Candidate, ROOM>; // First each thread's leader, and then all that are within the bound.

@@ -1,7 +1,10 @@
-// Copies items, or one field of each, into records of whole words: in order, by a list of positions, or as np.take does.
-// A record with room to spare ends with the item's 64-bit position in the file. A long record gets a thread for each word.
+// Copies the payloads of items into records of whole words: in order, by a list of indices, or as np.take does. A
+// record with room to spare ends with the item's 64-bit position in the file, which is `first_position` plus its index.
+//
+// Here `item_count` is the number of slots to fill, and not of items to pick from. A slot whose index is NO_POSITION is
+// left as it was. Any other index must be that of an item.
 #switch ORDER: same|listed|taken
-#switch THREADS_PER_RECORD
+#switch THREADS_PER_RECORD // One, or for a long record WORDS.
 #include lib/workgroup
 #include lib/position
 #include lib/records

@@ -1,4 +1,5 @@
-// Fills one level of the nodes of lib/group_ranges, from the level below.
+// Fills one `level` of the nodes of lib/group_ranges, from the level below, which must be complete. Levels start at 1.
+// A thread makes one node. Fewer than 16 that are left over below get none.
 #include lib/workgroup
 #include lib/group_ranges
 

@@ -1,5 +1,6 @@
 // Writes each element's running total within its group, to the place that the element had before the sort.
 // The carry comes first, then with PREFIXED the group's total from earlier chunks, and then the elements.
+// A thread takes one element. There must be some, and `groups` counts all their groups.
 #switch EXCLUSIVE
 #switch PREFIXED
 #include lib/workgroup
@@ -8,7 +9,7 @@
 #include lib/carry
 
 #arg groups: u32
-@group(0) @binding(auto) var<storage, read> origins: array<u32>;
+@group(0) @binding(auto) var<storage, read> origins: array<u32>; // Each element's index before the sort.
 @group(0) @binding(auto) var<storage, read_write> output: array<Output>;
 #if PREFIXED
 @group(0) @binding(auto) var<storage, read> prefixes: array<State>;

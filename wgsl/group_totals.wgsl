@@ -1,4 +1,5 @@
-// Writes an Entry for each of some groups: its key, its count, and its total after any carry.
+// Writes an Entry for each of `groups` groups from `first_group` on: its key, its count, and its total after any carry.
+// A thread takes one group. The nodes of lib/group_ranges must have been filled.
 #include lib/workgroup
 #include lib/group_ranges
 #include lib/group_bounds

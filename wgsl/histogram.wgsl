@@ -1,8 +1,9 @@
-// Counts each segment's items by bin. Arithmetic only guesses the bin; order keys decide it, so that an
-// item on an edge lands where NumPy puts it.
+// Counts each segment's matching items by bin. Arithmetic only guesses the bin; order keys decide it, so that an item
+// on an edge lands where NumPy puts it.
 //
-// Slot 0 counts the finite items below the bins, slot b + 1 bin b, and the next three slots the
-// finite items above, the infinities and the NaNs.
+// The segment of line n has `all_bins[n]`, and adds to the n-th row of `counts`, which must start as zeros. In a row,
+// slot 0 counts the finite items below the bins, slot b + 1 bin b, and the next three slots the finite items above, the
+// infinities and the NaNs.
 #switch SPAN // Items for each workgroup.
 #switch PRIVATE_SLOTS // Room for slots in workgroup memory. Zero if they do not fit there.
 #include lib/workgroup
@@ -71,6 +72,7 @@ fn add(slot: u32, amount: u32) {
 fn end_counting(thread: u32) {}
 #endif
 
+// For a finite value, the last slot that starts at or before its key.
 fn slot_of(value: Value) -> u32 {
     if !is_finite_$VALUE(value) {
         return args.bin_count + 2u + u32(is_nan_$VALUE(value));

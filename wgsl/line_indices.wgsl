@@ -1,4 +1,5 @@
-// Rewrites a list of indices into a chunk, which is seen as (outer, length, inner). It gives:
+// Rewrites a list of `indices` into a chunk, which is seen as (outer, length, inner). It fills `slots` of `output`
+// with:
 //
 //   lines     the number of each index's line.
 //   indices   of a list that has `ranked` indices for each line in turn: the first `wanted`, as (outer, wanted, inner).

@@ -1,5 +1,7 @@
 // For each sorted group or line: copies its record, which holds a State of monoids/summary, and appends the two finite
-// values between which each percentile lies.
+// values between which each percentile lies, as 8 bytes each. If no value is finite, those mean nothing.
+//
+// The order must be rising, with NaN last. Then the State's count of -inf tells where the finite values start.
 #switch OF: groups|lines
 #include lib/workgroup
 #include lib/items
@@ -22,7 +24,7 @@ fn ranked_index(record: u32, rank: u32) -> u32 {
 }
 #else
 #arg length: u32
-@group(0) @binding(auto) var<storage, read> ranked: array<u32>;
+@group(0) @binding(auto) var<storage, read> ranked: array<u32>; // For each line in turn, its items' indices in order.
 
 fn ranked_index(record: u32, rank: u32) -> u32 {
     return ranked[record * args.length + rank];

@@ -1,7 +1,11 @@
-// One level of a reduction. A team of threads folds each piece into one State, in a fixed order.
+// One level of a reduction. A team of threads folds each piece into one State, which goes where lib/folded says. An
+// empty piece gives the identity.
+//
+// The order of combining is fixed, so floats repeat. It is the elements' own only with a TEAM of 1, pieces that are not
+// INTERLEAVED, and a FOLD other than `quads`. Otherwise the monoid must commute.
 #switch SHAPE: segments|lines
 #switch FOLD: quads|singles|one_by_one
-#switch TEAM // Threads in a team.
+#switch TEAM // Threads in a team: a power of two, whatever a subgroup has. For segments it must be WORKGROUP.
 #switch SPAN // Positions in a piece.
 #switch SHUFFLED // So many of a team's threads are lanes of one subgroup, which can exchange a State directly.
 #switch BEGINS_LINES // The monoid declares begin_line(line).

@@ -1,5 +1,6 @@
 // Level 0 of a reduction across lines that lie side by side. Each thread folds the same piece of four
 // neighbouring lines, so that it loads whole quads. `inner` must be a multiple of four.
+// Pieces are cut and stored as in reduce.wgsl, and each is folded in its order. It never calls `begin_line`.
 #switch SPAN // Positions in a piece.
 #include lib/workgroup
 #include lib/lines

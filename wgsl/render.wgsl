@@ -1,4 +1,5 @@
-// Maps each value to 0..1 on a SCALE, then writes that as an f32, or with COLOUR as an RGBA8 pixel.
+// Maps each value to 0..1 on a SCALE, then writes that to `output` as an f32, or with COLOUR as an RGBA8 pixel. Values
+// beyond the range are clamped, and on a log scale zero and below count as its low end. `gamma` applies before INVERT.
 // Non-finite values become NaN, or transparent.
 #switch SCALE: linear|log|symlog
 #switch INVERT

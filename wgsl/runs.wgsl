@@ -1,5 +1,7 @@
-// Run-length encoding: keeps the last item of each run, with the run's length.
-// A team cannot see where its first run began, and counts it from 0. runs_mend.wgsl corrects that.
+// Run-length encoding: writes the payload of each run's last item to `output`, and then the run's length as a u32.
+// Payloads are compared by their bits. The number of runs goes to `grand_total`, and is 0 for no items.
+//
+// A team cannot see where its first run began, and counts it from 0. So runs_mend.wgsl must follow, to correct that.
 #switch PADDED // The payload has bytes that belong to no field.
 #include lib/selection
 #include lib/payload

@@ -1,4 +1,5 @@
-// Shortens each run that runs.wgsl counted from 0, by the end of the run before it.
+// Shortens each run that runs.wgsl counted from 0, by the end of the run before it. It changes `output` in place. A
+// thread takes one seam. No two seams that have an end name the same run, so it needs no atomics.
 #switch WORDS // In a run's record.
 #include lib/workgroup
 

@@ -1,5 +1,9 @@
-// Scans a flat array by tiles. Each team takes ROWS rows of one quad a lane, so that neighbouring
+// Scans a flat array by tiles, after any carry. Each team takes ROWS rows of one quad a lane, so that neighbouring
 // lanes touch neighbouring memory.
+//
+// It writes whole quads, so `output` may get up to three results past the count. `grand_total` leaves out the carry,
+// and is the identity for no elements. A State must be a u32 or a vector of them. Elements combine in their order,
+// except in the `totals` and `chained` stages, so the monoid must commute.
 #switch ROWS
 #include lib/elements
 #include lib/tile_prefix

@@ -1,5 +1,8 @@
-// One level of a scan along any axis. Each team walks one piece in order, from a prefix that the level
-// above supplies, so the operator need not commute.
+// One level of a scan along any axis. Each team walks one piece in order, so the monoid need not commute, and floats
+// repeat.
+//
+// A piece starts from its line's carry, and then from its entry in `prefixes`, which the level above wrote. Those are
+// not read where each line is one piece. `output` has the input's shape, but for any appended total.
 #switch SPAN // Positions in a piece.
 #switch ROWS // Loads in flight. A row has an element for each lane.
 #switch EXCLUSIVE

@@ -1,5 +1,5 @@
-// The portable sort's first step. Counts are laid out (digit, tile), so that their exclusive scan
-// is where each tile's items of each digit go.
+// The portable sort's first step: a workgroup counts one digit over its tile, and writes all of that tile's `counts`.
+// They are laid out (digit, tile), so that their exclusive scan is where each tile's items of each digit go.
 #include lib/workgroup
 #include lib/tile_digits
 

@@ -1,5 +1,7 @@
-// Sorts pieces in workgroup memory, with a bitonic network. Each has WIDTH slots of a tile, and fillers take the spare
-// ones. A thread takes eight slots at a time through up to three stages, so that most exchanges stay in registers.
+// Sorts pieces of candidates in workgroup memory, with a bitonic network, and hands on the first `wanted` of each.
+//
+// Each piece has WIDTH slots of a tile, and fillers take the spare ones. So `span` and `wanted` must be at most WIDTH.
+// A thread takes eight slots at a time through up to three stages, so that most exchanges stay in registers.
 #switch WIDTH // A power of two, from 2.
 #switch TILE // A multiple of that, and of 8.
 #include lib/candidates

@@ -1,5 +1,8 @@
-// One digit of a stable radix sort. A tile is sorted in workgroup memory first, so that each
-// digit's items leave as one run. CHAINED makes this Onesweep (Adinets and Merrill, 2022).
+// One digit of a stable radix sort: moves the items of `column_0` to `output`, in the order of the digit at `place`.
+// The key must lie within the item. There must be some items, and fewer than 2^30.
+//
+// A tile is sorted in workgroup memory first, so that each digit's items leave as one run. CHAINED makes this Onesweep
+// (Adinets and Merrill, 2022). Otherwise `tile_starts` must be the exclusive scan of what sort_counts.wgsl wrote.
 #switch CHAINED
 #switch POSITIONS: none|new|carried // Whether each item's position moves with it, and where that comes from.
 #switch STRIDE: 4|8
@@ -46,6 +49,7 @@ fn enter_tile(invocation: Invocation) -> u32 {
 
 fn announce(tile: u32, digit: u32, total: u32) {}
 
+// Fills `displacements`, and ends with a barrier.
 fn place_digits(tile: u32, totals: PerDigit, own_staged_starts: PerDigit) {
     var staged_starts = own_staged_starts;
     if owns_digits() {

@@ -1,6 +1,7 @@
 // A column of items of any size. A Raw is only the item's address, and its fields load as they are needed.
+// Addresses are u32, so the column must be under 4 GiB.
 #switch C // The column's number, which ends each name here.
-#switch STRIDE
+#switch STRIDE // Bytes from one item to the next.
 
 alias Raw_$C = u32;
 

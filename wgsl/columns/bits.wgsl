@@ -1,4 +1,4 @@
-// A column of packed bits, the first in the lowest place.
+// A column of packed bits, the first in the lowest place. A Raw is 0 or 1.
 #switch C // The column's number, which ends each name here.
 
 alias Raw_$C = u32;

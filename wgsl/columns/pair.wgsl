@@ -1,4 +1,4 @@
-// A column whose items have 8 bytes.
+// A column whose items have 8 bytes. A Raw is those, as they lie.
 #switch C // The column's number, which ends each name here.
 #switch QUADS
 

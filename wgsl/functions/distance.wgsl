@@ -1,3 +1,4 @@
+// The gap between two items that `compare` reports. It is integer work, so it runs on every adapter.
 #include lib/number_arithmetic
 
 // |a - b| as the nearest f64, for finite values of any types.

@@ -1,3 +1,4 @@
+// `exp`. It rounds into the denormals, overflows to infinity, and carries NaN.
 #switch T: f32|f64
 #include functions/series T=$T
 

@@ -1,5 +1,6 @@
 // Quotients and square roots. The hardware sees only mantissas, so no operand is too large or too small for it.
 // Its results may be a few units off, which would make 6 / 3 less than 2. Integer remainders correct them.
+// Zeros, infinities and NaN give what IEEE 754 says.
 #switch T: f32|f64
 #include functions/hardware T=$T
 

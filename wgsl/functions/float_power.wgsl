@@ -1,4 +1,5 @@
 // Whole powers, by squaring a 64-bit mantissa. Only the result is rounded, and only it can overflow.
+// The exponent is an i64 that must fit an i32. Anything to the power 0 is 1, even NaN.
 #switch T: f32|f64
 #include functions/hardware T=$T
 #include lib/number_arithmetic

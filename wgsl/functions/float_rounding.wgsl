@@ -1,4 +1,5 @@
-// Rounding to whole numbers, on the bits. A GPU's own would take a denormal for zero.
+// Rounding to whole numbers, on the bits. A GPU's own would take a denormal for zero. `round` takes a half to the even
+// neighbour. Signs, infinities and NaN are kept.
 #switch T: f32|f64
 #include functions/float_bits T=$T
 

@@ -3,6 +3,7 @@
 // Compilers take floats for real numbers: they turn x - x into 0, reorder sums, and fuse a product into a sum in one
 // kernel but not in the next. Two passes must agree about every item. So each operand is first mixed with a zero that
 // the compiler cannot see, and the left and the right have different ones.
+// They are the first two words of `constants`, which the host must leave zero.
 #switch T: f32|f64
 #include functions/float_bits T=$T
 

@@ -79,6 +79,7 @@ fn cube_$T(a: Wide) -> Wide {
     return wide_multiply(wide_multiply(a, a), a);
 }
 
+// The exponent must be from 0 up to 2^32.
 fn power_$T(base: Wide, exponent: Wide) -> Wide {
     var result = Wide(1u, 0u);
     var factor = base;

@@ -1,3 +1,4 @@
+// `log`, `log2` and `log10`, denormals included. Either zero gives -inf, and a negative value or NaN gives NaN.
 #switch T: f32|f64
 #include functions/series T=$T
 

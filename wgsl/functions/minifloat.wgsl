@@ -27,7 +27,7 @@ fn decoded_$NAME(code: u32) -> u32 {
 #endif
 }
 
-// The code that is nearest to an f32.
+// The code that is nearest to an f32. A value beyond the largest gets OVERFLOW_CODE, and NaN gets NAN_CODE.
 fn encoded_$NAME(bits: u32) -> u32 {
     let size = bits & 0x7fffffffu;
 #if FAMILY == powers

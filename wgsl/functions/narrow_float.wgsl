@@ -1,4 +1,5 @@
-// Casts to a float that is narrower than f32: to the nearest, and ties to even.
+// Casts the bits of an f32 to a narrower float: to the nearest, and ties to even. It overflows to infinity, and NaN
+// stays NaN.
 #switch T
 #switch INFINITY
 #switch FRACTION_BITS

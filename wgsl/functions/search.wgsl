@@ -1,4 +1,5 @@
-// Whether a key lies in one of `count` closed ranges, which are apart and rising.
+// Whether a key lies in one of `count` closed ranges, which are apart and rising. There must be some. They are the
+// `constants` from `first` on, each with its low end in xy and its high end in zw.
 #switch T
 
 fn is_listed_$T(key: Bits_$T, first: u32, count: u32) -> bool {

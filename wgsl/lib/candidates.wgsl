@@ -1,5 +1,6 @@
 // One level of a search for the first items of each line. Each piece of a line hands its first `wanted` candidates, in
 // order, to the next level, whose lines are made of those. Level 0 makes a candidate of each item.
+// Items go by their keys, with NaN last in both directions, and the earlier wins a tie. Conditions are not tested.
 #switch FROM_CANDIDATES
 #switch IS_LAST // Only indices are written.
 #switch DESCENDING
@@ -52,6 +53,7 @@ fn candidate_in(piece: Piece, position: u32) -> Candidate {
 @group(0) @binding(auto) var<storage, read_write> first_keys: array<Value>;
 #endif
 
+// Each rank below `wanted` must be handed on once, if only as a filler.
 fn hand_on(piece: Piece, rank: u32, candidate: Candidate) {
     let slot = (piece.line * args.pieces + piece.start / args.span) * args.wanted + rank;
     first_indices[slot] = candidate.index;

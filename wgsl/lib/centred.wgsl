@@ -1,3 +1,4 @@
+// A value's distance from a pivot, as a Real. Integers are subtracted exactly, and need a Real of f32.
 #switch IS_FLOAT
 #include lib/value
 #include lib/real

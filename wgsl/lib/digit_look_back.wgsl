@@ -1,4 +1,5 @@
-// Look-back with a fallback, as in lib/look_back, but with a chain for each digit.
+// Finds where a tile's items of each digit go in the output. It is look-back with a fallback, as in lib/look_back, but
+// with a chain for each digit. So `statuses` has RADIX words for each tile.
 #switch SPINS
 #switch REACH // Predecessors that a thread reads at once.
 #include lib/status
@@ -7,8 +8,9 @@
 // Where each digit starts in the output.
 @group(0) @binding(auto) var<storage, read> digit_starts: array<u32, RADIX>;
 
-var<workgroup> latest_stuck: atomic<u32>;
+var<workgroup> latest_stuck: atomic<u32>; // One past the latest tile that a thread gave up waiting for, or 0.
 
+// Publishes the tile's own count of a digit. Each digit's owner must call it, with a barrier before `place_digits`.
 fn announce(tile: u32, digit: u32, total: u32) {
     atomicStore(&statuses[tile * RADIX + digit], AGGREGATE | total);
     if digit == 0u {

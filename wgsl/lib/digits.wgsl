@@ -1,4 +1,4 @@
-// The 8-bit digits of a sort key. NaN sorts last in both directions.
+// The 8-bit digits of a sort key, whose place 0 is the lowest. NaN sorts last in both directions.
 #switch DESCENDING
 #switch PLACES // Digits in a key.
 #include lib/items

@@ -1,4 +1,5 @@
-// The order keys of the smallest and largest finite values. The others are tallied.
+// The order keys of the smallest and largest finite values. With none, `low` is above `high`. The others are tallied:
+// each as NOT_FINITE, and a NaN under NANS too.
 #include lib/value
 #include lib/tally
 

@@ -1,5 +1,5 @@
-// A thread's share of a piece of neighbouring items, four at a load. The order of combining is fixed,
-// but it is not the order of the items.
+// A thread's share of a piece, four items at a load. The order of combining is fixed, but it is not the order of the
+// items. The piece's `pitch` and `step` must be 1. It may start and end within a quad.
 #switch TEAM
 #switch BATCH // Loads in flight.
 #include lib/elements

@@ -1,4 +1,5 @@
-// Where a reduction puts what it has folded. A whole line is done, and other pieces go on to the next level.
+// Where a reduction puts what it has folded. A whole line is done: it is finished after its carry, and goes to
+// `results`. Other pieces go to `partials` by their number, for the next level.
 #include lib/elements
 #include lib/carry
 

@@ -9,6 +9,7 @@
 #include lib/wide
 #include lib/monoid
 
+// It must be laid out as `entry_dtype` in passes/groups.py says.
 struct Entry {
     count: Wide,
     key: $KEY_BITS, // An order key. Nodes have none.
@@ -63,6 +64,7 @@ fn fold_neighbours(level: u32, start: u32, end: u32) -> Entry {
     return total;
 }
 
+// The elements from `start` up to `end`, which may be none. The result has no key.
 fn fold_range(start: u32, end: u32) -> Entry {
     var total = no_entry();
     var at = start;

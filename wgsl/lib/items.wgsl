@@ -7,6 +7,9 @@
 //   matches(item)               whether it passes the conditions
 //   value_0(item), value_1 ...  the bits of each value
 //   payload_word(item, word)    if it has a payload, of PAYLOAD_WORDS words
+//
+// It builds on a file of columns/ for each column C. That declares Raw_C, which is what an Item holds of the column,
+// and load_raw_C(index) or load_raws_C(index), to serve load_item or load_quad.
 #switch LOAD
 #switch QUADS
 #include lib/item_count

@@ -1,10 +1,11 @@
-// Scans one State for each lane of a team, in a fixed order.
+// Scans one State for each lane of a team, in the lanes' order. Every lane of the team must call `scan_lanes`. With
+// SUBGROUPS, a State must be a u32 or a vector of them.
 #include lib/teams
 #needs State identity combine
 
 struct LaneScan {
-    before: State,
-    total: State,
+    before: State, // Of the earlier lanes.
+    total: State, // Of them all.
 }
 
 #if !SUBGROUPS

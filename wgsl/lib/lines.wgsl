@@ -1,5 +1,6 @@
 // Sees a buffer as (outer, length, inner), and cuts each line along the middle axis into pieces.
 // Pieces are numbered (outer, piece, inner), so one level's results have the form of the next level's input.
+// If an earlier pass decided the `item_count`, there must be just one line, and it ends there.
 #switch INTERLEAVED // A line's pieces take turns, so that neighbouring threads read neighbours however small `inner` is.
 #include lib/item_count
 #include lib/piece

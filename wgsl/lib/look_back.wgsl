@@ -38,6 +38,7 @@ fn advance(start: Progress) -> Progress {
     return reached;
 }
 
+// The total of the tiles before this one, whose own is `total`. The whole workgroup must call it, once.
 fn earlier_tiles(tile: u32, total: State) -> State {
     if thread == 0u {
         publish(tile, 0u, AGGREGATE, total);

@@ -1,4 +1,5 @@
-// The length of a vector of COMPONENTS values of type T, as the bits of a REAL.
+// The length of a vector of COMPONENTS values of type T, as the bits of a REAL. It is infinite if any component is
+// infinite or NaN. Its names have no suffix, so a shader can have just one kind of vector.
 #switch T
 #switch COMPONENTS
 #switch REAL

@@ -1,7 +1,8 @@
 // Any element as sign, mantissa and exponent: exact for every type, denormals included.
 #include lib/wide
 
-// The value is mantissa * 2^(exponent - 63). The mantissa's top bit is set unless it is zero.
+// The value is mantissa * 2^(exponent - 63). The mantissa's top bit is set unless it is zero, which has ZERO_EXPONENT.
+// Infinities and NaN both have INFINITE_EXPONENT, so only the original bits tell them apart.
 struct Number {
     negative: bool,
     mantissa: Wide,

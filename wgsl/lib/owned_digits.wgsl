@@ -1,3 +1,5 @@
+// Shares out the digits of a sort among a workgroup's threads. Where there are more threads than digits, the later own
+// none.
 #include lib/teams
 #include lib/tile_digits
 

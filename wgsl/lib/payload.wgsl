@@ -1,3 +1,4 @@
+// For loops over the words of a payload: the bytes of an item that a kernel copies without judging them.
 #include lib/items
 
 #arg payload_words: u32

@@ -1,4 +1,5 @@
-// The part of a line that one team takes: the positions from `start` up to `end`, `step` apart.
+// The part of a line that one team takes: the positions from `start` up to `end`, `step` apart. There may be none. A
+// position counts along the line, and an index through the buffer. The most positions that a piece has is its span.
 struct Piece {
     line: u32,
     base: u32, // The index of the line's first element.

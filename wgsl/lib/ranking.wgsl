@@ -1,7 +1,7 @@
 // Stable ranks by digit. Neighbouring threads share a bank, which has a count for each digit, and rank a row of
 // items at a time. They are a subgroup, or 32 threads that meet at barriers where there are none.
-#switch MAX_BANKS
-#switch BOARD_WORDS
+#switch MAX_BANKS // As many as there are with the smallest subgroups.
+#switch BOARD_WORDS // At least MAX_BANKS * RADIX.
 #include lib/teams
 #include lib/digits
 
@@ -13,7 +13,8 @@ fn bank_width() -> u32 {
     return lanes;
 }
 
-// How many earlier items of this bank have the digit.
+// How many earlier items of this bank have the digit: those of earlier calls, and then those of earlier threads. It
+// counts this one in. The whole workgroup must call it, once for each row.
 fn rank_in_bank(digit: u32) -> u32 {
     var peers = vote(true);
     #unroll
@@ -55,6 +56,7 @@ fn rank_in_bank(digit: u32) -> u32 {
 }
 #endif
 
+// It must come before the first row, and ends with a barrier.
 fn clear_ranking() {
     for (var row = 0u; row < MAX_BANKS * RADIX / WORKGROUP; row++) {
         atomicStore(&board[row * WORKGROUP + thread], 0u);

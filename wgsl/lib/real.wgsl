@@ -1,4 +1,5 @@
-// The float type in which a kernel does arithmetic.
+// The float type in which a kernel does arithmetic. It is the GPU's own, so it may flush denormals, and f64 needs the
+// feature.
 #switch REAL: f32|f64
 #include lib/numbers
 

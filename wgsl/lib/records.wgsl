@@ -1,4 +1,4 @@
-// Output records, which begin with an item's payload. Any words after that come from a `suffix`.
+// Output records, which begin with an item's payload. Up to two words after that come from a `suffix`.
 #switch WORDS // In a record.
 #include lib/payload
 

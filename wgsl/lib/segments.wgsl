@@ -1,5 +1,7 @@
 // Sees a buffer as segments of any lengths, each a line of its own, and gives each piece a workgroup.
 // How a segment is cut depends on its length alone, so its result does not depend on its neighbours.
+// There must be a segment. Each has at least one piece, even if it is empty. Kernels load items by quads, so segments
+// of those must start on multiples of four.
 #include lib/piece
 
 struct Segment {

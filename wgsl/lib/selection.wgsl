@@ -1,6 +1,6 @@
-// The first half of a stable compaction. Each team takes ROWS rows of one item a lane, and ranks each
-// row with one vote.
-#switch ROWS
+// The first half of a stable compaction. Each team takes ROWS rows of one item a lane, and ranks each row with one
+// vote. `is_selected` may be asked about an item several times, and past the end, so it must have no effects.
+#switch ROWS // At most 32.
 #include lib/items
 #include monoids/count
 #include lib/tile_prefix
@@ -39,7 +39,8 @@ fn team_sum(count: u32) -> u32 {
     return sum;
 }
 
-// Loads and judges the tile. Returns the output slot of this team's first selected item.
+// Loads and judges the tile, into `items` and `selected_rows`. Returns the output slot of this team's first selected
+// item. The whole workgroup must call it, once.
 fn select_tile(tile: u32) -> u32 {
     // Loads past the end are harmless in WebGPU. Dropping their verdicts at once is cheaper than a test for each row.
     #unroll

@@ -1,5 +1,5 @@
 // The word that a tile publishes in a chained pass: a flag over 30 bits of a State.
-// The words are cleared before each run.
+// The host must clear the words before each run.
 #switch TICKETS // Workgroups may start in any order.
 #include lib/teams
 

@@ -1,4 +1,5 @@
-// Counters on the side of a kernel. Threads add to `tallied`, then all call `flush_tally`.
+// Counters on the side of a kernel. Threads add to `tallied`, then all call `flush_tally`, once. That adds to
+// `tallies`, which must start as zeros. `Tally` in passes/monoid.py says what each counts.
 #switch TALLY // Otherwise nobody reads them.
 #include lib/workgroup
 

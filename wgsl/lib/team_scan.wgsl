@@ -1,9 +1,9 @@
-// Scans one State for each team of a workgroup, in a fixed order.
+// Scans one State for each team of a workgroup, in the teams' order. The whole workgroup must call `scan_teams`.
 #include lib/lane_scan
 
 struct TeamScan {
-    before: State,
-    total: State,
+    before: State, // Of the earlier teams.
+    total: State, // Of them all.
 }
 
 var<workgroup> team_totals: array<State, WORKGROUP / MIN_LANES>;

@@ -1,5 +1,6 @@
 // A workgroup is a row of teams, and a team is a row of lanes that exchange values directly.
 // With SUBGROUPS a team is a subgroup. Without, it is one thread, and the same kernels still work.
+// Subgroups must be full and all of one size: gpu/vendors.py says where they are.
 #switch SUBGROUPS
 #switch MIN_LANES // The fewest that a team may have.
 #switch FIXED_LANES // The subgroup size where it never varies, or zero.
@@ -43,7 +44,7 @@ fn enter(invocation: Invocation) -> u32 {
     return workgroup_number(invocation.workgroup);
 }
 
-// Votes hold a bit for each lane.
+// Votes hold a bit for each lane. Every lane of the team must call `vote`.
 #if NARROW_VOTES
 alias Votes = u32;
 

@@ -1,4 +1,4 @@
-// Counts one digit over a tile of the sort.
+// Counts the digit at `place` over a tile of the sort.
 #switch ROWS // Items for each thread.
 #include lib/workgroup
 #include lib/digits
@@ -13,6 +13,7 @@ fn digit_of(item: Item) -> u32 {
     return digit_at(sort_key(item), args.place);
 }
 
+// Fills `tile_digits`, and ends with a barrier. The whole workgroup must call it.
 fn count_tile_digits(tile: u32, thread: u32) {
     for (var digit = thread; digit < RADIX; digit += WORKGROUP) {
         atomicStore(&tile_digits[digit], 0u);

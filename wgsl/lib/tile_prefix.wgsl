@@ -4,6 +4,9 @@
 //   apply    read the prefix from that scan, if there is more than one tile. With `totals`, this is the portable path.
 //   chained  one pass, in which tiles look back at what their predecessors have published.
 //   tree     the same, in a fixed order.
+//
+// This file has the `main` of the first stage. For the others, the kernel's own must get its tile from `enter_tile`,
+// and call `tile_prefix`. There is always a tile, even for no items.
 #switch STAGE: totals|apply|chained|tree
 #include lib/team_scan
 #needs team_total // (tile) -> State, over the calling team's share of the tile.
@@ -43,6 +46,8 @@ fn earlier_tiles(tile: u32, total: State) -> State {
 #arg tiles: u32
 @group(0) @binding(auto) var<storage, read_write> grand_total: State;
 
+// The total of the tiles before this one, whose own is `total`. The whole workgroup must call it, once. The last tile
+// also writes `grand_total`.
 fn tile_prefix(tile: u32, total: State) -> State {
     let prefix = earlier_tiles(tile, total);
     if thread == 0u && tile == args.tiles - 1u {

@@ -3,7 +3,7 @@
 // A tile's prefix is made of the earlier siblings of its ancestors.
 //
 // A tile waits for these without bound. So this is only for GPUs that start workgroups in order and keep them running.
-#switch TREE_LEVELS
+#switch TREE_LEVELS // So many that lanes^TREE_LEVELS is at least the number of tiles.
 #include lib/tile_status
 #include lib/lane_scan
 
@@ -38,6 +38,7 @@ fn publish_totals(tile: u32, own: State) {
     }
 }
 
+// The total of the tiles before this one, whose own is `total`. The whole workgroup must call it, once.
 fn earlier_tiles(tile: u32, total: State) -> State {
     if team == 0u {
         publish_totals(tile, total);

@@ -1,4 +1,4 @@
-// For monoids whose State is simply a Value.
+// For monoids whose State is simply a Value: all but `combine` and `lift`. The host gives the identity's bits.
 #switch IDENTITY_LOW
 #switch IDENTITY_HIGH
 #include lib/value

@@ -1,4 +1,4 @@
-// 64-bit unsigned arithmetic on (low, high) words, so that no adapter needs 64-bit integers.
+// 64-bit unsigned arithmetic on (low, high) words, so that no adapter needs 64-bit integers. It wraps.
 alias Wide = vec2<u32>;
 
 fn wide_less(a: Wide, b: Wide) -> bool {

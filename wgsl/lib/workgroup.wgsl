@@ -1,3 +1,4 @@
+// What every kernel has: a row of workgroups, each a row of threads.
 #switch WORKGROUP // Threads in a workgroup.
 #arg first_workgroup: u32
 

@@ -1,4 +1,5 @@
-// argmin and argmax: the smallest key, then the earliest position. A NaN has the smallest key.
+// argmin and argmax: the smallest key, then the earliest position. A NaN has the smallest key. No two items tie, so it
+// commutes. With no item, the position is NO_POSITION.
 #switch LARGEST
 #switch SECOND // The type of a second value that breaks ties, or `none`.
 #switch FORTRAN_AXES // Zero for an array in C order.

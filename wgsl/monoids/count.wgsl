@@ -1,4 +1,4 @@
-// Counting, for kernels that turn flags into positions.
+// Sums of u32, for kernels that turn flags or counts into positions. It has no `lift`.
 #include lib/wide
 
 alias State = u32;

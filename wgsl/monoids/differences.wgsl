@@ -1,5 +1,8 @@
 // What `compare` finds in pairs of items. The values are A, B, |A - B| as an f64, and whether the pair matches.
-// It is integer and f32 work, so it runs on every adapter. Pairs that are not both finite are tallied.
+// It is integer and f32 work, so it runs on every adapter. Pairs that are not both finite are tallied as NOT_FINITE.
+//
+// Of equal gaps the earliest position wins, and with no finite pair that is NO_POSITION. Ratios leave out pairs whose B
+// is zero. Which of equal ratios wins, and how `squares` rounds, depend on the order of combining.
 #switch OTHER // The type of B. VALUE is that of A.
 #include lib/position
 #include lib/value

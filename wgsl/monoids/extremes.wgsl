@@ -1,4 +1,4 @@
-// The range of the finite values.
+// The range of the finite values, as in lib/extremes. Any order of combining gives the same.
 #include lib/extremes
 
 alias State = Extremes;

@@ -1,5 +1,6 @@
-// Sums of f32 or f64. GPUs flush denormals, so a first run can `detect` the items beside which that would
-// matter, and a slower one `keep` them.
+// Sums of f32 or f64, whose rounding depends on the order of combining. GPUs flush denormals, so a first run can
+// `detect` the items beside which that would matter, and a slower one `keep` them. To detect one is to make the TINY
+// tally nonzero.
 #switch DENORMALS: ignore|detect|keep
 #include lib/value_state
 #include lib/real

@@ -1,4 +1,6 @@
 // The range of the finite values, and the sums of d and d * d, where d = (value - pivot) * 2^shift. Zeros are tallied.
+// The sums leave out what is not finite, and their rounding depends on the order of combining. Each line has its own
+// pivot and shift in `centres`, and the pivot must be finite.
 #switch SHIFTS // Otherwise the shift is zero, and the GPU's own arithmetic has range enough.
 #include lib/extremes
 #include lib/centred

@@ -1,4 +1,4 @@
-// For when only the count is wanted: of a group, or of the items that a query keeps.
+// For when only the count is wanted: of a group, or of the items that a query keeps. The State is always 0.
 alias State = u32;
 
 fn identity() -> State {

@@ -1,10 +1,12 @@
 // The product of VALUE items, as a float of type RESULT. A partial product has a 64-bit mantissa and
 // an exponent that cannot overflow, so no order of multiplying meets a zero or an infinity that the
 // items do not hold. It is all integer work, and only finish() rounds to RESULT.
+// NaN comes of a NaN item, or of a zero together with an infinity. With no items the product is 1.
 #switch RESULT: f32|f64
 #include lib/value
 
 // xy is the mantissa, with its top bit set, over 2^63. zw is 8 times the exponent, plus the flags.
+// With HAS_ZERO or HAS_INFINITY, only the flags mean anything.
 alias State = vec4<u32>;
 const IS_NEGATIVE = 1u;
 const HAS_ZERO = 2u;

@@ -1,6 +1,8 @@
 // `stats` of a line or a group. There are too many of those for the host to choose a pivot for each, as it does for
 // monoids/moments. So the sums are of d = value - low, which is never negative, and are kept as Numbers: they have 64
 // bits, no sum cancels, and none can overflow. It is all integer work.
+//
+// ops/summary.py has the same State for the host, and pick_ranks.wgsl reads its first two counts by their offsets.
 #include lib/value
 #include lib/number_arithmetic
 

@@ -1,4 +1,5 @@
 // An --op-file. Linking adds the user's code, and points the USER_ names at it.
+// The user promises that it is associative, but not that it commutes.
 #switch MEMBERS // Of the user's Item, from `item`.
 #switch HAS_64_BITS
 #include lib/wide

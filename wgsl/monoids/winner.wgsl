@@ -1,5 +1,6 @@
 // argmin and argmax within a group. Unlike monoids/best, a State is whole: it has the item's own bits, and its position
-// in the file, which is the second value. Elements must combine in order, for the earlier to win a tie.
+// in the file, which is the second value. NaN beats every number. Elements must combine in order, for the earlier to
+// win a tie.
 #switch LARGEST
 #include lib/value
 

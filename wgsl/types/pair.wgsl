@@ -21,6 +21,7 @@ fn higher_$T(a: Wide, b: Wide) -> Wide {
     return select(a, b, wide_less(a, b));
 }
 
+// The range is closed. Its low end is in xy, and its high end in zw.
 fn within_$T(key: Wide, range: vec4<u32>) -> bool {
     return !less_$T(key, range.xy) & !less_$T(range.zw, key);
 }

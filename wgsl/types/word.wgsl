@@ -22,6 +22,7 @@ fn higher_$T(a: u32, b: u32) -> u32 {
     return max(a, b);
 }
 
+// The range is closed. Its low end is in xy, and its high end in zw.
 fn within_$T(key: u32, range: vec4<u32>) -> bool {
     return !less_$T(key, range.x) & !less_$T(range.z, key);
 }
