@@ -27,9 +27,10 @@ _LIMITS = {
     "max_compute_workgroup_size_z": "maxComputeWorkgroupSizeZ",
     "max_compute_workgroups_per_dimension": "maxComputeWorkgroupsPerDimension",
 }
+# By their numbers in WGPUBackendType and WGPUAdapterType.
 _BACKENDS = {4: "D3D12", 5: "Metal", 6: "Vulkan", 7: "OpenGL", 8: "OpenGL"}
 _TYPES = {1: "discrete", 2: "integrated", 3: "software"}
-_RANK = ["discrete", "integrated", "other", "software"]
+_RANK = ["discrete", "integrated", "other", "software"]  # Best first.
 NO_GPU_HINT = "install a Vulkan driver (an NVIDIA container needs the 'graphics' driver capability)"
 
 
@@ -65,6 +66,7 @@ def candidates(choice: str) -> list[Adapter]:
 
 
 def _named(choice: str) -> Adapter:
+    """The adapter of that index, or else the first that has those letters in its name or backend."""
     for listing in (_primary, _opengl):
         for adapter in listing():
             if choice.isdecimal() and len(choice) < 3:  # Longer numbers are names, as in "4090".

@@ -59,11 +59,13 @@ class WgpuError(Failure):
 
 
 class Buffer:
+    """wgpu frees its memory once neither this nor a bind group or a submission refers to it."""
+
     def __init__(self, handle: Any, size: int) -> None:
         self.handle = handle
         self.size = size
-        self.serial = next(_serials)
-        self.last_submission = 0
+        self.serial = next(_serials)  # Names it to the callback of a mapping.
+        self.last_submission = 0  # The last that copied to or from it.
         self.mapped: memoryview | None = None
 
 
@@ -81,6 +83,8 @@ class Pipeline(NamedTuple):
 
 
 class Launch(NamedTuple):
+    """One dispatch: a pipeline, a bind group from `Device.bind`, and the workgroups along each axis."""
+
     pipeline: Pipeline
     bindings: Any
     grid: tuple[int, int, int]
@@ -97,6 +101,8 @@ class Copy(NamedTuple):
 
 
 class Resolve(NamedTuple):
+    """Writes a query set's first timestamps, as many as fill the target."""
+
     queries: Any
     target: Region
 
@@ -105,6 +111,8 @@ Command = ComputePass | Copy | Resolve
 
 
 class Device:
+    """Any thread may call it. A call that fails raises WgpuError, OutOfGpuMemory or DeviceLost."""
+
     def __init__(self, adapter: Adapter) -> None:
         self.adapter = adapter
         self._api = self._ffi, self._lib = ffi, lib = native.load()
@@ -127,6 +135,7 @@ class Device:
                 raise self._unusable(str(failure)) from failure
 
     def buffer(self, size: int, usage: str = "device") -> Buffer:
+        """It starts as zeros. `usage` is "device", "upload", "download" or "timestamps"."""
         ffi, lib = self._api
         if size > self.adapter.limits["max_buffer_size"]:
             raise OutOfGpuMemory(f"a buffer of {size} bytes is more than this adapter allows")
@@ -191,6 +200,7 @@ class Device:
             self._lib.wgpuQueueWriteBuffer(self._queue, target.buffer.handle, target.offset, pointer, len(pointer))
 
     def submit(self, commands: Sequence[Command]) -> int:
+        """Queues the commands without waiting. Returns the submission's number, for `wait`."""
         ffi, lib = self._api
         with self._checked():
             encoder = lib.wgpuDeviceCreateCommandEncoder(self._handle, ffi.NULL)
@@ -207,6 +217,7 @@ class Device:
         return submission
 
     def wait(self, submission: int) -> None:
+        """Until that submission has finished. With 0, it only runs the callbacks that are due."""
         with self._checked():
             self._lib.wgpuDevicePoll(self._handle, bool(submission), [submission] if submission else self._ffi.NULL)
 
@@ -311,6 +322,7 @@ class Device:
 
     @contextmanager
     def _checked(self) -> Iterator[None]:
+        """Goes around calls into wgpu, and afterwards raises the first error that they reported on this thread."""
         self._thread.error = None
         aborts.threads_in_wgpu.add(threading.get_ident())
         try:

@@ -45,6 +45,7 @@ class Place(NamedTuple):
     size: int
 
     def on(self, device: Device) -> Region:
+        """Makes the slot's buffer, if this is its first use."""
         if self.slot.buffer is None:
             self.slot.buffer = device.buffer(self.slot.size)
         return Region(self.slot.buffer, self.offset, self.size)
@@ -67,6 +68,7 @@ class Span(NamedTuple):
         return Place(self.lease.slot, self.offset, self.size)
 
     def part(self, offset: int, size: int) -> "Span":
+        """It keeps the whole slot. Only a part that starts on a multiple of ALIGNMENT can be bound."""
         return Span(self.lease, self.offset + offset, size)
 
     def after(self, skipped: int) -> "Span":
@@ -96,4 +98,5 @@ class Pool:
         return Span(Lease(min(fitting, key=lambda slot: slot.size)), 0, size)
 
     def drop_idle(self, but: Container[Slot] = ()) -> None:
+        """Forgets the slots that no span keeps. `but` has those that a waiting recording still names."""
         self.slots = [slot for slot in self.slots if not slot.is_idle or slot in but]

@@ -19,10 +19,13 @@ _MAJOR_VERSION = 29
 
 
 class Native(NamedTuple):
+    """cffi's declarations, and the library that they describe."""
+
     ffi: Any
     lib: Any
 
     def text(self, view: Any) -> str:
+        """Of a WGPUStringView."""
         return str(self.ffi.unpack(view.data, view.length).decode(errors="replace")) if view.data else ""
 
     @property

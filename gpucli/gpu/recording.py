@@ -12,6 +12,8 @@ from gpucli.gpu.tuning import Tuning
 from gpucli.ground.arithmetic import ceil_div
 from gpucli.ground.timeline import GpuPass
 
+_CLEARED_BY_A_THREAD = 64  # Bytes, in wgsl/clear.wgsl.
+
 # What a dispatch gives a shader: a buffer, host bytes to bind as one, or a member of `args`.
 Input = Span | bytes | int | float
 Inputs = Mapping[str, Input]
@@ -54,6 +56,8 @@ Command = Dispatch | ForeignDispatch | Move | Download
 
 
 class Recording:
+    """The commands of one round, in the order in which they will run. `Submitter.run` runs and empties it."""
+
     def __init__(self, tuning: Tuning, pool: Pool, is_rehearsal: bool = False) -> None:
         self.tuning = tuning
         self.is_rehearsal = is_rehearsal  # Then it is never run, and its downloads stay empty.
@@ -73,12 +77,12 @@ class Recording:
     def zeroed(self, label: str, size: int) -> Span:
         """A buffer that is cleared by a pass of its own, so that profiles count the clearing."""
         span = self.buffer(size)
-        workgroups = ceil_div(span.size, 64 * self.tuning.workgroup_size)
+        workgroups = ceil_div(span.size, _CLEARED_BY_A_THREAD * self.tuning.workgroup_size)
         self.dispatch(label, self.kernel("clear", {}), workgroups, span.size, output=span)
         return span
 
     def kernel(self, shader: str, settings: Settings, user_code: UserCode | None = None) -> Kernel:
-        """Every shader gets the switches that follow from the tuning alone."""
+        """Names a file of wgsl/ for compiling. Beside `settings`, it gets the switches that follow from the tuning."""
         tuned: Settings = {
             "WORKGROUP": self.tuning.workgroup_size,
             "HALF_WIDENING": "unpack" if self.tuning.unpacks_f16 else "rebias",
@@ -95,7 +99,9 @@ class Recording:
     def dispatch(self, label: str, kernel: Kernel, workgroups: int, nbytes: int, /, **inputs: Input) -> GpuPass:
         """One pass that moves `nbytes`, with the shader's buffers and arguments by name.
 
-        Returns its entry in profiles, to which the caller may add bytes that only the result reveals.
+        With no workgroups, nothing runs. Inputs that the shader lacks are ignored, so callers give 0 for a buffer that
+        only another variant binds. Returns the pass's entry in profiles, to which the caller may add bytes that only
+        the result reveals.
         """
         record = GpuPass(label, ceil_div(workgroups, self.tuning.max_workgroups), workgroups, nbytes)
         if workgroups:
@@ -106,6 +112,7 @@ class Recording:
     def dispatch_foreign(
         self, label: str, pipeline: Pipeline, bindings: Mapping[int, Span], grid: tuple[int, int, int], nbytes: int
     ) -> None:
+        """One dispatch of a user's pipeline, with its buffers by binding number. The grid must be within limits."""
         record = GpuPass(label, 1, grid[0] * grid[1] * grid[2], nbytes)
         placed = {number: span.place for number, span in bindings.items()}
         self.commands.append(ForeignDispatch(record, pipeline, placed, grid))

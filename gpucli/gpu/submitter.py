@@ -59,7 +59,10 @@ class Submitter:
             self.forget_bind_groups()
 
     def run(self, recording: Recording) -> None:
-        """Submits what was recorded, and empties the recording. It waits for the GPU only if there are downloads."""
+        """Submits what was recorded, fills in its downloads, and empties the recording.
+
+        It waits for the kernels to compile, but for the GPU only if there are downloads or passes to time.
+        """
         if self.pool.size > recording.tuning.gpu_memory:  # Chunks that vary in size leave slots that nothing fits.
             self.pool.drop_idle(but=recording.slots())
             self.forget_bind_groups()
@@ -145,6 +148,7 @@ class Submitter:
             record, firsts = GpuPass(record.label, 0, 0, 0), firsts[room:]
 
     def _region(self, bound: object, arena: Buffer) -> Region:
+        """Where a buffer lies on the device. Host bytes are added to this submission's arena."""
         if isinstance(bound, Place):
             return bound.on(self.device)
         assert isinstance(bound, bytes)
@@ -173,6 +177,7 @@ class Submitter:
             self._submit()
 
     def _download(self, place: Place, parts: list[bytes], all_downloads: int) -> None:
+        """The submissions that copy its bytes will add them to `parts`. `all_downloads` sizes the readback."""
         readback = self._own_buffer(
             "readback", min(padded(all_downloads, _SMALLEST_READBACK), _LARGEST_READBACK), "download"
         )

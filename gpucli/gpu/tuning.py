@@ -21,11 +21,13 @@ class Overrides(NamedTuple):
 
 
 class Tuning(NamedTuple):
+    """All that passes and the engine know of an adapter. The defaults suit one of any type."""
+
     workgroup_size: int = 256
     # --workgroup-size sets these two as well. From 256 up, the sort's may be any multiple of 64.
     reduce_workgroup_size: int = 256
     sort_workgroup_size: int = 256
-    # A thread's share of a tile: quads of items in the first three, single items in the others.
+    # A thread's share of a piece or a tile: single items for selecting and sorting, and otherwise quads of them.
     reduce_steps: int = 16
     scan_rows: int = 8
     mask_rows: int = 4
@@ -39,7 +41,7 @@ class Tuning(NamedTuple):
     status_words: int = 1
 
     subgroups: bool = False
-    min_lanes: int = 4
+    min_lanes: int = 4  # The smallest subgroup.
     fixed_lanes: int = 0  # The subgroup size where it never varies, so that loops over it unroll.
     starts_in_order: bool = False  # Workgroups start by number and keep running, so one can wait for an earlier one.
     has_f64: bool = False
@@ -50,10 +52,10 @@ class Tuning(NamedTuple):
     chunk_size_is_explicit: bool = False
     gpu_memory: int = 1 * GIB
     transfer_lanes: int = 8
-    transfer_size: int = 8 * MIB
+    transfer_size: int = 8 * MIB  # What a lane moves at a time.
     kept_kernels: int = 128  # From one job to the next, in a server or a cluster's worker.
 
-    max_workgroups: int = 65535
+    max_workgroups: int = 65535  # In one dispatch.
     max_binding: int = 128 * MIB
     workgroup_memory: int = 16 * KIB
 
@@ -89,10 +91,12 @@ _BY_TYPE = {
 
 
 def floor_power_of_two(value: int) -> int:
+    """The largest that is at most `value`, and at least 1."""
     return 1 << (max(value, 1).bit_length() - 1)
 
 
 def tune(adapter: Adapter, overrides: Overrides) -> Tuning:
+    """The table's row for the adapter's type, with the overrides, and within the adapter's limits."""
     base = _BY_TYPE.get(adapter.type, Tuning())
     limits = adapter.limits
     most_threads = min(limits["max_compute_invocations_per_workgroup"], limits["max_compute_workgroup_size_x"])

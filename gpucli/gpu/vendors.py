@@ -17,8 +17,8 @@ _THREADS_ON_METAL = 256
 
 class Assumptions(NamedTuple):
     min_lanes: int = 0  # The smallest subgroup, or 0 where subgroups must not be used.
-    fixed_lanes: int = 0
-    starts_in_order: bool = False
+    fixed_lanes: int = 0  # The subgroup size, or 0 where it may vary from one kernel to the next.
+    starts_in_order: bool = False  # Workgroups start by number, and keep running.
     keeps_denormals: bool = False  # In f64 arithmetic, and when it widens f16.
 
 

@@ -34,6 +34,7 @@ class Compacted(NamedTuple):
         return gpu.download(self.items.counted)
 
     def read_count(self, download: Download) -> int:
+        """Once the round has run. Call it once: it also adds the bytes written to the pass's profile."""
         count = int.from_bytes(download.data, "little")
         self.record.nbytes += count * self.items.stride
         return count
@@ -42,12 +43,13 @@ class Compacted(NamedTuple):
 class Picking(NamedTuple):
     """Which item goes to each slot of a gather: see wgsl/gather.wgsl."""
 
-    order: str
+    order: str  # "same", "listed" or "taken".
     inputs: Inputs
     index_size: int  # The bytes that are read to tell, for profiles.
 
 
 def payload_rows(items: Items, payload: Payload) -> Rows:
+    """Decodes items that are this payload in whole words, as `compact` and `gather` write it."""
     return Rows(items.span, items.stride, payload.layout.stored, payload.layout.decode)
 
 
@@ -57,13 +59,13 @@ def position_rows(positions: Items, first: int) -> Rows:
 
 
 def suffixed(payload: Payload, suffix: str) -> DType:
-    """The records of wgsl/lib/records.wgsl."""
+    """The records of wgsl/lib/records.wgsl: a payload in whole words, and then a number of the type `suffix`."""
     formats, offsets = [payload.layout.stored, np.dtype(suffix)], [0, whole_words(payload.size)]
     return np.dtype({"names": ["value", "suffix"], "formats": formats, "offsets": offsets})
 
 
 def selection_rows(tuning: Tuning, items: Items, query: Query) -> int:
-    """A thread holds so many items at once."""
+    """ROWS of wgsl/lib/selection.wgsl: a thread holds so many items at once."""
     if all(stride in (PACKED_BITS, 1, 2, 4, 8) for stride in items.strides):
         rows = tuning.select_rows // ceil_div(max(items.strides, default=0) or 1, 4)
     else:
@@ -81,7 +83,7 @@ def run_selection(
     settings: Settings,
     inputs: Inputs,
 ) -> Compacted:
-    """Runs a kernel that is built on wgsl/lib/selection.wgsl."""
+    """Runs a kernel that is built on wgsl/lib/selection.wgsl. Its output has room for a record of every item."""
     rows, output = selection_rows(gpu.tuning, items, query), gpu.buffer(items.capacity * record_size)
     reader = reader_for(gpu, label, items, query, quads=False)
     kernel = TileKernel(
@@ -98,21 +100,23 @@ def run_selection(
 
 
 def compact(gpu: Recording, label: str, items: Items, query: Query) -> Compacted:
-    """Keeps the payloads of the matching items in order, or without a payload their u32 positions."""
+    """Keeps the payloads of the matching items in order, or without a payload their u32 positions in the chunk.
+
+    Payloads are padded to whole words. The query's values play no part. The result has the input's capacity, and may
+    have no items.
+    """
     payload, query = query.payload, query._replace(values=())
     if payload and payload.size > _LONG_RECORD:
         kept = compact(gpu, label, items, query._replace(payload=None))
         return kept._replace(items=gather(gpu, f"{label}.gather", items, payload, kept.items))
-    return run_selection(
-        gpu, "compact", label, items, query, whole_words(payload.size) if payload else 4, {"KEEPS": "matches"}, {}
-    )
+    size = whole_words(payload.size) if payload else 4
+    return run_selection(gpu, "compact", label, items, query, size, {"KEEPS": "matches"}, {})
 
 
 def last_of_each_key(gpu: Recording, label: str, items: Items, key: Value) -> Compacted:
     """The u32 positions at which runs of one order key end. There must be some items."""
-    return run_selection(
-        gpu, "compact", label, items, Query((key,)), 4, {"KEEPS": "lasts", **value_settings(key.type)}, {}
-    )
+    settings = {"KEEPS": "lasts", **value_settings(key.type)}
+    return run_selection(gpu, "compact", label, items, Query((key,)), 4, settings, {})
 
 
 def gather(
@@ -123,27 +127,33 @@ def gather(
     positions: Items | None,
     first_position: int | None = None,
 ) -> Items:
-    """Copies the payloads at `positions`, or all. With `first_position`, each is followed by its int64 position."""
+    """Copies the payloads at `positions`, or all, each in whole words.
+
+    Positions are u32 and count within the chunk. They may repeat, and their number may still be on the GPU. Given
+    `first_position`, which is the chunk's, each payload is followed by its int64 position in the file.
+    """
     counting = positions or items
-    order = Picking("listed", {"positions": positions.span}, 4) if positions else Picking("same", {}, 0)
+    picking = Picking("listed", {"positions": positions.span}, 4) if positions else Picking("same", {}, 0)
     size = whole_words(payload.size) + (0 if first_position is None else 8)
     output = Items.of(gpu.buffer(counting.capacity * size), size, counting.capacity, counting.counted)
-    return gather_into(gpu, label, items, payload, order, output, first_position or 0)
+    return gather_into(gpu, label, items, payload, picking, output, first_position or 0)
 
 
 def gather_at(gpu: Recording, label: str, items: Items, payload: Payload, positions: Sequence[int]) -> Items:
-    """The same, at a few positions that the host knows."""
+    """Like `gather`, at a few positions that the host knows."""
     size = whole_words(payload.size)
-    order = Picking("listed", {"positions": np.array(positions, "<u4").tobytes()}, 4)
-    return gather_into(
-        gpu, label, items, payload, order, Items.of(gpu.buffer(len(positions) * size), size, len(positions))
-    )
+    picking = Picking("listed", {"positions": np.array(positions, "<u4").tobytes()}, 4)
+    output = Items.of(gpu.buffer(len(positions) * size), size, len(positions))
+    return gather_into(gpu, label, items, payload, picking, output)
 
 
 def gather_into(
     gpu: Recording, label: str, items: Items, payload: Payload, picking: Picking, output: Items, first_position: int = 0
 ) -> Items:
-    """Fills the output's slots, and returns it."""
+    """Fills the output's slots as `picking` says, and returns it. A slot that picks no item keeps what it had.
+
+    The output's stride is the payload in whole words, or 8 more for its position, counted from `first_position`.
+    """
     size = output.stride
     threads = size // 4 if size > _LONG_RECORD else 1
     items, query = affordable(gpu, label, items, Query(payload=payload))

@@ -15,7 +15,7 @@ RADIX = 256
 
 
 class Bucket(NamedTuple):
-    """The keys that share their digits above `place`, and how many keys come before them."""
+    """The keys from `low` to `high`, which share their digits above `place`, and how many keys come before."""
 
     place: int
     low: int
@@ -24,6 +24,7 @@ class Bucket(NamedTuple):
 
     @staticmethod
     def whole(element: ElementType) -> "Bucket":
+        """Every key of the type."""
         return Bucket(element.size - 1, 0, element.all_bits)
 
     def holding(self, rank: int, counts: Array) -> tuple["Bucket", int]:
@@ -42,7 +43,10 @@ def digit_settings(element: ElementType, descending: bool) -> Settings:
 def count_digits(
     gpu: Recording, label: str, items: Items, query: Query, descending: bool = False, bucket: Bucket | None = None
 ) -> Download:
-    """Over the query's values, or those of them in the bucket. `read_digit_counts` decodes the download."""
+    """Counts the digits of the matching items' sort keys, or of those of them in the bucket.
+
+    NaN's key is the last in both directions. `read_digit_counts` decodes the download.
+    """
     element, steps = query.value.type, gpu.tuning.histogram_steps
     settings, inputs = reader_for(gpu, label, items, query, quads=True)
     counts = gpu.zeroed(f"{label}.clear", 4 * element.size * RADIX)
@@ -61,7 +65,7 @@ def count_digits(
 
 
 def read_digit_counts(download: Download) -> Array:
-    """By place and digit."""
+    """By place, from the lowest, and by digit. Each place's counts add up to the number of keys."""
     return np.frombuffer(download.data, "<u4").reshape(-1, RADIX).astype(np.int64)
 
 

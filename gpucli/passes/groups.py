@@ -23,10 +23,11 @@ from gpucli.values.layout import Layout
 from gpucli.values.query import Query
 from gpucli.values.types import DType, ElementType
 
-_FAN_IN = 16
+_FAN_IN = 16  # What one node totals. The shaders have it built in.
 
 
 def entry_dtype(key: ElementType, state: DType) -> DType:
+    """Entry of wgsl/lib/group_ranges.wgsl, whose `key` is an order key. Spilled runs and NumPy use it too."""
     alignment = _alignment(state)
     offset = round_up(8 + key.gpu_size, alignment)
     return np.dtype(
@@ -49,10 +50,10 @@ class Groups(NamedTuple):
 
     rows: SortedTable
     group_count: int
-    lasts: Span
+    lasts: Span  # The u32 index of each group's last element.
     monoid: Monoid
     entry_size: int
-    reader: Reader
+    reader: Reader  # Its inputs keep the nodes.
     element_size: int  # For profiles.
 
     @property
@@ -60,13 +61,18 @@ class Groups(NamedTuple):
         return self.rows.table.items.capacity
 
     def kernel(self, gpu: Recording, shader: str, **settings: bool) -> Kernel:
+        """One that includes wgsl/lib/group_ranges.wgsl. Its dispatch needs the reader's inputs."""
         return gpu.kernel(shader, {**self.reader.settings, **settings}, self.monoid.user_code)
 
 
 def groups_of_items(
     gpu: Recording, label: str, rows: SortedTable, operands: Sequence[Value], monoid: Monoid
 ) -> Rounds[Groups]:
-    """The table's first value is the key. `operands` are what the monoid must be given of its rows."""
+    """Finds the groups among rows that are sorted by the table's first value. There must be some rows.
+
+    `operands` are what the monoid must be given of each row. Equal order keys make a group, so the two zeros are one,
+    and so are all NaNs.
+    """
     items, key = rows.table.items, rows.table.values[0]
     settings, inputs = reader_for(gpu, label, items, Query((*operands, key)), quads=False)
     own: Settings = {"FROM_STATES": False, "KEY": key.type.wgsl_name, "KEY_NUMBER": len(operands)}
@@ -75,7 +81,7 @@ def groups_of_items(
 
 
 def groups_of_entries(gpu: Recording, label: str, entries: Items, dtype: DType, monoid: Monoid) -> Rounds[Groups]:
-    """Entries with one key keep their order. There must be some."""
+    """Sorts entries of this dtype by key, and finds their groups. Ties keep their order. There must be some."""
     keys = table_of(gpu, label, entries, Query((Load(INPUT, Layout.of(dtype).field("key")),)))
     rows = yield from sorted_table(gpu, label, keys, keys.values[0], is_tracked=True)
     del keys  # So that later passes can have its memory.
@@ -87,6 +93,7 @@ def groups_of_entries(gpu: Recording, label: str, entries: Items, dtype: DType, 
 def _grouped(
     gpu: Recording, label: str, rows: SortedTable, monoid: Monoid, elements: Reader, element_size: int
 ) -> Rounds[Groups]:
+    """Finds where groups end and fills the nodes, in one round. A rehearsal takes each element for a group."""
     key, count = rows.table.values[0], rows.table.items.capacity
     entry_size = entry_dtype(key.type, monoid.state).itemsize
     own: Settings = {
@@ -118,7 +125,7 @@ def _grouped(
 
 
 def total_groups(gpu: Recording, label: str, groups: Groups, wanted: range, carry: Carry = NO_CARRY) -> Items:
-    """The entries of these groups."""
+    """The entries of the groups with these numbers, in rising order of key. Each State comes after the carry."""
     output = Items.of(gpu.buffer(len(wanted) * groups.entry_size), groups.entry_size, len(wanted))
     gpu.dispatch(
         f"{label}.totals",
@@ -137,7 +144,11 @@ def total_groups(gpu: Recording, label: str, groups: Groups, wanted: range, carr
 def scan_groups(
     gpu: Recording, label: str, groups: Groups, exclusive: bool, finish: bool, carry: Carry, prefixes: Span | None
 ) -> Span:
-    """Each element's running total, in the order from before the sort. `prefixes` has a State for each group."""
+    """Each element's running total within its group, in the order from before the sort, which must be tracked.
+
+    A total starts from the carry, and then from the group's State in `prefixes`, if there are any. With `finish`, it is
+    the result that users get and not a State.
+    """
     monoid, count = groups.monoid, groups.element_count
     size = monoid.output_size(finish)
     output = gpu.buffer(count * size)
@@ -159,6 +170,7 @@ def scan_groups(
 
 
 def joined_entries(gpu: Recording, tables: Sequence[Items]) -> Items:
+    """Copies lists of entries end to end. There must be a list, and all lengths must be known to the host."""
     stride, count = tables[0].stride, sum(table.capacity for table in tables)
     joined, used = gpu.buffer(count * stride), 0
     for table in tables:

@@ -60,6 +60,7 @@ class Items(NamedTuple):
 
     @staticmethod
     def of(span: Span, stride: int, capacity: int, counted: Span | None = None) -> "Items":
+        """A single column, as the input."""
         return Items({INPUT: Column(span, stride)}, capacity, counted)
 
     @property
@@ -75,7 +76,11 @@ class Items(NamedTuple):
         return [column.stride for column in self.columns.values()]
 
     def part(self, first: int, length: int) -> "Items":
-        """Of neighbours in the file. Every column must be aligned for a binding at `first`."""
+        """The `length` items from `first` on.
+
+        They must be neighbours in the file, and not `counted`. No column may be of packed bits, and each must be
+        aligned for a binding at `first`.
+        """
         columns = {
             number: Column(span.part(first * stride, padded(length * stride)), stride)
             for number, (span, stride) in self.columns.items()
@@ -89,6 +94,7 @@ class Items(NamedTuple):
 
     @property
     def nbytes(self) -> int:
+        """Of the known count, in all the columns."""
         count = self.known_count
         return sum(ceil_div(count, 8) if stride == PACKED_BITS else count * stride for stride in self.strides)
 
@@ -112,6 +118,7 @@ class Rows(NamedTuple):
     decode: Callable[[Array], Array] = np.asarray
 
     def view(self, data: bytes | memoryview, count: int) -> Array:
+        """Decodes the first `count` rows of downloaded bytes. The result may share their memory."""
         return self.decode(np.ndarray((count,), self.dtype, data, strides=(self.stride,)))
 
     def after(self, skipped: int) -> "Rows":
@@ -139,20 +146,29 @@ class Reader(NamedTuple):
 
 
 def whole_words(size: int) -> int:
+    """The bytes that so many take in a kernel's output: a multiple of four, and at least four."""
     return padded(size, 4)
 
 
 def value_settings(element: ElementType, *others: ElementType) -> Settings:
-    """For wgsl/lib/value.wgsl."""
+    """For wgsl/lib/value.wgsl: `element` is the kernel's Value, and the others only get their functions."""
     return {"VALUE": element.wgsl_name, "TYPES": declarations([element, *others])}
 
 
 def reader_for(gpu: Recording, label: str, items: Items, query: Query, quads: bool) -> Reader:
+    """How a kernel loads the query from these items: with `quads` four at a time, and otherwise one.
+
+    A costly query makes it record passes of its own first, as `affordable` does. Their results last only as long as the
+    Reader's inputs are kept.
+    """
     return _fused_reader(*affordable(gpu, label, items, query), quads)
 
 
 def affordable(gpu: Recording, label: str, items: Items, query: Query) -> tuple[Items, Query]:
-    """Whatever is too costly to repeat within a kernel gets a pass of its own, and becomes one more column."""
+    """The same items and an equivalent query, which a kernel can afford to repeat.
+
+    Whatever is too costly gets a pass of its own, and becomes one more column.
+    """
     if cost_of(query) <= MOST_FUSED:
         return items, query
     for value in dict.fromkeys(query.outputs):
@@ -174,7 +190,7 @@ def affordable(gpu: Recording, label: str, items: Items, query: Query) -> tuple[
 
 
 def evaluated(gpu: Recording, label: str, items: Items, value: Value) -> Items:
-    """The value of each item, in whole words."""
+    """The value of each item, in whole words, as a single column. A huge expression takes several passes."""
     first_free = _first_free_column(items)
     stages = stages_of(value, first_free)
     last_readers = {earlier: number for number, stage in enumerate(stages) for earlier in stage.reads}
@@ -215,6 +231,7 @@ def _first_free_column(items: Items) -> int:
 
 
 def _with_column(items: Items, values: Items, element: ElementType) -> tuple[Items, Load]:
+    """The items with `values` beside them, and what loads those."""
     number = _first_free_column(items)
     columns = {**items.columns, number: values.columns[INPUT]}
     return items._replace(columns=columns), Load(number, parse_type(element.as_computed.name))

@@ -21,7 +21,7 @@ from gpucli.values.types import ElementType
 
 _MOST_FEW = 128  # Selecting takes twice as many threads, and every adapter allows 256.
 _MOST_ROOM = 1024  # For the candidates that selecting holds in workgroup memory.
-_LONGEST_SHARE = 64
+_LONGEST_SHARE = 64  # Of a piece, for one thread that selects.
 _SMALLEST_TILE, _LARGEST_TILE = 1024, 4096
 
 
@@ -44,7 +44,10 @@ class _Step(NamedTuple):
 def rank_lines(
     gpu: Recording, label: str, items: Items, shape: Shape, key: Value, descending: bool, wanted: int
 ) -> Rounds[Ranked]:
-    """`wanted` is from 1 up to the lines' length."""
+    """Ranks at least the first `wanted` items of each line, which is from 1 up to the lines' length.
+
+    NaN comes last in both directions, and the earlier item wins a tie. It ends rounds only for a radix sort.
+    """
     tile = _largest_tile(gpu.tuning, key.type)
     if shape[1] > tile and 4 * wanted > tile:
         return Ranked((yield from _sorted_together(gpu, label, items, shape, key, descending)), shape[1])
@@ -81,14 +84,15 @@ def rank_lines(
         )
         if pieces == 1:
             return Ranked(indices, wanted)
-        level, keys = (
-            Level(Items.of(indices, 4, count), (level.lines, pieces * wanted, 1), None, level.number + 1),
-            first_keys,
-        )
+        level = Level(Items.of(indices, 4, count), (level.lines, pieces * wanted, 1), None, level.number + 1)
+        keys = first_keys
 
 
 def arranged(gpu: Recording, label: str, ranked: Ranked, shape: Shape, wanted: int, as_rows: bool) -> Items:
-    """The first `wanted` of each line as an array of (outer, wanted, inner): indices, or positions along the line."""
+    """The first `wanted` of each line, as a u32 array of (outer, wanted, inner). It may share memory with `ranked`.
+
+    They are indices in the chunk, or with `as_rows` positions along their lines.
+    """
     slots = shape[0] * wanted * shape[2]
     if shape[2] == 1 and wanted == ranked.width and not as_rows:
         return Items.of(ranked.indices, 4, slots)
@@ -96,15 +100,18 @@ def arranged(gpu: Recording, label: str, ranked: Ranked, shape: Shape, wanted: i
 
 
 def _largest_tile(tuning: Tuning, element: ElementType) -> int:
+    """The most candidates that wgsl/sort_pieces.wgsl can hold, with its gap after every 32."""
     slots = tuning.workgroup_memory // (element.gpu_size + 4) * 32 // 33
     return min(_LARGEST_TILE, floor_power_of_two(slots))
 
 
 def _power_of_two_from(number: int) -> int:
+    """The smallest that is at least this positive number."""
     return floor_power_of_two(2 * number - 1)
 
 
 def _step_for(tuning: Tuning, element: ElementType, length: int, wanted: int) -> _Step:
+    """Selects where few of a long line are wanted, and otherwise sorts."""
     threads = max(32, min(64, tuning.workgroup_size), _power_of_two_from(2 * wanted))
     if wanted <= _MOST_FEW and length > threads:
         room = min(_MOST_ROOM, floor_power_of_two(tuning.workgroup_memory // (4 * element.gpu_size)))
@@ -119,6 +126,7 @@ def _step_for(tuning: Tuning, element: ElementType, length: int, wanted: int) ->
 def _sorted_together(
     gpu: Recording, label: str, items: Items, shape: Shape, key: Value, descending: bool
 ) -> Rounds[Span]:
+    """The indices of all the items, for each line in turn. The second sort is stable, so it keeps the first's order."""
     table = table_of(gpu, label, items, Query((key,)))
     indices = (yield from sorted_table(gpu, label, table, table.values[0], descending, is_tracked=True)).origins
     assert indices
@@ -129,6 +137,7 @@ def _sorted_together(
 
 
 def _rewritten(gpu: Recording, label: str, gives: str, ranked: Ranked, shape: Shape, wanted: int) -> Items:
+    """Runs wgsl/line_indices.wgsl, which says what it `gives`."""
     outer, length, inner = shape
     slots = outer * wanted * inner
     output = gpu.buffer(4 * slots)

@@ -1,6 +1,7 @@
 """Scans along the lines of a box: totals of pieces on the way up, and their prefixes on the way down.
 
-Elements combine in their order, so the operator need not commute.
+The order of combining depends only on the shape and the tuning. It is the elements' own unless the monoid is a vector,
+so any other need not commute.
 """
 
 from typing import NamedTuple
@@ -22,19 +23,23 @@ _MOST_THREADS = 128  # Of a workgroup of subgroups, whose rows must fit in workg
 class ScanForm(NamedTuple):
     exclusive: bool = False
     append_total: bool = False  # Each line gets one more item, where it ends.
-    ends_lines: bool = True
+    ends_lines: bool = True  # Otherwise a later chunk goes on with them, and appends the totals.
 
 
 class ScannedLines(NamedTuple):
     output: Span
     totals: Span | None  # A State for each line, if they were asked for.
-    tallies: Span | None
+    tallies: Span | None  # One Tally for all the lines, if the monoid keeps any.
 
 
 def scan_lines(
     gpu: Recording, label: str, bottom: Level, monoid: Monoid, form: ScanForm, carry: Carry, totals_after: Carry | None
 ) -> ScannedLines:
-    """Each line continues from `carry`. Given `totals_after`, it also finds each line's total after that."""
+    """Scans each line into finished results, continuing from `carry`. The query must have no conditions.
+
+    The output has the input's shape, with one more item in each line if a total is appended. Given `totals_after`, it
+    also finds each line's total as a State, starting from that and not from `carry`.
+    """
     size = bottom.lines * monoid.state.itemsize
     totals = gpu.buffer(size).part(0, size) if totals_after is not None else None
     if totals_after in (None, NO_CARRY) and not form.append_total and _suits_tiles(gpu.tuning, bottom, monoid):
@@ -72,7 +77,7 @@ def _suits_tiles(tuning: Tuning, level: Level, monoid: Monoid) -> bool:
 def _scan_each_line(
     gpu: Recording, label: str, level: Level, monoid: Monoid, exclusive: bool, carry: Carry, totals: Span | None
 ) -> ScannedLines:
-    """The flat scan can read its input just once."""
+    """A flat scan for each line, since that can read its input just once. Totals leave out the carry."""
     length = level.shape[1]
     state_size, line_size = monoid.state.itemsize, length * monoid.output_size(finish=True)
     output, tallies = gpu.buffer(level.lines * line_size), new_tallies(gpu, label) if monoid.tallies else None
@@ -104,6 +109,7 @@ def _apply(
     prefixes: Span | None,
     tallies: Span | None,
 ) -> Span:
+    """Scans each piece of a level from its prefix, into a new buffer. Only level 0 finishes its results."""
     team, span, _ = _folding(gpu.tuning, level, monoid)
     finish = not level.number
     workgroup = min(gpu.tuning.workgroup_size, _MOST_THREADS) if team > 1 else gpu.tuning.workgroup_size

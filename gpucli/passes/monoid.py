@@ -17,21 +17,24 @@ TALLY_SIZE = 16
 
 
 class Monoid(NamedTuple):
+    """A file of wgsl/monoids/, and what passes must know of it. wgsl/lib/monoid.wgsl says what the file declares."""
+
     name: str
     settings: Settings
-    state: DType
+    state: DType  # Laid out as WGSL lays out its State.
     inputs: Inputs = NO_INPUTS
-    commutes: bool = True
+    commutes: bool = True  # Otherwise its elements are combined in their order, which is slower.
     is_exact: bool = False  # Any order of combining gives the same bits, so tiles can be chained.
-    is_vector: bool = False  # A State is a u32 or a vector of them, which lanes can exchange.
+    is_vector: bool = False  # A State is a u32 or a vector of them, which lanes can exchange. It must commute.
     is_costly: bool = False  # To compile, so kernels should repeat it few times.
     is_huge: bool = False  # Even more so: a reduction has just one copy of it.
-    tallies: bool = False
-    begins_lines: bool = False  # It has inputs for each line.
+    tallies: bool = False  # Its `lift` adds to a Tally.
+    begins_lines: bool = False  # It has inputs for each line, so it is only for `reduce_segments`.
     finished_size: int = 0  # Of a result, if the monoid has a `finish` that makes one from a State.
     user_code: UserCode | None = None
 
     def output_size(self, finish: bool) -> int:
+        """The bytes of a result, or without `finish` of a State."""
         return self.finished_size if finish and self.finished_size else self.state.itemsize
 
 
@@ -45,6 +48,7 @@ class Carry(NamedTuple):
     states: bytes
 
     def inputs(self, monoid: Monoid) -> Inputs:
+        """For wgsl/lib/carry.wgsl."""
         size = monoid.state.itemsize
         return {"carry": self.states or bytes(size), "carries": len(self.states) // size}
 
@@ -53,12 +57,12 @@ NO_CARRY = Carry(b"")
 
 
 class Tally(NamedTuple):
-    """The counters of wgsl/lib/tally.wgsl."""
+    """The counters of wgsl/lib/tally.wgsl. Those that a kernel does not keep are zero."""
 
-    kept: int
+    kept: int  # Items that met the conditions. Reductions count them only if there are some conditions.
     nans: int = 0
-    not_finite: int = 0
-    tiny: int = 0
+    not_finite: int = 0  # NaNs included.
+    tiny: int = 0  # Not a count: only whether it is zero means anything.
 
     @property
     def zeros(self) -> int:
@@ -67,10 +71,12 @@ class Tally(NamedTuple):
 
 
 def new_tallies(gpu: Recording, label: str, count: int = 1) -> Span:
+    """So many tallies of zeros, for kernels to add to."""
     return gpu.zeroed(f"{label}.clear", TALLY_SIZE * count).part(0, TALLY_SIZE * count)
 
 
 def read_tallies(data: bytes) -> list[Tally]:
+    """Decodes a download of what `new_tallies` gave."""
     return list(map(Tally._make, np.frombuffer(data, "<u4").reshape(-1, 4).tolist()))
 
 

@@ -19,10 +19,12 @@ from gpucli.values.layout import Field
 from gpucli.values.query import Query
 from gpucli.values.types import Array
 
-_MAX_BANKS = 16  # See wgsl/lib/ranking.wgsl.
+_MAX_BANKS = 16  # Each takes RADIX words of workgroup memory: see wgsl/lib/ranking.wgsl.
 
 
 class Order(NamedTuple):
+    """The field of each item to sort by. NaN comes last in both directions, and the two zeros tie."""
+
     field: Field
     descending: bool = False
 
@@ -31,6 +33,7 @@ class Order(NamedTuple):
         return Query((Load(INPUT, self.field),))
 
     def keys(self, items: Array) -> Array:
+        """On the host: unsigned keys that rise in this order."""
         return order_keys(self.field.values(items), self.field.element, self.descending)
 
 
@@ -40,23 +43,29 @@ class Sorting(NamedTuple):
     items: Items
     order: Order
     is_tracked: bool  # Whether their positions move too.
-    positions: Span | None = None  # By default 0, 1, 2 and so on.
+    positions: Span | None = None  # A u32 for each item, which may be any word. By default 0, 1, 2 and so on.
 
 
 def radix_sort(gpu: Recording, unsorted: Sorting, counts: Array) -> Sorting:
-    """`counts` are those of the keys' digits. The result has its exact length as its capacity."""
+    """Sorts stably, in a pass for each digit on which the keys differ. If they differ in none, it may return the input.
+
+    `counts` must be what `count_digits` found for these items and this order, which also tells how many there are. The
+    result has that exact length as its capacity. Its positions say where each item was, or are the given ones, moved
+    along.
+    """
     count = int(counts[0].sum())
     sorting = unsorted._replace(items=Items.of(unsorted.items.span, unsorted.items.stride, count))
     # A digit on which all keys agree moves nothing.
     places = [place for place, digits in enumerate(counts) if digits.max() < count]
     if sorting.is_tracked and not sorting.positions and not places:
-        places = [0]
+        places = [0]  # Only a pass can write the positions.
     for place in places:
         sorting = _sort_digit(gpu, sorting, place, counts[place])
     return sorting
 
 
 def _sort_digit(gpu: Recording, sorting: Sorting, place: int, counts: Array) -> Sorting:
+    """One stable pass, by the digit at `place`. `counts` are that digit's."""
     items, order, is_tracked, positions = sorting
     tuning, shape = gpu.tuning, _tile_shape(gpu.tuning, items.stride)
     tiles = ceil_div(items.capacity, tile_size(tuning, items.stride))
@@ -101,13 +110,14 @@ def tile_size(tuning: Tuning, stride: int) -> int:
 
 
 def _tile_shape(tuning: Tuning, stride: int) -> dict[str, int]:
-    """The largest tile within the tuning that fits in workgroup memory."""
+    """The largest tile within the tuning that fits in workgroup memory, as switches of wgsl/sort_scatter.wgsl."""
     bank_width = tuning.min_lanes if tuning.subgroups else 32
     workgroup = max(32, min(tuning.sort_workgroup_size, _MAX_BANKS * bank_width))
     rows = tuning.sort_rows * 4 // stride
     while True:
         banks = workgroup // bank_width
         board = max(banks * RADIX, workgroup * rows * stride // 4)
+        # Beside the board: `displacements`, `tile_digits`, some single words, `team_totals` and any `bank_peers`.
         others = 2 * RADIX + 16 + (banks if tuning.subgroups else workgroup + banks * RADIX)
         if 4 * (board + others) <= tuning.workgroup_memory:
             return {"WORKGROUP": workgroup, "ROWS": rows, "MAX_BANKS": banks, "BOARD_WORDS": board}

@@ -24,9 +24,9 @@ from gpucli.values.types import Array, DType
 Shape = tuple[int, int, int]  # Outer, length and inner.
 THREAD_SPAN = 64  # Elements that a thread folds, four at a time. More would cost float sums their accuracy.
 _LOADS_IN_FLIGHT = 4
-_SMALL_TEAM = 32
+_SMALL_TEAM = 32  # A usual subgroup, whose lanes can join their shares without barriers.
 _FEWEST_COPIES = 12  # Of a load, for which folding by quads is worth its time to compile.
-_COPIES_ABREAST = 20
+_COPIES_ABREAST = 20  # Of a load, in wgsl/reduce_abreast.wgsl.
 
 
 class Level(NamedTuple):
@@ -42,7 +42,7 @@ class Level(NamedTuple):
         return self.shape[0] * self.shape[2]
 
     def pieces(self, span: int) -> int:
-        """In each line."""
+        """In each line, if one holds up to `span` positions. An empty line has one too."""
         return ceil_div(self.shape[1], span) or 1
 
     def geometry(self, span: int) -> Inputs:
@@ -52,11 +52,11 @@ class Level(NamedTuple):
 
 
 class Folding(NamedTuple):
-    """How a level's pieces are shared among threads."""
+    """How a level's lines are cut into pieces, and how many threads share each."""
 
-    team: int
-    span: int
-    interleaved: bool = False
+    team: int  # Threads for each piece. With more than one, the monoid must commute.
+    span: int  # The most positions in a piece.
+    interleaved: bool = False  # A line's pieces take turns. Then too, the monoid must commute.
 
 
 class Reduction(NamedTuple):
@@ -72,6 +72,8 @@ class Reduction(NamedTuple):
 
 
 class AwaitedTallies(NamedTuple):
+    """A reduction's tallies, which can be read once the round has run."""
+
     download: Download | None
     lengths: Sequence[int]
     is_filtered: bool
@@ -87,6 +89,8 @@ class AwaitedTallies(NamedTuple):
 
 
 class AwaitedStates(NamedTuple):
+    """A reduction's States and tallies, which can be read once the round has run. It must not `finish`."""
+
     states: Download
     dtype: DType
     tallies: AwaitedTallies
@@ -102,7 +106,11 @@ class AwaitedStates(NamedTuple):
 def reduce_segments(
     gpu: Recording, label: str, items: Items, query: Query, monoid: Monoid, places: Sequence[SegmentPlace]
 ) -> AwaitedStates:
-    """Folds each segment to one State, and downloads those. Their lines must be 0, 1, 2 and so on."""
+    """Folds each segment's matching items to one State, and downloads those with a Tally for each.
+
+    The segments' lines must be 0, 1, 2 and so on, and the monoid must commute. No segment's result depends on the
+    others.
+    """
     assert monoid.commutes
     size = monoid.state.itemsize
     team = min(gpu.tuning.reduce_workgroup_size, floor_power_of_two((gpu.tuning.workgroup_memory - TALLY_SIZE) // size))
@@ -138,7 +146,10 @@ def reduce_segments(
 def reduce_lines(
     gpu: Recording, label: str, bottom: Level, monoid: Monoid, carry: Carry = NO_CARRY, finish: bool = False
 ) -> Reduction:
-    """Folds each line to one State, after the carry. With `finish`, to the result that users get."""
+    """Folds each line's matching items to one State, after the carry. With `finish`, to the result that users get.
+
+    Results lie as (outer, inner). A monoid that does not commute gets each line's items in their order.
+    """
     is_filtered = bool(bottom.query and bottom.query.conditions)
     tallies = new_tallies(gpu, label) if monoid.tallies or is_filtered else None
     size = bottom.lines * monoid.output_size(finish)
@@ -161,7 +172,11 @@ def fold_level(
     carry: Carry = NO_CARRY,
     finish: bool = False,
 ) -> Level | None:
-    """Returns the level above, or None if each line was one piece and so is now in `results`."""
+    """Folds each piece of a level. Returns the level above, whose lines are made of those States.
+
+    If each line was one piece it returns None, and the lines are in `results`. Only then do `carry` and `finish` apply.
+    Only a level of items adds to `tallies`.
+    """
     outer, _, inner = level.shape
     size, pieces, workgroup = monoid.state.itemsize, level.pieces(folding.span), gpu.tuning.reduce_workgroup_size
     count = level.lines * pieces
@@ -192,6 +207,7 @@ def fold_level(
 
 
 def _fastest_folding(tuning: Tuning, level: Level) -> Folding:
+    """For a monoid that commutes."""
     _, length, inner = level.shape
     if inner > 1:
         return Folding(1, THREAD_SPAN, interleaved=True)
@@ -213,6 +229,7 @@ def _fold_for(monoid: Monoid, query: Query | None, by_quads: bool) -> str:
 def _fold_settings(
     tuning: Tuning, monoid: Monoid, folding: Folding, query: Query | None, fold: str, has_tallies: bool
 ) -> Settings:
+    """For wgsl/reduce.wgsl and wgsl/reduce_abreast.wgsl."""
     is_bottom = query is not None
     can_shuffle = tuning.subgroups and monoid.is_vector and tuning.fixed_lanes
     return {

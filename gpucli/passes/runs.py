@@ -12,7 +12,11 @@ from gpucli.values.types import Array, DType
 
 
 def find_runs(gpu: Recording, label: str, items: Items, payload: Payload) -> Compacted:
-    """A record for each run: its payload in whole words, and then its length as a u32."""
+    """A record for each run, in order: its payload in whole words, and then its length as a u32.
+
+    Payloads are compared by their bits, apart from padding. So the two zeros differ, and equal NaNs form a run. No
+    items give no runs.
+    """
     tuning, size = gpu.tuning, whole_words(payload.size) + 4
     query = Query(payload=payload)
     tiles = ceil_div(items.capacity, selection_rows(tuning, items, query) * tuning.workgroup_size) or 1

@@ -26,7 +26,10 @@ class SegmentTable(NamedTuple):
 
 
 def segment_table(places: Sequence[SegmentPlace], span: int) -> SegmentTable:
-    """Cuts each segment into pieces of `span` items, one for each workgroup."""
+    """Cuts each segment into pieces of `span` items, one for each workgroup. An empty segment has one piece too.
+
+    Pieces are numbered through all the segments, so `unfinished` places the next level's segments among their results.
+    """
     entries, unfinished, all_pieces = [], [], 0
     for first, length, line in places:
         entries.append(_ENTRY.pack(first, length, all_pieces, line))

@@ -26,6 +26,7 @@ class Table(NamedTuple):
         return self.items._replace(columns={value.column: self.items.columns[value.column]})
 
     def rows(self, value: Load) -> Rows:
+        """Decodes this value from its column."""
         span, stride = self.items.columns[value.column]
         return Rows(span, stride, np.dtype([("whole", f"V{stride}")]), value.field.values)
 
@@ -36,7 +37,10 @@ class SortedTable(NamedTuple):
 
 
 def table_of(gpu: Recording, label: str, items: Items, query: Query) -> Table:
-    """The query's values of the items that it keeps. A stored column serves as it lies, where it can."""
+    """The query's values of the items that it keeps, in order. With conditions, the length stays on the GPU.
+
+    A stored column serves as it lies where it can, so the table may share memory with `items`.
+    """
     kept = compact(gpu, f"{label}.where", items, query).items if query.conditions else None
     numbers: dict[Value | int, int] = {}  # Of the new columns, by the value or the stored column that each holds.
     columns: dict[int, Column] = {}
@@ -59,7 +63,12 @@ def table_of(gpu: Recording, label: str, items: Items, query: Query) -> Table:
 def sorted_table(
     gpu: Recording, label: str, table: Table, key: Load, descending: bool = False, is_tracked: bool = False
 ) -> Rounds[SortedTable]:
-    """One other column of words moves along with the key's. Any more are gathered afterwards."""
+    """Sorts the rows stably by `key`, with NaN last in both directions. It ends one round, to count digits.
+
+    An empty table stays empty, and has no origins. Columns that need not move may share memory with the input. Unless
+    origins are tracked, a single other column of words moves along with the key's; otherwise the others are gathered
+    afterwards.
+    """
     items, order = table.items, Order(key.field, descending)
     others = dict(items.columns)
     keys = Items.of(*others.pop(key.column), items.capacity, items.counted)

@@ -17,13 +17,15 @@ STATUS_BITS = 30  # Of a State, in each word that a chained tile publishes.
 
 
 class TileKernel(NamedTuple):
+    """A shader that includes wgsl/lib/tile_prefix.wgsl, and all that it needs but for that file's own."""
+
     shader: str
     settings: Settings
     inputs: Inputs
     items: Items
-    tile_size: int
+    tile_size: int  # In items.
     monoid: Monoid  # How tile totals combine.
-    state_bits: int
+    state_bits: int  # How many of a State's bits a tile must publish.
     written: int = 0  # Bytes, as far as they are known beforehand.
 
 
@@ -34,13 +36,16 @@ class TilesRun(NamedTuple):
 
 class ScannedTiles(NamedTuple):
     output: Span
-    total: Span  # One State, without the carry.
-    tallies: Span | None
+    total: Span  # One State, without the carry. Of no items, it is the identity.
+    tallies: Span | None  # One Tally, if the monoid keeps any.
     record: GpuPass
 
 
 def run_tiles(gpu: Recording, label: str, kernel: TileKernel, level: int = 0) -> TilesRun:
-    """One pass where tiles can look back; otherwise totals, their scan, and apply."""
+    """Runs the kernel on every tile: in one pass where tiles can look back, else as totals, their scan, and apply.
+
+    No items still make one tile, so the total is always written. `level` counts scans of totals, for the labels.
+    """
     items, monoid, size = kernel.items, kernel.monoid, kernel.monoid.state.itemsize
     tiles = ceil_div(items.capacity, kernel.tile_size) or 1
     settings = {**kernel.settings, **team_settings(gpu.tuning, gpu.tuning.subgroups)}
@@ -67,6 +72,7 @@ def run_tiles(gpu: Recording, label: str, kernel: TileKernel, level: int = 0) ->
 
 
 def _stage(tuning: Tuning, monoid: Monoid) -> str:
+    """That of the pass that writes the output. Look-backs need subgroups, and a State that fits a Wide."""
     if not tuning.subgroups or monoid.state.itemsize > 8:
         return "apply"
     if monoid.is_exact:
@@ -93,7 +99,9 @@ def scan_tiles(
 ) -> ScannedTiles:
     """Scans a flat array into finished results, or with no query, States into States.
 
-    `into` gives an output and tallies to use, in place of new ones.
+    The monoid must be a vector, and so commute. The query must have no conditions: compact the items first. The scan
+    starts from `carry`, which is one State or none. `into` gives an output and tallies to use, in place of new ones;
+    that output needs room for whole quads.
     """
     finish, size = query is not None, monoid.state.itemsize
     rows = min(2, gpu.tuning.scan_rows) if monoid.is_costly or not finish else max(1, gpu.tuning.scan_rows * 4 // size)
