@@ -1,5 +1,7 @@
 """A shader's switches are declared, so that a slip of the pen is an error and not a silent `false`."""
 
+import struct
+
 import pytest
 
 from gpucli.gpu import assembly
@@ -20,6 +22,14 @@ def test_branches_and_templates(assembled):
     assert assembled(main, {"FORM": "b", "N": 4})[-1] == "three 4"
     lines = assembled("#include t T=x;#include t T=y;#include t T=x;#needs f_y", {}, t="#switch T;fn f_$T")
     assert [line for line in lines if line.startswith("fn")] == ["fn f_x", "fn f_y"]
+
+
+def test_arguments_are_packed_as_they_are_declared(monkeypatch):
+    monkeypatch.setattr(assembly, "_read", lambda name: ["#arg shift: i32", "#arg low: vec2<u32>", "#arg gamma: f32"])
+    shader = assembly.assemble("main", {})
+    assert "struct Args { low: vec2<u32>, shift: i32, gamma: f32 }" in shader.source
+    packed = shader.packed_arguments({"gamma": 0.5, "low": 2**40, "shift": -3, "unused": b""})
+    assert packed == struct.pack("<Qif", 2**40, -3, 0.5)
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,7 @@ A switch that was not declared, was not given, or has an unlisted value is an er
 import functools
 import os
 import re
+import struct
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
@@ -29,37 +30,34 @@ _BINDING = re.compile(r"@binding\(auto\) var<(uniform|storage, read|storage, rea
 _LOOP = re.compile(r"( *)for \(var (\w+) = (\d+)u; \2 < (\w+); \2\+\+\) \{")
 _SWITCH_TEXT = re.compile(r"\$([A-Z]+(?:_[A-Z]+)*)")
 _DECLARATION = re.compile(r"\b(?:fn|alias|struct|const) (\w+)")
-_ARGUMENT_SIZES = {"u32": 4, "i32": 4, "f32": 4, "vec2<u32>": 8}
+_ARGUMENT_FORMATS = {"u32": "I", "i32": "i", "f32": "f", "vec2<u32>": "Q"}
 
 
 class AssemblyError(Exception):
     """A shader and the code that uses it disagree. That is a bug in gpucli."""
 
 
-class Argument(NamedTuple):
-    name: str
-    type: str
-    offset: int
-
-
 class Shader(NamedTuple):
     source: str
     bindings: dict[str, str]  # Name to access, in binding order.
-    arguments: list[Argument]
-    arguments_size: int
+    arguments: dict[str, str]  # The members of `args` in order, and their types.
+
+    def packed_arguments(self, values: Mapping[str, object]) -> bytes:
+        """The bytes of `args`. Values that it has no member for are ignored."""
+        formats = "".join(_ARGUMENT_FORMATS[kind] for kind in self.arguments.values())
+        return struct.pack(f"<{formats}", *(values[name] for name in self.arguments))
 
 
 def assemble(name: str, settings: Settings) -> Shader:
+    """The file of wgsl/ with this name, and all that it includes. Settings that no #switch declares are ignored."""
     expansion = _Expansion(settings)
     body = "\n".join(_unrolled(expansion.of_file(name, {}), settings))
     if missing := expansion.needed - set(_DECLARATION.findall(body)):
         raise AssemblyError(f"{name}.wgsl lacks {', '.join(sorted(missing))}")
-    arguments, size = [], 0
-    for member, kind in sorted(expansion.arguments.items(), key=lambda pair: -_ARGUMENT_SIZES[pair[1]]):
-        arguments.append(Argument(member, kind, size))  # Largest first, so that there is no padding.
-        size += _ARGUMENT_SIZES[kind]
+    # Largest first, so that there is no padding.
+    arguments = dict(sorted(expansion.arguments.items(), key=lambda pair: -struct.calcsize(_ARGUMENT_FORMATS[pair[1]])))
     head = [_constant(key, each.value) for key, each in expansion.switches.items() if not isinstance(each.value, str)]
-    head.append("struct Args { " + ", ".join(f"{each.name}: {each.type}" for each in arguments) + " }")
+    head.append("struct Args { " + ", ".join(f"{member}: {kind}" for member, kind in arguments.items()) + " }")
     head.append("@group(0) @binding(auto) var<uniform> args: Args;")
     bindings: dict[str, str] = {}
 
@@ -67,7 +65,7 @@ def assemble(name: str, settings: Settings) -> Shader:
         bindings[match[2]] = match[1].removeprefix("storage, ")
         return match[0].replace("auto", str(len(bindings) - 1), 1)
 
-    return Shader(_BINDING.sub(number, "\n".join([*head, body])), bindings, arguments, size)
+    return Shader(_BINDING.sub(number, "\n".join([*head, body])), bindings, arguments)
 
 
 class _Switch(NamedTuple):

@@ -4,7 +4,6 @@ import struct
 import time
 from typing import Any, NamedTuple
 
-from gpucli.gpu.assembly import Shader
 from gpucli.gpu.device import Buffer, Command, ComputePass, Copy, Device, Launch, Region, Resolve
 from gpucli.gpu.kernels import Compiled, Compiler
 from gpucli.gpu.memory import ALIGNMENT, Place, Pool, padded
@@ -16,7 +15,6 @@ _SMALLEST_ARENA = 128 * KIB
 _SMALLEST_READBACK, _LARGEST_READBACK = 64 * KIB, 4 * MIB
 _MAX_TIMED_PASSES = 256
 _MAX_BIND_GROUPS = 4096
-_ARGUMENT_FORMATS = {"u32": "<I", "i32": "<i", "f32": "<f", "vec2<u32>": "<Q"}
 
 
 class _Awaited(NamedTuple):
@@ -140,7 +138,7 @@ class Submitter:
             room = (arena.size - len(self._arena)) // ALIGNMENT
             launches = []
             for first in firsts[:room]:
-                arguments = self._region(_pack_arguments(kernel.shader, inputs | {"first_workgroup": first}), arena)
+                arguments = self._region(kernel.shader.packed_arguments(inputs | {"first_workgroup": first}), arena)
                 bind_group = self._bind(kernel, (arguments, *regions))
                 launches.append(Launch(kernel.pipeline, bind_group, (min(most_workgroups, end - first), 1, 1)))
             record.dispatches, record.workgroups = len(launches), sum(launch.grid[0] for launch in launches)
@@ -212,10 +210,3 @@ def nanoseconds(begin: int, end: int, period: float) -> tuple[int, int] | tuple[
         return None, None
     numerator, denominator = period.as_integer_ratio()
     return begin * numerator // denominator, end * numerator // denominator
-
-
-def _pack_arguments(shader: Shader, inputs: dict[str, Place | bytes | int | float]) -> bytes:
-    packed = bytearray(shader.arguments_size)
-    for name, kind, offset in shader.arguments:
-        struct.pack_into(_ARGUMENT_FORMATS[kind], packed, offset, inputs[name])
-    return bytes(packed)
