@@ -3,6 +3,7 @@
 import struct
 
 import pytest
+from support import ROOT
 
 from gpucli.gpu import assembly
 
@@ -40,9 +41,15 @@ def test_arguments_are_packed_as_they_are_declared(monkeypatch):
         ("#switch WIDE", {"WIED": True}, "needs the switch WIDE"),
         ("#switch FORM: a|b", {"FORM": "c"}, "cannot have FORM = c"),
         ("#switch FORM: a|b;#if FORM == c;#endif", {"FORM": "a"}, "a value that it cannot have"),
+        ("#switch WIDE;#if WIDE;rest", {"WIDE": False}, "an #if without an #endif"),
         ("#needs combine", {}, "lacks combine"),
     ],
 )
 def test_slips(assembled, main, settings, complaint):
     with pytest.raises(assembly.AssemblyError, match=complaint):
         assembled(main, settings)
+
+
+def test_every_shader_file_begins_with_a_comment():
+    files = list((ROOT / "wgsl").rglob("*.wgsl"))
+    assert files and [path.name for path in files if not path.read_text().startswith("// ")] == []

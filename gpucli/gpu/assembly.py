@@ -14,6 +14,8 @@ Beyond WGSL, a file may use:
     @binding(auto)            numbered here, and bound by the variable's name
 
 A switch that was not declared, was not given, or has an unlisted value is an error.
+
+Each file begins with a comment that states its contract. Comments at the start of a line never reach the compiler.
 """
 
 import functools
@@ -142,6 +144,8 @@ class _Expansion:
                 name, _, self.arguments[name] = rest.partition(": ")
             else:
                 yield filled(line)
+        if branches:
+            raise AssemblyError(f"{file}.wgsl has an #if without an #endif")
 
     def _declared(self, file: str, name: str, listed: str, given: dict[str, str]) -> _Switch:
         value, allowed = given.get(name, self._settings.get(name)), listed.split("|") if listed else []
