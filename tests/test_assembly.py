@@ -3,7 +3,7 @@
 import struct
 
 import pytest
-from support import ROOT
+from support import ROOT, SAMPLES, assert_fails
 
 from gpucli.gpu import assembly
 
@@ -53,3 +53,8 @@ def test_slips(assembled, main, settings, complaint):
 def test_every_shader_file_begins_with_a_comment():
     files = list((ROOT / "wgsl").rglob("*.wgsl"))
     assert files and [path.name for path in files if not path.read_text().startswith("// ")] == []
+
+
+@pytest.mark.parametrize("choice", ["", " "])
+def test_an_empty_device_matches_no_adapter(gpucli, choice):
+    assert_fails(gpucli.run("reduce", SAMPLES / "a.npy", "--device", choice), 2, "--device is empty")

@@ -67,6 +67,8 @@ def candidates(choice: str) -> list[Adapter]:
 
 def _named(choice: str) -> Adapter:
     """The adapter of that index, or else the first that has those letters in its name or backend."""
+    if not choice.strip():
+        raise BadInput("--device is empty; use auto, gpu, wgpu, cpu, an index or part of a name")
     for listing in (_primary, _opengl):
         for adapter in listing():
             if choice.isdecimal() and len(choice) < 3:  # Longer numbers are names, as in "4090".
@@ -74,8 +76,6 @@ def _named(choice: str) -> Adapter:
                     return adapter
             elif choice.lower() in f"{adapter.name} {adapter.backend}".lower():
                 return adapter
-    if not choice.strip():
-        raise BadInput("--device is empty; use auto, gpu, wgpu, cpu, an index or part of a name")
     raise Failure(f"no adapter matches --device {choice!r}; 'gpucli devices' lists them")
 
 
