@@ -11,15 +11,14 @@ from typing import Any
 import numpy as np
 
 from gpucli.files import holders, mapped
+from gpucli.files.descriptors import BINARY, write_all
 from gpucli.files.source import Source
-from gpucli.files.storage import write_all
 from gpucli.ground import effects, signals
 from gpucli.ground.errors import BadInput, ReaderGone, from_os_error
 from gpucli.ground.streams import is_terminal
 
 STANDARD_OUTPUT = ("-", "/dev/stdout")
-_BINARY = getattr(os, "O_BINARY", 0)
-_WRITE = os.O_WRONLY | _BINARY
+_WRITE = os.O_WRONLY | BINARY
 _COPIED_BLOCK, _COPYING_THREADS = 16 << 20, 8
 
 
@@ -148,7 +147,7 @@ class Destination:
             with suppress(OSError):  # Not every file system has it.
                 return os.open(os.path.dirname(self._final), os.O_RDWR | os.O_TMPFILE, 0o666)
         self.temporary = _hidden_name(self._final)
-        return os.open(self.temporary, os.O_RDWR | _BINARY | os.O_CREAT | os.O_EXCL, 0o666)
+        return os.open(self.temporary, os.O_RDWR | BINARY | os.O_CREAT | os.O_EXCL, 0o666)
 
     @contextmanager
     def _writing(self) -> Iterator[None]:

@@ -8,7 +8,8 @@ from contextlib import suppress
 
 import numpy as np
 
-from gpucli.files.storage import ScratchFile, write_all
+from gpucli.files.descriptors import write_all
+from gpucli.files.storage import ScratchFile
 
 SMALLEST_FILE = _SMALLEST_MAP = 4 << 20
 _HUGE_PAGE = 2 << 20

@@ -8,9 +8,10 @@ import sys
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
+from gpucli.files.descriptors import READ_ONLY, read_at
 from gpucli.files.pipe import Pipe
 from gpucli.files.signatures import ZIP_MAGIC
-from gpucli.files.storage import READ_ONLY, DiskFile, Extent, InMemory, Joined, Storage, read_at
+from gpucli.files.storage import DiskFile, Extent, InMemory, Joined, Storage
 from gpucli.ground.errors import BadInput, from_os_error
 from gpucli.ground.streams import is_terminal
 

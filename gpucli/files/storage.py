@@ -6,7 +6,6 @@ import io
 import itertools
 import mmap
 import os
-import select
 import sys
 import threading
 import weakref
@@ -17,53 +16,17 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from gpucli.files.descriptors import READ_ONLY, read_at, read_scattered_at, write_all
 from gpucli.files.holders import holding
-from gpucli.ground import streams
 from gpucli.ground.errors import BadInput, DamagedInput, from_os_error
 
 COPY_BLOCK = 4 << 20
 CHANGED = "the file changed (it was rewritten, grew or shrank) while it was being read; run again once it is complete"
-READ_ONLY = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 _GROWTH_SAMPLE = 4096
 _PEEKED_BLOCK = 512  # Holds the usual .npy header, and a zip member's header before it.
-_MOST_BUFFERS = 1024  # IOV_MAX, on Linux, macOS and the BSDs.
 _LONG_COPY = 1 << 16
-_seeking = threading.Lock()
 
 T = TypeVar("T")
-
-
-def read_at(descriptor: int, offset: int, into: memoryview) -> int:
-    """Fills `into` unless the file ends first. Returns the number of bytes read."""
-    done = 0
-    while done < len(into):
-        if hasattr(os, "preadv"):
-            got = os.preadv(descriptor, [into[done:]], offset + done)
-        else:
-            with _seeking, open(descriptor, "rb", buffering=0, closefd=False) as file:
-                file.seek(offset + done)
-                got = file.readinto(into[done:])
-        if not got:
-            break
-        done += got
-    return done
-
-
-def _scatter(descriptor: int, offset: int, buffers: Sequence[memoryview]) -> bool:
-    """Fills the buffers with consecutive bytes. Returns False if the file ends first."""
-    filled = 0
-    while filled < len(buffers):
-        batch = buffers[filled : filled + _MOST_BUFFERS]
-        got = os.preadv(descriptor, batch, offset) if hasattr(os, "preadv") else 0
-        for buffer in batch:
-            size = len(buffer)
-            is_short = got < size
-            if is_short and read_at(descriptor, offset + got, buffer[got:]) < size - got:
-                return False
-            filled, offset, got = filled + 1, offset + size, got - size
-            if is_short:
-                break
-    return True
 
 
 def copy_bytes(data: bytes | memoryview, into: memoryview) -> None:
@@ -72,22 +35,6 @@ def copy_bytes(data: bytes | memoryview, into: memoryview) -> None:
         into[:] = data
     else:
         np.frombuffer(into, np.uint8)[:] = np.frombuffer(data, np.uint8)
-
-
-def write_all(descriptor: int, data: memoryview, offset: int | None = None) -> None:
-    done = 0
-    while done < len(data):
-        if offset is None:
-            try:
-                done += streams.write(descriptor, data[done:])
-            except BlockingIOError:  # The parent left this pipe non-blocking.
-                select.select([], [descriptor], [])
-        elif hasattr(os, "pwrite"):
-            done += os.pwrite(descriptor, data[done:], offset + done)
-        else:
-            with _seeking:
-                os.lseek(descriptor, offset + done, os.SEEK_SET)
-                done += os.write(descriptor, data[done:])
 
 
 def _map(descriptor: int, size: int) -> mmap.mmap:
@@ -275,7 +222,7 @@ class DiskFile(Storage):
 
     def read_scattered(self, offset: int, buffers: Sequence[memoryview]) -> None:
         """Fills the buffers, one after another, with the bytes from `offset` on."""
-        if not self._with_descriptor(_scatter, offset, buffers):
+        if not self._with_descriptor(read_scattered_at, offset, buffers):
             raise DamagedInput(CHANGED)
 
     def _has_grown(self, descriptor: int) -> bool:

@@ -7,6 +7,7 @@ import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from gpucli.files.descriptors import write_all
 from gpucli.files.destination import Destination, DestinationWriter
 from gpucli.files.formats import npy
 from gpucli.files.forms import OutputFile
@@ -14,7 +15,7 @@ from gpucli.files.mapped import MappedScratchFile
 from gpucli.files.output import Output
 from gpucli.files.sinks import ArraySpec, ScratchSink, Sink, WholeSink
 from gpucli.files.source import Source
-from gpucli.files.storage import ScratchFile, write_all
+from gpucli.files.storage import ScratchFile
 from gpucli.ground.errors import BadInput, from_os_error
 from gpucli.values.layout import Layout
 from gpucli.values.results import ArrayResult
