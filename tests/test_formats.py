@@ -1,6 +1,7 @@
 """Reading and writing every format."""
 
 import io
+import json
 import os
 import subprocess
 import zipfile
@@ -53,6 +54,17 @@ def test_the_usual_header(gpucli, dtype, shape):
     result = gpucli.result("info", data)
     assert (result["shape"], result["order"]) == (list(shape), "F" if np.isfortran(data) else "C")
     assert result["dtype"] == {"?": "bool", "i1": "i8", ">u2": ">u16", "f8": "f64"}[dtype]
+
+
+def test_an_empty_array_of_an_impossible_shape_is_refused(no_kernels):
+    shape = (0, 2**40, 2**40)
+    Path("a.npy").write_bytes(npy_with_header(repr({"descr": "<f4", "fortran_order": False, "shape": shape})))
+    assert_fails(no_kernels.run("cat", "a.npy"), 2, "shape is too large")
+    header = json.dumps({"w": {"dtype": "F32", "shape": shape, "data_offsets": [0, 0]}}).encode()
+    Path("a.safetensors").write_bytes(len(header).to_bytes(8, "little") + header)
+    assert_fails(no_kernels.run("cat", "a.safetensors"), 2, "lacks a valid dtype, shape or offsets")
+    Path("a.raw").touch()
+    assert_fails(no_kernels.run("cat", "a.raw", "--layout", "f32", "--shape", ",".join(map(str, shape))), 2, "--shape")
 
 
 def test_members_that_cannot_be_opened_share_a_message(gpucli):

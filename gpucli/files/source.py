@@ -13,6 +13,13 @@ from gpucli.values.layout import Layout, checked_names
 from gpucli.values.schema import KEY_FILE, Schema
 from gpucli.values.types import Array, DType
 
+MOST_AXES = 64
+
+
+def is_possible_shape(shape: Sequence[int]) -> bool:
+    """Whether it is within NumPy's limits. A file's size does not bound the other extents of an empty array."""
+    return len(shape) <= MOST_AXES and math.prod(filter(None, shape)) < 2**63
+
 
 class Source(NamedTuple):
     """Items are numbered in C order, however the file holds them."""

@@ -2,7 +2,6 @@
 
 import ast
 import functools
-import math
 import re
 import warnings
 from typing import Any
@@ -12,14 +11,13 @@ import numpy as np
 from gpucli.files.contents import Contents, ReadOptions, Stored
 from gpucli.files.opening import InputFile
 from gpucli.files.signatures import NPY_MAGIC
-from gpucli.files.source import Source
+from gpucli.files.source import Source, is_possible_shape
 from gpucli.files.storage import Storage
 from gpucli.ground.errors import BadInput
 from gpucli.values.layout import Layout
 from gpucli.values.types import DType
 
 MAX_HEADER = 1 << 20
-_MAX_AXES = 64
 # What np.save writes for plain numbers. Python's parser would take ten times as long over it.
 _USUAL_HEADER = re.compile(
     r"\{'descr': '([<>|][biuf][1248])', 'fortran_order': (True|False), 'shape': \((|\d+,|\d+(?:, \d+)+)\), \} *\n"
@@ -89,7 +87,7 @@ def _interpret(text: str) -> tuple[Layout, tuple[int, ...], bool]:
 
 
 def _within_limits(shape: tuple[int, ...]) -> tuple[int, ...]:
-    if len(shape) > _MAX_AXES or math.prod(filter(None, shape)) >= 2**63:
+    if not is_possible_shape(shape):
         raise BadInput("the shape is too large for any array")
     return shape
 

@@ -15,7 +15,7 @@ from gpucli.files.formats.checkpoint_names import NUMPY_ARRAYS, arrays_in
 from gpucli.files.formats.inert_pickle import PERSISTENT, Node
 from gpucli.files.opening import InputFile
 from gpucli.files.signatures import checkpoint_pickle
-from gpucli.files.source import Source
+from gpucli.files.source import MOST_AXES, Source, is_possible_shape
 from gpucli.files.storage import InMemory, Storage
 from gpucli.files.unread import Unread
 from gpucli.ground.errors import BadInput
@@ -24,7 +24,6 @@ from gpucli.values.layout import Layout, parse_type
 from gpucli.values.types import TYPES
 
 _CORRUPT = "the checkpoint is corrupt: this tensor lacks a valid storage, shape or strides"
-_MAX_AXES = 64
 _MOST_REPEATED_ITEMS = 1 << 32  # A stride of 0 lets a tiny storage stand for any number.
 # Checksums cost more than the rest of the work, and PyTorch ignores them. Beyond this size, only a check pays.
 _LARGEST_ALWAYS_CHECKED = 64 << 20
@@ -169,10 +168,10 @@ def _storage_named(node: Any) -> tuple[str, str] | None:
 
 
 def _is_geometry(offset: int, shape: list[Any], strides: list[Any]) -> bool:
-    if len(shape) != len(strides) or len(shape) > _MAX_AXES:
+    if len(shape) != len(strides) or len(shape) > MOST_AXES:
         return False
     are_sizes = all(type(number) is int and 0 <= number < 2**63 for number in (offset, *shape, *strides))
-    return are_sizes and math.prod(filter(None, shape)) < 2**63
+    return are_sizes and is_possible_shape(shape)
 
 
 def _has_strides(shape: tuple[int, ...], strides: tuple[int, ...], wanted: tuple[int, ...]) -> bool:

@@ -5,7 +5,7 @@ import math
 from gpucli.files import signatures
 from gpucli.files.contents import Contents, ReadOptions, Stored
 from gpucli.files.opening import InputFile
-from gpucli.files.source import Source
+from gpucli.files.source import Source, is_possible_shape
 from gpucli.files.storage import Storage
 from gpucli.files.unread import Unread
 from gpucli.ground.errors import BadInput
@@ -41,7 +41,7 @@ def _shape(count: int, layout: Layout, options: ReadOptions) -> tuple[int, ...]:
         return (count // width, width) if width and not count % width else (count,)
     known = math.prod(extent for extent in options.shape if extent != -1)
     shape = tuple(count // (known or 1) if extent == -1 else extent for extent in options.shape)
-    if math.prod(shape) != count:
+    if math.prod(shape) != count or not is_possible_shape(shape):
         raise BadInput(f"--shape {','.join(map(str, options.shape))} does not fit the file's {count:,} items")
     return shape
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from gpucli.files.contents import Contents, Members, ReadOptions, Stored, repeats_among
 from gpucli.files.opening import InputFile
-from gpucli.files.source import Source
+from gpucli.files.source import MOST_AXES, Source, is_possible_shape
 from gpucli.files.storage import Storage
 from gpucli.files.unread import Unread
 from gpucli.ground.errors import BadInput
@@ -15,7 +15,6 @@ from gpucli.values.layout import Layout, parse_type
 
 MAX_HEADER = 100_000_000
 METADATA = "__metadata__"
-_MAX_AXES = 64
 _MOST_PADDING = 4096  # Some writers align each tensor.
 
 
@@ -73,11 +72,13 @@ def _entry(described: Any) -> _Entry | None:
     type_name, shape, offsets = fields.get("dtype"), fields.get("shape"), fields.get("data_offsets")
     if type(type_name) is not str or type(shape) is not list or type(offsets) is not list:
         return None
-    if len(offsets) != 2 or len(shape) > _MAX_AXES:
+    if len(offsets) != 2 or len(shape) > MOST_AXES:
         return None
     for number in shape + offsets:
         if type(number) is not int or not 0 <= number < 2**63:
             return None
+    if 0 in shape and not is_possible_shape(shape):  # Any other must fit its offsets.
+        return None
     return _Entry(type_name, tuple(shape), *offsets)
 
 
