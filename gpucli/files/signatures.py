@@ -7,7 +7,8 @@ from collections.abc import Iterable
 from gpucli.files.storage import Storage
 
 NPY_MAGIC = b"\x93NUMPY"
-ZIP_MAGIC = (b"PK\x03\x04", b"PK\x05\x06")
+ZIP_MEMBER_MAGIC, ZIP_END_MAGIC = b"PK\x03\x04", b"PK\x05\x06"
+ZIP_MAGIC = (ZIP_MEMBER_MAGIC, ZIP_END_MAGIC)  # An empty zip has only its end.
 PARQUET_MAGIC = b"PAR1"
 ARROW_MAGIC = b"ARROW1"
 ZARR_HEADERS = ("zarr.json", ".zarray", ".zgroup")

@@ -11,14 +11,16 @@ from typing import IO, Any
 
 import numpy as np
 
+from gpucli.files.signatures import ZIP_END_MAGIC, ZIP_MEMBER_MAGIC
 from gpucli.files.storage import COPY_BLOCK, Derived, DiskFile, Storage, StorageReader, copy_bytes
 from gpucli.files.unread import Unread, trailing
 from gpucli.ground.errors import BadInput, DamagedInput, one_line
 
 _MAX_UNJOINED_PIECES = 1 << 16
-_END_RECORD_SIZE = 22
+_MEMBER_HEADER_SIZE, _END_RECORD_SIZE = 30, 22  # Without their parts of varying length.
 _ENCRYPTED = 1  # Among a member's flags.
 _LEAST_DEFLATED, _MOST_DEFLATED = 256, 1 << 20  # Bytes to fetch at a time: few for a header, many for the items.
+_CRC_POLYNOMIAL = 0xEDB88320
 _BAD_CRC = "the archive is corrupt (this member fails its CRC check)"
 _SIGNS_OF_DAMAGE: list[type[Exception]] = [zipfile.BadZipFile, zlib.error, struct.error, EOFError, OSError, ValueError]
 with suppress(ImportError):  # Python can be built without it. zipfile then refuses only the members that need it.
@@ -61,7 +63,7 @@ def _end_of(archive: zipfile.ZipFile, storage: Storage) -> int:
     start = max(0, (storage.size or 0) - _END_RECORD_SIZE - (1 << 16))
     last = storage.peek(start, (storage.size or 0) - start)
     # The record's own numbers can spell its signature.
-    at = last.rfind(b"PK\x05\x06", 0, len(last) - _END_RECORD_SIZE + 4)
+    at = last.rfind(ZIP_END_MAGIC, 0, len(last) - _END_RECORD_SIZE + 4)
     return start + at + _END_RECORD_SIZE + len(archive.comment)
 
 
@@ -70,21 +72,23 @@ def open_member(storage: Storage, archive: zipfile.ZipFile, info: zipfile.ZipInf
     if info.flag_bits & _ENCRYPTED:
         raise DamagedInput("cannot read the archive: this member is encrypted")
     with _reading_archive("the archive is corrupt or truncated (this member's header is damaged)"):
-        if is_checked or storage.peek(info.header_offset, 4) != b"PK\x03\x04":
+        if is_checked or storage.peek(info.header_offset, 4) != ZIP_MEMBER_MAGIC:
             archive.open(info).close()  # Checks the member's own header.
-        start = info.header_offset + 30 + sum(struct.unpack("<HH", storage.peek(info.header_offset + 26, 4)))
+        header_end = info.header_offset + _MEMBER_HEADER_SIZE
+        name_size, extra_size = struct.unpack("<HH", storage.peek(header_end - 4, 4))
+    start = header_end + name_size + extra_size
     if info.compress_type == zipfile.ZIP_DEFLATED:
         return _Deflated(storage, start, info)
     if info.compress_type != zipfile.ZIP_STORED:
-        return _Compressed(storage, info, archive)
+        return _OtherwiseCompressed(storage, info, archive)
     if start + info.file_size > (storage.size or 0):
         raise BadInput("truncated: the archive ends inside this member")
-    return (
-        _Stored(storage, start, info.file_size, info.CRC) if is_checked else _Unchecked(storage, start, info.file_size)
-    )
+    if is_checked:
+        return _CheckedInPlace(storage, start, info.file_size, info.CRC)
+    return _InPlace(storage, start, info.file_size)
 
 
-class _Decompressed(Derived):
+class _Compressed(Derived):
     """A member that can be read only from its start, so a read keeps its decompressor for the next."""
 
     sequential = True
@@ -97,7 +101,7 @@ class _Decompressed(Derived):
             self._paused = None  # An archive may have thousands of members, each with a decompressor.
 
 
-class _Deflated(_Decompressed):
+class _Deflated(_Compressed):
     """What np.savez_compressed writes. Members share nothing, so each can inflate on a thread of its own."""
 
     _paused: "_Inflater | None"
@@ -156,7 +160,7 @@ class _Inflater:
         return deflated
 
 
-class _Compressed(_Decompressed):
+class _OtherwiseCompressed(_Compressed):
     """Any other compression that zipfile knows."""
 
     _paused: IO[bytes] | None
@@ -166,7 +170,7 @@ class _Compressed(_Decompressed):
         self._info, self._archive = info, archive
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Compressed, (self.origin, self._info)
+        return _OtherwiseCompressed, (self.origin, self._info)
 
     def read(self, offset: int, into: memoryview) -> None:
         with _reading_archive(_BAD_CRC):
@@ -183,8 +187,8 @@ class _Compressed(_Decompressed):
             self._paused = None
 
 
-class _Unchecked(Derived):
-    """A stored member."""
+class _InPlace(Derived):
+    """A member that is not compressed."""
 
     def __init__(self, origin: Storage, start: int, size: int) -> None:
         super().__init__(origin, size, start)
@@ -197,7 +201,7 @@ class _Unchecked(Derived):
         self.origin.read(self._start + offset, into)
 
 
-class _Stored(_Unchecked):
+class _CheckedInPlace(_InPlace):
     """Checks the member's CRC once reads have covered it, in whatever order they came."""
 
     has_checksum = True
@@ -205,13 +209,13 @@ class _Stored(_Unchecked):
     def __init__(self, origin: Storage, start: int, size: int, crc: int) -> None:
         super().__init__(origin, start, size)
         self._expected = crc
-        self._covered = self._crc = 0
-        self._pieces: dict[int, tuple[int, int]] = {}
+        self._covered = self._crc = 0  # How far reads have come from the start without a gap, and the CRC of that.
+        self._pieces: dict[int, tuple[int, int]] = {}  # The size and CRC of each read beyond, by its offset.
         self._joining = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
         progress = {"_covered": self._covered, "_crc": self._crc}  # Over the header, which a worker does not read.
-        return _Stored, (self.origin, self._start, self.size, self._expected), progress
+        return _CheckedInPlace, (self.origin, self._start, self.size, self._expected), progress
 
     def peek(self, offset: int, size: int) -> bytes:
         data = self.origin.peek(self._start + offset, min(size, self.size - offset))
@@ -271,8 +275,9 @@ def _multiply(a: int, b: int) -> int:
     """The product of two polynomials modulo CRC-32's, with x^0 in the top bit."""
     product = 0
     for bit in range(31, -1, -1):
-        product ^= b * (a >> bit & 1)
-        b = b >> 1 ^ 0xEDB88320 * (b & 1)
+        if a >> bit & 1:
+            product ^= b
+        b = (b >> 1) ^ _CRC_POLYNOMIAL if b & 1 else b >> 1
     return product
 
 
@@ -280,6 +285,6 @@ def _multiply(a: int, b: int) -> int:
 def _shift(size: int) -> int:
     """x^(8 * size): what a CRC is multiplied by when `size` bytes follow."""
     if size < 2:
-        return 1 << 31 - 8 * size
+        return 1 << (31 - 8 * size)
     half = _shift(size // 2)
     return _multiply(_multiply(half, half), _shift(size % 2))
