@@ -30,11 +30,17 @@ def within(part: Box, whole: Box) -> tuple[slice, ...]:
     return tuple(slice(ours.start - side.start, ours.stop - side.start) for ours, side in zip(part, whole, strict=True))
 
 
+def as_slices(box: Box) -> tuple[slice, ...]:
+    """Indexes it, in the whole array."""
+    return tuple(slice(side.start, side.stop) for side in box)
+
+
 def overlap(a: Box, b: Box) -> Box:
     return tuple(range(max(x.start, y.start), min(x.stop, y.stop)) for x, y in zip(a, b, strict=True))
 
 
 def size_of(box: Box) -> int:
+    """In items."""
     return math.prod(extents_of(box))
 
 
@@ -88,11 +94,11 @@ class Strided(Derived):
     is_decoded = True
 
     def __init__(
-        self, origin: Storage, offset: int, shape: tuple[int, ...], strides: tuple[int, ...], size: int
+        self, origin: Storage, offset: int, shape: tuple[int, ...], strides: tuple[int, ...], item_size: int
     ) -> None:
-        """`size` is that of an item."""
-        super().__init__(origin, math.prod(shape) * size, offset, shape, strides, size)
-        self._offset, self._shape, self._strides, self._dtype = offset, shape, strides, opaque(size)
+        """The offset counts bytes, and the strides items. `origin` must be readable in any order."""
+        super().__init__(origin, math.prod(shape) * item_size, offset, shape, strides, item_size)
+        self._offset, self._shape, self._strides, self._dtype = offset, shape, strides, opaque(item_size)
 
     def read(self, offset: int, into: memoryview) -> None:
         for box, part in boxes_filling(np.frombuffer(into, self._dtype), offset // self._dtype.itemsize, self._shape):

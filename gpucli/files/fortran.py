@@ -2,12 +2,14 @@
 
 import itertools
 import math
+import operator
 import threading
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
+from gpucli.files.boxes import Box, c_strides, extents_of, opaque, size_of
 from gpucli.files.source import Source
 from gpucli.files.storage import Derived, ScratchFile, Storage
 from gpucli.ground.arithmetic import ceil_div
@@ -19,7 +21,7 @@ _FEW_ITEMS = 64
 
 
 def in_c_order(stored: Source) -> Source:
-    """`stored` has the logical shape, over bytes in Fortran order."""
+    """`stored` has the logical shape, over bytes in Fortran order. A pipe or a compressed member is copied now."""
     extents = tuple(extent for extent in stored.shape if extent != 1)
     if len(extents) < 2 or not stored.length:
         return stored
@@ -28,17 +30,18 @@ def in_c_order(stored: Source) -> Source:
 
 
 class _Transposer(Derived):
-    """Few columns are interleaved on the fly. Many are transposed by tiles into a temporary file,
-    one band of rows at a time as they are first needed."""
+    """Interleaves few columns on the fly.
+
+    Many are transposed by tiles into a temporary file, one band of rows at a time as they are first needed.
+    """
 
     def __init__(self, stored: Source, rows: range | None = None) -> None:
         super().__init__(stored.storage, stored.nbytes, stored.offset, stored.shape, stored.layout.stride)
         self._stored = stored
         self._shape = stored.shape[::-1]
         self._stride = stored.layout.stride
-        # Integers copy much faster than opaque items.
-        self._dtype = np.dtype(f"u{self._stride}" if self._stride in (1, 2, 4, 8) else f"V{self._stride}")
-        self._row = math.prod(self._shape[1:])
+        self._dtype = opaque(self._stride)
+        self._row_length = math.prod(self._shape[1:])
         self._tile = _tile_shape(self._shape, max(1, math.isqrt(_TILE_BYTES // self._stride)))
         self._rows = range(self._shape[0]) if rows is None else rows  # Those that may be read.
         self._copy: ScratchFile | None = None
@@ -49,19 +52,19 @@ class _Transposer(Derived):
         return _Transposer, (self._stored, self._rows)
 
     def limited_to(self, start: int, stop: int) -> Storage:
-        row_size = self._row * self._stride
+        row_size = self._row_length * self._stride
         return _Transposer(self._stored, range(start // row_size, ceil_div(stop, row_size)))
 
     def read(self, offset: int, into: memoryview) -> None:
         start, target = offset // self._stride, np.frombuffer(into, self._dtype)
-        first_row, end_row = start // self._row, ceil_div(start + len(target), self._row)
+        first_row, end_row = start // self._row_length, ceil_div(start + len(target), self._row_length)
         if len(target) <= _FEW_ITEMS:
             places = np.unravel_index(np.arange(start, start + len(target)), self._shape)
             for at, place in enumerate(np.ravel_multi_index(places, self._shape, order="F").tolist()):
                 self._stored.read(place, into[at * self._stride : (at + 1) * self._stride])
-        elif self._row <= _FEW_COLUMNS:
-            rows = self._read_box([range(first_row, end_row), *map(range, self._shape[1:])])
-            target[:] = rows.reshape(-1)[start - first_row * self._row :][: len(target)]
+        elif self._row_length <= _FEW_COLUMNS:
+            rows = self._read_box((range(first_row, end_row), *map(range, self._shape[1:])))
+            target[:] = rows.reshape(-1)[start - first_row * self._row_length :][: len(target)]
         else:
             with self._transposing:
                 self._copy = self._copy or ScratchFile()
@@ -82,9 +85,9 @@ class _Transposer(Derived):
             for start, part in _runs(self._shape, box, data):
                 copy.write(start * self._stride, part)
 
-    def _read_box(self, box: Sequence[range]) -> Array:
+    def _read_box(self, box: Box) -> Array:
         """The box's items, in a C-order array."""
-        stored = np.empty([len(side) for side in reversed(box)], self._dtype)
+        stored = np.empty(extents_of(box)[::-1], self._dtype)
         for start, part in _runs(self._stored.shape, box[::-1], stored.reshape(-1).view(np.uint8).data):
             self._stored.read(start, part)
         ordered = np.empty(stored.shape[::-1], self._dtype)
@@ -106,12 +109,12 @@ def _tile_shape(shape: Sequence[int], run: int) -> list[int]:
     return tile
 
 
-def _runs(shape: Sequence[int], box: Sequence[range], data: memoryview) -> Iterator[tuple[int, memoryview]]:
+def _runs(shape: Sequence[int], box: Box, data: memoryview) -> Iterator[tuple[int, memoryview]]:
     """Pairs each contiguous run of a box in a C-order array with its share of `data`."""
     last = len(shape) - 1
     while last and len(box[last]) == shape[last]:
         last -= 1
-    pitches = [math.prod(shape[axis + 1 :]) for axis in range(last + 1)]
-    size = len(data) // math.prod(map(len, box[:last]))
+    strides = c_strides(shape)
+    size = len(data) // size_of(box[:last])
     for number, corner in enumerate(itertools.product(*box[:last], box[last][:1])):
-        yield sum(map(int.__mul__, corner, pitches)), data[number * size : (number + 1) * size]
+        yield sum(map(operator.mul, corner, strides)), data[number * size : (number + 1) * size]

@@ -14,6 +14,7 @@ from gpucli.files.storage import DiskFile, Storage, copy_bytes
 from gpucli.ground.errors import BadInput
 from gpucli.values.layout import Field, Layout
 
+BOOLS = Layout.of(np.dtype(bool))
 _TURN = 1 << 20  # Rows.
 _MOST_IN_TURN, _MOST_OPEN_COLUMNS = 16, 32  # An open column of a group holds a few pages.
 
@@ -61,6 +62,7 @@ class Table(Storage):
 
 
 def unreadable_field(name: str, what: str, holds_numbers: bool) -> Field:
+    """It has no size. As for other formats, raw bytes may be numbers and strings are not."""
     return Field(name, 0, np.dtype("V0" if holds_numbers else "S0"), what)
 
 
@@ -68,11 +70,9 @@ def as_records(columns: dict[str, Source]) -> Source:
     """Sources of plain items, side by side as the fields of records."""
     layout = Layout.packed([source.layout.fields[0]._replace(name=name) for name, source in columns.items()])
     first, *others = columns.values()
-    return (
-        Source(_Interleaved([first, *others], layout.stride), 0, layout, first.shape)
-        if others
-        else first._replace(layout=layout)
-    )
+    if not others:
+        return first._replace(layout=layout)
+    return Source(_Interleaved([first, *others], layout.stride), 0, layout, first.shape)
 
 
 class _OfColumns(Storage):
@@ -99,9 +99,11 @@ class _AllOf(_OfColumns):
 class _Interleaved(_OfColumns):
     def read(self, offset: int, into: memoryview) -> None:
         start, count = offset // self._stride, len(into) // self._stride
+        if not count:
+            return
         offsets = itertools.accumulate((column.layout.stride for column in self._columns), initial=0)
         records = np.empty(len(into), np.uint8)  # `into` may be GPU memory, where scattered writes are slow.
-        for column, at in zip(self._columns, offsets, strict=False) if count else ():
+        for column, at in zip(self._columns, offsets, strict=False):
             dtype = opaque(column.layout.stride)
             np.ndarray(count, dtype, records, at, self._stride)[:] = column.items(start, count).view(dtype)
         copy_bytes(records.data, into)
@@ -149,7 +151,7 @@ def all_of(columns: Sequence[Source]) -> Source:
 
 
 def all_true(length: int) -> Source:
-    return Source(_Ones(length), 0, Layout.of(np.dtype(bool)), (length,))
+    return Source(_Ones(length), 0, BOOLS, (length,))
 
 
 class _Ones(Storage):

@@ -19,7 +19,7 @@ from gpucli.files.formats.arrow_types import Leaf, as_numpy, leaves_of
 from gpucli.files.holders import holding
 from gpucli.files.source import Source
 from gpucli.files.storage import Derived, DiskFile, Fingerprint, Storage, StorageReader
-from gpucli.files.tables import Column, Table
+from gpucli.files.tables import BOOLS, Column, Table
 from gpucli.ground.errors import BadInput, DamagedInput
 from gpucli.ground.text import listing
 from gpucli.values.layout import Field, Layout
@@ -28,7 +28,6 @@ from gpucli.values.types import Array
 _MOST_ROWS, _FEWEST_ROWS = 1 << 20, 1 << 13  # In a block. Each costs a few calls that hold the GIL.
 _MOST_ITEMS = 1 << 21  # In one block of each of the columns that are read together.
 _MOST_PRESENCE_KEPT = 128 << 20
-_BOOLS = Layout.of(np.dtype(bool))
 _ALL_PRESENT = np.empty(0, np.uint8)
 
 
@@ -87,7 +86,7 @@ class ArrowTable(Table):
                 in_place = self.in_place(leaf)
                 has_nulls = not in_place and self.may_have_nulls(leaf)
             values = Source(_Values(blocks, leaf, has_nulls), 0, Layout.plain(leaf.field), (self.length,))
-            presence = Source(_Presence(blocks, leaf), 0, _BOOLS, (self.length,)) if has_nulls else None
+            presence = Source(_Presence(blocks, leaf), 0, BOOLS, (self.length,)) if has_nulls else None
             columns.append(Column(in_place or values, presence))
         return columns
 
@@ -113,7 +112,7 @@ class _Cursor:
     def __init__(self) -> None:
         self.lock = threading.Lock()
         self.passed: dict[int, list[pa.Array]] = {}  # By their first rows.
-        self.row = -1  # The next.
+        self.row = -1  # The next, or -1 if it must be restarted.
         self._arrays: Iterator[pa.Array] = iter(())
         self._rest: pa.Array | None = None
 
@@ -141,8 +140,9 @@ class _Blocks:
     """Cuts the rows into blocks, and decodes them for columns that are read together."""
 
     def __init__(self, table: ArrowTable, width: int) -> None:
+        """`width` is the number of those columns."""
         self.table, self._width = table, width
-        self._size = max(_FEWEST_ROWS, min(_MOST_ROWS, _MOST_ITEMS // width))
+        self._size = max(_FEWEST_ROWS, min(_MOST_ROWS, _MOST_ITEMS // width))  # The most rows in a block.
         self._runs = list(self._cut(table.group_sizes))
         self._starts = [run.rows.start for run in self._runs]
         self._cache: BlockCache[tuple[Leaf, _Block]] = BlockCache()
@@ -246,6 +246,8 @@ class _Presence(Derived):
     def read(self, offset: int, into: memoryview) -> None:
         for block, skipped, part in self._blocks.parts(offset, np.frombuffer(into, np.uint8)):
             bits = self._blocks.presence(self._leaf, block)
-            part[:] = (
-                np.unpackbits(bits[skipped // 8 :], count=skipped % 8 + len(part))[skipped % 8 :] if len(bits) else 1
-            )
+            if len(bits):
+                skipped_bytes, skipped_bits = divmod(skipped, 8)
+                part[:] = np.unpackbits(bits[skipped_bytes:], count=skipped_bits + len(part))[skipped_bits:]
+            else:
+                part[:] = 1

@@ -12,7 +12,7 @@ from typing import Any
 import h5py
 import numpy as np
 
-from gpucli.files.boxes import Box, box_at, extents_of, opaque, overlap, places_in, size_of, within
+from gpucli.files.boxes import Box, as_slices, box_at, extents_of, opaque, overlap, places_in, size_of, within
 from gpucli.files.chunked import ChunkedArray, InCOrder, block_of_chunks
 from gpucli.files.contents import Contents, Members, ReadOptions, Stored
 from gpucli.files.decoded import as_damage
@@ -46,10 +46,8 @@ def contents(file: InputFile, options: ReadOptions) -> Contents:
         root.id.links.visit(lambda path, link: kinds.__setitem__(path, link.type), info=True)
         members: Members = {}
         for path in kinds:
-            name, target = (
-                path.decode(errors="backslashreplace").replace(_RENAMED_VARIABLE, ""),
-                _resolved(root, path, kinds),
-            )
+            name = path.decode(errors="backslashreplace").replace(_RENAMED_VARIABLE, "")
+            target = _resolved(root, path, kinds)
             if kinds.get(target) == h5py.h5l.TYPE_EXTERNAL:
                 members[name] = lambda: _LINK
             elif kinds.get(target) == h5py.h5l.TYPE_HARD and _is_array(root, target):
@@ -139,7 +137,7 @@ class _Dataset(ChunkedArray):
         self._is_direct = (
             math.prod(dataset.chunks or [0]) * self.dtype.itemsize >= _SMALLEST_DIRECT_CHUNK
             and dataset.id.get_storage_size() > 0  # h5py cannot ask for a chunk where there is none at all.
-            and all(each[0] in (_GZIP, _SHUFFLE) for each in self._filters)
+            and all(code in (_GZIP, _SHUFFLE) for code, *_ in self._filters)
             and _is_as_numpy_has_it(dataset)
         )
         self._has_helpers = (
@@ -185,39 +183,38 @@ class _Dataset(ChunkedArray):
             return None
         size = self.dtype.itemsize
         for number, (code, *_) in reversed(list(enumerate(self._filters))):
-            if not skipped_filters >> number & 1:
-                data = (
-                    zlib.decompress(data, bufsize=math.prod(self._chunk) * size)
-                    if code == _GZIP
-                    else _unshuffled(data, size)
-                )
+            if skipped_filters >> number & 1:
+                continue
+            if code == _GZIP:
+                data = zlib.decompress(data, bufsize=math.prod(self._chunk) * size)
+            else:
+                data = _unshuffled(data, size)
         return np.frombuffer(data, opaque(size)).reshape(self._chunk)
 
     def _through_hdf5(self, box: Box) -> Array:
         try:
             items = self._read(box)
         except OSError:
-            missing = [each for each in self._filters if not h5py.h5z.filter_avail(each[0])]
-            with suppress(ImportError):
-                if missing:
-                    importlib.import_module("hdf5plugin")  # It registers Blosc, Zstandard and others.
-            for code, _, _, name in missing:
-                if not h5py.h5z.filter_avail(code):
-                    what = f"{name.decode(errors='replace').partition(';')[0]:.40} ({code})" if name else code
-                    raise DamagedInput(
-                        f"the HDF5 filter {what} is missing; run 'pip install hdf5plugin', or set HDF5_PLUGIN_PATH"
-                    ) from None
+            self._load_missing_filters()
             items = self._read(box)
-        return (
-            np.ascontiguousarray(items)
-            .reshape(-1)
-            .view(np.uint8)
-            .view(opaque(self.dtype.itemsize))
-            .reshape(extents_of(box))
-        )
+        data = np.ascontiguousarray(items).reshape(-1).view(np.uint8)
+        return data.view(opaque(self.dtype.itemsize)).reshape(extents_of(box))
+
+    def _load_missing_filters(self) -> None:
+        """Raises DamagedInput if one is not to be had."""
+        missing = [(code, name) for code, _, _, name in self._filters if not h5py.h5z.filter_avail(code)]
+        if missing:
+            with suppress(ImportError):
+                importlib.import_module("hdf5plugin")  # It registers Blosc, Zstandard and others.
+        for code, name in missing:
+            if not h5py.h5z.filter_avail(code):
+                what = f"{name.decode(errors='replace').partition(';')[0]:.40} ({code})" if name else code
+                raise DamagedInput(
+                    f"the HDF5 filter {what} is missing; run 'pip install hdf5plugin', or set HDF5_PLUGIN_PATH"
+                ) from None
 
     def _read(self, box: Box) -> Any:
-        return self._dataset[tuple(slice(side.start, side.stop) for side in box) if self._dataset.shape else ...]
+        return self._dataset[as_slices(box) if self._dataset.shape else ...]
 
 
 def _unshuffled(data: bytes, size: int) -> bytes | memoryview:

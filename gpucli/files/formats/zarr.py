@@ -17,7 +17,7 @@ import numpy as np
 import zarr
 from zarr.storage import LocalStore, ZipStore
 
-from gpucli.files.boxes import Box, extents_of
+from gpucli.files.boxes import Box, as_slices, extents_of
 from gpucli.files.chunked import ChunkedArray, InCOrder, block_of_chunks
 from gpucli.files.contents import Contents, Members, ReadOptions, Stored
 from gpucli.files.decoded import as_damage
@@ -32,7 +32,7 @@ from gpucli.ground.errors import BadInput, DamagedInput
 from gpucli.values.layout import Layout
 from gpucli.values.types import Array
 
-_DAMAGED = "cannot read this Zarr array"
+_DAMAGED_ARRAY, _DAMAGED_STORE = "cannot read this Zarr array", "cannot read this Zarr store"
 _LINK = Unread("a link to another directory", True, "links are not followed, so name that directory")
 _HEADLESS = Unread("chunks without a header", True, "fetch or save the store again")
 _CHUNK = r"(c\.)?\d+(\.\d+)*"
@@ -53,7 +53,7 @@ def contents(file: InputFile, options: ReadOptions) -> Contents:
         raise BadInput("a zipped Zarr store cannot be read from a pipe; save it first")
     store = _Store(os.path.abspath(file.path), file.storage if isinstance(file.storage, DiskFile) else None)
     members: Members = {}
-    with as_damage("cannot read this Zarr store"):
+    with as_damage(_DAMAGED_STORE):
         for path, header in _headers_under(zipfile.Path(file.zip) if store.zip_file else Path(store.path), ""):
             members[path or None] = functools.partial(_describe, store, path, header)
     return Contents("zarr", file.storage, members, metadata=functools.partial(_metadata, store))
@@ -67,10 +67,7 @@ def _headers_under(folder: Path | zipfile.Path, path: str) -> Iterator[tuple[str
         return
     entries: list[Path | zipfile.Path] = list(folder.iterdir())
     entries.sort(key=lambda entry: entry.name)
-    is_chunk_folder = (entry.name == "c" and not (entry / "zarr.json").is_file() for entry in entries)
-    if not headers and (
-        any(is_chunk_folder) or any(re.fullmatch(_CHUNK, each.name) and each.is_file() for each in entries)
-    ):
+    if not headers and any(map(_holds_chunks, entries)):
         yield path, _HEADLESS
         return
     for inner in entries:
@@ -78,6 +75,13 @@ def _headers_under(folder: Path | zipfile.Path, path: str) -> Iterator[tuple[str
             yield posixpath.join(path, inner.name), _LINK
         elif inner.is_dir():
             yield from _headers_under(inner, posixpath.join(path, inner.name))
+
+
+def _holds_chunks(entry: Path | zipfile.Path) -> bool:
+    """Whether it is a chunk's file, or the folder in which version 3 keeps them."""
+    if entry.name == "c":
+        return not (entry / "zarr.json").is_file()
+    return bool(re.fullmatch(_CHUNK, entry.name)) and entry.is_file()
 
 
 def _is_of_array(name: str, header: bytes) -> bool:
@@ -90,7 +94,7 @@ def _is_of_array(name: str, header: bytes) -> bool:
 
 
 def _metadata(store: _Store) -> dict[str, str]:
-    with as_damage("cannot read this Zarr store"), warnings.catch_warnings(action="ignore"):
+    with as_damage(_DAMAGED_STORE), warnings.catch_warnings(action="ignore"):
         try:
             return texts_among(zarr.open_group(store.open(), mode="r", use_consolidated=False).attrs)
         except (ValueError, FileNotFoundError):  # There is no group at the top.
@@ -100,7 +104,7 @@ def _metadata(store: _Store) -> dict[str, str]:
 def _describe(store: _Store, path: str, header: bytes | Unread) -> Stored | Unread:
     if isinstance(header, Unread):
         return header
-    with as_damage(_DAMAGED):
+    with as_damage(_DAMAGED_ARRAY):
         described = json.loads(header)
         codecs = json.dumps([described.get(key) for key in ("compressor", "filters", "codecs")])
         if "vlen-utf8" in codecs:
@@ -144,9 +148,9 @@ class _ZarrArray(ChunkedArray):
         return [self._store.zip_file] if self._store.zip_file else []
 
     def decode(self, box: Box) -> Array:
-        with as_damage(_DAMAGED):
+        with as_damage(_DAMAGED_ARRAY):
             self._version_when_first_read()
-            items = self.opened[tuple(slice(side.start, side.stop) for side in box) if self.opened.shape else ...]
+            items = self.opened[as_slices(box) if self.opened.shape else ...]
         return np.asarray(items, self.dtype).reshape(extents_of(box))
 
     def finish_checksum(self) -> None:
@@ -161,9 +165,11 @@ class _ZarrArray(ChunkedArray):
 
     def _version_now(self) -> int:
         """A digest of its files' sizes and times. zarr would take a broken link or an empty shard for fill values."""
+        if self._store.zip_file:  # It is watched as any other file is.
+            return 0
         digest = 0
-        with as_damage(_DAMAGED):
-            for folder, _, names in () if self._store.zip_file else os.walk(os.path.join(self._store.path, self._path)):
+        with as_damage(_DAMAGED_ARRAY):
+            for folder, _, names in os.walk(os.path.join(self._store.path, self._path)):
                 for name in names:
                     status = os.stat(os.path.join(folder, name))
                     if not status.st_size and re.fullmatch(_CHUNK, name):
