@@ -44,7 +44,7 @@ class ChunkedArray(ABC):
 
     @property
     def identity(self) -> Hashable | None:
-        """As that of a Storage, as are the next two."""
+        """This and the next two are as for a Storage."""
         return None
 
     def files(self) -> list[DiskFile]:
@@ -133,9 +133,9 @@ class InCOrder(_OfBlocks):
 
     def _gather_spilled(self, box: Box, target: Array) -> None:
         # The cache holds no items here. It only has each block spilled once, by whichever thread comes first.
-        for place, _ in self._cache.take(
-            ((place, Share(0, 1)) for place in places_in(box, self._array.block)), self._spill
-        ):
+        never_used_up = Share(taken=0, whole=1)
+        shares = ((place, never_used_up) for place in places_in(box, self._array.block))
+        for place, _ in self._cache.take(shares, self._spill):
             whole = self._box_at(place)
             part = overlap(whole, box)
             inside = tuple(range(side.start, side.stop) for side in within(part, whole))

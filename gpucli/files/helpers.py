@@ -34,9 +34,8 @@ class _Helper:
         )
         assert process.stdin and process.stdout
         try:
-            pickle.dump(
-                pickle.dumps(work), process.stdin
-            )  # Twice, so that one which fails to load is still read whole.
+            # Pickled twice, so that a call which fails to load is still read whole.
+            pickle.dump(pickle.dumps(work), process.stdin)
             process.stdin.flush()
             return cast(T, pickle.load(process.stdout))
         except BaseException:
@@ -52,7 +51,10 @@ for _ in range(min(_MOST_HELPERS, usable_cores())):
 
 
 def in_a_helper(work: Callable[[], T]) -> T:
-    """Work that fails there is done here. It then raises its own error, or reads a file that only we can open."""
+    """`work` must be picklable, and must not give None, which stands for a failure.
+
+    Work that fails there is done here. It then raises its own error, or reads a file that only we can open.
+    """
     helper = _idle.get()
     try:
         with suppress(OSError, EOFError, pickle.UnpicklingError):

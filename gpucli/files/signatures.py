@@ -58,17 +58,17 @@ def is_hdf5(storage: Storage) -> bool:
 
 def is_parquet(storage: Storage, suffix: str) -> bool:
     """Here and below, a key-value record can begin like the format by chance, so a .bin must end like it too."""
-    return storage.peek(0, 4) == PARQUET_MAGIC and (suffix != ".bin" or _ends_with(storage, PARQUET_MAGIC))
+    return storage.peek(0, 4) == PARQUET_MAGIC and (suffix != ".bin" or ends_with(storage, PARQUET_MAGIC))
 
 
 def is_arrow(storage: Storage, suffix: str) -> bool:
     """A file, or a stream, which starts with a marker, its schema's size, and where in that the root lies."""
     head = storage.peek(0, 12)
     if head.startswith(ARROW_MAGIC):
-        return suffix != ".bin" or _ends_with(storage, ARROW_MAGIC)
+        return suffix != ".bin" or ends_with(storage, ARROW_MAGIC)
     size, root = (int.from_bytes(head[at : at + 4], "little") for at in (4, 8))
     is_stream = head.startswith(_ARROW_MESSAGE) and size % 8 == 0 and 4 <= root < min(size, 256)
-    return is_stream and (suffix != ".bin" or _ends_with(storage, _ARROW_MESSAGE + bytes(4)))
+    return is_stream and (suffix != ".bin" or ends_with(storage, _ARROW_MESSAGE + bytes(4)))
 
 
 def is_model_index(storage: Storage, path: str) -> bool:
@@ -149,7 +149,8 @@ def why_unreadable(storage: Storage, suffix: str) -> str:
     return "not a .npy, .npz, safetensors, PyTorch, Parquet, Arrow or HDF5 file; raw binary needs a type: --layout f32"
 
 
-def _ends_with(storage: Storage, magic: bytes) -> bool:
+def ends_with(storage: Storage, magic: bytes) -> bool:
+    """A pipe, whose end cannot be seen yet, is taken to."""
     return storage.size is None or storage.peek(max(0, storage.size - len(magic)), len(magic)) == magic
 
 

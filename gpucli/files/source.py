@@ -191,7 +191,10 @@ class _Converted(Derived):
 
 
 def concatenate(sources: Sequence[tuple[str, Source]]) -> Source:
-    """The named sources as one flat array."""
+    """One or more sources as one flat array, in the first one's byte order. Their names are for errors.
+
+    Each must have the same further inputs beside it, and those are joined too.
+    """
     first_name, layout = sources[0][0], sources[0][1].layout
     extents = []
     for name, source in sources:
@@ -201,19 +204,12 @@ def concatenate(sources: Sequence[tuple[str, Source]]) -> Source:
             )
         source = source.converted(layout)
         extents.append(Extent(source.storage, source.offset, source.nbytes))
-    beside = tuple(
-        (
-            other,
-            concatenate(
-                [
-                    (f"{other if other == KEY_FILE else '--with ' + other} for {name}", source.beside[at][1])
-                    for name, source in sources
-                ]
-            ),
-        )
-        for at, (other, _) in enumerate(sources[0][1].beside)
-    )
-    return Source(Joined(extents), 0, layout, (sum(source.length for _, source in sources),), beside=beside)
+    beside = []
+    for at, (beside_name, _) in enumerate(sources[0][1].beside):
+        option = KEY_FILE if beside_name == KEY_FILE else f"--with {beside_name}"
+        parts = [(f"{option} for {name}", source.beside[at][1]) for name, source in sources]
+        beside.append((beside_name, concatenate(parts)))
+    return Source(Joined(extents), 0, layout, (sum(source.length for _, source in sources),), beside=tuple(beside))
 
 
 def _kind(layout: Layout) -> list[tuple[str, str, int]]:

@@ -108,7 +108,7 @@ class DirectOutput(FileOutput):
     def _check_pairs(self, spec: ArraySpec) -> None:
         layout = Layout.of(spec.dtype)
         records = layout.is_key_value and [field.offset for field in layout.fields] == [0, 4] and layout.stride == 8
-        rows = layout.name == "u32" and len(spec.shape or ()) > 1 and (spec.shape or ())[-1] == 2
+        rows = layout.name == "u32" and spec.shape is not None and len(spec.shape) > 1 and spec.shape[-1] == 2
         if not records and not rows:
             raise BadInput(f"a .kv or .bin output takes only u32 pairs, not {layout.name}; use .npy or .raw")
 

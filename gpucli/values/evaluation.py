@@ -107,7 +107,8 @@ class Evaluation:
     def _joined(self, word: str, terms: Sequence[Condition]) -> Array:
         holds = self.of(terms[0])
         for term in terms[1:]:
-            if not holds.any() if word == "and" else holds.all():  # The rest cannot change it.
+            is_settled = not holds.any() if word == "and" else holds.all()
+            if is_settled:
                 break
             holds = holds & self.of(term) if word == "and" else holds | self.of(term)
         return holds

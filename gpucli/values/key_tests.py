@@ -124,7 +124,9 @@ def _lowered(condition: Condition) -> KeyTest:
 
 
 def _in_one_type(left: Value, right: Value) -> tuple[Value, Value]:
-    for element in _COMMON_TYPES if left.type != right.type else ():
+    if left.type == right.type:
+        return left, right
+    for element in _COMMON_TYPES:
         if element.holds_exactly(left.type) and element.holds_exactly(right.type):
             return cast(left, element), cast(right, element)
     return left, right

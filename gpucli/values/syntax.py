@@ -81,10 +81,10 @@ class Name(NamedTuple):
 
 
 class Literal(NamedTuple):
+    """It has no type: that depends on what it meets."""
+
     number: Number
-    kind: (
-        str  # "bool", "integer", "float", "date" or "duration": how it was written. Its type depends on what it meets.
-    )
+    kind: str  # How it was written: "bool", "integer", "float", "date" or "duration".
     place: Place
 
     @property

@@ -127,9 +127,8 @@ def _by_the_calendar(date: Value, unit: str) -> Value | None:
         return None
     ticks = cast(given, I64)
     found = _first_day(ticks) if from_months else _month(ticks)
-    return in_unit(
-        _if_within(ticks, _FARTHEST_BY_CALENDAR, found, time_type("date", "D" if from_months else "M")), unit
-    )
+    found_type = time_type("date", "D" if from_months else "M")
+    return in_unit(_if_within(ticks, _FARTHEST_BY_CALENDAR, found, found_type), unit)
 
 
 # These two count years from March, so that a leap day comes last. 400 years have 146,097 days, 4 years have 1,461, and
@@ -137,18 +136,16 @@ def _by_the_calendar(date: Value, unit: str) -> Value | None:
 def _month(day: Value) -> Value:
     quarter_days = _of("add", _of("multiply", day, 4), 4 * _DAYS_BEFORE_1970 + 3)
     in_century = _of("bitwise_or", _of("remainder", quarter_days, 146_097), 3)
-    year = _of(
-        "add", _of("multiply", _of("floor_divide", quarter_days, 146_097), 100), _of("floor_divide", in_century, 1461)
-    )
+    century = _of("floor_divide", quarter_days, 146_097)
+    year = _of("add", _of("multiply", century, 100), _of("floor_divide", in_century, 1461))
     day_of_year = _of("right_shift", _of("remainder", in_century, 1461), 2)
     month_of_year = _of("floor_divide", _of("add", _of("multiply", day_of_year, 5), 2), 153)
     return _of("subtract", _of("add", _of("multiply", year, 12), month_of_year), _MONTHS_BEFORE_1970)
 
 
 def _first_day(month: Value) -> Value:
-    year, month_of_year = (
-        _of(each, _of("add", month, _MONTHS_BEFORE_1970), 12) for each in ("floor_divide", "remainder")
-    )
+    since_year_0 = _of("add", month, _MONTHS_BEFORE_1970)
+    year, month_of_year = _of("floor_divide", since_year_0, 12), _of("remainder", since_year_0, 12)
     century = _of("floor_divide", year, 100)
     skipped_leap_days = _of("subtract", century, _of("right_shift", century, 2))
     before_year = _of("subtract", _of("right_shift", _of("multiply", year, 1461), 2), skipped_leap_days)
@@ -157,6 +154,7 @@ def _first_day(month: Value) -> Value:
 
 
 def _of(function: str, left: Value, right: Value | int) -> Value:
+    """A step of arithmetic in i64."""
     return Apply(function, I64, (left, fixed(right, I64) if isinstance(right, int) else right))
 
 

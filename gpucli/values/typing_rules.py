@@ -75,25 +75,12 @@ class _Typing:
             return time_rules.cast_to(terms[0], TYPES[function], place)
         if function in TYPES:
             return _cast(terms[0], TYPES[function])
-        has_times = any(map(time_rules.is_time, terms[1:] if function == "where" else terms))
-        if function == "where" and has_times:
-            return time_rules.chosen(Verdict(_truth(terms[0])), terms[1:], place)
         if function == "where":
-            element = _common_type(terms[1:], place)
-            return Apply("where", element, (Verdict(_truth(terms[0])), *(_as(each, element) for each in terms[1:])))
-        if function == "power" and not has_times:
+            return _chosen(Verdict(_truth(terms[0])), terms[1:], place)
+        if function == "power" and not any(map(time_rules.is_time, terms)):
             return _power(terms[0], terms[1], arguments[1].place, place)
-        if (
-            function in ("clip", "min", "max")
-            and not has_times
-            and not all(isinstance(term, Literal) for term in terms)
-        ):
-            element = _common_type(terms, place)  # Of them all: pair by pair, two small integers would make an i64.
-            terms = [_as(term, element) for term in terms]
-        if function == "clip":
-            return _applied("min", [_applied("max", terms[:2], place), terms[2]], place)
-        if function in ("min", "max"):
-            return _chained(function, terms, place)
+        if function in ("clip", "min", "max"):
+            return _bounded(function, terms, place)
         return _applied(function, terms, place)
 
     def _compared_side(self, node: Expression) -> Term:
@@ -192,6 +179,24 @@ def _power(base: Term, exponent: Term, exponent_place: Place, place: Place) -> T
     for function in _SMALL_POWERS[whole]:
         value = Apply(function, element, (value,))
     return value
+
+
+def _chosen(condition: Value, terms: Sequence[Term], place: Place) -> Value:
+    """`where`."""
+    if any(map(time_rules.is_time, terms)):
+        return time_rules.chosen(condition, terms, place)
+    element = _common_type(terms, place)
+    return Apply("where", element, (condition, *(_as(term, element) for term in terms)))
+
+
+def _bounded(function: str, terms: Sequence[Term], place: Place) -> Term:
+    """`clip`, `min` or `max`."""
+    if not any(map(time_rules.is_time, terms)) and not all(isinstance(term, Literal) for term in terms):
+        element = _common_type(terms, place)  # Of them all: pair by pair, two small integers would make an i64.
+        terms = [_as(term, element) for term in terms]
+    if function == "clip":
+        return _applied("min", [_applied("max", terms[:2], place), terms[2]], place)
+    return _chained(function, terms, place)
 
 
 def _chained(function: str, terms: Sequence[Term], place: Place) -> Term:

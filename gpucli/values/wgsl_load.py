@@ -96,10 +96,10 @@ class _Columns:
         straddles = skipped + size > 4
         if stride in _IN_ONE_WORD:
             word = raw
+        elif stride == 8 and straddles:
+            word, skipped = f"wide_right({raw}, {8 * offset}u).x", 0
         elif stride == 8:
-            word, skipped = (
-                (f"wide_right({raw}, {8 * offset}u).x", 0) if straddles else (f"{raw}[{whole_words}]", skipped)
-            )
+            word = f"{raw}[{whole_words}]"
         elif stride % 4 or straddles:
             word, skipped = f"word_at_{column}({raw} + {self._place(offset, stride)})", 0
         else:

@@ -13,7 +13,7 @@ from gpucli.files.decoded import as_damage
 from gpucli.files.formats.arrow_columns import ArrowTable
 from gpucli.files.formats.arrow_types import Leaf, within_column
 from gpucli.files.opening import InputFile
-from gpucli.files.signatures import ARROW_MAGIC
+from gpucli.files.signatures import ARROW_MAGIC, ends_with
 from gpucli.files.source import Source
 from gpucli.files.storage import Extent, Joined, Storage
 from gpucli.files.unread import trailing
@@ -38,19 +38,19 @@ class _Arrow(ArrowTable):
     format, damaged = "arrow", "this Arrow file is corrupt, truncated or unsupported"
 
     def __init__(self, storage: Storage) -> None:
-        self.storage, self._is_stream = storage, storage.peek(0, len(ARROW_MAGIC)) != ARROW_MAGIC
-        if (
-            not self._is_stream
-            and storage.peek((storage.size or 0) - len(ARROW_MAGIC), len(ARROW_MAGIC)) != ARROW_MAGIC
-        ):
+        self.storage = storage
+        self._is_stream = storage.peek(0, len(ARROW_MAGIC)) != ARROW_MAGIC
+        if not self._is_stream and not ends_with(storage, ARROW_MAGIC):
             raise BadInput("truncated: this Arrow file ends without its footer; fetch or save it again")
         with as_damage(self.damaged):
             schema = self._open(self.file()).schema
             mapped = storage.mapped()
-            sizes, self.end = (
-                _sizes_in_stream(mapped, 0) if self._is_stream else (self._sizes_in_file(mapped), len(mapped))
-            )
-            super().__init__(storage, schema, [sum(sizes)] if self._is_stream else sizes)
+            if self._is_stream:
+                batch_sizes, self.end = _sizes_in_stream(mapped, 0)
+                group_sizes = [sum(batch_sizes)]
+            else:
+                group_sizes, self.end = self._sizes_in_file(mapped), len(mapped)
+            super().__init__(storage, schema, group_sizes)
 
     def batches(self, leaf: Leaf, groups: range, size: int) -> Iterator[pa.RecordBatch]:
         reader = self._open(self.file(), leaf)

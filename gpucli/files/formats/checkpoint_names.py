@@ -25,7 +25,7 @@ class Found(NamedTuple):
 
 def arrays_in(root: Any) -> Found:
     walk = _Walk()
-    walk.visit("", root, False)
+    walk.visit("", root, is_attribute=False)
     return walk.found
 
 
@@ -36,6 +36,7 @@ class _Walk:
         self._steps = self._characters = 0
 
     def visit(self, name: str, value: Any, is_attribute: bool) -> None:
+        """Among attributes, such as an object's settings or a state_dict's versions, only arrays are worth a note."""
         self._steps, self._characters = self._steps + 1, self._characters + len(name)
         if self._steps > _MOST_STEPS or self._characters > _MOST_CHARACTERS:
             raise BadInput("the checkpoint has too many parts to name; save its tensors by themselves, or in shards")
@@ -45,7 +46,7 @@ class _Walk:
         elif array := _as_array(value):
             self.found.arrays.append((name, array))
             if array is not value and len(value.arguments) > 3 and value not in self._ancestors:
-                self._visit_parts(name, value, [], value.arguments[3], True)  # A tensor's own attributes.
+                self._visit_parts(name, value, [], value.arguments[3], is_attribute=True)  # A tensor's own attributes.
         elif value not in self._ancestors:  # Whatever that holds is being named already.
             self._visit_parts(name, value, _parts_of(value), value.state, is_attribute)
 
@@ -58,9 +59,11 @@ class _Walk:
         array_count, other_count = len(arrays), len(others)
         self._ancestors.add(node)
         for key, part in parts:
-            is_silent = is_attribute and key in _MODULE_PARTS
-            self.visit(name if is_silent else f"{name}.{key}" if name else key, part, is_attribute)
-        self.visit(name, state, True)  # An object's settings, and a state_dict's versions, are not worth a note.
+            if is_attribute and key in _MODULE_PARTS:
+                self.visit(name, part, is_attribute)
+            else:
+                self.visit(f"{name}.{key}" if name else key, part, is_attribute)
+        self.visit(name, state, is_attribute=True)
         self._ancestors.remove(node)
         is_object = bool(node.name and not node.pairs and node.state and not is_attribute)
         if len(arrays) == array_count and name and (len(others) > other_count or is_object):

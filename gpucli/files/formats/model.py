@@ -21,7 +21,7 @@ _LARGEST_INDEX = 100_000_000
 _MOST_OPEN_SHARDS = 16
 _SHARD_FORMATS = ("safetensors", "pytorch")
 # The first of these that some file matches says where the model is. Hubs often hold it twice, in two formats.
-_PLACES = (
+_MODEL_PATTERNS = (
     "model.safetensors.index.json",
     "*.safetensors.index.json",
     "*.safetensors",
@@ -31,6 +31,9 @@ _PLACES = (
     "*.pt",
 )
 _WEIGHT_SUFFIXES = (".safetensors", ".bin", ".pt", ".pth", ".ckpt")
+_REPEATED = Unread(
+    "a shard repeats tensors that the index places in another, and those went unread", True, "save it again"
+)
 _NUMBERED = re.compile(r"(.*-)(\d{1,5})(-of-)(\d{1,5})(\..*)")
 
 
@@ -39,11 +42,7 @@ def contents(file: InputFile, options: ReadOptions) -> Contents:
         if file.path == STANDARD_INPUT or not os.path.isfile(file.path):
             raise BadInput("a model's index cannot come from a pipe, because its shards must lie beside it")
         return _indexed(file, options)[0]
-    names = _files_in(file.path)
-    matches = ([name for name in names if fnmatch.fnmatchcase(_with_one_suffix(name), place)] for place in _PLACES)
-    found = next(filter(None, matches), [])
-    if not found:
-        raise BadInput("is a directory, with no model's shards or Zarr store at its top; name the files in it")
+    found = _model_files(_files_in(file.path))
     if not found[0].endswith(".json"):
         model, shards = _joined(file.path, _with_missing_numbers(found), {}, options), found
     elif len(found) > 1:
@@ -62,8 +61,12 @@ def _files_in(folder: str) -> list[str]:
         raise from_os_error("cannot open", error) from error
 
 
-def _with_one_suffix(name: str) -> str:
-    return name.removesuffix("h") if name.endswith(".pth") else name
+def _model_files(names: Sequence[str]) -> list[str]:
+    """The indexes or the shards among a directory's files. A .pth counts as a .pt."""
+    for pattern in _MODEL_PATTERNS:
+        if found := [name for name in names if fnmatch.fnmatchcase(re.sub(r"\.pth\Z", ".pt", name), pattern)]:
+            return found
+    raise BadInput("is a directory, with no model's shards or Zarr store at its top; name the files in it")
 
 
 def _left_out(folder: str, shards: Sequence[str]) -> Iterator[Unread]:
@@ -129,16 +132,10 @@ def _joined(folder: str, shards: Sequence[str], places: dict[str, str], options:
             if places.get(name, shard) == shard:
                 found_in[name], members[name] = shard, functools.partial(_described, shard, describe)
             else:
-                remarks.append(
-                    Unread(
-                        "a shard repeats tensors that the index places in another, and those went unread",
-                        True,
-                        "save it again",
-                    )
-                )
+                remarks.append(_REPEATED)
     return Contents(
         next((part.format for part in parts.values()), _SHARD_FORMATS[0]),
-        Joined([Extent(part.storage, 0, 0) for part in parts.values()]),
+        Joined([Extent(part.storage, 0, 0) for part in parts.values()]),  # No bytes, but it lists every shard's file.
         members,
         list(dict.fromkeys(remarks)),
         frozenset().union(*(part.cut_off for part in parts.values())),
@@ -153,8 +150,9 @@ def _shard(path: str, options: ReadOptions, parks: bool) -> Contents:
         shard = read_contents(file, options, among=_SHARD_FORMATS)
         if shard.cut_off and not options.arrays:
             shard.chosen(options)  # It raises the error, which can name the shard only here.
-    for each in file.storage.files() if parks else ():
-        each.park()
+    if parks:
+        for each in file.storage.files():
+            each.park()
     return shard
 
 

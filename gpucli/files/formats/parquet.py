@@ -59,7 +59,9 @@ class _Parquet(ArrowTable):
         yield from reader.iter_batches(size, list(groups), [leaf.number], use_threads=False)
 
     def may_have_nulls(self, leaf: Leaf) -> bool:
-        for group in range(len(self.group_sizes)) if leaf.is_nullable else ():
+        if not leaf.is_nullable:
+            return False
+        for group in range(len(self.group_sizes)):
             statistics = self._footer.row_group(group).column(leaf.number).statistics
             if statistics is None or statistics.null_count != 0:
                 return True

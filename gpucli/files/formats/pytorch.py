@@ -93,13 +93,15 @@ class _Checkpoint:
             case [storage, int(offset), Node(items=shape), Node(items=strides), *rest] if (
                 named := _storage_named(storage)
             ) and _is_geometry(offset, shape, strides):
-                has_own_type = function == "_rebuild_tensor_v3" and len(rest) > 2 and isinstance(rest[2], Node)
+                # The rest are requires_grad, the hooks, in version 3 a dtype, and perhaps a dict of flags.
                 if len(rest) > 2 and isinstance(rest[-1], Node) and any(value for _, value in rest[-1].pairs[:8]):
                     return Unread("a negated or conjugated view", True, "save it with resolve_neg() or resolve_conj()")
-                layout = self._layout((rest[2].name if has_own_type else named[0]).rpartition(".")[2])
+                storage_class, key = named
+                has_own_type = function == "_rebuild_tensor_v3" and len(rest) > 2 and isinstance(rest[2], Node)
+                layout = self._layout((rest[2].name if has_own_type else storage_class).rpartition(".")[2])
                 if isinstance(layout, Unread):
                     return layout
-                return self._tensor(named[1], layout, offset, tuple(shape), tuple(strides))
+                return self._tensor(key, layout, offset, tuple(shape), tuple(strides))
         raise BadInput(_CORRUPT)
 
     def storages_other_than(self, arrays: list[Node]) -> int:
@@ -160,7 +162,7 @@ class _Checkpoint:
 
 
 def _storage_named(node: Any) -> tuple[str, str] | None:
-    """Its class and its key."""
+    """The class and the key of the storage that it refers to, if it does."""
     match node:
         case Node(name=name, arguments=[Node(items=["storage", Node(name=kind), str(key), *_])]) if name == PERSISTENT:
             return kind, key
