@@ -64,6 +64,7 @@ class Contents(NamedTuple):
     metadata: Callable[[], dict[str, str]] = dict  # Reads the file's own text about itself.
 
     def chosen(self, options: ReadOptions) -> Members:
+        """Those that --array names, in the order asked for, or else all. They have any --view applied."""
         members = self._named(options)
         if missing := self.cut_off & members.keys():
             raise BadInput(
@@ -91,6 +92,7 @@ class Contents(NamedTuple):
         return members or self.members
 
     def matching(self, wanted: str) -> Sequence[str | None]:
+        """An exact name wins over a pattern. Raises BadInput if there is no match."""
         if None in self.members:
             if self.format in ("parquet", "arrow"):
                 raise BadInput(f"this is a table, so choose a column with --field {wanted}, not as a member")

@@ -62,6 +62,7 @@ class Destination:
         return self._final and os.path.dirname(self._final)
 
     def write(self, offset: int, data: memoryview) -> None:
+        """From any thread, unless it `is_stream`: that takes its bytes in order."""
         with self._writing():
             if self.is_stream:
                 assert offset == self.written, "a pipe must be written in order"
@@ -84,6 +85,7 @@ class Destination:
                     mapped.allocate(self._descriptor, 0, size)
 
     def commit(self) -> None:
+        """Gives a regular file its name. Without this, `close` leaves any earlier file as it was."""
         if self._final is None:
             return
         effects.announce()

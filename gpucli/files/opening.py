@@ -65,6 +65,7 @@ def split_member(typed: str) -> tuple[str, str | None]:
 
 
 def open_file(path: str, reads_ahead: bool = True) -> InputFile:
+    """If it `reads_ahead`, the disk starts on the file's first part at once. The path may name a directory."""
     return InputFile(path, _open_storage(path, reads_ahead))
 
 

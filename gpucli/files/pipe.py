@@ -20,6 +20,7 @@ class Pipe(Storage):
         self._position = 0
 
     def peek(self, offset: int, size: int) -> bytes:
+        """What it takes is kept for later reads. So it is only for the start, before any read has gone further."""
         more = bytearray(max(0, offset + size - len(self._head)))
         self._head += more[: self._take(memoryview(more))]
         return self._head[offset : offset + size]
@@ -49,6 +50,7 @@ class Pipe(Storage):
         return known
 
     def spooled(self) -> ScratchFile:
+        """A copy of all of it, which waits for the writer to finish. Nothing but peeks may have come before."""
         copy = ScratchFile()
         copy.write(0, memoryview(self._head))
         block = memoryview(bytearray(COPY_BLOCK))
@@ -64,6 +66,7 @@ class Pipe(Storage):
             pass
 
     def _take(self, into: memoryview) -> int:
+        """Fills it unless the pipe ends first. Returns the number of bytes."""
         effects.announce(may_block=True)
         done = 0
         try:

@@ -30,7 +30,7 @@ class Sink:
 
     def __init__(self, spec: ArraySpec) -> None:
         self.spec = spec
-        self.end = 0
+        self.end = 0  # One past the highest position that has been offered.
 
     def wanted(self, position: int, count: int) -> list[range]:
         """Which of these positions are worth fetching. Every range must be offered here first."""
@@ -58,6 +58,8 @@ class Sink:
 
 
 class WholeSink(Sink):
+    """Keeps every item, by passing its bytes and their offset to a function."""
+
     ends = None
 
     def __init__(self, spec: ArraySpec, write: Callable[[int, memoryview], None], ordered: bool = False) -> None:

@@ -64,6 +64,7 @@ class Source(NamedTuple):
 
     @property
     def in_any_order(self) -> "Source":
+        """The same items in whichever order is quickest to read."""
         return self.transposed or self.shuffled or self
 
     def column(self, number: int) -> "Source":
@@ -71,6 +72,7 @@ class Source(NamedTuple):
         return self if number == INPUT else self.beside[number - FIRST_BESIDE][1]
 
     def read(self, start: int, into: memoryview) -> None:
+        """Fills it with the stored items from `start` on, as for `Storage.read`."""
         self.storage.read(self.offset + start * self.layout.stride, into)
 
     def read_runs(self, runs: Iterable[tuple[int, int]], into: memoryview) -> None:
@@ -80,6 +82,7 @@ class Source(NamedTuple):
             into = into[length * self.layout.stride :]
 
     def items(self, start: int, count: int) -> Array:
+        """In a new flat array, as they are stored: `layout.decode` gives their values."""
         data = np.empty(count * self.layout.stride, np.uint8)
         self.read(start, data.data)
         return data.view(self.layout.stored)
@@ -101,6 +104,7 @@ class Source(NamedTuple):
         return self.flat_part(0, min(count, self.length))
 
     def flat_part(self, start: int, count: int) -> "Source":
+        """Unlike with `at_offset`, the items keep their positions in the file, and those beside them."""
         return self._part(start, (count,))
 
     def at_offset(self, start: int, shape: tuple[int, ...]) -> "Source":
@@ -117,6 +121,7 @@ class Source(NamedTuple):
         return Source(storage, 0, self.layout, (sum(map(len, parts)),), beside=beside)
 
     def rows(self, wanted: slice) -> "Source":
+        """A slice of the first axis, which must have no step."""
         if not self.shape:
             raise BadInput("--rows needs an array with an axis, but this one is 0-D")
         rows = range(self.shape[0])[wanted]
@@ -142,6 +147,7 @@ class Source(NamedTuple):
         return self._copied_where(lambda storage: storage.sequential)
 
     def rereadable(self) -> "Source":
+        """Likewise, if it can be read only once."""
         return self._copied_where(lambda storage: storage.once)
 
     def _copied_where(self, needs_copy: Callable[[Storage], bool]) -> "Source":
@@ -198,7 +204,7 @@ def concatenate(sources: Sequence[tuple[str, Source]]) -> Source:
     first_name, layout = sources[0][0], sources[0][1].layout
     extents = []
     for name, source in sources:
-        if _kind(source.layout) != _kind(layout):
+        if _field_types(source.layout) != _field_types(layout):
             raise BadInput(
                 f"--concat needs one element type, but {first_name} is {layout.name} and {name} is {source.layout.name}"
             )
@@ -212,5 +218,5 @@ def concatenate(sources: Sequence[tuple[str, Source]]) -> Source:
     return Source(Joined(extents), 0, layout, (sum(source.length for _, source in sources),), beside=tuple(beside))
 
 
-def _kind(layout: Layout) -> list[tuple[str, str, int]]:
+def _field_types(layout: Layout) -> list[tuple[str, str, int]]:
     return [(field.name, field.type, field.size) for field in layout.fields]

@@ -50,7 +50,12 @@ class Storage(ABC):
     has_checksum = False  # One that only `finish_checksum` makes sure of.
 
     @abstractmethod
-    def read(self, offset: int, into: memoryview) -> None: ...
+    def read(self, offset: int, into: memoryview) -> None:
+        """Fills all of `into`, or raises a Failure. `into` may be GPU memory, which is slow to read back.
+
+        The caller keeps within `size`, and to whole items where the bytes are worked out from items. Unless the storage
+        is `sequential`, any number of threads may call this at once.
+        """
 
     def peek(self, offset: int, size: int) -> bytes:
         """Up to `size` bytes, fewer at the end. For headers: a pipe can still be read from its start."""
@@ -65,6 +70,7 @@ class Storage(ABC):
         return None
 
     def files(self) -> list["DiskFile"]:
+        """Those that it comes from, which must not change while it is read."""
         return []
 
     def limited_to(self, start: int, stop: int) -> "Storage":
@@ -76,7 +82,7 @@ class Storage(ABC):
         return None
 
     def mapped(self) -> mmap.mmap:
-        """For a library that can tell where things lie only by their addresses."""
+        """For a library that can tell where things lie only by their addresses. It may take a temporary copy."""
         copy = ScratchFile()
         for start in range(0, self.size or 0, COPY_BLOCK):
             copy.write(start, memoryview(self.peek(start, COPY_BLOCK)))
@@ -93,7 +99,10 @@ class Storage(ABC):
         """Raises DamagedInput if the checksum is now complete, and wrong."""
 
     def finish_checksum(self, from_scratch: bool = False) -> None:  # noqa: B027
-        """Completes a checksum that scattered reads left open. `from_scratch` is for when others did the reading."""
+        """Once the reading is over: completes a checksum that scattered reads left open, and raises if it is wrong.
+
+        `from_scratch` is for when other processes did the reading.
+        """
 
 
 class StorageReader(io.RawIOBase):
@@ -283,6 +292,7 @@ class ScratchFile(Storage):
         raise BadInput("this needs a temporary copy, which a cluster's workers cannot reach; save it as a plain .npy")
 
     def write(self, offset: int, data: memoryview) -> None:
+        """At any offset, from any thread. Only what has been written may be read."""
         try:
             self._put(offset, data)
         except OSError as error:

@@ -50,6 +50,7 @@ def whole_neighbours(number: Number) -> tuple[int, int]:
 
 
 def compare(symbol: str, left: Values, right: Values | Number) -> Any:
+    """A bool for each item. It is exact, but a literal is rounded to a float's type. Only != holds of NaN or NaT."""
     if isinstance(right, Values):
         return _compare_arrays(symbol, left.array, right.array)
     if left.array.dtype.kind == "f":

@@ -72,6 +72,7 @@ class Evaluation:
         return values
 
     def of(self, node: Value | Condition) -> Array:
+        """As `evaluate`."""
         match node:
             case Load(column, field):
                 return field.values(self._columns.arrays[column])

@@ -11,7 +11,7 @@ from gpucli.values.types import Array, ElementType
 
 
 def sorted_values(values: Array, element: ElementType, descending: bool) -> Array:
-    """It may use their memory."""
+    """Of a flat array, which it may overwrite. Equal values keep their order, and their bits."""
     if element.is_time:
         keys = np.sort(narrow_keys(values, element, descending))
         ticks = values_of(keys, element).view(np.int64)
@@ -42,7 +42,7 @@ def _equal_but_distinct(values: Array) -> tuple[Array, Array]:
 
 
 def first_in_order(values: Array, element: ElementType, descending: bool, count: int) -> Array:
-    """The positions of the `count` that sort first."""
+    """The positions of the `count` that sort first, in that order. Of equal values, the earlier comes first."""
     keys = narrow_keys(values, element, descending)
     if not 0 < count < len(keys) // 2:
         return order_of_keys(keys)[:count]

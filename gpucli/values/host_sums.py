@@ -16,7 +16,10 @@ def sum_of_squares(values: Array) -> float:
 
 
 def slot_counts(slots: Array, size: int) -> Array:
-    """How often each of range(size) occurs. np.bincount holds the GIL for half its time, and sorting does not."""
+    """How often each of range(size) occurs. Every slot must lie in that range.
+
+    np.bincount holds the GIL for half its time, and sorting does not.
+    """
     if size * _ITEMS_FOR_A_SLOT > len(slots):
         return np.bincount(slots.astype(np.intp, copy=False), minlength=size)
     ordered = slots.astype(np.uint32)

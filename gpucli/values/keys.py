@@ -15,6 +15,7 @@ def scalar_bits(value: Any, element: ElementType) -> int:
 
 
 def order_keys(values: Array, element: ElementType, descending: bool = False, nan_first: bool = False) -> Array:
+    """As uint64. With `descending`, the keys of numbers are reversed, and NaN stays where `nan_first` puts it."""
     return narrow_keys(values, element, descending, nan_first).astype(np.uint64, copy=False)
 
 
@@ -39,7 +40,7 @@ def key_of(value: Any, element: ElementType) -> int:
 
 
 def values_of(keys: Array, element: ElementType) -> Array:
-    """The values that have these ascending keys."""
+    """The values that have these ascending keys. The sign of a zero and the bits of a NaN do not come back."""
     if element.is_time:
         return element.from_bits((keys + np.uint64(1)) ^ np.uint64(element.sign_bit))
     if element.kind == "unsigned":

@@ -68,6 +68,7 @@ class Field(NamedTuple):
         return items.astype(self.dtype.base, copy=False)
 
     def numeric(self) -> "Field":
+        """Itself, unless it is not numeric: then it raises BadInput."""
         if not self.is_numeric:
             what = f"field {self.name!r} has type" if self.name else "the element type is"
             raise BadInput(f"{what} {self.type}; {SUPPORTED_TYPES}")
@@ -75,6 +76,8 @@ class Field(NamedTuple):
 
 
 class Layout(NamedTuple):
+    """The type of an item: a plain one, or a record."""
+
     stored: DType
     fields: tuple[Field, ...]
 
@@ -86,6 +89,7 @@ class Layout(NamedTuple):
 
     @staticmethod
     def plain(field: Field) -> "Layout":
+        """Items that are just this field."""
         return Layout(field.stored, (field._replace(name="", offset=0),))
 
     @staticmethod
@@ -95,6 +99,7 @@ class Layout(NamedTuple):
 
     @staticmethod
     def packed(fields: list[Field]) -> "Layout":
+        """Records of these fields, with no padding."""
         dtype = np.dtype([(field.name, field.stored) for field in fields])
         placed = zip(fields, _members(dtype), strict=True)
         return Layout(dtype, tuple(field._replace(offset=member.offset) for field, member in placed))
@@ -128,6 +133,7 @@ class Layout(NamedTuple):
         return self.stored.newbyteorder("<")
 
     def decode(self, items: Array) -> Array:
+        """Flat stored items as an array of `dtype`, which is the same array if they need no change."""
         if items.dtype == self.dtype:
             return items
         if not self.is_record:
@@ -158,6 +164,7 @@ class Layout(NamedTuple):
         return None
 
     def field(self, name: str) -> Field:
+        """As `find`, but it raises the error for a wrong --field."""
         if not self.is_record:
             raise BadInput(f"--field {name!r} needs records, but the items are {self.name}; try --columns")
         if found := self.find(name):
@@ -211,6 +218,7 @@ def parse_layout(spec: str) -> Layout:
 
 
 def checked_names(names: list[str], usage: str) -> list[str]:
+    """Without the spaces around them. `usage` ends any error."""
     names = [name.strip() for name in names]
     if not all(names):
         raise BadInput(f"a field has no name; {usage}")

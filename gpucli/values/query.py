@@ -80,6 +80,7 @@ class Query(NamedTuple):
 
     @property
     def value(self) -> Value:
+        """For a query that has exactly one."""
         (only,) = self.values
         return only
 
@@ -112,6 +113,7 @@ class Query(NamedTuple):
         return self.where(*(Negation(Predicate("isnan", value)) for value in self.values if value.type.has_nan))
 
     def mask(self, columns: Columns) -> Array:
+        """A bool for each item: whether it passes every condition. It must not be written to."""
         if not self.conditions:
             return np.broadcast_to(True, columns.length)
         return evaluate(Junction("and", self.conditions), columns)

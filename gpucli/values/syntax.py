@@ -15,8 +15,8 @@ from gpucli.values.functions import CALLABLE
 from gpucli.values.times import parse_time
 from gpucli.values.types import LONG_NAMES, TYPES
 
-MAX_LENGTH = 4096
-MAX_DEPTH = 32
+_MAX_LENGTH = 4096
+_MAX_DEPTH = 32
 _MAX_HEIGHT = 128  # `a + b + c` is one level to its reader, but each operator is one to our recursion.
 _MAX_SIZE = 50_000  # A chain of comparisons repeats its middle operands, so nested ones double and double again.
 _LONGEST_QUOTE = 60
@@ -106,10 +106,12 @@ Expression = Name | Literal | Call
 
 
 def parse(text: str, option: str) -> Expression:
+    """Raises BadInput, which names the `option` and the place in the text."""
     return _Parser(text, option).expression()
 
 
 def parse_number(text: str, option: str) -> Number:
+    """One number, exactly as written. It may be an infinity, but not NaN."""
     try:
         parsed = parse(text, option)
     except BadInput:
@@ -131,8 +133,8 @@ def names(expression: Expression) -> Iterator[Name]:
 
 class _Parser:
     def __init__(self, text: str, option: str) -> None:
-        if len(text) > MAX_LENGTH:
-            raise BadInput(f"{option}: the expression is over {MAX_LENGTH} characters long")
+        if len(text) > _MAX_LENGTH:
+            raise BadInput(f"{option}: the expression is over {_MAX_LENGTH} characters long")
         self.option, self.text = option, re.sub(r"\s", " ", text).rstrip()
         self.indent = len(self.text) - len(self.text.lstrip())  # Which Python would not accept.
         self.height = 0
@@ -256,11 +258,11 @@ class _Parser:
         return Place(self.option, self.text, self.indent + start, self.indent + end)
 
     def _check_depth(self, depth: int) -> None:
-        if depth > MAX_DEPTH:
+        if depth > _MAX_DEPTH:
             raise self._too_deep()
 
     def _too_deep(self) -> BadInput:
-        return BadInput(f"{self.option}: the expression is nested over {MAX_DEPTH} levels deep")
+        return BadInput(f"{self.option}: the expression is nested over {_MAX_DEPTH} levels deep")
 
 
 def _advice_on(unparsed: str) -> str:
@@ -285,5 +287,5 @@ def _signed(operand: Expression, is_negated: bool) -> Literal | None:
 
 def _decimal(text: str) -> Fraction:
     digits, _, exponent = text.lower().replace("_", "").partition("e")
-    limit = 2 * MAX_LENGTH  # Past this, every type sees the same number, and powers get expensive.
+    limit = 2 * _MAX_LENGTH  # Past this, every type sees the same number, and powers get expensive.
     return Fraction(digits) * Fraction(10) ** max(-limit, min(int(exponent or 0), limit))

@@ -65,7 +65,7 @@ class ElementType(NamedTuple):
     @property
     def sign_bit(self) -> int:
         """Zero for a type without a sign."""
-        return 1 << 8 * self.size - 1 if self.kind not in ("bool", "unsigned") else 0
+        return 1 << (8 * self.size - 1) if self.kind not in ("bool", "unsigned") else 0
 
     @property
     def infinity_bits(self) -> int:
@@ -74,7 +74,7 @@ class ElementType(NamedTuple):
 
     @property
     def exponent_bias(self) -> int:
-        return self.infinity_bits >> self.fraction_bits + 1
+        return self.infinity_bits >> (self.fraction_bits + 1)
 
     def holds_exactly(self, other: "ElementType") -> bool:
         """Whether every value of the other type is one of this type's."""

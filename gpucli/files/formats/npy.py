@@ -17,7 +17,7 @@ from gpucli.ground.errors import BadInput
 from gpucli.values.layout import Layout
 from gpucli.values.types import DType
 
-MAX_HEADER = 1 << 20
+_LARGEST_HEADER = 1 << 20
 # What np.save writes for plain numbers. Python's parser would take ten times as long over it.
 _USUAL_HEADER = re.compile(
     r"\{'descr': '([<>|][biuf][1248])', 'fortran_order': (True|False), 'shape': \((|\d+,|\d+(?:, \d+)+)\), \} *\n"
@@ -35,6 +35,7 @@ def contents(file: InputFile, options: ReadOptions) -> Contents:
 
 
 def read_header(storage: Storage) -> Stored:
+    """It only peeks, so a pipe can still be read afterwards."""
     start = storage.peek(0, 12)
     if not start.startswith(NPY_MAGIC):
         raise BadInput("not a .npy array")
@@ -44,7 +45,7 @@ def read_header(storage: Storage) -> Stored:
         raise BadInput(f".npy version {start[6]}.{start[7]} is unknown; versions 1.0 to 3.0 work")
     text_offset = 10 if start[6] == 1 else 12
     size = int.from_bytes(start[8:text_offset], "little")
-    if size > MAX_HEADER:
+    if size > _LARGEST_HEADER:
         raise BadInput(f"the .npy header claims {size} bytes, over the limit of 1 MiB")
     text = storage.peek(text_offset, size)
     if len(text) < size:

@@ -13,7 +13,7 @@ from gpucli.files.unread import Unread
 from gpucli.ground.errors import BadInput
 from gpucli.values.layout import Layout, parse_type
 
-MAX_HEADER = 100_000_000
+_LARGEST_HEADER = 100_000_000
 METADATA = "__metadata__"
 _MOST_PADDING = 4096  # Some writers align each tensor.
 
@@ -28,7 +28,7 @@ class _Entry(NamedTuple):
 def contents(file: InputFile, options: ReadOptions) -> Contents:
     storage = file.seekable()
     size = int.from_bytes(storage.peek(0, 8), "little")
-    if size > MAX_HEADER:
+    if size > _LARGEST_HEADER:
         raise BadInput(f"the safetensors header claims {size} bytes, over the limit of 100 MB")
     data_start, data_size = 8 + size, (storage.size or 0) - 8 - size
     if data_size < 0:
