@@ -13,6 +13,7 @@ import pytest
 from support import SAMPLES, assert_fails, assert_same, fault, npy_bytes, random_array, safetensors_bytes, sparse_npy
 
 from gpucli.engine import job, session
+from gpucli.files.writers import DirectOutput
 from gpucli.gpu import adapters, kernels, native, startup
 from gpucli.gpu.device import ComputePass, Device, Resolve, WgpuError
 from gpucli.gpu.tuning import MIB, Overrides, tune
@@ -303,6 +304,26 @@ def test_a_kernel_that_is_refused_in_both_forms(gpucli, refuses):
     assert_fails(outcome, 3, "the compiler crashed", "another --device")
     assert "--portable" not in outcome.err  # It has been tried.
     assert os.listdir() == ["input1.npy"]
+
+
+@pytest.mark.parametrize("options", [[], ["--portable"]])
+def test_a_pipes_kernel_that_is_refused_in_both_forms(gpucli, refuses, options):
+    refuses("fn main")
+    with piped(DATA) as pipe:
+        outcome = gpucli.run("scan", pipe, "-o", "out.npy", *options)
+    assert_fails(outcome, 3, "the compiler crashed", "another --device")
+    assert "--portable" not in outcome.err
+    assert os.listdir() == []
+
+
+def test_portable_is_advised_only_where_it_is_untried_and_too_late_to_try(gpucli, refuses, monkeypatch):
+    refuses("fn main")
+    monkeypatch.setattr(DirectOutput, "can_restart", False)
+    words = "scan", DATA, "-o", "out.npy"
+    assert_fails(gpucli.run(*words), 3, "the compiler crashed", "try --portable")
+    outcome = gpucli.run(*words, "--portable")
+    assert_fails(outcome, 3, "the compiler crashed", "try --device cpu")
+    assert "--portable" not in outcome.err
 
 
 # Destroys the device just before the tenth call of a function in wgpu. Outputs get temporary files that have names.

@@ -15,7 +15,7 @@ from gpucli.gpu import startup
 from gpucli.gpu.kernels import KernelRefused
 from gpucli.gpu.startup import Refusal
 from gpucli.gpu.tuning import MIB, Overrides, tune
-from gpucli.ground.errors import BadInput, Failure, OutOfGpuMemory, one_line
+from gpucli.ground.errors import BadInput, Failure, OutOfGpuMemory
 
 T = TypeVar("T")
 
@@ -111,11 +111,9 @@ def attempt(runner: Runner, work: Callable[[], T], can_restart: Callable[[], boo
             if not isinstance(runner, Executor):
                 raise
             runner.session.recover()
-            if isinstance(error, KernelRefused) and can_restart():
-                if runner.fall_back():
-                    continue
-                refused = f"the driver refused a portable kernel ({one_line(error.causes)})"
-                raise Failure(f"{refused}; try --device cpu or another --device") from error
+            if isinstance(error, KernelRefused):
+                runner.fall_back(error, can_restart())
+                continue
             if not isinstance(error, OutOfGpuMemory):
                 raise
             cause = str(error)

@@ -16,6 +16,7 @@ from gpucli.gpu.kernels import KernelRefused
 from gpucli.gpu.memory import Span
 from gpucli.gpu.recording import Download, Recording
 from gpucli.gpu.tuning import KIB, MIB, Tuning
+from gpucli.ground.errors import Failure
 from gpucli.passes.items import Column, Items
 from gpucli.plan.chunks import Chunk
 from gpucli.plan.phase import Delivery, Phase, Segment, State, Work
@@ -134,14 +135,15 @@ class Executor(Runner):
         self.tuning = self.tuning._replace(gpu_memory=size, transfer_size=transfer_size)
         self.gpu_memory = size
 
-    def fall_back(self) -> bool:
-        """Takes the portable path from now on. False if it was on that already."""
+    def fall_back(self, refusal: KernelRefused, can_restart: bool) -> None:
+        """Takes the portable path from now on. Where that cannot help, raises the refusal with what is left to try."""
         tuning, portable = self.tuning, self._fallback.tuning
         if not tuning.subgroups and not tuning.unpacks_f16 and tuning.has_f64 == portable.has_f64:
-            return False
+            raise Failure(f"{refusal}; try --device cpu or another --device") from refusal
+        if not can_restart:
+            raise Failure(f"{refusal}; try --portable or another --device") from refusal
         self.tuning = portable._replace(gpu_memory=tuning.gpu_memory, transfer_size=tuning.transfer_size)
         self._fallback.announce()
-        return True
 
     def _residents(self, sweep: Sweep[Any]) -> dict[int, Resident]:
         """The columns that are on the GPU, or have now been brought there to stay. Each is kept on its own."""
@@ -168,13 +170,13 @@ class Executor(Runner):
         rehearsal = fitting_rehearsal(sweep, self.tuning, block)
         compiler = self.session.submitter.compiler
         compiler.start(rehearsal.kernels)
-        try:
-            for kernel in rehearsal.kernels if sweep.source.is_read_once else ():
-                compiler.finish(kernel)  # Once a pipe has been read from, it would be too late to fall back.
-        except KernelRefused:
-            if not self.fall_back():
-                raise
-            return self._rehearsed(sweep, residents)
+        if sweep.source.is_read_once:  # Once a pipe has been read from, it would be too late to fall back.
+            try:
+                for kernel in rehearsal.kernels:
+                    compiler.finish(kernel)
+            except KernelRefused as refusal:
+                self.fall_back(refusal, can_restart=True)
+                return self._rehearsed(sweep, residents)
         return rehearsal
 
     def _stream(

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from gpucli.engine.devices import attempt
 from gpucli.engine.runners import Runner
 from gpucli.files.sinks import ArraySpec, Excerpt
 from gpucli.files.source import Source
@@ -44,7 +45,8 @@ def _from_device(runner: Runner, step: Apply, operands: Sequence[Array]) -> Arra
     )
     source = sources[0]._replace(beside=tuple(("", each) for each in sources))
     sink = Excerpt(ArraySpec(step.type.dtype, (length,)), head=length).sink()
-    runner.fold(Sweep(WriteValues("verify", step._replace(operands=loads)), source, sink))
+    sweep = Sweep(WriteValues("verify", step._replace(operands=loads)), source, sink)
+    attempt(runner, lambda: runner.fold(sweep), can_restart=lambda: False)  # Other kernels would be no witness.
     return sink.items(range(length))
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 
 from gpucli.gpu.assembly import Setting, Shader, assemble
 from gpucli.gpu.device import Device, Pipeline, WgpuError
-from gpucli.ground.errors import BadInput, Failure
+from gpucli.ground.errors import BadInput, Failure, one_line
 from gpucli.ground.timeline import Timeline
 
 
@@ -37,9 +37,7 @@ class Compiled(NamedTuple):
 
 
 class KernelRefused(Failure):
-    """The driver would not compile one of ours."""
-
-    causes = ""  # As in WgpuError, without its advice.
+    """The driver would not compile one of ours. `Executor.fall_back` adds the advice, as it knows what was tried."""
 
 
 class Compiler:
@@ -93,9 +91,7 @@ class Compiler:
             except WgpuError as error:
                 if user_code:
                     raise user_code.refusal(error) from None
-                refusal = KernelRefused(str(error))
-                refusal.causes = error.causes
-                raise refusal from error
+                raise KernelRefused(f"the driver refused a kernel ({one_line(error.causes)})") from error
 
     def _check_bindings(self, shader: Shader) -> None:
         """Each input that an expression names has a buffer of its own."""
