@@ -93,7 +93,7 @@ def _placement(choice: str, overrides: Overrides) -> Placement:
     """A worker's own GPUCLI_DEVICE picks its adapter, unless the client asked for a particular one."""
     own = os.environ.get("GPUCLI_DEVICE", "")
     placement = Placement(own if own not in ("", "all") and choice in ("auto", "gpu", "wgpu") else choice, overrides)
-    placement.may_fall_back = choice == "auto"
+    placement.may_use_numpy_for_f64 = choice == "auto"
     return placement
 
 

@@ -14,7 +14,7 @@ from gpucli.engine.session import Session, session_for
 from gpucli.gpu import startup
 from gpucli.gpu.kernels import KernelRefused
 from gpucli.gpu.startup import Refusal
-from gpucli.gpu.tuning import MIB, Overrides, tune
+from gpucli.gpu.tuning import Overrides, tune
 from gpucli.ground.errors import BadInput, Failure, OutOfGpuMemory
 
 T = TypeVar("T")
@@ -23,8 +23,10 @@ _ONLY_SOFTWARE = Refusal("only a software adapter was found, which is slow on la
 
 
 class Needs(NamedTuple):
+    """What the work on one input asks of its device."""
+
     f64: bool = False
-    adapter: bool = False
+    adapter: bool = False  # It has no twin in NumPy, as a user's WGSL has not.
     only_copies: bool = False  # Then no device is opened.
     outgrows_software: bool = False  # NumPy would be much faster than a software adapter, and would do as well.
 
@@ -34,9 +36,9 @@ class Placement:
 
     def __init__(self, choice: str, overrides: Overrides, progress: Progress | None = None) -> None:
         self.choice, self.overrides, self.progress = choice, overrides, progress
-        self.may_fall_back = choice == "auto"
-        self.notes: dict[str, None] = {}
-        self.tuned_kernel_was_refused = False
+        self.may_use_numpy_for_f64 = choice == "auto"
+        self.notes: dict[str, None] = {}  # Why the work runs where it does: each reason once, in order.
+        self._tuned_kernel_was_refused = False
 
     @functools.cached_property
     def session(self) -> Session | None:
@@ -65,7 +67,7 @@ class Placement:
             self._note_stand_in(refusal, adapter.name)
         portable = tune(adapter, self.overrides._replace(portable=True))._replace(has_f64=needs.f64)
         fallback = Fallback(portable, self._note_fallback)
-        return Executor(session, portable if self.tuned_kernel_was_refused else tuning, self.progress, fallback)
+        return Executor(session, portable if self._tuned_kernel_was_refused else tuning, self.progress, fallback)
 
     def runner(self, needs: Needs) -> Runner:
         return self.executor(needs) or NumpyRunner(self.overrides, self.progress)
@@ -82,7 +84,7 @@ class Placement:
         lack = f"f64 arithmetic needs shader-f64, which {cause}"
         if needs.adapter:
             raise Failure(lack)
-        if not self.may_fall_back:
+        if not self.may_use_numpy_for_f64:
             raise Failure(f"{lack}; use --device auto or cpu")
         self.notes[f"{lack}, so this runs on NumPy"] = None
 
@@ -90,7 +92,7 @@ class Placement:
         self.notes[f"{refusal.cause}, so this runs on {stand_in}; to use a GPU, {refusal.remedy}"] = None
 
     def _note_fallback(self) -> None:
-        self.tuned_kernel_was_refused = True
+        self._tuned_kernel_was_refused = True
         self.notes["the driver refused a tuned kernel, so this runs on the portable ones"] = None
 
 
@@ -99,9 +101,10 @@ def device_name(runner: Runner) -> str:
 
 
 def attempt(runner: Runner, work: Callable[[], T], can_restart: Callable[[], bool]) -> T:
-    """Does the work. While the GPU runs out of memory, starts it again with a quarter as much.
+    """Does the work. While the GPU runs out of memory, starts it again with less.
 
-    If the driver refuses a tuned kernel, starts it again with the portable ones.
+    If the driver refuses a tuned kernel, starts it again with the portable ones. `can_restart` is asked only after
+    such a failure, and must say no once the work has used a pipe.
     """
     while True:
         try:
@@ -118,12 +121,6 @@ def attempt(runner: Runner, work: Callable[[], T], can_restart: Callable[[], boo
                 raise
             cause = str(error)
         # Outside the handler, whose traceback would keep the old buffers alive.
-        residency, smaller = runner.session.residency, min(runner.gpu_memory, runner.footprint) // 4
-        if not can_restart() or (smaller < MIB // 4 and not (residency and residency.nbytes)):
+        if not can_restart() or not runner.use_less_memory():
             raise OutOfGpuMemory(f"{cause}; free some, lower --gpu-memory, or use --device cpu")
-        if residency and residency.nbytes:
-            residency.budget = residency.nbytes // 2
-            residency.shrink_to(residency.budget)
-        else:
-            runner.limit_memory(smaller)
         runner.session.device.wait(0)

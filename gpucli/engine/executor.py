@@ -25,6 +25,7 @@ from gpucli.values.expressions import MASK
 
 _SMALL_DELIVERY = 256 * KIB  # Up to this, results come down with the round's other downloads.
 _MOST_IDLE_SLOTS = 1024
+_LEAST_GPU_MEMORY = 256 * KIB
 
 
 class Assignment(NamedTuple):
@@ -43,17 +44,21 @@ class Fallback(NamedTuple):
 
 
 class _Arriving(NamedTuple):
+    """A chunk whose items are on the GPU once its transfers have finished."""
+
     chunk: Chunk
     items: Items
     transfers: list[Transfer]
 
 
 class Executor(Runner):
+    """It serves one input, or one job's batches. After any exception, its session must `recover` before more work."""
+
     def __init__(self, session: Session, tuning: Tuning, progress: Progress | None, fallback: Fallback) -> None:
         self.session, self.tuning = session, tuning
         self.gpu_memory, self.largest_buffer = tuning.gpu_memory, tuning.max_binding
         self.found_resident: bool | None = None  # Whether the first sweep needed no upload.
-        self.footprint = 0  # The most memory that any sweep planned to use.
+        self._footprint = 0  # The most memory that any sweep planned to use.
         self._progress, self._fallback = progress, fallback
         self._foreseen: set[Phase[Any]] = set()
 
@@ -118,22 +123,33 @@ class Executor(Runner):
                 self.session.lanes.download(part, self.tuning)
 
     def upload(self, source: Source, placed: Sequence[tuple[Chunk, Span]]) -> None:
+        """Returns once every chunk has been queued for its span."""
         lanes = self.session.lanes
         for transfer in [each for chunk, span in placed for each in lanes.upload(source, chunk, span, self.tuning)]:
             transfer.result()
 
     def make_room(self, needed: int) -> None:
         """Buffers left by other phases may stay only while there is room for both."""
-        self.footprint = max(self.footprint, needed)
+        self._footprint = max(self._footprint, needed)
         submitter = self.session.submitter
         pool = submitter.pool
         if pool.size > max(self.gpu_memory - needed, needed + MIB) or len(pool.slots) > _MOST_IDLE_SLOTS:
             submitter.trim_pool()
 
-    def limit_memory(self, size: int) -> None:
+    def use_less_memory(self) -> bool:
+        """Gives up half of what is resident, or else plans for a quarter as much. False if it can do neither."""
+        residency = self.session.residency
+        if residency and residency.nbytes:
+            residency.budget = residency.nbytes // 2
+            residency.shrink_to(residency.budget)
+            return True
+        size = min(self.gpu_memory, self._footprint) // 4
+        if size < _LEAST_GPU_MEMORY:
+            return False
         transfer_size = min(self.tuning.transfer_size, size // self.tuning.transfer_lanes)
         self.tuning = self.tuning._replace(gpu_memory=size, transfer_size=transfer_size)
         self.gpu_memory = size
+        return True
 
     def fall_back(self, refusal: KernelRefused, can_restart: bool) -> None:
         """Takes the portable path from now on. Where that cannot help, raises the refusal with what is left to try."""
