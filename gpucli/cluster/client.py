@@ -34,7 +34,7 @@ class Cluster:
             try:
                 return pickle.loads(future.result(timeout=1))
             except Failure as failure:
-                raise type(failure)(f"on a worker: {failure}") from None
+                raise failure.prefixed("on a worker") from None
             except TimeoutError:
                 if self._client.status != "running":
                     raise Failure("lost the connection to the scheduler") from None

@@ -33,7 +33,7 @@ class Origin(NamedTuple):
         try:
             grown = [file for file in self.storage.files() if file.check_unchanged()]
         except Failure as failure:
-            return Problem(self.file, failure.without_frames(), self.file)
+            return file_problem(failure, self.file)
         if grown:
             text = f"the file grew while it was being read; the result is of its first {grown[0].size:,} bytes"
             return Note(text, self.file)
@@ -46,7 +46,7 @@ class Origin(NamedTuple):
             if self.end is not None and (unread := trailing(self.storage, self.end, wait=is_check)):
                 return [_message(self.file, self.array, unread, is_check)]
         except Failure as failure:
-            return [Problem(subject(self.file, self.array), failure.without_frames(), self.file)]
+            return [file_problem(failure, self.file, self.array)]
         return [Note(self.note, subject(self.file, self.array))] if self.note else []
 
 
@@ -64,6 +64,11 @@ def after_reading_all(origins: Iterable[Origin], is_check: bool) -> list[list[Me
         change = changes[files]
         messages.append([change] if change else origin.check_member(is_check))
     return messages
+
+
+def file_problem(failure: Failure, file: str, array: str | None = None) -> Problem:
+    """A failure whose cause lies in that file, and not in the job."""
+    return Problem(subject(file, array), failure.without_frames(), file)
 
 
 def is_fatal(event: object) -> bool:

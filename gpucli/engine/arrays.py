@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
-from gpucli.engine.accounting import Message, is_fatal
+from gpucli.engine.accounting import Message, file_problem, is_fatal
 from gpucli.engine.inputs import Input, OpenedFile, only_array
 from gpucli.files.contents import Contents, ReadOptions
 from gpucli.files.formats.registry import has_header
@@ -12,7 +12,6 @@ from gpucli.files.source import concatenate
 from gpucli.ground.errors import BadInput, Failure
 from gpucli.ground.text import listing
 from gpucli.values.layout import Layout
-from gpucli.values.results import Problem
 
 T = TypeVar("T")
 
@@ -26,7 +25,7 @@ def each_array(paths: Sequence[str], options: ReadOptions) -> Iterator[Input | M
         try:
             yield from OpenedFile(path, options).arrays()
         except Failure as failure:
-            yield Problem(path, failure.without_frames(), path)
+            yield file_problem(failure, path)
 
 
 def options_for_all(paths: Sequence[str], options: ReadOptions, others: Sequence[str] = ()) -> ReadOptions:
@@ -47,7 +46,7 @@ def _with_view_settled(paths: Sequence[str], others: Sequence[str], options: Rea
         return options._replace(views_only_unreadable=True)
     if not others:
         return options
-    if any(may_block(split_member(path)[0]) for path, _ in asked):
+    if any(_is_pipe(path) for path, _ in asked):
         raise BadInput("with a pipe among the inputs, there is no telling which of them --view is for; save it first")
     types = [_asked_of(path, its_options, Contents.types_to_view) or frozenset() for path, its_options in asked]
     of_own = frozenset[str]().union(*types[: len(paths)])
@@ -56,9 +55,14 @@ def _with_view_settled(paths: Sequence[str], others: Sequence[str], options: Rea
 
 def first_layout(path: str, options: ReadOptions) -> Layout | None:
     """That of the file's first array, unless it cannot be told before the file's turn."""
-    if may_block(split_member(path)[0]):
+    if _is_pipe(path):
         return None
     return next((each.source.layout for each in each_array([path], options) if isinstance(each, Input)), None)
+
+
+def _is_pipe(typed: str) -> bool:
+    """Then it cannot be opened twice, and so nothing can be asked of it before its turn."""
+    return may_block(split_member(typed)[0])
 
 
 def _has_header(typed: str) -> bool:
@@ -71,7 +75,7 @@ def _has_header(typed: str) -> bool:
 
 def _asked_of(typed: str, options: ReadOptions, question: Callable[[Contents, ReadOptions], T]) -> T | None:
     """None if the file cannot be asked before its turn."""
-    if may_block(split_member(typed)[0]):  # A pipe cannot be opened twice.
+    if _is_pipe(typed):
         return None
     try:
         file = OpenedFile(typed, options, is_lenient=True)
@@ -83,7 +87,10 @@ def _asked_of(typed: str, options: ReadOptions, question: Callable[[Contents, Re
 def all_arrays(
     entries: Iterable[Input | Message], has_many_files: bool, most: int | None = None
 ) -> tuple[list[Input], list[Message]]:
-    """Lists the arrays before any work, for jobs that need them all. There are none if any input is bad."""
+    """Lists the arrays before any work, for jobs that need them all. There are none if any input is bad.
+
+    `most` is how many the job's -o can hold.
+    """
     found: list[Input] = []
     messages: list[Message] = []
     for entry in entries:
@@ -96,9 +103,12 @@ def all_arrays(
                 "-o needs exactly one result; pick one with --array, join them with --concat, "
                 "or write them all to a .npz or .safetensors"
             )
-        for file in entry.source.storage.files() if has_many_files else ():
-            file.park()
-    return [] if any(map(is_fatal, messages)) else found, messages
+        if has_many_files:
+            for file in entry.source.storage.files():
+                file.park()
+    if any(map(is_fatal, messages)):
+        return [], messages
+    return found, messages
 
 
 def joined(inputs: Sequence[Input], keeps_rows: bool) -> Input:
@@ -134,5 +144,5 @@ def open_one(path: str, options: ReadOptions, role: str) -> tuple[Input, list[Me
             source = without_nulls(source.storage)
         source = source if options.rows is None else source.rows(options.rows)
     except Failure as failure:
-        raise type(failure)(f"{role} {path}: {failure}") from None
+        raise failure.prefixed(f"{role} {path}") from None
     return input._replace(source=source.with_random_access()), messages

@@ -80,7 +80,7 @@ class Companion:
         try:
             yield
         except Failure as failure:
-            raise type(failure)(f"{self._label}: {failure}") from None
+            raise failure.prefixed(self._label) from None
 
 
 def with_companions(entries: Iterable[Input | Message], companions: Sequence[Companion]) -> Iterator[Input | Message]:

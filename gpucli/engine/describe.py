@@ -4,14 +4,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
-from gpucli.engine.accounting import Origin, after_reading_all
+from gpucli.engine.accounting import Origin, after_reading_all, file_problem
 from gpucli.engine.inputs import Input, OpenedFile
 from gpucli.files.contents import ReadOptions
 from gpucli.files.unread import Unread
 from gpucli.gpu import adapters
 from gpucli.gpu.adapters import Adapter
 from gpucli.ground.errors import Failure
-from gpucli.values.results import Answer, Description, Event, Facts, Note, Problem, Result, Role, subject
+from gpucli.values.results import Answer, Description, Event, Facts, Note, Result, Role, subject
 
 
 @dataclass(slots=True)
@@ -48,7 +48,7 @@ def info(paths: Sequence[str], options: ReadOptions) -> Iterator[Event]:
         try:
             yield from _describe_file(path, options)
         except Failure as failure:
-            yield Problem(path, failure.without_frames(), path)
+            yield file_problem(failure, path)
 
 
 def _describe_file(typed: str, options: ReadOptions) -> Iterator[Event]:
@@ -67,7 +67,7 @@ def _describe_file(typed: str, options: ReadOptions) -> Iterator[Event]:
             source = stored.source.with_columns(options.columns) if options.columns else stored.source
             source = source if options.rows is None else source.rows(options.rows)
         except Failure as failure:
-            yield Problem(subject(path, name), failure.without_frames(), path)
+            yield file_problem(failure, path, name)
             continue
         order, members = "F" if stored.fortran else "C", None if name is None else len(contents.members)
         answer = InfoAnswer(source.length, contents.format, list(source.shape), order, members, source.nbytes, metadata)

@@ -5,7 +5,15 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from gpucli.engine.accounting import Message, Origin, is_fatal, messages_on_skipped, remarks_on, summary_of
+from gpucli.engine.accounting import (
+    Message,
+    Origin,
+    file_problem,
+    is_fatal,
+    messages_on_skipped,
+    remarks_on,
+    summary_of,
+)
 from gpucli.files.contents import Members, ReadOptions
 from gpucli.files.formats.registry import read_contents
 from gpucli.files.opening import open_file, split_member
@@ -18,10 +26,12 @@ from gpucli.values.results import Identity, Problem, subject
 
 
 class Input(NamedTuple):
-    file: str | None
-    array: str | None
+    """An array to work on, which gives one result."""
+
+    file: str | None  # None for what --concat has joined.
+    array: str | None  # Its name, if it is a member of an archive.
     source: Source
-    origins: tuple[Origin, ...] = ()
+    origins: tuple[Origin, ...] = ()  # Of all that is read for it, the arrays beside it included.
     whole_type: str | None = None  # Its type's name from before it, or a table beside it, was narrowed.
 
     @property
@@ -87,12 +97,13 @@ class OpenedFile:
         return Input(self.path, name, source, (Origin.of(self.path, name, stored),))
 
     def arrays_among(self, wanted: Sequence[str]) -> Iterator[Input | Message]:
-        """In place of its own choice. Names and patterns that match nothing here are no error."""
+        """In place of its own choice, so before any use of `members`. Names that match nothing here are no error."""
         self.options = self.options._replace(arrays=tuple(filter(self.contents.has_match, wanted)))
         if self.options.arrays or not wanted:
             yield from self.arrays()
 
     def arrays(self) -> Iterator[Input | Message]:
+        """A bad member is a problem, and the others go on. What concerns the whole file is raised."""
         path, options, files = self.path, self.options, self.contents.storage.files()
         yield from self.remarks()
         skipped: dict[str, Unread] = {}
@@ -104,7 +115,7 @@ class OpenedFile:
             except Failure as failure:
                 _check_unchanged(files)  # That would explain it, and end the file.
                 self.unreadable.add(name)
-                yield Problem(subject(path, name), failure.without_frames(), path)
+                yield file_problem(failure, path, name)
                 continue
             if isinstance(found, Unread):
                 skipped[str(name)] = found

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from gpucli.engine.accounting import Message
+from gpucli.engine.accounting import Message, file_problem
 from gpucli.engine.inputs import Input, OpenedFile, only_array
 from gpucli.files.contents import ReadOptions
 from gpucli.files.source import Source
@@ -36,16 +36,17 @@ def side_by_side(
         at_fault = other_path
         theirs = OpenedFile(other_path, options, is_lenient=True)
     except Failure as failure:
-        yield Problem(at_fault, failure.without_frames(), at_fault)
+        yield file_problem(failure, at_fault)
         return
     if options.arrays and not (ours.is_whole_archive or theirs.is_whole_archive):
         raise BadInput("--array needs an archive, but each side is one array")
+    pairs: Iterator[_Pair | Message | Unpaired]
     if ours.is_archive and theirs.is_archive and (ours.is_whole_archive or theirs.is_whole_archive):
         pairs = _by_name(ours, theirs)
     else:
         pairs = _one_with_one(ours, theirs)
     for entry in pairs:
-        yield _checked(entry.ours, entry.theirs, cut) if isinstance(entry, _Pair) else entry
+        yield _as_one_input(entry.ours, entry.theirs, cut) if isinstance(entry, _Pair) else entry
 
 
 class _Pair(NamedTuple):
@@ -53,13 +54,13 @@ class _Pair(NamedTuple):
     theirs: Input
 
 
-def _one_with_one(ours: OpenedFile, theirs: OpenedFile) -> Iterator[_Pair | Message | Unpaired]:
+def _one_with_one(ours: OpenedFile, theirs: OpenedFile) -> Iterator[_Pair | Message]:
     sides = []
     for file in (ours, theirs):
         try:
             side, messages = only_array(file)
         except Failure as failure:
-            yield Problem(file.path, failure.without_frames(), file.path)
+            yield file_problem(failure, file.path)
             return
         sides.append(side)
         yield from messages
@@ -79,7 +80,7 @@ def _by_name(ours: OpenedFile, theirs: OpenedFile) -> Iterator[_Pair | Message |
         try:
             entries = list(file.arrays_among(wanted))
         except Failure as failure:
-            yield Problem(file.path, failure.without_frames(), file.path)
+            yield file_problem(failure, file.path)
             return
         listed.append({entry.array: entry for entry in entries if isinstance(entry, Input)})
         yield from (entry for entry in entries if not isinstance(entry, Input))
@@ -99,16 +100,16 @@ def _why_missing(name: str | None, file: OpenedFile) -> str:
     return f"missing from {'the numeric members of ' if name in file.contents.members else ''}{file.path}"
 
 
-def _checked(ours: Input, theirs: Input, cut: Callable[[Source], Source]) -> Input | Message | Unpaired:
+def _as_one_input(ours: Input, theirs: Input, cut: Callable[[Source], Source]) -> Input | Message | Unpaired:
     try:
-        a, b = cut(ours.source), cut(theirs.source)
+        our_part, their_part = cut(ours.source), cut(theirs.source)
     except Failure as failure:
         return Problem(ours.subject, failure.without_frames())
     our_shape, their_shape = ours.source.shape, theirs.source.shape
     have_like_rows = (len(our_shape), our_shape[1:]) == (len(their_shape), their_shape[1:])
-    if have_like_rows and a.positions == b.positions and a.shape == b.shape:
+    if have_like_rows and our_part.positions == their_part.positions and our_part.shape == their_part.shape:
         return ours.with_beside(OTHER, theirs)
     reason = f"the shape is {our_shape}, but {their_shape} in {theirs.file}"
-    if have_like_rows and a.shape == b.shape:
+    if have_like_rows and our_part.shape == their_part.shape:
         reason += ", so --rows picks different rows of each"
     return Unpaired(ours.file or "", ours.array, ours.source.layout.name, "shape", reason)

@@ -26,8 +26,14 @@ class Failure(Exception):
             self.__cause__ = self.__context__ = None
         return self
 
+    def prefixed(self, label: str) -> "Failure":
+        """The same kind of failure, saying what it concerns."""
+        return type(self)(f"{label}: {self}")
+
 
 class CheckFailed(Failure):
+    """A check such as --expect or --verify found a fault. Each is a finding with a message of its own."""
+
     exit_code = CHECK_FAILED
 
 
@@ -50,7 +56,7 @@ class UnreadNumbers(BadInput):
 
 
 class OutOfGpuMemory(Failure):
-    pass
+    """The engine starts the work again in less, where it can."""
 
 
 class ReaderGone(Exception):
