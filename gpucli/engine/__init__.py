@@ -1,1 +1,1 @@
-"""Runs operations: chunking, transfers, residency, checking, timing and the cluster."""
+"""Runs a job: finds its arrays, picks a device, and does the batching, transfers, checking and timing."""

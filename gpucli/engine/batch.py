@@ -50,11 +50,11 @@ class _Packed(NamedTuple):
     source: Source
     columns: tuple[int, ...]
     shelf: Shelf
-    place: int  # On that shelf.
+    row: int  # Which of that shelf's arrays it is.
 
     @property
     def numbers(self) -> range:
-        return self.shelf.numbers(self.place)
+        return self.shelf.numbers(self.row)
 
 
 class _Member:
@@ -84,16 +84,25 @@ class _Member:
     def fail(self, failure: Failure) -> None:
         self.sweep, self.outcome = None, failure.without_frames()
 
+    def open_files(self) -> Iterator[Storage]:
+        """Those that hold a descriptor, or may come to."""
+        for origin in self.input.origins:
+            yield from origin.storage.files()
+        for source in self.source.with_those_beside:
+            storage = source.storage
+            if not storage.sequential and not storage.place_in_file():  # It was inflated or transposed into a file.
+                yield storage
+
 
 class Batch:
     """`add` inputs while it has room, `send` it, and later take its `events`. Messages keep their place."""
 
     def __init__(self, job: Job, executor: Executor, output: Output) -> None:
-        self.entries: list[_Member | Message | Result] = []
+        self._entries: list[_Member | Message | Result] = []
         self._job, self._executor, self._output = job, executor, output
         self._packing = Packing(executor)
         self._room = batch_capacity(executor.tuning)
-        self._files: set[Storage] = set()  # Those that hold a descriptor, or may come to.
+        self._files: set[Storage] = set()
         self._most_files = _most_open_files()
         self._assignment_count = 0
         self._by_phase: dict[Phase[Any], list[tuple[_Member, Source]]] = {}  # Those to pack, and what they first read.
@@ -104,11 +113,12 @@ class Batch:
 
     @property
     def originals(self) -> list[Entry]:
-        return [entry.input if isinstance(entry, _Member) else entry for entry in self.entries]
+        """The entries as they were added, to run one by one if the batch fails."""
+        return [entry.input if isinstance(entry, _Member) else entry for entry in self._entries]
 
     def has_room_for(self, cost: int) -> bool:
         is_full = (
-            len(self.entries) >= _MOST_ENTRIES
+            len(self._entries) >= _MOST_ENTRIES
             or len(self._files) >= self._most_files
             or self._assignment_count >= _MOST_ASSIGNMENTS
         )
@@ -116,19 +126,14 @@ class Batch:
 
     def add(self, entry: Entry, cost: int) -> None:
         if not isinstance(entry, Input):
-            self.entries.append(entry)
+            self._entries.append(entry)
             return
         member = _Member(self._job, self._executor, entry, self._output.another())
-        self.entries.append(member)
+        self._entries.append(member)
         self._room -= cost
-        for origin in entry.origins:
-            self._files.update(origin.storage.files())
-        for source in member.source.with_those_beside:
-            storage = source.storage
-            if not storage.sequential and not storage.place_in_file():  # It was inflated or transposed into a file.
-                self._files.add(storage)
+        self._files.update(member.open_files())
         sweep = member.sweep
-        if not sweep or sweep.part is not None:
+        if not sweep or sweep.part is not None:  # Only whole arrays are packed. Any other sweep uploads for itself.
             return
         if not self._by_phase:
             self._executor.foresee(sweep)
@@ -148,25 +153,26 @@ class Batch:
         for strides, members in by_strides.items():
             columns = tuple(number for number, _ in strides)
             shelf = self._packing.add_alike([[source.column(number) for _, source in members] for number in columns])
-            for place, (member, source) in enumerate(members):
-                member.packed = _Packed(source, columns, shelf, place)
+            for row, (member, source) in enumerate(members):
+                member.packed = _Packed(source, columns, shelf, row)
         if by_strides:
             self._packing.send()
 
     def events(self) -> list[Event]:
         """A failure that this raises is not any one input's, such as a lack of GPU memory."""
-        members = [entry for entry in self.entries if isinstance(entry, _Member)]
-        failures = self._packing.receive()
-        for member in members if failures else ():
-            if failed := [failures[at] for at in (member.packed.numbers if member.packed else ()) if at in failures]:
-                member.fail(failed[0])
+        members = [entry for entry in self._entries if isinstance(entry, _Member)]
+        if failures := self._packing.receive():
+            for member in members:
+                if member.packed and (failed := [failures[at] for at in member.packed.numbers if at in failures]):
+                    member.fail(failed[0])
         waiting = members
         while waiting := [member for member in waiting if member.sweep]:
             self._run_sweeps(waiting)
         accounts = iter(accounted(self._job, [(member.input, self._result(member)) for member in members]))
         events = [
-            event for entry in self.entries for event in (next(accounts) if isinstance(entry, _Member) else [entry])
+            event for entry in self._entries for event in (next(accounts) if isinstance(entry, _Member) else [entry])
         ]
+        # The reporter flushes at the end of each run of results, so that they come before any message.
         for at, (event, following) in enumerate(itertools.zip_longest(events, events[1:])):
             if isinstance(event, Result) and not isinstance(following, Result):
                 events[at] = event._replace(more_follow=False)
@@ -206,7 +212,7 @@ class Batch:
         for member, running, chunk in sharing:
             assert member.packed
             packed = member.packed
-            first = packed.shelf.firsts[packed.place]
+            first = packed.shelf.firsts[packed.row]
             if takes_segments:
                 segments.append(running.segment(chunk, first))
             else:

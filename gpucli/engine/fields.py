@@ -12,13 +12,14 @@ from gpucli.values.results import Problem
 
 
 def each_field(entries: Iterable[Input | Message], operation: Operation, is_check: bool) -> Iterator[Input | Message]:
+    """An input whose fields do not suit the operation becomes a problem, and the others go on."""
     for entry in entries:
         if not isinstance(entry, Input) or not (entry.source.layout.is_record or entry.source.beside):
             yield entry
             continue
         try:
             is_split = entry.source.layout.is_record and operation.takes_fields_apart(entry.source.schema)
-            for each in _apart(entry, operation, is_check) if is_split else [entry]:
+            for each in _taken_apart(entry, operation, is_check) if is_split else [entry]:
                 yield from _with_tables_narrowed(each, operation, is_check) if isinstance(each, Input) else [each]
         except Failure as failure:
             yield Problem(entry.subject, failure.without_frames())
@@ -32,7 +33,7 @@ def _with_tables_narrowed(input: Input, operation: Operation, is_check: bool) ->
     return narrowed(input, operation, is_check)
 
 
-def _apart(input: Input, operation: Operation, is_check: bool) -> Iterator[Input | Message]:
+def _taken_apart(input: Input, operation: Operation, is_check: bool) -> Iterator[Input | Message]:
     """The fields that make the key of --by are left out."""
     layout = input.source.layout
     fields = [field for field in layout.leaves() if field.name not in operation.selection.key_names]

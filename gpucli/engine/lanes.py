@@ -91,14 +91,17 @@ class Lanes:
         self._up_staging, self._down_staging = _Staging(device, "upload"), _Staging(device, "download")
 
     def upload(self, source: Source, chunk: Chunk, target: Span, tuning: Tuning) -> list[Transfer]:
-        """Starts copying a chunk to the GPU. It has been queued there once the transfers finish."""
+        """Starts copying a chunk to the GPU. It has been queued there once the transfers finish.
+
+        A source that must be read in order, or that is just one piece, is read before this returns.
+        """
         pieces = self._pieces(source, chunk, target, tuning)
         if not source.storage.sequential and (len(pieces) > 1 or chunk.size < source.length):
             return [self._lanes_for(source).start(piece) for piece in pieces]
         _one_by_one(pieces)
         return []
 
-    def upload_beside_others(self, source: Source, chunk: Chunk, target: Span, tuning: Tuning) -> list[Transfer]:
+    def upload_in_batch(self, source: Source, chunk: Chunk, target: Span, tuning: Tuning) -> list[Transfer]:
         """As `upload`, for a whole array in a batch. One that must be read in order gets a lane to itself."""
         pieces = self._pieces(source, chunk, target, tuning)
         if source.storage.sequential:
@@ -123,7 +126,7 @@ class Lanes:
         step = _piece_items(tuning, rows.stride)
         for first in range(0, length, step):
             piece = Delivery(rows.after(first), min(step, length - first), sink, position + first)
-            skew = piece.rows.span.offset % 4
+            skew = piece.rows.span.offset % 4  # GPU copies go by whole words.
             source = piece.rows.span.part(-skew, padded(skew + piece.length * rows.stride, 4)).place.on(self._device)
             self._down.finish(leaving=tuning.transfer_lanes - 1)
             staging = self._down_staging.take(source.size)
@@ -136,11 +139,13 @@ class Lanes:
                 self._down.start(write)
 
     def finish_downloads(self) -> None:
+        """Waits until every delivery is in its sink, and raises the first error."""
         self._down.finish()
         self._decoding.forget_finished()
         self._up.forget_finished()
 
     def abandon(self) -> None:
+        """Cancels what has not begun, waits for the rest, and drops their errors."""
         self._decoding.abandon()
         self._up.abandon()
         self._down.abandon()

@@ -31,7 +31,7 @@ class NumpyRunner(Runner):
     def __init__(
         self, overrides: Overrides, progress: Progress | None = None, float_arithmetic: FloatArithmetic = applied
     ) -> None:
-        self.gpu_memory = GIB
+        self.gpu_memory = GIB  # What programs plan by. Here --gpu-memory bounds only the chunks under way.
         self._chunk_size, self._memory = overrides.chunk_size, overrides.gpu_memory or _MEMORY_FOR_CHUNKS
         self._progress, self._float_arithmetic = progress, float_arithmetic
 

@@ -30,17 +30,16 @@ def alignment_for(stride: int) -> int:
 
 
 class Shelf(NamedTuple):
-    """Where a group of arrays lies in the buffer."""
+    """Where some inputs lie in the buffer: a row for each, whose columns are numbered arrays of the packing."""
 
-    firsts: list[int]  # Each array's first item, within a column.
+    firsts: list[int]  # Each row's first item, within a column.
     offsets: list[int]  # Each column's first byte.
-    first_number: int
+    first_number: int  # The numbers run down each column in turn.
 
-    def numbers(self, array: int) -> range:
-        """Those under which the packing knows that array's columns."""
-        return range(self.first_number, self.first_number + len(self.firsts) * len(self.offsets))[
-            array :: len(self.firsts)
-        ]
+    def numbers(self, row: int) -> range:
+        """Those of that row's arrays."""
+        rows, columns = len(self.firsts), len(self.offsets)
+        return range(self.first_number + row, self.first_number + rows * columns, rows)
 
 
 class Packing:
@@ -49,16 +48,16 @@ class Packing:
     span: Span  # The buffer, once they have been sent.
 
     def __init__(self, executor: Executor) -> None:
-        self.arrays: list[Placed] = []
+        self.arrays: list[Placed] = []  # An array's number is its place in this list.
         self.size = 0
         self.were_resident: set[int] = set()
         self._executor = executor
-        self._to_keep: list[int] = []
+        self._to_keep: list[int] = []  # Those that will be resident from now on.
         self._alone: list[tuple[int, Transfer]] = []
         self._together: list[tuple[list[int], Future[list[Failure | None]]]] = []
 
     def add_alike(self, columns: Sequence[Sequence[Source]]) -> Shelf:
-        """Each column has a source for each array, all of one stride. An array starts at the same item in them all."""
+        """Each column has a source for each row, all of one stride. A row starts at the same item in them all."""
         strides = [sources[0].layout.stride for sources in columns]
         grain = math.lcm(*(alignment_for(stride) // stride for stride in strides))
         lengths = [source.length for source in columns[0]]
@@ -84,7 +83,7 @@ class Packing:
             source, offset, size = self.arrays[numbers[0]]
             if size > piece_size:
                 target = self.span.part(offset, padded(size))
-                transfers = lanes.upload_beside_others(source, flat_chunk(0, source.length), target, tuning)
+                transfers = lanes.upload_in_batch(source, flat_chunk(0, source.length), target, tuning)
                 self._alone += [(numbers[0], transfer) for transfer in transfers]
             else:
                 self._together.append((numbers, lanes.upload_together([self.arrays[at] for at in numbers], self.span)))
@@ -123,7 +122,7 @@ class Packing:
         residency = self._executor.session.residency
         if not residency:
             return
-        is_settled = functools.cache(freshness.is_settled)
+        is_settled = functools.cache(freshness.is_settled)  # Many arrays may share a file.
         moves = []
         for number, (source, offset, size) in enumerate(self.arrays):
             resident = residency.find(source, is_settled) if size else None
@@ -139,14 +138,17 @@ class Packing:
         if not residency or not numbers:
             return
         arrays = [self.arrays[number] for number in numbers]
-        for memory in residency.allocate([sum(padded(array.size) for array in arrays)]):
-            slab, moves, used = Slab(memory.size), [], 0
-            for _, offset, size in arrays:
-                moves.append((self.span.part(offset, padded(size)), memory.part(used, padded(size))))
-                used += padded(size)
-            self._move(moves)
-            for (source, _, _), (_, kept) in zip(arrays, moves, strict=True):
-                residency.keep(source, [kept], source.length, slab)
+        allocated = residency.allocate([sum(padded(array.size) for array in arrays)])
+        if not allocated:
+            return
+        (memory,) = allocated
+        slab, moves, used = Slab(memory.size), [], 0
+        for _, offset, size in arrays:
+            moves.append((self.span.part(offset, padded(size)), memory.part(used, padded(size))))
+            used += padded(size)
+        self._move(moves)
+        for (source, _, _), (_, kept) in zip(arrays, moves, strict=True):
+            residency.keep(source, [kept], source.length, slab)
 
     def _move(self, moves: Sequence[tuple[Span, Span]]) -> None:
         gpu = self._executor.recording()

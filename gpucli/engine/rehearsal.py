@@ -21,18 +21,19 @@ class Rehearsal(NamedTuple):
     limit: int  # Of items in a chunk.
     chunk_items: int = 0  # In the first chunk, which stands for them all.
     memory: int = 0
-    widest: int = 0  # The largest buffer.
+    largest_buffer: int = 0
     kernels: Iterable[Kernel] = ()
 
     def excess(self, tuning: Tuning) -> float:
         """How many times too large it is. It fits if that is at most 1."""
-        return max(self.memory / tuning.gpu_memory, self.widest / tuning.max_binding)
+        return max(self.memory / tuning.gpu_memory, self.largest_buffer / tuning.max_binding)
 
 
 def fitting_rehearsal(sweep: Sweep[Any], tuning: Tuning, resident_block: int = 0) -> Rehearsal:
     """With the largest chunks that are wanted and fit. `resident_block` is the items in a resident block.
 
-    Resident data may get larger chunks, but never smaller ones than its program was told to plan for.
+    Resident data may get larger chunks, but never smaller ones than its program was told to plan for. Fixed chunks,
+    and those of one grain, cannot be made smaller, and so may not fit.
     """
     limit = _wanted_limit(sweep, tuning)
     if resident_block > limit and sweep.phase.ignores_chunk_ends and not tuning.chunk_size_is_explicit:
@@ -76,11 +77,10 @@ def _rehearse(sweep: Sweep[Any], tuning: Tuning, limit: int) -> Rehearsal:
     gpu = Recording(tuning, pool, is_rehearsal=True)
     columns = {number: Column(gpu.buffer(each.nbytes(chunk)), each.stride) for number, each in sweep.columns.items()}
     is_only_chunk = chunk.size == len(sweep.positions)
-    besides = 0 if is_only_chunk else pool.size  # The next chunk's upload.
+    for_other_chunks = 0 if is_only_chunk else pool.size  # The next one's upload.
     if not is_only_chunk and (sweep.phase.holds_results or keeps_uploads(sweep, tuning)):
-        besides += tuning.gpu_memory // 2
+        for_other_chunks += tuning.gpu_memory // 2
     segment = Segment(chunk, discarding_sink(), sweep.first_state, sweep.given, is_last=is_only_chunk)
     sweep.phase.rehearse(Work(gpu, Items(columns, chunk.size, positions=sweep.positions_in_file(chunk)), []), segment)
-    return Rehearsal(
-        limit, chunk.size, pool.size + besides, max((slot.size for slot in pool.slots), default=0), gpu.kernels
-    )
+    largest_buffer = max((slot.size for slot in pool.slots), default=0)
+    return Rehearsal(limit, chunk.size, pool.size + for_other_chunks, largest_buffer, gpu.kernels)

@@ -41,6 +41,11 @@ class Resident(NamedTuple):
 
 
 class Residency:
+    """Arrays are known by their file's version, so one is never found after that has changed.
+
+    A caller with many arrays of one file may pass an `is_settled` that remembers its answers.
+    """
+
     def __init__(self, submitter: Submitter, budget: int) -> None:
         self.budget = budget
         self.nbytes = 0
@@ -48,7 +53,7 @@ class Residency:
         self._arrays: dict[Hashable, Resident] = {}
         self._slabs: dict[Slab, None] = {}  # Least recently used first.
 
-    def listing(self) -> list[Resident]:
+    def residents(self) -> list[Resident]:
         """Most recently used first."""
         self.drop_changed()
         return [self._arrays[key] for slab in reversed(self._slabs) for key in slab.keys]

@@ -32,6 +32,7 @@ class Runner(ABC):
         """The states of the sweep's chunks, merged in order."""
 
     def drive(self, program: Program[T]) -> T:
+        """Runs the program to its answer."""
         state = None
         while True:
             try:

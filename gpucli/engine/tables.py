@@ -64,7 +64,7 @@ def _columns(table: Table, wanted: Sequence[Field]) -> dict[str, Column]:
         return {}
     readable = [field for field in wanted if field.is_numeric]
     if len(wanted) == 1:
-        wanted[0].numeric()
+        wanted[0].numeric()  # If it is not, this raises a message that names it.
     if not readable:
         raise BadInput(f"the table has no column that can be read; {SUPPORTED_TYPES}")
     return dict(zip((field.name for field in readable), table.columns(readable), strict=True))

@@ -34,7 +34,10 @@ class Outcome(NamedTuple):
 
 
 def verify(operation: Operation, source: Source, actual: Outcome, is_picture: bool, runner: Runner) -> None:
-    """`runner` is the one that gave the outcome."""
+    """Raises CheckFailed unless NumPy agrees, by its own float arithmetic or else by that of the `runner`.
+
+    That must be the one that gave the outcome. witness.py says why it gets a say.
+    """
     try:
         _verify(operation, source, actual, is_picture, applied)
     except CheckFailed:
@@ -77,8 +80,10 @@ def _verify(
         shape, wanted_shape = (each.array.shape if each.array else None for each in (actual, expected))
         if shape != wanted_shape:
             raise CheckFailed(f"--verify: the shape is {shape}, but NumPy gives {wanted_shape}")
+        if not actual.array:
+            return
         slack = slacks.get("pixels" if is_picture else "items")
-        for start, items in actual.array.blocks() if actual.array else ():
+        for start, items in actual.array.blocks():
             if items.dtype.names is None or not slacks:
                 _compare("item", start, items, operation, slack, functools.partial(items_by, start, len(items), None))
                 continue
@@ -90,6 +95,7 @@ def _verify(
 def _compare(
     name: str, start: int | None, got: Array, operation: Operation, slack: Slack | None, numpy_gives: Reference
 ) -> None:
+    """`start` is the position of the first value, or None for a field that is just one."""
     wanted = numpy_gives(operation)
     same = _equal(got, wanted)
     if slack and not same.all():

@@ -25,6 +25,7 @@ _RELATIVE_ERROR = {"f32": 1e-6, "f64": 1e-14}
 
 
 def witnessed(runner: Runner, step: Apply, operands: Sequence[Array]) -> Array:
+    """The step's values as the device gives them. Raises CheckFailed if any is too far from NumPy's."""
     got, wanted = _from_device(runner, step, operands), applied(step, operands)
     is_right = _is_near(got, wanted, step)
     if step.type == F32 and not is_right.all():

@@ -59,7 +59,7 @@ class Compiler:
             )
 
     def finish(self, kernel: Kernel) -> Compiled | None:
-        """Waits for a kernel that was started."""
+        """Waits for a kernel that was started, and raises what compiling it did. None if it has no `shader`."""
         return self._kernels[kernel].result()
 
     def keep_latest(self, count: int) -> None:

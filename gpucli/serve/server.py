@@ -139,7 +139,7 @@ class Server:
 
     def _status(self) -> dict[str, Any]:
         files: dict[tuple[str, ...], dict[str, Any]] = {}
-        for held in self.residency.listing():
+        for held in self.residency.residents():
             paths = tuple(dict.fromkeys(file.path for file in held.files))  # Several after --concat.
             entry = files.setdefault(paths, {"file": paths[0], "files": len(paths), "bytes": 0, "arrays": 0})
             entry["bytes"] += held.length * held.stride
