@@ -50,11 +50,11 @@ class _Packed(NamedTuple):
     source: Source
     columns: tuple[int, ...]
     shelf: Shelf
-    row: int  # Which of that shelf's arrays it is.
+    nth: int  # Among the inputs on that shelf.
 
     @property
     def numbers(self) -> range:
-        return self.shelf.numbers(self.row)
+        return self.shelf.numbers(self.nth)
 
 
 class _Member:
@@ -153,8 +153,8 @@ class Batch:
         for strides, members in by_strides.items():
             columns = tuple(number for number, _ in strides)
             shelf = self._packing.add_alike([[source.column(number) for _, source in members] for number in columns])
-            for row, (member, source) in enumerate(members):
-                member.packed = _Packed(source, columns, shelf, row)
+            for nth, (member, source) in enumerate(members):
+                member.packed = _Packed(source, columns, shelf, nth)
         if by_strides:
             self._packing.send()
 
@@ -212,7 +212,7 @@ class Batch:
         for member, running, chunk in sharing:
             assert member.packed
             packed = member.packed
-            first = packed.shelf.firsts[packed.row]
+            first = packed.shelf.firsts[packed.nth]
             if takes_segments:
                 segments.append(running.segment(chunk, first))
             else:

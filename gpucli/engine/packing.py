@@ -30,16 +30,16 @@ def alignment_for(stride: int) -> int:
 
 
 class Shelf(NamedTuple):
-    """Where some inputs lie in the buffer: a row for each, whose columns are numbered arrays of the packing."""
+    """Where some inputs lie in the buffer: a stretch for each column, with an array of each input in it."""
 
-    firsts: list[int]  # Each row's first item, within a column.
+    firsts: list[int]  # Each input's first item, within a column.
     offsets: list[int]  # Each column's first byte.
-    first_number: int  # The numbers run down each column in turn.
+    first_number: int  # The numbers go through each column in turn.
 
-    def numbers(self, row: int) -> range:
-        """Those of that row's arrays."""
-        rows, columns = len(self.firsts), len(self.offsets)
-        return range(self.first_number + row, self.first_number + rows * columns, rows)
+    def numbers(self, nth: int) -> range:
+        """Those of the nth input's arrays, one for each column."""
+        inputs, columns = len(self.firsts), len(self.offsets)
+        return range(self.first_number + nth, self.first_number + inputs * columns, inputs)
 
 
 class Packing:
@@ -57,7 +57,7 @@ class Packing:
         self._together: list[tuple[list[int], Future[list[Failure | None]]]] = []
 
     def add_alike(self, columns: Sequence[Sequence[Source]]) -> Shelf:
-        """Each column has a source for each row, all of one stride. A row starts at the same item in them all."""
+        """Each column has a source for each input, all of one stride. An input starts at the same item in them all."""
         strides = [sources[0].layout.stride for sources in columns]
         grain = math.lcm(*(alignment_for(stride) // stride for stride in strides))
         lengths = [source.length for source in columns[0]]
