@@ -5,11 +5,14 @@ import logging
 import pickle
 import time
 import warnings
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar
 
 from gpucli import __version__
 from gpucli.ground.errors import BadInput, Failure, as_failure, one_line
+
+T = TypeVar("T")
 
 _CONNECT_SECONDS = 5
 _NO_WORKER_SECONDS = 30
@@ -18,13 +21,23 @@ _NO_WORKER_SECONDS = 30
 class Cluster:
     def __init__(self, client: Any, workers: int) -> None:
         self._client = client
-        self.backlog = 4 * workers + 8
+        self._backlog = 4 * workers + 8
 
     def submit(self, function: Callable[..., Any], *arguments: Any) -> Callable[[], Any]:
         """Starts a task, and returns a function that waits for its result."""
         # Pickled here, or Dask would take our tuples for task graphs and search them.
         future = self._client.submit(_call, __version__, pickle.dumps((function, arguments)), pure=False)
         return lambda: self._wait(future)
+
+    def in_order(self, submitted: Iterable[Callable[[], T]]) -> Iterator[T]:
+        """Waits for each in turn. If they are submitted lazily, few are outstanding, which bounds our memory."""
+        waiting: deque[Callable[[], T]] = deque()
+        for wait in submitted:
+            waiting.append(wait)
+            if len(waiting) > self._backlog:
+                yield waiting.popleft()()
+        while waiting:
+            yield waiting.popleft()()
 
     def _wait(self, future: Any) -> Any:
         import distributed
@@ -78,7 +91,7 @@ def connect(address: str, device: str) -> Iterator[Cluster]:
         cleanup.enter_context(dask.config.set({"distributed.worker.profile.enabled": False}))
         scheduler: Any = address
         if address in ("local", "all"):
-            scheduler = cleanup.enter_context(_local_cluster(device, hardware=address == "all"))
+            scheduler = cleanup.enter_context(_local_cluster("gpu" if address == "all" else device))
         try:
             client = cleanup.enter_context(connect_to(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False))
         except (ValueError, TypeError) as error:
@@ -90,7 +103,7 @@ def connect(address: str, device: str) -> Iterator[Cluster]:
         yield Cluster(client, _check_workers(client, address))
 
 
-def _local_cluster(device: str, hardware: bool) -> Any:
+def _local_cluster(device: str) -> Any:
     import distributed
 
     quiet = {"host": "127.0.0.1", "dashboard": False, "dashboard_address": None}
@@ -105,7 +118,7 @@ def _local_cluster(device: str, hardware: bool) -> Any:
                 "env": {"GPUCLI_DEVICE": choice},
             },
         }
-        for choice in _choices_of_workers("gpu" if hardware else device)
+        for choice in _choices_of_workers(device)
     }
     scheduler = {"cls": distributed.Scheduler, "options": {**quiet, "port": 0, "dashboard_address": "127.0.0.1:0"}}
     return distributed.SpecCluster(workers, scheduler, silence_logs=logging.CRITICAL)
@@ -126,6 +139,8 @@ def _choices_of_workers(device: str) -> list[str]:
 
 
 def _check_workers(client: Any, address: str) -> int:
+    """How many there are. There must be some, all with this version of gpucli."""
+
     def installed() -> str:  # Nested, so that it travels by value and runs where gpucli is missing.
         try:
             return str(__import__("gpucli").__version__)

@@ -1,41 +1,29 @@
-"""Runs a job on a Dask cluster. Workers read and write shared storage, and only states travel."""
+"""Runs a job on a Dask cluster. Workers read and write shared storage, and only states travel.
+
+One file, or what --concat joins, is cut into ranges if the operation allows. Otherwise each input is one task.
+"""
 
 import functools
-import sys
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
-from typing import Any
-
-import numpy as np
 
 from gpucli.cluster import tasks
 from gpucli.cluster.client import Cluster, connect
+from gpucli.cluster.runner import ClusterRunner
 from gpucli.engine.arrays import open_one
 from gpucli.engine.inputs import Input
-from gpucli.engine.job import Computed, Entry, Job, committed, conclude, events_of
+from gpucli.engine.job import Entry, Job, committed, conclude, events_of
 from gpucli.engine.progress import Progress
-from gpucli.engine.runners import Runner
 from gpucli.files.contents import ReadOptions
 from gpucli.files.destination import STANDARD_OUTPUT, Destination
 from gpucli.files.opening import may_block, split_member
 from gpucli.files.output import Output
-from gpucli.files.sinks import Excerpt, ExcerptSink, ShiftedSink, Sink
-from gpucli.files.source import Source
-from gpucli.files.storage import InMemory
 from gpucli.files.writers import DirectOutput, EncodedOutput, FileOutput
-from gpucli.gpu.tuning import GIB, MIB
 from gpucli.ground import signals
 from gpucli.ground.errors import BadInput, Failure
-from gpucli.plan.chunks import whole_grains
-from gpucli.plan.phase import State
-from gpucli.plan.sweep import Sweep
 from gpucli.values.results import ArrayFields, Event, Note, Result
 
 _SPLIT_COMMANDS = "argmin, argmax, reduce, stats, histogram, mask, unique, scan, compact and cat"
-_RANGES = 64  # Fixed, not by the number of workers, so that float results repeat.
-_SMALLEST_RANGE, _LARGEST_RANGE = 16 * MIB, 4 * GIB
-_LARGEST_REPLY = 64 * MIB
 
 
 def run_on_cluster(job: Job, address: str, progress: Progress | None) -> Iterator[Event]:
@@ -91,12 +79,12 @@ def _take_in(result: Result, name: str, written: Output, output: Output) -> Resu
 
 
 def _each_in_a_task(job: Job, cluster: Cluster, output: Output, cleanup: ExitStack) -> Iterator[Event]:
-    def submit(event: Entry) -> Callable[[], Sequence[Event]]:
-        if not isinstance(event, Input):
-            return lambda: [event]
+    def submit(entry: Entry) -> Callable[[], Sequence[Event]]:
+        if not isinstance(entry, Input):
+            return lambda: [entry]
         written = _for_workers(output, cleanup)
         file = tasks.WholeFile.of(written) if isinstance(written, DirectOutput) else None
-        wait = cluster.submit(tasks.whole_input, job._replace(paths=()), event, file)
+        wait = cluster.submit(tasks.whole_input, job._replace(paths=()), entry, file)
         notes: list[Event] = []
 
         def work() -> Result:
@@ -104,11 +92,11 @@ def _each_in_a_task(job: Job, cluster: Cluster, output: Output, cleanup: ExitSta
             notes.extend(map(Note, reply.notes))
             if isinstance(reply.outcome, Failure):
                 raise reply.outcome
-            return _take_in(reply.outcome, event.name, written, output)
+            return _take_in(reply.outcome, entry.name, written, output)
 
-        return lambda: [*events_of(job, event, work), *notes]
+        return lambda: [*events_of(job, entry, work), *notes]
 
-    for events in _in_order(map(submit, job.inputs(output)), cluster.backlog):
+    for events in cluster.in_order(map(submit, job.inputs(output))):
         yield from events
 
 
@@ -132,118 +120,6 @@ def _each_in_ranges(job: Job, cluster: Cluster, output: Output, progress: Progre
             notes.update(runner.notes)
             return _take_in(result, input.name, written, output)
 
-    for event in job.inputs(output):
-        yield from events_of(job, event, functools.partial(work, event)) if isinstance(event, Input) else [event]
+    for entry in job.inputs(output):
+        yield from events_of(job, entry, functools.partial(work, entry)) if isinstance(entry, Input) else [entry]
         yield from map(Note, notes)
-
-
-def _in_order(pending: Iterable[Callable[[], Any]], backlog: int) -> Iterator[Any]:
-    """Results in the order of submission. Only so many are outstanding, which bounds the client's memory."""
-    waiting: deque[Callable[[], Any]] = deque()
-    for wait in pending:
-        waiting.append(wait)
-        if len(waiting) > backlog:
-            yield waiting.popleft()()
-    while waiting:
-        yield waiting.popleft()()
-
-
-class ClusterRunner(Runner):
-    is_local = False
-
-    def __init__(self, job: Job, cluster: Cluster, source: Source, progress: Progress | None) -> None:
-        self.gpu_memory = job.overrides.gpu_memory or GIB
-        self.devices: set[str] = set()
-        self.notes: dict[str, None] = {}
-        self._job, self._cluster, self._source, self._progress = job, cluster, source, progress
-        self._output = Output()
-
-    def compute(self, output: Output) -> Computed:
-        self._output = output
-        with np.errstate(all="ignore"):
-            answer = self.drive(self._job.operation.answer(self, self._source, output))
-        operation = self._job.operation
-        only_copies = operation.only_copies(self._source, output)
-        return Computed(answer, operation.copier if only_copies else ", ".join(sorted(self.devices)) or None)
-
-    def chunk_limit(self, sweep: Sweep[Any]) -> int:
-        source = sweep.source
-        smallest = self._job.overrides.chunk_size or _SMALLEST_RANGE
-        size = min(max(source.nbytes // _RANGES, smallest), _LARGEST_RANGE)
-        limit, appended_size = size // source.layout.stride, sweep.phase.appended_size
-        return whole_grains(min(limit, _LARGEST_REPLY // appended_size) if appended_size else limit)
-
-    def fold(self, sweep: Sweep[State]) -> State:
-        phase, sink, part, step = sweep.phase, sweep.sink, sweep.positions, self.chunk_limit(sweep)
-        assert phase.splittable
-        ranges = [part[at : at + step] for at in range(0, max(len(part), 1), step)]
-        if phase.appended_size:
-            return self._fold_appending(sweep, ranges)
-        target = self._target(sink)
-        # What a range writes may depend on all before it. Then a first round only finds totals and lengths.
-        two_rounds = phase.needs_earlier_state and sink is not None and len(ranges) > 1
-        first_target = Excerpt(sink.spec) if sink and two_rounds else target
-        state, earlier, length = sweep.first_state, [], 0
-        for reply in self._round([sweep._replace(part=each, before=None) for each in ranges], first_target):
-            earlier.append(state if two_rounds else None)
-            state, length = phase.merge(state, reply.state), length + reply.end
-            if sink and not two_rounds:
-                _keep(reply, sink)
-        if sink and two_rounds:
-            sink.wanted(0, length)
-            if sink.has_use_for(length):
-                again = [sweep._replace(part=each, before=before) for each, before in zip(ranges, earlier, strict=True)]
-                for reply in self._round(again, target):
-                    _keep(reply, sink)
-        return state
-
-    def _fold_appending(self, sweep: Sweep[State], ranges: list[range]) -> State:
-        """What the workers write comes back in their replies, since the sink may be the client's temporary file."""
-        sink, state, position = sweep.sink, sweep.first_state, 0
-        assert sink
-        parts = [sweep._replace(part=each) for each in ranges]
-        if sweep.fixed_chunks is not None:
-            parts = [sweep._replace(fixed_chunks=[chunk]) for chunk in sweep.fixed_chunks]
-        for reply in self._round(parts, Excerpt(sink.spec, head=sys.maxsize)):
-            _keep(reply, ShiftedSink(sink, position))
-            state, position = sweep.phase.merge(state, reply.state), position + reply.end
-        return state
-
-    def _target(self, sink: Sink | None) -> tasks.Target | None:
-        if isinstance(sink, ExcerptSink):
-            return sink.excerpt
-        if sink and isinstance(self._output, DirectOutput):
-            return self._output.shared()
-        if sink:
-            raise BadInput("--verify of an array is not covered on a cluster; run it locally")
-        return None
-
-    def _round(self, parts: list[Sweep[Any]], target: tasks.Target | None) -> Iterator[tasks.Reply]:
-        job, needs, source = self._job, self._job.needs(self._source, self._output), parts[0].source
-        requests = (tasks.Request(job.device, job.overrides, needs, _for_a_worker(part), target) for part in parts)
-        replies = _in_order(
-            (self._cluster.submit(tasks.fold_range, request) for request in requests), self._cluster.backlog
-        )
-        for number, reply in enumerate(replies, 1):
-            self.devices.add(reply.device)
-            self.notes |= reply.notes
-            if self._progress:
-                self._progress(source.nbytes * number // len(parts), source.nbytes)
-            yield reply
-
-
-def _for_a_worker(sweep: Sweep[Any]) -> Sweep[Any]:
-    """A fixed chunk is of the client's temporary file, so its items travel with it."""
-    if sweep.fixed_chunks is None:
-        return sweep._replace(sink=None, uploads=None)
-    (chunk,) = sweep.fixed_chunks
-    items = InMemory(sweep.source.items(chunk.start, chunk.size).tobytes())
-    return Sweep(
-        sweep.phase, Source(items, 0, sweep.source.layout, (chunk.size,)), fixed_chunks=[chunk._replace(start=0)]
-    )
-
-
-def _keep(reply: tasks.Reply, sink: Sink) -> None:
-    sink.wanted(0, reply.end)
-    for position, items in reply.pieces:
-        sink.write(position, items)

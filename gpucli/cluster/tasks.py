@@ -25,7 +25,7 @@ Target = SharedFile | Excerpt
 _one_at_a_time = threading.Lock()  # A worker may have many threads, but it has one session.
 
 
-class Request(NamedTuple):
+class RangeRequest(NamedTuple):
     device: str
     overrides: Overrides
     needs: Needs
@@ -33,7 +33,7 @@ class Request(NamedTuple):
     target: Target | None
 
 
-class Reply(NamedTuple):
+class RangeReply(NamedTuple):
     state: Any
     device: str
     notes: dict[str, None]
@@ -63,14 +63,14 @@ class WholeReply(NamedTuple):
     notes: dict[str, None]
 
 
-def fold_range(request: Request) -> Reply:
+def fold_range(request: RangeRequest) -> RangeReply:
     placement, target = _placement(request.device, request.overrides), request.target
     sink = target.sink() if target else None
     with _taking_turns(placement):
         runner = placement.runner(request.needs)
         state = attempt(runner, lambda: runner.fold(request.sweep._replace(sink=sink)), lambda: True)
     pieces = sink.pieces() if isinstance(sink, ExcerptSink) else []
-    return Reply(state, device_name(runner), placement.notes, sink.end if sink else 0, pieces)
+    return RangeReply(state, device_name(runner), placement.notes, sink.end if sink else 0, pieces)
 
 
 def whole_input(job: Job, input: Input, file: WholeFile | None) -> WholeReply:
