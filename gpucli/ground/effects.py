@@ -10,5 +10,6 @@ listener: Callable[[bool], None] | None = None
 
 
 def announce(may_block: bool = False) -> None:
+    """Call it just before the step. In a server it raises KeyboardInterrupt if the client has given up on the job."""
     if listener:
         listener(may_block)

@@ -28,6 +28,7 @@ def catch() -> None:
 
 
 def watch() -> None:
+    """Starts the thread, without which a signal runs no `cleanups`. Call it once, on the main thread, after `catch`."""
     import threading
 
     global _is_watched
@@ -63,10 +64,15 @@ def clean_up_and_exit(code: int) -> None:
     os._exit(code)
 
 
-def unwind_from_now(wanted: bool = True) -> None:
+def unwind_from_now() -> None:
     """Makes signals raise KeyboardInterrupt instead, for work that must stop in good order: a cluster's, a server's."""
     global _unwinds
-    _unwinds = wanted
+    _unwinds = True
+
+
+def stop_unwinding() -> None:
+    global _unwinds
+    _unwinds = False
 
 
 def _on_signal(number: int, _frame: object) -> None:

@@ -28,6 +28,8 @@ class GpuPass:
 
 
 class Timeline:
+    """It records nothing unless it is `enabled`. Any thread may add a span, and one that raises is left out."""
+
     def __init__(self) -> None:
         self.enabled = False
         self.spans: list[HostSpan] = []

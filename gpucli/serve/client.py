@@ -10,6 +10,7 @@ from gpucli.serve import protocol
 
 assert sys.platform != "win32"  # As in protocol.py.
 
+_UNFINISHED, _INTERRUPTED = 3, 130  # As in ground/errors.py, which would be one more import.
 _POLL_SECONDS = 0.2
 _INTERRUPT_SECONDS = 0.7  # For the server to clean up after Ctrl-C.
 
@@ -29,9 +30,9 @@ def run(arguments: list[str], device: str) -> int | None:
         return _follow(connection)
     except KeyboardInterrupt:
         _interrupt(connection)
-        return 130
+        return _INTERRUPTED
     finally:
-        signals.unwind_from_now(False)
+        signals.stop_unwinding()
         connection.close()
 
 
@@ -87,7 +88,7 @@ def _follow(connection: _socket.socket) -> int | None:
         print(f"gpucli: the server {fate} in mid-job; run the command again", file=sys.stderr, flush=True)
     except OSError:
         pass
-    return 3
+    return _UNFINISHED
 
 
 def _interrupt(connection: _socket.socket) -> None:

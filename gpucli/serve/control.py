@@ -14,7 +14,8 @@ from gpucli.serve import protocol
 assert sys.platform != "win32"  # As in protocol.py.
 
 _PROCESS_NAME = "gpucli-server"  # Among its arguments, for pgrep to find.
-_STOPPED: dict[str, Any] = {
+_NOT_RUNNING: dict[str, Any] = {
+    "running": False,
     **dict.fromkeys(("pid", "version", "device", "socket", "idle_seconds", "gpu_memory", "resident_bytes")),
     "files": [],
     "kernels": None,
@@ -22,13 +23,15 @@ _STOPPED: dict[str, Any] = {
 
 
 def status() -> dict[str, Any]:
-    return (_ask("build") and _ask("status")) or {"running": False, **_STOPPED}
+    if not _ask("build"):  # This has a time limit, so a stopped server is not waited for.
+        return dict(_NOT_RUNNING)
+    return _ask("status") or dict(_NOT_RUNNING)
 
 
 def stop() -> dict[str, Any]:
     if _ask("build"):  # Or a stopped server would find the request when it wakes, long after.
         _ask("stop")
-    return {"running": False, **_STOPPED}
+    return dict(_NOT_RUNNING)
 
 
 def start(program: str, device: str, gpu_memory: int | None, idle: float) -> dict[str, Any]:

@@ -56,8 +56,10 @@ class RunningJob:
     def __init__(self, request: Request) -> None:
         self.request = request
         self.began = time.monotonic()
-        self.may_block = False
-        self._announced = self._interruptible = self._abandoned = False
+        self.may_block = False  # Then other clients must not wait for it.
+        self._announced = False  # The client has been sent STARTED.
+        self._interruptible = False  # The command is running, and has not been interrupted yet.
+        self._abandoned = False  # The client has gone, or wants to. Any other SIGINT is not for this job.
         self._unwound = threading.Event()
         self._streams = threading.Lock()  # Held while letting go of the client's.
 

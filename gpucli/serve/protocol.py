@@ -3,6 +3,9 @@
 A message is a length and marshalled data. A client sends its job, and waits for one byte: DECLINED or
 READY. Only then does it send its standard streams, which a server that never answers would otherwise
 hold open. The server sends STARTED before the job's first effect, and ends with DONE and the exit code.
+Until then, the client may send INTERRUPT.
+
+`gpucli serve` has three other requests, each answered by one message: "build", "status" and "stop".
 """
 
 import _socket  # `socket` would pull in enum and selectors, and double the client's start-up.
@@ -42,18 +45,21 @@ def build() -> str:
     return f"{__version__} {__file__} {os.stat(__file__).st_mtime_ns}"
 
 
-def is_same_user(connection: _socket.socket) -> bool:
+def _peer_credentials(connection: _socket.socket) -> bytes:
+    """A C struct whose second word is the user's id. On Linux the first is the process's."""
     if sys.platform == "linux":
-        credentials = connection.getsockopt(_socket.SOL_SOCKET, _socket.SO_PEERCRED, 12)
-    else:
-        credentials = connection.getsockopt(0, 1, 76)  # SOL_LOCAL and LOCAL_PEERCRED, of macOS and the BSDs.
-    return int.from_bytes(credentials[4:8], sys.byteorder) == os.getuid()
+        return connection.getsockopt(_socket.SOL_SOCKET, _socket.SO_PEERCRED, 12)
+    return connection.getsockopt(0, 1, 76)  # SOL_LOCAL and LOCAL_PEERCRED, of macOS and the BSDs.
+
+
+def is_same_user(connection: _socket.socket) -> bool:
+    return int.from_bytes(_peer_credentials(connection)[4:8], sys.byteorder) == os.getuid()
 
 
 def peer_pid(connection: _socket.socket) -> int | None:
     if sys.platform != "linux":
         return None
-    return int.from_bytes(connection.getsockopt(_socket.SOL_SOCKET, _socket.SO_PEERCRED, 12)[:4], sys.byteorder) or None
+    return int.from_bytes(_peer_credentials(connection)[:4], sys.byteorder) or None
 
 
 def is_stopped(pid: int | None) -> bool:
@@ -71,8 +77,8 @@ def connect() -> _socket.socket | None:
     connection.settimeout(PATIENCE_SECONDS)
     try:
         if is_private(folder()):
-            with Inside(folder()) as path:
-                connection.connect(path)
+            with ShortAddress(socket_path()) as address:
+                connection.connect(address)
             if is_same_user(connection):
                 return connection
     except BlockingIOError:  # Its queue of connections is full.
@@ -84,15 +90,16 @@ def connect() -> _socket.socket | None:
     return None
 
 
-class Inside:
+class ShortAddress:
     """Gives a path to the socket that fits in the 100 or so bytes of a socket address."""
 
-    def __init__(self, folder: str) -> None:
-        self._path = os.path.join(folder, "socket")
-        self._folder = os.open(folder, os.O_RDONLY) if len(os.fsencode(self._path)) > 100 else None
+    def __init__(self, path: str) -> None:
+        folder, self._name = os.path.split(path)
+        self._path = path
+        self._folder = os.open(folder, os.O_RDONLY) if len(os.fsencode(path)) > 100 else None
 
     def __enter__(self) -> str:
-        return self._path if self._folder is None else f"/proc/self/fd/{self._folder}/socket"
+        return self._path if self._folder is None else f"/proc/self/fd/{self._folder}/{self._name}"
 
     def __exit__(self, *_: object) -> None:
         if self._folder is not None:
@@ -110,12 +117,15 @@ def send(connection: _socket.socket, message: dict[str, object], descriptors: tu
 
 def receive(connection: _socket.socket, descriptors: list[int]) -> bytes:
     """The next message, still marshalled. Any descriptors that came with it are added to the list."""
-    size, extras, _, _ = connection.recvmsg(4, _socket.CMSG_SPACE(16))
+    header, extras, _, _ = connection.recvmsg(4, _socket.CMSG_SPACE(16))
     for _, _, rights in extras:
         descriptors += memoryview(rights).cast("i")
-    data = b""
-    while len(size) < 4 or len(data) < int.from_bytes(size, "little"):
-        if len(size) < 4 or not (more := connection.recv(int.from_bytes(size, "little") - len(data))):
+    if len(header) < 4:
+        raise ConnectionError
+    size, data = int.from_bytes(header, "little"), b""
+    while len(data) < size:
+        more = connection.recv(size - len(data))
+        if not more:
             raise ConnectionError
         data += more
     return data

@@ -29,6 +29,8 @@ _LONG_JOB_SECONDS = 5
 
 
 class Server:
+    """The main thread runs what is `waiting`. Another accepts clients, and answers what needs no turn."""
+
     def __init__(self, run_command: jobs.RunCommand, choice: str, gpu_memory: int | None, idle: float) -> None:
         self.run_command = run_command
         self.options, self.idle = (choice, gpu_memory, idle), idle
@@ -46,7 +48,7 @@ class Server:
         self.listener = socket.socket(socket.AF_UNIX)
         with suppress(FileNotFoundError):
             os.unlink(self.path)
-        with protocol.Inside(os.path.dirname(self.path)) as address:
+        with protocol.ShortAddress(self.path) as address:
             self.listener.bind(address)
         self.listener.listen(256)
         self.inode = os.stat(self.path).st_ino
@@ -118,7 +120,8 @@ class Server:
         """The running job may be waiting for one of them, at the other end of a pipe. A stop ends it."""
         others = []
         with suppress(queue.Empty):
-            while request := self.waiting.get_nowait():
+            while True:
+                request = self.waiting.get_nowait()
                 if request.message["request"] == "job":
                     request.answer(protocol.DECLINED)
                 else:
@@ -166,6 +169,7 @@ class Server:
             request.connection.detach()  # It closes when the process has ended.
 
     def _unlink(self) -> None:
+        """Unless the path is a later server's socket by now."""
         with suppress(OSError):
             if os.stat(self.path).st_ino == self.inode:
                 os.unlink(self.path)
@@ -191,5 +195,5 @@ def main(run_command: jobs.RunCommand) -> None:
     gc.set_threshold(200_000)  # A job of many arrays makes many objects, and little garbage.
     os.chdir("/")
     print("ready", flush=True)
-    os.dup2(2, 1)
+    os.dup2(2, 1)  # Nobody reads that pipe any more, so the rest goes to the log.
     server.serve()
