@@ -109,20 +109,27 @@ def _holds(condition: Expression, values: dict[str, Any], result: Result) -> boo
             raise _not_a_number(name)
         if name not in values and name in _LITERAL_NAMES:
             continue
-        types[name] = None
-        if (value := values.get(name)) is not None:  # Missing only from within a null record.
-            array = np.array([value])
-            field = Layout.of(array.dtype).fields[0]
-            if array.ndim > 1 or not field.is_numeric:
-                raise _not_a_number(name)
-            item = result.item_fields.get(name, field)
-            if item.is_widened:  # A bf16 or fp8 item arrives as f32, but literals must be rounded to its own type.
-                bits = item.element.to_stored(array)
-                if item.element.from_stored(bits)[0] == value:  # An --initial may lie between two.
-                    array, field = bits, item
-            types[name], arrays[len(types) - 1] = field.type, array
+        column, value = len(types), values.get(name)  # It is missing only from within a null record.
+        if value is None:
+            types[name] = None
+        else:
+            types[name], arrays[column] = _as_column(name, value, result)
     with np.errstate(all="ignore"):
         return bool(evaluate(_typed(condition, tuple(types.items())), Columns(arrays, 1))[0])
+
+
+def _as_column(name: str, value: Any, result: Result) -> tuple[str, Array]:
+    """Its type, and its one item as stored."""
+    array = np.array([value])
+    field = Layout.of(array.dtype).fields[0]
+    if array.ndim > 1 or not field.is_numeric:
+        raise _not_a_number(name)
+    item = result.item_fields.get(name, field)
+    if item.is_widened:  # A bf16 or fp8 item arrives as f32, but literals must be rounded to its own type.
+        bits = item.element.to_stored(array)
+        if item.element.from_stored(bits)[0] == value:  # An --initial may lie between two.
+            return item.type, bits
+    return field.type, array
 
 
 @functools.lru_cache(64)

@@ -1,13 +1,14 @@
-"""An array result's items, for people."""
+"""An array result's items, or a histogram's bins, for people."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
+from gpucli.ground.arithmetic import ceil_div
 from gpucli.ground.text import printable
 from gpucli.report.screen import Screen
 from gpucli.report.shown import rounded_to_fit, shown_each
-from gpucli.report.widths import padded, width_of
+from gpucli.report.widths import justified, width_of
 from gpucli.values.types import Array
 
 _MOST_DIGITS = 17
@@ -27,9 +28,9 @@ def print_items(screen: Screen, items: Array, first_row: int = 0) -> None:
     per_line = max(1, (screen.width - _INDENT - label_width) // (width + 2))
     for position, line in zip(positions, cells, strict=True):
         for start in range(0, len(line), per_line):
-            label = padded("" if start else position, _INDENT + label_width, right=True)
+            label = justified("" if start else position, _INDENT + label_width, right=True)
             screen.line(
-                (label, "dim"), *("  " + padded(cell, width, right=True) for cell in line[start : start + per_line])
+                (label, "dim"), *("  " + justified(cell, width, right=True) for cell in line[start : start + per_line])
             )
 
 
@@ -58,7 +59,7 @@ def _print_records(screen: Screen, positions: Sequence[str], records: Array, gap
     for number, (position, *row) in enumerate(zip(positions, *(cells if fits else exact), strict=True)):
         if number == gap:
             screen.line((" " * _INDENT + "...", "dim"))
-        label = padded(position, _INDENT + widths[0], right=True)
+        label = justified(position, _INDENT + widths[0], right=True)
         if fits:
             screen.line((label, "dim"), space + space.join(_aligned(row, widths[1:])))
         else:  # Each record wraps, with its names.
@@ -75,12 +76,12 @@ def _fitted(column: Array, texts: list[str], width: int | None) -> list[str]:
 
 
 def _aligned(cells: Iterable[str], widths: Iterable[int]) -> Iterator[str]:
-    return (padded(cell, width, right=True) for cell, width in zip(cells, widths, strict=True))
+    return (justified(cell, width, right=True) for cell, width in zip(cells, widths, strict=True))
 
 
 def bin_runs(counts: Array, most: int) -> tuple[int, list[int]]:
     """Joins neighbouring bins until at most `most` are left. Gives how many make a run, and each run's count."""
-    together = -(-len(counts) // max(1, most))
+    together = ceil_div(len(counts), max(1, most))
     if together == 1:
         return 1, counts.tolist()
     return together, np.add.reduceat(counts, np.arange(0, len(counts), together)).tolist()

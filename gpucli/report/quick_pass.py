@@ -38,13 +38,13 @@ def quick_pass(condition: Expression, names: Collection[str]) -> QuickPass:
         case Call(symbol, (Name(name), Literal(literal, "integer" | "float"))) if (
             name in names and symbol in COMPARISONS
         ):
-            return _bound(name, symbol, literal)
+            return _comparison(name, symbol, literal)
         case Call(symbol, (Literal(literal, "integer" | "float"), Name(name))) if (
             name in names and symbol in COMPARISONS
         ):
-            return _bound(name, MIRRORED[symbol], literal)
+            return _comparison(name, MIRRORED[symbol], literal)
         case Call("isfinite", (Name(name),)) if name in names:
-            is_above, is_below = _bound(name, ">", -math.inf), _bound(name, "<", math.inf)
+            is_above, is_below = _comparison(name, ">", -math.inf), _comparison(name, "<", math.inf)
             return lambda result: is_above(result) and is_below(result)
     return lambda result: False
 
@@ -54,7 +54,7 @@ def _are_numbers(result: Result, names: Iterable[str]) -> bool:
     return all(kind in _INTEGER_TYPES or kind in _FLOAT_TYPES for kind in kinds)
 
 
-def _bound(name: str, symbol: str, literal: Number) -> QuickPass:
+def _comparison(name: str, symbol: str, literal: Number) -> QuickPass:
     compare = COMPARISONS[symbol]
     is_whole = not isinstance(literal, float) and literal.denominator == 1
     exact = int(literal) if is_whole else literal  # An int compares far quicker than a Fraction.

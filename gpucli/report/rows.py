@@ -14,7 +14,7 @@ from gpucli.report.fields import reported_fields, roles, value_in_role
 from gpucli.report.items import bin_runs, print_histogram
 from gpucli.report.screen import Screen
 from gpucli.report.shown import joined_ends, rounded_to_fit, shown, shown_each, shown_whole
-from gpucli.report.widths import padded, width_of
+from gpucli.report.widths import justified, width_of
 from gpucli.values.layout import Layout
 from gpucli.values.results import Answer, Result, Role
 from gpucli.values.types import Array
@@ -28,7 +28,7 @@ _FLOATS = (float, np.floating)
 _TIMES = (np.datetime64, np.timedelta64)
 
 
-class _Detail(NamedTuple):
+class _Density(NamedTuple):
     """How much room numbers get. The first that leaves names enough is used."""
 
     number_width: int
@@ -37,7 +37,13 @@ class _Detail(NamedTuple):
     is_terse: bool = False  # Counts, and long integer items, are rounded too.
 
 
-_DETAILS = (_Detail(24, _WIDEST_NAME), _Detail(12, 48), _Detail(9, 36), _Detail(9, 36, 1), _Detail(7, 0, 1, True))
+_DENSITIES = (
+    _Density(24, _WIDEST_NAME),
+    _Density(12, 48),
+    _Density(9, 36),
+    _Density(9, 36, 1),
+    _Density(7, 0, 1, True),
+)
 
 
 class _Tail(NamedTuple):
@@ -82,11 +88,11 @@ class _Row(NamedTuple):
     name: str
     values: dict[str, Any]  # By column, without the name and the tail.
     tail: _Tail | None
-    cells: dict[_Detail, dict[str, str]]  # A cache: laying out the columns formats the rows that it measures.
+    cells: dict[_Density, dict[str, str]]  # A cache: laying out the columns formats the rows that it measures.
 
 
 class _Columns(NamedTuple):
-    detail: _Detail
+    density: _Density
     name_width: int
     widths: dict[str, int]
     left_aligned: frozenset[str]
@@ -99,7 +105,7 @@ class RowTable:
     ) -> None:
         """Prints the heading and `sample`, by which it lays out the columns.
 
-        Unless the sample `is_whole` report, the columns leave room for later rows to be wider.
+        `is_whole` says that no rows will follow. Otherwise the columns leave room for later ones to be wider.
         """
         self.left_items_out = False
         self._screen, self._show, self._is_whole = screen, show, is_whole
@@ -144,8 +150,7 @@ class RowTable:
             edges = getattr(answer, plan.edges)
             values["from"], values["to"] = edges[0], edges[-1]
         tail = plan.tail if plan.tail and getattr(answer, plan.tail.name) is not None else None
-        if result.arrays:
-            array = result.arrays[0]
+        if array := result.first_array:
             if array.path is not None:
                 kind = "records" if array.dtype.names else Layout.of(array.dtype).name
                 values["wrote"], tail = f"{kind} {array.shape}", None
@@ -167,12 +172,12 @@ class RowTable:
             self._sample = [self._sample[-1], row]
             self._columns = self._lay_out()
             self._print_header()
-        detail = self._columns.detail
+        density = self._columns.density
         mark = FAILED_MARK if result.failed else ""
-        line = mark.ljust(self._gutter) + self._line(row.name, self._cells(row, detail))
+        line = mark.ljust(self._gutter) + self._line(row.name, self._cells(row, density))
         below = ""
         if row.tail:
-            line += " " * detail.spacing
+            line += " " * density.spacing
             room = screen.width - width_of(line)
             text = self._tail_text(result, row.tail, room)
             line, below = (line + text, "") if width_of(text) <= room else (line, text)
@@ -191,39 +196,46 @@ class RowTable:
         self._screen.line((f"{command} {title}".rstrip(), "bold"), (aside, "dim"))
 
     def _print_header(self) -> None:
-        detail, _, widths, _, tail = self._columns
-        kind = "file" if all(row.result.identity.array is None for row in self._sample) else "array"
-        kind = "field" if all(row.result.field is not None for row in self._sample) else kind
+        density, _, widths, _, tail = self._columns
+        if all(row.result.field is not None for row in self._sample):
+            kind = "field"
+        elif all(row.result.identity.array is None for row in self._sample):
+            kind = "file"
+        else:
+            kind = "array"
         line = " " * self._gutter + self._line(kind, {name: name for name in widths})
-        self._screen.line((line + " " * detail.spacing + (tail.name if tail else ""), "cyan"))
+        self._screen.line((line + " " * density.spacing + (tail.name if tail else ""), "cyan"))
 
     def _line(self, name: str, cells: dict[str, str]) -> str:
         """A cell that is wider than its column takes the room from this row's name."""
-        detail, name_width, widths, left_aligned, _ = self._columns
-        space = " " * detail.spacing
+        density, name_width, widths, left_aligned, _ = self._columns
+        space = " " * density.spacing
         rest = space.join(
-            [padded(cells.get(column, ""), width, column not in left_aligned) for column, width in widths.items()]
+            [
+                justified(cells.get(column, ""), width, right=column not in left_aligned)
+                for column, width in widths.items()
+            ]
         )
-        excess = width_of(rest) - sum(widths.values()) - detail.spacing * (len(widths) - 1)
+        excess = width_of(rest) - sum(widths.values()) - density.spacing * (len(widths) - 1)
         room = max(min(name_width, _NARROWEST_NAME), name_width - excess) if excess else name_width
-        return padded(self._screen.shortened(name, room), room) + space + rest
+        return justified(self._screen.shortened(name, room), room) + space + rest
 
     def _lay_out(self) -> _Columns:
         longest = max(len("array"), *(width_of(row.name) for row in self._sample))
         wanted = longest if self._is_whole else max(longest, _WIDEST_NAME)
         tail = next((row.tail for row in reversed(self._sample) if row.tail), None)
 
-        def room_for_names(detail: _Detail, widths: dict[str, int]) -> int:
-            room = self._screen.width - self._gutter - sum(widths.values()) - detail.spacing * len(widths)
-            return room - (detail.spacing + tail.least_width if tail else 0)
+        def room_for_names(density: _Density, widths: dict[str, int]) -> int:
+            room = self._screen.width - self._gutter - sum(widths.values()) - density.spacing * len(widths)
+            return room - (density.spacing + tail.least_width if tail else 0)
 
-        for detail in _DETAILS:
-            enough = min(wanted, detail.enough_for_names)
-            # Formatting the whole sample is slow, and a detail that is too wide for its last row is too wide for all.
-            if detail != _DETAILS[-1] and room_for_names(detail, self._widths(detail, self._sample[-1:])) < enough:
+        for density in _DENSITIES:
+            enough = min(wanted, density.enough_for_names)
+            # Formatting the whole sample is slow, and a density that is too wide for its last row is too wide for all.
+            if density != _DENSITIES[-1] and room_for_names(density, self._widths(density, self._sample[-1:])) < enough:
                 continue
-            widths = self._widths(detail, self._sample)
-            room = room_for_names(detail, widths)
+            widths = self._widths(density, self._sample)
+            room = room_for_names(density, widths)
             if room >= enough:
                 break
         if tail and room < _FAIR_NAME:  # The tail gives way first, since a whole one can go below its row.
@@ -231,30 +243,30 @@ class RowTable:
         left_aligned = frozenset(
             name for row in self._sample for name, value in row.values.items() if type(value) in (str, list)
         )
-        return _Columns(detail, min(wanted, max(room, _NARROWEST_NAME)), widths, left_aligned, tail)
+        return _Columns(density, min(wanted, max(room, _NARROWEST_NAME)), widths, left_aligned, tail)
 
-    def _widths(self, detail: _Detail, rows: Sequence[_Row]) -> dict[str, int]:
+    def _widths(self, density: _Density, rows: Sequence[_Row]) -> dict[str, int]:
         order = [*reported_fields(self._sample[0].result)]  # A field that was null at first still keeps its place.
         widths: dict[str, int] = {}
         for row in rows:
-            for name, text in self._cells(row, detail).items():
+            for name, text in self._cells(row, density).items():
                 if not self._is_whole and isinstance(row.values[name], _FLOATS) and name in order:
-                    widths[name] = detail.number_width
+                    widths[name] = density.number_width
                 else:
                     widths[name] = max(widths.get(name, len(name)), width_of(text))
         return dict(sorted(widths.items(), key=lambda pair: order.index(pair[0]) if pair[0] in order else len(order)))
 
-    def _cells(self, row: _Row, detail: _Detail) -> dict[str, str]:
-        if detail in row.cells:
-            return row.cells[detail]
-        cells = row.cells[detail] = {}
-        item_fields = row.result.item_fields if detail.is_terse else {}
+    def _cells(self, row: _Row, density: _Density) -> dict[str, str]:
+        if density in row.cells:
+            return row.cells[density]
+        cells = row.cells[density] = {}
+        item_fields = row.result.item_fields if density.is_terse else {}
         for name, value in row.values.items():
             if name == "count":
-                cells[name] = _rounded_count(value) if detail.is_terse and value > 9999 else f"{value:,}"
+                cells[name] = _rounded_count(value) if density.is_terse and value > 9999 else f"{value:,}"
             else:
                 may_round = isinstance(value, _FLOATS) or (name in item_fields and not isinstance(value, _TIMES))
-                cells[name] = self._fitted(value, shown(value), detail.number_width if may_round else None)
+                cells[name] = self._fitted(value, shown(value), density.number_width if may_round else None)
         return cells
 
     def _fitted(self, value: Any, text: str, number_width: int | None) -> str:

@@ -70,7 +70,7 @@ class Screen:
     def bar(self, share: float, width: int) -> str:
         eighths = max(round(share * width * 8), 1) if share > 0 else 0
         if self._is_ascii:
-            return "#" * -(-eighths // 8)
+            return "#" * ceil_div(eighths, 8)
         return _BLOCKS[8] * (eighths // 8) + _BLOCKS[eighths % 8].strip()
 
     def shortened(self, text: str, width: int) -> str:

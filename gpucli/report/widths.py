@@ -14,7 +14,8 @@ def width_of(text: str) -> int:
     return cell_len(text)
 
 
-def padded(text: str, width: int, right: bool = False) -> str:
+def justified(text: str, width: int, right: bool = False) -> str:
+    """As `ljust` or `rjust`, but by columns and not by characters."""
     if not text.isascii():
         width += len(text) - width_of(text)
     return text.rjust(width) if right else text.ljust(width)
