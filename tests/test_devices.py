@@ -37,7 +37,7 @@ def real():
 
 @pytest.fixture
 def machine(monkeypatch, real):
-    """Lists the real adapter in their place, once for each disguise. One called "Old GPU" compiles nothing."""
+    """Makes the adapters found be the real one, once in each disguise. One called "Old GPU" compiles nothing."""
     pipeline = Device.pipeline
 
     def unless_old(device, *arguments):

@@ -14,7 +14,7 @@ from gpucli.values.types import Array
 _CHUNK = "256KiB"
 _LENGTH = 2 * 65536 + 1  # Two chunks of 32-bit items, and one item more.
 _WHOLE_TILES = 32768  # A multiple of every kernel's tile but the sort's, which depends on the adapter's limits.
-_CHECKED = f"--verify --chunk-size {_CHUNK}"
+_VERIFY = f"--verify --chunk-size {_CHUNK}"
 
 
 class Case(NamedTuple):
@@ -33,19 +33,19 @@ class Case(NamedTuple):
 
 
 def _verified(*lines: str, needs_f64: bool = False) -> Case:
-    return Case(tuple(f"{line} {_CHECKED}" for line in lines), needs_f64)
+    return Case(tuple(f"{line} {_VERIFY}" for line in lines), needs_f64)
 
 
-def _at_every_size(line: str) -> Case:
+def _at_tile_ends(line: str) -> Case:
     return _verified(line)._replace(at_tile_ends=True)
 
 
 CASES = {
-    "argmin": _at_every_size("argmin special.npy --skip-nan"),
+    "argmin": _at_tile_ends("argmin special.npy --skip-nan"),
     "argmax of records": _verified("argmax pairs.kv"),
     "argmin along an axis": _verified("argmin rows.npy --axis 1", "argmin rows.npy --axis 0"),
     "sum of columns": _verified("reduce quads.npy --axis 0"),
-    "integer sum": _at_every_size("reduce i32.npy"),
+    "integer sum": _at_tile_ends("reduce i32.npy"),
     "float sum": _verified("reduce f32.npy", "reduce tiny.npy", "reduce special.npy"),
     "float product": _verified("reduce near_one.npy --op prod"),
     "stats": _verified("stats special.npy", "stats near_one.npy"),
@@ -54,27 +54,27 @@ CASES = {
     "many small arrays": Case(("compare many.npz last_differs.npz --atol 1 --expect 'max_abs == 1'",)),
     "percentiles": _verified("stats special.npy --percentiles 1,50,99.9"),
     "histogram": _verified("histogram special.npy --bins 100 --range -3 3", "histogram u8.npy --bins 7"),
-    "mask": _at_every_size("mask special.npy --where '-1 < x <= 0 or isnan(x)' --as bits"),
-    "compact": _at_every_size("compact i32.npy --where 'x > 0'"),
-    "integer scan": _at_every_size("scan i32.npy"),
-    "float scan": _at_every_size("scan f32.npy"),
+    "mask": _at_tile_ends("mask special.npy --where '-1 < x <= 0 or isnan(x)' --as bits"),
+    "compact": _at_tile_ends("compact i32.npy --where 'x > 0'"),
+    "integer scan": _at_tile_ends("scan i32.npy"),
+    "float scan": _at_tile_ends("scan f32.npy"),
     "f64 scan": _verified("scan f64.npy --exclusive", needs_f64=True),
     "scan along an axis": _verified("scan rows.npy --axis 1", "scan rows.npy --axis 0"),
-    "sort": _at_every_size("sort special.npy"),
+    "sort": _at_tile_ends("sort special.npy"),
     "sort with indices": _verified("sort i64.npy --indices --descending --count 45057"),
     "sort along an axis": _verified("sort rows.npy --axis 1 --indices", "sort rows.npy --axis 1 --top 3"),
     "percentiles along an axis": _verified("stats rows.npy --axis 1 --percentiles 50"),
-    "rle": _at_every_size("rle runs.npy"),
+    "rle": _at_tile_ends("rle runs.npy"),
     "sum by key": _verified("reduce f32.npy --by u8.npy"),
     "argmin by key": _verified("argmin special.npy --by u8.npy --skip-nan"),
     "scan by key": _verified("scan i32.npy --by u8.npy --count 45057"),
     "take": _verified("take i32.npy --at order.npy"),
-    "compare": Case((f"compare f32.npy nearly.npy --rtol 1e-3 {_CHECKED}",)),
+    "compare": Case((f"compare f32.npy nearly.npy --rtol 1e-3 {_VERIFY}",)),
     "float functions": _verified("cat special.npy --map 'sqrt(abs(x)) / 3 + log(x) - exp(round(x))'"),
     "integer functions": _verified("cat i64.npy --map 'x // 1000003 * x ^ (x >> 7)'"),
     "narrow floats": _verified("cat special.npy --map 'max(f32(bf16(x)), f32(f8_e4m3(x)))'"),
     "render": _verified("render rows.npy -o levels.npy"),
-    "a user's operator": Case(("scan order.npy --op-file largest.wgsl --expect 'total == 131072'",)),
+    "a user's operator": Case((f"scan order.npy --op-file largest.wgsl --expect 'total == {_LENGTH - 1}'",)),
     "a user's shader": Case(("run double.wgsl -i order.npy -o got.npy", "compare got.npy doubled.npy")),
     "profile": Case(("profile reduce i32.npy --repeat 1 --warmup 0 --verify",)),
 }
