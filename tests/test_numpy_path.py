@@ -2,6 +2,7 @@
 
 import errno
 import io
+import itertools
 import os
 from pathlib import Path
 
@@ -10,8 +11,11 @@ import pytest
 from support import assert_fails, assert_same, assert_summaries, random_array, records
 
 from gpucli.engine import numpy_runner
-from gpucli.files.storage import DiskFile
+from gpucli.files.source import Source
+from gpucli.files.storage import DiskFile, InMemory, ScratchFile
 from gpucli.ground import cores
+from gpucli.ops.groups import slices
+from gpucli.values.layout import Layout
 
 FLOATS = np.random.default_rng(0).lognormal(0, 8, 60_000) * np.resize([1, -1], 60_000)
 KEYS = np.random.default_rng(1).integers(50, size=len(FLOATS))
@@ -120,6 +124,31 @@ def test_a_table_grows_with_the_keys_and_is_written_in_pieces(no_kernels):
     keys = np.append(np.arange(0, 250_000, 2), np.arange(800_000, 925_000))
     assert_same(no_kernels.array("unique", keys.repeat(2), "--chunk-size", "1MiB")["value"], keys)
     assert no_kernels.last["groups"] == len(keys)
+
+
+def test_many_runs_of_sparse_keys_are_cut_in_few_reads(threads, monkeypatch):
+    run_count, slice_count = 50, 250  # At most: an entry is three times the size of an item, and slices are not full.
+    keys = np.random.default_rng(0).integers(2**60, size=run_count * 1024)
+    reads, read = [], ScratchFile.read
+    monkeypatch.setattr(ScratchFile, "read", lambda *given: reads.append(None) or read(*given))
+    assert_same(threads(2).array("unique", keys)["value"], np.unique(keys))
+    assert len(reads) < run_count * (2 + slice_count)  # For its samples, its bounds, and its part of each slice.
+
+
+@pytest.mark.parametrize("limit", [8, 1000, 100_000])
+@pytest.mark.parametrize("key_count", [1, 30, 2**40])
+def test_probing_runs_and_streaming_them_give_the_same_slices(monkeypatch, key_count, limit):
+    lengths = [0, 7 * limit + 3, 1, 0, limit, 2 * limit - 1]
+    keys = np.concatenate([np.sort(np.random.default_rng(n).integers(key_count, size=n, dtype="u8")) for n in lengths])
+    runs, found = Source(InMemory(keys.tobytes()), 0, Layout.of(keys.dtype), keys.shape), []
+    for longest_step in (0, keys.nbytes):
+        monkeypatch.setattr(slices, "_LONGEST_STEP_READ_THROUGH", longest_step)
+        found.append(slices.slices_by_key(runs, lengths, np.asarray, limit))
+    assert found[0] == found[1]
+    own = [np.sort(np.concatenate([keys[part.start : part.stop] for part in each])) for each in found[0]]
+    assert_same(np.concatenate(own), np.sort(keys))
+    assert all(len(each) <= limit or each[0] == each[-1] for each in own)
+    assert all(earlier[-1] < later[0] for earlier, later in itertools.pairwise(own))
 
 
 @pytest.mark.parametrize("bins", [1, 16, 17, 1000])
