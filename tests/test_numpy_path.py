@@ -169,6 +169,12 @@ def test_a_spread_is_right_when_the_sampled_items_are_unlike_the_rest(no_kernels
     assert_summaries(no_kernels.array("stats", data.reshape(1, -1), "--axis", 1), [data])
 
 
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+def test_an_extreme_of_zero_is_positive_as_on_a_gpu(no_kernels, dtype):
+    result = no_kernels.result("stats", np.array([-0.0, np.nan, -0.0], dtype))
+    assert (repr(result["min"]), repr(result["max"])) == ("0.0", "0.0")
+
+
 @pytest.mark.parametrize("scale", [1e-300, 1e-101, 1, 1e101, 1e300])
 def test_gaps_whose_squares_leave_the_range(no_kernels, scale):
     gaps = np.arange(3000.0)

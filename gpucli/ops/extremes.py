@@ -20,7 +20,7 @@ class Extremes(NamedTuple):
     kept: int = 0
     nans: int = 0
     infinities: int = 0
-    low: Any = None  # NumPy scalars, or None when no value is finite.
+    low: Any = None  # NumPy scalars, or None when no value is finite. A zero is positive.
     high: Any = None
 
     @staticmethod
@@ -31,6 +31,8 @@ class Extremes(NamedTuple):
         if not np.isfinite(ends).all():  # Any NaN or infinity shows in them.
             finite, nans, infinities = finite_among(finite)
             found, ends = Extremes(len(values), nans, infinities), _ends(finite)
+        if ends.dtype.kind == "f":
+            ends = ends + 0  # It makes a zero positive, as the GPU's keys do.
         return Extremes(*found[:3], *ends.astype(values.dtype)), finite
 
     @property
