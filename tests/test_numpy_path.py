@@ -14,7 +14,7 @@ from gpucli.engine import numpy_runner
 from gpucli.files.source import Source
 from gpucli.files.storage import DiskFile, InMemory, ScratchFile
 from gpucli.ground import cores
-from gpucli.ops.groups import slices
+from gpucli.ops import slices
 from gpucli.values.layout import Layout
 
 FLOATS = np.random.default_rng(0).lognormal(0, 8, 60_000) * np.resize([1, -1], 60_000)

@@ -9,7 +9,7 @@ import numpy as np
 from gpucli.gpu.assembly import Settings
 from gpucli.ground.errors import BadInput
 from gpucli.passes.items import value_settings
-from gpucli.passes.monoid import Monoid
+from gpucli.passes.monoid import Carry, Monoid
 from gpucli.values.comparison import Number, rounded
 from gpucli.values.expressions import Value, cast
 from gpucli.values.times import NOT_A_TIME
@@ -132,6 +132,9 @@ class Arithmetic:
 
     def to_states(self, partials: Array) -> Array:
         return self.finish(partials).view(f"<u{self.result.size}").astype(f"<u{self.result.gpu_size}")
+
+    def as_carry(self, partials: Array) -> Carry:
+        return Carry(self.to_states(partials).tobytes())
 
     def initial(self, number: Number | None) -> Total:
         if number is None:

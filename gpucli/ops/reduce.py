@@ -14,7 +14,7 @@ from gpucli.ground.errors import BadInput
 from gpucli.ops.accumulation import Accumulation, Subtotal, Terms
 from gpucli.ops.filling import fill
 from gpucli.ops.operators import Total
-from gpucli.passes.monoid import NO_CARRY, Carry, Monoid
+from gpucli.passes.monoid import NO_CARRY, Monoid
 from gpucli.passes.reduction import Level, reduce_lines, reduce_segments
 from gpucli.plan.chunks import Axis, Chunk
 from gpucli.plan.operation import Planner, Program, once_for_each_schema
@@ -107,7 +107,7 @@ class _AxisReduction(AxisPhase[Subtotal], _Reduction):
         gpu, chunk, arithmetic = work.gpu, segment.chunk, self.arithmetic
         bottom, is_final = Level(work.items, chunk.shape, self.terms.gpu_query), self.axis.has_whole_lines(chunk)
         initial = self.terms.after_initial(None)
-        carry = Carry(arithmetic.to_states(initial).tobytes()) if is_final else NO_CARRY
+        carry = arithmetic.as_carry(initial) if is_final else NO_CARRY
 
         def attempt(monoid: Monoid) -> Rounds[Subtotal | None]:
             reduction = reduce_lines(gpu, "reduce", bottom, monoid, carry, finish=is_final)

@@ -14,7 +14,7 @@ from gpucli.ops.filling import fill
 from gpucli.ops.operators import Arithmetic, Total
 from gpucli.passes.compaction import compact
 from gpucli.passes.line_scan import ScanForm, scan_lines
-from gpucli.passes.monoid import NO_CARRY, Carry, Monoid, read_tallies
+from gpucli.passes.monoid import NO_CARRY, Monoid, read_tallies
 from gpucli.passes.reduction import Level
 from gpucli.passes.tiles import scan_tiles
 from gpucli.plan.chunks import Axis, Chunk
@@ -55,7 +55,7 @@ class Scan(Accumulation):
             from gpucli.ops.groups.running import Running, write_running_totals
 
             fold = TotalFold("scan", self.selection.key(source.schema), terms)
-            initial = Carry(terms.arithmetic.to_states(terms.after_initial(None)).tobytes())
+            initial = terms.arithmetic.as_carry(fold.initial)
             running = Running(fold, self.exclusive, initial, dtype, terms.rows)
             kept, groups = yield from write_running_totals(planner, source, running, output)
             return ScanAnswer(kept, groups=groups)
@@ -94,9 +94,6 @@ class _ScanPhase(ChunkPhase[Subtotal]):
     def merge(self, earlier: Subtotal, later: Subtotal) -> Subtotal:
         return self.terms.merged(earlier, later)
 
-    def _as_carry(self, partials: Array) -> Carry:
-        return Carry(self.arithmetic.to_states(partials).tobytes())
-
     def _total_from(self, states: Download) -> Total:
         return Total(self.arithmetic.from_states(np.frombuffer(states.data, self.arithmetic.monoid().state)))
 
@@ -124,9 +121,10 @@ class _FlatScan(_ScanPhase):
             items, counted = kept.items, kept.download_count(gpu)
             query = Query((arithmetic.operand(payload.value_once_written),))
         before = self.terms.after_initial(segment.before.total)
+        carry = self.arithmetic.as_carry(before)
 
         def attempt(monoid: Monoid) -> Rounds[Subtotal | None]:
-            scanned = scan_tiles(gpu, "scan", items, query, monoid, self.form.exclusive, self._as_carry(before))
+            scanned = scan_tiles(gpu, "scan", items, query, monoid, self.form.exclusive, carry)
             total, tallies = gpu.download(scanned.total), gpu.download(scanned.tallies) if scanned.tallies else None
             yield
             if _met_tiny_items(tallies):
@@ -162,9 +160,10 @@ class _AxisScan(AxisPhase[Subtotal], _ScanPhase):
         bottom, ends = Level(work.items, chunk.shape, self.terms.gpu_query), self.axis.ends_lines(chunk)
         form = self.form._replace(ends_lines=ends)
         before = self.terms.after_initial(segment.before.total)
+        carry = self.arithmetic.as_carry(before)
 
         def attempt(monoid: Monoid) -> Rounds[Subtotal | None]:
-            scanned = scan_lines(gpu, "scan", bottom, monoid, form, self._as_carry(before), None if ends else NO_CARRY)
+            scanned = scan_lines(gpu, "scan", bottom, monoid, form, carry, None if ends else NO_CARRY)
             totals = gpu.download(scanned.totals) if scanned.totals else None
             tallies = gpu.download(scanned.tallies) if scanned.tallies else None
             yield

@@ -2,16 +2,16 @@
 
 import bisect
 import functools
-import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from gpucli.files.output import Output
 from gpucli.files.sinks import ArraySpec, ScratchSink, Sink
 from gpucli.files.source import Source
+from gpucli.ops.slices import Slice, end_to_end, ranges_of, size_of
 from gpucli.ops.sort_chunks import Product, SortChunks, SortedRuns
 from gpucli.passes.radix import Order
-from gpucli.plan.chunks import Axis, flat_chunk
+from gpucli.plan.chunks import Axis
 from gpucli.plan.operation import Operation, Planner, Program
 from gpucli.plan.sweep import Sweep
 from gpucli.values.expressions import INPUT, Load, Value
@@ -20,7 +20,7 @@ from gpucli.values.results import Answer
 from gpucli.values.schema import Schema
 from gpucli.values.selection import Selection
 
-_FAN_IN = 16
+_FAN_IN = 16  # The most runs that are merged at once.
 
 
 @dataclass(frozen=True)
@@ -86,9 +86,8 @@ class Sort(Operation):
             return (yield from at_once.state()).kept
         spilled = Product(Payload.of_value(key), position=True) if self.indices else product
         scratch = ScratchSink(ArraySpec(spilled.dtype, None))
-        kept, _, lengths = yield from Sweep(
-            SortChunks(query, self.descending, spilled, self.top), source, scratch
-        ).state()
+        spilling = SortChunks(query, self.descending, spilled, self.top)
+        kept, _, lengths = yield from Sweep(spilling, source, scratch).state()
         runs = scratch.source()
         del scratch  # Each level of merging frees the one before.
         name = "key" if self.indices else key.field.name if isinstance(key, Load) else ""
@@ -104,47 +103,37 @@ class Sort(Operation):
     def _merge(
         self, planner: Planner, runs: Source, lengths: tuple[int, ...], order: Order, product: Product, sink: Sink
     ) -> Program[tuple[int, ...]]:
-        """Merges each group of runs into one, by sorting slices of them that cover the same keys."""
-        starts = [0, *itertools.accumulate(lengths)]
-        ranges = [range(start, stop) for start, stop in itertools.pairwise(starts)]
-        phase = SortChunks(order.query, order.descending, product)
+        """Merges every _FAN_IN runs into one, and returns the lengths of those."""
+        wholes, phase = ranges_of(lengths), SortChunks(order.query, order.descending, product)
         limit = planner.chunk_limit(Sweep(phase, runs))
         merged: list[int] = []
-        for first in range(0, len(ranges), _FAN_IN):
-            steps = list(_steps(runs, order, ranges[first : first + _FAN_IN], limit, self.top))
-            ends = [0, *itertools.accumulate(sum(map(len, step)) for step in steps)]
-            position = sum(merged)
-            sweep = Sweep(
-                phase,
-                runs.picked([part for step in steps for part in step]),
-                sink,
-                given=self.top,
-                before=SortedRuns(written=position),
-                fixed_chunks=[flat_chunk(start, stop - start) for start, stop in itertools.pairwise(ends)],
-            )
+        for first in range(0, len(wholes), _FAN_IN):
+            slices = list(_slices_in_order(runs, order, wholes[first : first + _FAN_IN], limit, self.top))
+            (items, chunks), position = end_to_end(runs, slices), sum(merged)
+            sweep = Sweep(phase, items, sink, given=self.top, before=SortedRuns(written=position), fixed_chunks=chunks)
             merged.append((yield from sweep.state()).written - position)
         return tuple(merged)
 
 
-def _steps(runs: Source, order: Order, pending: list[range], limit: int, wanted: int | None) -> Iterator[list[range]]:
-    """Slices of the sorted runs such that each step's items all precede the next step's.
+def _slices_in_order(runs: Source, order: Order, left: list[range], limit: int, wanted: int | None) -> Iterator[Slice]:
+    """Each slice's items all precede the next one's. They stop once there are as many as are `wanted`.
 
-    Equal keys rank by their position in `runs`. That keeps the sort stable, and bounds the steps
-    even when all keys are equal.
+    Equal keys rank by their position in `runs`. That keeps the sort stable, and unlike `slices_by_key` it bounds the
+    slices even when all keys are equal.
     """
 
-    @functools.cache  # A run that gives nothing to a step is searched in the same places for the next.
+    @functools.cache  # A run that gives nothing to a slice is searched in the same places for the next.
     def rank(position: int) -> tuple[int, int]:
         return int(order.keys(runs.items(position, 1))[0]), position
 
     taken = 0
-    while (pending := [run for run in pending if run]) and (wanted is None or taken < wanted):
-        step = pending
-        if sum(map(len, pending)) > limit:
-            offers = [run[: max(1, limit // len(pending))] for run in pending]
+    while (left := [run for run in left if run]) and (wanted is None or taken < wanted):
+        parts = left
+        if size_of(left) > limit:
+            offers = [run[: max(1, limit // len(left))] for run in left]
             # Anything that a run has not offered ranks above its last offer.
             bound = min(rank(offer[-1]) for offer in offers)
-            step = [offer[: bisect.bisect_right(offer, bound, key=rank)] for offer in offers]
-        yield step
-        taken += sum(map(len, step))
-        pending = [run[len(part) :] for run, part in zip(pending, step, strict=True)]
+            parts = [offer[: bisect.bisect_right(offer, bound, key=rank)] for offer in offers]
+        yield parts
+        taken += size_of(parts)
+        left = [run[len(part) :] for run, part in zip(left, parts, strict=True)]

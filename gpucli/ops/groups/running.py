@@ -4,7 +4,6 @@ An input of several chunks is read twice. The first sweep spills each chunk's to
 which tells each chunk where each of its groups starts from, and the second sweep goes on from there.
 """
 
-import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -17,9 +16,9 @@ from gpucli.gpu.memory import Span
 from gpucli.gpu.recording import Rounds
 from gpucli.ops.groups.fold import GroupFold, HostGroups
 from gpucli.ops.groups.folds import TotalFold
-from gpucli.ops.groups.slices import Slice, end_to_end, slices_by_key
 from gpucli.ops.groups.totals import CollectGroups, Grouped, WholeGroupsPhase, key_of_entries
 from gpucli.ops.operators import Arithmetic
+from gpucli.ops.slices import Slice, end_to_end, ranges_of, slices_by_key
 from gpucli.passes.groups import scan_groups
 from gpucli.passes.items import Items, Rows
 from gpucli.passes.monoid import NO_CARRY, Carry
@@ -72,8 +71,7 @@ def write_running_totals(planner: Planner, source: Source, running: Running, out
 
 def _parts_of_each_run(slices: Sequence[Slice]) -> Iterator[Sequence[range]]:
     """Where each run's items lie, once the slices are end to end."""
-    lengths = (len(part) for each in slices for part in each)
-    parts = [range(*ends) for ends in itertools.pairwise(itertools.accumulate(lengths, initial=0))]
+    parts = ranges_of(len(part) for each in slices for part in each)
     run_count = len(slices[0]) if slices else 0
     return (parts[run::run_count] for run in range(run_count))
 

@@ -16,9 +16,9 @@ from gpucli.files.source import Source
 from gpucli.gpu.recording import Inputs, Rounds
 from gpucli.ops.flat_stats import FlatStats
 from gpucli.ops.groups.fold import GroupFold, windows
-from gpucli.ops.groups.slices import end_to_end, slices_by_key
 from gpucli.ops.groups.totals import Grouped, WholeGroupsPhase, write_groups
 from gpucli.ops.percentiles import Percentile
+from gpucli.ops.slices import end_to_end, size_of, slices_by_key
 from gpucli.ops.summary import Summary
 from gpucli.passes.groups import total_groups
 from gpucli.passes.items import Rows, in_blocks
@@ -53,7 +53,7 @@ def write_summaries(
     phase, flat, written = _RankGroups(fold), FlatStats(Query((value,)), percentiles), Grouped(0, 0)
     limit = planner.chunk_limit(Sweep(phase, rows))
     slices = slices_by_key(keys, spilled.lengths, lambda items: order_keys(items, fold.key.type), limit)
-    for do_fit, neighbours in itertools.groupby(slices, lambda each: sum(map(len, each)) <= limit):
+    for do_fit, neighbours in itertools.groupby(slices, lambda each: size_of(each) <= limit):
         if do_fit:
             joined, chunks = end_to_end(rows, list(neighbours))
             written = yield from Sweep(phase, joined, sink, before=written, fixed_chunks=chunks).state()

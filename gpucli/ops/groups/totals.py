@@ -13,7 +13,7 @@ from gpucli.gpu.recording import Recording, Rounds
 from gpucli.gpu.tuning import Tuning
 from gpucli.ops.groups.fold import GroupFold, windows
 from gpucli.ops.groups.key_table import KeyTable, Slotted
-from gpucli.ops.groups.slices import end_to_end, slices_by_key
+from gpucli.ops.slices import end_to_end, slices_by_key
 from gpucli.passes.groups import Groups, joined_entries, total_groups
 from gpucli.passes.items import Items, Rows, in_blocks
 from gpucli.passes.monoid import NO_CARRY

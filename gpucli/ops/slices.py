@@ -1,8 +1,8 @@
-"""Cuts sorted runs in a temporary file into slices, each of which holds all that they have of its keys."""
+"""Sorted runs in a temporary file, cut into slices that cover the same keys. Sorting each slice merges the runs."""
 
 import bisect
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
@@ -16,9 +16,21 @@ _BLOCK = 4096  # Reading so many keys at once costs less than going on by halves
 _LONGEST_STEP_READ_THROUGH = 32 << 10  # In bytes. Reading so many more costs less than a read of its own.
 
 
+def ranges_of(lengths: Iterable[int]) -> list[range]:
+    """Where things of these lengths lie, end to end."""
+    return [range(*ends) for ends in itertools.pairwise(itertools.accumulate(lengths, initial=0))]
+
+
+def size_of(parts: Slice) -> int:
+    return sum(map(len, parts))
+
+
 def slices_by_key(runs: Source, lengths: Sequence[int], keys_of: KeysOf, limit: int) -> list[Slice]:
-    """In the order of their keys, and none empty. One with over `limit` items has a single key."""
-    wholes = [range(*ends) for ends in itertools.pairwise(itertools.accumulate(lengths, initial=0))]
+    """Each has all the items of its keys. They come in the order of those, and none is empty.
+
+    One with over `limit` items has a single key.
+    """
+    wholes = ranges_of(lengths)
     if runs.length <= limit:
         return [wholes] if runs.length else []
     # More runs mean shorter steps, so the samples grow with the square of their number. Past a point, it is quicker to
@@ -47,8 +59,7 @@ def slices_by_key(runs: Source, lengths: Sequence[int], keys_of: KeysOf, limit: 
 
 def end_to_end(source: Source, slices: Sequence[Slice]) -> tuple[Source, list[Chunk]]:
     """The slices as one array, and the chunk that each is of it."""
-    ends = itertools.accumulate((sum(map(len, each)) for each in slices), initial=0)
-    chunks = [flat_chunk(start, stop - start) for start, stop in itertools.pairwise(ends)]
+    chunks = [flat_chunk(each.start, len(each)) for each in ranges_of(map(size_of, slices))]
     return source.picked([part for each in slices for part in each if part]), chunks
 
 
