@@ -78,18 +78,22 @@ class UserAccumulation(Operation):
     selection: Selection
     initial: tuple[Number, ...] = ()
     axis: int | None = None
-    writes_array: bool = False  # scan rather than reduce.
+    is_scan: bool = False  # Otherwise it reduces.
     exclusive: bool = False
     append_total: bool = False
     has_twin = False
 
     @property
     def answer_type(self) -> type[ScanAnswer | ReduceAnswer]:
-        return ScanAnswer if self.writes_array else ReduceAnswer
+        return ScanAnswer if self.is_scan else ReduceAnswer
+
+    @property
+    def gives_array(self) -> bool:
+        return self.is_scan or super().gives_array
 
     @property
     def reads_twice(self) -> bool:
-        return self.writes_array and self.selection.by is not None
+        return self.is_scan and self.selection.by is not None
 
     def nested_names(self, source: Source) -> list[str]:
         members = () if self.null_fields else self.file.item_type().scalars
@@ -117,13 +121,13 @@ class UserAccumulation(Operation):
             return (yield from self._within_groups(planner, source, phase, Carry(first.tobytes()), output))
         sweep = Sweep(phase, source, given=first)
         if axis:
-            shape = axis.shape_with(axis.length + self.append_total) if self.writes_array else axis.reduced_shape
+            shape = axis.shape_with(axis.length + self.append_total) if self.is_scan else axis.reduced_shape
             sink = output.open(ArraySpec(phase.dtype, shape, axis.is_scattered(planner.chunk_limit(sweep))))
             if not axis.length:
                 fill(sink, phase.decode(first))
             return self.answer_type((yield from sweep._replace(sink=sink).state()).kept)
         length = None if phase.query.conditions else (source.length + self.append_total,)
-        sink = output.open(ArraySpec(phase.dtype, length)) if self.writes_array else discarding_sink()
+        sink = output.open(ArraySpec(phase.dtype, length)) if self.is_scan else discarding_sink()
         kept, last = yield from sweep._replace(sink=sink).state()
         total = phase.decode(first if last is None else last)
         if self.append_total:
@@ -134,14 +138,14 @@ class UserAccumulation(Operation):
         self, planner: Planner, source: Source, phase: "_InOrder", initial: Carry, output: Output
     ) -> Program[ScanAnswer | ReduceAnswer]:
         from gpucli.custom.grouped import UserFold
-        from gpucli.ops.groups.running import Running, write_running_totals
+        from gpucli.ops.groups.running import ScanByKey, write_running_totals
         from gpucli.ops.groups.totals import write_groups
 
-        label = "scan" if self.writes_array else "reduce"
+        label = "scan" if self.is_scan else "reduce"
         fold = UserFold(label, self.selection.key(source.schema), phase.query, phase.monoid, phase.dtype, initial)
-        if self.writes_array:
-            running = Running(fold, self.exclusive, initial, phase.dtype, phase.rows)
-            kept, groups = yield from write_running_totals(planner, source, running, output)
+        if self.is_scan:
+            by_key = ScanByKey(fold, self.exclusive, initial, phase.dtype, phase.rows)
+            kept, groups = yield from write_running_totals(planner, source, by_key, output)
         else:
             kept, groups = yield from write_groups(planner, source, fold, output)
         return self.answer_type(kept, groups=groups)
@@ -153,33 +157,32 @@ class UserAccumulation(Operation):
         data = bytearray(phase.state.itemsize)
         for number, member in zip(self.initial * len(members), members, strict=False):
             field = parse_type(member.type)
-            if not field.is_float and not (
-                np.iinfo(field.dtype).min <= number <= np.iinfo(field.dtype).max and not number % 1
-            ):
+            limits = None if field.is_float else np.iinfo(field.dtype)
+            if limits and (not limits.min <= number <= limits.max or number % 1):
                 raise BadInput(f"--initial {float(rounded(number, 'f64')):g} does not fit {member.type}")
             value = rounded(number, member.type) if field.is_float else int(number)
             data[member.offset : member.offset + field.size] = np.array(value, field.dtype).tobytes()
         return np.frombuffer(data, phase.state)
 
 
-class RunningTotals(NamedTuple):
+class _SoFar(NamedTuple):
     """The state after a chunk. Only the GPU can combine, so it includes everything earlier."""
 
     kept: int = 0
     totals: Array | None = None  # Of the lines that are still open.
 
 
-class _GpuOnly(ChunkPhase[RunningTotals]):
+class _GpuOnly(ChunkPhase[_SoFar]):
     splittable = False
     query = Query()
 
-    def start(self) -> RunningTotals:
-        return RunningTotals()
+    def start(self) -> _SoFar:
+        return _SoFar()
 
-    def on_numpy(self, columns: Columns, segment: Segment[RunningTotals]) -> RunningTotals:
+    def on_numpy(self, columns: Columns, segment: Segment[_SoFar]) -> _SoFar:
         raise AssertionError("a user's operator has no NumPy twin")
 
-    def merge(self, earlier: RunningTotals, later: RunningTotals) -> RunningTotals:
+    def merge(self, earlier: _SoFar, later: _SoFar) -> _SoFar:
         return later
 
 
@@ -189,23 +192,22 @@ class _Compile(_GpuOnly):
     def __init__(self, file: OperatorFile) -> None:
         self.file = file
 
-    def on_chunk(self, work: Work, segment: Segment[RunningTotals]) -> Rounds[RunningTotals]:
+    def on_chunk(self, work: Work, segment: Segment[_SoFar]) -> Rounds[_SoFar]:
         work.gpu.check(self.file)
         yield
-        return RunningTotals()
+        return _SoFar()
 
 
 class _FindIdentity(_GpuOnly):
     def __init__(self, phase: "_InOrder") -> None:
         self.monoid = phase.monoid
 
-    def on_chunk(self, work: Work, segment: Segment[RunningTotals]) -> Rounds[RunningTotals]:
+    def on_chunk(self, work: Work, segment: Segment[_SoFar]) -> Rounds[_SoFar]:
         no_states = Items.of(work.gpu.buffer(self.monoid.state.itemsize), self.monoid.state.itemsize, 0)
-        identity = work.gpu.download(
-            reduce_lines(work.gpu, "identity", Level(no_states, (1, 0, 1), None), self.monoid).results
-        )
+        reduction = reduce_lines(work.gpu, "identity", Level(no_states, (1, 0, 1), None), self.monoid)
+        identity = work.gpu.download(reduction.results)
         yield
-        return RunningTotals(0, np.frombuffer(identity.data, self.monoid.state))
+        return _SoFar(0, np.frombuffer(identity.data, self.monoid.state))
 
 
 class _InOrder(_GpuOnly):
@@ -219,7 +221,7 @@ class _InOrder(_GpuOnly):
         self.state, self.dtype = _dtypes(self.item, round_up(self.item.size, self.item.alignment))
         types = [TYPES[scalar.type] for scalar in self.item.scalars]
         selection = operation.selection
-        values = _match(self.item, schema, selection, operation.file.path)
+        values = _values_of_members(self.item, schema, selection, operation.file.path)
         # Before a scan, --where keeps the payload of each item that matches.
         self.payload = selection.payload(schema) if selection.map else Payload(0, schema.layout)
         self.query = selection.query(schema, *values)._replace(values=tuple(map(cast, values, types)))
@@ -238,29 +240,28 @@ class _InOrder(_GpuOnly):
     def decode(self, states: Array) -> Array:
         return states.astype(self.dtype)
 
-    def on_chunk(self, work: Work, segment: Segment[RunningTotals]) -> Rounds[RunningTotals]:
+    def on_chunk(self, work: Work, segment: Segment[_SoFar]) -> Rounds[_SoFar]:
         before = segment.before
         carry = Carry((segment.given if before.totals is None else before.totals).tobytes())
         ends = bool(self.axis and self.axis.ends_lines(segment.chunk))
-        kept, totals = yield from (self._scan if self.operation.writes_array else self._reduce)(
-            work, segment, carry, ends
-        )
-        return RunningTotals(before.kept + kept, None if ends else totals)
+        accumulate = self._scan if self.operation.is_scan else self._reduce
+        kept, totals = yield from accumulate(work, segment, carry, ends)
+        return _SoFar(before.kept + kept, None if ends else totals)
 
-    def _reduce(self, work: Work, segment: Segment[RunningTotals], carry: Carry, ends: bool) -> Rounds[RunningTotals]:
+    def _reduce(self, work: Work, segment: Segment[_SoFar], carry: Carry, ends: bool) -> Rounds[_SoFar]:
         gpu, bottom = work.gpu, Level(work.items, segment.chunk.shape, self.query)
         reduction = reduce_lines(gpu, "reduce", bottom, self.monoid, carry)
         if self.axis and ends:
             work.deliver(self.rows(reduction.results), bottom.lines, segment.sink, self.axis.first_line(segment.chunk))
             tallies = reduction.download_tallies(gpu)
             yield
-            return RunningTotals(tallies.read()[0].kept)
+            return _SoFar(tallies.read()[0].kept)
         awaited = AwaitedStates.of(gpu, reduction, self.monoid)
         yield
         totals, (tally,) = awaited.read()
-        return RunningTotals(tally.kept, totals)
+        return _SoFar(tally.kept, totals)
 
-    def _scan(self, work: Work, segment: Segment[RunningTotals], carry: Carry, ends: bool) -> Rounds[RunningTotals]:
+    def _scan(self, work: Work, segment: Segment[_SoFar], carry: Carry, ends: bool) -> Rounds[_SoFar]:
         gpu, chunk, items, append = work.gpu, segment.chunk, work.items, self.operation.append_total
         kept = counted = None
         query = self.query
@@ -275,7 +276,7 @@ class _InOrder(_GpuOnly):
         count = kept.read_count(counted) if kept and counted else chunk.size
         runs = self.axis.output_runs(chunk, append) if self.axis else [(segment.before.kept, count)]
         work.deliver_runs(self.rows(scanned.output), segment.sink, runs)
-        return RunningTotals(count, np.frombuffer(totals.data, self.state) if totals else None)
+        return _SoFar(count, np.frombuffer(totals.data, self.state) if totals else None)
 
     def rows(self, states: Span) -> Rows:
         return Rows(states, self.state.itemsize, self.state, self.decode)
@@ -291,7 +292,7 @@ def _dtypes(item: reflection.Type, size: int) -> tuple[DType, DType]:
     return spaced, np.dtype(list(zip(names, formats, strict=True)))
 
 
-def _match(item: reflection.Type, schema: Schema, selection: Selection, path: str) -> list[Value]:
+def _values_of_members(item: reflection.Type, schema: Schema, selection: Selection, path: str) -> list[Value]:
     """The value for each member of Item: the one number for all, else a field by name, else by position."""
     layout = schema.layout
     named = [field for scalar in item.scalars if (field := layout.find(scalar.name))]

@@ -21,10 +21,10 @@ _IS_NEGATIVE, _HAS_ZERO, _HAS_INFINITY = 1, 2, 4
 _FLAG_BITS = 3
 
 
-def arithmetic_for(name: str, element: ElementType, dtype: ElementType | None, skip_nan: bool) -> Arithmetic:
-    is_float = result_type(name, element, dtype).is_float
+def arithmetic_for(name: str, element: ElementType, wanted: ElementType | None, skip_nan: bool) -> Arithmetic:
+    is_float = result_type(name, element, wanted).is_float
     kind = {"sum": FloatSum, "prod": FloatProduct}.get(name, Arithmetic) if is_float else Arithmetic
-    return kind(name, element, dtype, skip_nan)
+    return kind(name, element, wanted, skip_nan)
 
 
 class FloatSum(Arithmetic):

@@ -27,9 +27,9 @@ from gpucli.values.types import F64, Array
 
 
 def write_line_stats(
-    planner: Planner, source: Source, number: int, query: Query, percentiles: Sequence[Percentile], output: Output
+    planner: Planner, source: Source, axis: Axis, query: Query, percentiles: Sequence[Percentile], output: Output
 ) -> Program[None]:
-    axis, element = Axis.of(source.shape, number), query.value.type
+    element = query.value.type
     # An empty line has NaN for its range, which an integer cannot hold.
     summary = _LineSummary(element if axis.length or element.has_nan else F64, percentiles)
     sink = output.open(ArraySpec(summary.dtype, axis.reduced_shape))

@@ -82,10 +82,9 @@ class _Verdicts(Phase[int]):
             "mask.test", kernel, table.all_pieces, traffic, **inputs, **table.inputs, output=output, tallies=tallies
         )
         verdicts, tallied = Rows(output, self.dtype.itemsize, self.dtype), gpu.download(tallies)
-        for chunk, sink, _, _, first, _ in segments:
-            work.deliver(
-                verdicts.after(first // per_output), ceil_div(chunk.size, per_output), sink, chunk.start // per_output
-            )
+        for segment in segments:
+            chunk, own_verdicts = segment.chunk, verdicts.after(segment.first // per_output)
+            work.deliver(own_verdicts, ceil_div(chunk.size, per_output), segment.sink, chunk.start // per_output)
         yield
         return [tally.kept for tally in read_tallies(tallied.data)]
 

@@ -86,12 +86,12 @@ class Arithmetic:
 
     rounds = False
 
-    def __init__(self, name: str, element: ElementType, dtype: ElementType | None, skip_nan: bool) -> None:
+    def __init__(self, name: str, element: ElementType, wanted: ElementType | None, skip_nan: bool) -> None:
         self.name, self.element = name, element
-        self.result = result_type(name, element, dtype)
+        self.result = result_type(name, element, wanted)
         operator = OPERATORS[name]  # Not stored, because phases are pickled and lambdas cannot be.
         # f16 is compared as f32, which holds it exactly, and written back as f16.
-        self.dtype: DType = self.result.dtype if dtype or operator.widens else element.dtype
+        self.dtype: DType = self.result.dtype if wanted or operator.widens else element.dtype
         self.picks = name in ("min", "max")
         self.skips_nan = skip_nan and self.picks and self.result.has_nan
         self.ufunc = {"min": np.fmin, "max": np.fmax}[name] if self.skips_nan else operator.ufunc

@@ -81,18 +81,16 @@ class _Reduction(Phase[Subtotal]):
 
 class _FlatReduction(_Reduction):
     def on_gpu(self, work: Work, segments: Sequence[Segment[Subtotal]]) -> Rounds[list[Subtotal]]:
-        found, pending = [Subtotal()] * len(segments), list(range(len(segments)))
+        found, to_do = [Subtotal()] * len(segments), list(range(len(segments)))
         for exactly in (False, True):
-            monoid, places = self.arithmetic.monoid(exactly), places_of([segments[number] for number in pending])
+            monoid, places = self.arithmetic.monoid(exactly), places_of([segments[number] for number in to_do])
             awaited = reduce_segments(work.gpu, "reduce", work.items, self.terms.gpu_query, monoid, places)
             yield
             states, tallies = awaited.read()
-            for number, tally, total in zip(
-                pending, tallies, self.arithmetic.from_states(states)[:, None], strict=True
-            ):
+            for number, tally, total in zip(to_do, tallies, self.arithmetic.from_states(states)[:, None], strict=True):
                 found[number] = Subtotal(tally.kept, Total(total))
-            pending = [number for number, tally in zip(pending, tallies, strict=True) if tally.tiny]
-            if not pending:
+            to_do = [number for number, tally in zip(to_do, tallies, strict=True) if tally.tiny]
+            if not to_do:
                 break
         return found
 

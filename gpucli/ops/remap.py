@@ -21,7 +21,7 @@ from gpucli.values.types import Array, ElementType, real_type
 _STRAIGHT = Fraction(1, 10**7)  # Below this, symlog is a straight line to f32's precision.
 
 
-class Mapping(NamedTuple):
+class ToneCurve(NamedTuple):
     scale: str
     low: Fraction
     high: Fraction
@@ -30,10 +30,10 @@ class Mapping(NamedTuple):
 
 
 class Remap(StatelessPhase):
-    def __init__(self, value: Value, mapping: Mapping, colours: Array | None) -> None:
-        if mapping.scale == "symlog" and max(abs(mapping.low), abs(mapping.high)) < _STRAIGHT:
-            mapping = mapping._replace(scale="linear")
-        self.value, self.mapping, self.colours = value, mapping, colours
+    def __init__(self, value: Value, curve: ToneCurve, colours: Array | None) -> None:
+        if curve.scale == "symlog" and max(abs(curve.low), abs(curve.high)) < _STRAIGHT:
+            curve = curve._replace(scale="linear")
+        self.value, self.curve, self.colours = value, curve, colours
         self.query = Query((value,))
 
     def on_chunk(self, work: Work, segment: Segment[None]) -> Rounds[None]:
@@ -45,8 +45,8 @@ class Remap(StatelessPhase):
             **value_settings(element),
             "REAL": real_type(element).name,
             "IS_FLOAT": element.is_float,
-            "SCALE": self.mapping.scale,
-            "INVERT": self.mapping.invert,
+            "SCALE": self.curve.scale,
+            "INVERT": self.curve.invert,
             "COLOUR": self.colours is not None,
         }
         gpu.dispatch(
@@ -67,7 +67,7 @@ class Remap(StatelessPhase):
 
     def on_numpy(self, columns: Columns, segment: Segment[None]) -> Pending[None]:
         chunk, sink = segment.chunk, segment.sink
-        scale, low, high, gamma, invert = self.mapping
+        scale, low, high, gamma, invert = self.curve
         values = evaluate(self.value, columns).astype(np.longdouble)
         ends = np.array([np.longdouble(float(end)) + float(end - Fraction(float(end))) for end in (low, high)])
         if scale == "linear":
@@ -88,7 +88,7 @@ class Remap(StatelessPhase):
         return writing_at(4 * chunk.start, pixels.reshape(-1), sink)
 
     def _arguments(self, element: ElementType) -> Inputs:
-        scale, low, high, gamma, _ = self.mapping
+        scale, low, high, gamma, _ = self.curve
         nearest = _nearest(low, element, positive=scale == "log")
         pivot = Fraction(nearest.item())
         size = {"linear": max(abs(low), abs(high)), "log": pivot, "symlog": 1 + abs(pivot)}[scale]

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections import abc
+from collections.abc import Mapping
 from fractions import Fraction
 
 import numpy as np
@@ -14,7 +14,7 @@ from gpucli.ground.errors import BadInput
 from gpucli.ops.colour_maps import colours
 from gpucli.ops.extremes import FindExtremes
 from gpucli.ops.percentiles import CountInBuckets, foreseeable, values_at_ranks
-from gpucli.ops.remap import Mapping, Remap
+from gpucli.ops.remap import Remap, ToneCurve
 from gpucli.plan.operation import Operation, Planner, Program, Slack
 from gpucli.plan.sweep import Sweep, Uploads
 from gpucli.values.evaluation import fixed
@@ -72,7 +72,7 @@ class Render(Operation):
     def only_copies(self, source: Source, output: Output) -> bool:
         return self._passes_through(source) and output.is_picture
 
-    def slack(self, source: Source) -> abc.Mapping[str, Slack]:
+    def slack(self, source: Source) -> Mapping[str, Slack]:
         return {"items": Slack(0, 1e-3), "pixels": Slack(0, 4), "low": Slack(1e-5), "high": Slack(1e-5)}
 
     def run(self, planner: Planner, source: Source, output: Output) -> Program[RenderAnswer]:
@@ -86,13 +86,13 @@ class Render(Operation):
             raise BadInput(f"shape {source.shape} has no pixels")
         uploads = None if self.range else Uploads()
         ends = yield from self._range(planner, source.in_any_order, value, uploads)
-        mapping = Mapping(self.scale, *(ends or (Fraction(1), Fraction(1))), self.gamma, self.invert)
+        curve = ToneCurve(self.scale, *(ends or (Fraction(1), Fraction(1))), self.gamma, self.invert)
         spec = (
             ArraySpec(np.dtype("u1"), (height, width, 4))
             if output.is_picture
             else ArraySpec(np.dtype("<f4"), source.shape)
         )
-        remap = Remap(value, mapping, colours(self.colour_map) if output.is_picture else None)
+        remap = Remap(value, curve, colours(self.colour_map) if output.is_picture else None)
         yield from Sweep(remap, source, output.open(spec), uploads=None if source.transposed else uploads).state()
         low, high = (_reported(end, value.type) for end in ends) if ends else (None, None)
         return RenderAnswer(source.length, width, height, low, high)
@@ -112,7 +112,7 @@ class Render(Operation):
         if output.is_picture:
             output.copy(source)
         else:
-            remap = Remap(Load(INPUT, source.layout.fields[0]), Mapping("linear", Fraction(0), Fraction(255)), None)
+            remap = Remap(Load(INPUT, source.layout.fields[0]), ToneCurve("linear", Fraction(0), Fraction(255)), None)
             yield from Sweep(remap, source, output.open(ArraySpec(np.dtype("<f4"), source.shape))).state()
         return RenderAnswer(height * width, width, height, low=0, high=255)
 
@@ -143,10 +143,8 @@ class Render(Operation):
         usable = Query((value,), (Predicate("isfinite", value),))
         if self.scale == "log":
             usable = usable.where(Comparison(">", value, Fraction(0)))
-        sweep, counting = (
-            Sweep(FindExtremes(usable, "render.range"), source, uploads=uploads),
-            CountInBuckets(usable, "render.digits"),
-        )
+        sweep = Sweep(FindExtremes(usable, "render.range"), source, uploads=uploads)
+        counting = CountInBuckets(usable, "render.digits")
         if self.percentile:
             planner.foresee(foreseeable(counting, sweep))
         found = yield from sweep.state()

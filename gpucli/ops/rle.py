@@ -59,7 +59,7 @@ def _with_one_nan(payload: Payload) -> Payload:
     return payload._replace(computed=Apply("where", value.type, operands))
 
 
-class Encoded(NamedTuple):
+class _Encoded(NamedTuple):
     """The state after a chunk, earlier chunks included."""
 
     kept: int = 0
@@ -67,7 +67,7 @@ class Encoded(NamedTuple):
     last: Array | None = None  # Held back, because the next chunk may continue it.
 
 
-class _Encode(ChunkPhase[Encoded]):
+class _Encode(ChunkPhase[_Encoded]):
     splittable = False
     is_serial_on_numpy = True
 
@@ -75,10 +75,10 @@ class _Encode(ChunkPhase[Encoded]):
         self.query, self.payload = query._replace(payload=payload), payload
         self.dtype = np.dtype([("value", payload.layout.dtype), ("length", "<i8")])
 
-    def start(self) -> Encoded:
-        return Encoded()
+    def start(self) -> _Encoded:
+        return _Encoded()
 
-    def on_chunk(self, work: Work, segment: Segment[Encoded]) -> Rounds[Encoded]:
+    def on_chunk(self, work: Work, segment: Segment[_Encoded]) -> Rounds[_Encoded]:
         gpu, items, payload, kept = work.gpu, work.items, self.payload, None
         before, sink = segment.before, segment.sink
         if self.query.conditions:
@@ -101,9 +101,9 @@ class _Encode(ChunkPhase[Encoded]):
         assert state.last is not None
         sink.write(state.written, state.last)
         work.deliver(rows.after(1), count - 2, sink, state.written + 1)
-        return Encoded(state.kept, state.written + count - 1, last)
+        return _Encoded(state.kept, state.written + count - 1, last)
 
-    def on_numpy(self, columns: Columns, segment: Segment[Encoded]) -> Encoded:
+    def on_numpy(self, columns: Columns, segment: Segment[_Encoded]) -> _Encoded:
         before, sink = segment.before, segment.sink
         values = self.payload.values(columns)
         if self.query.conditions:
@@ -118,12 +118,12 @@ class _Encode(ChunkPhase[Encoded]):
         assert state.last is not None
         runs[:1] = state.last
         sink.write(state.written, runs[:-1])
-        return Encoded(before.kept + len(values), state.written + len(runs) - 1, runs[-1:].copy())
+        return _Encoded(before.kept + len(values), state.written + len(runs) - 1, runs[-1:].copy())
 
-    def merge(self, earlier: Encoded, later: Encoded) -> Encoded:
+    def merge(self, earlier: _Encoded, later: _Encoded) -> _Encoded:
         return later
 
-    def _join(self, before: Encoded, first: Array, sink: Sink) -> Encoded:
+    def _join(self, before: _Encoded, first: Array, sink: Sink) -> _Encoded:
         """Lets a chunk's first run continue the held one, or take its place."""
         if before.last is None:
             return before._replace(last=first)

@@ -52,12 +52,12 @@ class Scan(Accumulation):
         dtype = terms.arithmetic.dtype
         if self.selection.by is not None:
             from gpucli.ops.groups.folds import TotalFold
-            from gpucli.ops.groups.running import Running, write_running_totals
+            from gpucli.ops.groups.running import ScanByKey, write_running_totals
 
             fold = TotalFold("scan", self.selection.key(source.schema), terms)
             initial = terms.arithmetic.as_carry(fold.initial)
-            running = Running(fold, self.exclusive, initial, dtype, terms.rows)
-            kept, groups = yield from write_running_totals(planner, source, running, output)
+            by_key = ScanByKey(fold, self.exclusive, initial, dtype, terms.rows)
+            kept, groups = yield from write_running_totals(planner, source, by_key, output)
             return ScanAnswer(kept, groups=groups)
         if self.axis is not None:
             axis = Axis.of(source.shape, self.axis)

@@ -9,7 +9,7 @@ from gpucli.files.output import Output
 from gpucli.files.sinks import ArraySpec, ScratchSink, Sink
 from gpucli.files.source import Source
 from gpucli.ops.slices import Slice, end_to_end, ranges_of, size_of
-from gpucli.ops.sort_chunks import Product, SortChunks, SortedRuns
+from gpucli.ops.sort_chunks import ItemForm, SortChunks, SortedRuns
 from gpucli.passes.radix import Order
 from gpucli.plan.chunks import Axis
 from gpucli.plan.operation import Operation, Planner, Program
@@ -42,7 +42,7 @@ class Sort(Operation):
     def run(self, planner: Planner, source: Source, output: Output) -> Program[Answer]:
         schema = source.schema
         key = self._key(schema)
-        query, dtype = self.selection.query(schema, key), self._product(source, key).dtype
+        query, dtype = self.selection.query(schema, key), self._form(source, key).dtype
         axis = Axis((source.length,), 0) if self.axis is None else Axis.of(source.shape, self.axis)
         width = axis.length if self.top is None else min(axis.length, self.top)
         sink = output.open(ArraySpec(dtype, None if query.conditions else axis.shape_with(width)))
@@ -56,10 +56,10 @@ class Sort(Operation):
         mapped = self.selection.mapped(schema)
         return mapped or Load(INPUT, (self.selection.item(schema) or schema.layout.fields[0]).numeric())
 
-    def _product(self, source: Source, key: Value) -> Product:
+    def _form(self, source: Source, key: Value) -> ItemForm:
         if self.indices:
-            return Product(None, position=True)
-        return Product(Payload.of_value(key) if self.selection.map else Payload(0, source.layout))
+            return ItemForm(None, position=True)
+        return ItemForm(Payload.of_value(key) if self.selection.map else Payload(0, source.layout))
 
     def _sort_lines(
         self, planner: Planner, source: Source, key: Value, axis: Axis, width: int, sink: Sink
@@ -70,7 +70,7 @@ class Sort(Operation):
         skipped_rows = axis.rows_before(source.first_position)
 
         def phase(axis: Axis, key: Value) -> SortLines:
-            query = Query((key,), payload=self._product(source, key).payload)
+            query = Query((key,), payload=self._form(source, key).payload)
             return SortLines(axis, query, self.descending, width, skipped_rows)
 
         def one_line(line: Source, key: Value, target: Sink) -> Program[int]:
@@ -80,31 +80,31 @@ class Sort(Operation):
 
     def _sort_flat(self, planner: Planner, source: Source, query: Query, sink: Sink) -> Program[int]:
         """The query's value is the key. Returns how many items it kept."""
-        key, product = query.value, self._product(source, query.value)
-        at_once = Sweep(SortChunks(query, self.descending, product, self.top), source, sink)
+        key, form = query.value, self._form(source, query.value)
+        at_once = Sweep(SortChunks(query, self.descending, form, self.top), source, sink)
         if source.length <= planner.chunk_limit(at_once):
             return (yield from at_once.state()).kept
-        spilled = Product(Payload.of_value(key), position=True) if self.indices else product
-        scratch = ScratchSink(ArraySpec(spilled.dtype, None))
-        spilling = SortChunks(query, self.descending, spilled, self.top)
+        spill_form = ItemForm(Payload.of_value(key), position=True) if self.indices else form
+        scratch = ScratchSink(ArraySpec(spill_form.dtype, None))
+        spilling = SortChunks(query, self.descending, spill_form, self.top)
         kept, _, lengths = yield from Sweep(spilling, source, scratch).state()
         runs = scratch.source()
         del scratch  # Each level of merging frees the one before.
         name = "key" if self.indices else key.field.name if isinstance(key, Load) else ""
         order = Order(runs.layout.find(name) or runs.layout.fields[0], self.descending)
         while len(lengths) > _FAN_IN:
-            merged = ScratchSink(ArraySpec(spilled.dtype, None))
-            lengths = yield from self._merge(planner, runs, lengths, order, Product(Payload(0, runs.layout)), merged)
+            merged = ScratchSink(ArraySpec(spill_form.dtype, None))
+            lengths = yield from self._merge(planner, runs, lengths, order, ItemForm(Payload(0, runs.layout)), merged)
             runs = merged.source()
         final = Payload.of(runs.layout.field("position")) if self.indices else Payload(0, runs.layout)
-        yield from self._merge(planner, runs, lengths, order, Product(final), sink)
+        yield from self._merge(planner, runs, lengths, order, ItemForm(final), sink)
         return kept
 
     def _merge(
-        self, planner: Planner, runs: Source, lengths: tuple[int, ...], order: Order, product: Product, sink: Sink
+        self, planner: Planner, runs: Source, lengths: tuple[int, ...], order: Order, form: ItemForm, sink: Sink
     ) -> Program[tuple[int, ...]]:
         """Merges every _FAN_IN runs into one, and returns the lengths of those."""
-        wholes, phase = ranges_of(lengths), SortChunks(order.query, order.descending, product)
+        wholes, phase = ranges_of(lengths), SortChunks(order.query, order.descending, form)
         limit = planner.chunk_limit(Sweep(phase, runs))
         merged: list[int] = []
         for first in range(0, len(wholes), _FAN_IN):

@@ -20,7 +20,7 @@ from gpucli.values.types import Array, DType
 _CHEAP_TO_SORT = 4096
 
 
-class Product(NamedTuple):
+class ItemForm(NamedTuple):
     """What is written for each sorted item: a part of it, its position in the source, or both."""
 
     payload: Payload | None
@@ -58,26 +58,26 @@ class SortChunks(ChunkPhase[SortedRuns]):
     splittable = False
     ignores_chunk_ends = False
 
-    def __init__(self, query: Query, descending: bool, product: Product, top: int | None = None) -> None:
+    def __init__(self, query: Query, descending: bool, form: ItemForm, top: int | None = None) -> None:
         """The query's value is the key."""
-        self.query, self.descending, self.product, self.top = query, descending, product, top
+        self.query, self.descending, self.form, self.top = query, descending, form, top
         self.wants_large_chunks = top is None
         self.element = query.value.type
-        key, written = Payload.of_value(query.value), product.payload
-        self.writes_only_keys = product == Product(key)
+        key, written = Payload.of_value(query.value), form.payload
+        self.writes_only_keys = form == ItemForm(key)
         if self.writes_only_keys and not query.conditions and not key.computed and top is None:
             self.numpy_scratch = self.element.dtype.itemsize
         else:
-            self.numpy_scratch = 24 + product.dtype.itemsize
+            self.numpy_scratch = 24 + form.dtype.itemsize
         # What is written moves along if it is small and holds the key. Otherwise keys and positions move, and the
         # rest is gathered afterwards.
-        self.moves_items = bool(written and not product.position and written.size <= 8 and _holds(written, key))
+        self.moves_items = bool(written and not form.position and written.size <= 8 and _holds(written, key))
         self.moved = written if written and self.moves_items else key
         self.order = Order(key.layout.fields[0]._replace(offset=key.offset - self.moved.offset), descending)
 
     @functools.cached_property
     def columns(self) -> frozenset[int]:
-        return self.query._replace(payload=self.product.payload).columns
+        return self.query._replace(payload=self.form.payload).columns
 
     def start(self) -> SortedRuns:
         return SortedRuns()
@@ -90,7 +90,7 @@ class SortChunks(ChunkPhase[SortedRuns]):
         counts = count_digits(work.gpu, "sort.digits", unsorted.items, unsorted.order.query, self.descending)
         yield
         ordered = radix_sort(work.gpu, unsorted, read_digit_counts(counts))
-        count = self._share(ordered.items.capacity, segment)
+        count = self._count_to_write(ordered.items.capacity, segment)
         if count:
             work.deliver(self._rows(work, ordered, count), count, segment.sink, segment.before.written)
         return SortedRuns(ordered.items.capacity if kept is None else kept, count, (count,))
@@ -105,26 +105,26 @@ class SortChunks(ChunkPhase[SortedRuns]):
         unsorted = self._prepared(work, query)
         count_digits(work.gpu, "sort.digits", unsorted.items, unsorted.order.query, self.descending)
         counts = worst_digit_counts(self.element, capacity)
-        self._rows(work, radix_sort(work.gpu, unsorted, counts), self._share(capacity, segment))
+        self._rows(work, radix_sort(work.gpu, unsorted, counts), self._count_to_write(capacity, segment))
 
     def on_numpy(self, columns: Columns, segment: Segment[SortedRuns]) -> Pending[SortedRuns]:
         values, kept = evaluate(self.query.value, columns), None
         if self.query.conditions:
             kept = np.flatnonzero(self.query.mask(columns))
             values = values.take(kept)
-        count = self._share(len(values), segment)
+        count = self._count_to_write(len(values), segment)
         if self.writes_only_keys and 2 * count >= len(values):
             written = sorted_values(values, self.element, self.descending)[:count]
         else:
             order = first_in_order(values, self.element, self.descending, count)
-            written = self.product.of_items(columns, order if kept is None else kept.take(order))
+            written = self.form.of_items(columns, order if kept is None else kept.take(order))
         state = SortedRuns(len(values), count, (count,))
         return Pending(state, lambda before: segment.sink.write(before.written, written))
 
     def merge(self, earlier: SortedRuns, later: SortedRuns) -> SortedRuns:
         return SortedRuns(earlier.kept + later.kept, earlier.written + later.written, earlier.lengths + later.lengths)
 
-    def _share(self, count: int, segment: Segment[SortedRuns]) -> int:
+    def _count_to_write(self, count: int, segment: Segment[SortedRuns]) -> int:
         """How many of a chunk's sorted items to write."""
         if segment.given is not None:
             count = min(count, segment.given - segment.chunk.start)
@@ -176,7 +176,7 @@ class SortChunks(ChunkPhase[SortedRuns]):
         return Sorting(keys, order, not self.moves_items, positions.span if positions else None)
 
     def _rows(self, work: Work, ordered: Sorting, count: int) -> Rows:
-        payload, with_position = self.product
+        payload, with_position = self.form
         if not ordered.positions:
             return payload_rows(ordered.items, self.moved)
         positions = Items.of(ordered.positions, 4, count)
@@ -188,7 +188,7 @@ class SortChunks(ChunkPhase[SortedRuns]):
             return payload_rows(gathered, payload)
 
         def decode(stored: Array) -> Array:
-            return self.product.tagged(payload.layout.decode(stored["value"]), stored["suffix"])
+            return self.form.tagged(payload.layout.decode(stored["value"]), stored["suffix"])
 
         return Rows(gathered.span, gathered.stride, suffixed(payload, "<i8"), decode)
 

@@ -10,6 +10,7 @@ from gpucli.files.output import Output
 from gpucli.files.source import Source
 from gpucli.ops.flat_stats import FlatStats
 from gpucli.ops.percentiles import MOST_BINS, Percentile
+from gpucli.plan.chunks import Axis
 from gpucli.plan.operation import Operation, Planner, Program, Slack, once_for_each_schema
 from gpucli.values.expressions import Apply, cast
 from gpucli.values.layout import Field
@@ -110,7 +111,8 @@ class Stats(Operation):
         if self.axis is not None:
             from gpucli.ops.line_stats import write_line_stats
 
-            yield from write_line_stats(planner, source, self.axis, self._query(schema), self.percentiles, output)
+            query, axis = self._query(schema), Axis.of(source.shape, self.axis)
+            yield from write_line_stats(planner, source, axis, query, self.percentiles, output)
             return self.answer_type(source.length, field)
         count, *figures = yield from self._flat(schema).figures(planner, source.in_any_order)
         return self.answer_type(count, field, *figures)

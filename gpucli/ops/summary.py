@@ -88,17 +88,17 @@ class Summary:
         return merged
 
     def _fill_extremes(
-        self, states: Array, starts: Array, lows: Array, highs: Array, counts: Array
+        self, states: Array, starts: Array, lows: Array, highs: Array, has_any: Array
     ) -> tuple[Array, Array]:
-        """Of the parts for which `counts` is true.
+        """Of the parts that have a finite item, which `has_any` marks.
 
         Gives how far each low lies above its stretch's, in units of 2^scale, and each stretch's scale.
         """
         element, sizes, scale = self.element, np.diff(starts, append=len(lows)), np.zeros(len(starts), np.int32)
         low_keys = narrow_keys(lows, element)
         high_keys = low_keys if highs is lows else narrow_keys(highs, element)
-        if not counts.all():
-            low_keys, high_keys = np.where(counts, low_keys, element.all_bits), high_keys * counts
+        if not has_any.all():
+            low_keys, high_keys = np.where(has_any, low_keys, element.all_bits), high_keys * has_any
         low_key, high_key = np.minimum.reduceat(low_keys, starts), np.maximum.reduceat(high_keys, starts)
         low, high = (values_of(key.astype(np.uint64), element) for key in (low_key, high_key))
         states["low"], states["high"] = element.to_bits(low), element.to_bits(high)
@@ -109,7 +109,7 @@ class Summary:
             gaps = lows - np.repeat(low.astype(np.float64), sizes)
         else:  # Integers are subtracted exactly.
             gaps = (low_keys - np.repeat(low_key, sizes)).astype(np.float64)
-        gaps[~counts] = 0
+        gaps[~has_any] = 0
         return gaps, scale
 
     def with_picks(self, record: DType) -> DType:

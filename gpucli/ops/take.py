@@ -67,10 +67,8 @@ class Take(Operation):
 def _of_rows_without_nulls(planner: Planner, source: Source, axis: Axis, indices: Source) -> Program[Source]:
     """Those of the indices, flat unless that is all of them."""
     is_whole = Payload.computed_as(Verdict(Junction("and", source.schema.presence())))
-    marks, kept = (
-        ScratchSink(ArraySpec(np.dtype(bool), (indices.length,))),
-        ScratchSink(ArraySpec(indices.layout.dtype, None)),
-    )
+    marks = ScratchSink(ArraySpec(np.dtype(bool), (indices.length,)))
+    kept = ScratchSink(ArraySpec(indices.layout.dtype, None))
     yield from take_into(planner, source, axis, is_whole, indices, marks)
     is_marked = Comparison("!=", Load(MASK, is_whole.layout.fields[0]), 0.0)
     keep = Keep("take.nulls", Query((), (is_marked,), Payload(0, indices.layout)))
@@ -95,17 +93,17 @@ def take_into(
     most = min(planner.gpu_memory // 4 // (size + 16), planner.largest_buffer // size)
     if stays:  # Otherwise each window reads the input anew, so they must be as few as can be.
         most = min(most, planner.chunk_limit(Sweep(Fetch(indices), indices)))
-    start, rows = 0, None
+    start, current = 0, None
     while start < math.prod(shape):
         outer, row, column = map(int, np.unravel_index(start, shape))
         box = contiguous_box(shape, start, max(1, most))
-        if rows is None or rows.positions != range(row, row + box[1]):
-            del rows  # So that the next can have its memory.
-            rows = yield from _fetch_rows(indices, range(row, row + box[1]), axis.length)
+        if current is None or current.positions != range(row, row + box[1]):
+            del current  # So that the next can have its memory.
+            current = yield from _fetch_indices(indices, range(row, row + box[1]), axis.length)
         origin = outer * axis.length * axis.inner + column
-        sweep = sweep._replace(given=_Window(start, box, origin, axis, rows.indices))
-        first = origin + rows.lowest * axis.inner
-        end = origin + ((box[0] - 1) * axis.length + rows.highest) * axis.inner + box[2]
+        sweep = sweep._replace(given=_Window(start, box, origin, axis, current.indices))
+        first = origin + current.lowest * axis.inner
+        end = origin + ((box[0] - 1) * axis.length + current.highest) * axis.inner + box[2]
         if stays:  # Each window must cut the same chunks, to find them there.
             if not start:
                 grid = list(sweep.chunks(planner.chunk_limit(sweep)))
@@ -116,7 +114,7 @@ def take_into(
         sweep, start = sweep._replace(given=None), start + math.prod(box)
 
 
-class _Rows(NamedTuple):
+class _FetchedIndices(NamedTuple):
     """Some of the indices, where the work is done, and the slices between which they lie."""
 
     positions: range
@@ -125,7 +123,7 @@ class _Rows(NamedTuple):
     highest: int
 
 
-def _fetch_rows(indices: Source, positions: range, length: int) -> Program[_Rows]:
+def _fetch_indices(indices: Source, positions: range, length: int) -> Program[_FetchedIndices]:
     part, uploads = indices.at_offset(positions.start, (len(positions),)), Uploads()
     index = Load(INPUT, part.layout.fields[0])
     checking = FindExtremes(Query((index,)), "take.range")
@@ -135,8 +133,8 @@ def _fetch_rows(indices: Source, positions: range, length: int) -> Program[_Rows
         _check_range(indices, positions, length)
     on_device = yield from fetched(part, None if part.layout.name == "i64" else cast(index, I64), uploads)
     if low < 0 <= high:
-        return _Rows(positions, on_device, 0, length - 1)
-    return _Rows(positions, on_device, low % length, high % length)
+        return _FetchedIndices(positions, on_device, 0, length - 1)
+    return _FetchedIndices(positions, on_device, low % length, high % length)
 
 
 def _check_range(indices: Source, positions: range, length: int) -> None:

@@ -16,7 +16,7 @@ from gpucli.gpu.memory import Span
 from gpucli.gpu.recording import Rounds
 from gpucli.ops.groups.fold import GroupFold, HostGroups
 from gpucli.ops.groups.folds import TotalFold
-from gpucli.ops.groups.totals import CollectGroups, Grouped, WholeGroupsPhase, key_of_entries
+from gpucli.ops.groups.totals import CollectGroups, GroupCounts, WholeGroupsPhase, key_of_entries
 from gpucli.ops.operators import Arithmetic
 from gpucli.ops.slices import Slice, end_to_end, ranges_of, slices_by_key
 from gpucli.passes.groups import scan_groups
@@ -33,7 +33,7 @@ from gpucli.values.query import Payload, Query
 from gpucli.values.types import Array, DType
 
 
-class Running(NamedTuple):
+class ScanByKey(NamedTuple):
     """A scan by key. Only a TotalFold has a NumPy twin."""
 
     fold: GroupFold
@@ -43,9 +43,9 @@ class Running(NamedTuple):
     rows: Callable[[Span], Rows]  # Of finished totals.
 
 
-def write_running_totals(planner: Planner, source: Source, running: Running, output: Output) -> Program[Grouped]:
-    fold, phase = running.fold, _ScanGroups(running)
-    sink = output.open(ArraySpec(running.dtype, None if fold.query.conditions else (source.length,)))
+def write_running_totals(planner: Planner, source: Source, scan: ScanByKey, output: Output) -> Program[GroupCounts]:
+    fold, phase = scan.fold, _ScanGroups(scan)
+    sink = output.open(ArraySpec(scan.dtype, None if fold.query.conditions else (source.length,)))
     sweep = Sweep(phase, source, sink)
     limit = planner.chunk_limit(sweep)
     if source.length <= limit:
@@ -60,13 +60,13 @@ def write_running_totals(planner: Planner, source: Source, running: Running, out
     entries, slice_chunks = end_to_end(runs, slices)
     groups = yield from Sweep(prefixing, entries, prefixes, fixed_chunks=slice_chunks).state()
 
-    written = Grouped(0, 0)
+    written = GroupCounts(0, 0)
     for chunk, parts in zip(chunks, _parts_of_each_run(slices), strict=False):
         if any(parts):
             own = yield from fetched(prefixes.source().picked(parts))
             part = range(chunk.start, chunk.start + chunk.size)
             written = yield from sweep._replace(given=own, before=written, part=part, fixed_chunks=[chunk]).state()
-    return Grouped(written.kept, groups)
+    return GroupCounts(written.kept, groups)
 
 
 def _parts_of_each_run(slices: Sequence[Slice]) -> Iterator[Sequence[range]]:
@@ -79,39 +79,40 @@ def _parts_of_each_run(slices: Sequence[Slice]) -> Iterator[Sequence[range]]:
 class _ScanGroups(WholeGroupsPhase):
     """It may be given a State for each of the chunk's groups to start from, as `fetched` gives them."""
 
-    def __init__(self, running: Running) -> None:
-        self.running, self.fold, self.query = running, running.fold, running.fold.query
+    def __init__(self, scan: ScanByKey) -> None:
+        self.scan, self.fold, self.query = scan, scan.fold, scan.fold.query
 
-    def on_chunk(self, work: Work, segment: Segment[Grouped]) -> Rounds[Grouped]:
-        gpu, running = work.gpu, self.running
+    def on_chunk(self, work: Work, segment: Segment[GroupCounts]) -> Rounds[GroupCounts]:
+        gpu, scan = work.gpu, self.scan
         groups = yield from self.fold.groups_in(gpu, work.items, is_tracked=True)
         if not groups:
-            return Grouped(0, 0)
+            return GroupCounts(0, 0)
         prefixes = segment.given.span if segment.given else None
-        scanned = scan_groups(gpu, self.fold.label, groups, running.exclusive, True, running.initial, prefixes)
-        work.deliver(running.rows(scanned), groups.element_count, segment.sink, segment.before.kept)
-        return Grouped(groups.element_count, groups.group_count)
+        scanned = scan_groups(gpu, self.fold.label, groups, scan.exclusive, True, scan.initial, prefixes)
+        work.deliver(scan.rows(scanned), groups.element_count, segment.sink, segment.before.kept)
+        return GroupCounts(groups.element_count, groups.group_count)
 
-    def rehearse(self, work: Work, segment: Segment[Grouped]) -> None:
+    def rehearse(self, work: Work, segment: Segment[GroupCounts]) -> None:
         if not segment.is_last and not segment.given:  # There will be prefixes, at most one for each item.
             size, count = self.fold.entry["state"].itemsize, segment.chunk.size
             segment = segment._replace(given=Items.of(work.gpu.buffer(count * size), size, count))
         super().rehearse(work, segment)
 
-    def on_numpy(self, columns: Columns, segment: Segment[Grouped]) -> Grouped | Pending[Grouped]:
+    def on_numpy(self, columns: Columns, segment: Segment[GroupCounts]) -> GroupCounts | Pending[GroupCounts]:
         assert isinstance(self.fold, TotalFold)
         terms, arithmetic = self.fold.terms, self.fold.arithmetic
         keys, (values,) = self.fold.kept_in_numpy(columns)
         if not len(keys):
-            return Grouped(0, 0)
+            return GroupCounts(0, 0)
         groups = self.fold.host_groups(keys)
-        totals = _running_totals(arithmetic, terms.lift(values), groups, self.running.exclusive)
+        totals = _running_totals(arithmetic, terms.lift(values), groups, self.scan.exclusive)
         if segment.given is not None:
             prefixes = np.empty(len(totals), segment.given.dtype)
             prefixes[groups.order] = np.repeat(segment.given, groups.sizes)
             totals = arithmetic.combine(arithmetic.from_states(prefixes), totals)
         totals = arithmetic.finish(arithmetic.combine(self.fold.initial, totals))
-        return Pending(Grouped(len(keys), len(groups.starts)), lambda before: segment.sink.write(before.kept, totals))
+        counts = GroupCounts(len(keys), len(groups.starts))
+        return Pending(counts, lambda before: segment.sink.write(before.kept, totals))
 
 
 class _ScanRuns(CountingPhase):

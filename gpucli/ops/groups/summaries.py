@@ -16,7 +16,7 @@ from gpucli.files.source import Source
 from gpucli.gpu.recording import Inputs, Rounds
 from gpucli.ops.flat_stats import FlatStats
 from gpucli.ops.groups.fold import GroupFold, windows
-from gpucli.ops.groups.totals import Grouped, WholeGroupsPhase, write_groups
+from gpucli.ops.groups.totals import GroupCounts, WholeGroupsPhase, write_groups
 from gpucli.ops.percentiles import Percentile
 from gpucli.ops.slices import end_to_end, size_of, slices_by_key
 from gpucli.ops.summary import Summary
@@ -36,7 +36,7 @@ from gpucli.values.types import Array, DType
 
 def write_summaries(
     planner: Planner, source: Source, key: Value, query: Query, percentiles: Sequence[Percentile], output: Output
-) -> Program[Grouped]:
+) -> Program[GroupCounts]:
     fold = _SummaryFold(key, query, percentiles)
     if not percentiles:
         return (yield from write_groups(planner, source, fold, output))
@@ -50,7 +50,7 @@ def write_summaries(
     keys, values = key_spill.source(), value_spill.source()
     rows, value = keys.with_beside("", values), Load(INPUT, values.layout.fields[0])
     fold = _SummaryFold(Load(INPUT, keys.layout.fields[0]), Query((value._replace(column=FIRST_BESIDE),)), percentiles)
-    phase, flat, written = _RankGroups(fold), FlatStats(Query((value,)), percentiles), Grouped(0, 0)
+    phase, flat, written = _RankGroups(fold), FlatStats(Query((value,)), percentiles), GroupCounts(0, 0)
     limit = planner.chunk_limit(Sweep(phase, rows))
     slices = slices_by_key(keys, spilled.lengths, lambda items: order_keys(items, fold.key.type), limit)
     for do_fit, neighbours in itertools.groupby(slices, lambda each: size_of(each) <= limit):
@@ -62,7 +62,7 @@ def write_summaries(
             (own_key,) = fold.key_values(order_keys(keys.picked(parts).items(0, 1), fold.key.type))
             figures = yield from flat.record(planner, values.picked(parts))
             sink.write(written.groups, np.array([(own_key, *figures)], fold.dtype))
-            written = Grouped(written.kept + figures[0], written.groups + 1)
+            written = GroupCounts(written.kept + figures[0], written.groups + 1)
     return written
 
 
@@ -97,13 +97,13 @@ class _RankGroups(WholeGroupsPhase):
     def __init__(self, fold: _SummaryFold) -> None:
         self.fold, self.query, self.appended_size = fold, fold.query, fold.dtype.itemsize
 
-    def on_chunk(self, work: Work, segment: Segment[Grouped]) -> Rounds[Grouped]:
+    def on_chunk(self, work: Work, segment: Segment[GroupCounts]) -> Rounds[GroupCounts]:
         gpu, fold, summary = work.gpu, self.fold, self.fold.summary
         table = table_of(gpu, "stats", work.items, self.query)
         key, value = table.values
         table, _ = yield from sorted_table(gpu, "stats", table, value)
         if not table.items.capacity:
-            return Grouped(0, 0)
+            return GroupCounts(0, 0)
         rows = yield from sorted_table(gpu, "stats", table, key)
         del table  # So that later passes can have its memory.
         groups = yield from fold.groups_among(gpu, rows)
@@ -117,18 +117,18 @@ class _RankGroups(WholeGroupsPhase):
             work.deliver(records, len(window), segment.sink, segment.before.groups + window.start)
             del entries, output, records
             yield
-        return Grouped(groups.element_count, groups.group_count)
+        return GroupCounts(groups.element_count, groups.group_count)
 
-    def on_numpy(self, columns: Columns, segment: Segment[Grouped]) -> Grouped | Pending[Grouped]:
+    def on_numpy(self, columns: Columns, segment: Segment[GroupCounts]) -> GroupCounts | Pending[GroupCounts]:
         keys, (values,) = self.fold.kept_in_numpy(columns)
         if not len(keys):
-            return Grouped(0, 0)
+            return GroupCounts(0, 0)
         by_value = np.argsort(values)
         groups, values = self.fold.host_groups(keys[by_value]), values[by_value]
         entries = self.fold.entries_of_items(groups, [values])
         picks = self.fold.summary.picks_in_numpy(entries["state"], values[groups.order], groups.starts)
         records = self.fold.with_percentiles(entries, picks)
-        return Pending(Grouped(len(keys), len(records)), lambda before: segment.sink.write(before.groups, records))
+        return Pending(GroupCounts(len(keys), len(records)), lambda before: segment.sink.write(before.groups, records))
 
     def _decode(self, picked: Array) -> Array:
         return self.fold.with_percentiles(picked["record"], picked["picks"])

@@ -26,7 +26,7 @@ from gpucli.values.layout import Layout
 from gpucli.values.query import Payload, Query
 from gpucli.values.types import Array
 
-_MOST_TABLES = 16
+_MOST_HELD = 16  # Chunks whose entries wait on the GPU for a merge.
 _MOST_MERGES = 8  # Each one that a float total goes through rounds it again. Spilled runs merge as a tree.
 _CROWDED = 0.4  # If one chunk fills this share of a merge, the next few will probably overflow it.
 _SORTING_BYTES = 32  # For each entry in a merge: its key and its place, before and after a pass, and its group's end.
@@ -34,25 +34,25 @@ _SORTING_BYTES = 32  # For each entry in a merge: its key and its place, before 
 key_of_entries = operator.itemgetter("key")
 
 
-class Grouped(NamedTuple):
+class GroupCounts(NamedTuple):
     kept: int
     groups: int
 
 
-class WholeGroupsPhase(ChunkPhase[Grouped]):
+class WholeGroupsPhase(ChunkPhase[GroupCounts]):
     """It writes final results from each chunk, so the fewer chunks the better."""
 
     ignores_chunk_ends = False
     rehearses_all_rounds = wants_large_chunks = True
 
-    def start(self) -> Grouped:
-        return Grouped(0, 0)
+    def start(self) -> GroupCounts:
+        return GroupCounts(0, 0)
 
-    def merge(self, earlier: Grouped, later: Grouped) -> Grouped:
-        return Grouped(earlier.kept + later.kept, earlier.groups + later.groups)
+    def merge(self, earlier: GroupCounts, later: GroupCounts) -> GroupCounts:
+        return GroupCounts(earlier.kept + later.kept, earlier.groups + later.groups)
 
 
-def write_groups(planner: Planner, source: Source, fold: GroupFold, output: Output) -> Program[Grouped]:
+def write_groups(planner: Planner, source: Source, fold: GroupFold, output: Output) -> Program[GroupCounts]:
     sink, spill = output.open(ArraySpec(fold.dtype, None)), ScratchSink(ArraySpec(fold.entry, None))
     may_give_up = planner.is_local and not source.is_read_once
     sweep = Sweep(CollectGroups(fold, may_give_up=may_give_up), source, spill, given=sink if planner.is_local else None)
@@ -60,16 +60,16 @@ def write_groups(planner: Planner, source: Source, fold: GroupFold, output: Outp
     if found.has_given_up:
         found = yield from sweep._replace(phase=CollectGroups(fold, wants_large_chunks=True)).state()
     if found.key_table:
-        held = map(fold.entries_of_slotted, found.key_table.pieces())
+        pieces = map(fold.entries_of_slotted, found.key_table.pieces())
         if not found.spilled:
-            return Grouped(found.kept, _write_in_turn(map(fold.records, held), sink, 0))
-        found = found._replace(lengths=(*found.lengths, _write_in_turn(held, spill, found.spilled)), key_table=None)
+            return GroupCounts(found.kept, _write_in_turn(map(fold.records, pieces), sink, 0))
+        found = found._replace(lengths=(*found.lengths, _write_in_turn(pieces, spill, found.spilled)), key_table=None)
     if not found.spilled:
-        return Grouped(found.kept, found.finished)
+        return GroupCounts(found.kept, found.finished)
     runs, phase = spill.source(), _MergeRuns(fold)
     slices = slices_by_key(runs, found.lengths, key_of_entries, planner.chunk_limit(Sweep(phase, runs)))
     entries, chunks = end_to_end(runs, slices)
-    return Grouped(found.kept, (yield from Sweep(phase, entries, sink, fixed_chunks=chunks).state()))
+    return GroupCounts(found.kept, (yield from Sweep(phase, entries, sink, fixed_chunks=chunks).state()))
 
 
 def _write_in_turn(pieces: Iterable[Array], sink: Sink, position: int) -> int:
@@ -86,7 +86,7 @@ class Collected(NamedTuple):
     lengths: tuple[int, ...] = ()  # Of the runs that were spilled.
     spilled: int = 0  # Their sum.
     finished: int = 0  # The records that were written instead.
-    tables: tuple[Items, ...] = ()  # Entries on the GPU, of the chunks since the last run. Each is sorted.
+    held: tuple[Items, ...] = ()  # Entries on the GPU, of the chunks since the last run. Each is sorted.
     merges: int = 0  # How many the first of those has been through.
     has_given_up: bool = False
     key_table: KeyTable | None = None  # What NumPy holds instead, of the chunks whose keys suit one.
@@ -120,24 +120,24 @@ class CollectGroups(ChunkPhase[Collected]):
         count, capacity = groups.group_count if groups else 0, self._capacity(gpu.tuning)
         if self._may_give_up and count > _CROWDED * capacity and _can_start_again(gpu, segment):
             return Collected(has_given_up=True)
-        found = Collected(groups.element_count if groups else 0, tables=before.tables, merges=before.merges)
-        if found.tables:
+        found = Collected(groups.element_count if groups else 0, held=before.held, merges=before.merges)
+        if found.held:
             gpu.leave_room()
-        held = sum(table.capacity for table in found.tables)
-        if held and (held + count > capacity or len(found.tables) == _MOST_TABLES):
-            merged = yield from fold.groups_merging(gpu, joined_entries(gpu, found.tables))
+        held_count = sum(entries.capacity for entries in found.held)
+        if held_count and (held_count + count > capacity or len(found.held) == _MOST_HELD):
+            merged = yield from fold.groups_merging(gpu, joined_entries(gpu, found.held))
             if merged.group_count + count > capacity or found.merges == _MOST_MERGES:
                 found = yield from self._spill(work, segment, merged, found)
             else:
-                found = found._replace(tables=(self._table(work, merged),), merges=found.merges + 1)
+                found = found._replace(held=(self._entries(work, merged),), merges=found.merges + 1)
             del merged
-        if found.tables or (self.holds_results and not segment.is_last and 2 * count <= capacity):
+        if found.held or (self.holds_results and not segment.is_last and 2 * count <= capacity):
             if groups:
-                found = found._replace(tables=(*found.tables, self._table(work, groups)))
+                found = found._replace(held=(*found.held, self._entries(work, groups)))
             if not segment.is_last:
                 return found
             del groups
-            groups = yield from fold.groups_merging(gpu, joined_entries(gpu, found.tables))
+            groups = yield from fold.groups_merging(gpu, joined_entries(gpu, found.held))
         if groups and segment.is_last and segment.given and not before.spilled + found.spilled:
             yield from _write_entries(work, fold, groups, segment.given, 0, is_final=True)
             return Collected(found.kept, finished=groups.group_count)
@@ -148,7 +148,7 @@ class CollectGroups(ChunkPhase[Collected]):
         super().rehearse(work, segment)
         if self.holds_results and not segment.is_last:
             size = self.fold.entry.itemsize
-            some = Items.of(work.gpu.buffer(_MOST_TABLES * size), size, _MOST_TABLES)
+            some = Items.of(work.gpu.buffer(_MOST_HELD * size), size, _MOST_HELD)
             _MergeRuns(self.fold).rehearse(work._replace(items=some), Segment(segment.chunk, segment.sink, 0))
 
     def on_numpy(self, columns: Columns, segment: Segment[Collected]) -> Collected | Pending[Collected]:
@@ -181,7 +181,7 @@ class CollectGroups(ChunkPhase[Collected]):
         size, memory = self.fold.entry.itemsize, tuning.gpu_memory // 2 * 8 // 9
         return min(memory // (3 * size + _SORTING_BYTES), tuning.max_binding // size)
 
-    def _table(self, work: Work, groups: Groups) -> Items:
+    def _entries(self, work: Work, groups: Groups) -> Items:
         return total_groups(work.gpu, self.fold.label, groups, range(groups.group_count))
 
     def _spill(
