@@ -10,6 +10,8 @@ from gpucli.values.types import Array, DType
 
 
 class UserFold(GroupFold):
+    """Only the GPU can combine, so the initial value goes there as the `carry`."""
+
     def __init__(self, label: str, key: Value, query: Query, monoid: Monoid, item: DType, initial: Carry) -> None:
         """`item` is the user's Item as it is written."""
         super().__init__(label, key, query)

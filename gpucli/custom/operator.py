@@ -74,6 +74,12 @@ class OperatorFile(NamedTuple):
 
 @dataclass(frozen=True)
 class UserAccumulation(Operation):
+    """`combine` always gets the earlier items first, so it need not commute.
+
+    No items give `initial`, or else `identity()`. How the items are grouped depends on the device and the options, and
+    shows if the operator rounds. NaN is the operator's own affair.
+    """
+
     file: OperatorFile
     selection: Selection
     initial: tuple[Number, ...] = ()
@@ -173,6 +179,8 @@ class _SoFar(NamedTuple):
 
 
 class _GpuOnly(ChunkPhase[_SoFar]):
+    """Chunks run one after another, each from the totals of the one before."""
+
     splittable = False
     query = Query()
 
@@ -199,6 +207,8 @@ class _Compile(_GpuOnly):
 
 
 class _FindIdentity(_GpuOnly):
+    """Its state has what `identity()` returns, which is the reduction of a line of no items."""
+
     def __init__(self, phase: "_InOrder") -> None:
         self.monoid = phase.monoid
 
@@ -211,7 +221,7 @@ class _FindIdentity(_GpuOnly):
 
 
 class _InOrder(_GpuOnly):
-    """It is given the state that each line starts from."""
+    """The scan or reduction itself, flat or along an axis. It is given the State that each line starts from."""
 
     ignores_chunk_ends = False
 

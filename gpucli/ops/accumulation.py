@@ -38,7 +38,7 @@ class Terms(NamedTuple):
     query: Query  # Its value is the item, or what --map makes of it, before any conversion.
     arithmetic: Arithmetic
     initial: Total
-    of_magnitudes: bool
+    of_magnitudes: bool  # These two are as in Accumulation, and only NumPy heeds them.
     shrunk: bool
 
     @property
@@ -72,6 +72,7 @@ class Terms(NamedTuple):
         return self.arithmetic.resolve(initial if total is None else self.arithmetic.merge(initial, total))
 
     def finish(self, total: Total | None) -> Array:
+        """The results, with the initial value."""
         return self.arithmetic.finish(self.after_initial(total)).astype(self.arithmetic.dtype, copy=False)
 
     def _adjusted(self, partials: Array) -> Array:
@@ -82,6 +83,12 @@ class Terms(NamedTuple):
 
 @dataclass(frozen=True)
 class Accumulation(Operation):
+    """The items are combined in order, after any `initial`.
+
+    No items give that, or else null for min and max, or else the identity. Integers wrap in the result's type. Float
+    sums and products round. NaN carries forward, unless it is skipped. Of 0.0 and -0.0, min and max may give either.
+    """
+
     operator: str
     selection: Selection
     dtype: Field | None = None
@@ -123,6 +130,7 @@ class Accumulation(Operation):
         return Terms(query, arithmetic, self._initial(arithmetic), self.of_magnitudes, self.shrunk)
 
     def _final_value(self, terms: Terms, subtotal: Subtotal) -> Item | None:
+        """None for a min or max that had nothing to pick from."""
         arithmetic = terms.arithmetic
         if subtotal.kept or self.initial is not None:
             value: Item = terms.finish(subtotal.total)[0]

@@ -1,4 +1,4 @@
-"""argmin and argmax: the first best item, of an array, or of each line or group. A NaN beats every number."""
+"""argmin and argmax: the best item of an array, or of each line or group."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -40,6 +40,11 @@ class ArgBestAnswer(GroupedAnswer):
 
 @dataclass(frozen=True)
 class ArgBest(Operation):
+    """The first of equals wins, and the two zeros are equal. NaN beats every number, unless it is skipped.
+
+    Records compare field by field. With nothing to pick from, the index is null, or -1 for a line.
+    """
+
     largest: bool
     selection: Selection
     axis: int | None = None
@@ -84,7 +89,7 @@ class ArgBest(Operation):
                 answer.record = layout.decode(best.record)[0]
                 if not self.selection.map and (item := self.selection.item(schema)):
                     answer.value = item.values(best.record)[0]
-        elif layout.is_key_value and not self.largest:
+        elif layout.is_key_value and not self.largest:  # Nothing to pick from gives the identity of a u32 pair.
             answer.record = np.full(1, 0xFFFFFFFF, [(field.name, "u4") for field in layout.fields])[0]
         return answer
 

@@ -82,6 +82,7 @@ class Contest(NamedTuple):
         return _Winners(kept, keys, rows.reshape(-1))
 
     def _equals_best(self, lines: Array, alive: Array) -> Array:
+        """Among the items still `alive`. Any NaN counts as the best, and then no number does."""
         loser = (np.fmin if self.largest else np.fmax).reduce(lines, axis=None)
         best = (np.max if self.largest else np.min)(np.where(alive, lines, loser), axis=1, keepdims=True)
         return np.asarray((lines == best) | (lines != lines))
@@ -99,6 +100,8 @@ class _Best(NamedTuple):
 
 
 class FlatSearch(Phase[_Best]):
+    """Ties go to the lowest position in C order, whatever the order in which the items are read."""
+
     def __init__(self, contest: Contest, layout: Layout, stored_shape: tuple[int, ...] = ()) -> None:
         """`stored_shape` is given for one Fortran-order array, which is read as it lies."""
         self.contest, self.layout, self.stored_shape = contest, layout, stored_shape
@@ -203,7 +206,10 @@ class FlatSearch(Phase[_Best]):
 
 
 class AxisSearch(AxisPhase[_Winners]):
-    """Its state holds only lines that go on in the next chunk."""
+    """It writes each line's winning row: the first of equals, or -1 if the query keeps none.
+
+    Its state holds only lines that go on in the next chunk.
+    """
 
     def __init__(self, contest: Contest, axis: Axis, skipped_rows: int) -> None:
         """`skipped_rows` are those that --rows left out before the start of each line."""

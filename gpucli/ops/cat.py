@@ -21,8 +21,10 @@ from gpucli.values.selection import Selection
 
 @dataclass(frozen=True)
 class Cat(Operation):
+    """It keeps the input's shape, unless a condition or nulls leave items out."""
+
     selection: Selection
-    is_checked: bool = False
+    is_checked: bool = False  # Then it reads even what is not shown.
     answer_type = Answer
     writes_array = keeps_rows = True
 
@@ -62,6 +64,8 @@ class Cat(Operation):
 
 
 class _Copy(StatelessPhase):
+    """It writes stored items, or a field of them. It runs only on NumPy: see `only_copies`."""
+
     def __init__(self, payload: Payload) -> None:
         self.query, self.payload = Query(payload=payload), payload
 

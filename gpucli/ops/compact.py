@@ -28,6 +28,8 @@ class CompactAnswer(Answer):
 
 @dataclass(frozen=True)
 class Compact(Operation):
+    """The kept items stay in order, and any mark but zero keeps its item. With none, the array is empty."""
+
     selection: Selection
     mask: Source | None = None
     mask_is_raw: bool = False  # Then its length alone tells its form.

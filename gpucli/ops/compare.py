@@ -62,7 +62,11 @@ class CompareAnswer(Answer):
 
 @dataclass(frozen=True)
 class Compare(Operation):
-    """The input is A, and the first input beside it is B."""
+    """The input is A, and the first input beside it is B.
+
+    The two zeros match, and so do any two NaN. Without a tolerance the test is exact for any two types, and with one it
+    is np.isclose's. Each index is the first of its kind. Empty arrays are equal. The figures for the gaps round.
+    """
 
     selection: Selection
     other: str  # B, as it was typed.

@@ -73,7 +73,10 @@ class Differences(NamedTuple):
 
 
 class FindDifferences(Phase[Differences]):
-    """Records have a pair for each field. `matches` is of the whole item, so only the first pair counts the items."""
+    """Records have a pair for each field. `matches` is of the whole item, so only the first pair counts the items.
+
+    Of equal gaps the first is the largest. A pair with a NaN or an infinity may be a mismatch, but has no gap.
+    """
 
     ignores_chunk_ends = False
 

@@ -82,6 +82,8 @@ def read_extremes(states: Array, tallies: list[Tally], element: ElementType) -> 
 
 
 class FindExtremes(Phase[Extremes]):
+    """It is exact. NaN and infinities are only counted, and NaT counts as NaN."""
+
     def __init__(self, query: Query, label: str) -> None:
         self.query, self.label = query, label
 

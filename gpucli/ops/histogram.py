@@ -48,6 +48,12 @@ class HistogramAnswer(Answer):
 
 @dataclass(frozen=True)
 class Histogram(Operation):
+    """An item on an edge belongs to the bin that starts there, but the last bin is closed.
+
+    NaN is counted apart, and infinities are outside even with `clamp`. With no range and no finite item, the bins of
+    numbers span 0 to 1.
+    """
+
     selection: Selection
     bins: int = 10
     range: tuple[float, float] | None = None
@@ -195,7 +201,10 @@ class _Bounds:
 
 
 class _Count(Phase[Array]):
-    """Its state has a count for each slot. It is given the _Bounds, equally many for all segments."""
+    """It is given the _Bounds, equally many for all segments.
+
+    Its state has an exact count for each slot: below the bins, each bin, above them, infinite, and NaN.
+    """
 
     def __init__(self, query: Query) -> None:
         self.query, self.element = query, query.value.type

@@ -10,7 +10,7 @@ from gpucli.values.query import Query
 
 
 class Keep(CountingPhase):
-    """Its state is how many items were kept."""
+    """They stay in order. Without a payload it writes their positions in the file. Its state counts them."""
 
     needs_earlier_state = True
 

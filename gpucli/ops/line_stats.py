@@ -29,6 +29,7 @@ from gpucli.values.types import F64, Array
 def write_line_stats(
     planner: Planner, source: Source, axis: Axis, query: Query, percentiles: Sequence[Percentile], output: Output
 ) -> Program[None]:
+    """The query must keep every item. A line with no finite item has NaN, or NaT, for the figures that need one."""
     element = query.value.type
     # An empty line has NaN for its range, which an integer cannot hold.
     summary = _LineSummary(element if axis.length or element.has_nan else F64, percentiles)
@@ -70,7 +71,7 @@ def _lines_of(value: Value, columns: Columns, chunk: Chunk) -> Array:
 
 
 class _SummariseLines(AxisPhase[Array | None]):
-    """Its state has a State for each line that goes on in the next chunk."""
+    """It writes each line's record. Its state has a State for each line that goes on in the next chunk."""
 
     ignores_chunk_ends = False
 
@@ -110,7 +111,7 @@ class _SummariseLines(AxisPhase[Array | None]):
 
 
 class _RankLines(AxisPhase[None], StatelessPhase):
-    """Its chunks must have whole lines."""
+    """It writes each line's record, with percentiles from exact ranks. Its chunks must have whole lines."""
 
     rehearses_all_rounds = True
 

@@ -34,6 +34,8 @@ class MaskAnswer(Answer):
 
 @dataclass(frozen=True)
 class Mask(Operation):
+    """NaN passes no comparison but `!=`. Bits are packed lowest first, and the last byte is padded with zeros."""
+
     selection: Selection
     form: str = "bool"
     writes_array = True
@@ -59,7 +61,7 @@ class Mask(Operation):
 
 
 class _Verdicts(Phase[int]):
-    """Its state is how many items passed."""
+    """It writes each verdict at its item's position. Its state is how many items passed."""
 
     def __init__(self, query: Query, form: str) -> None:
         self.query, self.form, self.dtype = query, form, _FORMS[form]

@@ -67,6 +67,8 @@ class Moments(NamedTuple):
 
 
 class FindMoments(Phase[Moments]):
+    """Counts and extremes are exact. The sums are of the finite values, and round within each chunk alone."""
+
     ignores_chunk_ends = False
 
     def __init__(self, query: Query) -> None:

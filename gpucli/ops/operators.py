@@ -20,7 +20,7 @@ class Operator(NamedTuple):
     ufunc: np.ufunc
     wgsl: str  # Combines `a` and `b` of type {T}, in wgsl/monoids/exact.wgsl.
     identity: Callable[[Any, Any], Any]  # From the type's lowest and highest values.
-    widens: bool = False
+    widens: bool = False  # Integers are accumulated in 64 bits.
     bitwise: bool = False
 
 
@@ -36,8 +36,7 @@ OPERATORS = {
 
 
 class Total(NamedTuple):
-    """A partial for each line. A float sum also keeps its rounding error, so that the number of chunks
-    costs no accuracy."""
+    """A partial for each line. A float sum also keeps its rounding error, so that many chunks cost no accuracy."""
 
     value: Array
     error: Array | float = 0.0
@@ -175,6 +174,7 @@ class Arithmetic:
         )
 
     def accumulate(self, lines: Array) -> Array:
+        """The inclusive running partials, along the middle axis."""
         if lines.size == lines.shape[1]:  # NumPy lets go of the GIL for a flat array, but not for a few lines.
             return self.ufunc.accumulate(lines.reshape(-1), dtype=lines.dtype.type).reshape(lines.shape)
         return self.ufunc.accumulate(lines, axis=1, dtype=lines.dtype.type)

@@ -54,6 +54,7 @@ class Percentile(NamedTuple):
 
 
 def parse_percentiles(texts: Sequence[str]) -> tuple[Percentile, ...]:
+    """In the order given, without repeats."""
     found: dict[Percentile, None] = {}
     for text in (part.strip() for each in texts for part in each.split(",")):
         match = re.fullmatch(r"(?=\.?[0-9])([0-9]{0,3})(?:\.([0-9]{0,7}?)0*)?", text)
@@ -77,7 +78,10 @@ class _Bucket(NamedTuple):
 
 
 class CountInBuckets(Phase[Array]):
-    """It is given buckets. Its state has a row for each, with the counts of its `bins` parts."""
+    """It is given buckets. Its state has a row for each, with the exact counts of its `bins` parts.
+
+    It counts order keys, so the two zeros are one value. A key in no bucket is not counted.
+    """
 
     def __init__(self, query: Query, label: str) -> None:
         self.query, self.label, self.element = query, label, query.value.type

@@ -31,6 +31,8 @@ class ReduceAnswer(GroupedAnswer):
 
 
 class Reduce(Accumulation):
+    """A line with no items has no min or max: for an empty axis that is an error, unless there is an `initial`."""
+
     answer_type = ReduceAnswer
     can_batch = True
 
@@ -60,6 +62,8 @@ class Reduce(Accumulation):
 
 
 class _Reduction(Phase[Subtotal]):
+    """An item that the query drops counts as the identity."""
+
     def __init__(self, terms: Terms) -> None:
         self.terms, self.arithmetic, self.query = terms, terms.arithmetic, terms.query
         self.ignores_chunk_ends = not self.arithmetic.rounds
@@ -80,6 +84,8 @@ class _Reduction(Phase[Subtotal]):
 
 
 class _FlatReduction(_Reduction):
+    """Segments that turn out to have tiny items get a second round, with exact additions."""
+
     def on_gpu(self, work: Work, segments: Sequence[Segment[Subtotal]]) -> Rounds[list[Subtotal]]:
         found, to_do = [Subtotal()] * len(segments), list(range(len(segments)))
         for exactly in (False, True):
@@ -96,6 +102,8 @@ class _FlatReduction(_Reduction):
 
 
 class _AxisReduction(AxisPhase[Subtotal], _Reduction):
+    """Its total is only of lines that go on in the next chunk."""
+
     def __init__(self, terms: Terms, axis: Axis) -> None:
         AxisPhase.__init__(self, axis)
         _Reduction.__init__(self, terms)

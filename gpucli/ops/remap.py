@@ -22,6 +22,8 @@ _STRAIGHT = Fraction(1, 10**7)  # Below this, symlog is a straight line to f32's
 
 
 class ToneCurve(NamedTuple):
+    """`low` becomes level 0 and `high` level 1, on the scale. Then come `gamma` and `invert`."""
+
     scale: str
     low: Fraction
     high: Fraction
@@ -30,6 +32,11 @@ class ToneCurve(NamedTuple):
 
 
 class Remap(StatelessPhase):
+    """It writes f32 levels, or with `colours` RGBA bytes.
+
+    Values beyond the curve's ends are clamped. NaN and infinities give NaN, or a transparent pixel.
+    """
+
     def __init__(self, value: Value, curve: ToneCurve, colours: Array | None) -> None:
         if curve.scale == "symlog" and max(abs(curve.low), abs(curve.high)) < _STRAIGHT:
             curve = curve._replace(scale="linear")

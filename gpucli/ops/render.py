@@ -48,6 +48,12 @@ class RenderAnswer(Answer):
 
 @dataclasses.dataclass(frozen=True)
 class Render(Operation):
+    """Its levels round. By default the range is that of the finite values, and on a log scale of the positive ones.
+
+    With no such value it is null. If it has no width, every value is at its low end. An array without pixels is an
+    error.
+    """
+
     selection: Selection
     scale: str = "linear"
     range: tuple[float, float] | None = None

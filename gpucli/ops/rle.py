@@ -34,6 +34,8 @@ class RunLengthsAnswer(Answer):
 
 @dataclass(frozen=True)
 class RunLengths(Operation):
+    """Bits are compared, so the two zeros differ and NaN can form a run. A record's padding is ignored."""
+
     selection: Selection
     answer_type = RunLengthsAnswer
     writes_array = True
@@ -68,6 +70,8 @@ class _Encoded(NamedTuple):
 
 
 class _Encode(ChunkPhase[_Encoded]):
+    """It writes every run but the last so far, which its program must write at the end."""
+
     splittable = False
     is_serial_on_numpy = True
 

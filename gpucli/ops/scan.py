@@ -34,6 +34,8 @@ class ScanAnswer(GroupedAnswer):
 
 @dataclass(frozen=True)
 class Scan(Accumulation):
+    """Dropped items have no place in the array. A float `total` may differ in its last bits from the last item."""
+
     exclusive: bool = False
     append_total: bool = False
     answer_type = ScanAnswer
@@ -81,6 +83,8 @@ class Scan(Accumulation):
 
 
 class _ScanPhase(ChunkPhase[Subtotal]):
+    """Its total is of the chunk's own items. What it writes also has the initial value and all earlier chunks."""
+
     needs_earlier_state = True
 
     def __init__(self, terms: Terms, form: ScanForm) -> None:
@@ -112,6 +116,8 @@ class _ScanPhase(ChunkPhase[Subtotal]):
 
 
 class _FlatScan(_ScanPhase):
+    """It writes after the items that earlier chunks kept. Its program appends any total."""
+
     def on_chunk(self, work: Work, segment: Segment[Subtotal]) -> Rounds[Subtotal]:
         gpu, arithmetic, items, query = work.gpu, self.arithmetic, work.items, self.terms.gpu_query
         kept = counted = None
@@ -151,6 +157,8 @@ class _FlatScan(_ScanPhase):
 
 
 class _AxisScan(AxisPhase[Subtotal], _ScanPhase):
+    """It keeps every item, and appends each line's total itself."""
+
     def __init__(self, terms: Terms, form: ScanForm, axis: Axis) -> None:
         AxisPhase.__init__(self, axis)
         _ScanPhase.__init__(self, terms, form)

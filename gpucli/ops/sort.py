@@ -25,6 +25,11 @@ _FAN_IN = 16  # The most runs that are merged at once.
 
 @dataclass(frozen=True)
 class Sort(Operation):
+    """Equal keys keep their order, the two zeros included, and NaN comes last. Both hold in either direction.
+
+    The key is the mapped value, else the chosen field, else the first. `top` gives the start of that same order.
+    """
+
     selection: Selection
     descending: bool = False
     indices: bool = False

@@ -53,7 +53,10 @@ class SortedRuns(NamedTuple):
 
 
 class SortChunks(ChunkPhase[SortedRuns]):
-    """It writes the first `top` items of each chunk. If it keeps all, it may be given how many to write in all."""
+    """It writes the first `top` items of each chunk, in a stable order with NaN last.
+
+    If its query keeps every item, it may be given the most that the whole sweep is to write.
+    """
 
     splittable = False
     ignores_chunk_ends = False

@@ -14,7 +14,10 @@ from gpucli.values.query import Query
 
 
 class SortLines(AxisPhase[None], StatelessPhase):
-    """It writes the payloads of the first `width` items of each line, or with no payload their positions along it."""
+    """It writes the payloads of the first `width` items of each line, or with no payload their positions along it.
+
+    The order is stable, with NaN last. Its query must keep every item.
+    """
 
     rehearses_all_rounds = True
 

@@ -62,6 +62,11 @@ def _unpickled(percentiles: tuple[str, ...], fields: dict[str, Any]) -> StatsAns
 
 @dataclass(frozen=True)
 class Stats(Operation):
+    """The mean and std round. Percentiles come from exact ranks. A min, max or percentile of zero is positive.
+
+    NaN and infinities are counted, and then left out of the figures. Those are null if no item is finite.
+    """
+
     selection: Selection
     percentiles: tuple[Percentile, ...] = ()
     axis: int | None = None

@@ -22,6 +22,8 @@ _ZERO_EXPONENT = -4000  # As in wgsl/lib/numbers.wgsl.
 
 
 class Summary:
+    """For one type of item. Mean and std round, and a stretch with no finite item has NaN for them."""
+
     def __init__(self, element: ElementType, percentiles: Sequence[Percentile] = ()) -> None:
         self.element, self.percentiles = element, percentiles
         self.state = np.dtype(

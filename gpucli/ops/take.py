@@ -35,12 +35,17 @@ from gpucli.values.results import Answer
 from gpucli.values.selection import Selection
 from gpucli.values.types import I64, Array
 
-_FEW_INDICES = 1 << 16
+_FEW_INDICES = 1 << 16  # So many are read on the host, to see whether most of the input can be skipped.
 _COST_OF_A_READ = 64 << 10  # In bytes that could be uploaded meanwhile.
 
 
 @dataclass(frozen=True)
 class Take(Operation):
+    """As np.take. Indices may repeat, and negative ones count from the end. One out of range is an error.
+
+    A row that has a null is left out, and then the array is flat.
+    """
+
     selection: Selection
     indices: Source
     axis: int | None = None
@@ -173,7 +178,10 @@ class _Filling(NamedTuple):
 
 
 class _TakeWindow(ChunkPhase[_Filling | None]):
-    """It is given a _Window. Each chunk fills in the items that it has, and the last writes them all."""
+    """It is given a _Window. Each chunk fills in the items that it has, and the last writes them all.
+
+    The window's indices must be in range, and the sweep must cover all that they reach.
+    """
 
     splittable = False
     wants_large_chunks = is_serial_on_numpy = True

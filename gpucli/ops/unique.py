@@ -13,6 +13,8 @@ from gpucli.values.selection import Selection
 
 @dataclass(frozen=True)
 class Unique(Operation):
+    """The two zeros are one value, written as 0.0. All NaN are one, which comes last."""
+
     selection: Selection
     answer_type = GroupedAnswer
     writes_array = True

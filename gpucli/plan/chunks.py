@@ -33,6 +33,7 @@ class Chunk(NamedTuple):
 
 
 def whole_grains(items: int) -> int:
+    """Rounded down, but at least one grain."""
     return max(GRAIN, items // GRAIN * GRAIN)
 
 
@@ -41,8 +42,10 @@ def flat_chunk(start: int, size: int) -> Chunk:
 
 
 class Axis(NamedTuple):
+    """One axis of an array. It has outer * inner lines of `length` items, which lie `inner` apart."""
+
     shape: tuple[int, ...]
-    number: int
+    number: int  # Never negative.
 
     @staticmethod
     def of(shape: tuple[int, ...], number: int) -> "Axis":
@@ -96,9 +99,11 @@ class Axis(NamedTuple):
         return self.length * self.inner > limit and self._width(limit) < self.inner
 
     def first_row(self, chunk: Chunk) -> int:
+        """How far along its lines the chunk starts."""
         return chunk.start // self.inner % self.length
 
     def first_line(self, chunk: Chunk) -> int:
+        """Lines are numbered as the items of `reduced_shape` are."""
         return chunk.start // (self.inner * self.length) * self.inner + chunk.start % self.inner
 
     def ends_lines(self, chunk: Chunk) -> bool:
@@ -118,4 +123,5 @@ class Axis(NamedTuple):
         return list(placed.runs(0, placed.size))
 
     def _width(self, limit: int) -> int:
+        """How many lines lie side by side in a chunk, where whole ones do not fit."""
         return min(self.inner, max(1, limit // min(self.length, _FEWEST_ROWS, math.isqrt(limit))))

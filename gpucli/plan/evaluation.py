@@ -10,6 +10,8 @@ from gpucli.values.query import Payload, Query
 
 
 class WriteValues(StatelessPhase):
+    """Each goes to its item's own position in the sink."""
+
     def __init__(self, label: str, value: Value) -> None:
         self.label, self.query = label, Query((value,))
 

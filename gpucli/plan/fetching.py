@@ -23,6 +23,8 @@ def fetched(source: Source, value: Value | None = None, uploads: Uploads | None 
 
 
 class Fetch(ChunkPhase[Any]):
+    """Its sweep must be one chunk. Its state is that chunk's items, where the work is done."""
+
     splittable = False
 
     def __init__(self, source: Source, value: Value | None = None) -> None:

@@ -15,6 +15,8 @@ from gpucli.values.schema import Schema
 
 
 class CountNulls(Phase[int]):
+    """It counts over all the rows, whatever --where keeps."""
+
     def __init__(self, schema: Schema) -> None:
         self.query = Query((), (Negation(Junction("and", schema.presence())),))
 

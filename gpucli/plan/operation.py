@@ -70,6 +70,14 @@ def once_for_each_schema(method: Callable[[SomeOperation, Schema], T]) -> Callab
 
 
 class Operation(ABC):
+    """A command with its options. One serves all the inputs of a job, and may be pickled for a cluster's workers.
+
+    Each subclass states its rules for ties, NaN and empty input. Unless it says otherwise, an empty input is no error,
+    reported positions are those in the file, in C order, and the result is the same on every device and with any
+    chunks. What *rounds* promises less: the bounds in docs/answers.md, and the same bytes for the same device and
+    options. Float arithmetic in a user's expression rounds, in any operation.
+    """
+
     selection: Selection
     axis: int | None = None
     writes_array = False  # Even without an axis.
@@ -77,9 +85,9 @@ class Operation(ABC):
     keeps_rows = False  # Its array has the rows of its input, unless --where picks among them.
     counts_kept_items = True  # Otherwise its `count` is of all that it tested.
     compares_nulls = False  # Then it must know which of a row's columns have them.
-    has_twin = True
-    can_batch = False
-    can_spread = True
+    has_twin = True  # Its phases can run on NumPy.
+    can_batch = False  # With some options: `batches` says whether with these.
+    can_spread = True  # Likewise, for `spreads`.
     copier: str | None = None  # The `device` of a result that was only copied.
 
     @property
@@ -88,7 +96,8 @@ class Operation(ABC):
         """What `run` returns."""
 
     @abstractmethod
-    def run(self, planner: Planner, source: Source, output: Output) -> Program[Answer]: ...
+    def run(self, planner: Planner, source: Source, output: Output) -> Program[Answer]:
+        """The program for one input. It opens `output` at most once, and only if it `gives_array`."""
 
     def answer(self, planner: Planner, source: Source, output: Output) -> Program[Answer]:
         """`run`, and then the count of any rows that nulls left out."""
@@ -134,10 +143,12 @@ class Operation(ABC):
 
     @property
     def reads_twice(self) -> bool:
+        """Whether a pipe must first be copied to a temporary file."""
         return False
 
     @property
     def gives_array(self) -> bool:
+        """Whether there is an array result, with these options."""
         return self.writes_array or self.axis is not None or self.selection.by is not None
 
     @property
@@ -158,6 +169,7 @@ class Operation(ABC):
         return self.selection.expressions(schema).arithmetic_types
 
     def needs_f64(self, source: Source) -> bool:
+        """Whether an adapter must have `shader-f64` for this input."""
         return self.selection.has_expressions and F64 in self.arithmetic_types(source.schema)
 
     def only_copies(self, source: Source, output: Output) -> bool:

@@ -41,6 +41,8 @@ def writing_at(position: int, items: Array, sink: Sink) -> Pending[None]:
 
 
 class Delivery(NamedTuple):
+    """The first `length` of some rows on the GPU, and where they go."""
+
     rows: Rows
     length: int
     sink: Sink
@@ -66,15 +68,21 @@ class Work(NamedTuple):
 
 
 def places_of(segments: Sequence[Segment[Any]]) -> list[SegmentPlace]:
+    """For a pass that takes each segment as one line."""
     return [SegmentPlace(segment.first, segment.chunk.size, line) for line, segment in enumerate(segments)]
 
 
 class Phase(ABC, Generic[State]):
-    """It takes any number of segments at once. Both `on_` methods give the state of each chunk alone."""
+    """It takes any number of segments at once. Both `on_` methods give the state of each chunk alone.
+
+    Many arrays and threads share one phase, so what it knows of an array is in the state or in `segment.given`. An
+    empty array has no chunks, unless its sweep fixes some, so its state is `start()`. A query may keep nothing of a
+    chunk.
+    """
 
     query: Query  # All that it reads of the items.
     ignores_chunk_ends = True  # The result does not depend on them, so resident data may come in larger chunks.
-    wants_large_chunks = False
+    wants_large_chunks = False  # Each further chunk costs it more than the memory would, as with a sort.
     splittable = True  # Ranges may run apart, and be merged afterwards.
     needs_earlier_state = False  # What a chunk writes depends on the chunks before it.
     is_serial_on_numpy = False  # `on_numpy` needs `segment.before` from the start, and so may also write at once.
@@ -90,6 +98,7 @@ class Phase(ABC, Generic[State]):
         return self.query.columns
 
     def chunks(self, start: int, stop: int, limit: int) -> Iterator[Chunk]:
+        """In the order in which they are merged. None has over `limit` items."""
         for at in range(start, stop, limit):
             yield flat_chunk(at, min(limit, stop - at))
 
@@ -106,7 +115,8 @@ class Phase(ABC, Generic[State]):
         """It runs for many chunks at once, on threads. So it has no `segment.before`, and must not write yet."""
 
     @abstractmethod
-    def merge(self, earlier: State, later: State) -> State: ...
+    def merge(self, earlier: State, later: State) -> State:
+        """States come in the order of their items. If it is `splittable`, `later` may be of many chunks."""
 
     def settle(self, state: State, chunk: Chunk, sink: Sink) -> State:
         """Runs after each merge, to write out the parts of the state that are final."""

@@ -51,11 +51,13 @@ class Uploads(dict[tuple[int, Chunk], Span]):
 
 
 class Sweep(NamedTuple, Generic[State]):
+    """Without a sink, whatever the phase writes is discarded."""
+
     phase: Phase[State]
     source: Source
     sink: Sink | None = None
     given: Any = None  # What the phase needs to know of this array alone, so that many arrays can share the phase.
-    mask: ColumnSource | None = None
+    mask: ColumnSource | None = None  # What the query's MASK column reads.
     part: range | None = None  # Of the source's items. By default, all.
     before: State | None = None  # The state of all that precedes `part`, if not the phase's start.
     fixed_chunks: Sequence[Chunk] | None = None  # In place of those that the phase would cut.
@@ -95,6 +97,7 @@ class Sweep(NamedTuple, Generic[State]):
         return Positions(self.source.first_position + chunk.start, chunk.shape[2], chunk.pitch)
 
     def read(self, chunk: Chunk) -> Columns:
+        """For NumPy: the chunk's columns, in new arrays."""
         arrays = {number: column.read(chunk) for number, column in self.columns.items()}
         if POSITIONS in self.phase.columns:
             runs = [np.arange(start, start + length, dtype="<i8") for start, length in chunk.runs(0, chunk.size)]
@@ -103,6 +106,7 @@ class Sweep(NamedTuple, Generic[State]):
 
     @property
     def positions(self) -> range:
+        """Those of the source's items that it covers, from 0 whatever --rows left out."""
         return range(self.source.length) if self.part is None else self.part
 
     @property

@@ -43,7 +43,11 @@ class HostGroups(NamedTuple):
 
 
 class GroupFold(ABC):
-    """Both devices make the same entries (passes/groups.py), so either can merge the other's."""
+    """Both devices make the same entries (passes/groups.py), so either can merge the other's.
+
+    The two zeros are one key, and so are all NaN, which come last. A key with no kept item has no group. Each group's
+    items, and the States of its chunks, are combined in their order, unless the fold is `slotted`.
+    """
 
     key_name = "key"
     carry: Carry = NO_CARRY  # Comes before each group. It is only for what the host cannot fold in by itself.
@@ -87,6 +91,7 @@ class GroupFold(ABC):
         return np.dtype([(self.key_name, self.key.type.dtype), ("count", "<i8"), *self.own_fields])
 
     def records(self, entries: Array) -> Array:
+        """The results, from entries that are complete."""
         records = np.empty(len(entries), self.dtype)
         records[self.key_name], records["count"] = self.key_values(entries["key"]), entries["count"]
         for (name, _), column in zip(self.own_fields, self.own_columns(entries["state"]), strict=False):
@@ -139,6 +144,7 @@ class GroupFold(ABC):
         return self._entries(groups, groups.sizes, states)
 
     def entries_of_entries(self, entries: Array) -> Array:
+        """Merges those that share a key. They may come in any order of keys."""
         groups = HostGroups.of(entries["key"])
         entries = entries.take(groups.order)
         counts = np.add.reduceat(entries["count"], groups.starts)

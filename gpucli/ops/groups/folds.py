@@ -16,6 +16,8 @@ from gpucli.values.types import Array, DType
 
 
 class CountFold(GroupFold):
+    """It has no state, since every entry has a count."""
+
     key_name = "value"
 
     def monoid(self) -> Monoid:
@@ -39,6 +41,8 @@ class CountFold(GroupFold):
 
 
 class TotalFold(GroupFold):
+    """An operator of scan or reduce. Its States leave out the initial value, which the host adds last."""
+
     def __init__(self, label: str, key: Value, terms: Terms) -> None:
         super().__init__(label, key, terms.query)
         self.terms, self.arithmetic, self.initial = terms, terms.arithmetic, terms.after_initial(None)
@@ -72,6 +76,8 @@ class TotalFold(GroupFold):
 
 
 class WinnerFold(GroupFold):
+    """The first best item of each group, where NaN beats every number. It must see the items in C order."""
+
     def __init__(self, key: Value, query: Query, largest: bool) -> None:
         super().__init__("argmax" if largest else "argmin", key, query._replace(values=(query.value, POSITION)))
         self.element, self.largest = query.value.type, largest

@@ -44,6 +44,7 @@ class ScanByKey(NamedTuple):
 
 
 def write_running_totals(planner: Planner, source: Source, scan: ScanByKey, output: Output) -> Program[GroupCounts]:
+    """One for each kept item, in the file's order. A source of several chunks must be rereadable."""
     fold, phase = scan.fold, _ScanGroups(scan)
     sink = output.open(ArraySpec(scan.dtype, None if fold.query.conditions else (source.length,)))
     sweep = Sweep(phase, source, sink)

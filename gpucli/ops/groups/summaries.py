@@ -37,6 +37,7 @@ from gpucli.values.types import Array, DType
 def write_summaries(
     planner: Planner, source: Source, key: Value, query: Query, percentiles: Sequence[Percentile], output: Output
 ) -> Program[GroupCounts]:
+    """A record for each group, in the order of the keys. Percentiles come from exact ranks."""
     fold = _SummaryFold(key, query, percentiles)
     if not percentiles:
         return (yield from write_groups(planner, source, fold, output))

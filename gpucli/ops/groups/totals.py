@@ -35,6 +35,8 @@ key_of_entries = operator.itemgetter("key")
 
 
 class GroupCounts(NamedTuple):
+    """How many items were kept, and how many groups they make."""
+
     kept: int
     groups: int
 
@@ -53,6 +55,7 @@ class WholeGroupsPhase(ChunkPhase[GroupCounts]):
 
 
 def write_groups(planner: Planner, source: Source, fold: GroupFold, output: Output) -> Program[GroupCounts]:
+    """A record for each group, in the order of the keys."""
     sink, spill = output.open(ArraySpec(fold.dtype, None)), ScratchSink(ArraySpec(fold.entry, None))
     may_give_up = planner.is_local and not source.is_read_once
     sweep = Sweep(CollectGroups(fold, may_give_up=may_give_up), source, spill, given=sink if planner.is_local else None)
@@ -115,6 +118,11 @@ class CollectGroups(ChunkPhase[Collected]):
         return Collected()
 
     def on_chunk(self, work: Work, segment: Segment[Collected]) -> Rounds[Collected]:
+        """First it makes room for the chunk's entries, by merging those that are held, and spilling them if it must.
+
+        Then it holds the chunk's too, if more chunks follow. Otherwise it writes everything: as final records if
+        nothing has been spilled, else as one more run.
+        """
         gpu, fold, before = work.gpu, self.fold, segment.before
         groups = yield from fold.groups_in(gpu, work.items)
         count, capacity = groups.group_count if groups else 0, self._capacity(gpu.tuning)
@@ -166,6 +174,7 @@ class CollectGroups(ChunkPhase[Collected]):
         return Pending(spilled, lambda before: segment.sink.write(before.spilled, entries))
 
     def merge(self, earlier: Collected, later: Collected) -> Collected:
+        """What is held on the GPU is `later`'s alone, since each chunk takes that over from the one before."""
         lengths, spilled = earlier.lengths + later.lengths, earlier.spilled + later.spilled
         kept, key_table = earlier.kept + later.kept, earlier.key_table
         if later.slotted:
