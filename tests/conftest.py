@@ -5,6 +5,10 @@ import pytest
 from hypothesis import HealthCheck, settings
 from support import PATHS, Gpucli
 
+from gpucli.engine import session
+from gpucli.gpu.device import Device
+from gpucli.ground.errors import OutOfGpuMemory
+
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=25, suppress_health_check=list(HealthCheck)
 )
@@ -45,6 +49,7 @@ def isolated_environment(tmp_path_factory):
 
 @pytest.fixture
 def gpucli(tmp_path, monkeypatch):
+    """The command on an adapter, in an empty directory."""
     monkeypatch.chdir(tmp_path)
     return Gpucli()
 
@@ -65,3 +70,30 @@ def every_path(request, gpucli):
 def tiny_path(request, gpucli):
     """Fewer paths, for tests that compile many shaders."""
     return gpucli.with_options(*PATHS[request.param][0])
+
+
+@pytest.fixture(params=["wgpu", "cpu"])
+def both(request, gpucli):
+    """The command on an adapter and on NumPy, with tiny tiles and chunks."""
+    return gpucli.with_options("--device", request.param, "--workgroup-size", 32, "--chunk-size", "10000")
+
+
+@pytest.fixture
+def limit_buffers(monkeypatch):
+    """A function that has the GPU refuse buffers over a size. It returns a list that gains each size refused."""
+    allocate = Device.buffer
+
+    def limit(largest):
+        refused = []
+
+        def scarce(device, size, usage="device"):
+            if size > largest:
+                refused.append(size)
+                raise OutOfGpuMemory("out of GPU memory")
+            return allocate(device, size, usage)
+
+        session.session_for.cache_clear()  # An earlier test's session may hold large buffers already.
+        monkeypatch.setattr(Device, "buffer", scarce)
+        return refused
+
+    return limit

@@ -1,6 +1,7 @@
 """Expressions as text, each with what plain NumPy makes of it under the documented rules, and no code of gpucli's."""
 
 import math
+import operator
 from fractions import Fraction
 from pathlib import Path
 from typing import NamedTuple
@@ -21,12 +22,12 @@ FLOATS = ("bf16", "f16", "f32", "f64")
 INTEGERS = tuple(name for name in DTYPES if name not in FLOATS)
 FITS_F32 = ("bool", "u8", "i8", "u16", "i16", "bf16", "f16", "f32")
 COMPARISONS = {
-    "<": np.less,
-    "<=": np.less_equal,
-    ">": np.greater,
-    ">=": np.greater_equal,
-    "==": np.equal,
-    "!=": np.not_equal,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "==": operator.eq,
+    "!=": operator.ne,
 }
 OPERATORS = {
     "+": np.add,

@@ -1,12 +1,16 @@
-"""Ways to run the command, and data to run it on."""
+"""Ways to run the command, data to run it on, and ways to hold its answers against plain NumPy's."""
 
 import contextlib
 import csv
+import decimal
 import fcntl
 import io
+import itertools
 import json
+import operator
 import os
 import pty
+import resource
 import shutil
 import signal
 import struct
@@ -54,6 +58,11 @@ class Outcome(NamedTuple):
     def results(self):
         return [json.loads(line) for line in self.out.splitlines()]
 
+    @property
+    def data(self):
+        """The bytes of stdout."""
+        return self.out.encode(errors="surrogateescape")
+
 
 class Gpucli:
     """Runs command lines in the current directory. An array among the words is saved to a file first."""
@@ -66,6 +75,7 @@ class Gpucli:
 
     @property
     def has_f64(self):
+        """Whether the options allow f64 arithmetic. The adapter is taken to offer it."""
         return "--portable" not in self.options
 
     def words(self, words):
@@ -82,18 +92,23 @@ class Gpucli:
             code = app.main(list(self.words(words)))
         return Outcome(code, out.getvalue(), err.getvalue())
 
-    def result(self, *words):
+    def results(self, *words):
+        """Of a command that must succeed with nothing on stderr."""
         outcome = self.run(*words, "--format", "json")
         assert (outcome.code, outcome.err) == (0, ""), (words, outcome.err)
-        (result,) = outcome.results
+        return outcome.results
+
+    def result(self, *words):
+        (result,) = self.results(*words)
         return result
 
     def array(self, *words):
+        """What the command writes with -o. Its result is left in `last`."""
         self.last = self.result(*words, "-o", "out.npy")
         return np.load("out.npy")
 
     def start(self, *words, env=None, **options):
-        """The installed command, in a process of its own."""
+        """The installed command, in a process of its own. `env` adds variables, or with None removes them."""
         options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
         environment = {name: value for name, value in (os.environ | (env or {})).items() if value is not None}
         return subprocess.Popen([EXECUTABLE, *self.words(words)], env=environment, **options)
@@ -108,6 +123,7 @@ class Gpucli:
             os.close(writer)
 
     def installed(self, *words, input=None, **options):
+        """As `start`, but waits for the outcome. `input` is the bytes of stdin."""
         if input is not None:
             options["stdin"] = subprocess.PIPE
         with self.start(*words, **options) as process:
@@ -175,6 +191,7 @@ def on_terminal(gpucli, *words, columns=80, feed=None, **options):
 
 
 def imported(outcome):
+    """The modules that a command loaded, if it ran with PYTHONPROFILEIMPORTTIME set."""
     return {line.split("|")[-1].strip() for line in outcome.err.splitlines()}
 
 
@@ -183,7 +200,19 @@ def default_interrupt():
     signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
+def limit_descriptors(most):
+    """A `preexec_fn` that sets the child's `ulimit -n`."""
+    return lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+
+
+def flip_middle_bit(path):
+    data = bytearray(Path(path).read_bytes())
+    data[len(data) // 2] ^= 1
+    Path(path).write_bytes(data)
+
+
 def assert_fails(outcome, code, *phrases):
+    """With no results, and a message of a line or two that has these phrases."""
     assert outcome.code == code, outcome
     assert outcome.out == ""
     assert 1 <= len(outcome.err.splitlines()) <= 2 and "internal error" not in outcome.err, outcome.err
@@ -201,6 +230,49 @@ def assert_same(actual, expected):
     if expected.dtype.names is None:
         np.testing.assert_array_equal(actual, expected)
         assert actual.tobytes() == expected.tobytes()
+
+
+def assert_accurate(actual, data, axis=None, fold=np.cumsum):
+    """Float sums of the data, each within the promised share of its own sum of magnitudes."""
+    wide = data.astype(np.longdouble)
+    bound = (1e-14 if data.itemsize == 8 else 2e-6) * fold(np.abs(wide), axis)
+    assert np.all(np.abs(actual - fold(wide, axis)) <= bound)
+
+
+def true_products(data, dtype):
+    """Every prefix's product, worked to 60 digits with no limit on the exponent, and then rounded."""
+    with decimal.localcontext(prec=60, Emax=decimal.MAX_EMAX, Emin=decimal.MIN_EMIN), np.errstate(over="ignore"):
+        products = itertools.accumulate(map(decimal.Decimal, data.tolist()), operator.mul)
+        return np.array([float(product) for product in products]).astype(dtype)
+
+
+def assert_rounded(actual, expected):
+    """Float products, against `true_products`."""
+    info = np.finfo(expected.dtype)
+    relative = 1e-13 if expected.dtype == "f8" else info.eps
+    np.testing.assert_allclose(actual, expected, rtol=relative, atol=info.smallest_subnormal, strict=True)
+    assert np.array_equal(np.signbit(actual), np.signbit(expected))
+
+
+def stable_order(values, descending=False, axis=-1):
+    """The positions that sort the values. NaN is last either way."""
+    if descending:
+        values = -values if values.dtype.kind == "f" else ~values
+    return np.argsort(values, axis, kind="stable")
+
+
+def assert_stats(result, items):
+    """A JSON result of `stats`, against its items."""
+    counts = items.size, np.isnan(items).sum(), np.isinf(items).sum(), (items == 0).sum()
+    assert (result["count"], result["nan"], result["inf"], result["zeros"]) == counts
+    finite = items[np.isfinite(items)]
+    if not len(finite):
+        assert [result[name] for name in ("min", "max", "mean", "std")] == [None] * 4
+        return
+    assert (items.dtype.type(result["min"]), items.dtype.type(result["max"])) == (finite.min(), finite.max())
+    wide = finite.astype(np.longdouble)
+    assert abs(result["mean"] - wide.mean()) <= 1e-5 * np.abs(wide).mean()
+    assert abs(result["std"] - wide.std()) <= 1e-5 * wide.std()
 
 
 def assert_summaries(actual, parts, percentiles=()):

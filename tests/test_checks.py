@@ -9,7 +9,17 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import EXECUTABLE, SAMPLES, assert_fails, f32, fault, npy_bytes, records, safetensors_bytes
+from support import (
+    EXECUTABLE,
+    SAMPLES,
+    assert_fails,
+    f32,
+    fault,
+    flip_middle_bit,
+    npy_bytes,
+    records,
+    safetensors_bytes,
+)
 
 nan, inf = np.nan, np.inf
 CLEAN, DIRTY = f32(1, 2), f32(1, nan)
@@ -192,9 +202,8 @@ def test_a_pointer_is_not_the_data(no_kernels):
 
 
 def test_a_checksum_is_completed_after_scattered_reads(gpucli):
-    damaged = bytearray(npz_bytes(a=np.zeros((300, 300), "u1")))
-    damaged[50_000] ^= 1
-    Path("data.npz").write_bytes(damaged)
+    np.savez("data.npz", a=np.zeros((300, 300), "u1"))
+    flip_middle_bit("data.npz")
     few_pieces = fault("from gpucli.files.formats import npz; npz._MAX_UNJOINED_PIECES = 5")
     assert_fails(gpucli.installed("reduce", "data.npz", "--axis", 0, "--chunk-size", 9999, env=few_pieces), 2, "CRC")
 

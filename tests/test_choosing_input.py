@@ -10,6 +10,7 @@ from support import (
     assert_fails,
     assert_same,
     f32,
+    flip_middle_bit,
     imported,
     npy_bytes,
     random_array,
@@ -146,9 +147,7 @@ def test_a_table_numbers_rows_as_the_file_does(gpucli):
 
 def test_a_check_makes_cat_read_everything(gpucli):
     np.savez("grid.npz", GRID)
-    damaged = bytearray(Path("grid.npz").read_bytes())
-    damaged[5000] ^= 1
-    Path("grid.npz").write_bytes(damaged)
+    flip_middle_bit("grid.npz")
     assert_fails(gpucli.run("cat", "grid.npz", "--expect", "count > 0"), 2, "CRC")
 
 

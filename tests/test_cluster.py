@@ -14,7 +14,7 @@ import distributed
 import numpy as np
 import pytest
 from format_samples import WRITERS
-from support import SAMPLES, Gpucli, assert_fails, assert_same, f32, random_array, records
+from support import SAMPLES, Gpucli, assert_fails, assert_same, f32, flip_middle_bit, random_array, records
 
 from gpucli.cluster import client as cluster_client
 
@@ -198,9 +198,7 @@ def test_encoded_outputs(remote):
 
 def test_checks_see_what_workers_would_miss(remote):
     np.savez("stored.npz", a=JOINED)
-    damaged = bytearray(Path("stored.npz").read_bytes())
-    damaged[len(damaged) // 2] ^= 1
-    Path("stored.npz").write_bytes(damaged)
+    flip_middle_bit("stored.npz")
     np.savez("mixed.npz", a=f32(1), z=np.zeros(1, "c8"))
     for command in ("stats", "sort"):
         assert_fails(remote.run(command, "stored.npz"), 2, "CRC")

@@ -27,7 +27,6 @@ from support import (
 
 from gpucli.engine import session
 from gpucli.gpu.device import Device
-from gpucli.ground.errors import OutOfGpuMemory
 
 DATA = random_array("u4", 100_000)
 GOOD = npy_bytes(DATA)
@@ -223,23 +222,15 @@ def test_a_closed_pipe_ends_quietly(gpucli, options):
         assert (process.stderr.read(), process.wait(60)) == (b"", 0)
 
 
-@pytest.mark.parametrize(("largest", "code"), [(600_000, 0), (100, 3)])
-def test_running_out_of_gpu_memory(gpucli, monkeypatch, largest, code):
-    allocate = Device.buffer
+def test_running_short_of_gpu_memory(gpucli, limit_buffers):
+    refused, data = limit_buffers(600_000), np.tile(DATA, 10)
+    assert gpucli.run("scan", data, "-o", "out.npy").code == 0 and refused
+    assert_same(np.load("out.npy"), data.cumsum())
 
-    def scarce(device, size, usage="device"):
-        if size > largest:
-            raise OutOfGpuMemory("out of GPU memory")
-        return allocate(device, size, usage)
 
-    session.session_for.cache_clear()
-    monkeypatch.setattr(Device, "buffer", scarce)
-    data = np.tile(DATA, 10)
-    outcome = gpucli.run("scan", data, "-o", "out.npy")
-    if code:
-        assert_fails(outcome, 3, "out of GPU memory")
-    else:
-        assert_same(np.load("out.npy"), data.cumsum())
+def test_running_out_of_gpu_memory(gpucli, limit_buffers):
+    limit_buffers(100)
+    assert_fails(gpucli.run("scan", np.tile(DATA, 10), "-o", "out.npy"), 3, "out of GPU memory")
 
 
 def test_chunks_that_vary_in_size_stay_near_the_memory_budget(gpucli, monkeypatch):

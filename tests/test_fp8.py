@@ -5,7 +5,7 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 import pytest
-from support import assert_fails, assert_same, safetensors_bytes
+from support import assert_fails, assert_same, assert_stats, safetensors_bytes
 
 TYPES = {
     "f8_e4m3": ml_dtypes.float8_e4m3fn,
@@ -38,12 +38,9 @@ def test_all_256_values(gpucli, name, device):
     assert_same_values(gpucli.array("cat", "q"), values)
     assert gpucli.last["dtype"] == name
     assert_same_values(gpucli.array("cat", "q", "--map", "f32(x)"), values)  # A kernel decodes these.
-    finite, stats = values[np.isfinite(values)].astype("f8"), gpucli.result("stats", "q")
-    assert (stats["nan"], stats["zeros"]) == (np.isnan(values).sum(), (values == 0).sum())
+    stats = gpucli.result("stats", "q")
+    assert_stats(stats, values)
     assert stats["inf"] == (2 if name == "f8_e5m2" else 0)
-    assert (np.float32(stats["min"]), np.float32(stats["max"])) == (finite.min(), finite.max())
-    assert stats["mean"] == pytest.approx(finite.mean(), abs=1e-5 * np.abs(finite).mean())
-    assert stats["std"] == pytest.approx(finite.std(), rel=1e-5)
 
 
 @each_type

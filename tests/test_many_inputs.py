@@ -1,28 +1,31 @@
 """Small arrays run together, and each comes out as it would alone."""
 
-import resource
 import zipfile
 from pathlib import Path
 
 import numpy as np
 import pytest
-from support import SIZES, assert_same, npy_bytes, random_array, records, rows, safetensors_bytes
+from support import (
+    SIZES,
+    assert_same,
+    assert_stats,
+    flip_middle_bit,
+    limit_descriptors,
+    npy_bytes,
+    random_array,
+    records,
+    rows,
+    safetensors_bytes,
+)
 
-from gpucli.engine import local, session
+from gpucli.engine import local
 from gpucli.gpu.device import Device
-from gpucli.ground.errors import OutOfGpuMemory
 
 KINDS = ["f4", "i2", ">u8", "f2"]
 ARRAYS = {
     f"a{number}": random_array(KINDS[number % 4], size, size, special=False)
     for number, size in enumerate(np.random.default_rng(0).permutation(SIZES[1:]))
 }
-
-
-def results(gpucli, *words):
-    outcome = gpucli.run(*words, "--format", "json")
-    assert (outcome.code, outcome.err) == (0, "")
-    return outcome.results
 
 
 def saved_as(form):
@@ -43,24 +46,22 @@ def count_submissions(monkeypatch):
 @pytest.mark.parametrize("form", ["files", "stored", "deflated"])
 def test_sizes_and_types_in_one_job(every_path, form):
     paths, arrays = saved_as(form), ARRAYS.values()
-    found = results(every_path, "argmax", *paths)
+    found = every_path.results("argmax", *paths)
     assert [each["array"] or each["file"][:-4] for each in found] == list(ARRAYS)
     assert [(each["index"], each["count"]) for each in found] == [(array.argmax(), len(array)) for array in arrays]
-    selected = [each["selected"] for each in results(every_path, "mask", *paths, "--where", "x > 50")]
+    selected = [each["selected"] for each in every_path.results("mask", *paths, "--where", "x > 50")]
     assert selected == [np.count_nonzero(array > 50) for array in arrays]
 
 
 def test_reduce_stats_and_histogram(tiny_path):
     (path,) = saved_as("stored")
-    lowest = results(tiny_path, "reduce", path, "--op", "min")
-    for array, least, stats in zip(ARRAYS.values(), lowest, results(tiny_path, "stats", path), strict=True):
-        as_item, wide = array.dtype.type, array.astype("f8")
-        assert as_item(least["value"]) == as_item(stats["min"]) == array.min() and as_item(stats["max"]) == array.max()
-        assert stats["mean"] == pytest.approx(wide.mean(), abs=1e-5 * np.abs(wide).mean())
-        assert stats["std"] == pytest.approx(wide.std(), rel=1e-5)
+    lowest = tiny_path.results("reduce", path, "--op", "min")
+    for array, least, stats in zip(ARRAYS.values(), lowest, tiny_path.results("stats", path), strict=True):
+        assert array.dtype.type(least["value"]) == array.min()
+        assert_stats(stats, array)
     floats = [name for name, array in ARRAYS.items() if array.dtype == "f4"]
     for name, found in zip(
-        floats, results(tiny_path, "histogram", path, *(f"--array={n}" for n in floats)), strict=True
+        floats, tiny_path.results("histogram", path, *(f"--array={n}" for n in floats)), strict=True
     ):
         assert found["counts"] == np.histogram(ARRAYS[name])[0].tolist()
 
@@ -79,7 +80,7 @@ def test_a_result_does_not_depend_on_its_neighbours(gpucli, words):
         "constant": np.full(5000, 0.1, "f4"),
     }
     np.savez("all.npz", **arrays)
-    assert results(gpucli, *words, "all.npz") == [gpucli.result(*words, "all.npz", "--array", name) for name in arrays]
+    assert gpucli.results(*words, "all.npz") == [gpucli.result(*words, "all.npz", "--array", name) for name in arrays]
 
 
 def test_stats_far_from_one(tiny_path):
@@ -87,10 +88,8 @@ def test_stats_far_from_one(tiny_path):
     scales = [1e-43, 1e-25, 2.0**-32, 1e-9, 1, 2.0**38, 1e13, 1e33]
     arrays = [((normal + mean) * scale).astype("f4") for scale in scales for mean in (0, 1000)]
     np.savez("all.npz", *arrays)
-    for array, found in zip(arrays, results(tiny_path, "stats", "all.npz"), strict=True):
-        wide = array.astype("f8")
-        assert found["mean"] == pytest.approx(wide.mean(), rel=0, abs=1e-5 * np.abs(wide).mean())
-        assert found["std"] == pytest.approx(wide.std(), rel=1e-5, abs=0)
+    for array, found in zip(arrays, tiny_path.results("stats", "all.npz"), strict=True):
+        assert_stats(found, array)
 
 
 def test_arrays_go_to_an_archive(tiny_path):
@@ -103,7 +102,7 @@ def test_arrays_go_to_an_archive(tiny_path):
         (["mask", "--where", "x < 0"], lambda grid: grid < 0),
         (["mask", "--where", "x < 0", "--as", "bits"], lambda grid: np.packbits(grid < 0, bitorder="little")),
     ]:
-        results(tiny_path, *words, "all.npz", "-o", "out.npz")
+        tiny_path.results(*words, "all.npz", "-o", "out.npz")
         with np.load("out.npz") as written:
             assert list(written) == list(grids)
             for name, grid in grids.items():
@@ -114,12 +113,12 @@ def test_records_and_fortran_order_among_others(gpucli):
     table = records(a=random_array("u1", 900), b=random_array("i8", 900), c=random_array("i2", 900))
     grid = np.asfortranarray(random_array("u1", (40, 30)) // 64)
     np.savez("tables.npz", one=table, two=table[::-1], three=table[5:99])
-    found = results(gpucli, "argmin", "tables.npz", "--field", "b", "--where", "a < c")
+    found = gpucli.results("argmin", "tables.npz", "--field", "b", "--where", "a < c")
     for each, items in zip(found, (table, table[::-1], table[5:99]), strict=True):
         kept = np.flatnonzero(items["a"] < items["c"])
         assert each["index"] == kept[items["b"][kept].argmin()] and each["record"]["c"] == items["c"][each["index"]]
     np.savez("grids.npz", f=grid, c=np.ascontiguousarray(grid), t=grid[1:].T.copy("F"))
-    assert [each["index"] for each in results(gpucli, "argmax", "grids.npz")] == [
+    assert [each["index"] for each in gpucli.results("argmax", "grids.npz")] == [
         grid.argmax(),
         grid.argmax(),
         grid[1:].T.argmax(),
@@ -132,9 +131,7 @@ def test_a_bad_input_spoils_no_other(gpucli, compression):
     with zipfile.ZipFile("some.npz", "w", compression) as archive:
         for name in ("before", "damaged", "after"):
             archive.writestr(f"{name}.npy", npy_bytes(good))
-    data = bytearray(Path("some.npz").read_bytes())
-    data[len(data) // 2] ^= 0xFF
-    Path("some.npz").write_bytes(data)
+    flip_middle_bit("some.npz")
     Path("short.npy").write_bytes(npy_bytes(good)[:-9])
     np.save("table.npy", records(a=good, b=good, c=good))
     np.save("good.npy", good)
@@ -150,7 +147,7 @@ def test_ten_thousand_tensors_take_few_submissions(gpucli, monkeypatch):
     tensors = np.random.default_rng(3).normal(5, 1, (10_000, 100)).astype("f4")
     Path("m.safetensors").write_bytes(safetensors_bytes(**{f"t{at}": ("F32", row) for at, row in enumerate(tensors)}))
     submissions = count_submissions(monkeypatch)
-    found = results(gpucli, "stats", "m.safetensors")
+    found = gpucli.results("stats", "m.safetensors")
     assert 0 < len(submissions) < 50
     np.testing.assert_allclose([each["std"] for each in found], tensors.std(1, "f8"), rtol=1e-5)
 
@@ -159,12 +156,8 @@ def test_ten_thousand_tensors_take_few_submissions(gpucli, monkeypatch):
 def test_more_files_than_descriptors(gpucli, limit):
     for number in range(1200):
         np.save(f"{number}.npy", np.array([5, number % 7]))
-    outcome = gpucli.installed(
-        "argmin",
-        *(f"{number}.npy" for number in range(1200)),
-        "--format=csv",
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (limit, limit)),
-    )
+    paths = [f"{number}.npy" for number in range(1200)]
+    outcome = gpucli.installed("argmin", *paths, "--format=csv", preexec_fn=limit_descriptors(limit))
     assert (outcome.code, outcome.err) == (0, "")
     assert [int(row["value"]) for row in rows(outcome.out)] == [min(5, number % 7) for number in range(1200)]
 
@@ -173,32 +166,18 @@ def test_more_files_than_descriptors(gpucli, limit):
 def test_more_temporary_copies_than_descriptors(gpucli, order, options):
     arrays = [np.array(random_array("i4", (3, 4), seed), order=order) for seed in range(300)]
     np.savez_compressed("many.npz", *arrays)
-    outcome = gpucli.installed(
-        "reduce",
-        "many.npz",
-        *options,
-        "--format=json",
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (128, 128)),
-    )
+    outcome = gpucli.installed("reduce", "many.npz", *options, "--format=json", preexec_fn=limit_descriptors(128))
     assert (outcome.code, outcome.err) == (0, "")
     found = [result["items" if options else "value"] for result in outcome.results]
     assert found == [array.sum(axis=0 if options else None).tolist() for array in arrays]
 
 
-def test_a_batch_that_does_not_fit_runs_one_by_one(gpucli, monkeypatch):
-    allocate = Device.buffer
-
-    def scarce(device, size, usage="device"):
-        if size > 600_000:
-            raise OutOfGpuMemory("out of GPU memory")
-        return allocate(device, size, usage)
-
-    session.session_for.cache_clear()
-    monkeypatch.setattr(Device, "buffer", scarce)
+def test_a_batch_that_does_not_fit_runs_one_by_one(gpucli, limit_buffers):
+    refused = limit_buffers(600_000)
     arrays = [random_array("u4", 50_000, seed) for seed in range(12)]
     np.savez("all.npz", *arrays)
-    found = results(gpucli, "reduce", "all.npz", "--chunk-size", "1MiB")
-    assert [each["value"] for each in found] == [array.sum() for array in arrays]
+    found = gpucli.results("reduce", "all.npz", "--chunk-size", "1MiB")
+    assert refused and [each["value"] for each in found] == [array.sum() for array in arrays]
 
 
 def test_progress_covers_the_whole_job(gpucli, monkeypatch):
@@ -207,7 +186,7 @@ def test_progress_covers_the_whole_job(gpucli, monkeypatch):
         np.save(f"{at}.npy", np.ones(size, "u4"))
     shown, run = [], local.run_locally
     monkeypatch.setattr("gpucli.cli.jobs.run_locally", lambda job, _: run(job, lambda *figures: shown.append(figures)))
-    results(gpucli, "reduce", *(f"{at}.npy" for at in range(5)), "--chunk-size", "16KiB")
+    gpucli.results("reduce", *(f"{at}.npy" for at in range(5)), "--chunk-size", "16KiB")
     done, totals = zip(*shown, strict=True)
     assert set(totals) == {sum(Path(f"{at}.npy").stat().st_size for at in range(5))}
     assert list(done) == sorted(done) and len(set(done)) > 5 and done[-1] == 4 * sum(sizes[:3])

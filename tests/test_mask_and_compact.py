@@ -1,21 +1,12 @@
 import math
-import operator
 from fractions import Fraction
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from oracle import COMPARISONS
 from support import SIZES, TYPES, assert_fails, assert_same, random_array, records
-
-COMPARISONS = {
-    "<": operator.lt,
-    "<=": operator.le,
-    ">": operator.gt,
-    ">=": operator.ge,
-    "==": operator.eq,
-    "!=": operator.ne,
-}
 
 
 def test_sizes(every_path):

@@ -2,12 +2,11 @@
 
 import json
 import os
-import resource
 from pathlib import Path
 
 import pytest
 from checkpoint_files import save, tensor
-from support import assert_fails, f32, safetensors_bytes
+from support import assert_fails, f32, limit_descriptors, safetensors_bytes
 
 TENSORS = {"embed": f32(1, 2), "layers.0.w": f32(3, -4), "head": f32(5, 6)}
 SHARDS = {"model-00001-of-00002.safetensors": ["embed", "layers.0.w"], "model-00002-of-00002.safetensors": ["head"]}
@@ -30,9 +29,7 @@ def model(gpucli):
 
 
 def minima(gpucli, *words):
-    outcome = gpucli.run("stats", *words, "--format", "json", "--expect", "nan == 0")
-    assert (outcome.code, outcome.err) == (0, "")
-    return {result["array"]: result["min"] for result in outcome.results}
+    return {result["array"]: result["min"] for result in gpucli.results("stats", *words, "--expect", "nan == 0")}
 
 
 def test_a_directory_or_an_index_is_one_archive(gpucli):
@@ -107,12 +104,5 @@ def test_more_shards_than_descriptors(no_kernels):
     Path("many").mkdir()
     for number in range(100):
         Path(f"many/{number}.safetensors").write_bytes(safetensors_bytes(**{f"t{number}": ("F32", f32(number))}))
-    outcome = no_kernels.installed(
-        "reduce",
-        "many",
-        "--concat",
-        "--format",
-        "json",
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (48, 48)),
-    )
+    outcome = no_kernels.installed("reduce", "many", "--concat", "--format", "json", preexec_fn=limit_descriptors(48))
     assert outcome.results[0]["value"] == 4950

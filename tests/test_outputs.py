@@ -16,7 +16,7 @@ ALL = ["--where", "1 < 2"]
 
 def output_of(outcome):
     assert outcome.code == 0, outcome.err
-    return outcome.out.encode(errors="surrogateescape")
+    return outcome.data
 
 
 def load_safetensors(data):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import assert_same, npy_bytes, random_array, safetensors_bytes
+from support import assert_same, flip_middle_bit, npy_bytes, random_array, safetensors_bytes
 
 from gpucli.engine.accounting import after_reading_all
 from gpucli.engine.arrays import each_array
@@ -97,9 +97,7 @@ def test_any_storages_can_be_mixed_and_repeated():
 def test_a_damaged_member_fails_alone_and_every_time(path):
     arrays = {name: random_array("u4", 5000, seed) for seed, name in enumerate("abc")}
     save(path, arrays)
-    damaged = bytearray(Path(path).read_bytes())
-    damaged[len(damaged) // 2] ^= 1
-    Path(path).write_bytes(damaged)
+    flip_middle_bit(path)
     sources = sources_in(path)
     for _ in range(2):
         first, second, third = read(sources)

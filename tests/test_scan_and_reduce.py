@@ -1,13 +1,21 @@
-import decimal
-import itertools
 import math
-import operator
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import SIZES, TYPES, assert_fails, assert_same, fault, random_array, records
+from support import (
+    SIZES,
+    TYPES,
+    assert_accurate,
+    assert_fails,
+    assert_rounded,
+    assert_same,
+    fault,
+    random_array,
+    records,
+    true_products,
+)
 
 from gpucli.engine import devices
 
@@ -21,12 +29,6 @@ UFUNCS = {
     "xor": np.bitwise_xor,
 }
 INTEGERS = [dtype for dtype in TYPES if "f" not in dtype]
-
-
-def assert_accurate(actual, data, axis=None, fold=np.cumsum):
-    wide = data.astype(np.longdouble)
-    bound = (1e-14 if data.itemsize == 8 else 2e-6) * fold(np.abs(wide), axis)
-    assert np.all(np.abs(actual - fold(wide, axis)) <= bound)
 
 
 def test_sizes(every_path):
@@ -92,20 +94,6 @@ def test_infinities_carry_forward(tiny_path):
     data[[1000, 5000]] = np.inf, -np.inf
     with np.errstate(invalid="ignore"):
         np.testing.assert_array_equal(tiny_path.array("scan", data), data.cumsum())
-
-
-def true_products(data, dtype):
-    """Every prefix's product, worked to 60 digits with no limit on the exponent, and then rounded."""
-    with decimal.localcontext(prec=60, Emax=decimal.MAX_EMAX, Emin=decimal.MIN_EMIN), np.errstate(over="ignore"):
-        products = itertools.accumulate(map(decimal.Decimal, data.tolist()), operator.mul)
-        return np.array([float(product) for product in products]).astype(dtype)
-
-
-def assert_rounded(actual, expected):
-    info = np.finfo(expected.dtype)
-    relative = 1e-13 if expected.dtype == "f8" else info.eps
-    np.testing.assert_allclose(actual, expected, rtol=relative, atol=info.smallest_subnormal, strict=True)
-    assert np.array_equal(np.signbit(actual), np.signbit(expected))
 
 
 @pytest.mark.parametrize("dtype", ["f4", ">f8"])

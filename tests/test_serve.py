@@ -2,7 +2,6 @@ import contextlib
 import json
 import mmap
 import os
-import resource
 import signal
 import stat
 import subprocess
@@ -22,6 +21,7 @@ from support import (
     f32,
     fault,
     imported,
+    limit_descriptors,
     npy_bytes,
     on_terminal,
     random_array,
@@ -127,7 +127,7 @@ def test_an_array_that_a_batch_left_resident_is_still_one_chunk(gpucli, server):
     top = ask("sort", "small.npy", "--top", 5)
     assert top["resident"] and top["items"] == np.sort(small, axis=None)[:5].tolist()
     piped = gpucli.installed("scan", "small.npy", "--axis", 0, "-o", "-")
-    assert piped.out.encode(errors="surrogateescape") == npy_bytes(small.cumsum(axis=0))
+    assert piped.data == npy_bytes(small.cumsum(axis=0))
 
 
 def test_status_has_a_line_for_each_file(gpucli, server):
@@ -308,7 +308,7 @@ def faulty_server(code):
 
 def test_thousands_of_arrays(gpucli):
     ask("serve", "stop")
-    ask("serve", "start", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (1024, 1024)))
+    ask("serve", "start", preexec_fn=limit_descriptors(1024))
     tensors = random_array("i4", (4000, 50))
     Path("m.safetensors").write_bytes(safetensors_bytes(**{f"t{at}": ("I32", row) for at, row in enumerate(tensors)}))
     paths = [f"{at}.npy" for at in range(1200)]

@@ -5,13 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import SIZES, TYPES, assert_fails, assert_same, random_array, records
-
-
-def stable_order(values, descending=False):
-    if descending:
-        values = -values if values.dtype.kind == "f" else ~values
-    return np.argsort(values, kind="stable")
+from support import SIZES, TYPES, assert_fails, assert_same, random_array, records, stable_order
 
 
 def test_sort_sizes(every_path):
@@ -30,7 +24,7 @@ def test_sort_types(tiny_path, dtype, descending):
 @pytest.mark.matrix
 def test_indices_are_stable(every_path, dtype):
     data = random_array(dtype, 9001)
-    assert_same(every_path.array("sort", data, "--indices", "--descending"), stable_order(data, True))
+    assert_same(every_path.array("sort", data, "--indices", "--descending"), stable_order(data, descending=True))
     assert_same(every_path.array("sort", np.zeros_like(data), "--indices"), np.arange(9001))
 
 
@@ -57,7 +51,7 @@ def test_top(gpucli, top, spread, chunk):
     order = gpucli.array(
         "sort", data, "--top", top, "--indices", "--descending", "--where", "x != 0", "--chunk-size", chunk
     )
-    assert_same(order, kept[stable_order(data[kept], True)][:top])
+    assert_same(order, kept[stable_order(data[kept], descending=True)][:top])
     assert gpucli.last["count"] == len(kept)
     assert_same(gpucli.array("sort", data, "--top", top, "--chunk-size", chunk), np.sort(data, kind="stable")[:top])
 

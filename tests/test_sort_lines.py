@@ -4,21 +4,14 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import assert_fails, assert_same, random_array, records
+from support import assert_fails, assert_same, random_array, records, stable_order
 
 # Around a thread's share, a workgroup, a tile and a piece.
 LENGTHS = [1, 2, 3, 31, 32, 33, 64, 65, 257, 768, 1023, 1024, 1025, 2049, 4097, 9000]
 
 
-def stable_order(values, axis, descending=False):
-    """NaN is last either way."""
-    if descending:
-        values = -values if values.dtype.kind == "f" else ~values
-    return np.argsort(values, axis, kind="stable")
-
-
 def check(gpucli, values, axis, top=None, descending=False):
-    order = stable_order(values, axis, descending)
+    order = stable_order(values, descending, axis)
     order = order.take(range(values.shape[axis])[:top], axis)
     options = ["--axis", axis, *(["--top", top] if top is not None else []), *["--descending"] * descending]
     assert_same(gpucli.array("sort", values, *options, "--indices"), order)
@@ -67,11 +60,11 @@ def test_types(gpucli, dtype):
 def test_records_map_rows_and_fortran_order(tiny_path):
     values = random_array("i2", (1500, 3)) % 50 - 25
     table = records(id=np.arange(values.size).reshape(values.shape), v=values)
-    order = stable_order(values, 0)
+    order = stable_order(values, axis=0)
     assert_same(tiny_path.array("sort", table, "--axis", 0, "--field", "v"), np.take_along_axis(table, order, 0))
     assert_same(tiny_path.array("sort", np.asfortranarray(values), "--axis", 0, "--indices"), order)
     found = tiny_path.array("sort", values, "--axis", 0, "--map", "abs(x)", "--rows", "9:", "--indices", "--top", 4)
-    assert_same(found, 9 + stable_order(np.abs(values[9:]), 0)[:4])
+    assert_same(found, 9 + stable_order(np.abs(values[9:]), axis=0)[:4])
 
 
 def test_bad_input(no_kernels):

@@ -57,11 +57,6 @@ def sales(gpucli):
     WRITERS["parquet"](SALES, "t")
 
 
-@pytest.fixture(params=["wgpu", "cpu"])
-def both(request, gpucli):
-    return gpucli.with_options("--device", request.param, "--workgroup-size", 32, "--chunk-size", "10000")
-
-
 @pytest.mark.parametrize("writer", WRITERS)
 def test_every_type_with_and_without_nulls(no_kernels, writer):
     codes = ["?", "i1", "u2", "i4", "u8", "f2", "f4", "f8"]

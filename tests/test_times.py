@@ -13,11 +13,6 @@ def dates(*texts, unit="s"):
     return np.array(texts, f"M8[{unit}]")
 
 
-@pytest.fixture(params=["wgpu", "cpu"])
-def both(request, gpucli):
-    return gpucli.with_options("--device", request.param, "--workgroup-size", 32, "--chunk-size", "8KiB")
-
-
 @pytest.fixture
 def times():
     """Over the whole range, with NaT and its neighbours."""
