@@ -115,7 +115,7 @@ def test_cat_reads_only_what_it_shows(gpucli, bytes_read, form):
     result = gpucli.result("cat", path, "--rows", "2000:2002")
     assert (result["items"], result["device"], result["count"]) == (items[2000:2002].tolist(), None, 600)
     assert f"{items[-1, -1]}]" in gpucli.run("cat", path).out
-    assert sum(bytes_read) < items.nbytes / 5
+    assert 0 < sum(bytes_read) < items.nbytes / 5
 
 
 def test_cat_of_a_huge_file_starts_no_device(gpucli):
@@ -178,7 +178,8 @@ def test_bad_rows_and_shapes(no_kernels):
 
 def test_shapes_agree_but_for_axes_of_one(no_kernels):
     np.save("b.npy", GRID[None, :, None, :])
-    assert not no_kernels.array("cat", GRID, "--with", "b=b.npy", "--map", "x - b", "--rows", "5:9").any()
+    sums = no_kernels.array("cat", GRID, "--with", "b=b.npy", "--map", "x + b", "--rows", "5:9")
+    assert_same(sums, 2 * GRID[5:9].astype("i8"))
     np.save("b.npy", GRID.T)
     assert_fails(no_kernels.run("stats", GRID, "--with", "b=b.npy"), 2, "--with b=b.npy", "(37, 60)", "(60, 37)")
 

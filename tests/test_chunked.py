@@ -80,7 +80,9 @@ def test_along_an_axis_and_across_formats(gpucli):
     write_zarr(CUBE, "a.zarr", chunks=(7, 8, 9))
     assert_same(gpucli.array("reduce", "a.zarr", "--axis", 0, "--chunk-size", "2KiB"), CUBE.sum(0))
     assert gpucli.result("compare", "a.h5", "a.zarr")["status"] == "equal"
-    assert gpucli.result("compare", shutil.make_archive("b", "zip", "a.zarr"), "a.zarr/g/x")["status"] == "equal"
+    zipped = shutil.make_archive("b", "zip", "a.zarr")
+    assert_same(gpucli.array("cat", zipped), CUBE)
+    assert gpucli.result("compare", zipped, "a.zarr/g/x")["status"] == "equal"
 
 
 def test_hdf5_of_every_kind(no_kernels):
@@ -97,7 +99,8 @@ def test_hdf5_of_every_kind(no_kernels):
         narrow = h5py.h5t.STD_I16LE.copy()
         narrow.set_precision(12)
         h5py.Dataset(h5py.h5d.create(file.id, b"narrow", narrow, h5py.h5s.create_simple((2,))))[...] = [-5, 9]
-        file.create_dataset("dimension", (4,), "f4").attrs["NAME"] = np.bytes_(hdf5._ONLY_A_DIMENSION + b".   4")
+        as_netcdf_marks_it = np.bytes_("This is a netCDF dimension but not a netCDF variable.   4")
+        file.create_dataset("dimension", (4,), "f4").attrs["NAME"] = as_netcdf_marks_it
     outcome = no_kernels.run("cat", "a.mat", "--format", "json", "--expect", "count >= 0")
     assert {result["array"]: result["items"] for result in outcome.results} == {
         "scalar": 2.5,

@@ -14,7 +14,18 @@ import distributed
 import numpy as np
 import pytest
 from format_samples import WRITERS
-from support import SAMPLES, Gpucli, assert_fails, assert_same, f32, flip_middle_bit, random_array, records
+from support import (
+    SAMPLES,
+    Gpucli,
+    assert_accurate,
+    assert_fails,
+    assert_same,
+    assert_stats,
+    f32,
+    flip_middle_bit,
+    random_array,
+    records,
+)
 
 from gpucli.cluster import client as cluster_client
 
@@ -63,22 +74,29 @@ def remote(gpucli, dask):
     return gpucli.with_options("--cluster", dask.scheduler.address, "--chunk-size", "16KiB")
 
 
+NEGATIVE = np.flatnonzero(JOINED[:9999] < 0)
+COUNTS, EDGES = np.histogram(JOINED, 99)
+
+
 @pytest.mark.parametrize(
-    "words",
+    ("words", "expected"),
     [
-        ["argmin"],
-        ["argmax", "--where", "x < 0", "--count", 9999],
-        ["reduce", "--op", "xor"],
-        ["histogram", "--bins", 99],
-        ["mask", "--where", "x > 0"],
-        ["scan"],
+        (["argmin"], {"index": JOINED.argmin(), "value": JOINED.min(), "count": len(JOINED)}),
+        (
+            ["argmax", "--where", "x < 0", "--count", 9999],
+            {"index": NEGATIVE[JOINED[NEGATIVE].argmax()], "value": JOINED[NEGATIVE].max(), "count": len(NEGATIVE)},
+        ),
+        (["reduce", "--op", "xor"], {"value": np.bitwise_xor.reduce(JOINED)}),
+        (["histogram", "--bins", 99], {"counts": COUNTS.tolist(), "edges": EDGES.tolist(), "outside": 0}),
+        (["mask", "--where", "x > 0"], {"selected": np.count_nonzero(JOINED > 0), "count": len(JOINED)}),
+        (["scan"], {"total": JOINED.sum(), "shape": [len(JOINED)]}),
     ],
-    ids=lambda words: words[0],
+    ids=["argmin", "argmax", "reduce", "histogram", "mask", "scan"],
 )
-def test_results_equal_local_ones(gpucli, remote, words):
-    assert remote.result(*words, *SHARDS, "--concat") | {"device": ""} == gpucli.result(*words, *SHARDS, "--concat") | {
-        "device": ""
-    }
+def test_results_are_right_and_equal_local_ones(gpucli, remote, words, expected):
+    found, local = (each.result(*words, *SHARDS, "--concat") for each in (remote, gpucli))
+    assert {name: found[name] for name in expected} == expected
+    assert found | {"device": ""} == local | {"device": ""}
 
 
 def test_expressions_and_second_inputs(remote):
@@ -91,7 +109,8 @@ def test_expressions_and_second_inputs(remote):
     )
     assert_same(remote.array("cat", *words), JOINED[rows])
     assert remote.last["device"] is None
-    assert remote.result("stats", *words, "--where", "exp(log(abs(b))) < abs(b)", "--verify")["count"] < len(mapped)
+    # The device's rounding decides which items are kept, so the test is that --verify allows for it.
+    assert 0 < remote.result("stats", *words, "--where", "exp(log(abs(b))) < abs(b)", "--verify")["count"] < len(mapped)
     assert remote.result("reduce", *words, "--map", "+".join(["x"] * 120))["value"] == 120 * JOINED[rows].sum()
     in_tasks = remote.run("argmin", JOINED, JOINED, "--with", "b=b.npy", "--map", "b", "--format", "json")
     assert [each["index"] for each in in_tasks.results] == [other.argmin()] * 2
@@ -162,14 +181,18 @@ def test_arrays_are_written_by_the_workers(remote):
 def test_one_file_splits_and_floats_repeat(remote):
     grid = np.asfortranarray(random_array("f4", (300, 301), special=False).round(-2))
     assert remote.result("argmax", grid)["index"] == grid.argmax()
-    assert remote.result("stats", grid, "--verify") == remote.result("stats", grid)
-    assert_same(remote.array("scan", grid), remote.array("scan", grid))
+    stats, scanned = remote.result("stats", grid), remote.array("scan", grid)
+    assert_stats(stats, grid)
+    assert_accurate(scanned, grid)
+    assert remote.result("stats", grid, "--verify") == stats
+    assert_same(remote.array("scan", grid), scanned)
 
 
 def test_any_command_runs_one_input_a_task(remote):
     np.savez_compressed("two.npz", a=SHARDS[2], b=SHARDS[4])
     outcome = remote.run("rle", SHARDS[0], "missing.npy", "two.npz", "--format", "json")
-    assert outcome.code == 2 and [result["count"] for result in outcome.results] == [5001, 13, 777]
+    expected = [(len(SHARDS[at]), 1 + np.count_nonzero(np.diff(SHARDS[at]))) for at in (0, 2, 4)]
+    assert (outcome.code, [(result["count"], result["runs"]) for result in outcome.results]) == (2, expected)
     assert_same(remote.array("sort", JOINED), np.sort(JOINED))
     assert_same(remote.array("argmin", JOINED.reshape(2, -1), "--axis", 0), JOINED.reshape(2, -1).argmin(0))
 

@@ -9,6 +9,9 @@ import pytest
 from oracle import Term, edge_values
 from support import SAMPLES, assert_fails, assert_same, f32, random_array, records
 
+from gpucli.gpu.device import Device
+from gpucli.values.functions import FUNCTIONS
+
 GENERATOR = np.random.default_rng(0)
 X = GENERATOR.integers(-50, 50, (37, 271)).astype(">i2")
 B = GENERATOR.integers(0, 99, (37, 271)).astype("f4")
@@ -158,8 +161,10 @@ def passes(gpucli, *words):
 
 @pytest.mark.parametrize("command", ["argmax", "reduce", "stats", "scan", "histogram", "rle"])
 def test_an_expression_has_no_pass_of_its_own(gpucli, command):
+    """Which passes a command has depends on the adapter, so they are compared with those of a plain run."""
     np.save("b.npy", B + 1)
     plain, _ = passes(gpucli, command, B + 1)
+    assert {name.partition(".")[0] for name in plain} == {command}
     assert passes(gpucli, command, B, "--with", "b=b.npy", "--map", "abs(x - sqrt(b)) + 1")[0] == plain
 
 
@@ -195,8 +200,6 @@ def test_long_sums_are_not_deep(no_kernels):
 
 
 def test_numbers_are_not_part_of_a_kernel(gpucli, monkeypatch):
-    from gpucli.gpu.device import Device
-
     compile, sources = Device.module, []
     monkeypatch.setattr(
         Device, "module", lambda self, text, trusted: sources.append(text) or compile(self, text, trusted)
@@ -263,9 +266,8 @@ def test_random_trees_in_reductions_and_compactions(tiny_path, group):
         ("f4", " x\n not in [1, x - 1, 2 ** 2]", "?", [True]),
     ],
 )
-def test_types(gpucli, dtype, text, result_type, items):
-    got = gpucli.array("cat", np.array([3], dtype), "--map", text, "--device", "cpu")
-    assert_same(got, np.array(items, result_type))
+def test_types(no_kernels, dtype, text, result_type, items):
+    assert_same(no_kernels.array("cat", np.array([3], dtype), "--map", text), np.array(items, result_type))
 
 
 @pytest.mark.parametrize(
@@ -307,7 +309,7 @@ def test_what_would_take_for_ever_is_refused(gpucli):
         doubling = f"0 <= ({doubling}) < 2"
     for text, cause in (
         (doubling, "too often"),
-        ("+".join(["x"] * 2000), ""),
+        ("+".join(["x"] * 2000), "too many operators"),
         ("abs(" * 33 + "x" + ")" * 33, "32 levels"),
     ):
         assert_fails(gpucli.run("cat", X, "--map", text), 2, "--map", cause)
@@ -371,22 +373,21 @@ def test_expect_rounds_literals_to_the_mapped_type(no_kernels):
     assert no_kernels.run("stats", f32(0.1), "--map", "bf16(x)", "--expect", "max == 0.1 and not max != 0.1").code == 0
 
 
-@pytest.mark.parametrize(
-    "words",
-    [
-        ["cat", "--map", "exp(x) - 1 - x"],
-        ["sort", "--map", "log(abs(x))", "--indices"],
-        ["compact", "--where", "exp(log(abs(x))) < abs(x)"],
-        ["stats", "--map", "x * 1e-38 * 1e38"],
-    ],
-    ids=lambda words: words[0],
-)
-def test_verify_allows_for_the_devices_roundings(gpucli, words):
-    assert gpucli.result(words[0], GENERATOR.normal(0, 0.1, 5000).astype("f4"), *words[1:], "--verify")["count"] == 5000
+def test_verify_allows_for_the_devices_roundings(gpucli):
+    """In each of these, the last bit of a step changes the answer by far more than a bit."""
+    items, verified = np.random.default_rng(0).normal(0, 0.1, 5000).astype("f4"), gpucli.with_options("--verify")
+    wide = items.astype("f8")
+    cancelled = verified.array("cat", items, "--map", "exp(x) - 1 - x")
+    np.testing.assert_allclose(cancelled, np.exp(wide) - 1 - wide, rtol=0, atol=1e-6)
+    order = verified.array("sort", items, "--map", "log(abs(x))", "--indices")
+    np.testing.assert_allclose(np.abs(items[order]), np.sort(np.abs(items)), 1e-5)
+    kept = verified.array("compact", items, "--where", "exp(log(abs(x))) < abs(x)")
+    assert 0 < len(kept) < 5000 and np.isin(kept, items).all()  # Which they are is the device's choice.
+    stats = verified.result("stats", items, "--map", "x * 1e-38 * 1e38")
+    assert stats["count"] == 5000
+    assert stats["std"] == 0 or stats["std"] == pytest.approx(wide.std(), 1e-5)  # It may flush the denormals.
 
 
 def test_verify_finds_a_wrong_function(gpucli, monkeypatch):
-    from gpucli.values.functions import FUNCTIONS
-
     monkeypatch.setitem(FUNCTIONS, "exp", FUNCTIONS["exp"]._replace(numpy=lambda x: np.exp(x) * 1.00001))
     assert_fails(gpucli.run("argmax", f32(1, 2), "--map", "exp(x)", "--verify"), 1, "exp(1.0) is 2.718")

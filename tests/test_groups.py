@@ -6,7 +6,18 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import SAMPLES, TYPES, assert_fails, assert_same, assert_summaries, f32, npy_bytes, random_array, records
+from support import (
+    SAMPLES,
+    TYPES,
+    assert_accurate,
+    assert_fails,
+    assert_same,
+    assert_summaries,
+    f32,
+    npy_bytes,
+    random_array,
+    records,
+)
 
 # A node of the tree over sorted items holds 16 of the level below.
 SIZES = [0, 1, 2, 15, 16, 17, 255, 256, 257, 511, 513, 1249, 1251, 4095, 4096, 4097, 20_001]
@@ -241,10 +252,19 @@ def test_a_users_operator_keeps_each_groups_order(gpucli, chunk):
     np.testing.assert_allclose(found["value"]["b"], [latest[key] for key in range(5)], 1e-5)
 
 
-def test_verify(gpucli):
-    pairs = records(key=make_keys("many", 3000), value=random_array("f4", 3000, special=False))
-    for words in (["reduce"], ["scan"], ["argmin"], ["stats"], ["stats", "--percentiles", "50"]):
-        assert gpucli.result(*words, pairs, "--by", "key", "--verify")["groups"] == len(set(pairs["key"]))
+def test_verify_passes_right_answers(gpucli):
+    keys, values = make_keys("many", 3000), random_array("f4", 3000, special=False)
+    verified, words = gpucli.with_options("--verify"), (records(key=keys, value=values), "--by", "key")
+    wide, parts = values.astype("f8"), [values[each] for each in groups_of(keys)[2]]
+    for total, part in zip(verified.array("reduce", *words)["value"], parts, strict=True):
+        assert_accurate(total, part, fold=np.sum)
+    errors = verified.array("scan", *words) - running_totals(keys, wide, np.cumsum, "f8")
+    assert np.all(np.abs(errors) <= 2e-6 * running_totals(keys, np.abs(wide), np.cumsum, "f8"))
+    assert_same(verified.array("argmin", *words), winners(keys, values, np.argmin))
+    assert_summaries(verified.array("stats", *words), parts)
+    medians = verified.array("stats", *words, "--percentiles", 50)["p50"]
+    np.testing.assert_allclose(medians, totals(keys, wide, np.median, "f8")["value"], 1e-10)
+    assert verified.result("reduce", *words)["groups"] == len(parts)  # It verifies without -o too.
 
 
 def test_a_known_name_wins_over_a_file(no_kernels):

@@ -7,8 +7,11 @@ import numpy as np
 import pytest
 from support import (
     SIZES,
+    assert_accurate,
+    assert_rounded,
     assert_same,
     assert_stats,
+    f32,
     flip_middle_bit,
     limit_descriptors,
     npy_bytes,
@@ -16,6 +19,7 @@ from support import (
     records,
     rows,
     safetensors_bytes,
+    true_products,
 )
 
 from gpucli.engine import local
@@ -66,21 +70,49 @@ def test_reduce_stats_and_histogram(tiny_path):
         assert found["counts"] == np.histogram(ARRAYS[name])[0].tolist()
 
 
-@pytest.mark.parametrize("words", [["stats"], ["reduce"], ["reduce", "--op", "prod"], ["argmin", "--skip-nan"]])
-def test_a_result_does_not_depend_on_its_neighbours(gpucli, words):
-    """Some of these need a second round, and some a second level."""
-    normal = np.random.default_rng(1).normal(size=50_000).astype("f4")
-    arrays = {
-        "plain": normal,
-        "offset": normal[:9001] + np.float32(1e4),
-        "tiny": normal[:333] * np.float32(1e-40),
-        "empty": normal[:0],
-        "huge": normal[:77] * np.float32(1e35),
-        "broken": np.array([np.nan, np.inf, 2], "f4"),
-        "constant": np.full(5000, 0.1, "f4"),
-    }
-    np.savez("all.npz", **arrays)
-    assert gpucli.results(*words, "all.npz") == [gpucli.result(*words, "all.npz", "--array", name) for name in arrays]
+NORMAL = np.random.default_rng(1).normal(size=50_000).astype("f4")
+# Some of these need a second round, and some a second level.
+NEIGHBOURS = {
+    "plain": NORMAL,
+    "offset": NORMAL[:9001] + np.float32(1e4),
+    "near one": NORMAL[:9001] / 100 + 1,
+    "tiny": NORMAL[:333] * np.float32(1e-40),
+    "empty": NORMAL[:0],
+    "huge": NORMAL[:77] * np.float32(1e35),
+    "broken": f32(np.nan, np.inf, 2),
+    "constant": np.full(5000, 0.1, "f4"),
+}
+
+
+def assert_sum(result, items):
+    if np.isnan(items).any():
+        assert result["value"] == "nan"
+    else:
+        assert_accurate(np.float32(result["value"]), items, fold=np.sum)
+
+
+def assert_product(result, items):
+    assert_rounded(np.float32(result["value"]), true_products(np.append(1, items), "f4")[-1])
+
+
+def assert_least_number(result, items):
+    assert result["index"] == (np.nanargmin(items) if len(items) else None)
+
+
+@pytest.mark.parametrize(
+    ("words", "assert_right"),
+    [
+        (["stats"], assert_stats),
+        (["reduce"], assert_sum),
+        (["reduce", "--op", "prod"], assert_product),
+        (["argmin", "--skip-nan"], assert_least_number),
+    ],
+)
+def test_a_result_does_not_depend_on_its_neighbours(gpucli, words, assert_right):
+    np.savez("all.npz", **NEIGHBOURS)
+    for result, (name, items) in zip(gpucli.results(*words, "all.npz"), NEIGHBOURS.items(), strict=True):
+        assert_right(result, items)
+        assert result == gpucli.result(*words, "all.npz", "--array", name)
 
 
 def test_stats_far_from_one(tiny_path):

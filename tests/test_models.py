@@ -9,6 +9,7 @@ from checkpoint_files import save, tensor
 from support import assert_fails, f32, limit_descriptors, safetensors_bytes
 
 TENSORS = {"embed": f32(1, 2), "layers.0.w": f32(3, -4), "head": f32(5, 6)}
+MINIMA = {"embed": 1, "layers.0.w": -4, "head": 5}
 SHARDS = {"model-00001-of-00002.safetensors": ["embed", "layers.0.w"], "model-00002-of-00002.safetensors": ["head"]}
 FIRST, SECOND = (Path("m", name) for name in SHARDS)
 INDEX = Path("m/model.safetensors.index.json")
@@ -33,13 +34,12 @@ def minima(gpucli, *words):
 
 
 def test_a_directory_or_an_index_is_one_archive(gpucli):
-    expected = {"embed": 1, "layers.0.w": -4, "head": 5}
-    assert minima(gpucli, "m/") == minima(gpucli, INDEX) == expected
+    assert minima(gpucli, "m/") == minima(gpucli, INDEX) == MINIMA
     assert minima(gpucli, "m[head]") == minima(gpucli, "m", "--array", "h*") == {"head": 5}
     described = gpucli.result("info", "m[head]")
     assert [described[name] for name in ("file", "members", "bytes", "metadata")] == ["m", 3, 8, {"format": "pt"}]
     INDEX.unlink()
-    assert minima(gpucli, "m") == expected
+    assert minima(gpucli, "m") == MINIMA
 
 
 def test_it_compares_equal_to_pytorch_shards(no_kernels):
@@ -58,7 +58,7 @@ def test_links_are_followed_as_in_a_hubs_cache(no_kernels):
     for number, path in enumerate(list(Path("m").iterdir())):
         path.rename(f"blobs/{number}")
         path.symlink_to(f"../blobs/{number}")
-    assert len(minima(no_kernels, "m")) == len(minima(no_kernels, INDEX)) == 3
+    assert minima(no_kernels, "m") == minima(no_kernels, INDEX) == MINIMA
 
 
 @pytest.mark.parametrize("name", ["../outside.safetensors", "/etc/hostname", "sub/a.safetensors", "..\\a", ".."])
@@ -97,7 +97,7 @@ def test_other_weights_in_the_directory_are_named(no_kernels):
     assert outcome.code == 0 and "dense/model.safetensors, optimizer.pt went unread" in outcome.err
     Path("m/adapter.safetensors").write_bytes(SECOND.read_bytes())
     assert no_kernels.run("stats", "m", "--expect", "nan == 0").code == 2
-    assert len(minima(no_kernels, INDEX)) == 3
+    assert minima(no_kernels, INDEX) == MINIMA
 
 
 def test_more_shards_than_descriptors(no_kernels):

@@ -99,7 +99,8 @@ def test_a_training_checkpoint_with_unknown_classes(no_kernels):
 
 def test_a_bare_tensor_is_one_array_and_may_be_big_endian(no_kernels):
     save("a.pt", tensor(WEIGHTS.astype(">f4")), byteorder="big")
-    assert no_kernels.result("compare", "a.pt", WEIGHTS)["status"] == "equal"
+    assert_same(no_kernels.array("cat", "a.pt"), WEIGHTS)
+    assert no_kernels.last["array"] is None
 
 
 @pytest.mark.parametrize("function", ["os.mkdir", "builtins.eval", "marker.made"])

@@ -7,8 +7,6 @@ from pathlib import Path
 import pytest
 from support import ROOT, fault
 
-from gpucli.selfcheck.cases import CASES
-
 # Logs what each command line sent to the adapter. The check's processes inherit it.
 WATCHED = """
 import json, os
@@ -67,8 +65,8 @@ def test_the_check_passes_and_covers_every_shader_and_boundary(gpucli):
     outcome = check(gpucli, fault(WATCHED) | {"LOGS": os.path.abspath("logs")})
     (result,) = outcome.results
     assert (result["failed"], outcome.code, outcome.err) == ([], 0, "")
-    f64_cases = 2 if {"shader-f64", "shader-int64"} <= set(result["features"]) else 0
-    assert result["passed"] == 2 * (len(CASES) - 2) + f64_cases
+    has_f64 = {"shader-f64", "shader-int64"} <= set(result["features"])
+    assert result["passed"] == (70 if has_f64 else 68)  # 34 cases on each path, and two in f64 on the tuned one.
 
     runs = [json.loads(line) for log in Path("logs").iterdir() for line in log.read_text().splitlines()]
     shaders = {shader for run in runs for shader, _ in run["dispatches"]}

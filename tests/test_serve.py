@@ -1,7 +1,10 @@
+"""The server and its thin client, through the installed command."""
+
 import contextlib
 import json
 import mmap
 import os
+import re
 import signal
 import stat
 import subprocess
@@ -15,6 +18,7 @@ from support import (
     ENDLESS_COMPILE,
     EXECUTABLE,
     Gpucli,
+    assert_accurate,
     assert_fails,
     assert_same,
     default_interrupt,
@@ -25,6 +29,7 @@ from support import (
     npy_bytes,
     on_terminal,
     random_array,
+    records,
     safetensors_bytes,
     wait_until,
 )
@@ -33,6 +38,7 @@ from gpucli.__main__ import Glance
 from gpucli.serve import client, protocol
 
 DATA = random_array("u4", 100_000) | 8
+FLOATS = random_array("f4", 50_000, special=False)
 
 
 def ask(*words, **options):
@@ -95,24 +101,41 @@ def test_groups_and_ranks_of_resident_files(server):
     assert ask("argmin", "data.npy")["index"] == DATA.argmin()  # No sort has written over what is resident.
 
 
-@pytest.mark.parametrize(
-    "words",
-    [
-        ["scan", "floats.npy", "--chunk-size", "16KiB"],
-        ["sort", "data.npy", "--format", "table"],
-        ["argmin", "missing.npy", "data.npy"],
-        ["reduce", "data.npy", "--expect", "value < 0"],
-        ["mask", "data.npy", "--wher"],
-        ["rle", "data.npy", "-o", "-"],
-        ["stats", "data.npy", "floats.npy", "--expect", "min > 0", "--quiet"],
-        ["compact", "data.npy", "--where", "x < 1e7", "-o", "-", "--to", "csv"],
-    ],
-    ids=lambda words: words[0],
-)
-def test_the_same_output_and_exit_code(gpucli, server, words):
-    np.save("floats.npy", random_array("f4", 50_000, special=False))
+def served_as_locally(gpucli, *words):
+    """The outcome, which must be the same without the server, with it, and with the input resident."""
+    np.save("floats.npy", FLOATS)
     local = gpucli.installed(*words, "--no-server")
     assert gpucli.installed(*words) == gpucli.installed(*words) == local
+    return local
+
+
+@pytest.mark.parametrize(
+    ("words", "code", "phrase"),
+    [
+        (["sort", "data.npy", "--format", "table"], 0, "[{}, {}, {}, {}, ...".format(*np.sort(DATA)[:4])),
+        (["argmin", "missing.npy", "data.npy"], 2, f"index  {DATA.argmin()}\n"),
+        (["reduce", "data.npy", "--expect", "value < 0"], 1, f"value  {DATA.sum()}\n"),
+        (["mask", "data.npy", "--wher"], 2, "No such option: --wher"),
+        (["stats", "data.npy", "floats.npy", "--expect", "min > 0", "--quiet"], 1, f"min is {FLOATS.min()!s}\n"),
+    ],
+    ids=["sort", "argmin", "reduce", "mask", "stats"],
+)
+def test_the_same_report_and_exit_code(gpucli, server, words, code, phrase):
+    outcome = served_as_locally(gpucli, *words)
+    assert outcome.code == code and phrase in outcome.out + outcome.err
+
+
+def test_the_same_floats(gpucli, server):
+    outcome = served_as_locally(gpucli, "scan", "floats.npy", "--chunk-size", "16KiB")
+    assert_accurate(float(re.search(r"total +(\S+)", outcome.out)[1]), FLOATS, fold=np.sum)
+
+
+def test_the_same_arrays_on_stdout(gpucli, server):
+    starts = np.flatnonzero(np.append(True, DATA[1:] != DATA[:-1]))
+    runs = records(value=DATA[starts], length=np.diff(starts, append=len(DATA)))
+    assert served_as_locally(gpucli, "rle", "data.npy", "-o", "-").data == npy_bytes(runs)
+    lines = served_as_locally(gpucli, "compact", "data.npy", "--where", "x < 1e7", "-o", "-", "--to", "csv").out
+    assert lines == "".join(f"{item}\n" for item in DATA[DATA < 1e7])
 
 
 def test_a_served_check_outlasts_its_reader(gpucli, server):
@@ -182,6 +205,9 @@ def test_the_clients_surroundings(gpucli, server):
     assert "Traceback" in gpucli.installed("argmin", "missing.npy", env={"GPUCLI_DEBUG": "1"}).err
     narrow = on_terminal(gpucli, "histogram", "data.npy", columns=60)
     assert narrow == on_terminal(gpucli, "histogram", "data.npy", "--no-server", columns=60)
+    bars = re.sub(r"\x1b\[[0-9;]*m", "", narrow).splitlines()[-10:]
+    assert [line.split()[2] for line in bars] == [f"{count:,}" for count in np.histogram(DATA)[0]]
+    assert 50 < max(map(len, bars)) <= 60
 
 
 def test_some_jobs_run_locally(server):

@@ -1,5 +1,6 @@
 import itertools
 import os
+import tempfile
 
 import numpy as np
 import pytest
@@ -77,8 +78,10 @@ def test_spilling_leaves_nothing_behind(gpucli, order, monkeypatch):
     }[order]
     os.mkdir("spill")
     monkeypatch.setenv("TMPDIR", "spill")
+    folders, make = set(), tempfile.TemporaryFile
+    monkeypatch.setattr(tempfile, "TemporaryFile", lambda dir: folders.add(dir) or make(dir=dir))
     assert_same(gpucli.array("sort", data, "--indices", "--gpu-memory", "1MiB"), stable_order(data))
-    assert os.listdir("spill") == []
+    assert folders == {"spill"} and os.listdir("spill") == []
 
 
 def check_runs(gpucli, data, kept, *options):

@@ -43,11 +43,13 @@ def test_top_of_awkward_lines(gpucli, kind):
     check(gpucli, np.stack([line, line[::-1]]), 1, top=10, descending=True)
 
 
-@given(st.lists(st.sampled_from([0, 1, 3, 4, 40, 1000]), min_size=1, max_size=3), st.integers(), st.data())
-def test_any_axis(tiny_path, shape, axis, data):
-    if np.prod(shape) <= 20_000:
-        top = data.draw(st.sampled_from([None, 0, 2, 5000]))
-        check(tiny_path, random_array("f4", shape), axis % (2 * len(shape)) - len(shape), top)
+extents = st.sampled_from([0, 1, 3, 4, 40, 1000])
+shapes = st.lists(extents, min_size=1, max_size=3).filter(lambda shape: np.prod(shape) <= 20_000)
+
+
+@given(shapes, st.integers(), st.sampled_from([None, 0, 2, 5000]))
+def test_any_axis(tiny_path, shape, axis, top):
+    check(tiny_path, random_array("f4", shape), axis % (2 * len(shape)) - len(shape), top)
 
 
 @pytest.mark.parametrize("dtype", ["?", ">i2", "u8", "f2", ">f8"])
