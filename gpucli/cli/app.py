@@ -110,6 +110,8 @@ _BY_PURPOSE: dict[str, tuple[Callable[..., int], ...]] = {
 }
 COMMANDS = {command.__name__: (purpose, command) for purpose, commands in _BY_PURPOSE.items() for command in commands}
 
+_PANELS = (None, "Buffers", "Dispatch", "Input", "Output", "Report", "Device", "Tuning")  # In a command's help.
+
 # Options that a command accepts, so that scripts can give them to any, but that do nothing there. Its help omits them.
 _WITHOUT_EFFECT = {
     "mask": ("--matrix",),
@@ -150,6 +152,7 @@ def _tree(only: str | None) -> Any:
         app.command(name, context_settings=settings, rich_help_panel=purpose)(spread_groups(command))
     tree: Any = typer.main.get_command(app)
     for name, built in tree.commands.items():
+        built.params.sort(key=lambda each: _PANELS.index(each.rich_help_panel))
         for each in built.params:
             if each.opts[0] in _WITHOUT_EFFECT.get(name, ()):
                 each.hidden = True

@@ -267,9 +267,10 @@ def spread_groups(command: Callable[..., int]) -> Callable[..., int]:
 
     def builder(function: Callable[..., Any]) -> Callable[[dict[str, Any]], Any]:
         parameters = inspect.signature(function).parameters.values()
-        groups = {each.name: builder(each.annotation) for each in parameters if hasattr(each.annotation, "_fields")}
-        own = [each.replace(kind=each.KEYWORD_ONLY) for each in parameters if each.name not in groups]
-        leaves[:0] = own
+        grouped = [each for each in parameters if hasattr(each.annotation, "_fields")]
+        own = [each.replace(kind=each.KEYWORD_ONLY) for each in parameters if each not in grouped]
+        leaves.extend(own)
+        groups = {each.name: builder(each.annotation) for each in grouped}
         return lambda given: function(
             **{each.name: given[each.name] for each in own}, **{name: build(given) for name, build in groups.items()}
         )

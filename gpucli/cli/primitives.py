@@ -127,7 +127,9 @@ def scan(
     from gpucli.cli import jobs
 
     selection = jobs.grouped_selection(shared, item_options, grouping)
-    operation = _accumulation(operator, selection, grouping.axis, (exclusive, append_total))
+    operation = _accumulation(
+        operator, selection, grouping.axis, is_scan=True, exclusive=exclusive, append_total=append_total
+    )
     return jobs.start(operation, shared, item_options, writing)
 
 
@@ -146,16 +148,20 @@ def reduce(
     from gpucli.cli import jobs
 
     selection = jobs.grouped_selection(shared, item_options, grouping, skip_nan)
-    return jobs.start(_accumulation(operator, selection, grouping.axis, None), shared, item_options, writing)
+    return jobs.start(_accumulation(operator, selection, grouping.axis, is_scan=False), shared, item_options, writing)
 
 
 def _accumulation(
-    operator: Operator, selection: "Selection", axis: int | None, scanning: tuple[bool, bool] | None
+    operator: Operator,
+    selection: "Selection",
+    axis: int | None,
+    is_scan: bool,
+    exclusive: bool = False,
+    append_total: bool = False,
 ) -> "Operation":
     from gpucli.values.layout import parse_type
     from gpucli.values.syntax import parse_number
 
-    exclusive, append_total = scanning or (False, False)
     if operator.op_file is not None:
         from gpucli.custom.operator import OperatorFile, UserAccumulation
         from gpucli.custom.reflection import read_wgsl
@@ -163,14 +169,12 @@ def _accumulation(
         if operator.op or operator.dtype:
             raise BadInput("--op-file gives both the operator and the type, so leave out --op and --dtype")
         parts = () if operator.initial is None else operator.initial.split(",")
-        file, first = (
-            OperatorFile(operator.op_file, read_wgsl(operator.op_file)),
-            tuple(parse_number(part, "--initial") for part in parts),
-        )
-        return UserAccumulation(file, selection, first, axis, bool(scanning), exclusive, append_total)
+        file = OperatorFile(operator.op_file, read_wgsl(operator.op_file))
+        first = tuple(parse_number(part, "--initial") for part in parts)
+        return UserAccumulation(file, selection, first, axis, is_scan, exclusive, append_total)
     name, dtype = operator.op or "sum", None if operator.dtype is None else parse_type(operator.dtype)
     initial = None if operator.initial is None else parse_number(operator.initial, "--initial")
-    if scanning:
+    if is_scan:
         from gpucli.ops.scan import Scan
 
         return Scan(name, selection, dtype, initial, axis, exclusive=exclusive, append_total=append_total)

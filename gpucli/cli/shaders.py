@@ -78,10 +78,13 @@ class Dispatch(NamedTuple):
     ] = None
 
 
-def run(
-    context: typer.Context,
-    shader: Annotated[str, file_argument("SHADER.wgsl", "A compute shader, with its buffers in @group(0).")],
-    device_name: Annotated[
+class Form(NamedTuple):
+    to: To = None
+    matrix: Matrix = False
+
+
+class AdapterChoice(NamedTuple):
+    device: Annotated[
         str,
         option(
             "--device",
@@ -90,20 +93,25 @@ def run(
             panel="Device",
             help="auto, gpu, wgpu, an index, or part of a name.",
         ),
-    ] = "auto",
-    no_server: NoServer = False,
-    *,
+    ] = "auto"
+    no_server: NoServer = False
+
+
+def run(
+    context: typer.Context,
+    shader: Annotated[str, file_argument("SHADER.wgsl", "A compute shader, with its buffers in @group(0).")],
     buffers: Buffers,
     dispatch: Dispatch,
     reading: Reading,
+    form: Form,
     reporting: Reporting,
-    to: To = None,
-    matrix: Matrix = False,
+    choice: AdapterChoice,
 ) -> int:
     """Run your own WGSL compute shader on whole arrays.
 
-    Bindings are filled in order: each -i, each --inout, each -o, and then one uniform. That is a u32, which gets the
-    first input's item count, or a struct, which --uniform fills, and whose member 'count' gets the item count.
+    Bindings are filled in order: each -i, each --inout, each -o, and then one uniform.
+
+    --uniform fills that if it is a struct. A member named 'count', or a lone u32, gets the first input's item count.
 
     Workgroup memory is not zeroed on any adapter, whatever the WGSL specification says. Write it before you read it.
 
@@ -114,7 +122,7 @@ def run(
     from gpucli.custom.shader_job import InPlace, ShaderAnswer, ShaderJob
     from gpucli.files.forms import output_file
 
-    launch, device = Launch("run", context.obj, reporting, ShaderAnswer), device_choice(device_name)
+    launch, device = Launch("run", context.obj, reporting, ShaderAnswer), device_choice(choice.device)
     if launch.expected_names:
         raise BadInput(f"--expect: unknown name {launch.expected_names[0]!r}; run has no nested fields")
     if device == "all":
@@ -123,18 +131,18 @@ def run(
     job = ShaderJob(
         shader,
         tuple(buffers.inputs or ()),
-        tuple(InPlace(source, output_file(target, to)) for source, target in pairs),
-        _output_requests(buffers, to),
+        tuple(InPlace(source, output_file(target, form.to)) for source, target in pairs),
+        _output_requests(buffers, form.to),
         parse_assignments(buffers.uniforms or (), "--uniform", "NAME=V, as in rows=64"),
         read_options(reading, launch.is_check),
         _dispatching(dispatch),
         _constants_by_params(dispatch.constants or (), launch.variants),
         device,
         launch.timing,
-        matrix,
+        form.matrix,
     )
     paths = [file.path for file in job.written_files]
-    if to is not None and not paths:
+    if form.to is not None and not paths:
         raise BadInput("--to names the form of -o, so it needs one")
     if not job.inputs and not paths:
         raise BadInput("run needs at least one -i, --inout or -o")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 from gpucli.engine.accounting import Origin, after_reading_all, file_problem
 from gpucli.engine.inputs import Input, OpenedFile
@@ -16,6 +16,7 @@ from gpucli.values.results import Answer, Description, Event, Facts, Note, Resul
 
 @dataclass(slots=True)
 class InfoAnswer(Answer):
+    reports_nulls: ClassVar[bool] = False
     format: Annotated[str, Role.SHARED]
     shape: list[int]
     order: Annotated[str, Role.EXCEPTION] = "C"

@@ -68,7 +68,7 @@ class Output:
         dtype = sink.spec.dtype
         if self.matrix and dtype.names is not None:
             return ArrayResult((*sink.shape, len(dtype.names)), dtype[0])
-        return ArrayResult(sink.shape, dtype)
+        return ArrayResult(sink.shape, dtype, narrow=sink.spec.narrow)
 
 
 def _as_columns(records: DType) -> DType:

@@ -20,6 +20,7 @@ class ArraySpec(NamedTuple):
     dtype: DType
     shape: tuple[int, ...] | None  # None: flat, and as long as what is written.
     scattered: bool = False  # Positions may not come in rising order.
+    narrow: Layout | None = None  # For bf16 or fp8 that is to stay so. Then `dtype` is of the integers that hold it.
 
 
 class Sink:

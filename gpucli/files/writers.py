@@ -158,7 +158,7 @@ class EncodedOutput(FileOutput):
     def finish(self, name: str) -> ArrayResult | None:
         array, gathering = super().finish(name), self._gathering
         assert array and self._stretch is not None
-        source = Source(gathering.file, self._stretch.start, Layout.of(array.dtype), array.shape)
+        source = Source(gathering.file, self._stretch.start, array.layout, array.shape)
         if source.nbytes > len(self._stretch):
             assert gathering.end == self._stretch.stop, "an array of unknown length must be the last one opened"
             gathering.end = source.offset + source.nbytes

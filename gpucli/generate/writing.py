@@ -64,7 +64,8 @@ def generate(request: Request, progress: Progress | None) -> Iterator[Event]:
 def _events(request: Request, draws: list[Draw], output: Output, progress: Progress | None) -> Iterator[Event]:
     path, written, count = request.file.path, request.written, math.prod(request.shape)
     output.check_names([file_stem(path)])
-    _fill(output.open(ArraySpec(written.stored, request.shape, layout=written)), request, draws, progress)
+    narrow = written if any(field.is_widened for field in written.fields) else None
+    _fill(output.open(ArraySpec(written.stored, request.shape, narrow=narrow)), request, draws, progress)
     array = output.finish(file_stem(path))
     assert array
     if written.name != request.layout.name:

@@ -5,7 +5,6 @@ from gpucli.report.fields import roles, value_in_role
 from gpucli.report.items import print_histogram, print_items, print_record_ends
 from gpucli.report.screen import Screen
 from gpucli.report.shown import shown, shown_ends
-from gpucli.values.layout import Layout
 from gpucli.values.results import ArrayResult, Description, Facts, Result, Role
 from gpucli.values.types import Array
 
@@ -91,7 +90,7 @@ def _field_lines(facts: Facts) -> list[Line]:
 
 
 def _written(array: ArrayResult) -> str:
-    return printable(f"{array.path}: {Layout.of(array.dtype).name}, shape {array.shape}")
+    return printable(f"{array.path}: {array.layout.name}, shape {array.shape}")
 
 
 def _record_ends(array: ArrayResult) -> tuple[Array, Array] | None:

@@ -15,7 +15,6 @@ from gpucli.report.items import bin_runs, print_histogram
 from gpucli.report.screen import Screen
 from gpucli.report.shown import joined_ends, rounded_to_fit, shown, shown_each, shown_whole
 from gpucli.report.widths import justified, width_of
-from gpucli.values.layout import Layout
 from gpucli.values.results import Answer, Result, Role
 from gpucli.values.types import Array
 
@@ -152,7 +151,7 @@ class RowTable:
         tail = plan.tail if plan.tail and getattr(answer, plan.tail.name) is not None else None
         if array := result.first_array:
             if array.path is not None:
-                kind = "records" if array.dtype.names else Layout.of(array.dtype).name
+                kind = "records" if array.dtype.names else array.layout.name
                 values["wrote"], tail = f"{kind} {array.shape}", None
             elif not plan.edges:
                 values["shape"], tail = str(array.shape), _ITEMS

@@ -13,7 +13,7 @@ import numpy as np
 
 from gpucli.ground.errors import Failure
 from gpucli.ground.timeline import Timeline
-from gpucli.values.layout import Field
+from gpucli.values.layout import Field, Layout
 from gpucli.values.types import Array, DType
 
 SERVER_FIELDS = ("served", "resident")
@@ -55,6 +55,11 @@ class ArrayResult(NamedTuple):
     items: Array | None = None
     ends: tuple[Array, Array] | None = None  # Flat, and with at least one item left out between them.
     first_row: int = 0  # What a table numbers its rows from, where they are those of a file.
+    narrow: Layout | None = None  # If it was written as bf16 or fp8, for which NumPy has no `dtype`.
+
+    @property
+    def layout(self) -> Layout:
+        return self.narrow or Layout.of(self.dtype)
 
 
 class ArrayFields(NamedTuple):
