@@ -1,5 +1,6 @@
 """The manual's commands run."""
 
+import csv
 import json
 import os
 import re
@@ -45,7 +46,6 @@ def tensors_in(path):
                 "commands",
                 "groups",
                 "expressions",
-                "wgsl",
                 "profiles",
                 "checks",
                 "results",
@@ -57,6 +57,17 @@ def tensors_in(path):
 )
 def test_examples(gpucli, page):
     run_examples(page)
+
+
+def test_the_matrix_product(gpucli):
+    run_examples("docs/wgsl.md")
+    np.testing.assert_allclose(np.load("c.npy"), np.load("a.npy").astype("f8") @ np.load("b.npy"), atol=1e-4)
+    timed = [row for row in csv.DictReader(Path("tiles.csv").read_text().splitlines()) if row["pass"] == "run.main"]
+    assert [(row["params"], row["workgroups"]) for row in timed] == [
+        ("TILE=4", "575"),
+        ("TILE=8", "156"),
+        ("TILE=16", "42"),
+    ]
 
 
 def test_recipes(gpucli):
