@@ -1,14 +1,13 @@
-"""`compare` as a whole process: two arrays against np.allclose, and two checkpoints against a PyTorch loop."""
+"""`compare` of two checkpoints as a whole process, against a PyTorch loop."""
 
 import sys
 
 import models
 import numpy as np
 from answers import expect
-from files import BLOCK, in_parallel, load
+from files import BLOCK, in_parallel
 from processes import HERE
 
-ALLCLOSE = "import sys, numpy as np; print(np.allclose(*(np.load(path, {}) for path in sys.argv[1:])))"
 RTOL = 1e-2
 
 
@@ -21,21 +20,6 @@ def largest_gap(a, b):
 
     gap, negated = max(in_parallel(of_block, range(0, len(a), BLOCK)))
     return float(gap), -negated
-
-
-def arrays(bench):
-    paths = bench.files.uniform(1, "f4"), bench.files.disturbed(1)
-    ours = bench.gpucli("compare", *paths, "--rtol", 1e-5, "--atol", 1e-8, repeat=5)
-    found = ours.result
-    expect(
-        "the result",
-        (found["status"], found["max_abs"], found["max_abs_index"]),
-        ("close", *largest_gap(*map(load, paths))),
-    )
-    for loading, mode in (("np.load", None), ("mapped", "c")):
-        if peer := bench.python(ALLCLOSE.format(repr(mode)), *paths):
-            expect("the peer's verdict", peer.out, "True")
-        bench.table.faster(ours, f"np.allclose, {loading}", peer, 8)
 
 
 def checkpoints(bench):
@@ -61,4 +45,4 @@ def many_tensors(bench):
     bench.table.faster(ours, f"PyTorch loop on {peer and peer.results[0]['device']}", peer)
 
 
-ROWS = {"compare/arrays": arrays, "compare/290": checkpoints, "compare/10000": many_tensors}
+ROWS = {"compare/290": checkpoints, "compare/10000": many_tensors}

@@ -1,10 +1,18 @@
-// Times CUB on the benchmark's own data. Usage: cub_peer FILE OFFSET COUNT, for COUNT u32 at OFFSET.
-// Prints a line for each primitive: its name, the median in milliseconds, and a value to check.
+// Times CUB on the benchmark's own data. Compile with -DITEM=TYPE, and -DTOTAL=TYPE for sums, as gpucli widens them.
+// Usage: cub_peer FILE OFFSET COUNT MIDDLE LOW HIGH, for COUNT items at OFFSET. Compaction keeps those below MIDDLE,
+// and the histogram has 256 bins from LOW to HIGH.
+// Prints a line for each way to do a primitive: its name, the median in milliseconds, and a value to check.
 #include <algorithm>
 #include <chrono>
+#include <cstdint>
 #include <cstdio>
 #include <cstdlib>
 #include <cub/cub.cuh>
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+#include <string>
+#include <thrust/iterator/transform_iterator.h>
+#include <type_traits>
 #include <vector>
 
 #define CHECK(call)                                                         \
@@ -13,9 +21,20 @@
     exit(1);                                                                \
   }
 
-struct LowerHalf {
-  __device__ bool operator()(unsigned item) const { return item < 0x80000000u; }
+struct Below {
+  ITEM limit;
+  __device__ bool operator()(ITEM item) const { return item < limit; }
 };
+
+struct Widen {
+  __host__ __device__ TOTAL operator()(ITEM item) const { return TOTAL(item); }
+};
+
+// A plain pointer where it can be one, since CUB then loads whole vectors.
+template <class T> auto widened(T *items) {
+  if constexpr (std::is_same_v<T, TOTAL>) return items;
+  else return thrust::make_transform_iterator(items, Widen());
+}
 
 template <class T> T *allocate(size_t count) {
   T *memory;
@@ -23,14 +42,12 @@ template <class T> T *allocate(size_t count) {
   return memory;
 }
 
-template <class Call> void measure(const char *name, const unsigned *answer, Call call) {
+template <class Answer, class Call> void measure(const char *name, const Answer *answer, Call call) {
   size_t size = 0;
   CHECK(call(nullptr, size));
   char *scratch = allocate<char>(size);
   // Warm up by time: an idle GPU is slow to reach its full clock.
-  static int warmup_ms = 1000;
-  auto until = std::chrono::steady_clock::now() + std::chrono::milliseconds(warmup_ms);
-  warmup_ms = 200;
+  auto until = std::chrono::steady_clock::now() + std::chrono::milliseconds(std::string(name) == "argmin" ? 1000 : 50);
   while (std::chrono::steady_clock::now() < until) {
     CHECK(call(scratch, size));
     CHECK(cudaDeviceSynchronize());
@@ -38,7 +55,7 @@ template <class Call> void measure(const char *name, const unsigned *answer, Cal
   cudaEvent_t begin, end;
   CHECK(cudaEventCreate(&begin));
   CHECK(cudaEventCreate(&end));
-  std::vector<float> times(31);
+  std::vector<float> times(11);
   for (float &time : times) {
     CHECK(cudaEventRecord(begin));
     CHECK(call(scratch, size));
@@ -47,35 +64,52 @@ template <class Call> void measure(const char *name, const unsigned *answer, Cal
     CHECK(cudaEventElapsedTime(&time, begin, end));
   }
   std::sort(times.begin(), times.end());
-  unsigned value;
+  Answer value;
   CHECK(cudaMemcpy(&value, answer, sizeof value, cudaMemcpyDeviceToHost));
-  printf("%s %.4f %u\n", name, times[times.size() / 2], value);
+  printf("%s %.4f ", name, times[times.size() / 2]);
+  if constexpr (std::is_unsigned_v<Answer>) printf("%llu\n", (unsigned long long)value);
+  else if constexpr (std::is_integral_v<Answer>) printf("%lld\n", (long long)value);
+  else printf("%#.17g\n", double(value));
   CHECK(cudaFree(scratch));
+}
+
+// Integer levels are exact, but CUB divides for each item. Float levels are quicker, and misplace a few at the edges.
+template <class T> void measure_histograms(T *in, int n, double low, double high) {
+  unsigned *counts = allocate<unsigned>(256);
+  auto with = [&](auto items, auto first, auto last) {
+    measure("histogram", counts + 128, [&](void *t, size_t &s) {
+      return cub::DeviceHistogram::HistogramEven(t, s, items, counts, 257, first, last, n);
+    });
+  };
+  if constexpr (std::is_integral_v<T>) {
+    with(in, float(low), float(high));
+    if constexpr (sizeof(T) < 4) with(in, int(low), int(high));
+  } else {
+    with(widened(in), TOTAL(low), TOTAL(high));
+  }
 }
 
 int main(int, char **arguments) {
   int n = atoi(arguments[3]);
-  std::vector<unsigned> host(n);
+  std::vector<ITEM> host(n);
   FILE *file = fopen(arguments[1], "rb");
-  if (!file || fseek(file, atol(arguments[2]), SEEK_SET) || fread(host.data(), 4, n, file) != size_t(n)) return 2;
-  unsigned *in = allocate<unsigned>(n), *out = allocate<unsigned>(n), *small = allocate<unsigned>(256);
-  unsigned *values = allocate<unsigned>(n), *moved = allocate<unsigned>(n);
+  if (!file || fseek(file, atol(arguments[2]), SEEK_SET)) return 2;
+  if (fread(host.data(), sizeof(ITEM), n, file) != size_t(n)) return 2;
+  ITEM *in = allocate<ITEM>(n), *out = allocate<ITEM>(n);
+  TOTAL *sums = allocate<TOTAL>(n);
+  int *count = allocate<int>(1), *lengths = allocate<int>(n);
   long long *index = allocate<long long>(1);
-  CHECK(cudaMemcpy(in, host.data(), 4ull * n, cudaMemcpyHostToDevice));
-  for (int i = 0; i < n; i++) host[i] = i;
-  CHECK(cudaMemcpy(values, host.data(), 4ull * n, cudaMemcpyHostToDevice));
+  Below below{ITEM(atof(arguments[4]))};
+  CHECK(cudaMemcpy(in, host.data(), sizeof(ITEM) * n, cudaMemcpyHostToDevice));
 
   using namespace cub;
-  measure("argmin", (unsigned *)index, [&](void *t, size_t &s) { return DeviceReduce::ArgMin(t, s, in, small, index, n); });
-  measure("sum", small, [&](void *t, size_t &s) { return DeviceReduce::Sum(t, s, in, small, n); });
-  measure("scan", out + n - 1, [&](void *t, size_t &s) { return DeviceScan::InclusiveSum(t, s, in, out, n); });
-  measure("compact", small, [&](void *t, size_t &s) { return DeviceSelect::If(t, s, in, out, small, n, LowerHalf()); });
-  measure("histogram", small, [&](void *t, size_t &s) {
-    return DeviceHistogram::HistogramEven(t, s, in, small, 257, 0ll, 1ll << 32, n);
+  measure("argmin", index, [&](void *t, size_t &s) { return DeviceReduce::ArgMin(t, s, in, out, index, n); });
+  measure("sum", sums, [&](void *t, size_t &s) {
+    return DeviceReduce::TransformReduce(t, s, in, sums, n, cuda::std::plus<TOTAL>(), Widen(), TOTAL(0));
   });
-  measure("rle", small, [&](void *t, size_t &s) { return DeviceRunLengthEncode::Encode(t, s, in, out, moved, small, n); });
-  measure("sort", out + n / 2, [&](void *t, size_t &s) { return DeviceRadixSort::SortKeys(t, s, in, out, n); });
-  measure("pairs", moved + n / 2, [&](void *t, size_t &s) {
-    return DeviceRadixSort::SortPairs(t, s, in, out, values, moved, n);
-  });
+  measure("scan", sums + n - 1, [&](void *t, size_t &s) { return DeviceScan::InclusiveSum(t, s, widened(in), sums, n); });
+  measure("compact", count, [&](void *t, size_t &s) { return DeviceSelect::If(t, s, in, out, count, n, below); });
+  measure_histograms(in, n, atof(arguments[5]), atof(arguments[6]));
+  measure("rle", count, [&](void *t, size_t &s) { return DeviceRunLengthEncode::Encode(t, s, in, out, lengths, count, n); });
+  measure("sort", out + n / 3, [&](void *t, size_t &s) { return DeviceRadixSort::SortKeys(t, s, in, out, n); });
 }

@@ -1,19 +1,15 @@
-"""--map on 1 GiB of f32: fused kernels against PyTorch's, and whole commands against NumPy."""
+"""--map on 1 GiB of f32: fused kernels against PyTorch's."""
 
 from functools import partial
 
 import numpy as np
 from answers import expect
 from comparing import largest_gap
-from driver_cache import with_empty_cache
 from files import load
 from harness import total_row
 from torch_kernels import milliseconds, on_device
 
 LEAST_SHARE_OF_COPY = 85
-NUMPY_ARGMAX = (
-    "import sys, numpy as np; x, b = (np.load(p, mmap_mode='c') for p in sys.argv[1:]); print(abs(x - b).argmax())"
-)
 
 # Each is summed. PyTorch takes the same text.
 MAPS = {
@@ -28,22 +24,6 @@ MAPS = {
 def inputs(bench):
     x, b = bench.files.uniform(1, "f4"), bench.files.disturbed(1)
     return x, b, [x, "--with", f"b={b}"]
-
-
-def whole_argmax(bench):
-    x, b, words = inputs(bench)
-    words = ["argmax", *words, "--map", "abs(x - b)"]
-    ours = bench.gpucli(*words, repeat=5)
-    expect("index", ours.result["index"], largest_gap(load(x), load(b))[1])
-    bench.table.faster(ours, "NumPy", bench.python(NUMPY_ARGMAX, x, b))
-    bench.table.within(with_empty_cache(bench, *words), "full driver cache", ours, 1.5, "first run")
-
-
-def first_compare(bench):
-    x, b, _ = inputs(bench)
-    words = "compare", x, b, "--rtol", 1e-5, "--atol", 1e-8
-    usual = bench.gpucli(*words)
-    bench.table.within(with_empty_cache(bench, *words), "full driver cache", usual, 1.5)
 
 
 def argmax_kernel(bench):
@@ -91,8 +71,7 @@ def sum_kernel(text, bench):
     bench.table.kernel(ours, f"PyTorch's {text}", peer, 1.3)
 
 
-ROWS = {"map/argmax": whole_argmax, "map/first-compare": first_compare}
-KERNEL_ROWS = {
+ROWS = {
     "fused/argmax": argmax_kernel,
     "fused/compare": compare_kernel,
     **{f"fused/{name}": partial(sum_kernel, text) for name, text in MAPS.items()},

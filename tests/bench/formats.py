@@ -54,7 +54,7 @@ def chunked(write, peer, bench):
     path = write(bench.files)
     ours = bench.gpucli("stats", path)
     check_stats(load(format_files.readings(bench.files)), ours.result)
-    bench.table.faster(ours, "loading and NumPy", bench.python(peer, path, repeat=3), 2)
+    bench.table.faster(ours, "loading and NumPy", bench.python(peer, path), 2)
     in_order = bench.gpucli("argmin", path, repeat=1)
     expect("index", in_order.result["index"], load(format_files.readings(bench.files)).argmin())
     bench.table.faster(in_order, "", None, detail="argmin")

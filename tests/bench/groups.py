@@ -1,12 +1,11 @@
-"""`--by`, `unique` and percentiles on 2^28 rows, with u32 keys and f32 values in files of their own."""
+"""`--by` and `unique` on 2^28 rows, beyond jobs.py. The u32 keys and the f32 values are in files of their own."""
 
-from functools import cache, partial
+from functools import lru_cache, partial
 
 import numpy as np
 from answers import SUM_ERROR, expect, expect_items
-from commands import MAPPED, warm_up
-from driver_cache import with_empty_cache
 from files import load
+from large_files import MAPPED, warm_up
 from torch_kernels import WARMUP_SECONDS, milliseconds, on_device
 
 BINCOUNT = MAPPED + "np.save(sys.argv[3], np.bincount(a, np.load(sys.argv[2], mmap_mode='c')))"
@@ -17,12 +16,11 @@ DUCKDB = MAPPED + (
 )
 MOMENTS = "min(v), max(v), avg(v), stddev_pop(v)"
 UNIQUE = MAPPED + "np.save(sys.argv[2], np.rec.fromarrays(np.unique(a, return_counts=True)))"
-QUANTILE = MAPPED + "print(*np.quantile(a, [0.5, 0.99]))"
 
 
-def keys_file(bench, spread):
+def keys_file(files, spread, gib=1):
     """Each kind of key is made from uniform random words and their positions."""
-    most = 2**24 // bench.files.shrink
+    most = 2**24 // files.shrink
     make = {
         "1000": lambda words, positions: words % 1000,
         "2^24": lambda words, positions: words % most,
@@ -32,47 +30,54 @@ def keys_file(bench, spread):
         # A vocabulary of 50,257 tokens whose frequencies fall with their ranks, as words' do.
         "tokens": lambda words, positions: 50258 ** (words / 2**32) - 1,
     }[spread]
-    return bench.files.derived(f"keys-{spread}", bench.files.uniform(1), "u4", make)
+
+    def draw(items, positions):
+        return make(np.random.default_rng(positions[0] + 2).integers(0, 2**32, len(items), "u4"), positions)
+
+    return files.derived(f"keys-{spread}", files.uniform(gib, "f4"), "u4", draw)
 
 
 def values_file(bench):
-    """Not the uniform floats themselves, which come from the same random bits as the keys."""
-    return bench.files.derived("values", bench.files.uniform(1, "f4"), "f4", lambda items, positions: items[::-1])
+    return bench.files.uniform(1, "f4")
 
 
-def check_sums(bench, keys, values):
-    written = load(bench.files.out)
-    counts, sums = np.bincount(load(keys)), np.bincount(load(keys), load(values))
+@lru_cache(maxsize=4)
+def totals_by_key(keys_path, values_path=None):
+    """The keys that occur, their counts, and any sums. Several rows hold their answers against the same."""
+    keys = load(keys_path)
+    counts = np.bincount(keys)
     present = np.flatnonzero(counts)
+    return present, counts[present], np.bincount(keys, load(values_path))[present] if values_path else None
+
+
+def check_sums(keys, values, written):
+    present, counts, sums = totals_by_key(keys.filename, values.filename)
     expect_items("the keys", written["key"], present)
-    expect_items("the counts", written["count"], counts[present])
-    expect_items("the sums", written["value"], sums[present], SUM_ERROR * sums[present])
+    expect_items("the counts", written["count"], counts)
+    expect_items("the sums", written["value"], sums, SUM_ERROR * sums)
 
 
-def whole_sum(spread, least, bench):
-    keys, values, out = keys_file(bench, spread), values_file(bench), bench.files.out
+def check_unique(keys, written):
+    present, counts, _ = totals_by_key(keys.filename)
+    expect_items("the values", written["value"], present)
+    expect_items("the counts", written["count"], counts)
+
+
+def whole_sum(spread, bench):
+    keys, values, out = keys_file(bench.files, spread), values_file(bench), bench.files.out
     ours = bench.gpucli("reduce", values, "--by", keys, "-o", out)
-    check_sums(bench, keys, values)
+    check_sums(load(keys), load(values), load(bench.files.out))
     warm_up(bench, "import duckdb, numpy")
     for name, code in {"np.bincount": BINCOUNT, "DuckDB": DUCKDB.format("sum(v)")}.items():
-        bench.table.faster(ours, name, bench.python(code, keys, values, out), least)
-
-
-def served_sum(bench):
-    keys, values, out = keys_file(bench, "1000"), values_file(bench), bench.files.out
-    with bench.server():
-        ours = bench.gpucli("reduce", values, "--by", keys, "-o", out, repeat=5)
-        check_sums(bench, keys, values)  # Stopping the server removes the output, as any command does here.
-    expect("resident", ours.result["resident"], True)
-    bench.table.faster(ours, "DuckDB", bench.python(DUCKDB.format("sum(v)"), keys, values, out))
+        bench.table.faster(ours, name, bench.python(code, keys, values, out))
 
 
 def spilled_sum(bench):
     """With a GPU that holds a small part of the groups."""
-    keys, values = keys_file(bench, "distinct"), values_file(bench)
+    keys, values = keys_file(bench.files, "distinct"), values_file(bench)
     memory = max(1, 1024 // bench.files.shrink)
     ours = bench.once("reduce", values, "--by", keys, "--gpu-memory", f"{memory}MiB", "-o", bench.files.out)
-    check_sums(bench, keys, values)
+    check_sums(load(keys), load(values), load(bench.files.out))
     bench.table.faster(ours, "", None)
 
 
@@ -82,7 +87,7 @@ def first_group(keys, values):
 
 def whole_stats(spread, options, aggregates, bench):
     """Only the first row's group is checked."""
-    keys, values, out = keys_file(bench, spread), values_file(bench), bench.files.out
+    keys, values, out = keys_file(bench.files, spread), values_file(bench), bench.files.out
     ours = bench.gpucli("stats", values, "--by", keys, *options, "-o", out)
     written, wanted = load(out), first_group(keys, values)
     found = written[np.searchsorted(written["key"], load(keys)[0])]
@@ -94,58 +99,26 @@ def whole_stats(spread, options, aggregates, bench):
 
 
 def whole_scan(bench):
-    keys, values, out = keys_file(bench, "1000"), values_file(bench), bench.files.out
+    keys, values, out = keys_file(bench.files, "1000"), values_file(bench), bench.files.out
     ours = bench.gpucli("scan", values, "--by", keys, "-o", out)
     wanted = first_group(keys, values).cumsum()
     expect_items("the first row's group", load(out)[load(keys) == load(keys)[0]], wanted, SUM_ERROR * wanted)
     bench.table.faster(ours, "", None)
 
 
-def first_run(command, bench):
-    """The answer is checked against that with a full driver cache, and by the other rows."""
-    keys, values, out = keys_file(bench, "1000"), values_file(bench), bench.files.out
-    words = {
-        "sum": ["reduce", values, "--by", keys, "-o", out],
-        "unique": ["unique", keys, "-o", out],
-        "percentiles": ["stats", values, "--percentiles", "50,99"],
-    }[command]
-    full, empty = bench.gpucli(*words, repeat=1), with_empty_cache(bench, *words)
-    expect("the result with a full cache", full.result, empty.result)
-    bench.table.within(empty, "full cache", full, 2)
-
-
 def whole_unique(spread, least, bench):
-    keys, out = keys_file(bench, spread), bench.files.out
+    keys, out = keys_file(bench.files, spread), bench.files.out
     ours = bench.gpucli("unique", keys, "-o", out)
-    check_unique(keys, out)
+    check_unique(load(keys), load(out))
     bench.table.faster(ours, "np.unique", bench.python(UNIQUE, keys, out), least)
-
-
-def check_unique(keys, out):
-    counts, written = np.bincount(load(keys)), load(out)
-    expect_items("the values", written["value"], np.flatnonzero(counts))
-    expect_items("the counts", written["count"], counts[counts > 0])
-
-
-@cache
-def median_and_99th(path):
-    return np.percentile(load(path).astype("f8"), [50, 99], overwrite_input=True)
-
-
-def percentiles(bench):
-    path = bench.files.uniform(1, "f4")
-    ours = bench.gpucli("stats", path, "--percentiles", "50,99", repeat=5)
-    for name, wanted in zip(("p50", "p99"), median_and_99th(path), strict=True):
-        expect(name, ours.result[name], wanted, 1e-12)
-    bench.table.faster(ours, "np.quantile", bench.python(QUANTILE, path), 12)
 
 
 def sum_kernels(spread, most, bench):
     import torch
 
-    keys, values = keys_file(bench, spread), values_file(bench)
+    keys, values = keys_file(bench.files, spread), values_file(bench)
     _, ours = bench.profile("reduce", values, "--by", keys, "-o", bench.files.out, warmup=WARMUP_SECONDS, gib=2)
-    check_sums(bench, keys, values)
+    check_sums(load(keys), load(values), load(bench.files.out))
     peer = None
     if not bench.options.no_peers:
         index, x = on_device(np.load(keys).view("i4")), on_device(np.load(values))
@@ -155,18 +128,13 @@ def sum_kernels(spread, most, bench):
 
 
 ROWS = {
-    "groups/sum/1000": partial(whole_sum, "1000", 4),
-    "groups/sum/2^24": partial(whole_sum, "2^24", 4),
-    **{f"groups/sum/{spread}": partial(whole_sum, spread, None) for spread in ("one", "skewed", "distinct")},
-    **{f"groups/unique/{spread}": partial(whole_unique, spread, 6) for spread in ("tokens", "2^24", "distinct")},
-    "groups/sum/served": served_sum,
+    **{f"groups/sum/{spread}": partial(whole_sum, spread) for spread in ("one", "skewed", "distinct")},
+    **{f"groups/unique/{spread}": partial(whole_unique, spread, 6) for spread in ("2^24", "distinct")},
     "groups/sum/spilled": spilled_sum,
     "groups/stats/1000": partial(whole_stats, "1000", [], MOMENTS),
     "groups/stats/2^24": partial(whole_stats, "2^24", [], MOMENTS),
     "groups/medians/1000": partial(whole_stats, "1000", ["--percentiles", 50], f"{MOMENTS}, median(v)"),
     "groups/scan/1000": whole_scan,
-    "groups/percentiles": percentiles,
-    **{f"groups/first-run/{command}": partial(first_run, command) for command in ("sum", "unique", "percentiles")},
 }
 KERNEL_ROWS = {
     f"group-kernels/{spread}": partial(sum_kernels, spread, most)

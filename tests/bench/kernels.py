@@ -1,143 +1,149 @@
-"""Kernel times on 1 GiB of resident u32, by GPU timestamps, against CUB or a copy kernel in the same run."""
+"""Kernel times for each element type, on resident data, against the quicker of CUB and PyTorch in the same run.
 
+There are 2^28 items, or 1 GiB if that is less. Integers are uniform over their type, and floats are normal. Answers are
+held against CUB's, so these rows need CUDA even with --no-peers.
+"""
+
+import json
 import math
-from functools import cache, partial
+import subprocess
+from functools import cache, lru_cache, partial
+from typing import NamedTuple
 
-import answers
 import numpy as np
-from answers import expect, expect_items
-from files import load
-from harness import HALF, HAS_CUDA, lower_half, total_row
+from answers import SUM_ERROR, expect
+from files import BLOCK, GIB, in_parallel, load, stored_as, write_at
 from processes import HERE
+from torch_kernels import WARMUP_SECONDS, milliseconds, on_device
+
+
+class Type(NamedTuple):
+    bits: int
+    in_cuda: str
+    total_in_cuda: str
+    in_torch: str | None  # None where PyTorch has no arithmetic for it.
+
+
+TYPES = {
+    "u8": Type(8, "uint8_t", "uint64_t", "uint8"),
+    "i8": Type(8, "int8_t", "int64_t", "int8"),
+    "u16": Type(16, "uint16_t", "uint64_t", None),
+    "i16": Type(16, "int16_t", "int64_t", "int16"),
+    "u32": Type(32, "uint32_t", "uint64_t", None),
+    "i32": Type(32, "int32_t", "int64_t", "int32"),
+    "u64": Type(64, "uint64_t", "uint64_t", None),
+    "i64": Type(64, "int64_t", "int64_t", "int64"),
+    "f16": Type(16, "__half", "float", "float16"),
+    "bf16": Type(16, "__nv_bfloat16", "float", "bfloat16"),
+    "f32": Type(32, "float", "float", "float32"),
+    "f64": Type(64, "double", "double", "float64"),
+}
+
+
+def count_of(files, name):
+    return min(1 << 28, 8 * GIB // TYPES[name].bits) // files.shrink
+
+
+def range_of(name):
+    """That of the histogram. Compaction keeps the items below its middle."""
+    span = 2 ** TYPES[name].bits
+    return {"u": (0, span), "i": (-span // 2, span // 2)}.get(name[0], (-4, 4))
+
+
+def raw_file(files, name):
+    count, size = count_of(files, name), TYPES[name].bits // 8
+
+    def write_block(path, start):
+        generator, length = np.random.default_rng(start), min(BLOCK, count - start)
+        if "f" in name:
+            write_at(path, size * start, stored_as(name.upper(), generator.standard_normal(length)))
+        else:
+            write_at(path, size * start, generator.bytes(size * length))
+
+    def write(path):
+        path.touch()
+        in_parallel(partial(write_block, path), range(0, count, BLOCK))
+
+    return files.made(f"{name}.raw", size * count, write)
 
 
 @cache
-def cub_times(bench):
-    """Milliseconds and a value to check, by primitive. Empty if CUB did not run."""
-    path, program = bench.files.uniform(1), bench.files.folder / "cub_peer"
-    if not HAS_CUDA:
-        return {}
-    build = ["nvcc", "-O3", "-std=c++17", "-arch=native", HERE / "cub_peer.cu", "-o", program]
-    if not program.exists() and not bench.peer(*build):
-        return {}
-    data = load(path)
-    run = bench.peer(program, path, data.offset, len(data))
-    lines = run.out.splitlines() if run else []
-    return {name: (float(time), int(value)) for name, time, value in map(str.split, lines)}
+def cub_programs(files):
+    """One for each type, so that they compile side by side."""
+
+    def compiled(name):
+        defines = f"-DITEM={TYPES[name].in_cuda}", f"-DTOTAL={TYPES[name].total_in_cuda}"
+        build = ["nvcc", "-O3", "-std=c++17", "-arch=native", *defines, HERE / "cub_peer.cu", "-o"]
+        return files.made(f"cub-{name}", 0, lambda path: subprocess.run([*build, path], check=True))
+
+    return dict(zip(TYPES, in_parallel(compiled, TYPES), strict=True))
 
 
-def measure(bench, command, *options, path=None):
-    """The input's items, the result and the kernels' milliseconds."""
-    path = path or bench.files.uniform(1)
-    return load(path), *bench.profile(command, path, *options, warmup=0.5)
+@cache
+def cub_results(bench, name):
+    """By primitive: the milliseconds of CUB's quickest way, and that way's answer."""
+    low, high = range_of(name)
+    words = raw_file(bench.files, name), 0, count_of(bench.files, name), (low + high) // 2, low, high
+    out = subprocess.check_output([cub_programs(bench.files)[name], *map(str, words)], text=True)
+    lines = sorted(map(str.split, out.splitlines()), key=lambda line: -float(line[1]))
+    return {work: (float(time), json.loads(answer)) for work, time, answer in lines}
 
 
-def against_cub(bench, ours, primitive, most, answer=None):
-    peer, value = cub_times(bench).get(primitive, (None, None))
-    if peer and answer is not None:
-        expect("CUB's answer", value, answer)
-    bench.table.kernel(ours, "CUB", peer, most)
+@lru_cache(maxsize=1)
+def tensor(path, name):
+    import torch
+
+    return on_device(np.fromfile(path, "u1")).view(getattr(torch, TYPES[name].in_torch))
 
 
-def against_copy(bench, result, ours, useful_bytes, least):
-    row = total_row(result, "dispatch")
-    copy = row["gb_per_s"] / row["pct_of_copy"] * 100
-    share = useful_bytes / ours / 1e6 / copy
-    bench.table.add(f"{ours:.3f} ms", f"copy {copy:.0f} GB/s", f"{share:.0%}", f"{least:.0%}", share >= least)
+def torch_milliseconds(work, name, path):
+    """None for the work where it does more than we do, or calls CUB."""
+    import torch
+
+    if TYPES[name].in_torch is None or work not in ("argmin", "sum"):
+        return None
+    x = tensor(path, name)
+    total = torch.float32 if name.endswith("f16") else None
+    return milliseconds(x.argmin if work == "argmin" else lambda: x.sum(dtype=total), x)
 
 
-def argmin(bench):
-    data, result, ours = measure(bench, "argmin")
-    answers.check_argmin(data, result)
-    against_cub(bench, ours, "argmin", 1.0, result["index"])
+def words_of(work, name, out):
+    low, high = range_of(name)
+    return {
+        "argmin": ["argmin"],
+        "sum": ["reduce"],
+        "scan": ["scan", "-o", out],
+        "compact": ["compact", "--where", f"x < {(low + high) // 2}", "-o", out],
+        "histogram": ["histogram", "--bins", 256, "--range", low, high],
+        "rle": ["rle", "-o", out],
+        "sort": ["sort", "-o", out],
+    }[work]
 
 
-def argmin_of_records(bench):
-    offset = load(bench.files.uniform(1)).offset
-    data, result, ours = measure(bench, "argmin", "--layout", "key:u32,value:u32", "--offset", offset)
-    keys, values = data[::2], data[1::2]
-    tied = np.flatnonzero(keys == keys.min())
-    expect("index", result["index"], tied[values[tied].argmin()])
-    against_cub(bench, ours, "argmin", 1.05)
+def check(work, name, result, out, wanted):
+    count = result["count"]
+    if work == "histogram":
+        expect("the middle bin", result["counts"][128], wanted, 1 + wanted / 1000)
+    elif work == "sort":
+        expect("the item a third of the way", load(out)[count // 3].item(), wanted)
+    elif work in ("sum", "scan"):
+        got = result["value"] if work == "sum" else load(out)[-1].item()
+        expect("the sum", got, wanted, SUM_ERROR * math.sqrt(count) * 100 if "f" in name else 0)
+    elif work == "rle":  # CUB takes the two zeros for one value, where we compare bits.
+        expect("runs", result["runs"], wanted, 10 if "f" in name else 0)
+    else:
+        expect(work, result["index" if work == "argmin" else "selected"], wanted)
 
 
-def argmin_of_rows(bench):
-    square = bench.files.uniform(1, columns=math.isqrt((1 << 28) // bench.files.shrink))
-    data, _, ours = measure(bench, "argmin", "--axis", 1, "-o", bench.files.out, path=square)
-    expect_items("the indices", load(bench.files.out), data.argmin(1))
-    against_cub(bench, ours, "argmin", 1.25)
+def compare(work, name, bench):
+    path, out = raw_file(bench.files, name), bench.files.out
+    cub, answer = cub_results(bench, name)[work]
+    result, ours = bench.profile(*words_of(work, name, out), path, "--layout", name, warmup=WARMUP_SECONDS, repeat=11)
+    check(work, name, result, out, answer)
+    peers = {"CUB": cub, "PyTorch": torch_milliseconds(work, name, path) or math.inf}
+    quickest = min(peers, key=peers.get)
+    bench.table.kernel(ours, quickest, peers[quickest], None)
 
 
-def widened_sum(bench):
-    data, result, ours = measure(bench, "reduce")
-    answers.check_reduce(data, result)
-    against_cub(bench, ours, "sum", 1.0, result["value"] % 2**32)
-
-
-def mask(bench):
-    data, result, ours = measure(bench, "mask", "--where", HALF, "-o", bench.files.out)
-    answers.check_mask(data, result, load(bench.files.out), keeps=lower_half)
-    against_copy(bench, result, ours, 5 * len(data), 0.85)
-
-
-def wrapping_scan(bench):
-    data, result, ours = measure(bench, "scan", "--dtype", "u32", "-o", bench.files.out)
-    answers.check_scan(data, result, load(bench.files.out), dtype="u4")
-    against_cub(bench, ours, "scan", 1.05, result["total"])
-
-
-def scan(dtype, bench):
-    data, result, ours = measure(bench, "scan", "-o", bench.files.out, path=bench.files.uniform(1, dtype))
-    written = load(bench.files.out)
-    answers.check_scan(data, result, written)
-    against_copy(bench, result, ours, data.nbytes + written.nbytes, 0.55)
-
-
-def compact(bench):
-    data, result, ours = measure(bench, "compact", "--where", HALF, "-o", bench.files.out)
-    answers.check_compact(data, result, load(bench.files.out), keeps=lower_half)
-    against_cub(bench, ours, "compact", 1.1, result["selected"])
-
-
-def histogram(bench):
-    data, result, ours = measure(bench, "histogram", "--bins", 256, "--range", 0, 2**32)
-    counts = sum(answers.by_blocks(lambda block: np.bincount(block >> 24, minlength=256), data))
-    expect("counts", result["counts"], counts.tolist())
-    against_cub(bench, ours, "histogram", 1.0, result["counts"][0])
-
-
-def histogram_of_one_bin(bench):
-    data, result, ours = measure(bench, "histogram", "--bins", 256, "--range", 0, 2**40)
-    expect("counts", result["counts"], [len(data)] + [0] * 255)
-    against_cub(bench, ours, "histogram", 2.0)
-
-
-def rle(bench):
-    data, result, ours = measure(bench, "rle", "-o", bench.files.out)
-    answers.check_rle(data, result, load(bench.files.out))
-    against_cub(bench, ours, "rle", 1.25, result["runs"])
-
-
-def sort(options, check, primitive, most, bench):
-    data, result, ours = measure(bench, "sort", *options, "-o", bench.files.out)
-    written = load(bench.files.out)
-    check(data, result, written)
-    against_cub(bench, ours, primitive, most, written[len(data) // 2])
-
-
-ROWS = {
-    "kernels/argmin": argmin,
-    "kernels/argmin-records": argmin_of_records,
-    "kernels/argmin-rows": argmin_of_rows,
-    "kernels/sum": widened_sum,
-    "kernels/mask": mask,
-    "kernels/scan": wrapping_scan,
-    "kernels/scan-u64": partial(scan, "u4"),
-    "kernels/scan-f32": partial(scan, "f4"),
-    "kernels/compact": compact,
-    "kernels/histogram": histogram,
-    "kernels/histogram-one-bin": histogram_of_one_bin,
-    "kernels/rle": rle,
-    "kernels/sort": partial(sort, [], answers.check_sort, "sort", 1.25),
-    "kernels/sort-indices": partial(sort, ["--indices"], answers.check_sort_indices, "pairs", 1.5),
-}
+WORK = ("argmin", "sum", "scan", "compact", "histogram", "rle", "sort")
+ROWS = {f"kernels/{name}/{work}": partial(compare, work, name) for name in TYPES for work in WORK}

@@ -22,41 +22,38 @@ import commands
 import comparing
 import compiles
 import expressions
-import first_run
 import formats
 import groups
 import kernels
+import large_files
 import many_arrays
-import processor
 import ranks
 import scaling
 import server_memory
-import short_rows
 import torch_kernels
+import uncached
 from answers import WrongAnswer
 from harness import Bench
 from processes import Crashed
 from table import MOST_MEBIBYTES
 
-# Each row is a function of a Bench, under a name such as "cold/argmin", whose first part is its section.
+# Each row is a function of a Bench, under a name such as "commands/argmin", whose first part is its section.
 ROWS = {
     **commands.ROWS,
+    **uncached.ROWS,
+    **large_files.ROWS,
     **scaling.ROWS,
     **checkpoints.ROWS,
     **formats.ROWS,
     **comparing.ROWS,
-    **expressions.ROWS,
     **many_arrays.ROWS,
-    **short_rows.ROWS,
     **groups.ROWS,
-    **processor.ROWS,
-    **first_run.ROWS,
     **compiles.ROWS,
     **cluster.ROWS,
     **server_memory.ROWS,
-    **kernels.ROWS,
     # These come last, because they leave a device open in this process.
-    **expressions.KERNEL_ROWS,
+    **kernels.ROWS,
+    **expressions.ROWS,
     **groups.KERNEL_ROWS,
     **ranks.ROWS,
     **torch_kernels.ROWS,
@@ -84,7 +81,7 @@ def parse_options():
     add("--shrink", "--scale", type=int, default=1, choices=[4**n for n in range(8)], help="divide sizes by this")
     add("--timeout", type=float, default=180, metavar="SECONDS", help="for any one process (default: 180)")
     add("--folder", type=Path, help="where the data files go and stay (default: a temporary one)")
-    add("--results", type=Path, help="write the figures as JSON, for chart.py")
+    add("--results", type=Path, help="write the figures as JSON")
     options = parser.parse_args()
     for pattern in options.only + options.skip:
         if not any(matches(name, [pattern]) for name in ROWS):
@@ -118,7 +115,7 @@ def measure_all(bench, names):
         for name in rows:
             measure(bench, name)
             if results:
-                results.write_text(json.dumps({"device": device, "rows": table.rows, "series": table.series}))
+                results.write_text(json.dumps({"device": device, "rows": table.rows}))
         bench.worker.stop()
         bench.files.in_use.clear()
         seconds[section] = time.perf_counter() - begin

@@ -5,7 +5,7 @@ MOST_MEBIBYTES = 1024
 
 class Table:
     def __init__(self):
-        self.rows, self.series = [], {}
+        self.rows = []
         self.name = ""  # Of the row that is being measured. It may add several lines.
         self.most_mebibytes = MOST_MEBIBYTES  # That row's target for peak memory.
         self.failed, self.missed, self.peaks = [], [], {}

@@ -17,7 +17,6 @@ MOST = 1.3
 WARMUP_SECONDS = 0.2  # Enough while one row follows another, so that the clock has no time to drop.
 TYPES = {"F16": "float16", "BF16": "bfloat16", "F32": "float32", "F64": "float64"}
 HEADER_BYTES = 256
-BINS, LIMIT = 256, 4  # The histogram runs from -LIMIT to LIMIT, so that its edges are exact in every type.
 
 # The length of a row, and the axis to work along.
 LAYOUTS = {
@@ -97,7 +96,7 @@ def milliseconds(call, x):
 
 
 def sum_along(x, axis, dtype):
-    return x.sum(dtype=dtype) if axis is None else x.sum(axis, dtype=dtype)
+    return x.sum(axis, dtype=dtype)
 
 
 def scan_along(x, axis, dtype):
@@ -105,7 +104,7 @@ def scan_along(x, axis, dtype):
     import torch
 
     if axis != 1 or len(x) > 8:
-        return x.cumsum(axis or 0, dtype=dtype)
+        return x.cumsum(axis, dtype=dtype)
     sums = torch.empty(x.shape, dtype=dtype, device=x.device)
     for row, target in zip(x, sums, strict=True):
         torch.cumsum(row, 0, dtype=dtype, out=target)
@@ -116,12 +115,8 @@ def sums(command, along, profile, x, axis, out):
     import torch
 
     dtype, error = (torch.float64, 1e-12) if x.dtype == torch.float64 else (torch.float32, SUM_ERROR)
-    if command == "reduce" and axis is None:
-        result, ours = profile(command)
-        got = torch.tensor(result["value"], dtype=dtype, device=x.device)
-    else:
-        _, ours = profile(command, *([] if axis is None else ["--axis", axis]), "-o", out)
-        got = on_device(np.load(out, mmap_mode="c"))
+    _, ours = profile(command, "--axis", axis, "-o", out)
+    got = on_device(np.load(out, mmap_mode="c"))
     wanted = along(x, axis, torch.float64)
     expect("the type and shape", (got.dtype, got.shape), (dtype, wanted.shape))
     right = (got - wanted).abs_() <= along(x.abs(), axis, torch.float64).mul_(error)
@@ -142,23 +137,11 @@ def stats(profile, x, axis, out):
     return ours, "std_mean", lambda: torch.std_mean(x, correction=0)
 
 
-def histogram(profile, x, axis, out):
-    """On CUDA, histc takes no 16-bit floats, so the peer widens them first."""
-    import torch
-
-    result, ours = profile("histogram", "--bins", BINS, "--range", -LIMIT, LIMIT)
-    inside = x[x.abs() <= LIMIT].double()
-    bins = inside.mul_(BINS / 2 / LIMIT).floor_().add_(BINS // 2).clamp_(max=BINS - 1).long()
-    expect("counts", result["counts"], torch.bincount(bins, minlength=BINS).tolist())
-    return ours, "histc", lambda: torch.histc(x.float() if x.element_size() == 2 else x, BINS, -LIMIT, LIMIT)
-
-
 # Each checks gpucli's answer, and gives its milliseconds, the peer's name and a call of the peer.
 WORK = {
     "sum": partial(sums, "reduce", sum_along),
     "scan": partial(sums, "scan", scan_along),
     "stats": stats,
-    "histogram": histogram,
 }
 
 
@@ -184,5 +167,6 @@ ROWS = {
     f"torch/{work}/{dtype.lower()}/{layout}": partial(compare, work, dtype, layout)
     for dtype in TYPES
     for work in WORK
-    for layout in (LAYOUTS if work in ("sum", "scan") else ["flat"])
+    for layout in LAYOUTS
+    if (layout == "flat") == (work == "stats")  # kernels.py has the flat sums and scans.
 }
