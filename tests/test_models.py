@@ -91,12 +91,16 @@ def test_a_broken_model_is_refused_with_the_cause(no_kernels, case):
 
 def test_other_weights_in_the_directory_are_named(no_kernels):
     save("m/optimizer.pt", {"step": tensor(f32(1))})
-    Path("m/dense").mkdir()
-    Path("m/dense/model.safetensors").write_bytes(SECOND.read_bytes())
     outcome = no_kernels.run("stats", "m", "--expect", "nan == 0")
-    assert outcome.code == 0 and "dense/model.safetensors, optimizer.pt went unread" in outcome.err
-    Path("m/adapter.safetensors").write_bytes(SECOND.read_bytes())
-    assert no_kernels.run("stats", "m", "--expect", "nan == 0").code == 2
+    assert outcome.code == 0 and "optimizer.pt went unread" in outcome.err
+
+
+@pytest.mark.parametrize("name", ["adapter.safetensors", "2_Dense/model.safetensors"])
+def test_more_of_the_model_fails_a_check(no_kernels, name):
+    Path("m", name).parent.mkdir(exist_ok=True)
+    Path("m", name).write_bytes(SECOND.read_bytes())
+    outcome = no_kernels.run("stats", "m", "--expect", "nan == 0")
+    assert outcome.code == 2 and f"{name} went unread" in outcome.err
     assert minima(no_kernels, INDEX) == MINIMA
 
 

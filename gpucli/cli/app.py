@@ -53,6 +53,8 @@ def profile(
 ) -> int:
     """Time a command pass by pass, with GPU timestamps.
 
+    'dispatch' is the sum of the passes, and 'of copy' compares a rate with that of a plain copy on this device.
+
     Example: gpucli profile scan data.npy --repeat 30 --format csv > run.csv
     """
     at = next((at for at, word in enumerate(words) if word in _TIMED and not _is_value(words, at)), None)

@@ -206,7 +206,8 @@ def _check_combination(
         }
         for name, is_given in flattening.items():
             if is_given:
-                raise BadInput(f"--axis cannot be combined with {name}, which flattens the array")
+                advice = "; --map 'where(TEST, x, nan)' keeps the shape" if name == "--where" else ""
+                raise BadInput(f"--axis cannot be combined with {name}, which flattens the array{advice}")
     elif writing.output is not None and not operation.gives_array:
         raise BadInput(
             f"{command} gives an array for -o only with --axis or --by; redirect --format json to keep the result"

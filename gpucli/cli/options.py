@@ -104,7 +104,11 @@ With = Annotated[
 Axis = Annotated[int | None, option("--axis", metavar="N", help="Work along this axis instead of the flat array.")]
 By = Annotated[
     list[str] | None,
-    option("--by", metavar="KEY", help="Work within each group: KEY is a field, an expression or a file of keys."),
+    option(
+        "--by",
+        metavar="KEY",
+        help="For each group of a field, a file of keys, or an expression such as 'datetime64\\[D](t)'. -o FILE.csv gets a row for each.",
+    ),
 ]
 SkipNan = Annotated[bool, option("--skip-nan", help="Leave out NaN.")]
 FieldName = Annotated[
@@ -124,7 +128,8 @@ Show = Annotated[
     ),
 ]
 Format = Annotated[
-    Literal["table", "json", "csv"], option("--format", panel="Report", help="JSON is one object a line.")
+    Literal["table", "json", "csv"],
+    option("--format", panel="Report", help="JSON is one object a line. A table fits $COLUMNS."),
 ]
 NoServer = Annotated[bool, option("--no-server", panel="Device", help="Run here even if 'gpucli serve' is running.")]
 

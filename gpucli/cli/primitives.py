@@ -219,6 +219,8 @@ def compact(
 ) -> int:
     """Keep the items that match --where or that --mask marks, in order. One of the two is required.
 
+    A table's row is left out if it has a null in any column that is written. --field writes just one.
+
     Example: gpucli compact clusters.npy --mask keep.npy -o kept.npy
     """
     path = only_one(masks, "--mask")
@@ -267,6 +269,8 @@ def sort(
     axis: Axis = None,
 ) -> int:
     """Sort items or records, keeping equal ones in order.
+
+    A table's row is left out if it has a null in any column that is written. --indices writes none.
 
     Example: gpucli sort scores.npy --descending --top 100 --indices -o best.npy
     """
@@ -378,7 +382,7 @@ def render(
 
 
 def cat(shared: Shared, item_options: ItemOptions, writing: Writing) -> int:
-    """Show the chosen items, or with -o write them.
+    """Show the chosen items, or with -o write them. bf16 and fp8 are written as f32.
 
     Example: gpucli cat scan.bin --layout f32 --shape -1,4 --rows 0:10
     """
@@ -397,13 +401,13 @@ def compare(
     hardware: Hardware,
     streaming: Streaming,
     rtol: Annotated[float, option("--rtol", metavar="R", help="Allow R times the size of B's item.")] = 0.0,
-    atol: Annotated[float, option("--atol", metavar="T", help="Allow this much besides.")] = 0.0,
+    atol: Annotated[float, option("--atol", metavar="T", help="Allow this much besides, as items near 0 need.")] = 0.0,
     where: Annotated[
         list[str] | None,
         option("--where", metavar="EXPR", help="Only the pairs that match; x is A's item, and other is B's."),
     ] = None,
     map: Annotated[
-        list[str] | None, option("--map", metavar="EXPR", help="Compare this of each side's items, as in 'bf16(x)'.")
+        list[str] | None, option("--map", metavar="EXPR", help="Compare this of each side's items, as in 'abs(x)'.")
     ] = None,
     limit: Count = None,
     field: FieldName = None,
@@ -411,7 +415,11 @@ def compare(
 ) -> int:
     """Compare two arrays or archives item by item, and exit 1 unless they match. Without a tolerance, exactly.
 
-    Example: gpucli compare before.safetensors after.safetensors --rtol 1e-2 --quiet
+    max_abs, max_rel and rmse leave out pairs with a NaN or an infinity, which count only as mismatched.
+
+    --expect is a further test. To have only that one, allow any finite difference with --atol inf.
+
+    Example: gpucli compare converted.safetensors original.pt --rtol 1e-2 --atol 1e-6 --quiet
     """
     if not (rtol >= 0 and atol >= 0):
         raise BadInput("--rtol and --atol take numbers from 0")

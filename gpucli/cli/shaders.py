@@ -48,7 +48,7 @@ class Buffers(NamedTuple):
     ] = None
     uniforms: Annotated[
         list[str] | None,
-        option("--uniform", metavar="NAME=V", panel="Buffers", help="A member of the last uniform. May repeat."),
+        option("--uniform", metavar="NAME=V", panel="Buffers", help="A member of the uniform. May repeat."),
     ] = None
 
 
@@ -61,12 +61,12 @@ class Dispatch(NamedTuple):
         list[str] | None, option("--set", metavar="NAME=V", panel="Dispatch", help="An override constant. May repeat.")
     ] = None
     threads: Annotated[
-        str | None,
+        list[str] | None,
         option(
             "--threads",
             metavar="X,Y,Z",
             panel="Dispatch",
-            help="Enough workgroups for these. By default, a thread for each item of the first input.",
+            help="For all passes, or for each --entry. By default, a thread for each item of the first input.",
         ),
     ] = None
     workgroups: Annotated[
@@ -109,7 +109,7 @@ def run(
 ) -> int:
     """Run your own WGSL compute shader on whole arrays.
 
-    Bindings are filled in order: each -i, each --inout, each -o, and then one uniform.
+    Bindings are filled in order: each -i, each --inout, each -o. One uniform may be left over.
 
     --uniform fills that if it is a struct. A member named 'count', or a lone u32, gets the first input's item count.
 
@@ -191,20 +191,19 @@ def _output_requests(buffers: Buffers, to: str | None) -> tuple["OutputRequest",
 def _dispatching(dispatch: Dispatch) -> "Dispatching":
     from gpucli.custom.shader_job import Dispatching
 
-    if dispatch.threads is not None and dispatch.workgroups is not None:
+    entries = tuple(dispatch.entries or ())
+    threads = tuple(_sizes(text, "--threads", least=1, most_sizes=3) for text in dispatch.threads or ())
+    if threads and dispatch.workgroups is not None:
         raise BadInput("give --threads or --workgroups, not both")
-    return Dispatching(
-        tuple(dispatch.entries or ()),
-        _grid(dispatch.threads, "--threads"),
-        _grid(dispatch.workgroups, "--workgroups"),
-        dispatch.max_workgroups,
-    )
+    if len(threads) not in (0, 1, len(entries)):
+        raise BadInput(f"give --threads once, or once for each --entry: there are {len(threads)} for {len(entries)}")
+    return Dispatching(entries, threads, _workgroups(dispatch.workgroups), dispatch.max_workgroups)
 
 
-def _grid(text: str | None, name: str) -> tuple[int, int, int] | None:
+def _workgroups(text: str | None) -> tuple[int, int, int] | None:
     if text is None:
         return None
-    x, y, z = (*_sizes(text, name, least=1, most_sizes=3), 1, 1)[:3]
+    x, y, z = (*_sizes(text, "--workgroups", least=1, most_sizes=3), 1, 1)[:3]
     return x, y, z
 
 

@@ -27,17 +27,17 @@ def grid_for(module: Module, entry: str, asked: Dispatching, count: int, limits:
         if max(asked.workgroups) > most:
             raise BadInput(f"--workgroups allows at most {most} in each dimension on this adapter")
         return asked.workgroups
-    if asked.threads is None and size[1:] != (1, 1):
+    threads = asked.threads[0] if asked.threads else (count,)
+    if math.prod(size[len(threads) :]) > 1:
         raise BadInput(
             f"{entry} has a workgroup of {size}, so say how many to run with --threads X,Y,Z or --workgroups X,Y,Z"
         )
-    threads = asked.threads or (count, 1, 1)
-    needed = [ceil_div(wanted, side) for wanted, side in zip(threads, size, strict=True)]
+    needed = [ceil_div(wanted, side) for wanted, side in zip((*threads, 1, 1), size, strict=False)]
     if asked.max_workgroups is None and max(needed) > most:
         axis = needed.index(max(needed))
         raise BadInput(
             f"{threads[axis]} threads need {needed[axis]} workgroups of {size[axis]}, over the limit of {most}; "
-            "raise @workgroup_size, give --threads X,Y, or give --max-workgroups if the shader strides"
+            "raise @workgroup_size, give --max-workgroups if the shader strides, or --threads X,Y if it indexes by y"
         )
     x, y, z = (min(each, asked.max_workgroups or most, most) for each in needed)
     return x, y, z

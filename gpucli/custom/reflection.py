@@ -25,6 +25,11 @@ _ARITHMETIC: dict[type, Callable[[int, int], int]] = {
     ast.LShift: lambda value, bits: value << bits % 64,
     ast.RShift: operator.rshift,
 }
+# For common mistakes, of which wgpu's own words are obscure. Other words only lose the advice.
+_ADVICE = {
+    "for the array is invalid": "an override can size only an outermost array, so flatten it, as in array<f32, N * N>",
+    "valid destination for a store": "only a buffer that is declared var<storage, read_write> can be written",
+}
 
 
 class Scalar(NamedTuple):
@@ -70,7 +75,8 @@ def read_wgsl(path: str) -> str:
 
 def compile_failure(path: str, error: WgpuError) -> BadInput:
     """wgpu's report on a user's shader, as FILE:LINE:COL: and one line of text."""
-    return BadInput(f"{path}:{error.place} {error.causes}")
+    advice = [advice for phrase, advice in _ADVICE.items() if phrase in error.causes]
+    return BadInput("; ".join([f"{path}:{error.place} {error.causes}", *advice]))
 
 
 @contextmanager
@@ -162,6 +168,20 @@ class Module:
         if f"arrayLength(&{buffer})" in code:
             return set()
         return set(re.findall(rf"\b{re.escape(buffer)}\[([A-Za-z_][^][]*)\]", code))
+
+    def may_write(self, buffer: str) -> bool:
+        """False only if no function assigns to it or takes its address."""
+        code = ";".join(rest for keyword, _, rest in self._declared.values() if keyword == "fn")
+        name = re.escape(buffer)
+        code = re.sub(rf"arrayLength\s*\(\s*&\s*{name}\s*\)", "", code)
+        # A statement that starts with a buffer can only be a write.
+        return bool(re.search(rf"(?:&|[;{{}}]|\bfor\s*\()[\s(]*{name}\b", code))
+
+    def check_overrides(self) -> None:
+        """WebGPU would cut a fraction off without a word."""
+        for name, value in self._overrides.items():
+            if value != int(value) and re.match(r":\s*[iu]32\b|=\s*-?\d+[iu]?$", self._declared[name][2]):
+                raise BadInput(f"the override {name} is an integer, so it cannot be {value}")
 
     def entry_points(self) -> list[str]:
         return [name for name, (_, marks, _) in self._declared.items() if re.search(r"@compute\b", marks)]

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 
 from gpucli.custom import reflection
+from gpucli.custom.agreement import count_differing
 from gpucli.custom.grids import grid_for, may_be_skipped
 from gpucli.custom.shader_checks import BoundArray, check_interface
 from gpucli.custom.shader_job import Grid, OutputRequest, ShaderAnswer, ShaderJob
@@ -16,8 +17,8 @@ from gpucli.engine.inputs import Input, file_stem
 from gpucli.engine.job import committed
 from gpucli.engine.local import timed
 from gpucli.engine.variants import joined_variants
-from gpucli.files.output import Output
-from gpucli.files.sinks import ArraySpec
+from gpucli.files.output import Output, ScratchOutput
+from gpucli.files.sinks import ArraySpec, ScratchSink
 from gpucli.files.source import Source
 from gpucli.files.writers import open_output
 from gpucli.gpu.device import Pipeline
@@ -108,6 +109,7 @@ class _Shader:
             module = reflection.Module(text, next(iter(job.variants.values())))
             self._interface = check_interface(module, job, self._arrays, self._device.adapter, runner.tuning)
         self.notes = self._interface.notes
+        self._first_written: list[Source] | None = None  # By the first variant of a sweep that ran.
 
     def events(self, constants: dict[str, float], outputs: Sequence[Output]) -> list[Event]:
         """The result with these override constants, or the problem with them."""
@@ -115,9 +117,10 @@ class _Shader:
         module, count = reflection.Module(self._text, constants), self._arrays[0].length
         try:
             with reflection.faults_in(job.shader):
+                module.check_overrides()
                 passes = [
-                    (entry, grid_for(module, entry, job.dispatching, count, adapter.limits))
-                    for entry in self._interface.entries
+                    (entry, grid_for(module, entry, job.dispatching.of_pass(at), count, adapter.limits))
+                    for at, entry in enumerate(self._interface.entries)
                 ]
             pipelines = self._pipelines(constants)
         except BadInput as failure:
@@ -140,7 +143,27 @@ class _Shader:
             timeline=computed.timeline,
         )
         notes = [Note(text) for entry in pipelines if (text := may_be_skipped(module, entry, adapter))]
+        if len(job.variants) > 1:
+            notes += self._disagreements(constants, passes, pipelines)
         return [*notes, result]
+
+    def _disagreements(
+        self, constants: dict[str, float], passes: list[tuple[str, Grid]], pipelines: dict[str, Pipeline]
+    ) -> Iterator[Note]:
+        """Runs the variant once more, and holds what it writes against the first one's."""
+        files = self._job.written_files
+        scratch = [ScratchOutput() for _ in files]
+        attempt(self._runner, lambda: self._run(passes, pipelines, scratch), lambda: False)
+        written = [output.sink.source() for output in scratch if isinstance(output.sink, ScratchSink)]
+        if self._first_written is None:
+            self._first_written = written
+            return
+        params = next(params for params, each in self._job.variants.items() if each is constants)
+        for file, first, ours in zip(files, self._first_written, written, strict=True):
+            if differing := count_differing(first, ours):
+                yield Note(
+                    f"with {params}, {differing:,} of {ours.length:,} items differ from the first run's", file.path
+                )
 
     def _pipelines(self, constants: dict[str, float]) -> dict[str, Pipeline]:
         access = {binding.number: binding.access for binding in self._interface.bindings}

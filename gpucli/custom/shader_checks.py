@@ -15,6 +15,7 @@ from gpucli.ground.text import counted, listing
 from gpucli.values.layout import Layout
 
 _MAX_UNIFORM = 1 << 16
+_ORDER = "bindings go in the order -i, --inout, -o"
 
 
 class BoundArray(NamedTuple):
@@ -57,21 +58,22 @@ def check_interface(
         raise BadInput(f"there is no override {min(unknown)[:40]!r}; it has {', '.join(keys) or 'none'}")
     bindings = module.bindings()
     _check_bindable(bindings, adapter)
-    has_uniform = len(bindings) > len(arrays) and bindings[-1].access == "uniform"
-    for_arrays = bindings[:-1] if has_uniform else bindings
+    uniforms = [binding for binding in bindings if binding.access == "uniform"]
+    left_over = uniforms[-1] if uniforms and len(bindings) > len(arrays) else None
+    for_arrays = [binding for binding in bindings if binding is not left_over]
     _check_number(for_arrays, arrays)
     checked = [
         _checked_binding(binding, module.type_of(binding.type), array, tuning.max_binding)
         for binding, array in zip(for_arrays, arrays, strict=True)
     ]
     uniform = None
-    if has_uniform:
-        uniform = uniform_bytes(bindings[-1], module.type_of(bindings[-1].type), job.uniforms, arrays[0].length)
-        checked.append(CheckedBinding(bindings[-1].number, "uniform", padded(len(uniform), 16)))
+    if left_over:
+        uniform = uniform_bytes(left_over, module.type_of(left_over.type), job.uniforms, arrays[0].length)
+        checked.append(CheckedBinding(left_over.number, "uniform", padded(len(uniform), 16)))
     elif job.uniforms:
-        raise BadInput("--uniform needs a var<uniform> after the arrays' bindings; an override takes --set")
-    if job.dispatching.threads is None and job.dispatching.workgroups is None:
-        _check_lengths(module, [array for array in arrays if array.option != "-o"])
+        raise BadInput("--uniform needs a var<uniform> besides the arrays' bindings; an override takes --set")
+    if not job.dispatching.threads and job.dispatching.workgroups is None:
+        _check_lengths(module, for_arrays, [array for array in arrays if array.option != "-o"])
     entries = _choose_entries(module, job.dispatching.entries)
     return Interface(checked, uniform, entries, keys, _notes(module, job, for_arrays, entries))
 
@@ -85,6 +87,9 @@ def _notes(module: Module, job: ShaderJob, bindings: Sequence[Binding], entries:
     if written and not job.written_files and not is_profile:
         name, path = written[0]
         notes.append(f"nothing is saved of what the shader writes to {name}; to keep it, give --inout {path}:OUT.npy")
+    for binding, file in zip(bindings[len(job.inputs) :], job.written_files, strict=True):
+        if written and not module.may_write(binding.name):
+            notes.append(f"{file.path} is bound to {binding.name}, which the shader never writes; {_ORDER}")
     variants = [Module(module.text, constants) for constants in job.variants.values()]
     try:
         is_resized = any(len({each.workgroup_size(entry) for each in variants}) > 1 for entry in entries)
@@ -123,17 +128,17 @@ def _check_number(bindings: Sequence[Binding], arrays: Sequence[BoundArray]) -> 
         return
     options = [array.option for array in arrays]
     names = listing([binding.name for binding in bindings], most=12)
+    advice = "a buffer that is both read and written takes --inout, and parameters take a var<uniform>"
     raise BadInput(
         f"it binds {counted(len(bindings), 'buffer')} ({names}), but there are {options.count('-i')} -i, "
-        f"{options.count('--inout')} --inout and {options.count('-o')} -o; work in place takes --inout"
+        f"{options.count('--inout')} --inout and {options.count('-o')} -o; {advice}"
     )
 
 
 def _checked_binding(binding: Binding, type: Type, array: BoundArray, max_binding: int) -> CheckedBinding:
     if array.option != "-i" and binding.access != "read_write":
         raise BadInput(
-            f"{binding.name} gets {array.option} {array.path}, so it must be var<storage, read_write>; "
-            "bindings go in the order -i, --inout, -o"
+            f"{binding.name} gets {array.option} {array.path}, so it must be var<storage, read_write>; {_ORDER}"
         )
     _check_items(binding, type, array)
     most, alignment = (_MAX_UNIFORM, 16) if binding.access == "uniform" else (max_binding, 4)
@@ -150,11 +155,11 @@ def _check_items(binding: Binding, type: Type, array: BoundArray) -> None:
     stretch = math.lcm(element, layout.stride) if type.element_size else element
     wanted = [(start + s.offset, s.type) for start in range(0, stretch, element) for s in type.scalars]
     offered = [(start + f.offset, f.type) for start in range(0, stretch, layout.stride) for f in layout.fields]
-    if wanted != offered and (type.element_size or wanted != offered[: len(wanted)]):
-        option = "--out-dtype" if array.option == "-o" else "--layout"
+    # As with vec3f, whose fourth float is padding. Only the shape can tell that an array has room for it.
+    fills_padding = math.prod(array.shape[1:]) * layout.stride == element and set(wanted) <= set(offered)
+    if wanted != offered and not fills_padding and (type.element_size or wanted != offered[: len(wanted)]):
         raise BadInput(
-            f"{binding.name} is {binding.type}, but {array.path} holds {layout.name}; "
-            f"change the shader, or see {option}"
+            f"{binding.name} is {binding.type}, but {array.path} holds {layout.name}; {_advice_on_type(type, array)}"
         )
     needed = type.size if type.element_size else wanted[-1][0] + 1
     if array.nbytes % element if type.is_open else array.nbytes < needed:
@@ -163,9 +168,20 @@ def _check_items(binding: Binding, type: Type, array: BoundArray) -> None:
         )
 
 
-def _check_lengths(module: Module, inputs: Sequence[BoundArray]) -> None:
+def _advice_on_type(type: Type, array: BoundArray) -> str:
+    scalars, layout = {scalar.type for scalar in type.scalars}, array.layout
+    if scalars == {layout.name}:
+        columns = (type.element_size or type.size) // layout.stride
+        return f"with its padding, each element takes {columns} items, so give an array of {columns} columns"
+    if array.option == "-o":
+        return "change the shader, or give --out-dtype"
+    if len(scalars) == 1 and not layout.is_record:
+        return f"change the shader, or convert it: gpucli cat {array.path} --map '{min(scalars)}(x)' -o NEW.npy"
+    return "change the shader, or see --columns and --layout"
+
+
+def _check_lengths(module: Module, bindings: Sequence[Binding], inputs: Sequence[BoundArray]) -> None:
     """An input may be short, as a lookup table is, but not if it is read at the first input's own index."""
-    bindings = module.bindings()
     elements = [
         array.nbytes // (module.type_of(binding.type).element_size or array.layout.stride)
         for binding, array in zip(bindings, inputs, strict=False)

@@ -30,9 +30,12 @@ class Dispatching(NamedTuple):
     """With neither `threads` nor `workgroups`, there is a thread for each item of the first array."""
 
     entries: tuple[str, ...]
-    threads: Grid | None
+    threads: tuple[tuple[int, ...], ...]  # Up to three sizes, as typed: once for all passes, or once for each.
     workgroups: Grid | None
     max_workgroups: int | None
+
+    def of_pass(self, number: int) -> "Dispatching":
+        return self._replace(threads=self.threads[number : number + 1]) if len(self.threads) > 1 else self
 
 
 class ShaderJob(NamedTuple):

@@ -155,6 +155,9 @@ class Job(NamedTuple):
             return source.first(self.limit)
         return source._replace(shape=(source.length,)) if self.concat else source
 
+    def takes_whole_archive(self, input: Input) -> bool:
+        return input.array is not None and input.file in self.paths
+
     def needs(self, source: Source, output: Output) -> Needs:
         operation = self.operation
         # Each of these would be pointless on NumPy.
@@ -230,7 +233,7 @@ def result_of(
         computed.resident,
         computed.passes,
         computed.timeline,
-        fault=job.operation.fault_in(answer),
+        fault=job.operation.fault_in(answer, None if job.takes_whole_archive(input) else source),
         more_follow=more_follow,
         field=source.field,
         nulls=(answer.nulls or 0) if input.whole_type else None,

@@ -9,11 +9,12 @@ from gpucli.files.output import Output
 from gpucli.files.source import Source
 from gpucli.ground.errors import BadInput
 from gpucli.ops.differences import FindDifferences, Pair
+from gpucli.plan.chunks import flat_chunk
 from gpucli.plan.operation import Operation, Planner, Program, Slack, once_for_each_schema
 from gpucli.plan.sweep import Sweep
 from gpucli.values import syntax
 from gpucli.values.comparison import rounded
-from gpucli.values.evaluation import fixed
+from gpucli.values.evaluation import evaluate, fixed
 from gpucli.values.expressions import (
     FIRST_BESIDE,
     INPUT,
@@ -90,11 +91,22 @@ class Compare(Operation):
     def unpaired(self, status: str) -> CompareAnswer:
         return CompareAnswer(0, self.other, status)
 
-    def fault_in(self, answer: Answer) -> str | None:
+    def fault_in(self, answer: Answer, source: Source | None) -> str | None:
         assert isinstance(answer, CompareAnswer)
         if not answer.mismatched:
             return None
-        return f"differs from {self.other}" + (" by more than the tolerance" if self.rtol or self.atol else "")
+        fault = f"differs from {self.other}" + (" by more than the tolerance" if self.rtol or self.atol else "")
+        if source is None or source.is_read_once or source.schema.may_have_nulls or answer.index is None:
+            return fault
+        return f"{fault}, first with {self._items_at(answer.index, source)}"
+
+    def _items_at(self, index: int, source: Source) -> str:
+        pairs = self._pairs(source.schema)
+        columns = Sweep(self._phase(source.schema), source).read(flat_chunk(index - source.first_position, 1))
+        ours, theirs = (
+            ", ".join(str(evaluate(side, columns)[0]) for side in sides) for sides in zip(*pairs, strict=True)
+        )
+        return f"{ours} against {theirs}"
 
     def slack(self, source: Source) -> Mapping[str, Slack]:
         tiniest = math.ulp(0.0)

@@ -184,8 +184,11 @@ class Operation(ABC):
         """For an operation with two sides: the answer where one is "missing" an array, or has another "shape"."""
         raise NotImplementedError
 
-    def fault_in(self, answer: Answer) -> str | None:
-        """Why the answer fails, for an operation that is itself a check."""
+    def fault_in(self, answer: Answer, source: Source | None) -> str | None:
+        """Why the answer fails, for an operation that is itself a check.
+
+        Arrays with the same fault share a message. So it may quote items only if it is given their `source`.
+        """
         return None
 
     def nested_names(self, source: Source) -> list[str]:

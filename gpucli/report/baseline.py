@@ -50,8 +50,11 @@ class Baseline:
         # Another version may do the same command in other passes. Then their sum can still be judged.
         is_same_work = any(key.name.startswith(f"{result.identity.command}.") for key in old)
         if not any((row.kind == "gpu" or is_same_work) and found.change_pct is not None for row, found in rows):
-            is_swept = any(key.params for key in old) or any(row.params for row, _ in rows)
-            cause = f"no timed pass is in both profiles{' with the same params' if is_swept else ''}"
+            cause = "no timed pass is in both profiles"
+            if swept := dict.fromkeys(key.params for key in old if key.params):
+                cause += f" with the same params; it has {listing(swept)}, so give such a --sweep, if only of one value"
+            elif any(row.params for row, _ in rows):
+                cause += " with the same params; it was made without --sweep"
             yield Problem(name, BadInput(f"--baseline {self.path} has no matching rows: {cause}"))
             return
         yield result._replace(passes=[row._replace(judgement=found) for row, found in rows])

@@ -14,18 +14,18 @@ _BAR_WIDTH = 16
 
 
 def print_passes(screen: Screen, rows: list[ProfileRow]) -> None:
-    """A sweep gets a table for each variant, and then one that compares them."""
-    variants: dict[str | None, list[ProfileRow]] = {}
-    for row in rows:
-        variants.setdefault(row.params, []).append(row)
-    for params, its_rows in variants.items():
-        if params is not None:
+    """A sweep gets a table that compares its variants. Verdicts and samples need a table for each, before that."""
+    variants = list(dict.fromkeys(row.params for row in rows if row.params))
+    if not variants:
+        screen.render(_pass_table(screen, rows))
+        return
+    if any(row.judgement or row.sample is not None for row in rows):
+        for params in variants:
             screen.line()
             screen.line((printable(params), "bold"))
-        screen.render(_pass_table(screen, its_rows))
-    if any(variants):
+            screen.render(_pass_table(screen, [row for row in rows if row.params == params]))
         screen.line()
-        screen.render(_variant_table(rows))
+    screen.render(_variant_table(rows))
 
 
 def _table(first_column: str) -> Table:

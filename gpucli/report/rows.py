@@ -174,6 +174,8 @@ class RowTable:
         density = self._columns.density
         mark = FAILED_MARK if result.failed else ""
         line = mark.ljust(self._gutter) + self._line(row.name, self._cells(row, density))
+        if result.failed and row.name not in line:  # A log must say which array it was.
+            screen.line(" " * self._gutter, (row.name, "red"))
         below = ""
         if row.tail:
             line += " " * density.spacing

@@ -47,6 +47,7 @@ _OPERATORS = {
     ast.Or: "or",
 }
 _FUNCTION_NAMES = f"{', '.join([*CALLABLE, *TESTS])}, and casts such as f32"
+_PARTS_OF_TIMES = "datetime64[D](t) is the day, and timedelta64[h](t - datetime64[D](t)) the hour of the day"
 _GRAMMAR = "use names, numbers, arithmetic, comparisons, and, or, not, in, brackets, and functions such as abs or isnan"
 
 _QUOTED = "quotes are for a real date or a duration, as in '2024-01-31T09:30' or '90s'; text cannot be compared"
@@ -234,6 +235,8 @@ class _Parser:
 
     def _checked_function(self, name: str, given: int, place: Place) -> str:
         name = LONG_NAMES.get(name, name)
+        if name in ("year", "month", "day", "date", "hour", "minute"):
+            raise place.error(f"there is no function {name!r}", _PARTS_OF_TIMES)
         if name not in CALLABLE and name not in TESTS and name not in TYPES:
             raise place.error(f"the function {name[:40]!r} is not allowed", f"there are {_FUNCTION_NAMES}")
         fewest, most = CALLABLE.get(name, (1, 1))

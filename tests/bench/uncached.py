@@ -24,9 +24,7 @@ def from_disk(name, bench):
     evict(path)
     read = bench.peer(sys.executable, "-c", READ, path)
     if read and read.seconds < LEAST_SLOWDOWN * cached_read.seconds:
-        bench.table.add(
-            f"not run: reading took {cached_read.seconds:.3f} s, and then {read.seconds:.3f} s"
-        )
+        bench.table.add(f"not run: reading took {cached_read.seconds:.3f} s, and then {read.seconds:.3f} s")
         return
     evict(path)
     ours = case.checked(bench.once(*case.words))

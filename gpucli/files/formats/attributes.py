@@ -23,7 +23,12 @@ def note_on(attributes: Mapping[str, Any]) -> str | None:
         for name, neutral in _REINTERPRETING.items()
         if name in attributes and not _is_neutral(text := _shown(attributes[name]), neutral)
     ]
-    return f"values are as stored, without applying {', '.join(found)}; --map and --where can do so" if found else None
+    if not found:
+        return None
+    advice = "--map and --where can do so"
+    if any(each.startswith("_Unsigned") for each in found):
+        advice += ", if --where tests the signed item and --map casts it first, as in 'u16(x) * 0.5'"
+    return f"values are as stored, without applying {', '.join(found)}; {advice}"
 
 
 def texts_among(attributes: Mapping[str, Any]) -> dict[str, str]:

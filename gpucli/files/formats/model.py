@@ -70,14 +70,18 @@ def _model_files(names: Sequence[str]) -> list[str]:
 
 
 def _left_out(folder: str, shards: Sequence[str]) -> Iterator[Unread]:
-    """Most other weights are a second copy or a trainer's state. Those that look like more shards fail a check."""
+    """Most other weights are a second copy or a trainer's state. Those that look like more of it fail a check."""
     found = sorted(name for pattern in ("*", "*/*") for name in glob.glob(pattern, root_dir=folder))
     others = [name for name in found if name.endswith(_WEIGHT_SUFFIXES) and name not in shards]
     suffixes = tuple({os.path.splitext(name)[1] for name in shards})
-    alike = [name for name in others if name.endswith(suffixes) and not os.path.dirname(name)]
-    alike = [name for name in alike if name.endswith(".safetensors") or _NUMBERED.fullmatch(name)]
+    in_same_format = [name for name in others if name.endswith(suffixes)]
+    alike = [
+        name
+        for name in in_same_format
+        if name.endswith(".safetensors") or _NUMBERED.fullmatch(name) or os.path.basename(name) in shards
+    ]
     if alike:
-        yield Unread(f"{listing(alike)} went unread, as the index leaves it out", True, "name the index, or each file")
+        yield Unread(f"{listing(alike)} went unread, not being among the model's shards", True, "name each file")
     if rest := [name for name in others if name not in alike]:
         yield Unread(f"{listing(rest)} went unread, not being among the model's shards", False)
 
