@@ -8,7 +8,7 @@ import time
 
 import numpy as np
 import pytest
-from support import Outcome, assert_fails, fault, imported, npy_bytes, on_terminal, random_array, records, rows
+from support import SAMPLES, Outcome, assert_fails, fault, imported, npy_bytes, on_terminal, random_array, records, rows
 
 import gpucli as package
 from gpucli.cli.app import COMMANDS
@@ -145,6 +145,53 @@ def test_help_and_version(gpucli):
     assert gpucli.installed("--version") == (0, f"gpucli {package.__version__}\n", "")
     assert_fails(gpucli.run("argmin"), 2, "FILE")
     assert_fails(gpucli.run("argmim", DATA), 2, "argmim")
+
+
+def panels(help):
+    """The first word of each entry, by the heading of its panel."""
+    found = re.findall(r"^[╭┌]─ ([\w ]+) ─(.*?)^[╰└]", help, re.MULTILINE | re.DOTALL)
+    return {heading: re.findall(r"^│ [* ]{0,3}([-\w]+)", body, re.MULTILINE) for heading, body in found}
+
+
+def test_help_groups_the_commands_by_purpose(gpucli):
+    assert list(panels(gpucli.run("--help").out).items())[1:] == [
+        ("Summarise and check", ["stats", "compare", "reduce", "argmin", "argmax", "histogram", "unique"]),
+        ("Select and rearrange", ["mask", "compact", "take", "sort", "scan", "rle"]),
+        ("Look into files", ["info", "cat", "render"]),
+        ("Test and time kernels", ["run", "profile", "generate"]),
+        ("Devices", ["devices", "serve"]),
+    ]
+
+
+def test_help_groups_the_options_by_purpose(gpucli):
+    run, scan = panels(gpucli.run("run", "--help").out), panels(gpucli.run("scan", "--help").out)
+    assert list(run) == ["Arguments", "Options", "Buffers", "Dispatch", "Input", "Output", "Report", "Device"]
+    assert run["Buffers"] == ["--input", "--inout", "--output", "--out-dtype", "--out-shape", "--uniform"]
+    assert run["Dispatch"] == ["--entry", "--set", "--threads", "--workgroups", "--max-workgroups"]
+    assert list(scan) == ["Arguments", "Options", "Input", "Output", "Report", "Device", "Tuning"]
+    assert "--matrix" in scan["Output"] and "--no-server" in scan["Device"]
+
+
+@pytest.mark.parametrize(
+    ("words", "option"),
+    [
+        (["mask", DATA, "--where", "x > 1", "--device", "cpu"], "--matrix"),
+        (["histogram", DATA, "--device", "cpu"], "--matrix"),
+        (["info", DATA], "--no-server"),
+        (["devices"], "--no-server"),
+        (["run", SAMPLES / "saxpy.wgsl", "-i", DATA, "-i", DATA, "-o", "out.npy"], "--no-server"),
+    ],
+    ids=["mask", "histogram", "info", "devices", "run"],
+)
+def test_an_option_without_effect_is_hidden_but_accepted(gpucli, words, option):
+    help = gpucli.run(words[0], "--help").out
+    assert "--format" in help and option not in help
+    assert gpucli.results(*words, option) == gpucli.results(*words)
+
+
+def test_runs_help_warns_about_workgroup_memory(gpucli):
+    help = " ".join(gpucli.run("run", "--help").out.split())
+    assert "Workgroup memory is not zeroed on any adapter" in help and "Write it before you read it." in help
 
 
 def test_shell_completion(gpucli):
