@@ -187,6 +187,7 @@ def test_it_stops_quietly_when_its_reader_has_gone(gpucli):
         ("arange --range 0 inf", ["needs --shape"]),
         ("zeros --shape -1", ["whole numbers"]),
         ("zeros --shape 2.5", ["whole numbers"]),
+        ("zeros --shape 1,000,000", ["'1,000,000'", "thousands separators"]),
         ("zeros --shape inf", ["whole numbers"]),
         ("zeros --shape many", ["--shape", "'many'"]),
         ("zeros --shape " + "1," * 33, ["up to 32"]),

@@ -260,6 +260,7 @@ def test_threads_lift_the_check_of_lengths(gpucli):
         (["--threads", "0"], ["--threads", "from 1"]),
         (["--threads", "-4"], ["--threads", "from 1"]),
         (["--threads", "1.5"], ["whole numbers"]),
+        (["--threads", "1,024"], ["'1,024'", "thousands separators"]),
         (["--threads", "1,2,3,4"], ["up to 3"]),
         (["--threads", "4", "--workgroups", "1"], ["not both"]),
         (["--threads", "1,9999999999"], ["9999999999 threads", "over the limit", "--max-workgroups"]),

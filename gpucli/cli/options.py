@@ -39,6 +39,8 @@ def parse_size(text: str | None, name: str, least: int = 1) -> int | None:
 
 def split_sizes(text: str) -> list[str]:
     """The parts of `3,4`, `3x4`, `(3, 4)` or `[3, 4]`, unchecked."""
+    if re.search(r"[0-9],0[0-9]{2}\b", text):  # 1,000,000 would be the sizes 1, 0 and 0.
+        raise BadInput(f"commas divide sizes, so write {text[:40]!r} without thousands separators or leading zeros")
     return [part.strip() for part in text.strip("()[] ").rstrip(",").replace("x", ",").split(",")]
 
 
