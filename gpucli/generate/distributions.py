@@ -34,6 +34,8 @@ def _arange(element: ElementType, bounds: Bounds | None) -> Draw:
     """Counts from 0 and is cast as NumPy would, or counts from LO and starts again at HI."""
     wanted = _whole_range(F64 if element.is_float else element, bounds) if bounds else range(1 << 63)
     period = wanted.stop - wanted.start
+    if bounds and not np.isfinite(converted(np.array([wanted.start, wanted.stop - 1], np.float64), element)).all():
+        raise BadInput(f"--range goes beyond what {element.name} holds")
 
     def draw(_: np.random.Generator, positions: range) -> Array:
         steps = np.arange(positions.start, positions.stop, dtype=np.uint64)
