@@ -191,6 +191,7 @@ def test_uniform_members_reach_their_offsets(gpucli):
         ("U", "struct U { a: f32, count: u32 }", ["u.a", "u.count"], ["a=2"], [2, 1000]),
         ("U", "struct U { a: f32, count: u32 }", ["u.a", "u.count"], ["a=2", "count=1e2"], [2, 100]),
         ("U", "struct U { _pad: vec2u, count: f32 }", ["u._pad.y", "u.count"], [], [0, 1000]),
+        ("U", "struct A { x: f32, _pad: vec3f } struct U { a: A }", ["u.a.x", "u.a._pad.z"], ["a.x=2"], [2, 0]),
     ],
 )
 def test_uniform_defaults(gpucli, type, structs, reads, given, expected):
@@ -202,6 +203,7 @@ def test_uniform_defaults(gpucli, type, structs, reads, given, expected):
     [
         ([], ["needs a value for n, i, x", "size", "--uniform n=V"]),
         (["n=1", "i=1", "size=1,1"], ["needs a value for x;"]),
+        (["n=1", "i=1", "x=1", "size.x=1"], ["needs a value for size.y;", "--uniform size.y=V"]),
         (["m=1"], ["no member 'm'", "n, i, x"]),
         (["n"], ["NAME=V"]),
         (["n="], ["NAME=V"]),

@@ -27,7 +27,13 @@ def uniform_bytes(binding: Binding, type: Type, given: Mapping[str, str], count:
     for scalar in scalars:
         if scalar.name == "count" or is_lone_u32:
             texts.setdefault(scalar, str(count))
-    if missing := [_member(each) for each in scalars if each not in texts and not each.name.startswith("_")]:
+    begun = set(map(_member, texts))  # Giving one of these whole would repeat a part, so the rest are named in full.
+    missing = [
+        each.name if _member(each) in begun else _member(each)
+        for each in scalars
+        if each not in texts and not _is_padding(each)
+    ]
+    if missing:
         raise BadInput(
             f"the uniform {binding.name} needs a value for {listing(dict.fromkeys(missing), most=12)}; "
             f"give each as in --uniform {missing[0]}=V"
@@ -44,6 +50,10 @@ def _as_member(name: str, scalar: Scalar) -> Scalar:
 
 def _member(scalar: Scalar) -> str:
     return scalar.name.partition(".")[0]
+
+
+def _is_padding(scalar: Scalar) -> bool:
+    return any(part.startswith("_") for part in scalar.name.split("."))
 
 
 def _texts_by_scalar(binding: Binding, scalars: tuple[Scalar, ...], given: Mapping[str, str]) -> dict[Scalar, str]:
