@@ -251,9 +251,9 @@ def test_threads_are_rounded_up_to_whole_workgroups(gpucli, size, options, workg
 
 
 def test_threads_lift_the_check_of_lengths(gpucli):
-    words = ["run", SAMPLES / "saxpy.wgsl", "-i", f32(1, 2, 3), "-i", f32(10, 20), "--set", "A=2"]
+    words = ["run", SAMPLES / "saxpy.wgsl", "-i", f32(1, 2, 3), "-i", f32(10, 20), "--set", "A=2.5"]
     assert_fails(gpucli.run(*words, "-o", "out.npy"), 2, "give --threads")
-    assert_same(gpucli.array(*words, "--threads", 2, "--uniform", "count=2"), f32(12, 24, 0))
+    assert_same(gpucli.array(*words, "--threads", 2, "--uniform", "count=2"), f32(12.5, 25, 0))
 
 
 @pytest.mark.parametrize(
@@ -266,6 +266,7 @@ def test_threads_lift_the_check_of_lengths(gpucli):
         (["--threads", "1,2,3,4"], ["up to 3"]),
         (["--threads", "4", "--workgroups", "1"], ["not both"]),
         (["--threads", "1,9999999999"], ["9999999999 threads", "over the limit", "--max-workgroups"]),
+        (["--set", "X=2.5"], ["X is an integer", "2.5"]),
         (["--set", "Y=2"], ["(1, 2, 1)", "--threads X,Y,Z"]),
     ],
 )

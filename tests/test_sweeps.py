@@ -151,6 +151,7 @@ def test_a_fixed_dispatch_under_a_changing_workgroup_gets_a_note(gpucli, profile
         (["--sweep", "WG=8, 8"], ["different values"]),
         (["--sweep", "WG=8", "--sweep", "WG=16"], ["'WG' twice"]),
         (["--sweep", "WG=8,many"], ["--sweep WG", "'many'"]),
+        (["--sweep", "STEP=1,1.5"], ["STEP is an integer", "1.5"]),
         (["--sweep", "WG=8,inf"], ["finite"]),
         (["--sweep", "wg=8,16"], ["no override 'wg'", "WG, STEP"]),
         (["--sweep", "WG=8,16", "--set", "WG=4"], ["--set and --sweep both"]),

@@ -171,6 +171,10 @@ class Module:
         ids = {name: _attribute(marks, "id") for name, (word, marks, _) in self._declared.items() if word == "override"}
         return {name: name if number is None else str(self._integer(number)) for name, number in ids.items()}
 
+    def is_integer(self, override: str) -> bool:
+        """Whether its type or its literal default says so. wgpu would drop the fraction of a value for it."""
+        return bool(re.fullmatch(r":\s*[iu]32\b.*|=\s*-?\d+[iu]?", self._declared[override][2], re.DOTALL))
+
     def bindings(self) -> list[Binding]:
         found = []
         for name, (keyword, marks, rest) in self._declared.items():

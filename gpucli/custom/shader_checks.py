@@ -55,6 +55,10 @@ def check_interface(
     keys = module.override_keys()
     if unknown := {name for constants in job.variants.values() for name in constants} - keys.keys():
         raise BadInput(f"there is no override {min(unknown)[:40]!r}; it has {', '.join(keys) or 'none'}")
+    for constants in job.variants.values():
+        for name, value in constants.items():
+            if module.is_integer(name) and not value.is_integer():
+                raise BadInput(f"the override {name} is an integer, which cannot hold {value}")
     bindings = module.bindings()
     _check_bindable(bindings, adapter)
     has_uniform = len(bindings) > len(arrays) and bindings[-1].access == "uniform"
