@@ -122,6 +122,7 @@ def test_inout_between_pipes(gpucli, doubling):
         (["--inout", "x.npy:out.npy", "--device", "all"], ["one adapter"]),
         (["--inout", "x.npy:out.npy", "--expect", "shader.a > 0"], ["no nested fields"]),
         (["-i", "x.npy", "-o", "out.npy"], ["1 buffer (data)", "1 -i, 0 --inout and 1 -o", "takes --inout"]),
+        (["-i", "-", "--inout", "-:out.npy"], ["read only once"]),
         (["-i", "x.npy", "--to", "csv"], ["--to"]),
         (["-o", "out.npy"], ["--out-dtype and --out-shape"]),
     ],

@@ -121,6 +121,7 @@ def run(
     from gpucli.custom.shader import run_shader
     from gpucli.custom.shader_job import InPlace, ShaderAnswer, ShaderJob
     from gpucli.files.forms import output_file
+    from gpucli.files.opening import STANDARD_INPUT, split_member
 
     launch, device = Launch("run", context.obj, reporting, ShaderAnswer), device_choice(choice.device)
     if launch.expected_names:
@@ -148,6 +149,8 @@ def run(
         raise BadInput("run needs at least one -i, --inout or -o")
     if len(set(map(os.path.realpath, paths))) < len(paths):
         raise BadInput("each -o and --inout must write a different file")
+    if [split_member(path)[0] for path in job.read_paths].count(STANDARD_INPUT) > 1:
+        raise BadInput("standard input (-) can be read only once")
 
     def events(_progress: object) -> Generator["Event", None, None]:
         yield from run_shader(job)
