@@ -218,7 +218,16 @@ def test_params_from_spreadsheets(gpucli, profile, text, encoding):
     assert by_params(outcome.results[0]["passes"], "run.main", "baseline_ns") == [("WG=8 STEP=5", HOUR_NS)]
 
 
-@pytest.mark.parametrize(("old", "options"), [("", ["--sweep", "WG=8"]), ("WG=8", []), ("WG=8", ["--sweep", "WG=16"])])
-def test_a_baseline_with_other_params_is_refused(gpucli, profile, old, options):
-    Path("old.csv").write_text(f"kind,pass,median_ns,params\ngpu,run.main,5,{old}\ntotal,dispatch,5,{old}\n")
-    assert_fails(gpucli.run(*profile, *options, "--baseline", "old.csv"), 2, "no matching rows", "the same params")
+@pytest.mark.parametrize(
+    ("row", "options", "cause"),
+    [
+        ("run,run.main,", ["--sweep", "WG=8"], "it has no params"),
+        ("run,run.main,WG=8", [], "its params are WG=8; give the same --sweep"),
+        ("run,run.main,WG=8", ["--sweep", "WG=16"], "its params are WG=8; give the same --sweep"),
+        ("run,run.other,WG=8", ["--sweep", "WG=8"], "no timed pass is in both profiles"),
+        ("scan,scan.apply.0,WG=8", ["--sweep", "WG=8"], "its command is scan, not run"),
+    ],
+)
+def test_a_baseline_that_does_not_match_says_why(gpucli, profile, row, options, cause):
+    Path("old.csv").write_text(f"kind,median_ns,command,pass,params\ngpu,5,{row}\n")
+    assert_fails(gpucli.run(*profile, *options, "--baseline", "old.csv"), 2, "no matching rows", cause)

@@ -50,8 +50,7 @@ class Baseline:
         # Another version may do the same command in other passes. Then their sum can still be judged.
         is_same_work = any(key.name.startswith(f"{result.identity.command}.") for key in old)
         if not any((row.kind == "gpu" or is_same_work) and found.change_pct is not None for row, found in rows):
-            is_swept = any(key.params for key in old) or any(row.params for row, _ in rows)
-            cause = f"no timed pass is in both profiles{' with the same params' if is_swept else ''}"
+            cause = self._why_unmatched(result, old)
             yield Problem(name, BadInput(f"--baseline {self.path} has no matching rows: {cause}"))
             return
         yield result._replace(passes=[row._replace(judgement=found) for row, found in rows])
@@ -79,6 +78,17 @@ class Baseline:
             yield Problem(
                 name, CheckFailed(f"slower than {self.path} by over {self.tolerance:g}%: {', '.join(slower)}")
             )
+
+    def _why_unmatched(self, result: Result, old: dict[_Key, SavedRow]) -> str:
+        if not old:
+            commands = listing(dict.fromkeys(row.cells.get("command", "") for row in self._rows))
+            return f"its command is {commands}, not {result.identity.command}"
+        new = {_Key.of(row.name, row.params).params for row in result.passes or ()}
+        if new & {key.params for key in old}:
+            return "no timed pass is in both profiles"
+        if params := dict.fromkeys(filter(None, (row.cells.get("params") for row in old.values()))):
+            return f"its params are {listing(params)}; give the same --sweep"
+        return "it has no params, so it is not the profile of a --sweep"
 
     def _rows_for(self, result: Result) -> dict[_Key, SavedRow]:
         """The rows of this command, and of this very input where the baseline has several."""
