@@ -177,12 +177,6 @@ class Module:
         # A statement that starts with a buffer can only be a write.
         return bool(re.search(rf"(?:&|[;{{}}]|\bfor\s*\()[\s(]*{name}\b", code))
 
-    def check_overrides(self) -> None:
-        """WebGPU would cut a fraction off without a word."""
-        for name, value in self._overrides.items():
-            if value != int(value) and re.match(r":\s*[iu]32\b|=\s*-?\d+[iu]?$", self._declared[name][2]):
-                raise BadInput(f"the override {name} is an integer, so it cannot be {value}")
-
     def entry_points(self) -> list[str]:
         return [name for name, (_, marks, _) in self._declared.items() if re.search(r"@compute\b", marks)]
 
@@ -190,6 +184,10 @@ class Module:
         """WebGPU knows an override by its @id when it has one."""
         ids = {name: _attribute(marks, "id") for name, (word, marks, _) in self._declared.items() if word == "override"}
         return {name: name if number is None else str(self._integer(number)) for name, number in ids.items()}
+
+    def is_integer(self, override: str) -> bool:
+        """Whether its type or its literal default says so. wgpu would drop the fraction of a value for it."""
+        return bool(re.fullmatch(r":\s*[iu]32\b.*|=\s*-?\d+[iu]?", self._declared[override][2], re.DOTALL))
 
     def bindings(self) -> list[Binding]:
         found = []

@@ -117,7 +117,6 @@ class _Shader:
         module, count = reflection.Module(self._text, constants), self._arrays[0].length
         try:
             with reflection.faults_in(job.shader):
-                module.check_overrides()
                 passes = [
                     (entry, grid_for(module, entry, job.dispatching.of_pass(at), count, adapter.limits))
                     for at, entry in enumerate(self._interface.entries)
