@@ -109,7 +109,8 @@ By = Annotated[
     option(
         "--by",
         metavar="KEY",
-        help="For each group of a field, a file of keys, or an expression such as 'datetime64\\[D](t)'. -o FILE.csv gets a row for each.",
+        help="For each group of a field, a file of keys, or an expression such as 'datetime64\\[D](t)'. "
+        "-o FILE.csv gets a row for each.",
     ),
 ]
 SkipNan = Annotated[bool, option("--skip-nan", help="Leave out NaN.")]
