@@ -136,6 +136,7 @@ def test_attributes_that_would_change_the_values_are_noted(no_kernels, format):
     assert "a[g/x]: values are as stored, without applying scale_factor 0.5, _FillValue -99" in noted(
         scale_factor=0.5, _FillValue=-99
     )
+    assert "--map casts it first" in noted(_Unsigned="true")
 
 
 def test_links_to_other_files_are_not_followed(no_kernels):

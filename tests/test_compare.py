@@ -225,3 +225,18 @@ def test_the_table_fits_a_terminal(no_kernels, archives):
     assert "!" in rows["far"] and rows["far"].split()[-5:] == ["differs", "300", "0", "1.0", "0.5"]
     assert "!" not in rows["near"] and "missing" in rows["gained"] and max(map(len, rows.values())) <= 80
     assert "6 arrays" in lines[8] and "4 failures" in lines[8]
+
+
+@pytest.mark.parametrize(
+    ("options", "pair"),
+    [
+        ([], "-2.0 against 2.0"),
+        (["--rows", "1:"], "5.0 against 6.0"),
+        (["--where", "x > 0"], "5.0 against 6.0"),
+        (["--map", "x * x"], "25.0 against 36.0"),
+    ],
+)
+def test_the_message_shows_the_first_pair_that_differs(both, options, pair):
+    a, b = np.asfortranarray(f32([1, -2], [3, 5])), f32([1, 2], [3, 6])
+    outcome = both.run("compare", a, b, *options)
+    assert outcome.code == 1 and outcome.err.endswith(f", first with {pair}\n")

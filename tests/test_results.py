@@ -128,6 +128,7 @@ def model(gpucli):
 def test_a_checkpoint_takes_a_line_a_tensor_and_ends_with_its_failures(gpucli, model):
     screen = on_terminal(gpucli, "stats", "model.safetensors", "--expect", "nan == 0")
     heading, header, *lines, summary, failure = re.sub(r"\x1b\[[0-9;?]*[a-zA-Z]", "", screen).split("\r\n")[:-1]
+    assert lines.pop(100).strip() == TENSORS[100]  # Its row has no room for the whole name.
     assert "stats model.safetensors" in heading and max(map(len, [heading, header, *lines, summary])) <= 80
     assert header.split() == ["array", "dtype", "count", "nan", "inf", "min", "max", "mean", "std", "zeros"]
     assert summary.startswith("272 arrays, 69.6 kB, 1 failure") and TENSORS[100] in failure

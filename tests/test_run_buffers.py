@@ -1,6 +1,7 @@
 """`run` with --inout, --uniform and --threads."""
 
 import io
+import shlex
 from pathlib import Path
 
 import numpy as np
@@ -150,9 +151,16 @@ def test_a_run_that_saves_nothing_says_so(gpucli, doubling):
 def test_no_such_note_for_a_profile_a_scratch_buffer_or_a_reader(gpucli, doubling):
     assert gpucli.run("profile", *doubling, "-i", X, "--repeat", 1, "--warmup", 0)[::2] == (0, "")
     with_output = DOUBLE + "@group(0) @binding(1) var<storage, read_write> output: array<f32>;"
-    assert gpucli.run("run", shader(with_output), "-i", X, "-o", "out.npy")[::2] == (0, "")
+    copying = with_output.replace("*= 2.0;", "*= 2.0; output[id.x] = data[id.x];")
+    assert gpucli.run("run", shader(copying), "-i", X, "-o", "out.npy")[::2] == (0, "")
     reader = "@group(0) @binding(0) var<storage> data: array<f32>; @compute @workgroup_size(1) fn main() {}"
     assert gpucli.run("run", shader(reader), "-i", X)[::2] == (0, "")
+
+
+def test_an_output_that_is_never_written_gets_a_note(gpucli):
+    text = DOUBLE + "@group(0) @binding(1) var<storage, read_write> output: array<f32>;"
+    outcome = gpucli.run("run", shader(text), "-i", X, "-o", "out.npy")
+    assert outcome.code == 0 and "out.npy is bound to output, which the shader never writes" in outcome.err
 
 
 def reading_a_uniform(type, *expressions, structs=""):
@@ -240,7 +248,7 @@ def test_a_uniform_that_is_no_count_and_no_struct(gpucli):
         ((4, 1, 1), ["--threads", "4"], [1, 1, 1], (4, 1, 1)),
         ((4, 1, 1), ["--threads", "5,3"], [2, 3, 1], (8, 3, 1)),
         ((2, 4, 3), ["--threads", "5x4x4"], [3, 1, 2], (6, 4, 6)),
-        ((2, 4, 3), ["--threads", "999999,4", "--max-workgroups", 2], [2, 1, 1], (4, 4, 3)),
+        ((2, 4, 3), ["--threads", "999999,4,1", "--max-workgroups", 2], [2, 1, 1], (4, 4, 3)),
     ],
 )
 def test_threads_are_rounded_up_to_whole_workgroups(gpucli, size, options, workgroups, marked):
@@ -268,6 +276,7 @@ def test_threads_lift_the_check_of_lengths(gpucli):
         (["--threads", "4", "--workgroups", "1"], ["not both"]),
         (["--threads", "1,9999999999"], ["9999999999 threads", "over the limit", "--max-workgroups"]),
         (["--set", "X=2.5"], ["X is an integer", "2.5"]),
+        (["--set", "Z=2", "--threads", "4,4"], ["(1, 1, 2)", "--threads X,Y,Z"]),
         (["--set", "Y=2"], ["(1, 2, 1)", "--threads X,Y,Z"]),
     ],
 )
@@ -281,3 +290,53 @@ def test_the_matrix_product_sample(gpucli):
     a, b = (generator.integers(-9, 9, shape).astype("f4") for shape in [(10, 7), (7, 9)])
     words = ["run", SAMPLES / "matmul.wgsl", "-i", a, "-i", b, "--out-shape", "10,9", "--threads", "9,10"]
     assert_same(gpucli.array(*words, "--set", "TILE=4", *uniforms("m=10", "n=9", "k=7")), a @ b)
+
+
+def test_each_entry_point_may_have_its_own_threads(gpucli):
+    text = """@group(0) @binding(0) var<storage, read_write> cells: array<u32>;
+    @compute @workgroup_size(1) fn ones(@builtin(global_invocation_id) id: vec3u) { cells[id.x] += 1u; }
+    @compute @workgroup_size(1) fn tens(@builtin(global_invocation_id) id: vec3u) { cells[id.x] += 10u; }"""
+    words = ["run", shader(text), "--out-dtype", "u32", "--out-shape", 4, "--entry", "ones", "--entry", "tens"]
+    assert gpucli.array(*words, "--threads", 3, "--threads", 1).tolist() == [11, 1, 1, 0]
+    assert gpucli.array(*words, "--threads", 2).tolist() == [11, 11, 0, 0]
+    assert_fails(gpucli.run(*words, *["--threads", 1] * 3, "-o", "out.npy"), 2, "once for each --entry", "3 for 2")
+
+
+def test_the_uniform_may_come_before_the_arrays(gpucli):
+    text = """@group(0) @binding(0) var<uniform> factor: f32;
+    @group(0) @binding(1) var<storage, read> input: array<f32>;
+    @group(0) @binding(2) var<storage, read_write> output: array<f32>;
+    @compute @workgroup_size(1) fn main(@builtin(global_invocation_id) id: vec3u) {
+        output[id.x] = factor * input[id.x];
+    }"""
+    assert_same(gpucli.array("run", shader(text), "-i", f32(1, 2), "--uniform", "factor=3"), f32(3, 6))
+
+
+def test_an_array_of_vec3f_takes_four_columns(gpucli):
+    text = """@group(0) @binding(0) var<storage, read> points: array<vec3f>;
+    @group(0) @binding(1) var<storage, read_write> heights: array<f32>;
+    @compute @workgroup_size(1) fn main(@builtin(global_invocation_id) id: vec3u) { heights[id.x] = points[id.x].z; }"""
+    words, points = ["run", shader(text), "--out-shape", 4, "--threads", 4], np.arange(16, dtype="f4").reshape(4, 4)
+    assert_same(gpucli.array(*words, "-i", points), points[:, 2])
+    assert_fails(gpucli.run(*words, "-i", points[:, :3], "-o", "out.npy"), 2, "give an array of 4 columns")
+
+
+def test_the_advice_for_another_type_works(gpucli, doubling):
+    np.save("wide.npy", X.astype("f8"))
+    advice = "gpucli cat wide.npy --map 'f32(x)' -o NEW.npy"
+    assert_fails(gpucli.run(*doubling, "--inout", "wide.npy:out.npy"), 2, "holds f64", advice)
+    gpucli.result(*shlex.split(advice)[1:])
+    gpucli.result(*doubling, "--inout", "NEW.npy:out.npy")
+    assert_same(np.load("out.npy"), 2 * X)
+
+
+@pytest.mark.parametrize(
+    ("text", "advice"),
+    [
+        (DOUBLE.replace("read_write", "read"), "var<storage, read_write> can be written"),
+        (DOUBLE + "override N = 4u; var<workgroup> tile: array<array<f32, N>, 4>;", "flatten it"),
+    ],
+    ids=["read-only", "nested"],
+)
+def test_common_compile_errors_get_advice(gpucli, text, advice):
+    assert_fails(gpucli.run("run", shader(text), "-i", X), 2, "user.wgsl:", advice)

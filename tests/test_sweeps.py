@@ -37,11 +37,12 @@ def by_params(passes, name, column):
 
 @pytest.mark.portable
 def test_every_combination_runs_and_the_first_is_saved(gpucli, profile):
-    result = gpucli.result(*profile, "--sweep", "WG=8,100", "--sweep", "STEP=5, 7")
+    outcome = gpucli.run(*profile, "--sweep", "WG=8,100", "--sweep", "STEP=5, 7", "--format", "json")
+    (result,) = outcome.results
     expected = [("WG=8 STEP=5", 125), ("WG=8 STEP=7", 125), ("WG=100 STEP=5", 10), ("WG=100 STEP=7", 10)]
     assert by_params(result["passes"], "run.main", "workgroups") == expected
     assert {row["params"] for row in result["passes"]} == {params for params, _ in expected}
-    assert result["workgroups"] == [[125, 1, 1]]
+    assert (outcome.code, result["workgroups"]) == (0, [[125, 1, 1]])
     assert_same(np.load("out.npy"), DATA + 5)
 
 
@@ -136,7 +137,7 @@ def test_when_no_combination_can_run(gpucli, profile):
 def test_a_fixed_dispatch_under_a_changing_workgroup_gets_a_note(gpucli, profile):
     outcome = gpucli.run(*profile, "--sweep", "WG=8,100", "--workgroups", 2)
     assert outcome.code == 0 and "--threads keeps the threads the same" in outcome.err
-    assert gpucli.run(*profile, "--sweep", "STEP=5,7", "--workgroups", 2).err == ""
+    assert "--threads" not in gpucli.run(*profile, "--sweep", "STEP=5,7", "--workgroups", 2).err
     passes = gpucli.result(*profile, "--sweep", "WG=8,100", "--threads", 200)["passes"]
     assert by_params(passes, "run.main", "workgroups") == [("WG=8", 25), ("WG=100", 2)]
 
@@ -231,3 +232,17 @@ def test_params_from_spreadsheets(gpucli, profile, text, encoding):
 def test_a_baseline_that_does_not_match_says_why(gpucli, profile, row, options, cause):
     Path("old.csv").write_text(f"kind,median_ns,command,pass,params\ngpu,5,{row}\n")
     assert_fails(gpucli.run(*profile, *options, "--baseline", "old.csv"), 2, "no matching rows", cause)
+
+
+def test_a_combination_that_writes_something_else_gets_a_note(gpucli, profile):
+    outcome = gpucli.run(*profile, "--sweep", "WG=8,100", "--sweep", "STEP=5,7")
+    notes = [f"with WG={size} STEP=7, 1,000 of 1,000 items differ from the first run's" for size in (8, 100)]
+    assert (outcome.code, outcome.err.splitlines()) == (0, [f"gpucli: out.npy: {note}" for note in notes])
+
+
+@pytest.mark.parametrize(("step", "differing"), [("1.0005", None), ("1.5", "2 of 4")])
+def test_floats_of_two_combinations_need_only_be_close(gpucli, step, differing):
+    Path("scale.wgsl").write_text(SHADER.replace("u32 = 1u", "f32 = 1").replace("<u32>", "<f32>").replace("+=", "*="))
+    np.save("data.npy", np.array([0, 1, 2, np.nan], "f4"))
+    outcome = gpucli.run("profile", "run", "scale.wgsl", "--inout", "data.npy:o.npy", *QUICK, f"--sweep=STEP=1,{step}")
+    assert outcome.code == 0 and (differing in outcome.err if differing else outcome.err == "")

@@ -155,6 +155,7 @@ def test_compare_across_units(both):
         (["mask", "--where", "x > '2024-02-30'"], "a real date"),
         (["mask", "--where", "x > 2024-02-01"], "put a date in quotes"),
         (["mask", "--where", "index > '2024-01-01'"], "plain number"),
+        (["cat", "--map", "hour(x)"], "timedelta64[h](t - datetime64[D](t))"),
         (["cat", "--map", "x + x"], "not defined for dates"),
         (["cat", "--map", "x ** 2"], "not defined"),
         (["cat", "--map", "timedelta64[M](x - x)"], "no usable ratio"),
