@@ -177,11 +177,12 @@ def test_help_groups_the_options_by_purpose(gpucli):
     [
         (["mask", DATA, "--where", "x > 1", "--device", "cpu"], "--matrix"),
         (["histogram", DATA, "--device", "cpu"], "--matrix"),
+        (["stats", DATA, "--device", "cpu"], "--matrix"),
         (["info", DATA], "--no-server"),
         (["devices"], "--no-server"),
         (["run", SAMPLES / "saxpy.wgsl", "-i", DATA, "-i", DATA, "-o", "out.npy"], "--no-server"),
     ],
-    ids=["mask", "histogram", "info", "devices", "run"],
+    ids=["mask", "histogram", "stats", "info", "devices", "run"],
 )
 def test_an_option_without_effect_is_hidden_but_accepted(gpucli, words, option):
     help = gpucli.run(words[0], "--help").out

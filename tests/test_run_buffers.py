@@ -1,7 +1,6 @@
 """`run` with --inout, --uniform and --threads."""
 
 import io
-import shlex
 from pathlib import Path
 
 import numpy as np
@@ -323,10 +322,9 @@ def test_an_array_of_vec3f_takes_four_columns(gpucli):
 
 def test_the_advice_for_another_type_works(gpucli, doubling):
     np.save("wide.npy", X.astype("f8"))
-    advice = "gpucli cat wide.npy --map 'f32(x)' -o NEW.npy"
-    assert_fails(gpucli.run(*doubling, "--inout", "wide.npy:out.npy"), 2, "holds f64", advice)
-    gpucli.result(*shlex.split(advice)[1:])
-    gpucli.result(*doubling, "--inout", "NEW.npy:out.npy")
+    assert_fails(gpucli.run(*doubling, "--inout", "wide.npy:out.npy"), 2, "holds f64", "cat's --map 'f32(x)'")
+    gpucli.result("cat", "wide.npy", "--map", "f32(x)", "-o", "narrow.npy")
+    gpucli.result(*doubling, "--inout", "narrow.npy:out.npy")
     assert_same(np.load("out.npy"), 2 * X)
 
 

@@ -118,6 +118,7 @@ _PANELS = (None, "Buffers", "Dispatch", "Input", "Output", "Report", "Device", "
 _WITHOUT_EFFECT = {
     "mask": ("--matrix",),
     "histogram": ("--matrix",),
+    "stats": ("--matrix",),
     "info": ("--no-server",),
     "devices": ("--no-server",),
     "run": ("--no-server",),

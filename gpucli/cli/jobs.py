@@ -206,7 +206,8 @@ def _check_combination(
         }
         for name, is_given in flattening.items():
             if is_given:
-                advice = "; --map 'where(TEST, x, nan)' keeps the shape" if name == "--where" else ""
+                can_skip = name == "--where" and command in ("argmin", "argmax", "reduce")
+                advice = "; for floats, --map 'where(TEST, x, nan)' --skip-nan keeps its shape" if can_skip else ""
                 raise BadInput(f"--axis cannot be combined with {name}, which flattens the array{advice}")
     elif writing.output is not None and not operation.gives_array:
         raise BadInput(

@@ -180,7 +180,7 @@ def _output_requests(buffers: Buffers, to: str | None) -> tuple["OutputRequest",
     paths, dtypes, shapes = buffers.outputs or [], buffers.out_dtypes, buffers.out_shapes
     for name, given in (("--out-dtype", dtypes), ("--out-shape", shapes)):
         if given and len(given) != len(paths):
-            raise BadInput(f"give one {name} for each -o: there are {len(given)} for {len(paths)}")
+            raise BadInput(f"give one {name} for each -o, not {len(given)} for {len(paths)}")
     return tuple(
         OutputRequest(
             output_file(path, to),
@@ -199,7 +199,7 @@ def _dispatching(dispatch: Dispatch) -> "Dispatching":
     if threads and dispatch.workgroups is not None:
         raise BadInput("give --threads or --workgroups, not both")
     if len(threads) not in (0, 1, len(entries)):
-        raise BadInput(f"give --threads once, or once for each --entry: there are {len(threads)} for {len(entries)}")
+        raise BadInput(f"give --threads once, or once for each --entry, not {len(threads)} for {len(entries)}")
     return Dispatching(entries, threads, _workgroups(dispatch.workgroups), dispatch.max_workgroups)
 
 

@@ -180,7 +180,7 @@ def _advice_on_type(type: Type, array: BoundArray) -> str:
     if array.option == "-o":
         return "change the shader, or give --out-dtype"
     if len(scalars) == 1 and not layout.is_record:
-        return f"change the shader, or convert it: gpucli cat {array.path} --map '{min(scalars)}(x)' -o NEW.npy"
+        return f"change the shader, or convert it first with cat's --map '{min(scalars)}(x)'"
     return "change the shader, or see --columns and --layout"
 
 

@@ -6,6 +6,7 @@ from gpucli.files.source import Source
 from gpucli.files.storage import Derived
 from gpucli.ground.arithmetic import ceil_div
 from gpucli.ground.errors import BadInput
+from gpucli.ground.text import counted
 from gpucli.plan.sweep import ColumnSource
 from gpucli.values.layout import Layout
 
@@ -30,8 +31,8 @@ def marks_for(source: Source, mask: Source, is_raw: bool) -> ColumnSource:
         words = mask._replace(layout=Layout.of(np.dtype("<u4")), shape=(mask.length // 4,))
         return ColumnSource(words.flat_part(skips.pop(), source.length))
     raise BadInput(
-        f"the mask's length is {mask.length}, but the input's is {source.length} "
-        f"(as packed bits that is {ceil_div(source.length, 8)} u8 items)"
+        f"the --mask file has {counted(mask.length, 'item')}, but the input has {source.length:,}; "
+        f"give a mark for each, or {counted(ceil_div(source.length, 8), 'byte')} of packed bits"
     )
 
 

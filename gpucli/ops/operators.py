@@ -53,7 +53,7 @@ def result_type(name: str, element: ElementType, wanted: ElementType | None) -> 
         )
     if operator.bitwise and (element.is_float or (wanted and wanted.is_float)):
         floating = element if element.is_float else wanted or element
-        raise BadInput(f"--op {name} needs integers or bool, not {floating.name} floats")
+        raise BadInput(f"--op {name} needs integers or bool, not {floating.name}")
     if wanted is None:
         if element.is_float:
             return real_type(element)
