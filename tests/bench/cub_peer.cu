@@ -1,4 +1,5 @@
-// Times CUB on the benchmark's own data. Compile with -DITEM=TYPE, and -DTOTAL=TYPE for sums, as gpucli widens them.
+// Times CUB on the benchmark's own data.
+// Compile with -DGPUCLI_ITEM=TYPE, and with -DGPUCLI_TOTAL=TYPE for sums, as gpucli widens them.
 // Usage: cub_peer FILE OFFSET COUNT MIDDLE LOW HIGH, for COUNT items at OFFSET. Compaction keeps those below MIDDLE,
 // and the histogram has 256 bins from LOW to HIGH.
 // Prints a line for each way to do a primitive: its name, the median in milliseconds, and a value to check.
@@ -15,6 +16,9 @@
 #include <type_traits>
 #include <vector>
 
+using Item = GPUCLI_ITEM;
+using Total = GPUCLI_TOTAL;
+
 #define CHECK(call)                                                         \
   if (cudaError_t error = (call)) {                                         \
     fprintf(stderr, "line %d: %s\n", __LINE__, cudaGetErrorString(error));  \
@@ -22,17 +26,17 @@
   }
 
 struct Below {
-  ITEM limit;
-  __device__ bool operator()(ITEM item) const { return item < limit; }
+  Item limit;
+  __device__ bool operator()(Item item) const { return item < limit; }
 };
 
 struct Widen {
-  __host__ __device__ TOTAL operator()(ITEM item) const { return TOTAL(item); }
+  __host__ __device__ Total operator()(Item item) const { return Total(item); }
 };
 
 // A plain pointer where it can be one, since CUB then loads whole vectors.
 template <class T> auto widened(T *items) {
-  if constexpr (std::is_same_v<T, TOTAL>) return items;
+  if constexpr (std::is_same_v<T, Total>) return items;
   else return thrust::make_transform_iterator(items, Widen());
 }
 
@@ -85,27 +89,27 @@ template <class T> void measure_histograms(T *in, int n, double low, double high
     with(in, float(low), float(high));
     if constexpr (sizeof(T) < 4) with(in, int(low), int(high));
   } else {
-    with(widened(in), TOTAL(low), TOTAL(high));
+    with(widened(in), Total(low), Total(high));
   }
 }
 
 int main(int, char **arguments) {
   int n = atoi(arguments[3]);
-  std::vector<ITEM> host(n);
+  std::vector<Item> host(n);
   FILE *file = fopen(arguments[1], "rb");
   if (!file || fseek(file, atol(arguments[2]), SEEK_SET)) return 2;
-  if (fread(host.data(), sizeof(ITEM), n, file) != size_t(n)) return 2;
-  ITEM *in = allocate<ITEM>(n), *out = allocate<ITEM>(n);
-  TOTAL *sums = allocate<TOTAL>(n);
+  if (fread(host.data(), sizeof(Item), n, file) != size_t(n)) return 2;
+  Item *in = allocate<Item>(n), *out = allocate<Item>(n);
+  Total *sums = allocate<Total>(n);
   int *count = allocate<int>(1), *lengths = allocate<int>(n);
   long long *index = allocate<long long>(1);
-  Below below{ITEM(atof(arguments[4]))};
-  CHECK(cudaMemcpy(in, host.data(), sizeof(ITEM) * n, cudaMemcpyHostToDevice));
+  Below below{Item(atof(arguments[4]))};
+  CHECK(cudaMemcpy(in, host.data(), sizeof(Item) * n, cudaMemcpyHostToDevice));
 
   using namespace cub;
   measure("argmin", index, [&](void *t, size_t &s) { return DeviceReduce::ArgMin(t, s, in, out, index, n); });
   measure("sum", sums, [&](void *t, size_t &s) {
-    return DeviceReduce::TransformReduce(t, s, in, sums, n, cuda::std::plus<TOTAL>(), Widen(), TOTAL(0));
+    return DeviceReduce::TransformReduce(t, s, in, sums, n, cuda::std::plus<Total>(), Widen(), Total(0));
   });
   measure("scan", sums + n - 1, [&](void *t, size_t &s) { return DeviceScan::InclusiveSum(t, s, widened(in), sums, n); });
   measure("compact", count, [&](void *t, size_t &s) { return DeviceSelect::If(t, s, in, out, count, n, below); });

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from answers import SUM_ERROR, expect
 from files import BLOCK, GIB, in_parallel, load, stored_as, write_at
-from processes import HERE
+from processes import HERE, Crashed
 from torch_kernels import WARMUP_SECONDS, milliseconds, on_device
 
 
@@ -69,12 +69,15 @@ def raw_file(files, name):
 
 @cache
 def cub_programs(files):
-    """One for each type, so that they compile side by side."""
+    """One for each type, so that they compile side by side. A failure is kept too, or each row would wait for it."""
 
     def compiled(name):
-        defines = f"-DITEM={TYPES[name].in_cuda}", f"-DTOTAL={TYPES[name].total_in_cuda}"
+        defines = f"-DGPUCLI_ITEM={TYPES[name].in_cuda}", f"-DGPUCLI_TOTAL={TYPES[name].total_in_cuda}"
         build = ["nvcc", "-O3", "-std=c++17", "-arch=native", *defines, HERE / "cub_peer.cu", "-o"]
-        return files.made(f"cub-{name}", 0, lambda path: subprocess.run([*build, path], check=True))
+        try:
+            return files.made(f"cub-{name}", 0, lambda path: subprocess.run([*build, path], check=True))
+        except subprocess.CalledProcessError:
+            return None
 
     return dict(zip(TYPES, in_parallel(compiled, TYPES), strict=True))
 
@@ -82,9 +85,12 @@ def cub_programs(files):
 @cache
 def cub_results(bench, name):
     """By primitive: the milliseconds of CUB's quickest way, and that way's answer."""
+    program = cub_programs(bench.files)[name]
+    if program is None:
+        raise Crashed(f"nvcc could not compile cub_peer.cu for {name}")
     low, high = range_of(name)
     words = raw_file(bench.files, name), 0, count_of(bench.files, name), (low + high) // 2, low, high
-    out = subprocess.check_output([cub_programs(bench.files)[name], *map(str, words)], text=True)
+    out = subprocess.check_output([program, *map(str, words)], text=True)
     lines = sorted(map(str.split, out.splitlines()), key=lambda line: -float(line[1]))
     return {work: (float(time), json.loads(answer)) for work, time, answer in lines}
 
