@@ -24,13 +24,16 @@ def check(folder):
         try:
             # A table rounds its figures, so JSON is compared too.
             for words in [example] if "--format" in example else [example, [*example, "--format", "json"]]:
-                compare(words, device, folder)
+                written = compare(words, device, folder)
+            for name, content in written.items():  # A later example may read it.
+                (folder / name).write_bytes(content)
             yield shlex.join(example), None
         except AssertionError as error:
             yield shlex.join(example), str(error)
 
 
 def compare(words, device, folder):
+    """Gives the files that the command writes on both systems."""
     printed, written = outcome(windows_python, words, folder, GPUCLI_DEVICE=device)
     # Redirected text has the local code page on Windows, and tables use only the characters that it has.
     expected, files = outcome(linux_python, words, folder, GPUCLI_DEVICE=device, PYTHONIOENCODING="cp1252")
@@ -39,13 +42,15 @@ def compare(words, device, folder):
         printed, expected = (passes_in(lines) if "json" in words else lines[:1] for lines in (printed, expected))
     assert printed == expected, "".join(difflib.unified_diff(expected, printed, "Linux", "Windows"))
     assert written == files, f"its files {list(written)} differ from Linux's {list(files)}"
+    return written
 
 
 def outcome(python, words, folder, **variables):
-    """The lines that the command prints, and the files that it leaves."""
+    """The lines that the command prints, and the new files that it writes, which are then removed."""
     shutil.copytree(ROOT / "samples", folder / "samples", dirs_exist_ok=True)
+    earlier = set(folder.iterdir())
     printed = run(python("-m", "gpucli", *words), folder, **variables).decode("cp1252")
-    written = {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
+    written = {path.name: path.read_bytes() for path in set(folder.iterdir()) - earlier}
     for name in written:
         (folder / name).unlink()
     return printed.splitlines(keepends=True), written

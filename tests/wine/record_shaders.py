@@ -109,11 +109,12 @@ def main():
     write_files(Path.cwd())
     shutil.copytree(ROOT / "samples", "samples", dirs_exist_ok=True)
     write_more_files()
+    os.environ["GPUCLI_DEVICE"] = "auto"  # As for users, f64 arithmetic goes to NumPy.
     cases = [words for case in CASES.values() if not case.needs_f64 for words in case.command_lines(tuning)]
     for words in [*readme_examples(), *cases, *map(shlex.split, MORE_LINES.strip().splitlines())]:
         printed = io.StringIO()
         with contextlib.redirect_stdout(printed), contextlib.redirect_stderr(printed):
-            code = app.main([*words, "--device", "auto"])  # As for users, f64 arithmetic goes to NumPy.
+            code = app.main(words)
         assert code == 0, f"{shlex.join(words)}\n{printed.getvalue()}"
         for shader in shaders:
             shader.setdefault("line", shlex.join(words))
