@@ -5,6 +5,8 @@ import json
 import re
 import shlex
 import shutil
+import tempfile
+from pathlib import Path
 
 from systems import ROOT, lavapipe, linux_python, run, windows_python
 
@@ -20,6 +22,7 @@ def readme_examples():
 
 def check(folder):
     device = lavapipe()
+    shutil.copytree(ROOT / "samples", folder / "samples")
     for example in readme_examples():
         try:
             # A table rounds its figures, so JSON is compared too.
@@ -33,7 +36,7 @@ def check(folder):
 
 
 def compare(words, device, folder):
-    """Gives the files that the command writes on both systems."""
+    """Gives the files that the command leaves on both systems."""
     printed, written = outcome(windows_python, words, folder, GPUCLI_DEVICE=device)
     # Redirected text has the local code page on Windows, and tables use only the characters that it has.
     expected, files = outcome(linux_python, words, folder, GPUCLI_DEVICE=device, PYTHONIOENCODING="cp1252")
@@ -46,13 +49,11 @@ def compare(words, device, folder):
 
 
 def outcome(python, words, folder, **variables):
-    """The lines that the command prints, and the new files that it writes, which are then removed."""
-    shutil.copytree(ROOT / "samples", folder / "samples", dirs_exist_ok=True)
-    earlier = set(folder.iterdir())
-    printed = run(python("-m", "gpucli", *words), folder, **variables).decode("cp1252")
-    written = {path.name: path.read_bytes() for path in set(folder.iterdir()) - earlier}
-    for name in written:
-        (folder / name).unlink()
+    """The lines that the command prints, and the files that it leaves, in a copy of the folder."""
+    with tempfile.TemporaryDirectory() as copy:
+        shutil.copytree(folder, copy, dirs_exist_ok=True)
+        printed = run(python("-m", "gpucli", *words), copy, **variables).decode("cp1252")
+        written = {path.name: path.read_bytes() for path in Path(copy).iterdir() if path.is_file()}
     return printed.splitlines(keepends=True), written
 
 
