@@ -41,6 +41,7 @@ def test_json(gpucli):
         "items": None,
         "groups": None,
         "nulls": None,
+        "ok": None,
     }
     assert gpucli.result("argmax", DATA)["value"] == "inf"
 

@@ -107,7 +107,7 @@ def test_checks_and_csv_know_the_new_fields(no_kernels):
     assert no_kernels.run("stats", values, *OPTIONS, "--expect", "p99_9 < 99").code == 1
     assert_fails(no_kernels.run("stats", values, "--expect", "p50 == 50"), 2, "p50")
     (row,) = rows(no_kernels.run("stats", values, "--percentiles", "050.0,.5", "--format", "csv").out)
-    assert list(row.items())[-4:] == [("zeros", "1"), ("p50", "50.0"), ("p0_5", "0.5"), ("nulls", "")]
+    assert list(row.items())[-5:-1] == [("zeros", "1"), ("p50", "50.0"), ("p0_5", "0.5"), ("nulls", "")]
 
 
 @pytest.mark.parametrize("text", ["101", "-1", "median", "", "50,", "1e1", "0.00000001", "nan"])

@@ -133,8 +133,10 @@ def test_a_baseline_whose_passes_had_other_names(gpucli):
 
 
 def test_baseline_warnings_and_refusals(gpucli):
-    outcome = judge(gpucli, "kind,pass,median_ns,device,count\ngpu,argmin.level.0,1,Another GPU,7\n")
-    assert outcome.code == 1 and "device differs" in outcome.err and "count differs" in outcome.err
+    outcome = judge(gpucli, "kind,pass,median_ns,device\ngpu,argmin.level.0,1,Another GPU\n")
+    assert outcome.code == 1 and "device differs" in outcome.err
+    assert_fails(judge(gpucli, "kind,pass,median_ns,count\ngpu,argmin.level.0,999999999,7\n"), 2, "its count is 7")
+    assert_fails(judge(gpucli, "kind,pass,median_ns,dtype\ngpu,argmin.level.0,999999999,f64\n"), 2, "dtype is f64")
     assert_fails(judge(gpucli, "kind,pass,median_ns\ngpu,sort.digits,5\n"), 2, "no matching rows")
     assert_fails(judge(gpucli, "kind,pass,median_ns\ngpu,argmin.level.0,####\n"), 2, "line 2", "####")
     assert_fails(judge(gpucli, "kind,pass\ngpu,argmin.level.0\n"), 2, "median_ns")

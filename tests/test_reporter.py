@@ -67,7 +67,7 @@ def test_the_quick_pass_agrees_with_the_evaluator(monkeypatch, value, type_name)
     quick = expect.Expectations(texts, ReduceAnswer)
     monkeypatch.setattr(expect, "quick_pass", lambda *_: lambda _: False)
     thorough = expect.Expectations(texts, ReduceAnswer)
-    assert list(map(str, quick.failures(judged))) == list(map(str, thorough.failures(judged)))
+    assert list(map(str, quick.judge(judged).failures)) == list(map(str, thorough.judge(judged).failures))
 
 
 def test_csv_rows_wait_on_disk_and_still_share_one_header(monkeypatch, capsys):

@@ -67,7 +67,7 @@ def test_show_all(gpucli, shape):
 def test_csv_reports_put_the_new_fields_last(gpucli):
     outcome = gpucli.installed("sort", f32(2, 0.1), "--timings", "--format", "csv")
     row = rows(outcome.out)[0]
-    assert list(row)[-4:] == ["pct_of_copy", "shape", "items", "nulls"] and json.loads(row["items"]) == [0.1, 2]
+    assert list(row)[-5:] == ["pct_of_copy", "shape", "items", "nulls", "ok"] and json.loads(row["items"]) == [0.1, 2]
 
 
 def test_csv_reports_stay_readable_with_wide_records(gpucli):

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from support import assert_fails, assert_same, npy_bytes, rows
 
+from gpucli.engine import local
 from gpucli.gpu import submitter
 from gpucli.gpu.device import Device
 
@@ -49,7 +50,7 @@ def test_every_combination_runs_and_the_first_is_saved(gpucli, profile):
 def test_csv_has_params_last_and_only_in_a_sweep(gpucli, profile):
     plain = gpucli.run(*profile, "--format", "csv").out
     swept = gpucli.run(*profile, "--format", "csv", "--sweep", "WG=8,100", "--set", "STEP=3", "--raw").out
-    assert swept.splitlines()[0] == plain.splitlines()[0] + ",params"
+    assert swept.splitlines()[0] == plain.splitlines()[0] + ",params,agrees"
     assert by_params(rows(swept), "run.main", "sample") == [
         ("WG=8", ""),
         ("WG=8", "0"),
@@ -238,6 +239,37 @@ def test_a_combination_that_writes_something_else_gets_a_note(gpucli, profile):
     outcome = gpucli.run(*profile, "--sweep", "WG=8,100", "--sweep", "STEP=5,7")
     notes = [f"with WG={size} STEP=7, 1,000 of 1,000 items differ from the first run's" for size in (8, 100)]
     assert (outcome.code, outcome.err.splitlines()) == (0, [f"gpucli: out.npy: {note}" for note in notes])
+    passes = gpucli.run(*profile, "--sweep", "STEP=5,7", "--format", "json").results[0]["passes"]
+    assert {(row["params"], row["agrees"]) for row in passes} == {("STEP=5", True), ("STEP=7", False)}
+
+
+def test_a_quicker_combination_that_disagrees_is_not_the_fastest(gpucli):
+    Path("loop.wgsl").write_text(
+        """override ROUNDS: u32;
+        @group(0) @binding(0) var<storage, read_write> data: array<u32>;
+        @compute @workgroup_size(1) fn main(@builtin(global_invocation_id) id: vec3<u32>) {
+            for (var round = 0u; round < ROUNDS; round++) { data[id.x] = data[id.x] * data[id.x] + round; }
+        }"""
+    )
+    np.save("data.npy", np.arange(100, dtype="u4"))
+    lines = gpucli.run("profile", "run", "loop.wgsl", "--inout", "data.npy:o.npy", *QUICK, "--sweep=ROUNDS=50000,0").out
+    assert [line.split()[-1] for line in lines.splitlines() if line.startswith("ROUNDS")] == ["fastest", "differs"]
+
+
+@pytest.mark.parametrize("command", ["reduce", "sort"])
+def test_a_primitives_combinations_are_held_against_each_other(gpucli, monkeypatch, command):
+    def agreement():
+        words = "profile", command, np.arange(100), *QUICK, "--sweep", "workgroup-size=32,64", "--format", "json"
+        return list({row["params"]: row["agrees"] for row in gpucli.run(*words).results[0]["passes"]}.values())
+
+    def from_other_rows(job, input, placement, output):
+        rows = slice(1, None) if placement.overrides.workgroup_size == 64 else slice(0, -1)
+        return run_input(job, input._replace(source=input.source.rows(rows)), placement, output)
+
+    assert agreement() == [True, True]
+    run_input = local.run_input
+    monkeypatch.setattr(local, "run_input", from_other_rows)
+    assert agreement() == [True, False]
 
 
 @pytest.mark.parametrize(("step", "differing"), [("1.0005", None), ("1.5", "2 of 4")])

@@ -12,7 +12,7 @@ import typer
 
 from gpucli import __version__
 from gpucli.cli import generate, hints, primitives, shaders, tools
-from gpucli.cli.options import Format, only_one, option, spread_groups
+from gpucli.cli.options import ONCE, Format, option, spread_groups
 from gpucli.ground.errors import INTERRUPTED, UNFINISHED, BadInput, Failure, as_failure
 from gpucli.ground.names import PRIMITIVES
 from gpucli.ground.text import print_traceback, say
@@ -36,7 +36,7 @@ def profile(
         str | None, option("--trace", metavar="FILE", help="Write a Chrome trace of the first run.")
     ] = None,
     baseline: Annotated[
-        list[str] | None, option("--baseline", metavar="CSV", help="Exit 1 if a pass is slower than in this profile.")
+        str | None, option("--baseline", metavar="CSV", help="Exit 1 if a pass is slower than in this profile."), ONCE
     ] = None,
     tolerance: Annotated[
         float, option("--tolerance", metavar="PCT", min=0, help="How much slower a pass may be.")
@@ -72,7 +72,7 @@ def profile(
         timing=Timing(repeat, warmup, raw),
         format=format,
         trace=trace,
-        baseline=only_one(baseline, "--baseline"),
+        baseline=baseline,
         tolerance=tolerance,
         variants=parse_sweeps(sweeps or ()),
     )

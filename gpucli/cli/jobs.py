@@ -8,7 +8,7 @@ import unicodedata
 from collections.abc import Generator, Sequence
 
 from gpucli.cli.launch import Launch, device_choice, is_check, read_options
-from gpucli.cli.options import Grouping, ItemOptions, Shared, Writing, only_one, parse_size
+from gpucli.cli.options import Grouping, ItemOptions, Shared, Writing, parse_size
 from gpucli.cli.variants import CHUNK_SIZE, WORKGROUP_SIZE, Variant
 from gpucli.engine.accounting import Message
 from gpucli.engine.arrays import first_layout, open_one
@@ -36,15 +36,14 @@ _LIKE_A_PATH = re.compile(r"\.(npy|npz|safetensors|kv|bin|raw)(\[.*\])?$", re.IG
 
 def selection(item_options: ItemOptions, skip_nan: bool = False) -> Selection:
     where = tuple(syntax.parse(text, "--where") for text in item_options.where or ())
-    text = only_one(item_options.map, "--map")
-    mapped = None if text is None else syntax.parse(text, "--map")
-    return Selection(only_one(item_options.field, "--field"), where, mapped, skip_nan)
+    mapped = None if item_options.map is None else syntax.parse(item_options.map, "--map")
+    return Selection(item_options.field, where, mapped, skip_nan)
 
 
 def grouped_selection(
     shared: Shared, item_options: ItemOptions, grouping: Grouping, skip_nan: bool = False
 ) -> Selection:
-    chosen, text = selection(item_options, skip_nan), only_one(grouping.by, "--by")
+    chosen, text = selection(item_options, skip_nan), grouping.by
     if text is None:
         return chosen
     if grouping.axis is not None:
@@ -145,7 +144,7 @@ def start(
         command,
         operation,
         tuple(shared.files),
-        read_options(shared.reading, launch.is_check),
+        launch.read_options(shared.reading),
         limit=item_options.limit,
         concat=item_options.concat,
         output=None if writing.output is None else output_file(writing.output, writing.to, command == "render"),

@@ -3,19 +3,17 @@
 import sys
 from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import ExitStack, closing
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from gpucli.cli.options import Reading, Reporting, parse_rows, parse_shape, parse_size
 from gpucli.cli.variants import NO_SWEEP, Variant
 from gpucli.files.contents import ReadOptions
 from gpucli.files.destination import STANDARD_OUTPUT, Destination
-from gpucli.ground.errors import BadInput, Mismatch
+from gpucli.ground.errors import BadInput
+from gpucli.report.judge import Judge
 from gpucli.report.reporter import Reporter, Style
 from gpucli.values.layout import parse_layout
-from gpucli.values.results import JSON_ITEMS, TABLE_ROWS, Answer, Event, Problem, Result, Showing, Timing
-
-if TYPE_CHECKING:
-    from gpucli.report.baseline import Baseline
+from gpucli.values.results import JSON_ITEMS, TABLE_ROWS, Answer, Event, Result, Showing, Timing
 
 # Begins a job, given somewhere to show progress.
 Start = Callable[[Callable[[int, int], None] | None], Generator[Event, None, None]]
@@ -36,7 +34,7 @@ class Surroundings(NamedTuple):
     variants: tuple[Variant, ...] = NO_SWEEP
 
 
-def read_options(reading: Reading, is_check: bool = False) -> ReadOptions:
+def read_options(reading: Reading) -> ReadOptions:
     if reading.layout is not None and reading.view is not None:
         raise BadInput("--layout already gives the type, so leave out --view, which is for files with a header")
     return ReadOptions(
@@ -45,7 +43,6 @@ def read_options(reading: Reading, is_check: bool = False) -> ReadOptions:
         () if reading.columns is None else tuple(reading.columns.split(",")),
         tuple(reading.arrays or ()),
         None if reading.view is None else parse_layout(reading.view),
-        is_check,
         shape=parse_shape(reading.shape),
         rows=parse_rows(reading.rows),
     )
@@ -79,12 +76,17 @@ class Launch:
         self.timing = self._surroundings.timing or (Timing() if reporting.timings else None)
         self.variants = self._surroundings.variants
         self.is_check = is_check(surroundings, reporting, verify) or is_itself_a_check
+        self._is_self_checked = verify or is_itself_a_check
         self._expectations = None
         if reporting.expect:
             from gpucli.report.expect import Expectations
 
             self._expectations = Expectations(reporting.expect, answer_type, null_fields)
         self.expected_names = self._expectations.nested_names if self._expectations else ()
+
+    def read_options(self, reading: Reading) -> ReadOptions:
+        counts_items = self._expectations is not None and "count" in self._expectations.names
+        return read_options(reading)._replace(is_check=self.is_check, needs_bytes=self.is_check and not counts_items)
 
     @property
     def showing(self) -> Showing:
@@ -116,12 +118,14 @@ class Launch:
                 baseline = Baseline(surroundings.baseline, surroundings.tolerance)
             if surroundings.trace is not None:
                 trace = cleanup.enter_context(closing(Destination(surroundings.trace, is_check=self.is_check)))
-            timelines = []
+            judge, timelines = Judge(self._expectations, baseline, self._is_self_checked), []
             for event in cleanup.enter_context(closing(start(reporter.progress))):
-                for each in self._judged(event, baseline) if isinstance(event, Result) else [event]:
+                for each in judge.events(self._as_reported(event)) if isinstance(event, Result) else [event]:
                     reporter.add(each)
                 if isinstance(event, Result) and event.timeline:
                     timelines.append(event.timeline)
+            for each in judge.at_the_end():
+                reporter.add(each)
             if trace and timelines:
                 from gpucli.report.trace import trace_json
 
@@ -129,20 +133,12 @@ class Launch:
                 trace.commit()
         return reporter.exit_code
 
-    def _judged(self, result: Result, baseline: "Baseline | None") -> list[Event]:
-        """The result, marked if it fails a check, and then what the checks have to say."""
+    def meets_expectations(self, result: Result) -> bool:
+        return not self._expectations or not self._expectations.judge(self._as_reported(result)).failures
+
+    def _as_reported(self, result: Result) -> Result:
         served = self._surroundings.served
-        result = result._replace(served=served, resident=served and result.resident)
-        if not baseline and not self._expectations and not result.fault:
-            return [result]
-        events: list[Event] = list(baseline.judge(result)) if baseline else [result]
-        if result.fault:
-            events.append(Problem(result.subject, Mismatch(result.fault)))
-        if self._expectations:
-            events += [Problem(result.subject, failure) for failure in self._expectations.failures(result)]
-        if len(events) > 1 and isinstance(events[0], Result):
-            events[0] = events[0]._replace(failed=any(isinstance(event, Problem) for event in events))
-        return events
+        return result._replace(served=served, resident=served and result.resident)
 
 
 def _parse_show(text: str | None) -> int | None:

@@ -3,7 +3,8 @@
 import inspect
 import re
 from collections.abc import Callable, Iterable
-from typing import Annotated, Any, Literal, NamedTuple
+from types import UnionType
+from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin
 
 import typer
 
@@ -11,6 +12,10 @@ from gpucli.cli.wildcards import expanded, expanded_to_one
 from gpucli.ground.errors import BadInput
 
 _UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
+
+# Marks an option that refuses a second value, as in `Annotated[int, option(...), ONCE]`. Any other option keeps its
+# last, which for these would leave data or a check out unnoticed.
+ONCE = "once"
 
 
 def option(*names: str, panel: str | None = None, **details: Any) -> Any:
@@ -75,13 +80,6 @@ def parse_assignments(texts: Iterable[str], name: str, form: str) -> dict[str, s
     return values
 
 
-def only_one(values: list[str] | None, name: str) -> str | None:
-    """For options where keeping the last, as others do, would leave data or a check out unnoticed."""
-    if values and len(set(values)) > 1:
-        raise BadInput(f"{name} takes one value, but was given {len(values)}; run the command once for each")
-    return values[0] if values else None
-
-
 Files = Annotated[
     list[str],
     typer.Argument(
@@ -95,7 +93,7 @@ Where = Annotated[
     option("--where", metavar="EXPR", help="Only the items that match, as in '0 <= x < 10'. May repeat."),
 ]
 Map = Annotated[
-    list[str] | None, option("--map", metavar="EXPR", help="Work on this in place of each item, as in 'abs(x - b)'.")
+    str | None, option("--map", metavar="EXPR", help="Work on this in place of each item, as in 'abs(x - b)'."), ONCE
 ]
 With = Annotated[
     list[str] | None,
@@ -103,21 +101,26 @@ With = Annotated[
         "--with", metavar="NAME=FILE", panel="Input", help="A second input, item for item, for expressions. May repeat."
     ),
 ]
-Axis = Annotated[int | None, option("--axis", metavar="N", help="Work along this axis instead of the flat array.")]
+Axis = Annotated[
+    int | None, option("--axis", metavar="N", help="Work along this axis instead of the flat array."), ONCE
+]
 By = Annotated[
-    list[str] | None,
+    str | None,
     option(
         "--by",
         metavar="KEY",
         help="For each group of a field, a file of keys, or an expression such as 'datetime64\\[D](t)'. "
         "-o FILE.csv gets a row for each.",
     ),
+    ONCE,
 ]
 SkipNan = Annotated[bool, option("--skip-nan", help="Leave out NaN.")]
 FieldName = Annotated[
-    list[str] | None, option("--field", metavar="F", panel="Input", help="Work on this field of each record.")
+    str | None, option("--field", metavar="F", panel="Input", help="Work on this field of each record."), ONCE
 ]
-Count = Annotated[int | None, option("--count", metavar="N", min=0, panel="Input", help="Only the first N items.")]
+Count = Annotated[
+    int | None, option("--count", metavar="N", min=0, panel="Input", help="Only the first N items."), ONCE
+]
 Concat = Annotated[bool, option("--concat", panel="Input", help="Treat the inputs as one flat array.")]
 To = Annotated[
     Literal["npy", "raw", "csv", "npz", "safetensors"] | None,
@@ -141,6 +144,7 @@ class Reading(NamedTuple):
     layout: Annotated[
         str | None,
         option("--layout", metavar="SPEC", panel="Input", help="Raw binary: f32, >i16, or key:u32,value:f32."),
+        ONCE,
     ] = None
     offset: Annotated[
         str | None, option("--offset", metavar="BYTES", panel="Input", help="Skip this much of a raw file.")
@@ -163,6 +167,7 @@ class Reading(NamedTuple):
     rows: Annotated[
         str | None,
         option("--rows", metavar="A:B", panel="Input", help="Only this slice of the first axis, as in Python."),
+        ONCE,
     ] = None
 
 
@@ -277,10 +282,11 @@ def spread_groups(command: Callable[..., int]) -> Callable[..., int]:
         parameters = inspect.signature(function).parameters.values()
         grouped = [each for each in parameters if hasattr(each.annotation, "_fields")]
         own = [each.replace(kind=each.KEYWORD_ONLY) for each in parameters if each not in grouped]
-        leaves.extend(own)
+        leaves.extend(_as_repeating(each) if _is_once(each) else each for each in own)
         groups = {each.name: builder(each.annotation) for each in grouped}
         return lambda given: function(
-            **{each.name: given[each.name] for each in own}, **{name: build(given) for name, build in groups.items()}
+            **{each.name: _value_of(each, given[each.name]) for each in own},
+            **{name: build(given) for name, build in groups.items()},
         )
 
     call = builder(command)
@@ -292,3 +298,26 @@ def spread_groups(command: Callable[..., int]) -> Callable[..., int]:
     spread.__annotations__ = {each.name: each.annotation for each in leaves}
     spread.__doc__ = command.__doc__
     return spread
+
+
+def _is_once(parameter: inspect.Parameter) -> bool:
+    return ONCE in get_args(parameter.annotation)
+
+
+def _as_repeating(parameter: inspect.Parameter) -> inspect.Parameter:
+    """Typer hands over all of an option's values only if it is declared as a list."""
+    kind, declaration, _ = get_args(parameter.annotation)
+    item = get_args(kind)[0] if get_origin(kind) in (Union, UnionType) else kind
+    repeating = Annotated[list[item] | None, declaration]  # type: ignore[valid-type]
+    return parameter.replace(
+        annotation=repeating, default=parameter.empty if parameter.default is parameter.empty else None
+    )
+
+
+def _value_of(parameter: inspect.Parameter, given: Any) -> Any:
+    if not _is_once(parameter):
+        return given
+    if len(set(given or ())) > 1:
+        name = get_args(parameter.annotation)[1].default  # Where Typer keeps an annotated option's first name.
+        raise BadInput(f"{name} takes one value, but was given {len(given)}; run the command once for each")
+    return given[0] if given else parameter.default

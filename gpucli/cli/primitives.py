@@ -1,11 +1,13 @@
 """The commands that stream arrays. Each imports only its own operation, and only once it runs."""
 
 import math
+from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
 
 import typer
 
 from gpucli.cli.options import (
+    ONCE,
     Axis,
     Concat,
     Count,
@@ -24,7 +26,6 @@ from gpucli.cli.options import (
     With,
     Writing,
     file_argument,
-    only_one,
     option,
 )
 from gpucli.ground.errors import BadInput
@@ -37,12 +38,14 @@ Indices = Annotated[bool, option("--indices", help="Give int64 positions instead
 Range = Annotated[
     tuple[float, float] | None, option("--range", metavar="LO HI", help="By default, that of the finite items.")
 ]
+OperatorName = StrEnum("OperatorName", "sum prod min max and or xor")  # Typer cannot repeat a Literal.
 
 
 class Operator(NamedTuple):
     op: Annotated[
-        Literal["sum", "prod", "min", "max", "and", "or", "xor"] | None,
+        OperatorName | None,
         option("--op", metavar="OP", help="sum (the default), prod, min, max, and, or, or xor."),
+        ONCE,
     ] = None
     op_file: Annotated[
         str | None, option("--op-file", metavar="WGSL", help="Your own operator: Item, identity() and combine(a, b).")
@@ -122,7 +125,7 @@ def scan(
     """
     if append_total and not exclusive:
         raise BadInput("--append-total needs --exclusive; an inclusive scan already ends with the total")
-    if append_total and grouping.by:
+    if append_total and grouping.by is not None:
         raise BadInput("--append-total cannot be combined with --by; 'gpucli reduce --by' gives each key's total")
     from gpucli.cli import jobs
 
@@ -172,7 +175,7 @@ def _accumulation(
         file = OperatorFile(operator.op_file, read_wgsl(operator.op_file))
         first = tuple(parse_number(part, "--initial") for part in parts)
         return UserAccumulation(file, selection, first, axis, is_scan, exclusive, append_total)
-    name, dtype = operator.op or "sum", None if operator.dtype is None else parse_type(operator.dtype)
+    name, dtype = str(operator.op or "sum"), None if operator.dtype is None else parse_type(operator.dtype)
     initial = None if operator.initial is None else parse_number(operator.initial, "--initial")
     if is_scan:
         from gpucli.ops.scan import Scan
@@ -210,12 +213,15 @@ def compact(
     shared: Shared,
     item_options: ItemOptions,
     writing: Writing,
-    masks: Annotated[
-        list[str] | None,
+    path: Annotated[
+        str | None,
         option("--mask", metavar="FILE", help="Keep what this marks: bool, u32 or bits. Required without --where."),
+        ONCE,
     ] = None,
     indices: Indices = False,
-    axis: Annotated[int | None, option("--axis", metavar="N", help="Keep whole slices, which --mask marks.")] = None,
+    axis: Annotated[
+        int | None, option("--axis", metavar="N", help="Keep whole slices, which --mask marks."), ONCE
+    ] = None,
 ) -> int:
     """Keep the items that match --where or that --mask marks, in order. One of the two is required.
 
@@ -223,7 +229,6 @@ def compact(
 
     Example: gpucli compact clusters.npy --mask keep.npy -o kept.npy
     """
-    path = only_one(masks, "--mask")
     if axis is not None and path is None:
         raise BadInput("compact --axis needs --mask, with a mark for each slice")
     if bool(item_options.where) == (path is not None):
@@ -295,9 +300,9 @@ def take(
     shared: Shared,
     writing: Writing,
     at: Annotated[
-        list[str], option("--at", metavar="INDICES", help="A file of integers. Negative ones count from the end.")
+        str, option("--at", metavar="INDICES", help="A file of integers. Negative ones count from the end."), ONCE
     ],
-    axis: Annotated[int | None, option("--axis", metavar="N", help="Take whole slices along this axis.")] = None,
+    axis: Annotated[int | None, option("--axis", metavar="N", help="Take whole slices along this axis."), ONCE] = None,
     limit: Count = None,
     field: FieldName = None,
     concat: Concat = False,
@@ -312,7 +317,7 @@ def take(
     from gpucli.ops.take import Take
 
     item_options = ItemOptions(None, limit, field, concat, map, beside)
-    indices, messages = jobs.open_side(only_one(at, "--at") or "", shared, "--at")
+    indices, messages = jobs.open_side(at, shared, "--at")
     operation = Take(jobs.selection(item_options), indices.source, axis)
     return jobs.start(operation, shared, item_options, writing, indices, messages)
 
@@ -400,14 +405,18 @@ def compare(
     reporting: Reporting,
     hardware: Hardware,
     streaming: Streaming,
-    rtol: Annotated[float, option("--rtol", metavar="R", help="Allow R times the size of B's item.")] = 0.0,
-    atol: Annotated[float, option("--atol", metavar="T", help="Allow this much besides, as items near 0 need.")] = 0.0,
+    rtol: Annotated[
+        float, option("--rtol", metavar="R", help="Allow R times the size of B's item. By default, 0."), ONCE
+    ] = 0.0,
+    atol: Annotated[
+        float, option("--atol", metavar="T", help="Allow this much besides, as items near 0 need."), ONCE
+    ] = 0.0,
     where: Annotated[
         list[str] | None,
         option("--where", metavar="EXPR", help="Only the pairs that match; x is A's item, and other is B's."),
     ] = None,
     map: Annotated[
-        list[str] | None, option("--map", metavar="EXPR", help="Compare this of each side's items, as in 'abs(x)'.")
+        str | None, option("--map", metavar="EXPR", help="Compare this of each side's items, as in 'abs(x)'."), ONCE
     ] = None,
     limit: Count = None,
     field: FieldName = None,

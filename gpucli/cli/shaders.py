@@ -117,7 +117,7 @@ def run(
 
     Example: gpucli run saxpy.wgsl -i x.npy -i y.npy -o out.npy --set A=2
     """
-    from gpucli.cli.launch import Launch, device_choice, read_options
+    from gpucli.cli.launch import Launch, device_choice
     from gpucli.custom.shader import run_shader
     from gpucli.custom.shader_job import InPlace, ShaderAnswer, ShaderJob
     from gpucli.files.forms import output_file
@@ -135,7 +135,7 @@ def run(
         tuple(InPlace(source, output_file(target, form.to)) for source, target in pairs),
         _output_requests(buffers, form.to),
         parse_assignments(buffers.uniforms or (), "--uniform", "NAME=V, as in rows=64"),
-        read_options(reading, launch.is_check),
+        launch.read_options(reading),
         _dispatching(dispatch),
         _constants_by_params(dispatch.constants or (), launch.variants),
         device,

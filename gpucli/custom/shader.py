@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 
 from gpucli.custom import reflection
-from gpucli.custom.agreement import count_differing
 from gpucli.custom.grids import grid_for, may_be_skipped
 from gpucli.custom.shader_checks import BoundArray, check_interface
 from gpucli.custom.shader_job import Grid, OutputRequest, ShaderAnswer, ShaderJob
@@ -16,9 +15,9 @@ from gpucli.engine.executor import Executor
 from gpucli.engine.inputs import Input, file_stem
 from gpucli.engine.job import committed
 from gpucli.engine.local import timed
-from gpucli.engine.variants import joined_variants
+from gpucli.engine.variants import VariantRun, joined_variants
 from gpucli.files.output import Output, ScratchOutput
-from gpucli.files.sinks import ArraySpec, ScratchSink
+from gpucli.files.sinks import ArraySpec
 from gpucli.files.source import Source
 from gpucli.files.writers import open_output
 from gpucli.gpu.device import Pipeline
@@ -57,8 +56,8 @@ def _events(job: ShaderJob, text: str, outputs: Sequence[Output]) -> Iterator[Ev
     discarded = [Output() for _ in outputs]
     events = list(
         joined_variants(
-            (params, shader.events(constants, discarded if at else outputs))  # Files are written once.
-            for at, (params, constants) in enumerate(job.variants.items())
+            shader.variant(params, discarded if at else outputs)  # Files are written once.
+            for at, params in enumerate(job.variants)
         )
     )
     origins = [origin for input in inputs for origin in input.origins]
@@ -109,11 +108,11 @@ class _Shader:
             module = reflection.Module(text, next(iter(job.variants.values())))
             self._interface = check_interface(module, job, self._arrays, self._device.adapter, runner.tuning)
         self.notes = self._interface.notes
-        self._first_written: list[Source] | None = None  # By the first variant of a sweep that ran.
 
-    def events(self, constants: dict[str, float], outputs: Sequence[Output]) -> list[Event]:
-        """The result with these override constants, or the problem with them."""
+    def variant(self, params: str | None, outputs: Sequence[Output]) -> VariantRun:
+        """The result with that variant's override constants, or the problem with them."""
         job, inputs, adapter = self._job, self._inputs, self._device.adapter
+        constants = job.variants[params]
         module, count = reflection.Module(self._text, constants), self._arrays[0].length
         try:
             with reflection.faults_in(job.shader):
@@ -123,7 +122,7 @@ class _Shader:
                 ]
             pipelines = self._pipelines(constants)
         except BadInput as failure:
-            return [Problem(None, failure)]
+            return VariantRun(params, [Problem(None, failure)])
 
         def compute(keep: bool) -> ShaderAnswer:
             targets = outputs if keep else [Output() for _ in outputs]
@@ -142,27 +141,12 @@ class _Shader:
             timeline=computed.timeline,
         )
         notes = [Note(text) for entry in pipelines if (text := may_be_skipped(module, entry, adapter))]
-        if len(job.variants) > 1:
-            notes += self._disagreements(constants, passes, pipelines)
-        return [*notes, result]
-
-    def _disagreements(
-        self, constants: dict[str, float], passes: list[tuple[str, Grid]], pipelines: dict[str, Pipeline]
-    ) -> Iterator[Note]:
-        """Runs the variant once more, and holds what it writes against the first one's."""
-        files = self._job.written_files
-        scratch = [ScratchOutput() for _ in files]
-        attempt(self._runner, lambda: self._run(passes, pipelines, scratch), lambda: False)
-        written = [output.sink.source() for output in scratch if isinstance(output.sink, ScratchSink)]
-        if self._first_written is None:
-            self._first_written = written
-            return
-        params = next(params for params, each in self._job.variants.items() if each is constants)
-        for file, first, ours in zip(files, self._first_written, written, strict=True):
-            if differing := count_differing(first, ours):
-                yield Note(
-                    f"with {params}, {differing:,} of {ours.length:,} items differ from the first run's", file.path
-                )
+        written: dict[str | None, Source] = {}
+        if len(job.variants) > 1:  # Once more, for a copy to hold against the other variants'.
+            scratch = {file.path: ScratchOutput() for file in job.written_files}
+            attempt(self._runner, lambda: self._run(passes, pipelines, [*scratch.values()]), lambda: False)
+            written = {path: copy for path, output in scratch.items() if (copy := output.array())}
+        return VariantRun(params, [*notes, result], written)
 
     def _pipelines(self, constants: dict[str, float]) -> dict[str, Pipeline]:
         access = {binding.number: binding.access for binding in self._interface.bindings}

@@ -206,7 +206,7 @@ def conclude(
 
         scratch = ScratchOutput(output.is_picture)
         computed = compute(scratch)
-        outcome = Outcome.of(computed.answer, scratch)
+        outcome = Outcome(computed.answer, scratch.array())
         verify(job.operation, source, outcome, output.is_picture, runner)
         if outcome.array:
             output.copy(outcome.array)
@@ -237,6 +237,7 @@ def result_of(
         more_follow=more_follow,
         field=source.field,
         nulls=(answer.nulls or 0) if input.whole_type else None,
+        omissions=job.operation.omissions(answer, source.schema),
     )
 
 
@@ -266,6 +267,8 @@ def accounted(job: Job, outcomes: Sequence[tuple[Input, Result | Failure]]) -> l
         if any(map(is_fatal, messages)):
             events.append(messages)
             continue
+        if any(isinstance(message, Problem) for message in messages):  # Its check is incomplete.
+            outcome = outcome._replace(ok=False)
         if job.verify and "numpy" in (outcome.identity.device or "numpy").split(", "):
             messages.append(_NOT_INDEPENDENT)
         events.append([outcome, *messages])

@@ -13,7 +13,7 @@ from gpucli.engine.inputs import Input
 from gpucli.engine.job import Computed, Entry, Job, committed, conclude, events_of
 from gpucli.engine.progress import JobProgress, Progress
 from gpucli.engine.runners import Runner
-from gpucli.files.output import Output
+from gpucli.files.output import Output, ScratchOutput
 from gpucli.gpu.tuning import Overrides
 from gpucli.ground.errors import Failure
 from gpucli.values.results import Answer, Event, Note, Result, Timing
@@ -124,18 +124,29 @@ class _Schedule:
 
     def _in_each_variant(self, input: Input) -> Iterator[Event]:
         """Only the first variant's array is kept."""
-        from gpucli.engine.variants import joined_variants
+        from gpucli.engine.variants import VariantRun, joined_variants
 
-        job, discarded = self._job, Output(self._output.is_picture)
+        job, is_picture = self._job, self._output.is_picture
         source = functools.cache(input.source.rereadable)  # Not yet, so that a pipe which fails is accounted for.
 
-        def events_with(overrides: Overrides, output: Output) -> Sequence[Event]:
-            placement = Placement(job.device, overrides)
-            events = events_of(job, input, lambda: run_input(job, input._replace(source=source()), placement, output))
-            return [*map(Note, placement.notes), *events]
+        def run_with(params: str, overrides: Overrides, output: Output) -> VariantRun:
+            placement, scratch = Placement(job.device, overrides), ScratchOutput(is_picture)
+
+            def work() -> Result:
+                rereadable = input._replace(source=source())
+                result = run_input(job, rereadable, placement, output)
+                if job.operation.gives_array:  # Once more, for a copy to hold against the other variants'.
+                    run_input(job._replace(timing=None, verify=False), rereadable, placement, scratch)
+                return result
+
+            events = events_of(job, input, work)
+            answers = [event.answer for event in events if isinstance(event, Result)]
+            figures = [getattr(answer, name) for answer in answers for name in ("count", *answer.field_names())]
+            array = scratch.array()
+            return VariantRun(params, [*map(Note, placement.notes), *events], {None: array} if array else {}, figures)
 
         return joined_variants(
-            (params, events_with(overrides, discarded if at else self._output))
+            run_with(params, overrides, Output(is_picture) if at else self._output)
             for at, (params, overrides) in enumerate(job.variants)
         )
 

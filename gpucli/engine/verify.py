@@ -11,7 +11,6 @@ from gpucli.engine.numpy_runner import NumpyRunner
 from gpucli.engine.runners import Runner
 from gpucli.engine.witness import witnessed
 from gpucli.files.output import ScratchOutput
-from gpucli.files.sinks import ScratchSink
 from gpucli.files.source import Source
 from gpucli.gpu.tuning import Overrides
 from gpucli.ground.errors import CheckFailed
@@ -27,10 +26,6 @@ Reference = Callable[[Operation], Array]
 class Outcome(NamedTuple):
     answer: Answer
     array: Source | None
-
-    @staticmethod
-    def of(answer: Answer, output: ScratchOutput) -> "Outcome":
-        return Outcome(answer, output.sink.source() if isinstance(output.sink, ScratchSink) else None)
 
 
 def verify(operation: Operation, source: Source, actual: Outcome, is_picture: bool, runner: Runner) -> None:
@@ -55,7 +50,7 @@ def _verify(
         if id(operation) not in recomputed:
             output = ScratchOutput(is_picture)
             runner = NumpyRunner(Overrides(), float_arithmetic=float_arithmetic)
-            recomputed[id(operation)] = Outcome.of(runner.drive(operation.answer(runner, source, output)), output)
+            recomputed[id(operation)] = Outcome(runner.drive(operation.answer(runner, source, output)), output.array())
         return recomputed[id(operation)]
 
     def field_by(name: str, operation: Operation) -> Array:

@@ -21,6 +21,7 @@ class ReadOptions(NamedTuple):
     arrays: tuple[str, ...] = ()  # Names or shell patterns. With none, every member.
     view: Layout | None = None
     is_check: bool = False  # Then numbers that cannot be read are an error.
+    needs_bytes: bool = False  # Then a raw file of none is an error: whatever should have written it has failed.
     views_only_unreadable: bool = False  # Because some input of the job has such items: see `_viewed`.
     shape: tuple[int, ...] | None = None  # Of a raw file. One extent may be -1.
     rows: slice | None = None  # It applies once an array has been paired or joined.

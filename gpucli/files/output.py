@@ -113,5 +113,11 @@ class ShownOutput(Output):
 
 
 class ScratchOutput(Output):
+    sink: ScratchSink | None
+
+    def array(self) -> Source | None:
+        """What was written, if an array was opened."""
+        return self.sink.source() if self.sink else None
+
     def _make_sink(self, spec: ArraySpec) -> Sink:
         return ScratchSink(spec)

@@ -45,8 +45,7 @@ class FlatStats:
         places = [percentile.place_among(found.finite) for percentile in self._percentiles]
         ranks = {each for rank, past in places for each in (rank, rank + bool(past))}
         values = yield from values_at_ranks(planner, self._counting, sweep, found, ranks)
-        figures = [
-            percentile.between(values[rank], values[rank + bool(past)], past)[()]
+        return [
+            percentile.figure(values[rank], values[rank + bool(past)], past)
             for percentile, (rank, past) in zip(self._percentiles, places, strict=True)
         ]
-        return figures if self._element.is_time else list(map(float, figures))

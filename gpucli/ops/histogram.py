@@ -21,13 +21,14 @@ from gpucli.ground.errors import BadInput
 from gpucli.ops.extremes import Extremes, FindExtremes, finite_among
 from gpucli.passes.items import reader_for, value_settings
 from gpucli.passes.segments import segment_table
+from gpucli.plan.omissions import nulls_among_nan
 from gpucli.plan.operation import Operation, Planner, Program, once_for_each_schema
 from gpucli.plan.phase import Phase, Segment, Work, places_of
 from gpucli.plan.sweep import Sweep
 from gpucli.values.evaluation import Columns
 from gpucli.values.keys import order_keys, scalar_bits, value_of
 from gpucli.values.query import Query
-from gpucli.values.results import Answer, Role
+from gpucli.values.results import Answer, Omission, Role
 from gpucli.values.schema import Schema
 from gpucli.values.selection import Selection
 from gpucli.values.types import BF16, F32, Array, ElementType, as_number
@@ -94,6 +95,9 @@ class Histogram(Operation):
         output.open(ArraySpec(counts.dtype, counts.shape)).write(0, counts)
         outside = infinite + (0 if self.clamp else below + above)
         return HistogramAnswer(int(parts[0].sum()), counts, edges, outside, nan)
+
+    def omissions(self, answer: Answer, schema: Schema) -> Sequence[Omission]:
+        return nulls_among_nan(answer, self._phases(schema)[0].query)
 
     @once_for_each_schema
     def _phases(self, schema: Schema) -> tuple[FindExtremes, "_Count"]:

@@ -50,7 +50,15 @@ class Percentile(NamedTuple):
         found: Array = np.where(2 * past <= whole, lower + gap * past / whole, upper - gap * (whole - past) / whole)
         if not np.isfinite(found).all():  # The gap overflowed.
             found = np.where(np.isfinite(found), found, lower * ((whole - past) / whole) + upper * (past / whole))
-        return found
+        return np.clip(found, lower, upper)
+
+    def figure(self, lower: Any, upper: Any, past: int) -> Any:
+        """`between` two items. From 2^53 on an f64 would miss integers, so there it gives the nearest of those."""
+        if lower.dtype.kind in "iu" and max(abs(int(lower)), abs(int(upper))) > 2**53:
+            exact = int(lower) + (int(upper) - int(lower)) * Fraction(past, self.fraction.denominator)
+            return round(exact) if abs(exact) > 2**53 else float(exact)
+        found = self.between(lower, upper, past)[()]
+        return found if lower.dtype.kind in "mM" else float(found)
 
 
 def parse_percentiles(texts: Sequence[str]) -> tuple[Percentile, ...]:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,11 +11,12 @@ from gpucli.files.source import Source
 from gpucli.ops.flat_stats import FlatStats
 from gpucli.ops.percentiles import MOST_BINS, Percentile
 from gpucli.plan.chunks import Axis
+from gpucli.plan.omissions import nulls_among_nan
 from gpucli.plan.operation import Operation, Planner, Program, Slack, once_for_each_schema
 from gpucli.values.expressions import Apply, cast
 from gpucli.values.layout import Field
 from gpucli.values.query import Query
-from gpucli.values.results import GroupedAnswer, Item
+from gpucli.values.results import Answer, GroupedAnswer, Item, Omission
 from gpucli.values.schema import Schema
 from gpucli.values.selection import Selection
 from gpucli.values.types import F64
@@ -41,6 +42,10 @@ class StatsAnswer(GroupedAnswer):
     def newer_fields(cls) -> tuple[str, ...]:
         names = cls.field_names()
         return ("groups", "field", *names[names.index("zeros") :])
+
+    @classmethod
+    def figures_of_finite_items(cls) -> tuple[str, ...]:
+        return tuple(name for name in cls.field_names() if name not in ("groups", "field", "nan", "inf", "zeros"))
 
     def __reduce__(self) -> tuple[Any, ...]:
         """The types that have percentiles are made as they are needed, so pickle cannot find them by name."""
@@ -121,6 +126,15 @@ class Stats(Operation):
             return self.answer_type(source.length, field)
         count, *figures = yield from self._flat(schema).figures(planner, source.in_any_order)
         return self.answer_type(count, field, *figures)
+
+    def omissions(self, answer: Answer, schema: Schema) -> Sequence[Omission]:
+        assert isinstance(answer, StatsAnswer)
+        if self.gives_array or not (answer.nan or answer.inf or answer.nulls):
+            return ()
+        figures = answer.figures_of_finite_items()
+        counts = {"nan": answer.nan, "inf": answer.inf, "nulls": answer.nulls}
+        found = [Omission(kind, number, figures) for kind, number in counts.items() if number]
+        return [*found, *nulls_among_nan(answer, self._query(schema))]
 
     def needs_f64(self, source: Source) -> bool:
         return self._query(source.schema).value.type == F64 or super().needs_f64(source)

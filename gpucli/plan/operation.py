@@ -2,7 +2,7 @@
 
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Generator, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from gpucli.files.output import Output
@@ -10,7 +10,7 @@ from gpucli.files.source import Source
 from gpucli.plan.sweep import Sweep
 from gpucli.values.expressions import INPUT, Load
 from gpucli.values.layout import Field
-from gpucli.values.results import Answer
+from gpucli.values.results import Answer, Omission
 from gpucli.values.schema import Schema
 from gpucli.values.selection import Selection
 from gpucli.values.types import F64, ElementType
@@ -190,6 +190,10 @@ class Operation(ABC):
         Arrays with the same fault share a message. So it may quote items only if it is given their `source`.
         """
         return None
+
+    def omissions(self, answer: Answer, schema: Schema) -> Sequence[Omission]:
+        """What the answer's figures leave out. `--expect` holds those figures to account for it."""
+        return ()
 
     def nested_names(self, source: Source) -> list[str]:
         """The flattened names within any field that is a record, such as `record.key`."""

@@ -53,16 +53,17 @@ class Baseline:
             cause = self._why_unmatched(result, old)
             yield Problem(name, BadInput(f"--baseline {self.path} has no matching rows: {cause}"))
             return
-        yield result._replace(passes=[row._replace(judgement=found) for row, found in rows])
         cells = next(iter(old.values())).cells
-        for column, what in (
-            ("device", "device"),
-            ("dtype", "input's dtype"),
-            ("count", "input's count"),
-            ("file", "input file"),
-            ("array", "array"),
-        ):
-            if column in cells and not _same(cells[column], getattr(result.identity, column)):
+        ours = result.identity._asdict()
+        differing = {column for column in ours if column in cells and not _same(cells[column], ours[column])}
+        for column in ("dtype", "count"):  # Less work would pass for a quicker kernel.
+            if column in differing and cells[column] and NOT_UTF8 not in cells[column]:
+                cause = f"its {column} is {cells[column]:.100}, but this input's is {ours[column]!s:.100}"
+                yield Problem(name, BadInput(f"--baseline {self.path} is of other work: {cause}; make a new one"))
+                return
+        yield result._replace(passes=[row._replace(judgement=found) for row, found in rows])
+        for column, what in (("device", "device"), ("file", "input file"), ("array", "array")):
+            if column in differing:
                 yield Note(f"warning: the {what} differs from the baseline's, which is {cells[column] or 'none'}", name)
         titles = {key: _title(key.name, row.cells.get("params")) for key, row in old.items()}
         titles |= {_Key.of(row.name, row.params): _title(row.name, row.params) for row, found in rows if found.verdict}

@@ -35,7 +35,7 @@ class CsvReport:
         else:
             cells = _cells(flattened_fields(result))
         if isinstance(result, Result) and not self._is_profile and not self._newer:
-            self._newer = (*(ARRAY_FIELDS if result.array_fields else ()), *result.answer.newer_fields(), "nulls")
+            self._newer = (*(ARRAY_FIELDS if result.array_fields else ()), *result.answer.newer_fields(), "nulls", "ok")
         items = cells.get("items")
         if isinstance(items, str) and len(items) > _LONGEST_CELL and not self._show_was_given:
             cells["items"] = None

@@ -2,15 +2,16 @@
 
 import functools
 import typing
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from fractions import Fraction
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpucli.ground.errors import BadInput, CheckFailed, Failure
+from gpucli.ground.text import counted
 from gpucli.report.fields import ARRAY_FIELDS, IDENTITY_FIELDS, flattened_fields
-from gpucli.report.quick_pass import quick_pass
+from gpucli.report.quick_pass import QuickPass, quick_pass
 from gpucli.report.values import plain
 from gpucli.values import syntax
 from gpucli.values.comparison import COMPARISONS
@@ -27,45 +28,87 @@ _LITERAL_NAMES = ("inf",)
 _FIXED_TYPES: dict[object, str] = {int: "i64", int | None: "i64", float | None: "f64"}
 _CHECK_THE_ARRAY = "to check the array, pipe '-o -' into 'gpucli stats - --expect ...'"
 _CHECK_A_FIELD = "to check the records, pipe '-o -' into 'gpucli stats - --field {} --expect \"max ...\"'"
+_LEFT_OUT = {"inf": "infinite item", "nulls": "null"}
+_NULL_FOR_DATES = frozenset({"mean", "std"})
+
+
+class Finding(NamedTuple):
+    """What `--expect` makes of one result."""
+
+    failures: list[Failure]
+    passed_over: list[str]  # The parts of expressions that cannot take its dates, as they were typed.
+    is_judged: bool  # Otherwise all was passed over.
+
+
+class _Expectation(NamedTuple):
+    text: str
+    condition: Expression
+    names: frozenset[str]
+    passes: QuickPass
 
 
 class Expectations:
     def __init__(self, texts: Sequence[str], answer_type: type[Answer], always_null: Sequence[str] = ()) -> None:
         """Refuses unknown names and wrong types. `always_null` are the fields that --axis or --by leaves so."""
         own_fields = answer_type.field_names()
-        self._always_null = always_null
-        self._conditions = [(text, syntax.parse(text, "--expect")) for text in texts]
+        self._always_null, self._quick_names = always_null, {"count", *own_fields}
+        self._expectations = [self._expectation(text, syntax.parse(text, "--expect")) for text in texts]
         known = [*IDENTITY_FIELDS, *own_fields, *SERVER_FIELDS, "nulls"]
-        used = {each.name: each.place for _, condition in self._conditions for each in syntax.names(condition)}
+        used = {name: place for each in self._expectations for name, place in syntax.names(each.condition)}
         for name, place in used.items():
             field, dot, _ = name.partition(".")
             if name in ARRAY_FIELDS:
                 raise _not_a_number(name)
             if field not in (own_fields if dot else [*known, *_LITERAL_NAMES]):
                 raise place.error(f"unknown name {name!r}", f"the fields are {', '.join(known)}")
-        for _, condition in self._conditions:
-            _check_types(condition, answer_type)
-            _check_is_a_test(condition)
+        for each in self._expectations:
+            _check_types(each.condition, answer_type)
+            _check_is_a_test(each.condition)
+            _check_inf_is_a_count(each.condition, answer_type.figures_of_finite_items())
+        self.names = frozenset(used)
         # Such as `record.key`. Only each input's type can tell whether they exist.
         self.nested_names = tuple(name for name in used if "." in name)
-        self._quick_passes = [quick_pass(condition, {"count", *own_fields}) for _, condition in self._conditions]
 
-    def failures(self, result: Result) -> list[Failure]:
-        failures: list[Failure] = []
-        for (text, condition), passes in zip(self._conditions, self._quick_passes, strict=True):
-            if passes(result):
-                continue
+    def judge(self, result: Result) -> Finding:
+        expectations, passed_over = self._expectations, []
+        if result.is_incidental_date:
+            terms = [self._expectation(each.text, term) for each in expectations for term in _terms(each.condition)]
+            expectations = [term for term in terms if _takes_dates(term, result)]
+            passed_over = [term.condition.place.part for term in terms if term not in expectations]
+        failures = [failure for each in expectations if (failure := self._failure(each, result))]
+        return Finding(failures, passed_over, bool(expectations))
+
+    def _expectation(self, text: str, condition: Expression) -> _Expectation:
+        names = frozenset(_distinct_names(condition))
+        return _Expectation(text, condition, names, quick_pass(condition, self._quick_names))
+
+    def _failure(self, expectation: _Expectation, result: Result) -> Failure | None:
+        text, condition, _, passes = expectation
+        if not passes(result):
             values = flattened_fields(result)
             try:
-                advice = self._advice_on_null_fields(condition, result)
-                if not _holds(condition, values, result):
-                    message = f"--expect '{text}' is false{_evidence(condition, values)}"
-                    failures.append(CheckFailed(f"{message}; {advice}" if advice else message))
-                elif advice:
-                    failures.append(BadInput(f"--expect '{text}' checks nothing; {advice}"))
+                holds = _holds(condition, values, result)
             except BadInput as failure:
-                failures.append(failure)
-        return failures
+                return failure
+            advice = self._advice_on_null_fields(condition, result)
+            if not holds:
+                message = f"--expect '{text}' is false{_evidence(condition, values)}"
+                return CheckFailed(f"{message}; {advice}" if advice else message)
+            if advice:
+                return BadInput(f"--expect '{text}' checks nothing; {advice}")
+        return self._failure_by_omission(expectation, result) if result.omissions else None
+
+    def _failure_by_omission(self, expectation: _Expectation, result: Result) -> Failure | None:
+        """A figure vouches only for the items that it covers. Naming a kind of item in any --expect accepts those."""
+        for kind, number, figures in result.omissions:
+            named = [figure for figure in figures if figure in expectation.names]
+            if named and kind not in self.names:
+                left_out = f"{number:,} NaN" if kind == "nan" else counted(number, _LEFT_OUT[kind])
+                return CheckFailed(
+                    f"--expect '{expectation.text}' fails, because {left_out} {'was' if number == 1 else 'were'} left "
+                    f"out of {named[0]}; to accept that, add --expect '{kind} <= {number}'"
+                )
+        return None
 
     def _advice_on_null_fields(self, condition: Expression, result: Result) -> str | None:
         for name, _ in syntax.names(condition):
@@ -83,6 +126,32 @@ def _check_is_a_test(node: Expression) -> None:
             _check_is_a_test(argument)
     elif not isinstance(node, Name) and not (isinstance(node, Call) and node.function in (*COMPARISONS, *syntax.TESTS)):
         raise node.place.error(f"{node.place.part} is a number, not a test", "compare it with something")
+
+
+def _check_inf_is_a_count(condition: Expression, figures: Collection[str]) -> None:
+    """Where a result has the field `inf`, `max < inf` would hold an item against the number of infinities."""
+    for call in syntax.calls(condition):
+        names = _distinct_names(call) if call.function in COMPARISONS else []
+        if "inf" in names and (figure := next((name for name in names if name in figures), None)):
+            raise call.place.error(
+                f"inf here is the number of infinite items, and {figure} is always finite",
+                "to rule out infinities, write 'inf == 0'",
+            )
+
+
+def _terms(condition: Expression) -> list[Expression]:
+    """The parts that must each hold."""
+    if isinstance(condition, Call) and condition.function == "and":
+        return [term for argument in condition.arguments for term in _terms(argument)]
+    return [condition]
+
+
+def _takes_dates(expectation: _Expectation, result: Result) -> bool:
+    try:
+        _holds(expectation.condition, flattened_fields(result), result)
+    except BadInput:
+        return False
+    return expectation.names.isdisjoint(_NULL_FOR_DATES)
 
 
 def _distinct_names(condition: Expression) -> list[str]:

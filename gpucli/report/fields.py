@@ -18,7 +18,7 @@ _MAY_HAVE_MEMBERS = frozenset({np.void, dict})
 def reported_fields(result: Result | Description) -> dict[str, Any]:
     """Every field but a profile's rows, in the order that scripts rely on."""
     if isinstance(result, Description):
-        return {"command": result.command, **(members(result.facts) or {})}
+        return {"command": result.command, **(members(result.facts) or {}), "ok": result.ok}
     fields: dict[str, Any] = dict(zip(IDENTITY_FIELDS, result.identity, strict=False))
     answer = result.answer
     for name in answer.field_names():
@@ -29,6 +29,7 @@ def reported_fields(result: Result | Description) -> dict[str, Any]:
         fields["served"], fields["resident"] = result.served, result.resident
     if answer.reports_nulls:
         fields["nulls"] = result.nulls
+    fields["ok"] = result.ok
     return fields
 
 
@@ -64,15 +65,15 @@ def _with_null_members(flat: dict[str, Any], item_names: Iterable[str]) -> dict[
 
 
 def profile_fields(result: Result, row: ProfileRow) -> dict[str, Any]:
-    """They end with `field` where each field of a record has its own rows, and with `params` in a sweep."""
+    """They end with `field` where each field has its own rows, and a sweep's with `params` and `agrees`."""
     fields = {"pass" if name == "name" else name: value for name, value in row._asdict().items()}
-    del fields["judgement"], fields["params"]
+    del fields["judgement"], fields["params"], fields["agrees"]
     if row.judgement is not None:
         fields |= row.judgement._asdict()
     if result.field is not None:
         fields["field"] = result.field
     if row.params is not None:
-        fields["params"] = row.params
+        fields["params"], fields["agrees"] = row.params, row.agrees
     return fields
 
 

@@ -39,7 +39,7 @@ def _variant_table(rows: list[ProfileRow]) -> Table:
     totals = [row for row in rows if row.kind == "total" and row.sample is None]
     measure = "dispatch" if any(row.median_ns for row in totals if row.name == "dispatch") else "wall"
     ranked = [row for row in totals if row.name == measure]
-    fastest = min(ranked, key=lambda row: row.median_ns or math.inf)
+    fastest = min((row for row in ranked if row.agrees), key=lambda row: row.median_ns or math.inf)
     table = _table("params")
     for name in (f"median {measure}", "min", "max", "ratio"):
         table.add_column(name, justify="right", no_wrap=True)
@@ -47,9 +47,8 @@ def _variant_table(rows: list[ProfileRow]) -> Table:
     for row in ranked:
         times = map(_duration, (row.median_ns, row.min_ns, row.max_ns))
         ratio = f"{row.median_ns / fastest.median_ns:.2f}" if row.median_ns and fastest.median_ns else ""
-        table.add_row(
-            Text(printable(row.params or "")), *times, ratio, Text("fastest" if row is fastest else "", "bold")
-        )
+        mark = Text("fastest" if row is fastest else "", "bold") if row.agrees else Text("output differs", "red")
+        table.add_row(Text(printable(row.params or "")), *times, ratio, mark)
     return table
 
 

@@ -59,7 +59,7 @@ def check(program: str, chosen: Sequence[Adapter]) -> Iterator[Event]:
             driver=adapter.driver,
             system=_system(),
         )
-        yield Description("devices", facts)
+        yield Description("devices", facts, ok=None if refusal else not failed)
         if refusal:
             yield Note(f"adapter {adapter.number} was not checked: {refusal.cause}")
         if failed:

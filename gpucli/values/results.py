@@ -5,7 +5,7 @@ import enum
 import functools
 import math
 import sys
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Literal, NamedTuple, Self
 
@@ -126,6 +126,11 @@ class Answer(Facts):
     count: int
     nulls: int | None = dataclasses.field(default=None, kw_only=True)  # The rows left out, if some may have nulls.
 
+    @classmethod
+    def figures_of_finite_items(cls) -> tuple[str, ...]:
+        """The fields that leave out the items which the fields `nan` and `inf` count."""
+        return ()
+
     def located_in(self, shape: tuple[int, ...]) -> Self:
         """With any flat position also given as coordinates. `shape` is the input's own, before --rows and --count."""
         return self
@@ -182,10 +187,19 @@ class ProfileRow(NamedTuple):
     pct_of_copy: float | None
     judgement: Judgement | None = None
     params: str | None = None  # Which variant of a --sweep, as in `WG=64 ROWS=4`.
+    agrees: bool | None = None  # Whether that variant's output is the first one's.
+
+
+class Omission(NamedTuple):
+    """Items that some of a result's figures do not cover, so that a check of those figures could pass on bad data."""
+
+    kind: str  # The result's field that counts them: "nan", "inf" or "nulls".
+    number: int
+    figures: Collection[str]
 
 
 class Result(NamedTuple):
-    """One input's result. Its fields are reported in this order: identity, answer, array, server, nulls."""
+    """One input's result. Its fields are reported in this order: identity, answer, array, server, nulls, ok."""
 
     identity: Identity
     answer: Answer
@@ -199,10 +213,16 @@ class Result(NamedTuple):
     timeline: Timeline | None = None
     served: bool | None = None  # None if the command never uses the server. Then `resident` is not reported either.
     fault: str | None = None  # Why the result itself fails, if the command is a check.
-    failed: bool = False  # Whether it failed a check.
+    ok: bool | None = None  # Whether it passed its checks. None if there were none.
     more_follow: bool = False  # Another result is ready too, so the report need not be flushed yet.
     field: str | None = None  # The one that it is about, where each field of the input gets a result.
     nulls: int | None = None  # None unless a table was read.
+    omissions: Sequence[Omission] = ()
+    is_incidental_date: bool = False  # As for an Input.
+
+    @property
+    def failed(self) -> bool:
+        return self.ok is False
 
     @property
     def subject(self) -> str | None:
@@ -223,6 +243,7 @@ class Description(NamedTuple):
 
     command: str
     facts: Facts
+    ok: bool | None = None
 
 
 class Problem(NamedTuple):

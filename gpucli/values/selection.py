@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from gpucli.ground.errors import BadInput
-from gpucli.values.expressions import FIRST_BESIDE, INPUT, Condition, Junction, Load, Value
+from gpucli.values.expressions import FIRST_BESIDE, INPUT, Condition, Junction, Load, Value, loads_within
 from gpucli.values.layout import Field, parse_type
 from gpucli.values.query import Payload, Query
 from gpucli.values.schema import KEY_FILE, Schema, Scope, item_of
@@ -54,7 +54,12 @@ class Selection(NamedTuple):
         """What --map makes of the items of that column."""
         if self.map is None:
             return None
-        return typed_value(self.map, Scope(schema, self.field_name(schema), column).look_up)
+        value = typed_value(self.map, Scope(schema, self.field_name(schema), column).look_up)
+        if self.field is not None and not any(_is_within(load.field, self.field) for load in loads_within([value])):
+            is_hidden = self.field != "x" and schema.layout_of(column).find("x")
+            cause = ", because x there is the field of that name" if is_hidden else ""
+            raise BadInput(f"--map never reads --field {self.field}{cause}; name it in --map, or leave --field out")
+        return value
 
     @property
     def has_expressions(self) -> bool:
@@ -106,3 +111,8 @@ class Selection(NamedTuple):
         """Just what the user's expressions compute."""
         values = self.mapped(schema), None if self.by is None else self.key(schema)
         return self.query(schema, *filter(None, values))
+
+
+def _is_within(field: Field, name: str) -> bool:
+    """Whether it is the field of that name, or one nested in that."""
+    return f"{field.name}.".startswith(f"{name}.")

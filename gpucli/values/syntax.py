@@ -132,6 +132,13 @@ def names(expression: Expression) -> Iterator[Name]:
             yield from names(argument)
 
 
+def calls(expression: Expression) -> Iterator[Call]:
+    if isinstance(expression, Call):
+        yield expression
+        for argument in expression.arguments:
+            yield from calls(argument)
+
+
 class _Parser:
     def __init__(self, text: str, option: str) -> None:
         if len(text) > _MAX_LENGTH:

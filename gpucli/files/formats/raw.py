@@ -20,6 +20,8 @@ def contents(file: InputFile, options: ReadOptions) -> Contents:
 def headerless(format: str, file: InputFile, layout: Layout, options: ReadOptions) -> Contents:
     storage, offset = file.seekable(), options.offset or 0
     remarks = [] if options.offset is not None else _remarks(storage, bool(options.layout))
+    if options.needs_bytes and not storage.size:
+        raise BadInput("it has no bytes, so there is nothing to check; if that is no fault, add --expect 'count >= 0'")
     size = (storage.size or 0) - offset
     if size < 0:
         raise BadInput(f"--offset {offset} is past the end of the file's {storage.size} bytes")
