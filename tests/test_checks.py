@@ -417,11 +417,11 @@ def test_an_input_that_changes_gives_one_error_and_no_output(gpucli, name, actio
     assert len(outcome.err.splitlines()) == 1 and sorted(os.listdir()) == before
 
 
-def test_a_raw_file_that_only_grew_gets_a_note(gpucli):
+def test_a_raw_file_that_only_grew_leaves_a_check_incomplete(gpucli):
     LONG.tofile("log.raw")
     words = ["stats", "log.raw", "--layout", "f32", "--chunk-size", "16KiB", *GATE, "--format", "json"]
     outcome = gpucli.installed(*words, env=in_mid_read("log.raw", APPEND))
-    assert (outcome.code, outcome.results[0]["count"]) == (0, len(LONG))
+    assert (outcome.code, outcome.results[0]["count"]) == (2, len(LONG))
     assert len(outcome.err.splitlines()) == 1 and "grew" in outcome.err and "160,000 bytes" in outcome.err
 
 

@@ -1,10 +1,12 @@
 """HDF5 files and Zarr stores."""
 
+import ctypes
 import json
 import shutil
 from pathlib import Path
 
 import h5py
+import ml_dtypes
 import numpy as np
 import pytest
 import zarr
@@ -120,25 +122,6 @@ def test_hdf5_of_every_kind(no_kernels):
     assert [described[name] for name in ("format", "bytes", "metadata")] == ["hdf5", 1600, {"title": "Trial"}]
 
 
-@pytest.mark.parametrize("format", ["hdf5", "zarr"])
-def test_attributes_that_would_change_the_values_are_noted(no_kernels, format):
-    (write_hdf5 if format == "hdf5" else write_zarr)(np.array([10, -99], "i2"))
-
-    def noted(**attributes):
-        root = h5py.File("a", "a") if format == "hdf5" else zarr.open_group("a")
-        root["g/x"].attrs.update(attributes)
-        del root
-        outcome = no_kernels.run("stats", "a", "--format", "json")
-        assert (outcome.code, outcome.results[0]["min"]) == (0, -99)
-        return outcome.err
-
-    assert noted(scale_factor=1.0, add_offset=0, units="K") == ""
-    assert "a[g/x]: values are as stored, without applying scale_factor 0.5, _FillValue -99" in noted(
-        scale_factor=0.5, _FillValue=-99
-    )
-    assert "--map casts it first" in noted(_Unsigned="true")
-
-
 def test_links_to_other_files_are_not_followed(no_kernels):
     write_hdf5(f32(np.nan), "other")
     Path("raw").write_bytes(f32(np.nan).tobytes())
@@ -230,15 +213,6 @@ def test_a_zarr_array_that_lost_its_header_fails_a_check(no_kernels, version):
     assert (outcome.code, outcome.results[0]["array"]) == (2, "kept") and "g/x (chunks without" in outcome.err
 
 
-def test_fill_values_as_xarray_writes_them(no_kernels):
-    write_zarr(f32(1), zarr_format=2, fill_value=-9999, attributes={"_ARRAY_DIMENSIONS": ["t"]})
-    assert "_FillValue -9999.0" in no_kernels.run("stats", "a").err
-    write_zarr(f32(1), attributes={"_FillValue": "AAAAAICHw8A="})
-    assert "_FillValue -9999.0" in no_kernels.run("stats", "a").err
-    write_zarr(f32(1), attributes={"_FillValue": "AAAAAAAA+H8="})
-    assert no_kernels.run("stats", "a").err == ""
-
-
 def test_a_zarr_chunk_that_is_cut_short_lost_or_rewritten(no_kernels, monkeypatch):
     write_zarr(CUBE, chunks=(7, 21, 17))
     chunk = Path("a/g/x/c/0/0/0")
@@ -255,3 +229,126 @@ def test_a_zarr_chunk_that_is_cut_short_lost_or_rewritten(no_kernels, monkeypatc
     decode = zarr_reader._ZarrArray.decode
     monkeypatch.setattr(zarr_reader._ZarrArray, "decode", lambda *given: (decode(*given), chunk.unlink(True))[0])
     assert_fails(no_kernels.run("stats", "a"), 2, "changed")
+
+
+@pytest.mark.parametrize("filters", [["shuffle"], ["deflate"], ["shuffle", "deflate"], ["deflate", "shuffle"]])
+@pytest.mark.parametrize("filters_edges", [False, True])
+def test_chunks_at_the_edge_may_be_unfiltered(both, filters, filters_edges):
+    items, properties = np.arange(250, dtype="f4"), h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+    properties.set_chunk((100,))
+    for name in filters:
+        getattr(properties, f"set_{name}")()
+    if not filters_edges:  # h5py does not wrap this call, but its modules are linked to the library that has it.
+        assert ctypes.CDLL(h5py.h5p.__file__).H5Pset_chunk_opts(ctypes.c_int64(properties.id), 2) == 0
+    with h5py.File("a", "w", libver="latest") as file:
+        space = h5py.h5s.create_simple(items.shape)
+        h5py.Dataset(h5py.h5d.create(file.id, b"x", h5py.h5t.IEEE_F32LE, space, properties))[...] = items
+    assert both.result("stats", "a")["max"] == 249
+    assert_same(both.array("cat", "a"), items)
+
+
+def narrow_float(exponent_bits, fraction_bits):
+    kind, sign = h5py.h5t.IEEE_F32LE.copy(), exponent_bits + fraction_bits
+    kind.set_fields(sign, fraction_bits, exponent_bits, 0, fraction_bits)
+    kind.set_precision(sign + 1)
+    kind.set_size(sign // 8 + 1)
+    kind.set_ebias(2 ** (exponent_bits - 1) - 1)
+    return kind
+
+
+def compound(size, **members):
+    kind = h5py.h5t.create(h5py.h5t.COMPOUND, size)
+    for name, (offset, member) in members.items():
+        kind.insert(name.encode(), offset, member)
+    return kind
+
+
+def write_as_type(kind, items, chunked=False):
+    """The items' bytes, as that HDF5 type."""
+    properties = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+    if chunked:
+        properties.set_chunk((2,))
+    with h5py.File("a", "w") as file:
+        dataset = h5py.h5d.create(file.id, b"x", kind, h5py.h5s.create_simple(items.shape), properties)
+        dataset.write(h5py.h5s.ALL, h5py.h5s.ALL, items.view(f"V{items.itemsize}"), kind)
+
+
+@pytest.mark.parametrize("chunked", [False, True])
+@pytest.mark.parametrize(
+    ("name", "bits", "dtype"),
+    [("bf16", (8, 7), "bfloat16"), ("f8_e4m3", (4, 3), "float8_e4m3fn"), ("f8_e5m2", (5, 2), "float8_e5m2")],
+)
+def test_floats_that_numpy_lacks(both, name, bits, dtype, chunked):
+    write_as_type(narrow_float(*bits), np.array([1, 448, 256], getattr(ml_dtypes, dtype)), chunked)
+    assert both.array("cat", "a").tolist() == [1, 448, 256]
+    assert [both.result("stats", "a")[field] for field in ("dtype", "max", "nan")] == [name, 448, 0]
+
+
+@pytest.mark.parametrize("chunked", [False, True])
+def test_a_compound_with_such_a_float(both, chunked):
+    items = records(w=np.array([1.5, 1.5, np.nan], ml_dtypes.bfloat16).view("u2"), n=np.array([1, 2, 3], "u2"))
+    kind = compound(4, w=(0, narrow_float(8, 7)), n=(2, h5py.h5t.STD_U16LE))
+    write_as_type(kind, items, chunked)
+    assert_same(both.array("cat", "a"), records(w=f32(1.5, 1.5, np.nan), n=items["n"]))
+    assert both.run("stats", "a", "--expect", "nan == 0").code == 1
+    write_as_type(compound(4, inner=(0, kind)), items, chunked)
+    assert [both.array("cat", "a", "--field", f"inner.{name}")[0] for name in "wn"] == [1.5, 1]
+
+
+def test_a_float_that_hdf5_would_convert_wrongly_is_not_read(no_kernels):
+    nested = compound(1, inner=(0, compound(1, w=(0, narrow_float(4, 3)))))
+    for kind in (narrow_float(2, 1), nested):
+        write_as_type(kind, np.zeros(3, "u1"))
+        assert_fails(no_kernels.run("stats", "a"), 2, "a type that NumPy lacks")
+
+
+@pytest.mark.filterwarnings("ignore:Consolidated metadata")
+@pytest.mark.parametrize("version", [2, 3])
+def test_an_array_that_the_consolidated_metadata_lists_must_be_there(both, version):
+    write_zarr(f32(np.nan), zarr_format=version)
+    zarr.open_group("a").create_array("kept", data=f32(1))
+    zarr.consolidate_metadata("a")
+    assert both.run("stats", "a").code == 0
+    shutil.rmtree("a/g")
+    for path in ("a", shutil.make_archive("b", "zip", "a")):
+        outcome = both.run("stats", path)
+        assert outcome.code == 2 and "[g/x]: the store's consolidated metadata lists" in outcome.err
+    assert both.result("stats", "a[kept]")["max"] == 1
+
+
+@pytest.mark.parametrize(
+    ("version", "chunk", "renamed"),
+    [(2, "1.0", "2.0"), (2, "1.0", "1/0"), (2, "1.0", "1"), (3, "c/1/0", "1.0"), (3, "c/1/0", "c/1/1")],
+)
+def test_a_chunk_that_the_metadata_cannot_account_for(both, version, chunk, renamed):
+    write_zarr(np.ones((4, 2), "f4"), zarr_format=version, chunks=(2, 2))
+    Path("a/g/x/.DS_Store").touch()
+    assert both.result("reduce", "a")["value"] == 8
+    Path("a/g/x", renamed).parent.mkdir(exist_ok=True)
+    Path("a/g/x", chunk).rename(Path("a/g/x", renamed))
+    for path in ("a", shutil.make_archive("b", "zip", "a")):
+        assert_fails(both.run("reduce", path), 2, f"does not account for the chunk {renamed}")
+
+
+def sparse_array(format, shape, chunks):
+    if format == "hdf5":
+        return h5py.File("a", "w").create_dataset("x", shape, "f4", chunks=chunks, fillvalue=7)
+    return zarr.create_array("a", shape=shape, chunks=chunks, dtype="f4", fill_value=7, zarr_format=int(format[-1]))
+
+
+@pytest.mark.parametrize("format", ["hdf5", "zarr 2", "zarr 3"])
+def test_absent_chunks_hold_the_fill_value_and_are_counted(no_kernels, format):
+    sparse_array(format, (5, 3), (2, 2))[4, :] = 1
+    assert no_kernels.result("reduce", "a")["value"] == 12 * 7 + 3
+    assert Gpucli().result("info", "a")["unwritten"] == 12
+
+
+@pytest.mark.parametrize("format", ["hdf5", "zarr 2", "zarr 3"])
+def test_a_terabyte_that_was_never_written_is_refused(both, format):
+    sparse_array(format, (2**30, 512), (16, 512))[0, 0] = 1
+    for words in (["stats", "a"], ["compare", "a", "a"], ["reduce", "a", "--rows", "1:", "--concat"]):
+        assert_fails(both.run(*words), 2, "over 1 TiB", "--rows")
+    assert both.result("reduce", "a", "--rows", "0:2")["value"] == 1023 * 7 + 1
+    assert both.result("reduce", "a", "--count", 2)["value"] == 8
+    assert both.result("take", "a", "--at", np.array([0, -1]))["items"] == [1, 7]
+    assert Gpucli().result("info", "a")["unwritten"] == (2**30 - 16) * 512

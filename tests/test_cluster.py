@@ -11,7 +11,10 @@ import time
 from pathlib import Path
 
 import distributed
+import h5py
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from format_samples import WRITERS
 from support import (
@@ -184,7 +187,7 @@ def test_one_file_splits_and_floats_repeat(remote):
     stats, scanned = remote.result("stats", grid), remote.array("scan", grid)
     assert_stats(stats, grid)
     assert_accurate(scanned, grid)
-    assert remote.result("stats", grid, "--verify") == stats
+    assert remote.result("stats", grid, "--verify") == stats | {"ok": True}
     assert_same(remote.array("scan", grid), scanned)
 
 
@@ -217,6 +220,22 @@ def test_encoded_outputs(remote):
         assert np.loadtxt("out.csv", "i8").tolist() == expected(SHARDS[0]).tolist()
     assert "wrote  out.npy: i32" in remote.run("sort", "two.npz", "--array", "a", "-o", "out.npy").out
     assert sorted(os.listdir()) == ["out.csv", "out.npy", "out.npz", "two.npz"]
+
+
+def test_decoding_text_and_narrow_types(remote):
+    stored, words = (np.arange(30_000) % 99).astype("i2"), [f"word {number}" for number in range(30_000)]
+    for path, names in (("a.h5", words), ("b.h5", [*words[:-1], "other"])):
+        with h5py.File(path, "w") as file:
+            file["names"], file["v"] = names, stored
+            file["v"].attrs.update(scale_factor=0.5, _FillValue=98)
+        pq.write_table(pa.table({"name": names}), f"{path}.parquet", 7000)
+    assert_same(remote.array("cat", "a.h5[v]"), np.where(stored == 98, np.nan, stored / 2))
+    for sides in (("a.h5[names]", "b.h5"), ("a.h5.parquet", "b.h5.parquet")):
+        assert remote.run("compare", *sides, "--format", "json").results[0]["index"] == 29_999
+    for command in ("cat", "sort"):
+        remote.result(command, np.arange(9000, dtype="f4") // 40, "--map", "bf16(x)", "-o", "out.safetensors")
+        assert remote.result("reduce", "out.safetensors")["dtype"] == "bf16"
+        assert_same(remote.array("cat", "out.safetensors"), np.arange(9000, dtype="f4") // 40)
 
 
 def test_checks_see_what_workers_would_miss(remote):

@@ -155,14 +155,14 @@ def test_records_that_do_not_pair(no_kernels):
     assert_fails(no_kernels.run("compare", a, np.arange(3)), 2, "--field")
     assert_fails(no_kernels.run("compare", a, a, "--map", "other.key"), 2, "against itself")
     assert_fails(no_kernels.run("compare", a, records(key=np.arange(3), size=np.arange(3))), 2, "fields differ")
-    texts = records(key=np.arange(3), name=np.array(["a", "b", "c"]))
-    assert_fails(no_kernels.run("compare", texts, texts), 2, "'name'")
+    waves = records(key=np.arange(3), phase=np.ones(3, "c8"))
+    assert_fails(no_kernels.run("compare", waves, waves), 2, "'phase'")
 
 
 @pytest.fixture
 def archives(gpucli):
     ones = np.ones((3, 100), "f4")
-    np.savez("a.npz", same=ones, near=ones, far=ones, turned=ones, lost=ones, note=np.array("text"))
+    np.savez("a.npz", same=ones, near=ones, far=ones, turned=ones, lost=ones)
     tensors = {"far": ones * 2, "gained": ones, "turned": ones.T, "near": ones * 1.001, "same": ones}
     Path("b.safetensors").write_bytes(safetensors_bytes(**{name: ("F32", each) for name, each in tensors.items()}))
     return "a.npz", "b.safetensors"

@@ -92,7 +92,7 @@ def test_literals_round_to_the_type_but_do_not_overflow(tiny_path):
 def test_checks_look_at_fp8_weights(no_kernels):
     saved("f8_e4m3", np.array([0x38, 0x7F], "u1"))  # 1 and NaN.
     assert no_kernels.run("stats", "q", "--expect", "nan == 0").code == 1
-    assert no_kernels.run("stats", "q", "--expect", "max < 1000", "--expect", "min == 1.01 or inf > 0").code == 0
+    assert no_kernels.run("stats", "q", "--expect", "max < 1000", "--expect", "min == 1.01 and nan == 1").code == 0
 
 
 @pytest.mark.parametrize("name", ["f8_e4m3", "f8_e5m2"])

@@ -106,13 +106,6 @@ def test_help_marks_what_is_required(gpucli):
     assert re.search(r"--mask .*Required without --where", gpucli.installed("compact", "--help", env=wide).out)
 
 
-def test_the_notice_on_a_bin_file(gpucli):
-    for number in range(5):
-        Path(f"{number}.bin").write_bytes(bytes(8))
-    outcome = gpucli.installed("argmin", *sorted(Path().iterdir()))
-    assert_one_line(outcome, 0, "0.bin and 4 more", "no header", "as in --layout f32")
-
-
 @pytest.mark.parametrize(
     ("data", "phrase"),
     [
@@ -128,10 +121,11 @@ def test_a_bin_file_that_is_something_else(gpucli, data, phrase):
     assert_fails(gpucli.installed("argmin", "data.bin"), 2, phrase)
 
 
-@pytest.mark.parametrize("key", [0x8B1F, 0x088B1F, 0x0280, 0x2E0480])
-def test_a_key_may_look_like_a_magic_number(gpucli, key):
+@pytest.mark.parametrize("key", [0, 0x8B1F, 0x088B1F, 0x0280, 0x2E0480])
+def test_a_bin_file_needs_a_layout_whatever_it_looks_like(gpucli, key):
     np.array([key, 1, key + 1, 2] * 50, "<u4").tofile("pairs.bin")
-    assert gpucli.run("argmin", "pairs.bin", "--format", "json").results[0]["record"] == {"key": key, "value": 1}
+    assert_fails(gpucli.run("argmin", "pairs.bin"), 2, "--layout")
+    assert gpucli.result("argmin", "pairs.bin", "--layout", "kv")["record"] == {"key": key, "value": 1}
 
 
 @pytest.mark.parametrize(
@@ -141,9 +135,7 @@ def test_a_key_may_look_like_a_magic_number(gpucli, key):
 )
 def test_layout_on_a_file_with_a_header(no_kernels, data, format):
     Path("data").write_bytes(data)
-    outcome = no_kernels.installed("stats", "data", "--layout", "u8", "--format", "json")
-    assert_one_line(outcome, 0, f"{format} header", "--offset")
-    assert outcome.results[0]["count"] == len(data)
+    assert_fails(no_kernels.run("stats", "data", "--layout", "u8"), 2, f"{format} header", "--offset")
     assert no_kernels.result("stats", "data", "--layout", "u8", "--offset", 0)["count"] == len(data)
 
 

@@ -4,6 +4,7 @@ import json
 import os
 from pathlib import Path
 
+import numpy as np
 import pytest
 from checkpoint_files import save, tensor
 from support import assert_fails, f32, limit_descriptors, safetensors_bytes
@@ -89,19 +90,91 @@ def test_a_broken_model_is_refused_with_the_cause(no_kernels, case):
     assert_fails(no_kernels.run("stats", "m"), 2, phrase)
 
 
-def test_other_weights_in_the_directory_are_named(no_kernels):
-    save("m/optimizer.pt", {"step": tensor(f32(1))})
-    outcome = no_kernels.run("stats", "m", "--expect", "nan == 0")
-    assert outcome.code == 0 and "optimizer.pt went unread" in outcome.err
+def gate(gpucli, folder="m"):
+    return gpucli.run("stats", folder, "--expect", "nan == 0")
 
 
-@pytest.mark.parametrize("name", ["adapter.safetensors", "2_Dense/model.safetensors"])
-def test_more_of_the_model_fails_a_check(no_kernels, name):
-    Path("m", name).parent.mkdir(exist_ok=True)
-    Path("m", name).write_bytes(SECOND.read_bytes())
-    outcome = no_kernels.run("stats", "m", "--expect", "nan == 0")
+def put(path, **tensors):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    if path.endswith(".safetensors"):
+        Path(path).write_bytes(safetensors_bytes(**{name: ("F32", items) for name, items in tensors.items()}))
+    else:
+        save(path, {name: tensor(items) for name, items in tensors.items()})
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("optimizer.pt", "optimizer.safetensors", "scheduler.bin", "rng_state_0.pth", "training_args.bin"),
+        *("pytorch_model.bin", "tf_model.h5", "flax_model.msgpack", "rust_model.ot", "consolidated.safetensors"),
+        *("q4.gguf", "model.onnx", "64.tflite", "original/consolidated.00.pth", "coreml/a/b/weight.bin"),
+    ],
+)
+def test_a_trainers_state_and_known_copies_are_only_named(no_kernels, name):
+    INDEX.unlink()
+    put(f"m/{name}", embed=f32(np.nan))
+    outcome = gate(no_kernels)
+    assert outcome.code == 0 and f"{name} went unread" in outcome.err
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("adapter.safetensors", "adapter_model.bin", "2_Dense/model.safetensors", "2_Dense/pytorch_model.bin"),
+        *("last.ckpt", "ema.pt", "global_step9/mp_rank_00_model_states.pt", "a/b/__0_0.distcp"),
+    ],
+)
+def test_any_other_weights_fail_a_check(no_kernels, name):
+    put(f"m/{name}", other=f32(1))
+    outcome = gate(no_kernels)
     assert outcome.code == 2 and f"{name} went unread" in outcome.err
     assert minima(no_kernels, INDEX) == MINIMA
+
+
+def test_an_adapter_is_the_model_and_a_trainers_state_never_is(both):
+    put("lora/optimizer.pt", step=f32(1))
+    assert_fails(gate(both, "lora"), 2, "only a trainer's state")
+    put("lora/adapter_model.bin", lora_A=f32(np.nan))
+    assert gate(both, "lora").code == 1
+    put("lora/adapter_model.bin", lora_A=f32(1))
+    assert gate(both, "lora").code == 0
+    put("lora/pytorch_model.bin", w=f32(1))
+    assert gate(both, "lora").code == 2
+
+
+def test_a_distributed_checkpoint_is_named(both):
+    put("d/meta.pt", step=f32(1))
+    Path("d/__0_0.distcp").touch()
+    assert_fails(gate(both, "d"), 2, "torch.distributed.checkpoint")
+
+
+@pytest.mark.parametrize(
+    ("names", "missing"),
+    [
+        (["model-00001-of-000163"], "model-00002-of-000163"),
+        (["model-00000-of-00002"], "model-00001-of-00002"),
+        (["a-1-of-1", "b-2-of-2"], "b-1-of-2"),
+        (["w_0_of_3", "w_1_of_3", "w_3_of_3"], "w_2_of_3"),
+        (["w-1-of-" + "9" * 30], "w-2-of-9"),
+        (["w-0-of-2", "w-1-of-2"], None),
+        (["w-0-of-2", "w-1-of-2", "w-2-of-2"], None),
+        ([f"w-{number}-of-10" for number in range(1, 11)], None),
+    ],
+)
+def test_shards_are_counted_in_every_family(both, names, missing):
+    for name in names:
+        put(f"s/{name}.safetensors", **{name: f32(1)})
+    if missing:
+        assert_fails(both.run("stats", "s"), 2, f"missing: {missing}")
+    else:
+        assert len(both.results("stats", "s")) == len(names)
+
+
+def test_tensors_that_overlap_are_refused(both):
+    entry = {"dtype": "F32", "shape": [2], "data_offsets": [0, 8]}
+    header = json.dumps({"a": entry, "b": entry | {"data_offsets": [4, 12]}}).encode()
+    Path("a").write_bytes(len(header).to_bytes(8, "little") + header + bytes(12))
+    assert_fails(both.run("stats", "a"), 2, "'a' and 'b' overlap")
 
 
 def test_more_shards_than_descriptors(no_kernels):

@@ -120,13 +120,6 @@ def test_to_overrules_the_suffix(no_kernels):
     assert output_of(no_kernels.installed("compact", GRID, *ALL, "-o", "-", "--to", "raw")) == GRID.tobytes()
 
 
-@pytest.mark.parametrize("suffix", [".txt", ".tsv", ".json", ".parquet", ".h5"])
-def test_misleading_suffixes_still_get_npy_with_a_note(no_kernels, suffix):
-    outcome = no_kernels.installed("scan", f32(1, 2), "-o", f"out{suffix}")
-    assert outcome.code == 0 and len(outcome.err.splitlines()) == 1 and "--to" in outcome.err
-    assert Path(f"out{suffix}").read_bytes() == npy_bytes(f32(1, 3))
-
-
 def test_matrix_reverses_columns(gpucli):
     points = random_array(">f4", (3001, 3), special=False)
     words = ["compact", points, "--columns", "x,y,z", "--where", "y > 0", "--matrix", "--chunk-size", 9999]

@@ -7,9 +7,11 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 import pytest
-from checkpoint_files import Call, Opcodes, Storage, ordered, parameter, pickled, save, tensor
+from checkpoint_files import Call, Name, Opcodes, Storage, ordered, parameter, pickled, save, tensor
 from numpy.lib.stride_tricks import as_strided
 from support import assert_fails, assert_same, f32, fault, random_array
+
+from gpucli.files.formats import checkpoint_names, inert_pickle
 
 WEIGHTS = f32(1, 2, 3, 4, 5, 6).reshape(2, 3)
 
@@ -196,3 +198,25 @@ def test_damaged_and_old_checkpoints(no_kernels):
     ):
         Path(name).write_bytes(data)
         assert_fails(no_kernels.run("stats", name), 2, phrase)
+
+
+def test_a_tensor_that_holds_only_its_own_shard_fails_a_check(both):
+    wrapper = Name("torch._utils._rebuild_wrapper_subclass"), Name("torch.distributed.tensor.DTensor"), ((4, 3),)
+    shard = Call("torch._tensor._rebuild_from_type_v2", (*wrapper, {"_local_tensor": tensor(WEIGHTS)}))
+    save("a.pt", {"w": shard, "b": tensor(f32(1))})
+    outcome = both.run("stats", "a.pt", "--expect", "nan == 0")
+    assert outcome.code == 2 and "w (one rank's shard" in outcome.err
+    assert both.result("stats", "a.pt", "--expect", "nan == 0", "--exclude", "w")["array"] == "b"
+
+
+def test_long_lists_beside_the_tensors(no_kernels, monkeypatch):
+    def listing(items):
+        return Opcodes(pickle.dumps(items, protocol=2)[2:-1])
+
+    monkeypatch.setattr(inert_pickle, "_MOST_STEPS", 20_000)
+    monkeypatch.setattr(checkpoint_names, "_MOST_REPEATS", 1000)
+    losses = [0.5] * 1_000_001
+    lists = {"losses": listing([losses, losses]), "log": listing([(step, 0.5) for step in range(2000)])}
+    save("a.pt", {**lists, "w": tensor(WEIGHTS)})
+    found, notes = listed(no_kernels)
+    assert found == {"w": WEIGHTS.tolist()} and "skipped losses, log" in notes

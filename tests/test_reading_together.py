@@ -128,7 +128,7 @@ def test_members_inflate_on_threads_of_their_own(compression):
 def test_a_npy_file_costs_few_system_calls(monkeypatch):
     np.save("data.npy", ARRAYS["t9"])
     calls = count_calls(monkeypatch, "open", "stat", "fstat", "pread", "preadv", "lseek", "isatty", "close")
-    after_reading_all(next(each_array(["data.npy"], ReadOptions())).origins, is_check=True)
+    after_reading_all(next(each_array(["data.npy"], ReadOptions())).origins, ReadOptions(is_check=True))
     assert calls == ["open", "fstat", "preadv", "fstat", "close"]
 
 
@@ -138,10 +138,10 @@ def test_a_batch_looks_at_its_file_once_and_sees_a_change(monkeypatch, path):
     calls = count_calls(monkeypatch, "stat", "fstat")
     arrays = each_array([path], ReadOptions())
     origins = [origin for _, each in zip(range(1000), arrays, strict=False) for origin in each.origins]
-    assert after_reading_all(origins, is_check=True) == [[]] * 1000
+    assert after_reading_all(origins, ReadOptions(is_check=True)) == [[]] * 1000
     assert len(calls) == 2
     os.utime(path, ns=(0, 0))
-    for (problem,) in after_reading_all(origins, is_check=True):
+    for (problem,) in after_reading_all(origins, ReadOptions(is_check=True)):
         assert problem.subject == path and "changed" in str(problem.failure)
     assert [type(event) for event in arrays] == [Problem]  # The rest of the file is not offered.
 

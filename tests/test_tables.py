@@ -1,9 +1,11 @@
 """Parquet and Arrow files."""
 
 import decimal
+import io
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -136,8 +138,8 @@ def test_every_primitive(both, sales):
     assert_same(both.array("sort", "t", "--field", "price", "--indices"), order)
     assert_same(both.array("take", "t", "--field", "price", "--at", np.array([5, 3, -1])), PRICE[[5, -1]])
     assert both.last["nulls"] == 1
-    assert both.run("sort", "t", "--field", "price", "-o", "out.npy").code == 0
-    assert_same(np.load("out.npy"), records(key=KEY, price=PRICE, size=SIZE)[order[HAS_SIZE[order]]])
+    rows = both.array("sort", "t", "--field", "price", "--exclude", "name", "--exclude", "s*")
+    assert_same(rows, records(key=KEY, price=PRICE)[order])
 
 
 def test_tables_beside_other_inputs(no_kernels, sales):
@@ -186,11 +188,10 @@ def test_columns_that_cannot_be_read(no_kernels):
     assert_fails(no_kernels.run("stats", "t", "--field", "name"), 2, "'name' has type text")
     assert_fails(no_kernels.run("sort", "t"), 2, "'name' has type text")
     assert_fails(no_kernels.run("stats", "t[n]"), 2, "--field n")
-    for words in (["stats", "t", "--expect", "nan == 0"], ["compare", "t", "t"]):
-        outcome = no_kernels.run(*words)
-        assert outcome.code == 2 and all(
-            each in outcome.err for each in ("could not read cost", "(decimal), v", "(list)")
-        )
+    outcome = no_kernels.run("stats", "t", "--expect", "nan == 0")
+    assert outcome.code == 2 and all(each in outcome.err for each in ("could not read cost", "(decimal), v", "(list)"))
+    assert_fails(no_kernels.run("compare", "t", "t"), 2, "cannot compare decimal in 'cost'", "--exclude")
+    assert no_kernels.result("compare", "t", "t", "--exclude", "cost", "--exclude", "v")["status"] == "equal"
 
 
 @pytest.mark.parametrize("writer", ["parquet", "arrow", "arrow stream"])
@@ -209,7 +210,8 @@ def test_empty_piped_and_truncated(no_kernels, writer):
 @pytest.mark.parametrize("start", [b"PAR1", b"ARROW1", b"\xff\xff\xff\xff\x40\0\0\0\x10"])
 def test_key_value_records_may_start_like_a_table(no_kernels, start):
     Path("pairs.bin").write_bytes(start.ljust(16, b"\0"))
-    assert no_kernels.run("argmin", "pairs.bin", "--format", "json").results[0]["dtype"] == "key:u32,value:u32"
+    assert_fails(no_kernels.run("argmin", "pairs.bin"), 2, "--layout")
+    assert no_kernels.result("argmin", "pairs.bin", "--layout", "kv")["dtype"] == "key:u32,value:u32"
 
 
 def test_what_other_writers_do(no_kernels):
@@ -237,3 +239,84 @@ def test_a_batch_that_claims_another_length(no_kernels, claimed):
     write_arrow(pa.table({"v": np.zeros(333, "f4")}), "t", compression="lz4")
     Path("t").write_bytes(Path("t").read_bytes().replace((333).to_bytes(8, "little"), claimed.to_bytes(8, "little"), 1))
     assert_fails(no_kernels.run("stats", "t"), 2, "corrupt")
+
+
+@pytest.mark.parametrize("writer", ["parquet", "parquet, no statistics", "arrow, compressed"])
+def test_no_row_is_dropped_for_a_null_that_no_option_is_about(both, writer):
+    WRITERS[writer](pa.table({"fare": [10.0, 500, 20], "n": [1, None, 2]}), "t")
+    top, gate = ["sort", "t", "--field", "fare", "--top", 1, "--descending"], ["--expect", "selected == 0"]
+    np.save("at.npy", [1])
+    for words in (top, ["compact", "t", "--where", "fare > 100", *gate], ["take", "t", "--at", "at.npy"]):
+        assert_fails(both.run(*words), 2, "column 'n' has nulls", "--exclude")
+    for command in ("cat", "rle", "argmax"):
+        assert_fails(both.run(command, "t"), 2, "column 'n' has nulls")
+    assert both.result(*top, "--exclude", "n")["items"] == [{"fare": 500}]
+    assert both.result(*top, "--indices")["items"] == [1]
+    assert both.result("cat", "t", "--rows", "2:")["items"] == [{"fare": 20, "n": 2}]
+    assert both.result("compact", "t", "--where", "n > 0")["selected"] == 2
+    assert_fails(both.run("cat", "t", "--exclude", "fare"), 2, "column 'n' has nulls")
+    assert both.result("reduce", "t", "--exclude", "fare")["value"] == 3
+
+
+def test_no_column_is_dropped_from_whole_rows(no_kernels):
+    pq.write_table(pa.table({"v": [2, 1], "name": ["a", "b"], "at": [{"x": 1, "y": 2}] * 2}), "t")
+    for words in (["cat"], ["sort"], ["compact", "--where", "v > 0"], ["rle"], ["take", "--at", np.array([0])]):
+        assert_fails(no_kernels.run(*words, "t", "-o", "out.npy"), 2, "name (text)", "--exclude 'name'")
+    assert no_kernels.result("sort", "t", "--exclude", "name", "--exclude", "at")["items"] == [{"v": 1}, {"v": 2}]
+    assert Gpucli().result("info", "t", "--exclude", "at.y")["dtype"] == "v:i64,name:text,at.x:i64"
+    assert no_kernels.result("cat", "t", "t", "--concat", "--exclude", "[na]*")["shape"] == [4]
+    assert_fails(no_kernels.run("cat", "t", "--exclude", "*"), 2, "leaves none")
+
+
+def test_exclude_leaves_out_fields_and_members_too(no_kernels):
+    pairs = records(secret=[7, 8], v=np.array([1, 2], ">i2"))
+    assert_same(no_kernels.array("cat", pairs, "--exclude", "secret"), records(v=np.array([1, 2], "i2")))
+    np.savez("a.npz", w=[1], step=[2], z=[1j])
+    np.savez("b.npz", w=[1], step=[3], further=[4])
+    excluded = "--exclude", "step", "--exclude", "[fz]*"
+    assert no_kernels.result("compare", "a.npz", "b.npz", *excluded)["array"] == "w"
+    assert_fails(no_kernels.run("stats", "a.npz", "--exclude", "*"), 2, "--exclude leaves no")
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        pa.ListArray.from_arrays([0, 2], pa.array([1.0, np.nan]).dictionary_encode()),
+        pa.DictionaryArray.from_arrays([0], pa.array([[np.nan]])),
+        pa.array([[("a", np.nan)]], pa.map_(pa.string(), pa.float32())),
+    ],
+    ids=["list of dictionary", "dictionary of lists", "map"],
+)
+def test_numbers_within_any_nesting_leave_a_check_incomplete(both, column):
+    write_arrow(pa.table({"x": [1.0], "nested": column, "words": [["a"]]}), "t")
+    outcome = both.run("stats", "t", "--expect", "nan == 0")
+    assert outcome.code == 2 and "could not read nested" in outcome.err
+    assert both.run("stats", "t", "--expect", "nan == 0", "--exclude", "nested").code == 0
+
+
+def test_a_stream_that_was_cut_between_batches_leaves_a_check_incomplete(no_kernels):
+    stream, batch = io.BytesIO(), pa.record_batch({"v": [1.0]})
+    with pa.ipc.new_stream(stream, batch.schema) as writer:
+        writer.write(batch)
+        Path("cut").write_bytes(stream.getvalue())
+    Path("whole").write_bytes(stream.getvalue())
+    assert [no_kernels.run("stats", name, "--expect", "nan == 0").code for name in ("whole", "cut")] == [0, 2]
+
+
+@pytest.mark.parametrize(("kind", "mark"), [("Delta", "_delta_log/0.json"), ("Iceberg", "metadata/v1.metadata.json")])
+def test_the_files_of_a_versioned_table_are_not_the_table(both, kind, mark):
+    files = [f"table/data/year=2024/{age}.parquet" for age in ("old", "new")]
+    for path in map(Path, [*files, f"table/{mark}"]):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        pq.write_table(pa.table({"x": [10, 20]}), path)
+    assert_fails(both.run("reduce", *files, "--concat", "--field", "x"), 2, kind, "old files")
+    assert_fails(both.run("reduce", "table", "--field", "x"), 2, kind, "old files")
+    assert both.result("reduce", files[1], "--field", "x")["value"] == 30
+
+
+def test_a_table_of_pandas_without_missing_values_passes_the_gate(both):
+    frame = pd.DataFrame({"fare": [1.5, 2], "n": [1, 2], "vendor": ["a", "b"], "at": pd.to_datetime([0, 1])}, [5, 3])
+    frame.astype({"vendor": "category"}).to_parquet("t")
+    assert both.run("stats", "t", "--expect", "nan == 0").code == 0
+    frame.assign(fare=np.nan).to_parquet("t")
+    assert both.run("stats", "t", "--expect", "nan == 0").code == 1

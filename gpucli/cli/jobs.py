@@ -11,7 +11,7 @@ from gpucli.cli.launch import Launch, device_choice, is_check, read_options
 from gpucli.cli.options import Grouping, ItemOptions, Shared, Writing, parse_size
 from gpucli.cli.variants import CHUNK_SIZE, WORKGROUP_SIZE, Variant
 from gpucli.engine.accounting import Message
-from gpucli.engine.arrays import first_layout, open_one
+from gpucli.engine.arrays import first_layout, is_headed, open_one
 from gpucli.engine.companions import Beside
 from gpucli.engine.inputs import Input
 from gpucli.engine.job import Job
@@ -96,15 +96,16 @@ def _beside(texts: Sequence[str], taken: Sequence[str]) -> tuple[Beside, ...]:
 
 def open_mask(path: str, shared: Shared) -> tuple[Input, list[Message], bool]:
     """Also tells whether it is raw, in which case it is read as bytes."""
-    is_raw = os.path.splitext(path)[1].lower() == ".raw"
+    suffix = os.path.splitext(path)[1].lower()
+    is_raw = suffix == ".raw" or (suffix == ".bin" and not is_headed(path))
     options = ReadOptions(parse_layout("u8"), offset=0) if is_raw else ReadOptions()
     return *open_side(path, shared, "--mask", options), is_raw
 
 
 def open_side(path: str, shared: Shared, option: str, options: ReadOptions = _PLAINLY) -> tuple[Input, list[Message]]:
-    """A file that goes with every input, and that the reading options are not for."""
+    """A file that goes with every input, and that of the reading options only --stored is for."""
     checks = is_check(shared.context.obj, shared.reporting, shared.streaming.verify)
-    return open_one(path, options._replace(is_check=checks), option)
+    return open_one(path, options._replace(is_check=checks, as_stored=shared.reading.stored), option)
 
 
 def start(
@@ -140,14 +141,15 @@ def start(
         streaming.portable,
     )
     beside = _beside(item_options.beside or (), ["x"] if other is None else ["x", OTHER])
+    output = None if writing.output is None else output_file(writing.output, writing.to, command == "render")
     job = Job(
         command,
         operation,
         tuple(shared.files),
-        launch.read_options(shared.reading),
+        launch.read_options(shared.reading)._replace(gathers=item_options.concat or bool(output and output.is_archive)),
         limit=item_options.limit,
         concat=item_options.concat,
-        output=None if writing.output is None else output_file(writing.output, writing.to, command == "render"),
+        output=output,
         showing=launch.showing,
         matrix=writing.matrix,
         device=device,
@@ -167,11 +169,11 @@ def start(
 
     def events(progress: Progress | None) -> Generator[Event, None, None]:
         if cluster is None:
-            yield from run_locally(job, progress)
+            yield from run_locally(job, progress, launch.meets_expectations)
         else:
             from gpucli.cluster.jobs import run_on_cluster
 
-            yield from run_on_cluster(job, cluster, progress)
+            yield from run_on_cluster(job, cluster, progress, launch.meets_expectations)
 
     return launch.report([job.output.path] if job.output else [], events)
 

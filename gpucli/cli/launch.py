@@ -43,6 +43,8 @@ def read_options(reading: Reading) -> ReadOptions:
         () if reading.columns is None else tuple(reading.columns.split(",")),
         tuple(reading.arrays or ()),
         None if reading.view is None else parse_layout(reading.view),
+        as_stored=reading.stored,
+        excluded=tuple(reading.excluded or ()),
         shape=parse_shape(reading.shape),
         rows=parse_rows(reading.rows),
     )
@@ -124,7 +126,7 @@ class Launch:
                     reporter.add(each)
                 if isinstance(event, Result) and event.timeline:
                     timelines.append(event.timeline)
-            for each in judge.at_the_end():
+            for each in () if reporter.exit_code else judge.at_the_end():
                 reporter.add(each)
             if trace and timelines:
                 from gpucli.report.trace import trace_json

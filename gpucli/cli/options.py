@@ -123,8 +123,10 @@ Count = Annotated[
 ]
 Concat = Annotated[bool, option("--concat", panel="Input", help="Treat the inputs as one flat array.")]
 To = Annotated[
-    Literal["npy", "raw", "csv", "npz", "safetensors"] | None,
-    option("--to", metavar="FORM", panel="Output", help="npy, raw, csv, npz or safetensors, whatever -o's suffix."),
+    Literal["npy", "raw", "csv", "tsv", "npz", "safetensors"] | None,
+    option(
+        "--to", metavar="FORM", panel="Output", help="npy, raw, csv, tsv, npz or safetensors, whatever -o's suffix."
+    ),
 ]
 Matrix = Annotated[bool, option("--matrix", panel="Output", help="Give records of one type as a last axis.")]
 Show = Annotated[
@@ -143,7 +145,12 @@ NoServer = Annotated[bool, option("--no-server", panel="Device", help="Run here 
 class Reading(NamedTuple):
     layout: Annotated[
         str | None,
-        option("--layout", metavar="SPEC", panel="Input", help="Raw binary: f32, >i16, or key:u32,value:f32."),
+        option(
+            "--layout",
+            metavar="SPEC",
+            panel="Input",
+            help="Raw binary: f32, >i16, key:u32,value:f32, or kv for u32 pairs.",
+        ),
         ONCE,
     ] = None
     offset: Annotated[
@@ -156,6 +163,14 @@ class Reading(NamedTuple):
         list[str] | None,
         option("--array", metavar="NAME", panel="Input", help="A member of an archive, or a pattern; may repeat."),
     ] = None
+    excluded: Annotated[
+        list[str] | None,
+        option("--exclude", metavar="PATTERN", panel="Input", help="Leave out these columns or members. May repeat."),
+    ] = None
+    stored: Annotated[
+        bool,
+        option("--stored", panel="Input", help="NetCDF, HDF5 and Zarr as stored: no scale, fill value or dates."),
+    ] = False
     view: Annotated[
         str | None,
         option("--view", metavar="TYPE", panel="Input", help="Read the items as another type of their size."),

@@ -225,7 +225,7 @@ def compact(
 ) -> int:
     """Keep the items that match --where or that --mask marks, in order. One of the two is required.
 
-    A table's row is left out if it has a null in any column that is written. --field writes just one.
+    Whole rows of a table cannot have text or nulls: choose columns with --field or --exclude, or ask for --indices.
 
     Example: gpucli compact clusters.npy --mask keep.npy -o kept.npy
     """
@@ -275,7 +275,7 @@ def sort(
 ) -> int:
     """Sort items or records, keeping equal ones in order.
 
-    A table's row is left out if it has a null in any column that is written. --indices writes none.
+    Whole rows of a table cannot have text or nulls: leave such columns out with --exclude, or ask for --indices.
 
     Example: gpucli sort scores.npy --descending --top 100 --indices -o best.npy
     """
@@ -387,7 +387,7 @@ def render(
 
 
 def cat(shared: Shared, item_options: ItemOptions, writing: Writing) -> int:
-    """Show the chosen items, or with -o write them. bf16 and fp8 are written as f32.
+    """Show the chosen items, or with -o write them. A form that lacks bf16 or fp8 gets those as f32.
 
     Example: gpucli cat scan.bin --layout f32 --shape -1,4 --rows 0:10
     """

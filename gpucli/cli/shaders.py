@@ -153,7 +153,7 @@ def run(
         raise BadInput("standard input (-) can be read only once")
 
     def events(_progress: object) -> Generator["Event", None, None]:
-        yield from run_shader(job)
+        yield from run_shader(job, launch.meets_expectations)
 
     return launch.report(paths, events)
 

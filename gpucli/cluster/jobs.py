@@ -10,14 +10,13 @@ from contextlib import ExitStack, closing
 from gpucli.cluster import tasks
 from gpucli.cluster.client import Cluster, connect
 from gpucli.cluster.runner import ClusterRunner
-from gpucli.engine.arrays import open_one
 from gpucli.engine.inputs import Input
-from gpucli.engine.job import Entry, Job, committed, conclude, events_of
+from gpucli.engine.job import Entry, Job, Verdict, committed, conclude, events_of
 from gpucli.engine.progress import Progress
-from gpucli.files.contents import ReadOptions
 from gpucli.files.destination import STANDARD_OUTPUT, Destination
-from gpucli.files.opening import may_block, split_member
+from gpucli.files.opening import may_block, open_file, split_member
 from gpucli.files.output import Output
+from gpucli.files.source import Source
 from gpucli.files.writers import DirectOutput, EncodedOutput, FileOutput
 from gpucli.ground import signals
 from gpucli.ground.errors import BadInput, Failure
@@ -26,7 +25,7 @@ from gpucli.values.results import ArrayFields, Event, Note, Result
 _SPLIT_COMMANDS = "argmin, argmax, reduce, stats, histogram, mask, unique, scan, compact and cat"
 
 
-def run_on_cluster(job: Job, address: str, progress: Progress | None) -> Iterator[Event]:
+def run_on_cluster(job: Job, address: str, progress: Progress | None, passes: Verdict) -> Iterator[Event]:
     _check_covered(job)
     with ExitStack() as cleanup:
         output = cleanup.enter_context(closing(job.open_output(named=True)))
@@ -37,7 +36,7 @@ def run_on_cluster(job: Job, address: str, progress: Progress | None) -> Iterato
             events = _each_in_ranges(job, cluster, output, progress)
         else:
             events = _each_in_a_task(job, cluster, output, cleanup)
-        yield from committed(events, [job.output] if job.output else [], [output])
+        yield from committed(events, [job.output] if job.output else [], [output], passes)
 
 
 def _check_covered(job: Job) -> None:
@@ -57,10 +56,10 @@ def _check_covered(job: Job) -> None:
 
 
 def _for_workers(output: Output, cleanup: ExitStack) -> Output:
-    """Workers cannot encode together, so they write a hidden .npy beside such an output. `_take_in` moves it."""
+    """Workers cannot encode together, so they write hidden raw items beside such an output. `_take_in` moves it."""
     if not isinstance(output, EncodedOutput):
         return output
-    part = DirectOutput(Destination(output.destination.path, named=True), "npy", is_picture=output.is_picture)
+    part = DirectOutput(Destination(output.destination.path, named=True), "raw", is_picture=output.is_picture)
     return cleanup.enter_context(closing(part))
 
 
@@ -68,8 +67,9 @@ def _take_in(result: Result, name: str, written: Output, output: Output) -> Resu
     """The result, once its array has gone from where the workers wrote it into the job's output."""
     if written is not output:
         assert isinstance(written, DirectOutput) and written.destination.temporary
+        (part,) = result.arrays
         with closing(written):
-            output.copy(open_one(written.destination.temporary, ReadOptions(), "the workers' output")[0].source)
+            output.copy(Source(open_file(written.destination.temporary).storage, 0, part.layout, part.shape))
         array = output.finish(name)
         assert array
         return result._replace(array_fields=ArrayFields.of(array), arrays=(array,))

@@ -50,7 +50,7 @@ class ClusterRunner(Runner):
         source = sweep.source
         smallest = self._job.overrides.chunk_size or _SMALLEST_RANGE
         size = min(max(source.nbytes // _RANGES, smallest), _LARGEST_RANGE)
-        limit, appended_size = size // source.layout.stride, sweep.phase.appended_size
+        limit, appended_size = size // max(1, source.layout.stride), sweep.phase.appended_size
         return whole_grains(min(limit, _LARGEST_REPLY // appended_size) if appended_size else limit)
 
     def fold(self, sweep: Sweep[State]) -> State:

@@ -32,7 +32,7 @@ from gpucli.plan.sweep import Sweep, discarding_sink
 from gpucli.values.comparison import Number, rounded
 from gpucli.values.evaluation import Columns
 from gpucli.values.expressions import INPUT, Load, Value, cast
-from gpucli.values.layout import parse_type
+from gpucli.values.layout import Layout, parse_type
 from gpucli.values.query import Payload, Query
 from gpucli.values.schema import Schema
 from gpucli.values.selection import Selection
@@ -150,7 +150,7 @@ class UserAccumulation(Operation):
         label = "scan" if self.is_scan else "reduce"
         fold = UserFold(label, self.selection.key(source.schema), phase.query, phase.monoid, phase.dtype, initial)
         if self.is_scan:
-            by_key = ScanByKey(fold, self.exclusive, initial, phase.dtype, phase.rows)
+            by_key = ScanByKey(fold, self.exclusive, initial, Layout.of(phase.dtype), phase.rows)
             kept, groups = yield from write_running_totals(planner, source, by_key, output)
         else:
             kept, groups = yield from write_groups(planner, source, fold, output)
@@ -233,9 +233,10 @@ class _InOrder(_GpuOnly):
         selection = operation.selection
         values = _values_of_members(self.item, schema, selection, operation.file.path)
         # Before a scan, --where keeps the payload of each item that matches.
-        self.payload = selection.payload(schema) if selection.map else Payload(0, schema.layout)
+        is_computed = selection.computed(schema) is not None
+        self.payload = selection.payload(schema) if is_computed else Payload(0, schema.layout)
         self.query = selection.query(schema, *values)._replace(values=tuple(map(cast, values, types)))
-        kept = [self.payload.value_once_written] * len(values) if selection.map else values
+        kept = [self.payload.value_once_written] * len(values) if is_computed else values
         self.query_of_kept = Query(tuple(map(cast, kept, types)))
         members = [
             f"bitcast<{element.name}>({'joined_words' if element.size == 8 else 'u32'}(value_{number}(item)))"

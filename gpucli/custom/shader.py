@@ -13,8 +13,9 @@ from gpucli.engine.arrays import open_one
 from gpucli.engine.devices import Needs, Placement, attempt
 from gpucli.engine.executor import Executor
 from gpucli.engine.inputs import Input, file_stem
-from gpucli.engine.job import committed
+from gpucli.engine.job import Verdict, committed
 from gpucli.engine.local import timed
+from gpucli.engine.replacing import guard_inputs
 from gpucli.engine.variants import VariantRun, joined_variants
 from gpucli.files.output import Output, ScratchOutput
 from gpucli.files.sinks import ArraySpec
@@ -31,13 +32,13 @@ from gpucli.values.layout import Layout
 from gpucli.values.results import ArrayFields, Event, Identity, Note, Problem, Result
 
 
-def run_shader(job: ShaderJob) -> Iterator[Event]:
+def run_shader(job: ShaderJob, passes: Verdict) -> Iterator[Event]:
     text, files = reflection.read_wgsl(job.shader), job.written_files
     with ExitStack() as cleanup:
         outputs = [
             cleanup.enter_context(closing(open_output(file, job.matrix, job.reading.is_check))) for file in files
         ]
-        yield from committed(_events(job, text, outputs), files, outputs)
+        yield from committed(_events(job, text, outputs), files, outputs, passes)
 
 
 def _events(job: ShaderJob, text: str, outputs: Sequence[Output]) -> Iterator[Event]:
@@ -46,8 +47,10 @@ def _events(job: ShaderJob, text: str, outputs: Sequence[Output]) -> Iterator[Ev
         input, messages = open_one(path, job.reading, "input")
         inputs.append(input._replace(source=_little_endian(input.source)))
         yield from messages
-    for output, name in zip(outputs, _names_in_archives(job, inputs), strict=True):
+    origins = [origin for input in inputs for origin in input.origins]
+    for file, output, name in zip(job.written_files, outputs, _names_in_archives(job, inputs), strict=True):
         output.check_names([name])
+        guard_inputs(file.path, output, origins, [name])
     placement = Placement(job.device, Overrides(max_workgroups=job.dispatching.max_workgroups))
     runner = placement.runner(Needs(adapter=True))
     assert isinstance(runner, Executor)
@@ -60,8 +63,7 @@ def _events(job: ShaderJob, text: str, outputs: Sequence[Output]) -> Iterator[Ev
             for at, params in enumerate(job.variants)
         )
     )
-    origins = [origin for input in inputs for origin in input.origins]
-    messages = [message for found in after_reading_all(origins, job.reading.is_check) for message in found]
+    messages = [message for found in after_reading_all(origins, job.reading) for message in found]
     yield from messages
     if not any(map(is_fatal, messages)):
         yield from events
@@ -74,7 +76,7 @@ def _names_in_archives(job: ShaderJob, inputs: Sequence[Input]) -> list[str]:
 
 
 def _little_endian(source: Source) -> Source:
-    if any(field.is_widened for field in source.layout.fields):
+    if source.layout.is_widened:
         return source  # No WGSL type matches, which the check of the bindings reports.
     return source.converted(Layout.of(source.layout.dtype))
 

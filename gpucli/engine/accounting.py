@@ -11,6 +11,7 @@ from gpucli.ground.text import counted, listing
 from gpucli.values.results import Note, Problem, subject
 
 Message = Note | Problem
+MOST_UNWRITTEN = 1 << 40
 
 
 class Origin(NamedTuple):
@@ -19,38 +20,40 @@ class Origin(NamedTuple):
     file: str
     array: str | None
     storage: Storage
+    container: Storage  # Of the whole file or model.
     end: int | None  # Of a .npy's data, which nothing should follow.
-    note: str | None = None
+    is_mostly_unwritten: bool = False  # Over MOST_UNWRITTEN bytes of it, which a tiny file can claim.
 
     @staticmethod
-    def of(file: str, array: str | None, stored: Stored) -> "Origin":
-        source = stored.source
-        end = source.offset + source.nbytes if stored.ends_storage else None
-        return Origin(file, array, source.storage, end, stored.note)
+    def of(file: str, array: str | None, stored: Stored, contents: Contents) -> "Origin":
+        source, unwritten = stored.whole or stored.source, 0
+        if stored.unwritten and source.nbytes > MOST_UNWRITTEN:  # Counting them takes time.
+            unwritten = stored.unwritten() * source.layout.stride
+        return Origin(file, array, source.storage, contents.storage, stored.end, unwritten > MOST_UNWRITTEN)
 
-    def change(self) -> Message | None:
-        """A problem if the file is not as it was when opened, or a note if raw data only grew."""
+    def change(self, options: ReadOptions) -> Message | None:
+        """A problem if the file is not as it was when opened. Raw data that only grew has left some unread."""
         try:
             grown = [file for file in self.storage.files() if file.check_unchanged()]
         except Failure as failure:
             return file_problem(failure, self.file)
         if grown:
             text = f"the file grew while it was being read; the result is of its first {grown[0].size:,} bytes"
-            return Note(text, self.file)
+            return _message(self.file, None, Unread(text, True), options)
         return None
 
-    def check_member(self, is_check: bool) -> list[Message]:
+    def check_member(self, options: ReadOptions) -> list[Message]:
         """Whether it fails its checksum, or goes on past the array."""
         try:
             self.storage.finish_checksum()
-            if self.end is not None and (unread := trailing(self.storage, self.end, wait=is_check)):
-                return [_message(self.file, self.array, unread, is_check)]
+            if self.end is not None and (unread := trailing(self.storage, self.end, wait=options.is_check)):
+                return [_message(self.file, self.array, unread, options)]
         except Failure as failure:
             return [file_problem(failure, self.file, self.array)]
-        return [Note(self.note, subject(self.file, self.array))] if self.note else []
+        return []
 
 
-def after_reading_all(origins: Iterable[Origin], is_check: bool) -> list[list[Message]]:
+def after_reading_all(origins: Iterable[Origin], options: ReadOptions) -> list[list[Message]]:
     """What there is to say of each origin, all of which must have been read. A fatal message rules out its result.
 
     Each file is looked at only once.
@@ -60,9 +63,9 @@ def after_reading_all(origins: Iterable[Origin], is_check: bool) -> list[list[Me
     for origin in origins:
         files = tuple(origin.storage.files())
         if files not in changes:
-            changes[files] = origin.change()
+            changes[files] = origin.change(options)
         change = changes[files]
-        messages.append([change] if change else origin.check_member(is_check))
+        messages.append([change] if change else origin.check_member(options))
     return messages
 
 
@@ -88,20 +91,23 @@ def remarks_on(path: str, contents: Contents, options: ReadOptions) -> list[Mess
         remarks.append(
             Unread(f"only the last member named {listing(contents.repeated)} was read", True, "save it again")
         )
-    return [_message(path, None, remark, options.is_check and not is_narrowed) for remark in remarks]
+    return [Note(remark.message, path) if is_narrowed else _message(path, None, remark, options) for remark in remarks]
 
 
 def messages_on_skipped(
-    path: str, skipped: dict[str, Unread], is_check: bool, option: str = "--array"
+    path: str, skipped: dict[str, Unread], options: ReadOptions, option: str = "--array"
 ) -> Iterator[Message]:
     """`option` is the one that chooses among such parts."""
-    unchecked = {name: unread for name, unread in skipped.items() if is_check and unread.holds_numbers}
+    unchecked = {
+        name: unread for name, unread in skipped.items() if options.needs_every_number and unread.holds_numbers
+    }
     if others := {name: unread for name, unread in skipped.items() if name not in unchecked}:
         yield Note(f"skipped {summary_of(others).message}", path)
     if unchecked:
-        what, _, advice = summary_of(unchecked)
-        advice = f"{advice}, or choose the others with {option}" if advice else f"choose the others with {option}"
-        yield _message(path, None, Unread(f"could not read {what}", True, advice), is_check)
+        what, _, advice, _ = summary_of(unchecked)
+        narrowing = f"choose the others with {option}, or leave these out with --exclude"
+        advice = f"{advice}, or {narrowing}" if advice else narrowing
+        yield _message(path, None, Unread(f"could not read {what}", True, advice), options)
 
 
 def summary_of(skipped: dict[str, Unread]) -> Unread:
@@ -119,7 +125,8 @@ def summary_of(skipped: dict[str, Unread]) -> Unread:
     return Unread(what, bool(advised), advised[0].advice if advised else "")
 
 
-def _message(file: str, array: str | None, unread: Unread, is_check: bool) -> Message:
-    if is_check and unread.holds_numbers:
-        return Problem(subject(file, array), UnreadNumbers(f"the check is incomplete: {unread.message}"), file)
+def _message(file: str, array: str | None, unread: Unread, options: ReadOptions) -> Message:
+    if options.needs_every_number and unread.holds_numbers:
+        failure = UnreadNumbers(f"the {'check' if options.is_check else 'result'} is incomplete: {unread.message}")
+        return Problem(subject(file, array), failure, file)
     return Note(unread.message, subject(file, array))

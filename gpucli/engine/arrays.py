@@ -34,7 +34,7 @@ def options_for_all(paths: Sequence[str], options: ReadOptions, others: Sequence
     `others` are read beside them, and may be of another format or type.
     """
     if others and (options.layout or options.offset or options.shape is not None):
-        options = options._replace(spares_headers=not all(map(_has_header, [*paths, *others])))
+        options = options._replace(spares_headers=not all(map(is_headed, [*paths, *others])))
     return _with_view_settled(paths, others, options) if options.view and len(paths) + len(others) > 1 else options
 
 
@@ -65,7 +65,7 @@ def _is_pipe(typed: str) -> bool:
     return may_block(split_member(typed)[0])
 
 
-def _has_header(typed: str) -> bool:
+def is_headed(typed: str) -> bool:
     path, _ = split_member(typed)
     try:
         return not may_block(path) and has_header(open_file(path, reads_ahead=False))
@@ -113,15 +113,20 @@ def all_arrays(
 
 def joined(inputs: Sequence[Input], keeps_rows: bool) -> Input:
     """As one flat array, or if it `keeps_rows` as np.concatenate joins them."""
-    names = {each.array for each in inputs}
+    names, whole_type = {each.array for each in inputs}, None
+    if tables := [each.file for each in inputs if each.source.storage.is_table and each.file not in (None, "-")]:
+        from gpucli.files.versioned_tables import check_none_is_versioned
+
+        check_none_is_versioned(map(str, tables))
     if len(inputs) == 1 and any(each.storage.is_table for each in inputs[0].source.with_those_beside):
         source = inputs[0].source  # Of several, none has a table beside it yet.
     elif any(each.source.storage.is_table for each in inputs):
         from gpucli.files.tables import JoinedTables
 
-        source = JoinedTables([(each.subject or "", each.source.storage) for each in inputs]).source
+        source = JoinedTables([(each.subject or "", each.source) for each in inputs]).source
     else:
         source = concatenate([(each.subject or "", each.source.rereadable()) for each in inputs])
+        whole_type = inputs[0].type_name
     if keeps_rows:
         shapes = [each.source.shape or (1,) for each in inputs]
         if len({shape[1:] for shape in shapes}) > 1:
@@ -130,18 +135,18 @@ def joined(inputs: Sequence[Input], keeps_rows: bool) -> Input:
             )
         source = source._replace(shape=(sum(shape[0] for shape in shapes), *shapes[0][1:]))
     origins = tuple(origin for each in inputs for origin in each.origins)
-    return Input(None, names.pop() if len(names) == 1 else None, source, origins)
+    return Input(None, names.pop() if len(names) == 1 else None, source, origins, whole_type)
 
 
 def open_one(path: str, options: ReadOptions, role: str) -> tuple[Input, list[Message]]:
     """A file that an option names, such as a mask."""
     try:
         input, messages = only_array(OpenedFile(path, options))
-        source = input.source
+        source = input.source.decoded()
         if source.storage.is_table:
             from gpucli.engine.tables import without_nulls
 
-            source = without_nulls(source.storage)
+            source = without_nulls(source)
         source = source if options.rows is None else source.rows(options.rows)
     except Failure as failure:
         raise failure.prefixed(f"{role} {path}") from None

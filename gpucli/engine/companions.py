@@ -34,7 +34,7 @@ class Companion:
         self._columns, self._is_used_once = options.columns, is_used_once
         self._only: Input | None = None
         with self._named_in_errors():
-            self._file = OpenedFile(beside.path, options._replace(arrays=(), columns=()))
+            self._file = OpenedFile(beside.path, options._replace(arrays=(), columns=(), excluded=()))
         self.messages = self._file.remarks()
         self.pairs_by_name = self._file.is_whole_archive
 

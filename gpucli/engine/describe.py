@@ -23,10 +23,13 @@ class InfoAnswer(Answer):
     members: Annotated[int | None, Role.DETAIL] = None  # Of the archive that holds the array.
     bytes: Annotated[int | None, Role.DETAIL] = None  # Of its items, decoded.
     metadata: Annotated[dict[str, str] | None, Role.METADATA] = None
+    unwritten: Annotated[int | None, Role.EXCEPTION] = (
+        0  # Items of the whole array, where its format can leave some out.
+    )
 
     @classmethod
     def newer_fields(cls) -> tuple[str, ...]:
-        return ("bytes", "metadata")
+        return ("bytes", "metadata", "unwritten")
 
 
 @dataclass(slots=True)
@@ -67,14 +70,17 @@ def _describe_file(typed: str, options: ReadOptions) -> Iterator[Event]:
                 continue
             source = stored.source.with_columns(options.columns) if options.columns else stored.source
             source = source if options.rows is None else source.rows(options.rows)
+            unwritten = stored.unwritten() if stored.unwritten else None
         except Failure as failure:
             yield file_problem(failure, path, name)
             continue
         order, members = "F" if stored.fortran else "C", None if name is None else len(contents.members)
-        answer = InfoAnswer(source.length, contents.format, list(source.shape), order, members, source.nbytes, metadata)
+        answer = InfoAnswer(
+            source.length, contents.format, list(source.shape), order, members, source.nbytes, metadata, unwritten
+        )
         yield Result(Input(path, name, source).identity("info", answer.count, None), answer, nbytes=source.nbytes)
         if not source.layout.stored.hasobject:  # A pickle's length is not in the header.
-            yield from after_reading_all([Origin.of(path, name, stored)], is_check=False)[0]
+            yield from after_reading_all([Origin.of(path, name, stored, contents)], options)[0]
 
 
 def devices(found: Sequence[Adapter]) -> Iterator[Event]:

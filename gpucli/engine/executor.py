@@ -117,7 +117,7 @@ class Executor(Runner):
         self.session.submitter.run(gpu)
         for part, download in parts:
             if download:
-                with self.session.timeline.span("write", part.length * part.sink.spec.dtype.itemsize):
+                with self.session.timeline.span("write", part.length * part.sink.spec.stored.itemsize):
                     part.sink.store(part.position, part.rows.view(download.data, part.length))
             else:
                 self.session.lanes.download(part, self.tuning)

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from gpucli.engine.accounting import Message, messages_on_skipped
 from gpucli.engine.inputs import Input
+from gpucli.files.contents import ReadOptions
 from gpucli.files.unread import Unread
 from gpucli.ground.errors import BadInput, Failure
 from gpucli.plan.operation import Operation
@@ -11,7 +12,9 @@ from gpucli.values.layout import SUPPORTED_TYPES, Layout
 from gpucli.values.results import Problem
 
 
-def each_field(entries: Iterable[Input | Message], operation: Operation, is_check: bool) -> Iterator[Input | Message]:
+def each_field(
+    entries: Iterable[Input | Message], operation: Operation, options: ReadOptions
+) -> Iterator[Input | Message]:
     """An input whose fields do not suit the operation becomes a problem, and the others go on."""
     for entry in entries:
         if not isinstance(entry, Input) or not (entry.source.layout.is_record or entry.source.beside):
@@ -19,21 +22,26 @@ def each_field(entries: Iterable[Input | Message], operation: Operation, is_chec
             continue
         try:
             is_split = entry.source.layout.is_record and operation.takes_fields_apart(entry.source.schema)
-            for each in _taken_apart(entry, operation, is_check) if is_split else [entry]:
-                yield from _with_tables_narrowed(each, operation, is_check) if isinstance(each, Input) else [each]
+            for each in _taken_apart(entry, operation, options) if is_split else [entry]:
+                yield _as_columns(each, operation) if isinstance(each, Input) else each
         except Failure as failure:
             yield Problem(entry.subject, failure.without_frames())
 
 
-def _with_tables_narrowed(input: Input, operation: Operation, is_check: bool) -> list[Input | Message]:
-    if not any(each.storage.is_table for each in input.source.with_those_beside):
-        return [input]
-    from gpucli.engine.tables import narrowed
+def _as_columns(input: Input, operation: Operation) -> Input:
+    """With any text and any tables turned into what a kernel can read."""
+    if text_pairs := operation.text_pairs(input.source.schema):
+        from gpucli.engine.texts import with_text_compared
 
-    return narrowed(input, operation, is_check)
+        input = with_text_compared(input, text_pairs)
+    if any(each.storage.is_table for each in input.source.with_those_beside):
+        from gpucli.engine.tables import narrowed
+
+        input = narrowed(input, operation)
+    return input
 
 
-def _taken_apart(input: Input, operation: Operation, is_check: bool) -> Iterator[Input | Message]:
+def _taken_apart(input: Input, operation: Operation, options: ReadOptions) -> Iterator[Input | Message]:
     """The fields that make the key of --by are left out."""
     layout = input.source.layout
     fields = [field for field in layout.leaves() if field.name not in operation.selection.key_names]
@@ -50,4 +58,4 @@ def _taken_apart(input: Input, operation: Operation, is_check: bool) -> Iterator
         if field.is_numeric:
             own_layout = Layout.packed([field]) if stands_alone else layout
             yield input._replace(source=source._replace(layout=own_layout, field=field.name))
-    yield from messages_on_skipped(input.subject or "--concat", skipped, is_check, "--field")
+    yield from messages_on_skipped(input.subject or "--concat", skipped, options, "--field")

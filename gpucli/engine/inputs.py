@@ -14,7 +14,7 @@ from gpucli.engine.accounting import (
     remarks_on,
     summary_of,
 )
-from gpucli.files.contents import Members, ReadOptions
+from gpucli.files.contents import Members, ReadOptions, Stored
 from gpucli.files.formats.registry import read_contents
 from gpucli.files.opening import open_file, split_member
 from gpucli.files.source import Source
@@ -23,6 +23,7 @@ from gpucli.files.unread import Unread, unreadable_type
 from gpucli.ground.errors import BadInput, DamagedInput, Failure
 from gpucli.values.layout import SUPPORTED_TYPES
 from gpucli.values.results import Identity, Problem, subject
+from gpucli.values.types import TYPES
 
 
 class Input(NamedTuple):
@@ -32,7 +33,9 @@ class Input(NamedTuple):
     array: str | None  # Its name, if it is a member of an archive.
     source: Source
     origins: tuple[Origin, ...] = ()  # Of all that is read for it, the arrays beside it included.
-    whole_type: str | None = None  # Its type's name from before it, or a table beside it, was narrowed.
+    whole_type: str | None = None  # Its type's name as stored, if it has since been narrowed or decoded.
+    reads_table: bool = False  # Itself, or beside it.
+    is_incidental_date: bool = False  # Numbers that were decoded to dates, in a member that nobody chose by name.
 
     @property
     def type_name(self) -> str:
@@ -86,15 +89,26 @@ class OpenedFile:
         return remarks_on(self.path, self.contents, self.options)
 
     def array(self, name: str | None) -> Input | Unread:
-        stored = self.members[name]()
-        if isinstance(stored, Unread):
-            return stored
-        if unread := unreadable_type(stored.source, self.options.is_check and name is not None):
+        stored, options = self.members[name](), self.options
+        unread = (
+            stored
+            if isinstance(stored, Unread)
+            else unreadable_type(stored.source, options.needs_every_number and name is not None)
+        )
+        if unread and not (unread.text and options.reads_text):
             return unread
-        source, columns = stored.in_c_order(), self.options.columns
-        if columns and not (self._is_lenient and source.layout.is_record):
-            source = source.with_columns(columns)
-        return Input(self.path, name, source, (Origin.of(self.path, name, stored),))
+        if isinstance(stored, Unread):
+            assert stored.text
+            stored = Stored(stored.text)
+        source = stored.in_c_order(options.as_stored)
+        encoding = source.layout.fields[0].encoding
+        is_date = bool(encoding and encoding.ticks and TYPES[encoding.ticks.type].kind == "date")
+        if options.columns and not (self._is_lenient and (source.layout.is_record or unread)):
+            source = source.decoded().with_columns(options.columns)
+        origins = (Origin.of(self.path, name, stored, self.contents),)
+        return Input(
+            self.path, name, source, origins, is_incidental_date=is_date and name not in (None, *options.arrays)
+        )
 
     def arrays_among(self, wanted: Sequence[str]) -> Iterator[Input | Message]:
         """In place of its own choice, so before any use of `members`. Names that match nothing here are no error."""
@@ -118,7 +132,7 @@ class OpenedFile:
                 yield file_problem(failure, path, name)
                 continue
             if isinstance(found, Unread):
-                skipped[str(name)] = found
+                skipped[str(name)] = found._replace(holds_numbers=True) if options.reads_text else found
             else:
                 yield found
             for file in files:
@@ -127,11 +141,11 @@ class OpenedFile:
         if skipped:  # No result vouches for what was seen of these.
             _check_unchanged(files)
         if len(skipped) == len(self.members):
-            which = "--array chose" if options.arrays else "the archive has"
+            which = "--exclude leaves" if options.excluded else "--array chose" if options.arrays else "the archive has"
             raise BadInput(f"{which} no numeric arrays" + (f", only {summary_of(skipped).message}" if skipped else ""))
         if skipped:
             self.unreadable.update(name for name, unread in skipped.items() if unread.holds_numbers)
-            yield from messages_on_skipped(path, skipped, options.is_check)
+            yield from messages_on_skipped(path, skipped, options)
 
 
 def _check_unchanged(files: Sequence[DiskFile]) -> None:

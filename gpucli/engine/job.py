@@ -5,12 +5,13 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from gpucli.engine.accounting import Message, Origin, after_reading_all, is_fatal
+from gpucli.engine.accounting import MOST_UNWRITTEN, Message, Origin, after_reading_all, is_fatal
 from gpucli.engine.arrays import all_arrays, each_array, joined, options_for_all
 from gpucli.engine.companions import Beside, Companion, with_companions
 from gpucli.engine.devices import Needs
 from gpucli.engine.fields import each_field
 from gpucli.engine.inputs import Input
+from gpucli.engine.replacing import guard_inputs
 from gpucli.engine.runners import Runner
 from gpucli.engine.sides import Unpaired, side_by_side
 from gpucli.files.contents import ReadOptions, repeats_among
@@ -37,10 +38,14 @@ from gpucli.values.results import (
 )
 
 _NOT_INDEPENDENT = Note("--verify is not an independent check here, because the result itself came from NumPy")
+_MOSTLY_UNWRITTEN = (
+    "over 1 TiB of this array was never written, and would all be read as its fill value; choose a part with --rows"
+)
 _TOO_LARGE_FOR_SOFTWARE = 64 * MIB
 
 # An array to work on, or what is already known to report in its place.
 Entry = Input | Message | Result
+Verdict = Callable[[Result], bool]  # Whether a result meets --expect.
 
 
 class Job(NamedTuple):
@@ -95,7 +100,7 @@ class Job(NamedTuple):
             blocking = [at for at, path in enumerate(self.paths) if at and may_block(split_member(path)[0])]
             for start, stop in itertools.pairwise([0, *blocking, len(self.paths)]):
                 entries = with_companions(each_array(self.paths[start:stop], options), companions)
-                yield each_field(entries, self.operation, options.is_check)
+                yield self._settled(entries, options)
 
     def _paired_inputs(self, other: str, options: ReadOptions, companions: list[Companion]) -> Iterator[Entry]:
         (path,) = self.paths
@@ -104,7 +109,7 @@ class Job(NamedTuple):
                 identity = Identity(self.command, entry.file, entry.array, entry.dtype, 0, None)
                 yield Result(identity, self.operation.unpaired(entry.status), fault=entry.reason)
             else:
-                yield from each_field(with_companions([entry], companions), self.operation, options.is_check)
+                yield from self._settled(with_companions([entry], companions), options)
 
     def _listed_inputs(self, output: Output, options: ReadOptions, companions: list[Companion]) -> Iterator[Entry]:
         """For a job that needs to know all of its arrays before any work."""
@@ -122,7 +127,7 @@ class Job(NamedTuple):
             for companion in for_whole:
                 whole = companion.attached(whole, is_joined=True)
             inputs = [whole]
-        count, entries = len(inputs), each_field(inputs, self.operation, options.is_check)
+        count, entries = len(inputs), self._settled(inputs, options)
         inputs, messages = all_arrays(entries, False)
         yield from messages
         if len(inputs) > count and self.output and not self.output.is_archive:
@@ -131,7 +136,26 @@ class Job(NamedTuple):
         if repeated := repeats_among(names):
             raise BadInput(f"-o would hold several results named {listing(repeated)}; rename the files, or use --array")
         output.check_names(names)
+        if self.output:
+            origins = [*self.side_origins, *(origin for each in inputs for origin in each.origins)]
+            guard_inputs(self.output.path, output, origins, set(names))
         yield from inputs
+
+    def _settled(self, entries: Iterable[Input | Message], options: ReadOptions) -> Iterator[Input | Message]:
+        """The inputs as the operation will read them, or the reason why it will not."""
+        for entry in each_field(entries, self.operation, options):
+            if not isinstance(entry, Input):
+                yield entry
+            elif entry.is_incidental_date and not self.operation.takes_dates:
+                yield Note("skipped, because dates have only a min and a max", entry.subject)
+            elif any(origin.is_mostly_unwritten for origin in entry.origins) and self._reads_too_much(entry.source):
+                yield Problem(entry.subject, BadInput(_MOSTLY_UNWRITTEN))
+            else:
+                yield entry
+
+    def _reads_too_much(self, source: Source) -> bool:
+        chosen = self.cut(source).with_those_beside
+        return self.operation.reads_every_item and any(each.nbytes > MOST_UNWRITTEN for each in chosen)
 
     def prepared(self, source: Source) -> Source:
         if self.expected_names:
@@ -209,7 +233,7 @@ def conclude(
         outcome = Outcome(computed.answer, scratch.array())
         verify(job.operation, source, outcome, output.is_picture, runner)
         if outcome.array:
-            output.copy(outcome.array)
+            output.copy(outcome.array, scratch.narrow)
     else:
         computed = compute(output)
     return result_of(job, input, source, output, computed)
@@ -236,7 +260,8 @@ def result_of(
         fault=job.operation.fault_in(answer, None if job.takes_whole_archive(input) else source),
         more_follow=more_follow,
         field=source.field,
-        nulls=(answer.nulls or 0) if input.whole_type else None,
+        nulls=(answer.nulls or 0) if input.reads_table else None,
+        is_incidental_date=input.is_incidental_date,
         omissions=job.operation.omissions(answer, source.schema),
     )
 
@@ -254,12 +279,12 @@ def events_of(job: Job, input: Input, work: Callable[[], Result]) -> Sequence[Ev
 def accounted(job: Job, outcomes: Sequence[tuple[Input, Result | Failure]]) -> list[Sequence[Event]]:
     """Each input's events, once it is sure that its files stood still and were read whole."""
     read = [(*input.origins, *job.side_origins) for input, outcome in outcomes if isinstance(outcome, Result)]
-    findings = iter(after_reading_all(itertools.chain.from_iterable(read), job.reading.is_check))
+    findings = iter(after_reading_all(itertools.chain.from_iterable(read), job.reading))
     events: list[Sequence[Event]] = []
     for input, outcome in outcomes:
         origins = (*input.origins, *job.side_origins)
         if isinstance(outcome, Failure):  # A file that changed would explain any failure.
-            changes = [change for origin in origins if isinstance(change := origin.change(), Problem)]
+            changes = [change for origin in origins if isinstance(change := origin.change(job.reading), Problem)]
             faulty_file = input.file if isinstance(outcome, DamagedInput) else None
             events.append(changes or [Problem(input.subject, outcome, faulty_file)])
             continue
@@ -275,8 +300,13 @@ def accounted(job: Job, outcomes: Sequence[tuple[Input, Result | Failure]]) -> l
     return events
 
 
-def committed(events: Iterable[Event], files: Sequence[OutputFile], outputs: Sequence[Output]) -> Iterator[Event]:
-    """Lets the outputs appear if nothing went wrong. Results wait for that, since they say what was written."""
+def committed(
+    events: Iterable[Event], files: Sequence[OutputFile], outputs: Sequence[Output], passes: Verdict | None = None
+) -> Iterator[Event]:
+    """Lets the outputs appear if nothing went wrong. Results wait for that, since they say what was written.
+
+    A result that fails --expect is still written, to be looked into, but not over an input.
+    """
     if not files:
         yield from events
         return
@@ -288,7 +318,7 @@ def committed(events: Iterable[Event], files: Sequence[OutputFile], outputs: Seq
             results.append(event)
         else:
             yield event
-    if failed:
+    if failed or (passes and any(output.replaces_input for output in outputs) and not all(map(passes, results))):
         for file, output in zip(files, outputs, strict=True):
             if results and output.can_restart:  # Or it is a pipe that has had some already.
                 yield Note(f"{file.path} was not written")
@@ -296,5 +326,4 @@ def committed(events: Iterable[Event], files: Sequence[OutputFile], outputs: Seq
         return
     for output in outputs:
         output.commit()
-    yield from (Note(file.note, file.path) for file in files if file.note)
     yield from results

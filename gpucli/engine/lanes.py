@@ -188,7 +188,7 @@ class Lanes:
         rows, length, sink, position = piece
         with self._timeline.span("download", length * rows.stride):
             memory = self._device.map(staging, write=False)
-        with self._timeline.span("write", length * sink.spec.dtype.itemsize):
+        with self._timeline.span("write", length * sink.spec.stored.itemsize):
             sink.store(position, rows.view(memory[skew:], length))
         self._device.unmap(staging)
         self._down_staging.idle.append(staging)

@@ -30,7 +30,7 @@ def side_by_side(
 
     `cut` applies --rows and --count: if those leave the same rows of both, one side may have more.
     """
-    at_fault = path
+    at_fault, options = path, options._replace(reads_text=True)
     try:
         ours = OpenedFile(path, options, is_lenient=True)
         at_fault = other_path
@@ -90,14 +90,10 @@ def _by_name(ours: OpenedFile, theirs: OpenedFile) -> Iterator[_Pair | Message |
         if name in their_arrays:
             yield _Pair(input, their_arrays[name])
         elif name not in theirs.unreadable:
-            yield Unpaired(ours.path, name, input.source.layout.name, "missing", _why_missing(name, theirs))
+            yield Unpaired(ours.path, name, input.source.layout.name, "missing", f"missing from {theirs.path}")
     for name in their_arrays:
         if name not in our_arrays and name not in ours.unreadable:
-            yield Unpaired(ours.path, name, None, "missing", f"{_why_missing(name, ours)}, but not from {theirs.path}")
-
-
-def _why_missing(name: str | None, file: OpenedFile) -> str:
-    return f"missing from {'the numeric members of ' if name in file.contents.members else ''}{file.path}"
+            yield Unpaired(ours.path, name, None, "missing", f"missing from {ours.path}, but not from {theirs.path}")
 
 
 def _as_one_input(ours: Input, theirs: Input, cut: Callable[[Source], Source]) -> Input | Message | Unpaired:

@@ -2,37 +2,45 @@
 
 from collections.abc import Sequence
 
-from gpucli.engine.accounting import Message, messages_on_skipped
 from gpucli.engine.inputs import Input
 from gpucli.files.source import Source
-from gpucli.files.storage import Storage
-from gpucli.files.tables import Column, Table, all_of, all_true, as_records
-from gpucli.files.unread import Unread
+from gpucli.files.tables import Column, Table, all_of, all_true, as_records, refusing_nulls
 from gpucli.ground.errors import BadInput
+from gpucli.ground.text import listing
 from gpucli.plan.operation import Operation
 from gpucli.values.expressions import FIRST_BESIDE, INPUT, Load
-from gpucli.values.layout import SUPPORTED_TYPES, Field
+from gpucli.values.layout import SUPPORTED_TYPES, Field, Layout
 from gpucli.values.schema import PRESENCE, WHOLE_ROW, presence_name
 
+_NULL_IN_WHOLE_ROWS = "whole rows cannot carry those; leave it out with --exclude, or work on one column with --field"
 
-def narrowed(input: Input, operation: Operation, is_check: bool) -> list[Input | Message]:
-    """The input, and what there is to say of columns that it would use but cannot read."""
-    source, used = input.source, operation.fields_used(input.source.schema)
+
+def narrowed(input: Input, operation: Operation) -> Input:
+    """Raises BadInput if the operation would lose a column, or a row whose null no option is about."""
+    source, schema = input.source, input.source.schema
+    used, carried = operation.fields_used(schema), operation.fields_carried(schema)
+    reads_text = bool(operation.text_pairs(schema))
     sides = {INPUT: ("", source), **dict(enumerate(source.beside, FIRST_BESIDE))}
     presences: dict[str, Source] = {}
-    skipped: dict[str, Unread] = {}
     for number, (owner, side) in sides.items():
         if not isinstance(side.storage, Table):
             continue
         wanted = [field for field in side.layout.fields if Load(number, field) in used]
-        skipped |= {
-            f"{owner}.{each.name}" if owner else each.name: _unread(each) for each in wanted if not each.is_numeric
-        }
-        columns = _columns(side.storage, wanted)
-        presences |= {presence_name(number, name): each.presence for name, each in columns.items() if each.presence}
-        values = {name: column.values for name, column in columns.items()}
+        fields = [field for field in wanted if not (reads_text and field.is_text)]
+        values = {}
+        for field, column in zip(fields, _columns(side.storage, fields), strict=True):
+            if Load(number, field) in carried:
+                values[field.name] = refusing_nulls(column, field.name, _NULL_IN_WHOLE_ROWS)
+                continue
+            values[field.name] = column.values
+            if column.presence:
+                presences[presence_name(number, field.name)] = column.presence
         narrow = as_records(values) if values else all_true(side.length)  # That is a stand-in, which nothing reads.
-        sides[number] = owner, narrow._replace(shape=side.shape)
+        # Text takes no room in the records, but its fields stay, so that the two sides pair as before.
+        sides[number] = (
+            owner,
+            narrow._replace(layout=Layout.packed(wanted) if wanted else narrow.layout, shape=side.shape),
+        )
     (_, own), *beside = sides.values()
     if presences and operation.axis is not None:
         raise BadInput("--axis cannot leave out rows with nulls, which these columns may have; a table needs no --axis")
@@ -43,32 +51,26 @@ def narrowed(input: Input, operation: Operation, is_check: bool) -> list[Input |
     if isinstance(source.storage, Table) and own.storage.is_decoded and not source.beside:
         turns = source.storage.rows_in_turns(len(own.layout.fields))
         own = own._replace(shuffled=own.picked(turns)._replace(field=source.field) if turns else None)
-    input = input._replace(source=own, whole_type=input.type_name)
-    return [input, *messages_on_skipped(input.subject or "--concat", skipped, is_check, "--field")]
+    return input._replace(source=own, whole_type=input.type_name, reads_table=True)
 
 
-def without_nulls(table: Storage) -> Source:
+def without_nulls(table: Source) -> Source:
     """For a mask, indices or a shader's input: all its columns, or the plain items of its only one."""
-    assert isinstance(table, Table)
-    columns = _columns(table, [field.numeric() for field in table.layout.fields])
-    for name, (_, presence) in columns.items():
-        if presence and not all(items.all() for _, items in presence.blocks()):
-            raise BadInput(f"column {name!r} has nulls, which only an input or a --with may have")
-    values = {name: column.values for name, column in columns.items()}
+    assert isinstance(table.storage, Table)
+    fields = table.layout.fields
+    values = {
+        field.name: refusing_nulls(column, field.name, "only an input or a --with may have those")
+        for field, column in zip(fields, _columns(table.storage, fields), strict=True)
+    }
     return as_records(values) if len(values) > 1 else next(iter(values.values()))
 
 
-def _columns(table: Table, wanted: Sequence[Field]) -> dict[str, Column]:
-    """Those that can be read, of which there must be some."""
-    if not wanted:
-        return {}
-    readable = [field for field in wanted if field.is_numeric]
+def _columns(table: Table, wanted: Sequence[Field]) -> list[Column]:
     if len(wanted) == 1:
         wanted[0].numeric()  # If it is not, this raises a message that names it.
-    if not readable:
-        raise BadInput(f"the table has no column that can be read; {SUPPORTED_TYPES}")
-    return dict(zip((field.name for field in readable), table.columns(readable), strict=True))
-
-
-def _unread(field: Field) -> Unread:
-    return Unread(field.type, holds_numbers=field.stored.kind != "S")
+    if unread := [field for field in wanted if not field.is_numeric]:
+        raise BadInput(
+            f"could not read {listing([f'{field.name} ({field.type})' for field in unread])} of its whole rows, since "
+            f"{SUPPORTED_TYPES}; add --exclude {unread[0].name!r}, or choose one column with --field"
+        )
+    return table.columns(wanted) if wanted else []

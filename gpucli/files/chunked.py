@@ -3,7 +3,7 @@
 import math
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 import numpy as np
@@ -42,6 +42,10 @@ class ChunkedArray(ABC):
     def decode(self, box: Box) -> Array:
         """The box lies within one block. Many threads call this at once."""
 
+    @abstractmethod
+    def unwritten(self) -> int:
+        """How many items lie in chunks that the store does not have, and so hold its fill value."""
+
     @property
     def identity(self) -> Hashable | None:
         """This and the next two are as for a Storage."""
@@ -52,6 +56,12 @@ class ChunkedArray(ABC):
 
     def finish_checksum(self) -> None:  # noqa: B027 (most have none)
         pass
+
+
+def items_in_chunks(places: Iterable[Place], shape: tuple[int, ...], chunk: tuple[int, ...]) -> int:
+    """Those at an edge are cut short."""
+    whole = tuple(map(range, shape))
+    return sum(size_of(overlap(box_at(place, chunk), whole)) for place in places)
 
 
 def block_of_chunks(shape: tuple[int, ...], chunk: tuple[int, ...], item_size: int) -> tuple[int, ...]:

@@ -1,6 +1,7 @@
 """What an input holds, and which of its arrays the options choose."""
 
 import fnmatch
+import functools
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
@@ -11,6 +12,7 @@ from gpucli.files.storage import Storage
 from gpucli.files.unread import Unread, unreadable_type
 from gpucli.ground.errors import BadInput, Failure
 from gpucli.ground.text import listing
+from gpucli.values.encodings import Encoding
 from gpucli.values.layout import Layout
 
 
@@ -20,7 +22,11 @@ class ReadOptions(NamedTuple):
     columns: tuple[str, ...] = ()
     arrays: tuple[str, ...] = ()  # Names or shell patterns. With none, every member.
     view: Layout | None = None
+    as_stored: bool = False  # No encoding applies.
+    excluded: tuple[str, ...] = ()  # Names or shell patterns, of members and of the fields of records.
+    reads_text: bool = False  # Then text is an array like any other, and nothing at all may be skipped.
     is_check: bool = False  # Then numbers that cannot be read are an error.
+    gathers: bool = False  # Likewise, because one result or one output will stand for all of the arrays.
     needs_bytes: bool = False  # Then a raw file of none is an error: whatever should have written it has failed.
     views_only_unreadable: bool = False  # Because some input of the job has such items: see `_viewed`.
     shape: tuple[int, ...] | None = None  # Of a raw file. One extent may be -1.
@@ -29,6 +35,10 @@ class ReadOptions(NamedTuple):
     spares_headers: bool = False  # --layout, --offset and --shape are only for the files without a header.
     viewed_types: frozenset[str] = frozenset()  # If there are any, --view is only for these.
 
+    @property
+    def needs_every_number(self) -> bool:
+        return self.is_check or self.gathers
+
 
 class Stored(NamedTuple):
     """An array as its header describes it. No data has been read."""
@@ -36,10 +46,21 @@ class Stored(NamedTuple):
     source: Source
     fortran: bool = False
     ends_storage: bool = False  # Nothing should follow it, as in a .npy.
-    note: str | None = None  # On what its values mean.
+    whole: Source | None = None  # As it lies in its storage, if `source` has only some of its fields.
+    encoding: Callable[[], Encoding | None] | None = None  # Finds what its numbers stand for, if its format can say.
+    unwritten: Callable[[], int] | None = None  # Counts the items that only a fill value stands for, likewise.
 
-    def in_c_order(self) -> Source:
+    @property
+    def end(self) -> int | None:
+        """Where its storage should end, if with this array."""
+        whole = self.whole or self.source
+        return whole.offset + whole.nbytes if self.ends_storage else None
+
+    def in_c_order(self, as_stored: bool) -> Source:
+        """Unless it is wanted `as_stored`, its items get their encoding."""
         source = self.source
+        if self.encoding and not as_stored and (encoding := self.encoding()):
+            source = source._replace(layout=Layout.plain(source.layout.fields[0]._replace(encoding=encoding)))
         if self.fortran:
             from gpucli.files.fortran import in_c_order
 
@@ -65,7 +86,7 @@ class Contents(NamedTuple):
     metadata: Callable[[], dict[str, str]] = dict  # Reads the file's own text about itself.
 
     def chosen(self, options: ReadOptions) -> Members:
-        """Those that --array names, in the order asked for, or else all. They have any --view applied."""
+        """Those that --array names, in the order asked for, or else all. They have --exclude and --view applied."""
         members = self._named(options)
         if missing := self.cut_off & members.keys():
             raise BadInput(
@@ -90,7 +111,14 @@ class Contents(NamedTuple):
 
     def _named(self, options: ReadOptions) -> Members:
         members = {name: self.members[name] for wanted in options.arrays for name in self.matching(wanted)}
-        return members or self.members
+        members = members or self.members
+        if not options.excluded:
+            return members
+        return {
+            name: functools.partial(_without_fields, describe, options.excluded)
+            for name, describe in members.items()
+            if name is None or not _is_among(name, options.excluded)
+        }
 
     def matching(self, wanted: str) -> Sequence[str | None]:
         """An exact name wins over a pattern. Raises BadInput if there is no match."""
@@ -111,6 +139,24 @@ class Contents(NamedTuple):
 
 def repeats_among(names: Iterable[str]) -> list[str]:
     return [name for name, times in Counter(names).items() if times > 1]
+
+
+def _is_among(name: str, patterns: Sequence[str]) -> bool:
+    return any(name == pattern or fnmatch.fnmatchcase(name, pattern) for pattern in patterns)
+
+
+def _without_fields(describe: Member, patterns: Sequence[str]) -> Stored | Unread:
+    """A pattern for a table's struct also leaves out its members, which are the fields `at.x` and `at.y`."""
+    stored = describe()
+    if isinstance(stored, Unread) or not stored.source.layout.is_record or stored.source.layout.stored.hasobject:
+        return stored
+    fields, with_members = stored.source.layout.fields, [*patterns, *(f"{pattern}.*" for pattern in patterns)]
+    kept = [field for field in fields if not _is_among(field.name, with_members)]
+    if len(kept) == len(fields):
+        return stored
+    if not kept:
+        raise BadInput("--exclude leaves none of its columns")
+    return stored._replace(source=stored.source.with_fields(kept), whole=stored.source)
 
 
 def _suggestion(wanted: str, names: list[str]) -> str:
@@ -147,7 +193,7 @@ def _viewed(members: Members, options: ReadOptions) -> Members:
         viewed = numeric or fitting  # Text only if there is nothing else.
 
     def as_view(stored: Stored) -> Member:
-        return lambda: stored._replace(source=stored.source._replace(layout=view))
+        return lambda: stored._replace(source=stored.source._replace(layout=view), encoding=None)
 
     return members | {name: as_view(stored) for name, stored in viewed.items()}
 

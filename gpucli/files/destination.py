@@ -84,12 +84,17 @@ class Destination:
                 if size > 1 << 20:
                     mapped.allocate(self._descriptor, 0, size)
 
-    def commit(self) -> None:
-        """Gives a regular file its name. Without this, `close` leaves any earlier file as it was."""
+    def commit(self, synced: bool = False) -> None:
+        """Gives a regular file its name. Without this, `close` leaves any earlier file as it was.
+
+        Unless it is `synced` to disk first, a power cut may leave neither the earlier file nor this one.
+        """
         if self._final is None:
             return
         effects.announce()
         with self._writing():
+            if synced:
+                os.fsync(self._descriptor)
             if self.temporary is None:
                 self.temporary = _hidden_name(self._final)
                 folder = os.open("/proc/self/fd", os.O_RDONLY)

@@ -23,6 +23,8 @@ _TEXT_BLOCK = 1 << 18  # Bytes of items, which take up to a hundred times as muc
 
 
 class Encoder(ABC):
+    metadata: Mapping[str, str] = {}  # For a form that holds text about itself.
+
     def check_names(self, names: Sequence[str]) -> None:  # noqa: B027 (most forms take any)
         pass
 
@@ -35,6 +37,8 @@ class Encoder(ABC):
 
 
 class Csv(Encoder):
+    separator = ","
+
     def check_array(self, array: ArrayResult) -> None:
         if len(array.shape) + (array.dtype.names is not None) > 2:
             kind = "items" if array.dtype.names is None else "records"
@@ -50,7 +54,7 @@ class Csv(Encoder):
         width = source.shape[1] if len(source.shape) == 2 else 1
         for start, items in source.blocks(_TEXT_BLOCK):  # A block may end within a row.
             cells = _as_text(items)
-            separators = [","] * len(cells)
+            separators = [self.separator] * len(cells)
             for at in range(-(start + 1) % width, len(cells), width):
                 separators[at] = "\n"
             file.write("".join(itertools.chain.from_iterable(zip(cells, separators, strict=True))).encode())
@@ -60,12 +64,16 @@ class Csv(Encoder):
 
         def write_rows(rows: Any) -> None:
             text = io.StringIO()
-            csv.writer(text, lineterminator="\n").writerows(rows)
+            csv.writer(text, delimiter=self.separator, lineterminator="\n").writerows(rows)
             file.write(text.getvalue().encode())
 
         write_rows([[spreadsheet_safe(name) for name, _ in _columns(np.empty(0, source.layout.stored))]])
         for _, items in source.blocks(_TEXT_BLOCK):
             write_rows(zip(*(_as_text(column) for _, column in _columns(items)), strict=True))
+
+
+class Tsv(Csv):
+    separator = "\t"
 
 
 def _columns(items: Array, name: str = "") -> Iterator[tuple[str, Array]]:
@@ -138,7 +146,8 @@ class Safetensors(Encoder):
             name: {"dtype": source.layout.name.upper(), "shape": source.shape, "data_offsets": offsets[name]}
             for name, source in arrays.items()
         }
-        header = json.dumps(table, separators=(",", ":")).encode()
+        metadata = {safetensors.METADATA: self.metadata} if self.metadata else {}
+        header = json.dumps({**metadata, **table}, separators=(",", ":")).encode()
         header += b" " * (-len(header) % 8)
         file.write(len(header).to_bytes(8, "little") + header)
         for _, source in placed:
@@ -165,4 +174,4 @@ class Png(Encoder):
         )
 
 
-ENCODERS: dict[str, type[Encoder]] = {"csv": Csv, "npz": Npz, "safetensors": Safetensors, "png": Png}
+ENCODERS: dict[str, type[Encoder]] = {"csv": Csv, "tsv": Tsv, "npz": Npz, "safetensors": Safetensors, "png": Png}

@@ -5,23 +5,31 @@ from typing import NamedTuple
 
 from gpucli.ground.errors import BadInput
 
+FORMS_WITH_NARROW_TYPES = ("raw", "safetensors")  # The others lack bf16 and fp8, and get those as f32.
+
 _BY_SUFFIX = {
     ".raw": "raw",
+    ".bin": "raw",
     ".kv": "kv",
-    ".bin": "kv",
     ".png": "png",
     ".csv": "csv",
+    ".tsv": "tsv",
+    ".txt": "tsv",
     ".npz": "npz",
     ".safetensors": "safetensors",
 }
-_MISLEADING_SUFFIXES = (".txt", ".tsv", ".json", ".parquet", ".h5")
-_PICTURE_SUFFIXES = ("", ".png", ".npy", ".raw", ".csv", ".npz", ".safetensors")
+# Other programs would take a file of such a name for a format that gpucli does not write.
+_FOREIGN_SUFFIXES = (
+    *(".h5", ".hdf5", ".hdf", ".he5", ".nc", ".nc4", ".zarr", ".mat", ".fits", ".grib", ".grib2"),
+    *(".pt", ".pth", ".ckpt", ".gguf", ".onnx", ".pkl", ".pickle"),
+    *(".parquet", ".pq", ".arrow", ".arrows", ".feather", ".ipc", ".orc", ".json", ".jsonl", ".xls", ".xlsx"),
+    *(".gz", ".bz2", ".xz", ".zst", ".zip", ".tar", ".jpg", ".jpeg", ".tif", ".tiff", ".wav"),
+)
 
 
 class OutputFile(NamedTuple):
     path: str
     form: str
-    note: str | None = None
 
     @property
     def is_archive(self) -> bool:
@@ -36,10 +44,11 @@ def output_file(path: str, to: str | None, pictures: bool = False) -> OutputFile
     suffix = os.path.splitext(path)[1].lower()
     if suffix == ".png" and not pictures:
         raise BadInput(f"only render writes .png files ({path}); use .npy, .csv, .npz, .safetensors or .raw")
-    if pictures and suffix not in _PICTURE_SUFFIXES:
+    if pictures and suffix not in ("", ".npy", *_BY_SUFFIX):
         raise BadInput(f"render cannot write {suffix} files ({path}); use .png, or .npy for the levels")
-    if suffix in _MISLEADING_SUFFIXES:
-        return OutputFile(
-            path, "npy", "this gets .npy bytes despite its name; --to csv writes text, and --to npy is quiet"
+    if suffix in _FOREIGN_SUFFIXES:
+        raise BadInput(
+            f"gpucli does not write {suffix} files ({path}); "
+            "use .npy, .csv, .npz, .safetensors or .raw, or name the form with --to"
         )
     return OutputFile(path, _BY_SUFFIX.get(suffix, "npy"))

@@ -1,7 +1,7 @@
 """Where a job's array results go. This file has the outputs that write no file: see writers.py for the others."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from gpucli.files.sinks import ArraySpec, Excerpt, ExcerptSink, ScratchSink, Sink
 from gpucli.files.source import Source
@@ -18,6 +18,8 @@ class Output:
     """
 
     sink: Sink | None = None
+    has_narrow_types = False  # Otherwise bf16 and fp8 become f32.
+    replaces_input = False
 
     def __init__(self, is_picture: bool = False, matrix: bool = False) -> None:
         self.is_picture, self.matrix = is_picture, matrix
@@ -36,15 +38,20 @@ class Output:
     def open(self, spec: ArraySpec) -> Sink:
         """Opening again before `finish`, as a retry does, starts the array afresh."""
         if self.matrix and spec.dtype.names is not None:
-            spec = spec._replace(dtype=_as_columns(spec.dtype))
-        self.sink = self._make_sink(spec)
+            is_uniform = spec.narrow and len({field.type for field in spec.narrow.fields}) == 1
+            spec = spec._replace(dtype=_as_columns(spec.dtype), narrow=spec.narrow if is_uniform else None)
+        self.sink = self._make_sink(spec if self.has_narrow_types else spec._replace(narrow=None))
         return self.sink
 
-    def copy(self, source: Source) -> None:
-        """Opens an array and fills it from a source."""
-        sink = self.open(ArraySpec(source.layout.stored, source.shape))
+    def copy(self, source: Source, narrow: Layout | None = None) -> None:
+        """Opens an array and fills it from a source. `narrow` is its type, if the source has that widened."""
+        sink = self.open(ArraySpec.of(narrow or source.layout, source.shape))
         for start, items in source.blocks():
-            sink.write(start, items)
+            sink.copy(start, items, source.layout)
+
+    def replace_input(self, metadata: Mapping[str, str]) -> None:
+        """Says that the file is one of the job's inputs. It keeps that one's metadata, if its form has any."""
+        self.replaces_input = True
 
     @property
     def can_restart(self) -> bool:
@@ -65,10 +72,11 @@ class Output:
 
     def _described(self, sink: Sink) -> ArrayResult:
         """The sink's array as users get it: with --matrix, a record's fields are a last axis."""
-        dtype = sink.spec.dtype
+        dtype, narrow = sink.spec.dtype, sink.spec.narrow
         if self.matrix and dtype.names is not None:
-            return ArrayResult((*sink.shape, len(dtype.names)), dtype[0])
-        return ArrayResult(sink.shape, dtype, narrow=sink.spec.narrow)
+            narrow = narrow and Layout.plain(narrow.fields[0])
+            return ArrayResult((*sink.shape, len(dtype.names)), dtype[0], narrow=narrow)
+        return ArrayResult(sink.shape, dtype, narrow=narrow)
 
 
 def _as_columns(records: DType) -> DType:
@@ -113,7 +121,14 @@ class ShownOutput(Output):
 
 
 class ScratchOutput(Output):
+    """Keeps the array in a temporary file, with bf16 and fp8 as f32."""
+
     sink: ScratchSink | None
+    narrow: Layout | None = None  # What it would have been in a form that has those.
+
+    def open(self, spec: ArraySpec) -> Sink:
+        self.narrow = spec.narrow
+        return super().open(spec)
 
     def array(self) -> Source | None:
         """What was written, if an array was opened."""

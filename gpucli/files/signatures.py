@@ -1,7 +1,6 @@
 """Tells what a file is from its first bytes."""
 
 import codecs
-import io
 from collections.abc import Iterable
 
 from gpucli.files.storage import Storage
@@ -17,15 +16,13 @@ LFS_POINTER = "this is the text of a Git LFS pointer; fetch the data with 'git l
 _SAMPLE = 4096
 _WHITESPACE = b" \t\r\n"
 _PICKLE_MAGIC = tuple(bytes([0x80, protocol]) for protocol in range(2, 6))
-_PICKLE = "this is a pickle, which is never loaded; save the array with np.save"
-_GZIP = "this is gzip data; pipe it in through zcat"
 _HDF5_MAGIC = b"\x89HDF\r\n\x1a\n"
 _ARROW_MESSAGE = b"\xff" * 4
 # PyTorch's magic number, pickled. Later protocols put a frame before it.
 _OLD_PYTORCH_MAGIC = b"\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19"
 _OLD_PYTORCH = "this is a PyTorch checkpoint in the non-zip form from before 1.6; load it, and torch.save it again"
 _FOREIGN = {
-    b"\x1f\x8b": _GZIP,
+    b"\x1f\x8b": "this is gzip data; pipe it in through zcat",
     b"\x28\xb5\x2f\xfd": "this is zstd data; pipe it in through zstdcat",
     b"\x89HDF": "truncated: the file ends inside its HDF5 signature, or that is corrupt",
     b"CDF": "this is classic NetCDF, which is not HDF5; convert it with 'nccopy -k nc4'",
@@ -33,7 +30,7 @@ _FOREIGN = {
     b"PARE": "this is an encrypted Parquet file; save it without encryption",
     b"FEA1": "this is Feather version 1; save it again with pyarrow",
     b"\x89PNG": "this is a PNG image; save its pixels with np.save",
-    **dict.fromkeys(_PICKLE_MAGIC, _PICKLE),
+    **dict.fromkeys(_PICKLE_MAGIC, "this is a pickle, which is never loaded; save the array with np.save"),
 }
 
 
@@ -44,7 +41,7 @@ def is_safetensors(storage: Storage, suffix: str) -> bool:
         return False
     if suffix == ".safetensors":
         return True
-    if suffix == ".bin":  # A key-value record can begin like a header by chance.
+    if suffix == ".bin":  # Raw items can begin like a header by chance.
         fits = 2 <= size <= (storage.size or 2**40) - 8
         return fits and start[1:].lstrip(_WHITESPACE)[:1] in (b'"', b"}") and b"\0" not in start[: min(size, 4)]
     return size < 2**40
@@ -57,7 +54,7 @@ def is_hdf5(storage: Storage) -> bool:
 
 
 def is_parquet(storage: Storage, suffix: str) -> bool:
-    """Here and below, a key-value record can begin like the format by chance, so a .bin must end like it too."""
+    """Here and below, raw items can begin like the format by chance, so a .bin must end like it too."""
     return storage.peek(0, 4) == PARQUET_MAGIC and (suffix != ".bin" or ends_with(storage, PARQUET_MAGIC))
 
 
@@ -115,21 +112,15 @@ def own_header(storage: Storage) -> str | None:
     return "gzip" if _is_gzip(head) else None
 
 
-def why_not_key_value(storage: Storage) -> str | None:
-    """For a .bin. Any key may equal a magic number, so these must hold beyond their first bytes."""
-    head = storage.peek(0, _SAMPLE)
-    if _is_gzip(head):
-        return _GZIP
-    if _OLD_PYTORCH_MAGIC in head[:32]:
-        return _OLD_PYTORCH
-    # One long string fills the sample, but then the file ends as a pickle does: by storing it, and stopping.
-    ending = storage.peek(max(0, storage.size - 3), 3) if storage.size else b""
-    ends_as_pickle = head.startswith(_PICKLE_MAGIC) and ending.endswith((b"\x94.", b"q\x00."))
-    return _PICKLE if ends_as_pickle or _is_pickle(head) else None
-
-
 def why_unreadable(storage: Storage, suffix: str) -> str:
     """For a file of no known format."""
+    cause = _likely_cause(storage, suffix)
+    if suffix == ".bin" and "--layout" not in cause:  # Raw items can begin like anything, by chance.
+        return f"{cause}; if it is raw binary, give its type with --layout"
+    return cause
+
+
+def _likely_cause(storage: Storage, suffix: str) -> str:
     if is_lfs_pointer(storage):
         return LFS_POINTER
     head = storage.peek(0, 512)
@@ -146,7 +137,10 @@ def why_unreadable(storage: Storage, suffix: str) -> str:
         return "this looks like text or CSV; convert it with np.loadtxt and np.save, or give --layout for raw binary"
     if suffix in (".npy", ".npz", ".safetensors", ".pt", ".pth", ".parquet", ".arrow", ".feather", ".h5", ".hdf5"):
         return f"it does not start as a {suffix} file must, so it is corrupt or misnamed; raw binary needs --layout"
-    return "not a .npy, .npz, safetensors, PyTorch, Parquet, Arrow or HDF5 file; raw binary needs a type: --layout f32"
+    return (
+        "not a .npy, .npz, safetensors, PyTorch, Parquet, Arrow or HDF5 file; "
+        "raw binary needs a type, such as --layout f32, or --layout kv for u32 pairs"
+    )
 
 
 def ends_with(storage: Storage, magic: bytes) -> bool:
@@ -164,18 +158,3 @@ def _is_gzip(head: bytes) -> bool:
         return bool(inflater.decompress(head, _SAMPLE)) or inflater.eof
     except zlib.error:
         return False
-
-
-def _is_pickle(head: bytes) -> bool:
-    """Whether it parses as one for a while, or to its end. Nothing is executed."""
-    if not head.startswith(_PICKLE_MAGIC):
-        return False
-    import pickletools
-
-    parsed = 0
-    try:
-        for _ in pickletools.genops(io.BytesIO(head)):
-            parsed += 1
-    except ValueError:
-        return parsed >= 8
-    return parsed >= 3

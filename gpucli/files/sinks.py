@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +20,23 @@ class ArraySpec(NamedTuple):
     dtype: DType
     shape: tuple[int, ...] | None  # None: flat, and as long as what is written.
     scattered: bool = False  # Positions may not come in rising order.
-    narrow: Layout | None = None  # For bf16 or fp8 that is to stay so. Then `dtype` is of the integers that hold it.
+    narrow: Layout | None = None  # If the items are bf16 or fp8, which `dtype` has as f32, and are to stay so.
+
+    @staticmethod
+    def of(layout: Layout, shape: tuple[int, ...] | None, scattered: bool = False) -> "ArraySpec":
+        return ArraySpec(layout.dtype, shape, scattered, layout.narrow)
+
+    @staticmethod
+    def of_records(dtype: DType, shape: tuple[int, ...] | None, items: Mapping[str, Layout]) -> "ArraySpec":
+        """`items` has the type of each field that holds one of the input's own items."""
+        plain = {name: each.fields[0] for name, each in items.items() if not each.is_record}
+        fields = [plain.get(field.name, field)._replace(name=field.name) for field in Layout.of(dtype).fields]
+        return ArraySpec(dtype, shape, narrow=Layout.packed(fields).narrow)
+
+    @property
+    def stored(self) -> DType:
+        """The type of its bytes in a file."""
+        return self.narrow.stored if self.narrow else self.dtype
 
 
 class Sink:
@@ -42,6 +58,10 @@ class Sink:
     def write(self, position: int, items: Array) -> None:
         for part in self.wanted(position, len(items)):
             self.store(part.start, items[part.start - position : part.stop - position])
+
+    def copy(self, position: int, items: Array, layout: Layout) -> None:
+        """As `write`, for items as they are stored. Narrow ones that stay so keep every bit."""
+        self.write(position, items if layout == self.spec.narrow else layout.decode(items))
 
     def store(self, position: int, items: Array) -> None:
         """Takes items that `wanted` asked for. Their memory is reused once this returns."""
@@ -69,7 +89,9 @@ class WholeSink(Sink):
         self.ordered = ordered
 
     def store(self, position: int, items: Array) -> None:
-        dtype = self.spec.dtype
+        dtype = self.spec.stored
+        if self.spec.narrow and items.dtype != dtype:
+            items = self.spec.narrow.encode(items)
         if dtype.names is not None and items.dtype == dtype:
             items, dtype = items.view(f"V{dtype.itemsize}"), np.dtype(f"V{dtype.itemsize}")  # Padding too.
         self._write(position * dtype.itemsize, np.ascontiguousarray(items, dtype).view(np.uint8).data)
@@ -97,7 +119,9 @@ class ScratchSink(WholeSink):
         super().__init__(spec, self._scratch.write)
 
     def source(self) -> Source:
-        return Source(self._scratch.file or InMemory(b""), 0, Layout.of(self.spec.dtype), self.shape)
+        return Source(
+            self._scratch.file or InMemory(b""), 0, self.spec.narrow or Layout.of(self.spec.dtype), self.shape
+        )
 
 
 class ShiftedSink(Sink):

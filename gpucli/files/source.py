@@ -8,8 +8,10 @@ import numpy as np
 
 from gpucli.files.storage import COPY_BLOCK, Derived, Extent, Joined, ScratchFile, Storage
 from gpucli.ground.errors import BadInput
-from gpucli.values.expressions import FIRST_BESIDE, INPUT
-from gpucli.values.layout import Layout, checked_names
+from gpucli.values.decoding import decoded
+from gpucli.values.evaluation import Columns, evaluate
+from gpucli.values.expressions import FIRST_BESIDE, INPUT, Load, Value
+from gpucli.values.layout import Field, Layout, checked_names, parse_type
 from gpucli.values.schema import KEY_FILE, Schema
 from gpucli.values.types import Array, DType
 
@@ -177,6 +179,22 @@ class Source(NamedTuple):
             self.storage, self.offset, layout, self.shape[:-1], None, beside, self.first_position // len(names)
         )
 
+    def with_fields(self, fields: list[Field]) -> "Source":
+        """Records of just these fields."""
+        if self.storage.is_table:  # Its columns are fetched by name, so its layout only lists them.
+            return self._replace(layout=Layout.packed(fields))
+        among_all = Layout(self.layout.stored[[field.name for field in fields]], tuple(fields))
+        return self._replace(layout=among_all).converted(Layout.packed(fields))
+
+    def decoded(self) -> "Source":
+        """With any encoding applied as it is read, for where no kernel's load can do that."""
+        field = self.layout.fields[0]
+        if not field.encoding:
+            return self
+        value = decoded(Load(INPUT, field))
+        plain = parse_type(value.type.name)._replace(encoding=field.encoding.once_decoded)
+        return Source(_Decoded(self, value), 0, Layout.plain(plain), self.shape)
+
     def converted(self, layout: Layout) -> "Source":
         """The same values in another byte order or packing."""
         if layout.stored == self.layout.stored:
@@ -196,14 +214,35 @@ class _Converted(Derived):
         target[:] = self._source.items(offset // self._dtype.itemsize, len(target))
 
 
+class _Decoded(Derived):
+    is_decoded = True
+
+    def __init__(self, source: Source, value: Value) -> None:
+        super().__init__(source.storage, source.length * value.type.dtype.itemsize, source.offset, source.layout)
+        self._source, self._value = source, value
+
+    def read(self, offset: int, into: memoryview) -> None:
+        target = np.frombuffer(into, self._value.type.dtype)
+        items = self._source.items(offset // target.itemsize, len(target))
+        with np.errstate(all="ignore"):
+            target[:] = evaluate(self._value, Columns({INPUT: items}, len(items)))
+
+
 def concatenate(sources: Sequence[tuple[str, Source]]) -> Source:
     """One or more sources as one flat array, in the first one's byte order. Their names are for errors.
 
     Each must have the same further inputs beside it, and those are joined too.
     """
-    first_name, layout = sources[0][0], sources[0][1].layout
+    # A kernel's load applies one encoding, but each month's file may be packed in a way of its own.
+    is_mixed = len({source.layout for _, source in sources}) > 1
+    own = [(name, source.decoded() if is_mixed else source) for name, source in sources]
+    first_name, layout = own[0][0], own[0][1].layout
     extents = []
-    for name, source in sources:
+    for name, source in own:
+        if (units := source.layout.fields[0].encoding) != layout.fields[0].encoding and units:
+            raise BadInput(
+                f"--concat needs times of one kind, but {name} counts {units.time_units}, unlike {first_name}"
+            )
         if _field_types(source.layout) != _field_types(layout):
             raise BadInput(
                 f"--concat needs one element type, but {first_name} is {layout.name} and {name} is {source.layout.name}"

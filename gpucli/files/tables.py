@@ -10,7 +10,8 @@ import numpy as np
 
 from gpucli.files.boxes import opaque
 from gpucli.files.source import Source, concatenate
-from gpucli.files.storage import DiskFile, Storage, copy_bytes
+from gpucli.files.storage import Derived, DiskFile, Storage, copy_bytes
+from gpucli.files.texts import Texts
 from gpucli.ground.errors import BadInput
 from gpucli.values.layout import Field, Layout
 
@@ -39,6 +40,10 @@ class Table(Storage):
     @abstractmethod
     def columns(self, fields: Sequence[Field]) -> list[Column]:
         """These, which will be read together."""
+
+    def texts(self, field: Field) -> Texts:
+        """A column that `is_text`."""
+        raise NotImplementedError
 
     @property
     def source(self) -> Source:
@@ -73,6 +78,27 @@ def as_records(columns: dict[str, Source]) -> Source:
     if not others:
         return first._replace(layout=layout)
     return Source(_Interleaved([first, *others], layout.stride), 0, layout, first.shape)
+
+
+def refusing_nulls(column: Column, name: str, advice: str) -> Source:
+    """Its values. Reading a row that is null raises BadInput, so rows that are never read do no harm."""
+    if not column.presence:
+        return column.values
+    return column.values._replace(
+        storage=_RefusingNulls(column.values, column.presence, f"column {name!r} has nulls, and {advice}"), offset=0
+    )
+
+
+class _RefusingNulls(Derived):
+    def __init__(self, values: Source, presence: Source, message: str) -> None:
+        super().__init__(values.storage, values.nbytes, values.offset)
+        self._values, self._presence, self._message = values, presence, message
+
+    def read(self, offset: int, into: memoryview) -> None:
+        stride = self._values.layout.stride
+        self._values.read(offset // stride, into)
+        if not self._presence.items(offset // stride, len(into) // stride).all():
+            raise BadInput(self._message)
 
 
 class _OfColumns(Storage):
@@ -112,14 +138,14 @@ class _Interleaved(_OfColumns):
 class JoinedTables(Table):
     """It has every column of any of them. Only those that are read must be alike in all."""
 
-    def __init__(self, parts: Sequence[tuple[str, Storage]]) -> None:
+    def __init__(self, parts: Sequence[tuple[str, Source]]) -> None:
         """Each has a name, for errors."""
         self._parts: list[tuple[str, Table]] = []
         fields: dict[str, Field] = {}
         for name, part in parts:
-            if not isinstance(part, Table):
+            if not isinstance(part.storage, Table):
                 raise BadInput(f"--concat joins tables only to tables, and {name} is not one")
-            self._parts.append((name, part))
+            self._parts.append((name, part.storage))
             fields |= {each.name: each for each in part.layout.fields if each.name not in fields or each.is_numeric}
         super().__init__(list(fields.values()), [size for _, part in self._parts for size in part.group_sizes])
 

@@ -22,6 +22,7 @@ class Unread(NamedTuple):
     what: str
     holds_numbers: bool
     advice: str = ""
+    text: Source | None = None  # If it is text, which only `compare` reads.
 
     @property
     def message(self) -> str:
@@ -35,7 +36,9 @@ def unreadable_type(source: Source, is_check: bool = False) -> Unread | None:
         holds_numbers = any(field.is_numeric for field in layout.fields) or (is_check and _pickles_numbers(source))
         return Unread("object", holds_numbers, "nothing is ever unpickled, so save each array by itself")
     if source.storage.is_table and not layout.stride:
-        return Unread(f"a table of only {layout.name:.200}" if layout.fields else "a table without columns", False)
+        if not layout.fields:
+            return Unread("a table without columns", False)
+        return Unread(f"a table of only {layout.name:.200}", False, text=source)
     if layout.is_record:
         return None if layout.stride and layout.fields else Unread("an empty record", False)
     field = layout.fields[0]
@@ -46,7 +49,7 @@ def unreadable_type(source: Source, is_check: bool = False) -> Unread | None:
         if not is_text(sample.replace(b"\0", b" ")):
             return Unread("binary strings", True)
     if field.stored.kind in "SU":
-        return Unread(field.type, False)
+        return Unread(field.type, False, text=source)
     return Unread(field.type, source.length > 0, _view_advice(field, is_check))
 
 

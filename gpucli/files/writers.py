@@ -4,13 +4,13 @@ import copy
 import functools
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from gpucli.files.descriptors import write_all
 from gpucli.files.destination import Destination, DestinationWriter
 from gpucli.files.formats import npy
-from gpucli.files.forms import OutputFile
+from gpucli.files.forms import FORMS_WITH_NARROW_TYPES, OutputFile
 from gpucli.files.mapped import MappedScratchFile
 from gpucli.files.output import Output
 from gpucli.files.sinks import ArraySpec, ScratchSink, Sink, WholeSink
@@ -67,6 +67,7 @@ class DirectOutput(FileOutput):
     def __init__(self, destination: Destination, form: str, matrix: bool = False, is_picture: bool = False) -> None:
         super().__init__(is_picture, matrix)
         self.destination, self.form = destination, form
+        self.has_narrow_types = form in FORMS_WITH_NARROW_TYPES
 
     @property
     def can_restart(self) -> bool:
@@ -89,7 +90,7 @@ class DirectOutput(FileOutput):
             stream.write(self._header(self.sink))
             if isinstance(self.sink, ScratchSink):
                 stream.copy(self.sink.source())
-        self.destination.commit()
+        self.destination.commit(synced=self.replaces_input)
 
     def _make_sink(self, spec: ArraySpec) -> Sink:
         if self.form == "kv":
@@ -98,7 +99,7 @@ class DirectOutput(FileOutput):
         if stream and (spec.scattered or (spec.shape is None and self.form == "npy")):
             return ScratchSink(spec)
         header = self._header(Sink(spec))
-        self.destination.reserve(len(header) + math.prod(spec.shape or (0,)) * spec.dtype.itemsize)
+        self.destination.reserve(len(header) + math.prod(spec.shape or (0,)) * spec.stored.itemsize)
         return WholeSink(spec, functools.partial(_write_after, self.destination, header), ordered=stream)
 
     def _header(self, sink: Sink) -> bytes:
@@ -110,7 +111,7 @@ class DirectOutput(FileOutput):
         records = layout.is_key_value and [field.offset for field in layout.fields] == [0, 4] and layout.stride == 8
         rows = layout.name == "u32" and spec.shape is not None and len(spec.shape) > 1 and spec.shape[-1] == 2
         if not records and not rows:
-            raise BadInput(f"a .kv or .bin output takes only u32 pairs, not {layout.name}; use .npy or .raw")
+            raise BadInput(f"a .kv output takes only u32 pairs, not {layout.name}; use .npy or .raw")
 
 
 def _write_after(destination: Destination, header: bytes, offset: int, data: memoryview) -> None:
@@ -140,8 +141,8 @@ class EncodedOutput(FileOutput):
 
         super().__init__(file.form == "png", matrix)
         self._encoder = ENCODERS[file.form]()
-        self.destination = Destination(file.path, is_text=file.form == "csv", is_check=is_check)
-        self._is_archive = file.is_archive
+        self.destination = Destination(file.path, is_text=file.form in ("csv", "tsv"), is_check=is_check)
+        self._is_archive, self.has_narrow_types = file.is_archive, file.form in FORMS_WITH_NARROW_TYPES
         self._gathering = _Gathering(self.destination.folder)
         self._stretch: range | None = None  # The open array's bytes. Empty if its length is not yet known.
 
@@ -154,6 +155,10 @@ class EncodedOutput(FileOutput):
 
     def check_names(self, names: Sequence[str]) -> None:
         self._encoder.check_names(names)
+
+    def replace_input(self, metadata: Mapping[str, str]) -> None:
+        super().replace_input(metadata)
+        self._encoder.metadata = metadata
 
     def finish(self, name: str) -> ArrayResult | None:
         array, gathering = super().finish(name), self._gathering
@@ -168,7 +173,7 @@ class EncodedOutput(FileOutput):
 
     def commit(self) -> None:
         self._encoder.write(self._gathering.finished, DestinationWriter(self.destination))
-        self.destination.commit()
+        self.destination.commit(synced=self.replaces_input)
 
     def _make_sink(self, spec: ArraySpec) -> Sink:
         self._encoder.check_array(self._described(Sink(spec)))
@@ -177,6 +182,6 @@ class EncodedOutput(FileOutput):
             gathering.end = self._stretch.start
         file, start = gathering.file, gathering.end
         if spec.shape is not None:
-            gathering.end += math.prod(spec.shape) * spec.dtype.itemsize
+            gathering.end += math.prod(spec.shape) * spec.stored.itemsize
         self._stretch = range(start, gathering.end)
         return WholeSink(spec, lambda offset, data: file.write(start + offset, data))

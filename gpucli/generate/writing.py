@@ -16,7 +16,7 @@ import numpy as np
 from gpucli.engine.inputs import file_stem
 from gpucli.engine.job import committed
 from gpucli.engine.progress import Progress
-from gpucli.files.forms import OutputFile
+from gpucli.files.forms import FORMS_WITH_NARROW_TYPES, OutputFile
 from gpucli.files.output import Output
 from gpucli.files.sinks import ArraySpec, Sink
 from gpucli.files.writers import open_output
@@ -28,7 +28,6 @@ from gpucli.values.types import Array
 
 _BLOCK_ITEMS = 1 << 21  # A seed's file depends on this, so it must never change.
 _MOST_THREADS = 32  # Each holds up to 100 MB of temporary arrays.
-_FORMS_WITH_ANY_TYPE = ("raw", "safetensors")
 
 
 class Request(NamedTuple):
@@ -42,7 +41,7 @@ class Request(NamedTuple):
     @property
     def written(self) -> Layout:
         """bf16 and fp8 stay as they are where the form can hold them. Elsewhere they are f32, as in any output."""
-        if self.file.form in _FORMS_WITH_ANY_TYPE:
+        if self.file.form in FORMS_WITH_NARROW_TYPES:
             return self.layout
         return Layout.of(self.layout.dtype)
 
@@ -64,8 +63,7 @@ def generate(request: Request, progress: Progress | None) -> Iterator[Event]:
 def _events(request: Request, draws: list[Draw], output: Output, progress: Progress | None) -> Iterator[Event]:
     path, written, count = request.file.path, request.written, math.prod(request.shape)
     output.check_names([file_stem(path)])
-    narrow = written if any(field.is_widened for field in written.fields) else None
-    _fill(output.open(ArraySpec(written.stored, request.shape, narrow=narrow)), request, draws, progress)
+    _fill(output.open(ArraySpec.of(written, request.shape)), request, draws, progress)
     array = output.finish(file_stem(path))
     assert array
     if written.name != request.layout.name:
@@ -80,19 +78,19 @@ def _events(request: Request, draws: list[Draw], output: Output, progress: Progr
 
 
 def _fill(sink: Sink, request: Request, draws: list[Draw], progress: Progress | None) -> None:
-    count, stride = math.prod(request.shape), sink.spec.dtype.itemsize
+    count, stride = math.prod(request.shape), request.written.stride
 
     def work_on(positions: range) -> Array | None:
         """Returns the items if they must wait their turn, as for a pipe."""
         items = _block(request, draws, positions)
         if sink.ordered:
             return items
-        sink.write(positions.start, items)
+        sink.copy(positions.start, items, request.written)
         return None
 
     def finish(positions: range, future: Future[Array | None]) -> None:
         if (items := future.result()) is not None:
-            sink.write(positions.start, items)
+            sink.copy(positions.start, items, request.written)
         if progress:
             progress(positions.stop * stride, count * stride)
 

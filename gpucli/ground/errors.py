@@ -52,7 +52,7 @@ class DamagedInput(BadInput):
 
 
 class UnreadNumbers(BadInput):
-    """A check was given numbers that it could not look at. The rest of the job still runs."""
+    """A job that must cover every number, as a check must, could not read some. The rest of the job still runs."""
 
 
 class OutOfGpuMemory(Failure):

@@ -15,7 +15,7 @@ from gpucli.passes.items import Rows
 from gpucli.passes.monoid import Monoid
 from gpucli.plan.operation import Operation, Shrunk, Slack, once_for_each_schema
 from gpucli.values.comparison import Number
-from gpucli.values.layout import Field
+from gpucli.values.layout import Field, Layout
 from gpucli.values.query import Query
 from gpucli.values.results import Item
 from gpucli.values.schema import Schema
@@ -38,6 +38,7 @@ class Terms(NamedTuple):
     query: Query  # Its value is the item, or what --map makes of it, before any conversion.
     arithmetic: Arithmetic
     initial: Total
+    written: Layout  # The type of its results.
     of_magnitudes: bool  # These two are as in Accumulation, and only NumPy heeds them.
     shrunk: bool
 
@@ -101,6 +102,10 @@ class Accumulation(Operation):
     def needs_f64(self, source: Source) -> bool:
         return self._terms(source.schema).arithmetic.needs_f64 or super().needs_f64(source)
 
+    @property
+    def takes_dates(self) -> bool:
+        return self.operator in ("min", "max") or self.selection.map is not None
+
     @once_for_each_schema
     def item_fields(self, schema: Schema) -> Mapping[str, Field]:
         picks_an_item = self._terms(schema).arithmetic.picks and not self.dtype
@@ -127,7 +132,13 @@ class Accumulation(Operation):
     def _terms(self, schema: Schema) -> Terms:
         query, wanted = self.selection.number_query(schema), self.dtype.element if self.dtype else None
         arithmetic = arithmetic_for(self.operator, query.value.type, wanted, self.selection.skip_nan)
-        return Terms(query, arithmetic, self._initial(arithmetic), self.of_magnitudes, self.shrunk)
+        gives_items = arithmetic.picks and not self.dtype and not self._starts_apart(arithmetic)
+        written = Layout.of_type(arithmetic.element) if gives_items else Layout.of(arithmetic.dtype)
+        return Terms(query, arithmetic, self._initial(arithmetic), written, self.of_magnitudes, self.shrunk)
+
+    def _starts_apart(self, arithmetic: Arithmetic) -> bool:
+        """Whether a result may be a value before the first item, which the items' type need not hold."""
+        return self.initial is not None
 
     def _final_value(self, terms: Terms, subtotal: Subtotal) -> Item | None:
         """None for a min or max that had nothing to pick from."""

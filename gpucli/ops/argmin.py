@@ -57,7 +57,7 @@ class ArgBest(Operation):
     @once_for_each_schema
     def item_fields(self, schema: Schema) -> Mapping[str, Field]:
         layout = schema.layout
-        item = self.selection.number_field(schema) if self.selection.map else self.selection.item(schema)
+        item = self.selection.number_field(schema) if self.selection.computed(schema) else self.selection.item(schema)
         parts = {f"record.{field.name}": field for field in layout.fields if layout.is_record}
         return parts | ({"value": item} if item else {})
 

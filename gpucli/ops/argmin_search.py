@@ -186,12 +186,19 @@ class FlatSearch(Phase[_Best]):
         """Stored ones are simply copied. Mapped ones are computed once more."""
         if not indices or not self.reports_value:
             return {}
-        gpu, items, payload = work.gpu, work.items, Payload.of_value(self.query.value)
+        gpu, items = work.gpu, work.items
         if self.contest.is_mapped:
+            payload = Payload.of_value(self.query.value)
             items = gather_at(gpu, f"{self.contest.label}.value", items, payload, list(indices.values()))
             indices = {at: slot for slot, at in enumerate(indices)}
-        rows = payload_rows(items, payload)
+            rows = payload_rows(items, payload)
+        else:
+            rows = Rows(items.span, items.stride, self.layout.stored, self._values_of_stored)
         return {at: (rows, gpu.download(rows.after(index).span.part(0, rows.stride))) for at, index in indices.items()}
+
+    def _values_of_stored(self, items: Array) -> Array:
+        """The host decodes any encoding to the very bits that a kernel does."""
+        return evaluate(self.query.value, Columns({INPUT: items}, len(items)))
 
     def _box_of(self, chunk: Chunk) -> tuple[int, ...]:
         return contiguous_box(self.stored_shape, chunk.start, chunk.size) if self.stored_shape else ()

@@ -26,7 +26,7 @@ class Cat(Operation):
     selection: Selection
     is_checked: bool = False  # Then it reads even what is not shown.
     answer_type = Answer
-    writes_array = keeps_rows = True
+    writes_array = writes_items = keeps_rows = True
 
     @property
     def batches(self) -> bool:
@@ -36,10 +36,10 @@ class Cat(Operation):
         return isinstance(self._phase(source.schema), _Copy)
 
     def run(self, planner: Planner, source: Source, output: Output) -> Program[Answer]:
-        phase, dtype = self._phase(source.schema), self._payload(source.schema).layout.dtype
+        phase, layout = self._phase(source.schema), self._payload(source.schema).item_layout
         if isinstance(phase, Keep):
-            return Answer((yield from Sweep(phase, source, output.open(ArraySpec(dtype, None))).state()))
-        sink = output.open(ArraySpec(dtype, source.shape))
+            return Answer((yield from Sweep(phase, source, output.open(ArraySpec.of(layout, None))).state()))
+        sink = output.open(ArraySpec.of(layout, source.shape))
         # What will not be shown is not read, but for a check, and from a pipe, which may have been cut short.
         if isinstance(phase, _Copy) and not self.is_checked and not source.is_read_once:
             for part in sink.wanted(0, source.length):
@@ -73,4 +73,7 @@ class _Copy(StatelessPhase):
         raise AssertionError("a copy needs no GPU")
 
     def on_numpy(self, columns: Columns, segment: Segment[None]) -> Pending[None]:
-        return writing_at(segment.chunk.start, self.payload.values(columns), segment.sink)
+        payload, start = self.payload, segment.chunk.start
+        if payload.computed:
+            return writing_at(start, payload.values(columns), segment.sink)
+        return Pending(None, lambda _: segment.sink.copy(start, payload.stored(columns), payload.layout))

@@ -38,7 +38,7 @@ class Compact(Operation):
     mask_is_raw: bool = False  # Then its length alone tells its form.
     indices: bool = False
     axis: int | None = None
-    writes_array = True
+    writes_array = writes_items = True
     counts_kept_items = False
     answer_type = CompactAnswer
 
@@ -54,7 +54,7 @@ class Compact(Operation):
         if self.axis is not None:
             return (yield from self._keep_slices(planner, source, Axis.of(source.shape, self.axis), output))
         payload = None if self.indices else self.selection.payload(source.schema)
-        sink = output.open(ArraySpec(payload.layout.dtype if payload else _POSITIONS, None))
+        sink = output.open(ArraySpec.of(payload.item_layout, None) if payload else ArraySpec(_POSITIONS, None))
         query = self.selection.query(source.schema)._replace(payload=payload)
         return CompactAnswer(source.length, (yield from self._keeping(source, query, sink).state()))
 
@@ -82,6 +82,6 @@ class Compact(Operation):
         positions, payload = ScratchSink(ArraySpec(_POSITIONS, None)), self.selection.payload(source.schema)
         sweep = self._keeping(slices, Query(), positions)
         selected = yield from sweep._replace(source=slices._replace(first_position=0)).state()
-        sink = output.open(ArraySpec(payload.layout.dtype, axis.shape_with(selected)))
+        sink = output.open(ArraySpec.of(payload.item_layout, axis.shape_with(selected)))
         yield from take_into(planner, source, axis, payload, positions.source(), sink)
         return CompactAnswer(axis.length, selected)

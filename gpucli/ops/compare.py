@@ -1,19 +1,20 @@
 """compare: whether two arrays match, where they first do not, and how far apart they are."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated
 
 from gpucli.files.output import Output
 from gpucli.files.source import Source
 from gpucli.ground.errors import BadInput
-from gpucli.ops.differences import FindDifferences, Pair
+from gpucli.ops.differences import NO_NUMBERS, FindDifferences, Pair
 from gpucli.plan.chunks import flat_chunk
 from gpucli.plan.operation import Operation, Planner, Program, Slack, once_for_each_schema
 from gpucli.plan.sweep import Sweep
 from gpucli.values import syntax
 from gpucli.values.comparison import rounded
+from gpucli.values.decoding import decoded, unrounded
 from gpucli.values.evaluation import evaluate, fixed
 from gpucli.values.expressions import (
     FIRST_BESIDE,
@@ -34,7 +35,7 @@ from gpucli.values.expressions import (
 from gpucli.values.layout import Field, Layout, leaf_names
 from gpucli.values.query import Query
 from gpucli.values.results import Answer, Role, coordinates
-from gpucli.values.schema import Schema, item_of
+from gpucli.values.schema import SAME_TEXT, Schema, item_of
 from gpucli.values.selection import Selection
 from gpucli.values.time_rules import in_unit
 from gpucli.values.times import UNITS
@@ -67,6 +68,7 @@ class Compare(Operation):
 
     The two zeros match, and so do any two NaN. Without a tolerance the test is exact for any two types, and with one it
     is np.isclose's. Each index is the first of its kind. Empty arrays are equal. The figures for the gaps round.
+    Text must be the same whatever the tolerance, and has no part in those figures.
     """
 
     selection: Selection
@@ -83,7 +85,7 @@ class Compare(Operation):
         answer = CompareAnswer(found.kept, self.other, status, found.mismatched, max_rel=found.ratio)
         if found.first_mismatch is not None:
             answer.index = source.first_position + found.first_mismatch
-        if found.gap_position is not None:
+        if found.gap_position is not None and self._pairs(source.schema):
             answer.max_abs, answer.max_abs_index = found.gap, source.first_position + found.gap_position
             answer.rmse = found.root_mean_square
         return answer
@@ -96,16 +98,30 @@ class Compare(Operation):
         if not answer.mismatched:
             return None
         fault = f"differs from {self.other}" + (" by more than the tolerance" if self.rtol or self.atol else "")
-        if source is None or source.is_read_once or source.schema.may_have_nulls or answer.index is None:
+        if source is None or source.is_read_once or answer.index is None:
             return fault
-        return f"{fault}, first with {self._items_at(answer.index, source)}"
+        items = self._items_at(answer.index, source)
+        return f"{fault}, first with {items}" if items else fault
 
-    def _items_at(self, index: int, source: Source) -> str:
+    def _items_at(self, index: int, source: Source) -> str | None:
+        if units := _unlike_time_units(source.schema):
+            return units
+        if texts := dict(source.beside).get(SAME_TEXT):
+            from gpucli.files.texts import SameText
+
+            assert isinstance(texts.storage, SameText)
+            if difference := texts.storage.difference_at(index):
+                return difference
+        if source.schema.may_have_nulls:
+            return None
         pairs = self._pairs(source.schema)
         columns = Sweep(self._phase(source.schema), source).read(flat_chunk(index - source.first_position, 1))
-        ours, theirs = (
-            ", ".join(str(evaluate(side, columns)[0]) for side in sides) for sides in zip(*pairs, strict=True)
-        )
+
+        def shown(side: Value) -> str:
+            (item,) = evaluate(side, columns)
+            return str(item if item != item else evaluate(unrounded(side), columns)[0])
+
+        ours, theirs = (", ".join(map(shown, sides)) for sides in zip(*pairs, strict=True))
         return f"{ours} against {theirs}"
 
     def slack(self, source: Source) -> Mapping[str, Slack]:
@@ -119,15 +135,18 @@ class Compare(Operation):
     @once_for_each_schema
     def _phase(self, schema: Schema) -> FindDifferences:
         pairs = self._pairs(schema)
-        matches = Junction("and", tuple(self._is_close(pair) for pair in pairs))
+        matches = Junction("and", (*map(self._is_close, pairs), *_besides_numbers(schema)))
         among_nulls = self._among_nulls(schema, pairs) if schema.may_have_nulls else None
         return FindDifferences(
-            list(map(_in_one_unit, pairs)), matches, self.selection.query(schema).conditions, among_nulls
+            list(map(_in_one_unit, pairs)) or [NO_NUMBERS],
+            matches,
+            self.selection.query(schema).conditions,
+            among_nulls,
         )
 
     def _among_nulls(self, schema: Schema, pairs: list[Pair]) -> Query:
         """Rows with nulls are left out of the figures. But their nulls must agree, and the rest must match."""
-        terms: list[Condition] = []
+        terms = _besides_numbers(schema)
         for pair in pairs:
             has_a, has_b = (Junction("and", (Constant(True), *schema.presence([side]))) for side in pair)
             has_neither = Junction("and", (Negation(has_a), Negation(has_b)))
@@ -139,7 +158,7 @@ class Compare(Operation):
     def fields_used(self, schema: Schema) -> set[Load]:
         used = loads_within(self.selection.conditions(schema))
         for column in (INPUT, FIRST_BESIDE):
-            layout, mapped = schema.layout_of(column), self.selection.mapped(schema, column)
+            layout, mapped = schema.layout_of(column), self._mapped(schema, column)
             if self.selection.field is not None and layout.is_record:
                 used.add(Load(column, layout.field(self.selection.field)))
             elif not mapped:
@@ -147,20 +166,54 @@ class Compare(Operation):
             used |= loads_within([mapped] if mapped else [])
         return used
 
+    def fields_carried(self, schema: Schema) -> set[Load]:
+        return set()  # It pairs null with null.
+
+    @once_for_each_schema
+    def text_pairs(self, schema: Schema) -> Sequence[tuple[Field, Field]]:
+        return [pair for pair in self._fields(schema) if pair[0].is_text]
+
+    def _mapped(self, schema: Schema, column: int) -> Value | None:
+        """An archive's members of text are compared as they are."""
+        layout = schema.layout_of(column)
+        return self.selection.mapped(schema, column) if layout.is_record or not layout.fields[0].is_text else None
+
+    def _fields(self, schema: Schema) -> list[tuple[Field, Field]]:
+        """The pairs of stored fields, unless --map takes their place."""
+        if self._mapped(schema, INPUT) and self._mapped(schema, FIRST_BESIDE):
+            return []
+        pairs = _paired_fields(schema.layout, schema.beside[0][1], self.selection.field)
+        for ours, theirs in pairs:
+            if not (ours.is_numeric and theirs.is_numeric) and not (ours.is_text and theirs.is_text):
+                types = ours.type if ours.type == theirs.type else f"{ours.type} with {theirs.type}"
+                advice = (
+                    f" in {ours.name!r}; leave it out with --exclude, or choose another with --field"
+                    if ours.name
+                    else ""
+                )
+                raise BadInput(f"cannot compare {types}{advice}")
+        return pairs
+
+    @once_for_each_schema
     def _pairs(self, schema: Schema) -> list[Pair]:
-        """One, or for whole records one for each field."""
+        """Of numbers: one, or for whole records one for each such field."""
         other_name = schema.beside[0][0]
         for name in syntax.names(self.selection.map) if self.selection.map else ():
             if name.name.partition(".")[0] == other_name and not schema.layout.find(name.name):
                 raise name.place.error(f"{other_name} would hold B against itself", "--map applies to each side, as x")
-        a, b = self.selection.mapped(schema, INPUT), self.selection.mapped(schema, FIRST_BESIDE)
+        if _unlike_time_units(schema):  # No figure would mean anything.
+            return []
+        a, b = self._mapped(schema, INPUT), self._mapped(schema, FIRST_BESIDE)
         if a and b:
             return [Pair(a, b)]
-        fields = _paired_fields(schema.layout, schema.beside[0][1], self.selection.field)
-        return [Pair(Load(INPUT, ours.numeric()), Load(FIRST_BESIDE, theirs.numeric())) for ours, theirs in fields]
+        numeric = (pair for pair in self._fields(schema) if pair[0].is_numeric)
+        return [Pair(decoded(Load(INPUT, ours)), decoded(Load(FIRST_BESIDE, theirs))) for ours, theirs in numeric]
 
     def _is_close(self, pair: Pair) -> Condition:
         both_nan = Junction("and", tuple(Predicate("isnan", side) for side in pair))  # Before a conversion makes NaT.
+        if pair.exact != pair:
+            has_no_nan = (Negation(Predicate("isnan", side)) for side in pair)
+            return Junction("or", (both_nan, Junction("and", (*has_no_nan, self._is_close(pair.exact)))))
         a, b = pair = _in_one_unit(pair)
         reasons: list[Condition] = [Comparison("==", a, b)]
         if self.rtol or self.atol:
@@ -182,6 +235,23 @@ class Compare(Operation):
             return fixed(rounded(self.atol, element.name), element)
         relative = step("ieee_multiply", self.rtol, Apply("abs", real, (cast(b, real),)))
         return step("ieee_add", self.atol, relative) if self.atol else relative
+
+
+def _besides_numbers(schema: Schema) -> list[Condition]:
+    """What else must hold for two items to match."""
+    if _unlike_time_units(schema):
+        return [Constant(False)]
+    columns = enumerate(schema.beside, FIRST_BESIDE)
+    return [Comparison("!=", Load(at, layout.fields[0]), 0.0) for at, (name, layout) in columns if name == SAME_TEXT]
+
+
+def _unlike_time_units(schema: Schema) -> str | None:
+    """Both sides' units, if they are times that did not both become dates, and do not count the same thing."""
+    ours, theirs = (schema.layout_of(column).fields[0].encoding for column in (INPUT, FIRST_BESIDE))
+    if not (ours and ours.time_units and theirs and theirs.time_units) or (ours.ticks and theirs.ticks):
+        return None
+    is_alike = ours.time_units == theirs.time_units and not (ours.ticks or theirs.ticks)
+    return None if is_alike else f"{ours.time_units} against {theirs.time_units}"
 
 
 def _in_one_unit(pair: Pair) -> Pair:
@@ -222,5 +292,7 @@ def _paired_fields(ours: Layout, theirs: Layout, field: str | None) -> list[tupl
     if set(names[0]) == set(names[1]):
         names[1] = names[0]
     elif len(names[0]) != len(names[1]) or set(names[0]) & set(names[1]):
-        raise BadInput(f"the fields differ: {ours.field_names} against {theirs.field_names}; choose one with --field")
+        raise BadInput(
+            f"the fields differ: {ours.field_names} against {theirs.field_names}; narrow them with --exclude or --field"
+        )
     return [(ours.field(a), theirs.field(b)) for a, b in zip(*names, strict=True)]

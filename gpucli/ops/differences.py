@@ -13,6 +13,7 @@ from gpucli.passes.monoid import Monoid, Tally
 from gpucli.passes.reduction import reduce_segments
 from gpucli.plan.phase import Phase, Segment, Work, places_of
 from gpucli.values.casts import converted
+from gpucli.values.decoding import unrounded
 from gpucli.values.evaluation import Columns, Evaluation
 from gpucli.values.expressions import Apply, Condition, Constant, Fixed, Value, Verdict
 from gpucli.values.host_sums import sum_of_squares
@@ -37,8 +38,16 @@ class Pair(NamedTuple):
     b: Value
 
     @property
+    def exact(self) -> "Pair":
+        """Where either side is NaN, this holds whatever number stood for that."""
+        return Pair(unrounded(self.a), unrounded(self.b))
+
+    @property
     def gap(self) -> Value:
-        return Apply("distance", F64, (self.a, self.b))
+        return Apply("distance", F64, tuple(self.exact))
+
+
+NO_NUMBERS = Pair(Fixed(U32, 0), Fixed(U32, 0))  # For items that only match or do not.
 
 
 class Differences(NamedTuple):
@@ -90,8 +99,7 @@ class FindDifferences(Phase[Differences]):
         ]
         self.query, self._pair_count = self.queries[0], len(pairs)
         if among_nulls:
-            nothing = Pair(Fixed(U32, 0), Fixed(U32, 0))
-            self.queries.append(among_nulls._replace(values=(*nothing, nothing.gap, among_nulls.value)))
+            self.queries.append(among_nulls._replace(values=(*NO_NUMBERS, NO_NUMBERS.gap, among_nulls.value)))
 
     def start(self) -> Differences:
         return Differences()
@@ -158,7 +166,8 @@ def _in_numpy(query: Query, columns: Columns, start: int) -> Differences:
     evaluation, (*pair, gap, verdict) = Evaluation(columns), query.values
     a, b = map(evaluation.remember, pair)
     # Equal arrays are common, and need no arithmetic. NumPy would round one side, if their types differed.
-    gaps = None if a.dtype == b.dtype and np.array_equal(a, b) else evaluation.remember(gap)
+    is_exact = a.dtype == b.dtype and Pair(*pair).exact == Pair(*pair)
+    gaps = None if is_exact and np.array_equal(a, b) else evaluation.remember(gap)
     fails, finite, kept = ~evaluation.of(verdict), np.isfinite(a) & np.isfinite(b), columns.length
     if query.conditions:
         mask = query.mask(columns)

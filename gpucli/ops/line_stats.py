@@ -33,7 +33,7 @@ def write_line_stats(
     element = query.value.type
     # An empty line has NaN for its range, which an integer cannot hold.
     summary = _LineSummary(element if axis.length or element.has_nan else F64, percentiles)
-    sink = output.open(ArraySpec(summary.dtype, axis.reduced_shape))
+    sink = output.open(ArraySpec.of_records(summary.dtype, axis.reduced_shape, summary.item_fields))
 
     def one_line(line: Source, value: Value, target: Sink) -> Program[None]:
         figures = yield from FlatStats(Query((value,)), percentiles).record(planner, line)

@@ -49,7 +49,7 @@ class Reduce(Accumulation):
             subtotal = yield from Sweep(self._flat_phase(source.schema), source.in_any_order).state()
             return ReduceAnswer(subtotal.kept, self._final_value(terms, subtotal))
         axis = Axis.of(source.shape, self.axis)
-        sink = output.open(ArraySpec(terms.arithmetic.dtype, axis.reduced_shape))
+        sink = output.open(ArraySpec.of(terms.written, axis.reduced_shape))
         if not axis.length and all(axis.reduced_shape):
             if self._final_value(terms, Subtotal()) is None:
                 raise BadInput(f"axis {self.axis} is empty, so it has no {self.operator}; give --initial")

@@ -104,7 +104,9 @@ class Render(Operation):
         return RenderAnswer(source.length, width, height, low, high)
 
     def _passes_through(self, source: Source) -> bool:
-        is_picture = source.layout.name == "u8" and source.shape[2:] in ((3,), (4,))
+        is_picture = (
+            source.layout.name == "u8" and source.shape[2:] in ((3,), (4,)) and not source.layout.fields[0].encoding
+        )
         return is_picture and self.component is None and not self.magnitude
 
     def _pass_through(self, source: Source, output: Output) -> Program[RenderAnswer]:

@@ -38,14 +38,14 @@ class RunLengths(Operation):
 
     selection: Selection
     answer_type = RunLengthsAnswer
-    writes_array = True
+    writes_array = writes_items = True
     can_spread = False
 
     def run(self, planner: Planner, source: Source, output: Output) -> Program[RunLengthsAnswer]:
         phase = _Encode(self.selection.query(source.schema), _with_one_nan(self.selection.payload(source.schema)))
         if phase.payload.size > _LONGEST_RECORD:
             raise BadInput(f"rle compares records of up to 4 KiB, not {phase.payload.size} bytes; choose a --field")
-        sink = output.open(ArraySpec(phase.dtype, None))
+        sink = output.open(ArraySpec.of_records(phase.dtype, None, {"value": phase.payload.item_layout}))
         kept, written, last = yield from Sweep(phase, source, sink).state()
         if last is not None:
             sink.write(written, last)

@@ -51,29 +51,33 @@ class Scan(Accumulation):
 
     def run(self, planner: Planner, source: Source, output: Output) -> Program[ScanAnswer]:
         terms, form = self._terms(source.schema), ScanForm(self.exclusive, self.append_total)
-        dtype = terms.arithmetic.dtype
         if self.selection.by is not None:
             from gpucli.ops.groups.folds import TotalFold
             from gpucli.ops.groups.running import ScanByKey, write_running_totals
 
             fold = TotalFold("scan", self.selection.key(source.schema), terms)
             initial = terms.arithmetic.as_carry(fold.initial)
-            by_key = ScanByKey(fold, self.exclusive, initial, dtype, terms.rows)
+            by_key = ScanByKey(fold, self.exclusive, initial, terms.written, terms.rows)
             kept, groups = yield from write_running_totals(planner, source, by_key, output)
             return ScanAnswer(kept, groups=groups)
         if self.axis is not None:
             axis = Axis.of(source.shape, self.axis)
             sweep = Sweep(_AxisScan(terms, form, axis), source)
             shape = axis.shape_with(axis.length + self.append_total)
-            sink = output.open(ArraySpec(dtype, shape, axis.is_scattered(planner.chunk_limit(sweep))))
+            sink = output.open(ArraySpec.of(terms.written, shape, axis.is_scattered(planner.chunk_limit(sweep))))
             if not axis.length:
                 fill(sink, terms.finish(None))
             return ScanAnswer((yield from sweep._replace(sink=sink).state()).kept)
-        sink = output.open(ArraySpec(dtype, None if terms.query.conditions else (source.length + self.append_total,)))
+        length = None if terms.query.conditions else (source.length + self.append_total,)
+        sink = output.open(ArraySpec.of(terms.written, length))
         subtotal = yield from Sweep(_FlatScan(terms, form), source, sink).state()
         if self.append_total:
             sink.write(subtotal.kept, terms.finish(subtotal.total))
         return ScanAnswer(subtotal.kept, self._final_value(terms, subtotal))
+
+    def _starts_apart(self, arithmetic: Arithmetic) -> bool:
+        """An exclusive min or max starts from an infinity, which most fp8 types lack."""
+        return super()._starts_apart(arithmetic) or (self.exclusive and bool(arithmetic.element.minifloat))
 
     def _initial(self, arithmetic: Arithmetic) -> Total:
         """Like np.cumsum, an inclusive scan starts from its first item. Starting from 0.0 would lose a -0.0."""

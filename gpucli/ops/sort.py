@@ -15,10 +15,12 @@ from gpucli.plan.chunks import Axis
 from gpucli.plan.operation import Operation, Planner, Program
 from gpucli.plan.sweep import Sweep
 from gpucli.values.expressions import INPUT, Load, Value
+from gpucli.values.layout import Layout
 from gpucli.values.query import Payload, Query
 from gpucli.values.results import Answer
 from gpucli.values.schema import Schema
 from gpucli.values.selection import Selection
+from gpucli.values.types import I64
 
 _FAN_IN = 16  # The most runs that are merged at once.
 
@@ -36,7 +38,7 @@ class Sort(Operation):
     top: int | None = None
     axis: int | None = None
     answer_type = Answer
-    writes_array = True
+    writes_array = writes_items = True
     can_spread = False
 
     def fields_used(self, schema: Schema) -> set[Load]:
@@ -47,10 +49,11 @@ class Sort(Operation):
     def run(self, planner: Planner, source: Source, output: Output) -> Program[Answer]:
         schema = source.schema
         key = self._key(schema)
-        query, dtype = self.selection.query(schema, key), self._form(source, key).dtype
+        query, payload = self.selection.query(schema, key), self._form(source, key).payload
         axis = Axis((source.length,), 0) if self.axis is None else Axis.of(source.shape, self.axis)
         width = axis.length if self.top is None else min(axis.length, self.top)
-        sink = output.open(ArraySpec(dtype, None if query.conditions else axis.shape_with(width)))
+        layout = payload.item_layout if payload else Layout.of_type(I64)
+        sink = output.open(ArraySpec.of(layout, None if query.conditions else axis.shape_with(width)))
         if self.axis is None:
             return Answer((yield from self._sort_flat(planner, source, query, sink)))
         if width and source.length:
@@ -58,13 +61,14 @@ class Sort(Operation):
         return Answer(source.length)
 
     def _key(self, schema: Schema) -> Value:
-        mapped = self.selection.mapped(schema)
-        return mapped or Load(INPUT, (self.selection.item(schema) or schema.layout.fields[0]).numeric())
+        computed = self.selection.computed(schema)
+        return computed or Load(INPUT, (self.selection.item(schema) or schema.layout.fields[0]).numeric())
 
     def _form(self, source: Source, key: Value) -> ItemForm:
         if self.indices:
             return ItemForm(None, position=True)
-        return ItemForm(Payload.of_value(key) if self.selection.map else Payload(0, source.layout))
+        moves_records = source.layout.is_record and not self.selection.map
+        return ItemForm(Payload(0, source.layout) if moves_records else Payload.of_value(key))
 
     def _sort_lines(
         self, planner: Planner, source: Source, key: Value, axis: Axis, width: int, sink: Sink

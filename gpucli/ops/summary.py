@@ -13,6 +13,7 @@ from gpucli.passes.items import Items, reader_for, value_settings
 from gpucli.passes.monoid import Monoid
 from gpucli.values.expressions import Value
 from gpucli.values.keys import narrow_keys, values_of
+from gpucli.values.layout import Layout
 from gpucli.values.query import Query
 from gpucli.values.types import F64, Array, DType, ElementType, missing
 
@@ -39,6 +40,7 @@ class Summary:
             *{"nan": whole, "inf": whole, "min": item, "max": item, "mean": real, "std": real, "zeros": whole}.items(),
             *((percentile.name, item if element.is_time else real) for percentile in percentiles),
         ]
+        self.item_fields = dict.fromkeys(("min", "max"), Layout.of_type(element))
 
     def monoid(self) -> Monoid:
         # It commutes, but a team of threads would need more workgroup memory than there is.

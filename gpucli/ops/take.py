@@ -50,8 +50,12 @@ class Take(Operation):
     indices: Source
     axis: int | None = None
     answer_type = Answer
-    writes_array = True
+    writes_array = writes_items = True
     can_spread = False
+
+    @property
+    def reads_every_item(self) -> bool:
+        return self.indices.length > _FEW_INDICES or "index" in self.selection.names
 
     def run(self, planner: Planner, source: Source, output: Output) -> Program[Answer]:
         layout = self.indices.layout
@@ -64,7 +68,7 @@ class Take(Operation):
         if source.schema.may_have_nulls:
             indices = yield from _of_rows_without_nulls(planner, source, axis, indices)
             nulls = self.indices.length - indices.length
-        sink = output.open(ArraySpec(payload.layout.dtype, axis.shape_with(*indices.shape)))
+        sink = output.open(ArraySpec.of(payload.item_layout, axis.shape_with(*indices.shape)))
         yield from take_into(planner, source, axis, payload, indices, sink)
         return Answer(source.length, nulls=nulls)
 

@@ -10,7 +10,7 @@ from gpucli.gpu.assembly import Settings
 from gpucli.gpu.memory import Span, padded
 from gpucli.gpu.recording import Inputs, Recording
 from gpucli.ground.arithmetic import ceil_div
-from gpucli.values.costs import MOST_FUSED, NEGLIGIBLE, cost_of
+from gpucli.values.costs import NEGLIGIBLE, cost_of, is_fused
 from gpucli.values.expressions import (
     INPUT,
     MASK,
@@ -169,7 +169,7 @@ def affordable(gpu: Recording, label: str, items: Items, query: Query) -> tuple[
 
     Whatever is too costly gets a pass of its own, and becomes one more column.
     """
-    if cost_of(query) <= MOST_FUSED:
+    if is_fused(query):
         return items, query
     for value in dict.fromkeys(query.outputs):
         if cost_of(Query((value,))) <= NEGLIGIBLE:

@@ -81,6 +81,7 @@ class Operation(ABC):
     selection: Selection
     axis: int | None = None
     writes_array = False  # Even without an axis.
+    writes_items = False  # Its array is made of its input's own items, and so of a table's whole rows.
     has_array_fields = True  # `shape` and `items`, though they may be null.
     keeps_rows = False  # Its array has the rows of its input, unless --where picks among them.
     counts_kept_items = True  # Otherwise its `count` is of all that it tested.
@@ -120,6 +121,27 @@ class Operation(ABC):
         else:
             own = list(layout.fields) if self.uses_item else []
         return selection.expressions(schema).loads | {Load(INPUT, field) for field in own}
+
+    def fields_carried(self, schema: Schema) -> set[Load]:
+        """Those that it uses only as part of whole rows. No option names them, so their nulls must not drop a row."""
+        selection = self.selection
+        named = selection.expressions(schema).loads
+        if (item := selection.item(schema)) and (selection.field is not None or not self.writes_items):
+            named.add(Load(INPUT, item))
+        return self.fields_used(schema) - named
+
+    def text_pairs(self, schema: Schema) -> Sequence[tuple[Field, Field]]:
+        """For an operation with two sides: the fields of text that the host must hold against each other."""
+        return ()
+
+    @property
+    def takes_dates(self) -> bool:
+        return True
+
+    @property
+    def reads_every_item(self) -> bool:
+        """Of those that --rows and --count leave."""
+        return True
 
     @property
     def uses_item(self) -> bool:

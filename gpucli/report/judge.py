@@ -37,7 +37,9 @@ class Judge:
         return events
 
     def at_the_end(self) -> list[Event]:
-        """An expression that judged nothing must not pass."""
+        """For a job without a problem so far. An expression that judged nothing must not pass."""
+        if self._expectations and self._always_passed_over is None:
+            return [Problem(None, BadInput("--expect checks nothing, because there is no result"))]
         return [
             Problem(None, BadInput(f"--expect {part} checks nothing, because every result is of dates"))
             for part in self._always_passed_over or ()

@@ -6,6 +6,7 @@ can afford. It also bounds the loops in a load, since lavapipe ends an invocatio
 
 import functools
 
+from gpucli.values.decoding import decoded
 from gpucli.values.expressions import Apply, Cast, Load, Magnitude, Value, Verdict, values_within
 from gpucli.values.functions import FUNCTIONS
 from gpucli.values.key_tests import KeyTest, Within, as_key_test, leaves, operands
@@ -29,10 +30,17 @@ def cost_of(query: Query) -> int:
     return sum(map(cost_of_step, parts)) + sum(map(_cost_of_test, tests))
 
 
+@functools.lru_cache(64)
+def is_fused(query: Query) -> bool:
+    """Whether a kernel's load computes it. Decoding a column never counts against that: it only means fewer copies."""
+    decoding = sum(cost_of(Query((decoded(load),))) for load in query.loads if load.field.encoding)
+    return cost_of(query) - decoding <= MOST_FUSED
+
+
 def affordable_copies(query: Query | None, wanted: int) -> int:
     """How many copies of its load a kernel may have: `wanted`, or half of that, or a quarter, down to one."""
-    cost = cost_of(query) if query else 0
-    while wanted > 1 and cost <= MOST_FUSED and wanted * cost > _MOST_IN_A_KERNEL:
+    cost = cost_of(query) if query and is_fused(query) else 0
+    while wanted > 1 and wanted * cost > _MOST_IN_A_KERNEL:
         wanted //= 2
     return wanted
 

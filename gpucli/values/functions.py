@@ -91,7 +91,7 @@ FUNCTIONS = {
     "log10": Function(np.log10, None, _LOGARITHM),
     # Its first operand is a bool.
     "where": Function(np.where, Code("choice", 3), Code("choice", 2)),
-    # The rest are for `compare`, and have no name in the grammar. They equal NumPy's on every adapter.
+    # The rest are for `compare` and decoding, and have no name in the grammar. They equal NumPy's on every adapter.
     "ieee_add": Function(np.add, None, Code("ieee", 60)),
     "ieee_multiply": Function(np.multiply, None, Code("ieee", 60)),
     # Its operands are finite, and keep their own types.

@@ -8,6 +8,7 @@ import numpy as np
 
 from gpucli.ground.errors import BadInput
 from gpucli.ground.text import listing
+from gpucli.values.encodings import Encoding
 from gpucli.values.types import LONG_NAMES, TYPES, Array, DType, ElementType
 
 _NAMES = {row.stored_code: name for name, row in TYPES.items() if row.stored_code == row.decoded_code}
@@ -22,10 +23,16 @@ class Field(NamedTuple):
     offset: int
     stored: DType
     type: str  # A layout name such as "f32", or a description of a type that cannot be compared.
+    encoding: Encoding | None = None  # Only decoding.py heeds it. All else here is about the stored numbers.
 
     @property
     def is_numeric(self) -> bool:
         return self.type in TYPES
+
+    @property
+    def is_text(self) -> bool:
+        """Strings of characters or of bytes, which only `compare` reads."""
+        return self.stored.kind in "SU" and (self.type == "text" or "binary" in self.type)
 
     @property
     def is_float(self) -> bool:
@@ -93,6 +100,10 @@ class Layout(NamedTuple):
         return Layout(field.stored, (field._replace(name="", offset=0),))
 
     @staticmethod
+    def of_type(element: ElementType) -> "Layout":
+        return Layout.plain(parse_type(element.name))
+
+    @staticmethod
     def opaque(type_name: str, size: int) -> "Layout":
         """Items of a type that NumPy does not have, under the name that their file gives it."""
         return Layout.plain(Field("", 0, np.dtype(f"V{size}"), type_name))
@@ -125,12 +136,33 @@ class Layout(NamedTuple):
 
     @property
     def dtype(self) -> DType:
-        """The type in which items are written: little-endian, with bf16 and fp8 as f32."""
+        """The type in which items are worked on: little-endian, with bf16 and fp8 as f32."""
         if not self.is_record:
             return self.fields[0].dtype
-        if any(field.is_widened for field in self.fields):
+        if self.is_widened:
             return np.dtype([(field.name, field.dtype) for field in self.fields])
         return self.stored.newbyteorder("<")
+
+    @property
+    def is_widened(self) -> bool:
+        return any(field.is_widened for field in self.fields)
+
+    @property
+    def narrow(self) -> "Layout | None":
+        """If it has bf16 or fp8: the type in which items are written to a form that has those."""
+        if not self.is_widened:
+            return None
+        fields = [field._replace(stored=field.stored.newbyteorder("<")) for field in self.fields]
+        return Layout.packed(fields) if self.is_record else Layout.plain(fields[0])
+
+    def encode(self, items: Array) -> Array:
+        """The reverse of `decode`, for a `narrow` layout."""
+        if not self.is_record:
+            return self.fields[0].element.narrowed(items)
+        stored = np.empty(len(items), self.stored)
+        for field in self.fields:
+            stored[field.name] = field.element.narrowed(items[field.name]) if field.is_widened else items[field.name]
+        return stored
 
     def decode(self, items: Array) -> Array:
         """Flat stored items as an array of `dtype`, which is the same array if they need no change."""
@@ -210,6 +242,8 @@ def parse_type(text: str, name: str = "") -> Field:
 
 
 def parse_layout(spec: str) -> Layout:
+    if spec == "kv":
+        return KEY_VALUE
     if not re.search("[:,]", spec):
         return Layout.plain(parse_type(spec))
     pairs = [part.rpartition(":") for part in spec.split(",")]

@@ -36,6 +36,10 @@ class Minifloat(NamedTuple):
         """As f32."""
         return np.asarray(_values(self)[codes])
 
+    def codes_of(self, bf16_bits: _Array) -> _Array:
+        """As `encoded`, and much quicker, for values that a bf16 holds."""
+        return np.asarray(_codes_by_bf16(self)[bf16_bits])
+
     def encoded(self, values: _Array) -> _Array:
         """The codes of the nearest values. Ties go to the even code, or among powers of two upwards."""
         values, sizes = values.astype(np.float64), _sizes(self)
@@ -69,3 +73,9 @@ def _values(minifloat: Minifloat) -> _Array:
         values[_SIGN:] = -values[:_SIGN]
         values[minifloat.nan_code] = np.nan
     return values
+
+
+@functools.cache
+def _codes_by_bf16(minifloat: Minifloat) -> _Array:
+    with np.errstate(invalid="ignore"):  # Some of those bits are signalling NaN.
+        return minifloat.encoded((np.arange(1 << 16, dtype=np.uint32) << 16).view(np.float32))

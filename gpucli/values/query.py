@@ -19,7 +19,7 @@ from gpucli.values.expressions import (
     values_within,
 )
 from gpucli.values.functions import FUNCTIONS
-from gpucli.values.layout import Field, Layout, parse_type
+from gpucli.values.layout import Field, Layout
 from gpucli.values.types import Array, ElementType
 
 
@@ -44,11 +44,16 @@ class Payload(NamedTuple):
 
     @staticmethod
     def computed_as(value: Value) -> "Payload":
-        return Payload(0, Layout.plain(parse_type(value.type.as_computed.name)), value)
+        return Payload(0, Layout.of_type(value.type.as_computed), value)
 
     @property
     def size(self) -> int:
         return self.layout.stride
+
+    @property
+    def item_layout(self) -> Layout:
+        """As users know it. Kernels compute fp8 as bf16, which is what `layout` says."""
+        return Layout.of_type(self.computed.type) if self.computed else self.layout
 
     @property
     def once_written(self) -> "Payload":
@@ -62,13 +67,15 @@ class Payload(NamedTuple):
 
     def values(self, columns: Columns) -> Array:
         """This part of each item, decoded."""
-        if self.computed:
-            return evaluate(self.computed, columns)
+        return evaluate(self.computed, columns) if self.computed else self.layout.decode(self.stored(columns))
+
+    def stored(self, columns: Columns) -> Array:
+        """Likewise, as it is stored. It must not be `computed`."""
         items = columns.arrays[INPUT]
         if items.dtype != self.layout.stored:
             raw = items.view(f"V{items.itemsize}").copy().view("u1").reshape(len(items), items.itemsize)
             items = raw[:, self.offset : self.offset + self.size].copy().reshape(-1).view(self.layout.stored)
-        return self.layout.decode(items)
+        return items
 
 
 class Query(NamedTuple):

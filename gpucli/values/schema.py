@@ -5,12 +5,14 @@ from typing import NamedTuple
 
 from gpucli.ground.errors import BadInput
 from gpucli.ground.text import listing
+from gpucli.values.decoding import decoded
 from gpucli.values.expressions import FIRST_BESIDE, INPUT, POSITION, Comparison, Condition, Load, Value, loads_within
 from gpucli.values.layout import SUPPORTED_TYPES, Field, Layout
 from gpucli.values.syntax import Name
 from gpucli.values.typing_rules import Term, named_literal
 
 KEY_FILE = "--by"  # The name of a file of keys among the further inputs. No expression can spell it.
+SAME_TEXT = "--text"  # Likewise, of bools that tell where the two sides of `compare` have the same text.
 PRESENCE = "--nulls"  # Likewise, of records that tell which rows of any tables have no null. It comes last.
 WHOLE_ROW = "all"  # Their first field. Each further one is about one column.
 
@@ -69,7 +71,7 @@ class Scope(NamedTuple):
         if load := Load(self.column, own) if own else beside:
             if not load.field.is_numeric:
                 raise name.place.error(f"{name.name!r} has type {load.field.type}", SUPPORTED_TYPES)
-            return load
+            return decoded(load)
         if name.name == "index":
             return POSITION
         if literal := named_literal(name):
@@ -98,7 +100,7 @@ class Scope(NamedTuple):
             advice += ", and --field makes one of them x"
         elif name.place.option == "--by" and name.place.text.strip() == name.name:
             advice += ", and there is no such file"
-        elif others := [repr(known) for known, _ in self.schema.beside if known != KEY_FILE]:
+        elif others := [repr(known) for known, _ in self.schema.beside if known.isidentifier()]:
             advice += f", and the further inputs are named {listing(others, most=12)}"
         else:
             advice += f", and --with {name.name.partition('.')[0][:40]}=FILE would add an input"

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from gpucli.ground.errors import BadInput
+from gpucli.values.decoding import decoded
 from gpucli.values.expressions import FIRST_BESIDE, INPUT, Condition, Junction, Load, Value, loads_within
 from gpucli.values.layout import Field, parse_type
 from gpucli.values.query import Payload, Query
@@ -44,7 +45,7 @@ class Selection(NamedTuple):
                 f"--by {self.by} holds records, with {layout.field_names}; "
                 f"choose one, as in --with k={self.by} --by k.{layout.fields[0].name}"
             )
-        return Load(column, layout.fields[0].numeric())
+        return decoded(Load(column, layout.fields[0].numeric()))
 
     def item(self, schema: Schema) -> Field | None:
         """The stored field to work on, unless that is the whole of a record."""
@@ -61,6 +62,12 @@ class Selection(NamedTuple):
             raise BadInput(f"--map never reads --field {self.field}{cause}; name it in --map, or leave --field out")
         return value
 
+    def computed(self, schema: Schema) -> Value | None:
+        """What stands in for the stored item: what --map makes of it, or else what its encoding does."""
+        if self.map is None and (item := self.item(schema)) and item.encoding:
+            return decoded(Load(INPUT, item))
+        return self.mapped(schema)
+
     @property
     def has_expressions(self) -> bool:
         return bool(self.where or self.map or self.by)
@@ -73,8 +80,8 @@ class Selection(NamedTuple):
 
     def number(self, schema: Schema) -> Value:
         """For an operation that needs one number of each item."""
-        if mapped := self.mapped(schema):
-            return mapped
+        if computed := self.computed(schema):
+            return computed
         field = self.item(schema)
         if field is None:
             if self.by is not None:
@@ -102,8 +109,8 @@ class Selection(NamedTuple):
 
     def payload(self, schema: Schema) -> Payload:
         """What is written of each item."""
-        if mapped := self.mapped(schema):
-            return Payload.of_value(mapped)
+        if computed := self.computed(schema):
+            return Payload.of_value(computed)
         layout, name = schema.layout, self.field_name(schema)
         return Payload(0, layout) if name is None else Payload.of(layout.field(name))
 

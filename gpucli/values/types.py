@@ -94,6 +94,11 @@ class ElementType(NamedTuple):
         """The reverse, and for any other type the bits."""
         return self.minifloat.encoded(values) if self.minifloat else self.to_bits(values).astype(f"<u{self.size}")
 
+    def narrowed(self, values: Array) -> Array:
+        """As `to_stored`, for values that came from bf16 or fp8 and so need no rounding."""
+        bits = (values.astype(np.float32, copy=False).view(np.uint32) >> 16).astype(np.uint16)
+        return self.minifloat.codes_of(bits) if self.minifloat else bits
+
     def from_bits(self, bits: Array) -> Array:
         """The values that have these bits, given as unsigned integers of any size."""
         if self.kind == "bool":

@@ -16,7 +16,7 @@ from gpucli.files.opening import InputFile
 from gpucli.files.signatures import ARROW_MAGIC, ends_with
 from gpucli.files.source import Source
 from gpucli.files.storage import Extent, Joined, Storage
-from gpucli.files.unread import trailing
+from gpucli.files.unread import Unread, trailing
 from gpucli.ground.errors import BadInput
 from gpucli.values.layout import Layout
 
@@ -24,18 +24,21 @@ T = TypeVar("T")
 
 _MAGIC_SIZE = 8  # With its padding. A stream follows it.
 _NO_COLUMNS = pa.schema([])
+_END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
+_NOT_ENDED = Unread("this Arrow stream has no end marker, so it may have been cut short", True, "close its writer")
 
 
 def contents(file: InputFile, options: ReadOptions) -> Contents:
     table = _Arrow(file.seekable())
-    appended = trailing(table.storage, table.end)
-    return table.contents()._replace(remarks=[appended] if appended else [])
+    remark = trailing(table.storage, table.end) if table.has_ended else _NOT_ENDED
+    return table.contents()._replace(remarks=[remark] if remark else [])
 
 
 class _Arrow(ArrowTable):
     """A file's groups are its batches. A stream has no index of those, so it is one group."""
 
     format, damaged = "arrow", "this Arrow file is corrupt, truncated or unsupported"
+    has_ended = True
 
     def __init__(self, storage: Storage) -> None:
         self.storage = storage
@@ -48,6 +51,7 @@ class _Arrow(ArrowTable):
             if self._is_stream:
                 batch_sizes, self.end = _sizes_in_stream(mapped, 0)
                 group_sizes = [sum(batch_sizes)]
+                self.has_ended = mapped[self.end - len(_END_OF_STREAM) : self.end] == _END_OF_STREAM
             else:
                 group_sizes, self.end = self._sizes_in_file(mapped), len(mapped)
             super().__init__(storage, schema, group_sizes)

@@ -15,11 +15,12 @@ import pyarrow as pa
 
 from gpucli.files.contents import Contents, Stored, repeats_among
 from gpucli.files.decoded import MOST_CACHED, BlockCache, Share, as_damage
-from gpucli.files.formats.arrow_types import Leaf, as_numpy, leaves_of
+from gpucli.files.formats.arrow_types import Leaf, as_numpy, leaves_of, unpacked_bits, within_column
 from gpucli.files.holders import holding
 from gpucli.files.source import Source
 from gpucli.files.storage import Derived, DiskFile, Fingerprint, Storage, StorageReader
 from gpucli.files.tables import BOOLS, Column, Table
+from gpucli.files.texts import Texts
 from gpucli.ground.errors import BadInput, DamagedInput
 from gpucli.ground.text import listing
 from gpucli.values.layout import Field, Layout
@@ -71,7 +72,7 @@ class ArrowTable(Table):
         if isinstance(self.storage, DiskFile):
             with suppress(OSError, ValueError):
                 file = holding(self.storage.path, pa.OSFile(self.storage.path))
-                if Fingerprint.of(os.fstat(file.fileno())) == self.storage.fingerprint:
+                if Fingerprint.of(os.stat(self.storage.path)) == self.storage.fingerprint:
                     return file
         return pa.PythonFile(StorageReader(self.storage), "r")
 
@@ -89,6 +90,9 @@ class ArrowTable(Table):
             presence = Source(_Presence(blocks, leaf), 0, BOOLS, (self.length,)) if has_nulls else None
             columns.append(Column(in_place or values, presence))
         return columns
+
+    def texts(self, field: Field) -> Texts:
+        return _Texts(self, self._leaves[field.name])
 
     def _text_metadata(self) -> dict[str, str]:
         return {key.decode(errors="replace"): text.decode(errors="replace") for key, text in self._metadata.items()}
@@ -251,3 +255,41 @@ class _Presence(Derived):
                 part[:] = np.unpackbits(bits[skipped_bytes:], count=skipped_bits + len(part))[skipped_bits:]
             else:
                 part[:] = 1
+
+
+class _Texts(Texts):
+    def __init__(self, table: ArrowTable, leaf: Leaf) -> None:
+        self._table, self._leaf, self.size = table, leaf, table.length
+        self._cursor = _Cursor()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Texts, (self._table, self._leaf)
+
+    def files(self) -> list[DiskFile]:
+        return self._table.files()
+
+    def fetch(self, start: int, count: int) -> pa.Array:
+        with self._cursor.lock, as_damage(self._table.damaged):
+            self._move_to(start)
+            arrays = (within_column(self._leaf, column) for column in self._cursor.take(count))
+            plain = (array.dictionary_decode() if pa.types.is_dictionary(array.type) else array for array in arrays)
+            return pa.concat_arrays([array.cast(pa.large_binary()) for array in plain])
+
+    def same(self, ours: pa.Array, theirs: pa.Array) -> Array:
+        if ours.equals(theirs):
+            return np.ones(len(ours), bool)
+        import pyarrow.compute as pc
+
+        verdicts = pc.coalesce(pc.equal(ours, theirs), pc.and_(ours.is_null(), theirs.is_null()))
+        return unpacked_bits(verdicts.buffers()[1], verdicts).view(bool)
+
+    def _move_to(self, row: int) -> None:
+        cursor, sizes = self._cursor, self._table.group_sizes
+        if cursor.row != row:
+            starts = [0, *itertools.accumulate(sizes)]
+            group = bisect.bisect_right(starts, row) - 1
+            if not starts[group] <= cursor.row <= row:
+                batches = self._table.batches(self._leaf, range(group, len(sizes)), self.step)
+                cursor.restart((batch.column(0) for batch in batches), starts[group])
+        while cursor.row < row:
+            cursor.take(min(self.step, row - cursor.row))

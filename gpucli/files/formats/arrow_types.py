@@ -1,5 +1,6 @@
 """Which element type each Arrow type is read as."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -58,15 +59,15 @@ def as_numpy(leaf: Leaf, columns: Sequence[pa.Array]) -> tuple[Array, Array | No
         return np.zeros(len(array), np.uint64), np.zeros(len(array), np.uint8)
     presence, data = array.buffers()
     if pa.types.is_boolean(array.type):
-        values = _bits(data, array)
+        values = unpacked_bits(data, array)
     else:
         size = array.type.bit_width // 8
         values = np.frombuffer(data, f"i{size}", len(array), array.offset * size)
     values = values.astype(f"i{leaf.field.size}", copy=False).view(f"u{leaf.field.size}")
-    return values, _bits(presence, array) if array.null_count else None
+    return values, unpacked_bits(presence, array) if array.null_count else None
 
 
-def _bits(buffer: pa.Buffer, array: pa.Array) -> Array:
+def unpacked_bits(buffer: pa.Buffer, array: pa.Array) -> Array:
     skipped_bytes, skipped_bits = divmod(array.offset, 8)
     packed = np.frombuffer(buffer, np.uint8)[skipped_bytes:]
     return np.unpackbits(packed, count=skipped_bits + len(array), bitorder="little")[skipped_bits:]
@@ -90,12 +91,16 @@ def _field(name: str, kind: pa.DataType) -> Field:
         return parse_type(type_name, name)
     if pa.types.is_decimal(kind):
         return unreadable_field(name, "decimal", holds_numbers=True)
-    if kind.num_fields:
-        holds_numbers = any(_type_name(each) or pa.types.is_decimal(each) for each in _primitives(kind))
-        return unreadable_field(name, str(kind).partition("<")[0], holds_numbers)
-    if "interval" in str(kind):
-        return unreadable_field(name, "interval", holds_numbers=True)
-    return unreadable_field(name, "text" if "string" in str(kind) else str(kind).partition("[")[0], holds_numbers=False)
+    what = "interval" if "interval" in str(kind) and not kind.num_fields else re.split(r"[<\[]", str(kind))[0]
+    return unreadable_field(name, "text" if "string" in what else what, holds_numbers=not _is_only_text(kind))
+
+
+def _is_only_text(kind: pa.DataType) -> bool:
+    """Any type that is not known to be text may hold numbers."""
+    return all(
+        _is_only_text(each.value_type) if pa.types.is_dictionary(each) else re.search("string|binary|null", str(each))
+        for each in _primitives(kind)
+    )
 
 
 def _type_name(kind: pa.DataType) -> str | None:

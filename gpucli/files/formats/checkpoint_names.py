@@ -11,11 +11,12 @@ NUMPY_ARRAYS = ("numpy.core.multiarray._reconstruct", "numpy._core.multiarray._r
 _OTHER_ARRAYS = ("._mareconstruct", "._frombuffer", "array.array", "array._array_reconstructor")
 _MOST_ARGUMENTS = 16  # Of a call that makes a tensor. Many calls can share one huge tuple of them.
 _DEEPEST = 100
-_MOST_STEPS = 1_000_000  # Shared parts are walked once for each way to them, and those can double at each level.
+_MOST_REPEATS = 1_000_000  # Shared parts are walked once for each way to them, and those can double at each level.
 _MOST_CHARACTERS = 100_000_000
 _MODULE_PARTS = ("_modules", "_parameters", "_buffers")  # A module's state_dict leaves these out of its names.
 _PARAMETERS = ("torch._utils._rebuild_parameter", "torch._utils._rebuild_parameter_with_state")
 _SUBCLASS = "torch._tensor._rebuild_from_type_v2"
+_SHARDED = (".DTensor", ".ShardedTensor")
 
 
 class Found(NamedTuple):
@@ -33,15 +34,20 @@ class _Walk:
     def __init__(self) -> None:
         self.found = Found([], [])
         self._ancestors: set[Node] = set()
-        self._steps = self._characters = 0
+        self._seen: set[Node] = set()
+        self._flat: dict[Node, bool] = {}
+        self._repeats = self._characters = 0
 
     def visit(self, name: str, value: Any, is_attribute: bool) -> None:
         """Among attributes, such as an object's settings or a state_dict's versions, only arrays are worth a note."""
-        self._steps, self._characters = self._steps + 1, self._characters + len(name)
-        if self._steps > _MOST_STEPS or self._characters > _MOST_CHARACTERS:
+        self._characters += len(name)
+        if self._repeats > _MOST_REPEATS or self._characters > _MOST_CHARACTERS:
             raise BadInput("the checkpoint has too many parts to name; save its tensors by themselves, or in shards")
         if not isinstance(value, Node):
             if value is not None and not is_attribute:
+                self.found.others.append(name)
+        elif name and self._is_flat(value):  # Such as a million losses, which need no names of their own.
+            if not is_attribute:
                 self.found.others.append(name)
         elif array := _as_array(value):
             self.found.arrays.append((name, array))
@@ -50,15 +56,27 @@ class _Walk:
         elif value not in self._ancestors:  # Whatever that holds is being named already.
             self._visit_parts(name, value, _parts_of(value), value.state, is_attribute)
 
+    def _is_flat(self, node: Node) -> bool:
+        """Whether it is a list of plain values, and not of nothing."""
+        if node.name or node.pairs or node.state is not None:
+            return False
+        if node not in self._flat:
+            kinds = set(map(type, node.items))
+            self._flat[node] = Node not in kinds and bool(kinds - {type(None)})
+        return self._flat[node]
+
     def _visit_parts(
         self, name: str, node: Node, parts: Iterable[tuple[str, Any]], state: Any, is_attribute: bool
     ) -> None:
         if len(self._ancestors) == _DEEPEST:
             raise BadInput(f"the checkpoint is nested over {_DEEPEST} levels deep")
         arrays, others = self.found
+        is_repeat = node in self._seen
+        self._seen.add(node)
         array_count, other_count = len(arrays), len(others)
         self._ancestors.add(node)
         for key, part in parts:
+            self._repeats += is_repeat
             if is_attribute and key in _MODULE_PARTS:
                 self.visit(name, part, is_attribute)
             else:
@@ -79,6 +97,12 @@ def _parts_of(node: Node) -> Iterator[tuple[str, Any]]:
         yield from ((str(number), part) for number, part in enumerate(parts))
 
 
+def is_local_shard(node: Node) -> bool:
+    """Whether it makes a tensor of which the file holds only one rank's part."""
+    kind = node.arguments[1] if node.name == _SUBCLASS and len(node.arguments) > 1 else node
+    return isinstance(kind, Node) and kind.name.startswith("torch.distributed.") and kind.name.endswith(_SHARDED)
+
+
 def _is_spelt(key: Any) -> bool:
     return isinstance(key, str | float | None) or (isinstance(key, int) and key.bit_length() <= 64)
 
@@ -88,6 +112,8 @@ def _as_array(node: Node) -> Node | None:
     match node.name, node.arguments:
         case name, [Node() as inner, *_] if name in _PARAMETERS and inner.name not in _PARAMETERS:
             node = inner
+    if is_local_shard(node):
+        return node
     match node.name, node.arguments:
         case name, [Node() as rebuild, _, Node() as arguments, *_] if name == _SUBCLASS:
             node = Node(rebuild.name, arguments.items[:_MOST_ARGUMENTS])

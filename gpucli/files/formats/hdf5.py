@@ -3,6 +3,7 @@
 import functools
 import importlib
 import math
+import operator
 import posixpath
 import zlib
 from collections.abc import Hashable
@@ -13,23 +14,24 @@ import h5py
 import numpy as np
 
 from gpucli.files.boxes import Box, as_slices, box_at, extents_of, opaque, overlap, places_in, size_of, within
-from gpucli.files.chunked import ChunkedArray, InCOrder, block_of_chunks
+from gpucli.files.chunked import ChunkedArray, InCOrder, block_of_chunks, items_in_chunks
 from gpucli.files.contents import Contents, Members, ReadOptions, Stored
 from gpucli.files.decoded import as_damage
-from gpucli.files.formats.attributes import note_on, texts_among
+from gpucli.files.formats import netcdf
+from gpucli.files.formats.attributes import encoding_of, texts_among
+from gpucli.files.formats.hdf5_types import ItemType, item_type
 from gpucli.files.helpers import in_a_helper
 from gpucli.files.opening import InputFile
 from gpucli.files.source import Source
 from gpucli.files.storage import DiskFile, InMemory, Storage, StorageReader
+from gpucli.files.texts import ChunkedTexts
 from gpucli.files.unread import Unread
 from gpucli.ground.cores import usable_cores
 from gpucli.ground.errors import BadInput, DamagedInput
-from gpucli.values.layout import Layout
+from gpucli.values.encodings import Encoding
 from gpucli.values.types import Array
 
 _DAMAGED = "this HDF5 file is corrupt or truncated"
-_ONLY_A_DIMENSION = b"This is a netCDF dimension but not a netCDF variable"
-_RENAMED_VARIABLE = "_nc4_non_coord_"  # NetCDF's prefix for one that has a dimension's name.
 _SMALLEST_DIRECT_CHUNK = 32 << 10  # Below it, HDF5's own loop is faster than threads that each need the GIL.
 # With fewer bytes or cores, helper processes do not make up for the time that they take to start.
 _SMALLEST_HELPED_DATASET, _SMALLEST_HELPED_BOX, _FEWEST_CORES_FOR_HELPERS = 128 << 20, 1 << 20, 4
@@ -45,13 +47,15 @@ def contents(file: InputFile, options: ReadOptions) -> Contents:
         kinds: dict[bytes, int] = {}  # By path. Names need not be UTF-8, so h5py's own walk will not do.
         root.id.links.visit(lambda path, link: kinds.__setitem__(path, link.type), info=True)
         members: Members = {}
+        variables = netcdf.Variables(root)
         for path in kinds:
-            name = path.decode(errors="backslashreplace").replace(_RENAMED_VARIABLE, "")
-            target = _resolved(root, path, kinds)
+            name, target = netcdf.variable_name(path), _resolved(root, path, kinds)
             if kinds.get(target) == h5py.h5l.TYPE_EXTERNAL:
                 members[name] = lambda: _LINK
-            elif kinds.get(target) == h5py.h5l.TYPE_HARD and _is_array(root, target):
-                members[name] = functools.partial(_describe, storage, root, target)
+            elif kinds.get(target) == h5py.h5l.TYPE_HARD and isinstance(dataset := root[target], h5py.Dataset):
+                variables.add(target, dataset)
+                if not netcdf.is_only_a_dimension(dataset):
+                    members[name] = functools.partial(_describe, storage, root, target, variables)
     return Contents("hdf5", storage, members, metadata=functools.partial(_metadata, root))
 
 
@@ -74,52 +78,39 @@ def _resolved(root: h5py.File, path: bytes, kinds: dict[bytes, int]) -> bytes:
     return path
 
 
-def _is_array(root: h5py.File, name: bytes) -> bool:
-    found = root[name]
-    if not isinstance(found, h5py.Dataset):
-        return False
-    purpose = found.attrs.get("NAME")
-    return not (isinstance(purpose, bytes) and purpose.startswith(_ONLY_A_DIMENSION))
-
-
-def _describe(storage: Storage, root: h5py.File, name: bytes) -> Stored | Unread:
+def _describe(storage: Storage, root: h5py.File, name: bytes, variables: netcdf.Variables) -> Stored | Unread:
     with as_damage(_DAMAGED):
         dataset = root[name]
-        if unread := _why_unreadable(dataset):
-            return unread
-        dtype = np.lib.format.drop_metadata(dataset.dtype.base)
-        layout, shape = Layout.of(dtype), (*dataset.shape, *dataset.dtype.shape)
+        if dataset.is_virtual or dataset.external:
+            return Unread("data in other files", True, "links are not followed, so name those files")
+        if dataset.shape is None:
+            return Unread("no shape", False)
+        if isinstance(item := item_type(dataset.id.get_type()), Unread):
+            return item
+        array, layout = _Dataset(storage, name, dataset), item.layout
         if dataset.attrs.get("MATLAB_empty"):  # Its items are its extents.
             return Stored(Source(InMemory(b""), 0, layout, (0,)))
+        if layout.stored.kind in "SO" or dataset.attrs.get("MATLAB_class") == b"char":
+            texts = ChunkedTexts(array.values, array.shape, math.prod(dataset.chunks or ()), array.files())
+            return Unread("text", False, text=None if item.axes else texts.as_source(dataset.shape))
         start = dataset.id.get_offset() if dataset.id.get_storage_size() else None
-        if start is not None and _is_as_numpy_has_it(dataset):
-            source = Source(storage, start, layout, shape)
+        whole: ChunkedArray = array
+        if (shape := variables.shape(dataset)) != dataset.shape:
+            whole = netcdf.Padded(
+                array, shape, block_of_chunks(shape, dataset.chunks, item.size), netcdf.fill_of(dataset)
+            )
+        if start is not None and item.is_as_stored:
+            source = Source(storage, start, layout, (*shape, *item.axes))
             if start + source.nbytes > (storage.size or 0):
                 raise BadInput("truncated: the file ends inside this dataset")
         else:
-            source = Source(InCOrder(_Dataset(storage, name, dataset)), 0, layout, shape)
-        return Stored(source, note=note_on(dataset.attrs))
+            source = Source(InCOrder(whole), 0, layout, (*shape, *item.axes))
 
+    def encoding() -> Encoding | None:
+        with as_damage(_DAMAGED):
+            return encoding_of(source, variables.attributes(name, dataset), variables.is_netcdf)
 
-def _why_unreadable(dataset: h5py.Dataset) -> Unread | None:
-    if dataset.is_virtual or dataset.external:
-        return Unread("data in other files", True, "links are not followed, so name those files")
-    if dataset.shape is None:
-        return Unread("no shape", False)
-    try:
-        dtype = dataset.dtype.base
-    except TypeError:
-        return Unread("a type that NumPy lacks", True)
-    if h5py.check_string_dtype(dtype) or dataset.attrs.get("MATLAB_class") == b"char":
-        return Unread("text", False)
-    if h5py.check_ref_dtype(dtype):
-        return Unread("references", False)
-    return Unread("items of varying length", True) if dtype.hasobject else None
-
-
-def _is_as_numpy_has_it(dataset: h5py.Dataset) -> bool:
-    """HDF5 also has integers and floats with padding or any number of bits, which it converts."""
-    return bool(dataset.id.get_type() == h5py.h5t.py_create(dataset.dtype, logical=True))
+    return Stored(source, encoding=encoding, unwritten=lambda: whole.unwritten() * math.prod(item.axes))
 
 
 class _Dataset(ChunkedArray):
@@ -131,23 +122,25 @@ class _Dataset(ChunkedArray):
     def __init__(self, storage: Storage, name: bytes, dataset: h5py.Dataset | None = None) -> None:
         self._storage, self._name = storage, name
         self._dataset = dataset = _open(storage)[name] if dataset is None else dataset
-        self.shape, self.dtype = dataset.shape or (1,), np.dtype(f"V{dataset.dtype.itemsize}")
+        item = item_type(dataset.id.get_type())
+        assert isinstance(item, ItemType)
+        self.shape, self.dtype, self._in_memory = dataset.shape or (1,), np.dtype(f"V{item.size}"), item.in_memory
         properties = dataset.id.get_create_plist()
         self._filters = [properties.get_filter(number) for number in range(properties.get_nfilters())]
         self._is_direct = (
-            math.prod(dataset.chunks or [0]) * self.dtype.itemsize >= _SMALLEST_DIRECT_CHUNK
+            math.prod(dataset.chunks or [0]) * item.size >= _SMALLEST_DIRECT_CHUNK
             and dataset.id.get_storage_size() > 0  # h5py cannot ask for a chunk where there is none at all.
-            and all(code in (_GZIP, _SHUFFLE) for code, *_ in self._filters)
-            and _is_as_numpy_has_it(dataset)
+            and all(code == _GZIP or (code, given) == (_SHUFFLE, (item.size,)) for code, _, given, _ in self._filters)
+            and item.is_as_stored
         )
         self._has_helpers = (
             bool(self._filters)
             and isinstance(storage, DiskFile)
-            and dataset.nbytes >= _SMALLEST_HELPED_DATASET
+            and math.prod(self.shape) * item.size >= _SMALLEST_HELPED_DATASET
             and usable_cores() >= _FEWEST_CORES_FOR_HELPERS
         )
         self._chunk = dataset.chunks or (1,) * len(self.shape)
-        self.block = block_of_chunks(self.shape, self._chunk, self.dtype.itemsize)
+        self.block = block_of_chunks(self.shape, self._chunk, item.size)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Dataset, (self._storage, self._name)
@@ -176,29 +169,49 @@ class _Dataset(ChunkedArray):
         return items
 
     def _inflated(self, chunk: Box) -> Array | None:
-        """None if it cannot be fetched. HDF5 then fills in one that was never written, or says what is wrong."""
+        """None if it is left to HDF5, which also fills in one that was never written, or says what is wrong."""
         try:
             skipped_filters, data = self._dataset.id.read_direct_chunk(tuple(side.start for side in chunk))
         except (OSError, RuntimeError):
             return None
-        size = self.dtype.itemsize
+        size, whole_size = self.dtype.itemsize, math.prod(self._chunk) * self.dtype.itemsize
+        # A dataset may leave the chunks at its edges unfiltered, and neither h5py nor their masks tell of that.
+        is_at_an_edge = any(side.stop > extent for side, extent in zip(chunk, self.shape, strict=True))
+        if is_at_an_edge and self._filters and len(data) == whole_size:
+            return None
         for number, (code, *_) in reversed(list(enumerate(self._filters))):
             if skipped_filters >> number & 1:
                 continue
             if code == _GZIP:
-                data = zlib.decompress(data, bufsize=math.prod(self._chunk) * size)
-            else:
+                data = zlib.decompress(data, bufsize=whole_size)
+            elif len(data) == whole_size:
                 data = _unshuffled(data, size)
+            else:  # It was shuffled after it was compressed.
+                return None
         return np.frombuffer(data, opaque(size)).reshape(self._chunk)
 
     def _through_hdf5(self, box: Box) -> Array:
-        try:
-            items = self._read(box)
-        except OSError:
-            self._load_missing_filters()
-            items = self._read(box)
-        data = np.ascontiguousarray(items).reshape(-1).view(np.uint8)
+        data = np.ascontiguousarray(self.values(box)).reshape(-1).view(np.uint8)
         return data.view(opaque(self.dtype.itemsize)).reshape(extents_of(box))
+
+    def values(self, box: Box) -> Any:
+        """As HDF5 gives them."""
+        with as_damage(_DAMAGED):
+            try:
+                return self._read(box)
+            except OSError:
+                self._load_missing_filters()
+                return self._read(box)
+
+    def unwritten(self) -> int:
+        dataset, length, written = self._dataset, math.prod(self.shape), []
+        with as_damage(_DAMAGED):
+            if not dataset.chunks:
+                return 0 if dataset.id.get_storage_size() else length
+            dataset.id.chunk_iter(
+                lambda chunk: written.append(tuple(map(operator.floordiv, chunk.chunk_offset, self._chunk)))
+            )
+        return length - items_in_chunks(written, self.shape, self._chunk)
 
     def _load_missing_filters(self) -> None:
         """Raises DamagedInput if one is not to be had."""
@@ -214,7 +227,13 @@ class _Dataset(ChunkedArray):
                 ) from None
 
     def _read(self, box: Box) -> Any:
-        return self._dataset[as_slices(box) if self._dataset.shape else ...]
+        if self._in_memory is None:
+            return self._dataset[as_slices(box) if self._dataset.shape else ...]
+        items, part = np.empty(extents_of(box), self.dtype), self._dataset.id.get_space()
+        if self._dataset.shape:
+            part.select_hyperslab(tuple(side.start for side in box), items.shape)
+        self._dataset.id.read(h5py.h5s.create_simple(items.shape), part, items, self._in_memory)
+        return items
 
 
 def _unshuffled(data: bytes, size: int) -> bytes | memoryview:

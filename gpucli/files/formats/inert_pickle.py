@@ -9,6 +9,8 @@ from gpucli.ground.errors import BadInput, one_line
 
 MOST_BYTES = 100_000_000
 _MOST_STEPS = 3_000_000  # A tensor takes about 30.
+# Numbers are not counted. They make no Node, and a checkpoint may hold a long list of losses.
+_NUMBERS = frozenset(pickle.BINFLOAT + pickle.BININT + pickle.BININT1 + pickle.BININT2 + pickle.LONG1)
 
 
 class Node:
@@ -59,7 +61,7 @@ class _Steps(dict[int, Callable[[Any], None]]):
     taken = 0
 
     def __getitem__(self, opcode: int) -> Callable[[Any], None]:
-        self.taken += 1
+        self.taken += opcode not in _NUMBERS
         if self.taken > _MOST_STEPS:
             raise BadInput("the checkpoint's pickle has too many objects; save its tensors by themselves, or in shards")
         if opcode not in self:

@@ -1,8 +1,6 @@
 """A model's directory, or its index: the tensors of all its shards as one archive."""
 
-import fnmatch
 import functools
-import glob
 import json
 import os
 import re
@@ -10,31 +8,20 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from gpucli.files.contents import Contents, Member, Members, ReadOptions, Stored
+from gpucli.files.formats.model_files import left_out, model_files
 from gpucli.files.formats.registry import read_contents
 from gpucli.files.opening import STANDARD_INPUT, InputFile, open_file
 from gpucli.files.storage import Extent, Joined
 from gpucli.files.unread import Unread
-from gpucli.ground.errors import BadInput, Failure, from_os_error
+from gpucli.ground.errors import BadInput, Failure
 from gpucli.ground.text import listing
 
 _LARGEST_INDEX = 100_000_000
 _MOST_OPEN_SHARDS = 16
 _SHARD_FORMATS = ("safetensors", "pytorch")
-# The first of these that some file matches says where the model is. Hubs often hold it twice, in two formats.
-_MODEL_PATTERNS = (
-    "model.safetensors.index.json",
-    "*.safetensors.index.json",
-    "*.safetensors",
-    "pytorch_model.bin.index.json",
-    "*.index.json",
-    "*pytorch_model*.bin",
-    "*.pt",
-)
-_WEIGHT_SUFFIXES = (".safetensors", ".bin", ".pt", ".pth", ".ckpt")
 _REPEATED = Unread(
     "a shard repeats tensors that the index places in another, and those went unread", True, "save it again"
 )
-_NUMBERED = re.compile(r"(.*-)(\d{1,5})(-of-)(\d{1,5})(\..*)")
 
 
 def contents(file: InputFile, options: ReadOptions) -> Contents:
@@ -42,57 +29,16 @@ def contents(file: InputFile, options: ReadOptions) -> Contents:
         if file.path == STANDARD_INPUT or not os.path.isfile(file.path):
             raise BadInput("a model's index cannot come from a pipe, because its shards must lie beside it")
         return _indexed(file, options)[0]
-    found = _model_files(_files_in(file.path))
+    found = model_files(file.path)
     if not found[0].endswith(".json"):
-        model, shards = _joined(file.path, _with_missing_numbers(found), {}, options), found
+        model, shards = _joined(file.path, found, {}, options), found
     elif len(found) > 1:
         raise BadInput(f"it has several indexes, {listing(found)}; name one")
     else:
         with _named_in_errors(found[0]):
             index = open_file(os.path.join(file.path, found[0]))
         model, shards = _indexed(index, options)
-    return model._replace(remarks=[*model.remarks, *_left_out(file.path, shards)])
-
-
-def _files_in(folder: str) -> list[str]:
-    try:
-        return sorted(name for name in os.listdir(folder) if not name.startswith("."))
-    except OSError as error:
-        raise from_os_error("cannot open", error) from error
-
-
-def _model_files(names: Sequence[str]) -> list[str]:
-    """The indexes or the shards among a directory's files. A .pth counts as a .pt."""
-    for pattern in _MODEL_PATTERNS:
-        if found := [name for name in names if fnmatch.fnmatchcase(re.sub(r"\.pth\Z", ".pt", name), pattern)]:
-            return found
-    raise BadInput("is a directory, with no model's shards or Zarr store at its top; name the files in it")
-
-
-def _left_out(folder: str, shards: Sequence[str]) -> Iterator[Unread]:
-    """Most other weights are a second copy or a trainer's state. Those that look like more of it fail a check."""
-    found = sorted(name for pattern in ("*", "*/*") for name in glob.glob(pattern, root_dir=folder))
-    others = [name for name in found if name.endswith(_WEIGHT_SUFFIXES) and name not in shards]
-    suffixes = tuple({os.path.splitext(name)[1] for name in shards})
-    in_same_format = [name for name in others if name.endswith(suffixes)]
-    alike = [
-        name
-        for name in in_same_format
-        if name.endswith(".safetensors") or _NUMBERED.fullmatch(name) or os.path.basename(name) in shards
-    ]
-    if alike:
-        yield Unread(f"{listing(alike)} went unread, not being among the model's shards", True, "name each file")
-    if rest := [name for name in others if name not in alike]:
-        yield Unread(f"{listing(rest)} went unread, not being among the model's shards", False)
-
-
-def _with_missing_numbers(shards: Sequence[str]) -> list[str]:
-    """Without an index, a name such as model-00001-of-00003.safetensors still tells which others there must be."""
-    names, numbered = set(shards), [match for name in shards if (match := _NUMBERED.fullmatch(name))]
-    if numbered and all(int(match[2]) for match in numbered):  # Otherwise they count from 0.
-        stem, number, of, total, suffix = numbered[0].groups()
-        names.update(f"{stem}{at:0{len(number)}}{of}{total}{suffix}" for at in range(1, int(total) + 1))
-    return sorted(names)
+    return model._replace(remarks=[*model.remarks, *left_out(file.path, set(shards))])
 
 
 def _indexed(index: InputFile, options: ReadOptions) -> tuple[Contents, list[str]]:

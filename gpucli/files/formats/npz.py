@@ -3,13 +3,17 @@
 import functools
 import zipfile
 
+import numpy as np
+
 from gpucli.files import zips
 from gpucli.files.contents import Contents, Members, ReadOptions, Stored, repeats_among
 from gpucli.files.formats import npy
 from gpucli.files.opening import InputFile
 from gpucli.files.signatures import NPY_MAGIC, is_text
+from gpucli.files.source import Source
 from gpucli.files.storage import Storage
 from gpucli.files.unread import Unread
+from gpucli.values.layout import Layout
 
 
 def contents(file: InputFile, options: ReadOptions) -> Contents:
@@ -28,5 +32,6 @@ def _describe(storage: Storage, archive: zipfile.ZipFile, info: zipfile.ZipInfo)
     if info.filename.endswith(".npy") or member.peek(0, len(NPY_MAGIC)) == NPY_MAGIC:
         return npy.read_header(member)
     if is_text(member.peek(0, 4096)):
-        return Unread("text, not a .npy array", False)
+        characters = Source(member, 0, Layout.of(np.dtype("S1")), (info.file_size,))
+        return Unread("text, not a .npy array", False, text=characters)
     return Unread("binary data, not a .npy array", True)

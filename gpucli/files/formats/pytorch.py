@@ -3,6 +3,7 @@
 import functools
 import math
 import posixpath
+import re
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from gpucli.files import zips
 from gpucli.files.boxes import Strided, c_strides
 from gpucli.files.contents import Contents, Members, ReadOptions, Stored, repeats_among
 from gpucli.files.formats import inert_pickle
-from gpucli.files.formats.checkpoint_names import NUMPY_ARRAYS, arrays_in
+from gpucli.files.formats.checkpoint_names import NUMPY_ARRAYS, arrays_in, is_local_shard
 from gpucli.files.formats.inert_pickle import PERSISTENT, Node
 from gpucli.files.opening import InputFile
 from gpucli.files.signatures import checkpoint_pickle
@@ -85,6 +86,8 @@ class _Checkpoint:
         function = node.name.removeprefix("torch._utils.")
         if node.name in NUMPY_ARRAYS:
             return _numpy_array(node)
+        if is_local_shard(node):
+            return Unread("one rank's shard of a DTensor or a ShardedTensor", True, "save the full tensor")
         if node.name == PERSISTENT:
             return Unread("a bare storage", True, "save a tensor of it")
         if not function.startswith("_rebuild_tensor"):
@@ -116,6 +119,11 @@ class _Checkpoint:
                 if parts and id(parts) not in seen:
                     seen.add(id(parts))
                     pending += [part for part in parts if isinstance(part, Node)]
+            if (node.pairs or node.state) and id(node) not in seen:
+                seen.add(id(node))
+                pending += [
+                    part for part in (node.state, *(value for _, value in node.pairs)) if isinstance(part, Node)
+                ]
         folders = posixpath.join(self._folder, "data"), posixpath.join(self._folder, "constants")
         stored = (info for info in self._archive.infolist() if posixpath.dirname(info.filename) in folders)
         return sum(info.filename not in keys for info in stored if info.file_size)
@@ -198,7 +206,7 @@ def _numpy_array(node: Node) -> Stored | Unread:
                 case Node(name="__builtin__.bytes", arguments=[]):
                     data = b""
             if (
-                code in _NUMPY_CODES
+                (code in _NUMPY_CODES or re.fullmatch(r"[US][1-9]\d{0,5}", code))
                 and order in ("<", ">", "|")
                 and isinstance(data, bytes)
                 and _is_geometry(0, shape, shape)

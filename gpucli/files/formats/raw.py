@@ -7,7 +7,6 @@ from gpucli.files.contents import Contents, ReadOptions, Stored
 from gpucli.files.opening import InputFile
 from gpucli.files.source import Source, is_possible_shape
 from gpucli.files.storage import Storage
-from gpucli.files.unread import Unread
 from gpucli.ground.errors import BadInput
 from gpucli.values.layout import Layout
 
@@ -19,7 +18,8 @@ def contents(file: InputFile, options: ReadOptions) -> Contents:
 
 def headerless(format: str, file: InputFile, layout: Layout, options: ReadOptions) -> Contents:
     storage, offset = file.seekable(), options.offset or 0
-    remarks = [] if options.offset is not None else _remarks(storage, bool(options.layout))
+    if options.offset is None:
+        _check_has_no_header(storage, bool(options.layout))
     if options.needs_bytes and not storage.size:
         raise BadInput("it has no bytes, so there is nothing to check; if that is no fault, add --expect 'count >= 0'")
     size = (storage.size or 0) - offset
@@ -29,12 +29,12 @@ def headerless(format: str, file: InputFile, layout: Layout, options: ReadOption
     if extra:
         raise BadInput(
             f"{size} bytes is not a whole number of {layout.stride}-byte {layout.name} records "
-            f"({extra} left over); {remarks[0].message if remarks else 'check --layout and --offset'}"
+            f"({extra} left over); check --layout and --offset"
         )
     for disk_file in storage.files():
         disk_file.allow_growth()
     stored = Stored(Source(storage, offset, layout, _shape(count, layout, options)))
-    return Contents(format, storage, {None: lambda: stored}, remarks)
+    return Contents(format, storage, {None: lambda: stored})
 
 
 def _shape(count: int, layout: Layout, options: ReadOptions) -> tuple[int, ...]:
@@ -48,11 +48,12 @@ def _shape(count: int, layout: Layout, options: ReadOptions) -> tuple[int, ...]:
     return shape
 
 
-def _remarks(storage: Storage, has_layout: bool) -> list[Unread]:
+def _check_has_no_header(storage: Storage, has_layout: bool) -> None:
     if signatures.is_lfs_pointer(storage):
-        return [Unread(signatures.LFS_POINTER, True)]
+        raise BadInput(signatures.LFS_POINTER)
     if format := signatures.own_header(storage):
-        what = f"this file has a {format} header, which is being read as items"
         remedy = "leave out --layout" if has_layout else "rename it from .kv"
-        return [Unread(what, False, f"{remedy} if it is that format, or give --offset")]
-    return []
+        raise BadInput(
+            f"this file has a {format} header, which would be read as items; "
+            f"{remedy} if it is that format, or say where the items start with --offset, which may be 0"
+        )

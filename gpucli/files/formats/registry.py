@@ -43,7 +43,6 @@ FORMATS = (
     Format("arrow", lambda file: signatures.is_arrow(file.storage, file.suffix), title="Arrow", extra="tables"),
     Format("hdf5", lambda file: signatures.is_hdf5(file.storage), title="HDF5", extra="hdf5"),
     Format("model", lambda file: signatures.is_model_index(file.storage, file.path)),
-    Format("key_value", lambda file: file.suffix == ".bin", has_header=False),
 )
 
 
@@ -62,10 +61,7 @@ def read_contents(file: InputFile, options: ReadOptions, among: Sequence[str] = 
         raise BadInput("is a directory, and --layout is for raw files; name the files in it")
     format = _RAW if options.layout else _format_of(file)
     if among and format.module not in among:
-        is_guess = not format.has_header
-        raise BadInput(
-            signatures.why_unreadable(file.storage, file.suffix) if is_guess else f"this is not {' or '.join(among)}"
-        )
+        raise BadInput(f"this is not {' or '.join(among)}")
     contents = _reader(format)(file, options)
     if options.offset and format.has_header:
         raise BadInput(f"--offset needs --layout, because this {contents.format} file has a header")

@@ -1,6 +1,7 @@
 """The tensors of a .safetensors file: a JSON table of contents, then their bytes."""
 
 import functools
+import itertools
 import json
 import math
 from typing import Any, NamedTuple
@@ -44,6 +45,7 @@ def contents(file: InputFile, options: ReadOptions) -> Contents:
     members: Members = {name: functools.partial(_tensor, storage, data_start, entry) for name, entry in entries.items()}
     cut_off = frozenset(name for name, entry in entries.items() if entry and entry.end > data_size)
 
+    _check_apart(entries)
     remarks, repeated = [], repeats_among([name for name, _ in pairs if name != METADATA])
     sound = [entry for entry in entries.values() if entry]
     # A repeated name or a corrupt entry would explain a gap, and has its own message.
@@ -80,6 +82,16 @@ def _entry(described: Any) -> _Entry | None:
     if 0 in shape and not is_possible_shape(shape):  # Any other must fit its offsets.
         return None
     return _Entry(type_name, tuple(shape), *offsets)
+
+
+def _check_apart(entries: dict[str, _Entry | None]) -> None:
+    """The format forbids tensors that share bytes: one of them would have lost its own."""
+    placed = sorted(
+        (entry.begin, entry.end, name) for name, entry in entries.items() if entry and entry.begin < entry.end
+    )
+    for (_, end, earlier), (begin, _, later) in itertools.pairwise(placed):
+        if begin < end:
+            raise BadInput(f"the safetensors header is corrupt: {earlier!r:.200} and {later!r:.200} overlap")
 
 
 def _unclaimed(storage: Storage, data_start: int, entries: list[_Entry]) -> int:

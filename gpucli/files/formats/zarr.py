@@ -1,15 +1,19 @@
 """The arrays of a Zarr store, of version 2 or 3: a directory, or a zip of one."""
 
 import base64
+import bisect
 import functools
 import json
+import math
+import operator
 import os
 import posixpath
 import re
 import threading
 import warnings
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,25 +21,25 @@ import numpy as np
 import zarr
 from zarr.storage import LocalStore, ZipStore
 
-from gpucli.files.boxes import Box, as_slices, extents_of
-from gpucli.files.chunked import ChunkedArray, InCOrder, block_of_chunks
+from gpucli.files.boxes import Box, Place, as_slices, extents_of
+from gpucli.files.chunked import ChunkedArray, InCOrder, block_of_chunks, items_in_chunks
 from gpucli.files.contents import Contents, Members, ReadOptions, Stored
 from gpucli.files.decoded import as_damage
-from gpucli.files.formats.attributes import note_on, texts_among
+from gpucli.files.formats.attributes import encoding_of, inherited_by_bounds, texts_among
+from gpucli.files.formats.zarr_listing import CHUNK_KEY, Header, headers_under
 from gpucli.files.holders import holding
 from gpucli.files.opening import InputFile
-from gpucli.files.signatures import ZARR_HEADERS
 from gpucli.files.source import Source
 from gpucli.files.storage import CHANGED, DiskFile
+from gpucli.files.texts import ChunkedTexts
 from gpucli.files.unread import Unread
+from gpucli.ground.arithmetic import ceil_div
 from gpucli.ground.errors import BadInput, DamagedInput
+from gpucli.values.encodings import Encoding
 from gpucli.values.layout import Layout
 from gpucli.values.types import Array
 
 _DAMAGED_ARRAY, _DAMAGED_STORE = "cannot read this Zarr array", "cannot read this Zarr store"
-_LINK = Unread("a link to another directory", True, "links are not followed, so name that directory")
-_HEADLESS = Unread("chunks without a header", True, "fetch or save the store again")
-_CHUNK = r"(c\.)?\d+(\.\d+)*"
 
 
 class _Store(NamedTuple):
@@ -48,49 +52,47 @@ class _Store(NamedTuple):
         return LocalStore(self.path, read_only=True)
 
 
+class _Listing:
+    """What describing one array needs to know of the whole store."""
+
+    def __init__(self, store: _Store, file: InputFile) -> None:
+        self.store = store
+        self.headers = headers_under(zipfile.Path(file.zip) if store.zip_file else Path(store.path))
+        self._zipped = sorted(file.zip_names) if store.zip_file else None
+
+    def keys_under(self, path: str) -> Iterator[str]:
+        """The files of an array, by their paths within it."""
+        if self._zipped is None:
+            top = os.path.join(self.store.path, path)
+            for folder, _, names in os.walk(top):
+                inner = Path(folder).relative_to(top).as_posix()
+                yield from (name if inner == "." else f"{inner}/{name}" for name in names)
+        else:
+            prefix = posixpath.join(path, "")
+            for at in range(bisect.bisect_left(self._zipped, prefix), len(self._zipped)):
+                if not self._zipped[at].startswith(prefix):
+                    break
+                yield self._zipped[at].removeprefix(prefix)
+
+    @functools.cached_property
+    def inherited(self) -> dict[str, dict[str, str]]:
+        """Attributes, by the path of the array that takes them from another."""
+        found = {}
+        for path, header in self.headers.items():
+            with suppress(ValueError, TypeError, AttributeError):  # A damaged one fails in its own turn.
+                if isinstance(header, Header) and (bounds := inherited_by_bounds(_own_attributes(header))):
+                    found[posixpath.join(posixpath.dirname(path), bounds[0])] = bounds[1]
+        return found
+
+
 def contents(file: InputFile, options: ReadOptions) -> Contents:
     if not file.is_folder and not isinstance(file.storage, DiskFile):
         raise BadInput("a zipped Zarr store cannot be read from a pipe; save it first")
     store = _Store(os.path.abspath(file.path), file.storage if isinstance(file.storage, DiskFile) else None)
-    members: Members = {}
     with as_damage(_DAMAGED_STORE):
-        for path, header in _headers_under(zipfile.Path(file.zip) if store.zip_file else Path(store.path), ""):
-            members[path or None] = functools.partial(_describe, store, path, header)
+        listing = _Listing(store, file)
+    members: Members = {path or None: functools.partial(_describe, listing, path) for path in listing.headers}
     return Contents("zarr", file.storage, members, metadata=functools.partial(_metadata, store))
-
-
-def _headers_under(folder: Path | zipfile.Path, path: str) -> Iterator[tuple[str, bytes | Unread]]:
-    """Each array's path and header. zarr's own listing fails as a whole over one bad array, and misses a lost one."""
-    headers = [(name, (folder / name).read_bytes()) for name in ZARR_HEADERS if (folder / name).is_file()]
-    if headers and _is_of_array(*headers[0]):
-        yield path, headers[0][1]
-        return
-    entries: list[Path | zipfile.Path] = list(folder.iterdir())
-    entries.sort(key=lambda entry: entry.name)
-    if not headers and any(map(_holds_chunks, entries)):
-        yield path, _HEADLESS
-        return
-    for inner in entries:
-        if isinstance(inner, Path) and inner.is_symlink() and inner.is_dir():
-            yield posixpath.join(path, inner.name), _LINK
-        elif inner.is_dir():
-            yield from _headers_under(inner, posixpath.join(path, inner.name))
-
-
-def _holds_chunks(entry: Path | zipfile.Path) -> bool:
-    """Whether it is a chunk's file, or the folder in which version 3 keeps them."""
-    if entry.name == "c":
-        return not (entry / "zarr.json").is_file()
-    return bool(re.fullmatch(_CHUNK, entry.name)) and entry.is_file()
-
-
-def _is_of_array(name: str, header: bytes) -> bool:
-    if name != "zarr.json":
-        return name == ".zarray"
-    try:
-        return bool(json.loads(header)["node_type"] != "group")
-    except (ValueError, LookupError, TypeError):  # It is damaged, and as an array's it fails in its turn.
-        return True
 
 
 def _metadata(store: _Store) -> dict[str, str]:
@@ -101,31 +103,45 @@ def _metadata(store: _Store) -> dict[str, str]:
             return {}
 
 
-def _describe(store: _Store, path: str, header: bytes | Unread) -> Stored | Unread:
+def _describe(listing: _Listing, path: str) -> Stored | Unread:
+    header = listing.headers[path]
+    if header is None:
+        raise BadInput("the store's consolidated metadata lists this array, but it is absent; fetch or save it again")
     if isinstance(header, Unread):
         return header
     with as_damage(_DAMAGED_ARRAY):
-        described = json.loads(header)
+        described = json.loads(header.text)
         codecs = json.dumps([described.get(key) for key in ("compressor", "filters", "codecs")])
-        if "vlen-utf8" in codecs:
-            return Unread("text", False)
+        is_text = "vlen-utf8" in codecs
         if "vlen-bytes" in codecs:
             return Unread("binary strings", True)
-        if "pickle" in codecs or described.get("dtype") == "|O":
+        if "pickle" in codecs or (described.get("dtype") == "|O" and not is_text):
             return Unread("objects", True, "nothing is ever unpickled, so save them as plain arrays")
-        array = _ZarrArray(store, path)
-        if array.dtype.kind in "SUT":
-            return Unread("text", False)
-        source = Source(InCOrder(array), 0, Layout.of(array.dtype), array.opened.shape)
-        return Stored(source, note=note_on(_attributes(array.opened.attrs, described)))
+        array = _ZarrArray(listing.store, path)
+        array.account_for(listing.keys_under(path))
+        shape = array.opened.shape
+        if is_text or array.dtype.kind in "SUT":
+            texts = ChunkedTexts(array.decode, array.shape, math.prod(array.opened.chunks), array.files())
+            return Unread("text", False, text=texts.as_source(shape))
+        source = Source(InCOrder(array), 0, Layout.of(array.dtype), shape)
+
+    def encoding() -> Encoding | None:
+        with as_damage(_DAMAGED_ARRAY):
+            return encoding_of(source, listing.inherited.get(path, {}) | _attributes(header, array.opened))
+
+    return Stored(source, encoding=encoding, unwritten=array.unwritten)
 
 
-def _attributes(own: Mapping[str, Any], header: dict[str, Any]) -> dict[str, Any]:
+def _own_attributes(header: Header) -> dict[str, Any]:
+    return dict(json.loads(header.attributes) if header.attributes else json.loads(header.text).get("attributes", {}))
+
+
+def _attributes(header: Header, opened: "zarr.Array[Any]") -> dict[str, Any]:
     """With the _FillValue of xarray, which in version 2 is the header's, and in version 3 may be an f64 in base64."""
-    attributes = dict(own)
-    if "_ARRAY_DIMENSIONS" in own and header.get("fill_value") is not None:
-        attributes.setdefault("_FillValue", header["fill_value"])
-    if isinstance(fill := own.get("_FillValue"), str) and re.fullmatch(r"[\w+/]{11}=", fill):
+    attributes = _own_attributes(header)
+    if opened.metadata.zarr_format == 2 and "_ARRAY_DIMENSIONS" in attributes and opened.fill_value is not None:
+        attributes["_FillValue"] = opened.fill_value
+    if isinstance(fill := attributes.get("_FillValue"), str) and re.fullmatch(r"[\w+/]{11}=", fill):
         attributes["_FillValue"] = np.frombuffer(base64.b64decode(fill), "<f8")
     return attributes
 
@@ -140,12 +156,31 @@ class _ZarrArray(ChunkedArray):
         self.shape, self.dtype = opened.shape or (1,), np.dtype(opened.dtype)
         self.block = block_of_chunks(self.shape, opened.chunks or (1,), max(1, self.dtype.itemsize))
         self._looking = threading.Lock()
+        self._unwritten = 0
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _ZarrArray, (self._store, self._path, self._version_when_first_read())
 
     def files(self) -> list[DiskFile]:
         return [self._store.zip_file] if self._store.zip_file else []
+
+    def account_for(self, keys: Iterable[str]) -> None:
+        """Takes all of its files. zarr would give fill values in place of a chunk that it does not expect."""
+        opened, chunk = self.opened, self.opened.shards or self.opened.chunks
+        grid = [ceil_div(extent, side or 1) for extent, side in zip(opened.shape, chunk, strict=True)]
+
+        def place_of(key: str) -> Place:
+            place = tuple(map(int, re.findall(r"\d+", key))) if grid else ()
+            is_within = len(place) == len(grid) and all(map(operator.lt, place, grid))
+            if not is_within or opened.metadata.encode_chunk_key(place) != key:
+                raise DamagedInput(f"its metadata does not account for the chunk {key:.100}; fetch or save it again")
+            return place
+
+        places = map(place_of, filter(CHUNK_KEY.fullmatch, keys))
+        self._unwritten = math.prod(opened.shape) - items_in_chunks(places, opened.shape, chunk)
+
+    def unwritten(self) -> int:
+        return self._unwritten
 
     def decode(self, box: Box) -> Array:
         with as_damage(_DAMAGED_ARRAY):
@@ -172,7 +207,7 @@ class _ZarrArray(ChunkedArray):
             for folder, _, names in os.walk(os.path.join(self._store.path, self._path)):
                 for name in names:
                     status = os.stat(os.path.join(folder, name))
-                    if not status.st_size and re.fullmatch(_CHUNK, name):
+                    if not status.st_size and CHUNK_KEY.fullmatch(name):
                         raise DamagedInput(f"truncated: {os.path.join(folder, name)} is empty; fetch or save it again")
                     digest += hash((status.st_size, status.st_mtime_ns))
         return digest

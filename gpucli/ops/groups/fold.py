@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpucli.files.sinks import ArraySpec
 from gpucli.gpu.recording import Recording, Rounds
 from gpucli.gpu.tuning import MIB
 from gpucli.ops.groups.key_table import Slotted
@@ -18,6 +19,7 @@ from gpucli.values.evaluation import Columns, evaluate
 from gpucli.values.expressions import Value
 from gpucli.values.host_sort import order_of_keys
 from gpucli.values.keys import narrow_keys, values_of
+from gpucli.values.layout import Layout
 from gpucli.values.query import Query
 from gpucli.values.types import Array, DType
 
@@ -89,6 +91,15 @@ class GroupFold(ABC):
     def dtype(self) -> DType:
         """That of the result."""
         return np.dtype([(self.key_name, self.key.type.dtype), ("count", "<i8"), *self.own_fields])
+
+    @property
+    def item_fields(self) -> dict[str, Layout]:
+        """Those of its records that hold an item, with their types."""
+        return {self.key_name: Layout.of_type(self.key.type)}
+
+    @property
+    def spec(self) -> ArraySpec:
+        return ArraySpec.of_records(self.dtype, None, self.item_fields)
 
     def records(self, entries: Array) -> Array:
         """The results, from entries that are complete."""

@@ -11,6 +11,7 @@ from gpucli.passes.items import value_settings
 from gpucli.passes.monoid import NOTHING, Monoid
 from gpucli.values.expressions import POSITION, Value
 from gpucli.values.keys import order_keys
+from gpucli.values.layout import Layout
 from gpucli.values.query import Query
 from gpucli.values.types import Array, DType
 
@@ -58,6 +59,10 @@ class TotalFold(GroupFold):
     def own_fields(self) -> list[tuple[str, DType]]:
         return [("value", self.arithmetic.dtype)]
 
+    @property
+    def item_fields(self) -> dict[str, Layout]:
+        return super().item_fields | {"value": self.terms.written}
+
     def own_columns(self, states: Array) -> Sequence[Array]:
         """In few NumPy calls: several lanes decode at once, and each call waits for the GIL."""
         return [self.arithmetic.finish(self.arithmetic.combine(self.initial, self.arithmetic.from_states(states)))]
@@ -90,6 +95,10 @@ class WinnerFold(GroupFold):
     @property
     def own_fields(self) -> list[tuple[str, DType]]:
         return [("index", np.dtype("<i8")), ("value", self.element.dtype)]
+
+    @property
+    def item_fields(self) -> dict[str, Layout]:
+        return super().item_fields | {"value": Layout.of_type(self.element)}
 
     def own_columns(self, states: Array) -> Sequence[Array]:
         return [states["position"], self.element.from_bits(states["value"])]

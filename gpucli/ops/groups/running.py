@@ -30,7 +30,7 @@ from gpucli.values.evaluation import Columns
 from gpucli.values.expressions import INPUT
 from gpucli.values.layout import Layout
 from gpucli.values.query import Payload, Query
-from gpucli.values.types import Array, DType
+from gpucli.values.types import Array
 
 
 class ScanByKey(NamedTuple):
@@ -39,14 +39,14 @@ class ScanByKey(NamedTuple):
     fold: GroupFold
     exclusive: bool
     initial: Carry
-    dtype: DType
+    written: Layout
     rows: Callable[[Span], Rows]  # Of finished totals.
 
 
 def write_running_totals(planner: Planner, source: Source, scan: ScanByKey, output: Output) -> Program[GroupCounts]:
     """One for each kept item, in the file's order. A source of several chunks must be rereadable."""
     fold, phase = scan.fold, _ScanGroups(scan)
-    sink = output.open(ArraySpec(scan.dtype, None if fold.query.conditions else (source.length,)))
+    sink = output.open(ArraySpec.of(scan.written, None if fold.query.conditions else (source.length,)))
     sweep = Sweep(phase, source, sink)
     limit = planner.chunk_limit(sweep)
     if source.length <= limit:

@@ -30,6 +30,7 @@ from gpucli.plan.sweep import Sweep
 from gpucli.values.evaluation import Columns
 from gpucli.values.expressions import FIRST_BESIDE, INPUT, Load, Value
 from gpucli.values.keys import order_keys
+from gpucli.values.layout import Layout
 from gpucli.values.query import Query
 from gpucli.values.types import Array, DType
 
@@ -41,7 +42,7 @@ def write_summaries(
     fold = _SummaryFold(key, query, percentiles)
     if not percentiles:
         return (yield from write_groups(planner, source, fold, output))
-    sink = output.open(ArraySpec(fold.dtype, None))
+    sink = output.open(fold.spec)
     at_once = Sweep(_RankGroups(fold), source, sink)
     if source.length <= planner.chunk_limit(at_once):
         return (yield from at_once.state())
@@ -78,6 +79,10 @@ class _SummaryFold(GroupFold):
     @property
     def own_fields(self) -> list[tuple[str, DType]]:
         return self.summary.fields
+
+    @property
+    def item_fields(self) -> dict[str, Layout]:
+        return super().item_fields | self.summary.item_fields
 
     def own_columns(self, states: Array) -> Sequence[Array]:
         return self.summary.figures(states)

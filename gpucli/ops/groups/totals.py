@@ -56,7 +56,7 @@ class WholeGroupsPhase(ChunkPhase[GroupCounts]):
 
 def write_groups(planner: Planner, source: Source, fold: GroupFold, output: Output) -> Program[GroupCounts]:
     """A record for each group, in the order of the keys."""
-    sink, spill = output.open(ArraySpec(fold.dtype, None)), ScratchSink(ArraySpec(fold.entry, None))
+    sink, spill = output.open(fold.spec), ScratchSink(ArraySpec(fold.entry, None))
     may_give_up = planner.is_local and not source.is_read_once
     sweep = Sweep(CollectGroups(fold, may_give_up=may_give_up), source, spill, given=sink if planner.is_local else None)
     found = yield from sweep.state()
