@@ -74,8 +74,9 @@ def main() -> None:
 
 def _run_here(arguments: list[str], glance: Glance) -> int:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Starting its threads slows NumPy's import.
-    # NumPy's import would set this, and changing the environment while a driver reads it on another thread can crash.
+    # NumPy's import would set these, and changing the environment while a driver reads it on another thread can crash.
     os.environ.setdefault("OPENBLAS_MAIN_FREE", "1")
+    os.environ.setdefault("GOTOBLAS_MAIN_FREE", "1")
     # Lanes and the start-up thread need the GIL only briefly, but often.
     sys.setswitchinterval(0.0005)
     if glance.opens_device:

@@ -197,7 +197,7 @@ def test_runs_help_warns_about_workgroup_memory(gpucli):
 
 
 def test_shell_completion(gpucli):
-    for line, expected in [("gpucli hist", "histogram"), ("gpucli scan --excl", "--exclusive")]:
+    for line, expected in [("gpucli hist", "histogram"), ("gpucli scan --exclus", "--exclusive")]:
         asked = {"_GPUCLI_COMPLETE": "complete_bash", "COMP_WORDS": line, "COMP_CWORD": str(len(line.split()) - 1)}
         assert gpucli.installed(env=asked).out.split() == [expected]
 

@@ -156,10 +156,10 @@ def test_no_such_note_for_a_profile_a_scratch_buffer_or_a_reader(gpucli, doublin
     assert gpucli.run("run", shader(reader), "-i", X)[::2] == (0, "")
 
 
-def test_an_output_that_is_never_written_gets_a_note(gpucli):
+def test_an_output_that_is_never_written_is_refused(gpucli):
     text = DOUBLE + "@group(0) @binding(1) var<storage, read_write> output: array<f32>;"
     outcome = gpucli.run("run", shader(text), "-i", X, "-o", "out.npy")
-    assert outcome.code == 0 and "out.npy is bound to output, which the shader never writes" in outcome.err
+    assert_fails(outcome, 2, "out.npy is bound to output, which the shader never writes")
 
 
 def reading_a_uniform(type, *expressions, structs=""):

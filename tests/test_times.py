@@ -56,7 +56,9 @@ def test_the_latest_of_many(gpucli):
 
 def test_stats(both):
     data = dates("2024-01-01", "NaT", "2024-01-04", "2024-01-11", unit="D")
-    found = both.result("stats", data, "--percentiles", "50,75", "--expect", "min >= '2024' and p50 < '2024-02'")
+    found = both.result(
+        "stats", data, "--percentiles", "50,75", "--expect", "min >= '2024' and p50 < '2024-02' and nan == 1"
+    )
     figures = [found[name] for name in ("nan", "inf", "min", "max", "mean", "std", "p50", "p75")]
     assert figures == [1, 0, "2024-01-01", "2024-01-11", None, None, "2024-01-04", "2024-01-07"]
     waits = np.array([10, "NaT", 20, 60], "m8[s]")

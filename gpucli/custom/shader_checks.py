@@ -83,6 +83,7 @@ def check_interface(
 
 
 def _notes(module: Module, job: ShaderJob, bindings: Sequence[Binding], entries: Sequence[str]) -> list[str]:
+    """On likely mistakes. Raises BadInput for one that would leave the shader's work out of an -o."""
     notes = []
     is_profile = job.timing is not None and job.timing.repeat > 0  # Then its times are what it returns.
     written = [
@@ -93,7 +94,10 @@ def _notes(module: Module, job: ShaderJob, bindings: Sequence[Binding], entries:
         notes.append(f"nothing is saved of what the shader writes to {name}; to keep it, give --inout {path}:OUT.npy")
     for binding, file in zip(bindings[len(job.inputs) :], job.written_files, strict=True):
         if written and not module.may_write(binding.name):
-            notes.append(f"{file.path} is bound to {binding.name}, which the shader never writes; {_ORDER}")
+            unwritten = f"{file.path} is bound to {binding.name}, which the shader never writes; {_ORDER}"
+            if file in (output.file for output in job.outputs):  # It would be all zeros.
+                raise BadInput(unwritten)
+            notes.append(unwritten)
     variants = [Module(module.text, constants) for constants in job.variants.values()]
     try:
         is_resized = any(len({each.workgroup_size(entry) for each in variants}) > 1 for entry in entries)

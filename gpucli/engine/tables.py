@@ -12,7 +12,7 @@ from gpucli.values.expressions import FIRST_BESIDE, INPUT, Load
 from gpucli.values.layout import SUPPORTED_TYPES, Field, Layout
 from gpucli.values.schema import PRESENCE, WHOLE_ROW, presence_name
 
-_NULL_IN_WHOLE_ROWS = "whole rows cannot carry those; leave it out with --exclude, or work on one column with --field"
+_NULL_IN_WHOLE_ROWS = "whole rows cannot carry those; leave that column out with --exclude"
 
 
 def narrowed(input: Input, operation: Operation) -> Input:
@@ -71,6 +71,6 @@ def _columns(table: Table, wanted: Sequence[Field]) -> list[Column]:
     if unread := [field for field in wanted if not field.is_numeric]:
         raise BadInput(
             f"could not read {listing([f'{field.name} ({field.type})' for field in unread])} of its whole rows, since "
-            f"{SUPPORTED_TYPES}; add --exclude {unread[0].name!r}, or choose one column with --field"
+            f"{SUPPORTED_TYPES}; add --exclude {unread[0].name!r} to go without it"
         )
     return table.columns(wanted) if wanted else []

@@ -38,8 +38,12 @@ class Sort(Operation):
     top: int | None = None
     axis: int | None = None
     answer_type = Answer
-    writes_array = writes_items = True
+    writes_array = True
     can_spread = False
+
+    @property
+    def writes_items(self) -> bool:  # type: ignore[override]
+        return not self.indices
 
     def fields_used(self, schema: Schema) -> set[Load]:
         moved = () if self.indices or self.selection.map else schema.layout.fields

@@ -16,6 +16,7 @@ from gpucli.values.types import F32, F64, TYPES, ElementType
 NETCDF_FLOAT_FILL = 9.969209968386869e36  # What NetCDF puts where no f32 or f64 was written.
 _NUMBERS = ("scale_factor", "add_offset", "_FillValue", "missing_value")
 _WORDS = ("_Unsigned", "units", "calendar", "dtype")
+MEANINGFUL = frozenset((*_NUMBERS, *_WORDS))
 
 
 def encoding_of(source: Source, attributes: Mapping[str, Any], is_netcdf: bool = False) -> Encoding | None:

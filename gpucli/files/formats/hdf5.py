@@ -87,30 +87,28 @@ def _describe(storage: Storage, root: h5py.File, name: bytes, variables: netcdf.
             return Unread("no shape", False)
         if isinstance(item := item_type(dataset.id.get_type()), Unread):
             return item
-        array, layout = _Dataset(storage, name, dataset), item.layout
         if dataset.attrs.get("MATLAB_empty"):  # Its items are its extents.
-            return Stored(Source(InMemory(b""), 0, layout, (0,)))
-        if layout.stored.kind in "SO" or dataset.attrs.get("MATLAB_class") == b"char":
-            texts = ChunkedTexts(array.values, array.shape, math.prod(dataset.chunks or ()), array.files())
+            return Stored(Source(InMemory(b""), 0, item.layout, (0,)))
+        if item.layout.stored.kind in "SO" or dataset.attrs.get("MATLAB_class") == b"char":
+            strings = _Dataset(storage, name, dataset)
+            texts = ChunkedTexts(strings.values, strings.shape, math.prod(dataset.chunks or ()), strings.files())
             return Unread("text", False, text=None if item.axes else texts.as_source(dataset.shape))
-        start = dataset.id.get_offset() if dataset.id.get_storage_size() else None
-        whole: ChunkedArray = array
-        if (shape := variables.shape(dataset)) != dataset.shape:
-            whole = netcdf.Padded(
-                array, shape, block_of_chunks(shape, dataset.chunks, item.size), netcdf.fill_of(dataset)
-            )
+        shape, start = variables.shape(dataset), dataset.id.get_offset() if dataset.id.get_storage_size() else None
+        array: ChunkedArray | None = None
         if start is not None and item.is_as_stored:
-            source = Source(storage, start, layout, (*shape, *item.axes))
+            source = Source(storage, start, item.layout, (*shape, *item.axes))
             if start + source.nbytes > (storage.size or 0):
                 raise BadInput("truncated: the file ends inside this dataset")
         else:
-            source = Source(InCOrder(whole), 0, layout, (*shape, *item.axes))
+            array = _Dataset(storage, name, dataset)
+            array = array if shape == dataset.shape else netcdf.Padded(array, shape, dataset)
+            source = Source(InCOrder(array), 0, item.layout, (*shape, *item.axes))
 
     def encoding() -> Encoding | None:
         with as_damage(_DAMAGED):
             return encoding_of(source, variables.attributes(name, dataset), variables.is_netcdf)
 
-    return Stored(source, encoding=encoding, unwritten=lambda: whole.unwritten() * math.prod(item.axes))
+    return Stored(source, encoding=encoding, unwritten=lambda: array.unwritten() * math.prod(item.axes) if array else 0)
 
 
 class _Dataset(ChunkedArray):

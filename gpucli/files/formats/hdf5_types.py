@@ -4,6 +4,7 @@ h5py gives a float that NumPy lacks a wider type. In a compound it leaves that n
 converts all floats as if they had infinities. So such floats are read as they are stored, or else not at all.
 """
 
+import math
 from typing import NamedTuple
 
 import h5py
@@ -31,7 +32,7 @@ class ItemType(NamedTuple):
 
     @property
     def size(self) -> int:
-        return self.layout.stride * int(np.prod(self.axes))
+        return self.layout.stride * math.prod(self.axes)
 
 
 def item_type(stored: h5t.TypeID) -> ItemType | Unread:

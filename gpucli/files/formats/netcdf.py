@@ -2,16 +2,15 @@
 
 import math
 import posixpath
-from collections import ChainMap
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator
 from typing import Any
 
 import h5py
 import numpy as np
 
 from gpucli.files.boxes import Box, extents_of, overlap, size_of, within
-from gpucli.files.chunked import ChunkedArray
-from gpucli.files.formats.attributes import NETCDF_FLOAT_FILL, inherited_by_bounds
+from gpucli.files.chunked import ChunkedArray, block_of_chunks
+from gpucli.files.formats.attributes import MEANINGFUL, NETCDF_FLOAT_FILL, inherited_by_bounds
 from gpucli.files.storage import DiskFile
 from gpucli.values.types import Array
 
@@ -47,8 +46,10 @@ class Variables:
         for axis, dimension in _unlimited_dimensions(dataset):
             self._lengths[dimension] = max(self._lengths.get(dimension, 0), dataset.shape[axis])
 
-    def attributes(self, path: bytes, dataset: h5py.Dataset) -> Mapping[str, Any]:
-        return ChainMap(dataset.attrs, self._inherited.get(variable_name(path), {}))
+    def attributes(self, path: bytes, dataset: h5py.Dataset) -> dict[str, Any]:
+        """Those that bear on its values."""
+        own = dataset.attrs
+        return self._inherited.get(variable_name(path), {}) | {name: own[name] for name in own if name in MEANINGFUL}
 
     def shape(self, dataset: h5py.Dataset) -> tuple[int, ...]:
         """A dataset is only as long as was written, but a variable is as long as the longest along its dimension."""
@@ -67,18 +68,14 @@ def _unlimited_dimensions(dataset: h5py.Dataset) -> Iterator[tuple[int, Hashable
             yield axis, dataset.dims[axis][0].name
 
 
-def fill_of(dataset: h5py.Dataset) -> Array:
-    """What NetCDF gives for a variable's items that lie beyond its dataset."""
-    default = NETCDF_FLOAT_FILL if dataset.dtype.kind == "f" else dataset.fillvalue
-    return np.array(dataset.attrs.get("_FillValue", default), dataset.dtype).reshape(-1)[:1]
-
-
 class Padded(ChunkedArray):
-    """An array that goes on with a fill value, to a larger shape."""
+    """A variable that is longer than its dataset, and so goes on with its fill value."""
 
-    def __init__(self, written: ChunkedArray, shape: tuple[int, ...], block: tuple[int, ...], fill: Array) -> None:
-        self._written, self._fill = written, fill.tobytes()
-        self.shape, self.dtype, self.block = shape, written.dtype, block
+    def __init__(self, written: ChunkedArray, shape: tuple[int, ...], dataset: h5py.Dataset) -> None:
+        default = NETCDF_FLOAT_FILL if dataset.dtype.kind == "f" else dataset.fillvalue
+        self._written, self._fill = written, np.array(dataset.attrs.get("_FillValue", default), dataset.dtype).tobytes()
+        self.shape, self.dtype = shape, written.dtype
+        self.block = block_of_chunks(shape, dataset.chunks, self.dtype.itemsize)
 
     @property
     def identity(self) -> Hashable | None:

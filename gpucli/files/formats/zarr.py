@@ -92,7 +92,9 @@ def contents(file: InputFile, options: ReadOptions) -> Contents:
     with as_damage(_DAMAGED_STORE):
         listing = _Listing(store, file)
     members: Members = {path or None: functools.partial(_describe, listing, path) for path in listing.headers}
-    return Contents("zarr", file.storage, members, metadata=functools.partial(_metadata, store))
+    return Contents(
+        "zarr", file.storage, members, metadata=dict if None in members else functools.partial(_metadata, store)
+    )
 
 
 def _metadata(store: _Store) -> dict[str, str]:
