@@ -66,6 +66,11 @@ def test_a_null_hides_no_row_from_a_test_that_would_find_it(no_kernels, test, co
         assert no_kernels.run(*command, "t.parquet", "--where", test, *expecting("selected == 0")).code == code
 
 
+def test_a_null_hides_no_gap_in_another_column(no_kernels):
+    sides = table("a", v=[1, 2], n=[1, None]), table("b", v=[1, 900], n=[1, None])
+    assert no_kernels.run("compare", *sides, "--atol", "inf", *expecting("max_abs < 1")).code == 1
+
+
 def test_no_bytes_are_no_pass(no_kernels):
     Path("empty.kv").touch()
     raw = "stats", "empty.kv", "--layout", "f32"

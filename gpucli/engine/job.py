@@ -292,7 +292,7 @@ def accounted(job: Job, outcomes: Sequence[tuple[Input, Result | Failure]]) -> l
         if any(map(is_fatal, messages)):
             events.append(messages)
             continue
-        if any(isinstance(message, Problem) for message in messages):  # Its check is incomplete.
+        if job.reading.is_check and any(isinstance(message, Problem) for message in messages):  # It is incomplete.
             outcome = outcome._replace(ok=False)
         if job.verify and "numpy" in (outcome.identity.device or "numpy").split(", "):
             messages.append(_NOT_INDEPENDENT)

@@ -9,6 +9,7 @@ from gpucli.files.output import Output
 from gpucli.files.source import Source
 from gpucli.ground.errors import BadInput
 from gpucli.ops.differences import NO_NUMBERS, FindDifferences, Pair
+from gpucli.ops.field_pairs import paired_fields, unlike_time_units
 from gpucli.plan.chunks import flat_chunk
 from gpucli.plan.operation import Operation, Planner, Program, Slack, once_for_each_schema
 from gpucli.plan.sweep import Sweep
@@ -32,10 +33,10 @@ from gpucli.values.expressions import (
     cast,
     loads_within,
 )
-from gpucli.values.layout import Field, Layout, leaf_names
+from gpucli.values.layout import Field
 from gpucli.values.query import Query
-from gpucli.values.results import Answer, Role, coordinates
-from gpucli.values.schema import SAME_TEXT, Schema, item_of
+from gpucli.values.results import Answer, Omission, Role, coordinates
+from gpucli.values.schema import SAME_TEXT, Schema
 from gpucli.values.selection import Selection
 from gpucli.values.time_rules import in_unit
 from gpucli.values.times import UNITS
@@ -104,7 +105,7 @@ class Compare(Operation):
         return f"{fault}, first with {items}" if items else fault
 
     def _items_at(self, index: int, source: Source) -> str | None:
-        if units := _unlike_time_units(source.schema):
+        if units := unlike_time_units(source.schema):
             return units
         if texts := dict(source.beside).get(SAME_TEXT):
             from gpucli.files.texts import SameText
@@ -123,6 +124,12 @@ class Compare(Operation):
 
         ours, theirs = (", ".join(map(shown, sides)) for sides in zip(*pairs, strict=True))
         return f"{ours} against {theirs}"
+
+    def omissions(self, answer: Answer, schema: Schema) -> Sequence[Omission]:
+        """A null in one column leaves the row's other columns out of the figures too."""
+        if answer.nulls and len(self._pairs(schema)) > 1:
+            return [Omission("nulls", answer.nulls, ["max_abs", "max_rel", "rmse"])]
+        return ()
 
     def slack(self, source: Source) -> Mapping[str, Slack]:
         tiniest = math.ulp(0.0)
@@ -182,17 +189,7 @@ class Compare(Operation):
         """The pairs of stored fields, unless --map takes their place."""
         if self._mapped(schema, INPUT) and self._mapped(schema, FIRST_BESIDE):
             return []
-        pairs = _paired_fields(schema.layout, schema.beside[0][1], self.selection.field)
-        for ours, theirs in pairs:
-            if not (ours.is_numeric and theirs.is_numeric) and not (ours.is_text and theirs.is_text):
-                types = ours.type if ours.type == theirs.type else f"{ours.type} with {theirs.type}"
-                advice = (
-                    f" in {ours.name!r}; leave it out with --exclude, or choose another with --field"
-                    if ours.name
-                    else ""
-                )
-                raise BadInput(f"cannot compare {types}{advice}")
-        return pairs
+        return paired_fields(schema, self.selection.field)
 
     @once_for_each_schema
     def _pairs(self, schema: Schema) -> list[Pair]:
@@ -201,7 +198,7 @@ class Compare(Operation):
         for name in syntax.names(self.selection.map) if self.selection.map else ():
             if name.name.partition(".")[0] == other_name and not schema.layout.find(name.name):
                 raise name.place.error(f"{other_name} would hold B against itself", "--map applies to each side, as x")
-        if _unlike_time_units(schema):  # No figure would mean anything.
+        if unlike_time_units(schema):  # No figure would mean anything.
             return []
         a, b = self._mapped(schema, INPUT), self._mapped(schema, FIRST_BESIDE)
         if a and b:
@@ -239,19 +236,10 @@ class Compare(Operation):
 
 def _besides_numbers(schema: Schema) -> list[Condition]:
     """What else must hold for two items to match."""
-    if _unlike_time_units(schema):
+    if unlike_time_units(schema):
         return [Constant(False)]
     columns = enumerate(schema.beside, FIRST_BESIDE)
     return [Comparison("!=", Load(at, layout.fields[0]), 0.0) for at, (name, layout) in columns if name == SAME_TEXT]
-
-
-def _unlike_time_units(schema: Schema) -> str | None:
-    """Both sides' units, if they are times that did not both become dates, and do not count the same thing."""
-    ours, theirs = (schema.layout_of(column).fields[0].encoding for column in (INPUT, FIRST_BESIDE))
-    if not (ours and ours.time_units and theirs and theirs.time_units) or (ours.ticks and theirs.ticks):
-        return None
-    is_alike = ours.time_units == theirs.time_units and not (ours.ticks or theirs.ticks)
-    return None if is_alike else f"{ours.time_units} against {theirs.time_units}"
 
 
 def _in_one_unit(pair: Pair) -> Pair:
@@ -276,23 +264,3 @@ def _type_in_isclose(element: ElementType) -> ElementType:
 def _type_of_difference(a: ElementType, b: ElementType) -> ElementType:
     candidates = (_F16, F32, F64)
     return next((each for each in candidates if each.holds_exactly(a) and each.holds_exactly(_type_in_isclose(b))), F64)
-
-
-def _paired_fields(ours: Layout, theirs: Layout, field: str | None) -> list[tuple[Field, Field]]:
-    """--field applies to a side that has records. Whole records pair by name, or in order if no name is shared."""
-    items = [
-        item_of(side, field if side.is_record or not other.is_record else None)
-        for side, other in ((ours, theirs), (theirs, ours))
-    ]
-    if items[0] and items[1]:
-        return [(items[0], items[1])]
-    if not ours.is_record or not theirs.is_record:
-        raise BadInput(f"cannot compare {ours.name:.100} with {theirs.name:.100}; add --field or --columns")
-    names = [[name[1:] for name in leaf_names(side.stored, "")] for side in (ours, theirs)]
-    if set(names[0]) == set(names[1]):
-        names[1] = names[0]
-    elif len(names[0]) != len(names[1]) or set(names[0]) & set(names[1]):
-        raise BadInput(
-            f"the fields differ: {ours.field_names} against {theirs.field_names}; narrow them with --exclude or --field"
-        )
-    return [(ours.field(a), theirs.field(b)) for a, b in zip(*names, strict=True)]

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import zlib
 
+import numpy as np
 from files import GIB, in_parallel, load
 
 _CHUNK = 512  # Each side of one, which makes 1 MiB of f32.
@@ -82,6 +83,22 @@ def contiguous_hdf5(files, npy):
             file["x"] = load(npy)
 
     return files.made(f"{npy.stem}.h5", npy.stat().st_size, write)
+
+
+def packed_hdf5(files):
+    """The readings as NetCDF packs them. Also gives the values that those stand for."""
+    import h5py
+
+    items = load(readings(files))
+    scale, offset = np.ptp(items).astype("f8") / 65_000, (items.min() + items.max()).astype("f8") / 2
+    stored = np.rint((items - offset) / scale).astype("i2")
+
+    def write(path):
+        with h5py.File(path, "w") as file:
+            file["x"] = stored
+            file["x"].attrs.update(scale_factor=scale, add_offset=offset, _FillValue=np.int16(-32767))
+
+    return files.made("packed.h5", stored.nbytes, write), stored * scale + offset
 
 
 def grid(files):

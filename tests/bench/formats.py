@@ -15,6 +15,10 @@ DUCKDB = (
 )
 ASK_NUMPY = "; print(np.isnan(a).sum(), np.isinf(a).sum(), a.min(), a.max(), a.mean(), a.std())"
 LOAD_HDF5 = "import sys, h5py, numpy as np; a = h5py.File(sys.argv[1])['x'][...]" + ASK_NUMPY
+UNPACK_HDF5 = (
+    "import sys, h5py, numpy as np; x = h5py.File(sys.argv[1])['x']; n = x[...]; a = n * x.attrs['scale_factor']; "
+    "a += x.attrs['add_offset']; a[n == x.attrs['_FillValue']] = np.nan" + ASK_NUMPY
+)
 LOAD_ZARR = "import sys, zarr, numpy as np; a = zarr.open_array(sys.argv[1], mode='r')[...]" + ASK_NUMPY
 
 
@@ -39,6 +43,14 @@ def contiguous_hdf5(bench):
     bench.table.within(
         ours, f".npy {plain.seconds:.3f} s with the import,", plain._replace(seconds=plain.seconds + importing), 1.25
     )
+
+
+def packed_hdf5(bench):
+    path, values = format_files.packed_hdf5(bench.files)
+    ours = bench.gpucli("stats", path, repeat=5)
+    check_stats(values, ours.result)
+    bench.table.faster(ours, "unpacking and NumPy", bench.python(UNPACK_HDF5, path), 2)
+    bench.table.within(ours, "--stored", bench.gpucli("stats", path, "--stored", repeat=5), 1.25)
 
 
 def parquet(writer, bench):
@@ -88,6 +100,7 @@ ROWS = {
     "pytorch/290": partial(pytorch, models.dense, 1.25),
     "pytorch/10000": partial(pytorch, models.experts, None),
     "hdf5/contiguous": contiguous_hdf5,
+    "hdf5/packed": packed_hdf5,
     "hdf5/gzip": partial(chunked, partial(format_files.chunked_hdf5, compression="gzip"), LOAD_HDF5),
     "hdf5/lzf": partial(chunked, partial(format_files.chunked_hdf5, compression="lzf"), LOAD_HDF5),
     "zarr": partial(chunked, format_files.chunked_zarr, LOAD_ZARR),
