@@ -312,8 +312,21 @@ def test_an_array_that_the_consolidated_metadata_lists_must_be_there(both, versi
     shutil.rmtree("a/g")
     for path in ("a", shutil.make_archive("b", "zip", "a")):
         outcome = both.run("stats", path)
-        assert outcome.code == 2 and "[g/x]: the store's consolidated metadata lists" in outcome.err
+        assert outcome.code == 2 and "[g/x]: the consolidated metadata lists" in outcome.err
     assert both.result("stats", "a[kept]")["max"] == 1
+
+
+def test_attributes_that_the_consolidated_metadata_lists_must_be_there(no_kernels):
+    write_zarr(f32(1), zarr_format=2, attributes={"add_offset": 273.15})
+    zarr.consolidate_metadata("a")
+    Path("a/g/x/.zattrs").unlink()
+    assert_fails(no_kernels.run("stats", "a"), 2, "attributes are absent")
+
+
+def test_text_that_was_never_written_is_refused_too(no_kernels):
+    with h5py.File("a", "w") as file:
+        file.create_dataset("x", (2**42,), "S4", chunks=(1024,))
+    assert_fails(no_kernels.run("compare", "a", "a"), 2, "over 1 TiB")
 
 
 @pytest.mark.parametrize(
@@ -346,7 +359,13 @@ def test_absent_chunks_hold_the_fill_value_and_are_counted(no_kernels, format):
 @pytest.mark.parametrize("format", ["hdf5", "zarr 2", "zarr 3"])
 def test_a_terabyte_that_was_never_written_is_refused(both, format):
     sparse_array(format, (2**30, 512), (16, 512))[0, 0] = 1
-    for words in (["stats", "a"], ["compare", "a", "a"], ["reduce", "a", "--rows", "1:", "--concat"]):
+    for words in (
+        ["stats", "a"],
+        ["compare", "a", "a"],
+        ["reduce", "a", "--rows", "1:", "--concat"],
+        ["take", "a", "--at", np.array([0]), "--axis", 1],
+        ["compact", f32(1), "--mask", "a"],
+    ):
         assert_fails(both.run(*words), 2, "over 1 TiB", "--rows")
     assert both.result("reduce", "a", "--rows", "0:2")["value"] == 1023 * 7 + 1
     assert both.result("reduce", "a", "--count", 2)["value"] == 8

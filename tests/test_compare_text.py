@@ -108,6 +108,7 @@ def test_text_beside_the_numbers_of_an_archive(no_kernels):
     outcome = no_kernels.run("compare", "a.npz", "b.npz", "--map", "abs(x)", "--format", "json")
     found = {result["array"]: result["status"] for result in outcome.results}
     assert (outcome.code, found) == (1, {"w": "equal", "label": "differs", "notes.txt": "differs"})
+    assert no_kernels.run("compare", "a.npz", "a.npz", "--atol", "inf", "--expect", "rmse < 1").code == 0
     np.savez("c.npz", w=f32(1))
     assert no_kernels.run("compare", "a.npz", "c.npz").code == 1
     piped = no_kernels.installed("compare", "-", "a.npz[label]", input=npy_bytes(np.array("cow")))

@@ -214,6 +214,8 @@ def test_attributes_that_make_no_sense(no_kernels):
         ("seconds since 1970-1-1 0:0:0", np.array([0, 2**31 + 5], "u4")),
         ("hours since 1992-10-8 15:15:42.5 -6:00", np.array([-3, 7], "i2")),
         ("Days since 2000-01-01T00:00:00Z", f32(0.25, 59)),
+        ("days since 2020/01/02", np.array([0, 1], "u1")),
+        ("days since 2020-01-02 06:00+05:30", np.array([0, 1], "u1")),
         ("hrs since 1800-01-01 00:00:0.0", np.array([1.9e6, 1.9e6 + 6])),
         ("hours since 1-1-1 00:00:0.0", np.array([17067072.0, 17067096.0])),
         ("days since 1500-03-01", np.array([182_000, 182_001], "i4")),
@@ -226,9 +228,19 @@ def test_units_as_people_spell_them(no_kernels, units, numbers):
     np.testing.assert_array_equal(no_kernels.array("cat", "a.nc"), expected)
 
 
+def test_a_date_that_is_ambiguous_is_not_guessed(no_kernels):
+    write_variable("a.nc", np.array([5]), units="days since 01-02-2020", calendar="proleptic_gregorian")
+    assert no_kernels.result("cat", "a.nc")["items"] == [5]
+
+
 def test_dates_beyond_the_range_of_nanoseconds(both):
     write_variable("a.nc", np.array([0, 365 * 500], "i4"), units="days since 2000-01-01")
     assert_same(both.array("cat", "a.nc"), np.array(["2000-01-01", "2499-09-01"], "M8[us]"))
+    days = np.zeros(200_000)
+    days[100_000] = 365 * 500
+    assert both.result("argmax", write_variable("a.nc", days, units="days since 2000-01-01"))["value"][:4] == "2499"
+    days[100_000] = np.inf
+    assert both.result("stats", write_variable("a.nc", days, units="days since 2000-01-01"))["inf"] == 1
 
 
 def test_compare_minds_what_times_count(both):
@@ -274,5 +286,8 @@ def test_dates_are_passed_over_unless_they_were_chosen(no_kernels, weather):
         assert no_kernels.run("stats", "w", "--array", "time*", "--expect", text).code == 2
     assert no_kernels.run("stats", "w", "--expect", "max < 1000 and count < 3").code == 1
     assert no_kernels.run("reduce", "w", "--array", "time*", "--expect", "value > 0").code == 2
+    assert no_kernels.run("reduce", "w", "--map", "x * 2", "--expect", "value == 1140").code == 0
+    assert no_kernels.run("mask", "w", "--where", "x > 1000", "--expect", "selected == 0").code == 0
+    assert no_kernels.run("cat", "w", "--map", "x * 2", "-o", "doubled.npz").code == 2
     assert_fails(no_kernels.run("reduce", "w[time]"), 2, "no sum")
     assert no_kernels.run("stats", "w", "--array", "time", "--expect", "max < 1000").code == 2

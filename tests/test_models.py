@@ -122,6 +122,7 @@ def test_a_trainers_state_and_known_copies_are_only_named(no_kernels, name):
     [
         *("adapter.safetensors", "adapter_model.bin", "2_Dense/model.safetensors", "2_Dense/pytorch_model.bin"),
         *("last.ckpt", "ema.pt", "global_step9/mp_rank_00_model_states.pt", "a/b/__0_0.distcp"),
+        *("pytorch_model/mp_rank_00_model_states.pt", "pytorch_model_fsdp_0/__0_0.distcp", "lora.PT"),
     ],
 )
 def test_any_other_weights_fail_a_check(no_kernels, name):

@@ -58,12 +58,20 @@ def test_a_null_may_be_a_nan_of_pandas(both):
 
 
 @pytest.mark.parametrize(
-    ("test", "code"), [("isnan(a)", 1), ("not isfinite(a)", 1), ("a > 5 or b > 5", 1), ("a > 5", 0)]
+    ("test", "code"),
+    [("isnan(a)", 1), ("not isfinite(a)", 1), ("a > 5 or b > 5", 1), ("a > 5", 0), ("a > 5 or a < 0", 0)],
 )
 def test_a_null_hides_no_row_from_a_test_that_would_find_it(no_kernels, test, code):
     table(a=[1.0, None], b=[1, 9])
     for command in (["mask"], ["compact", "--indices"]):
         assert no_kernels.run(*command, "t.parquet", "--where", test, *expecting("selected == 0")).code == code
+
+
+def test_other_ways_to_count_nan_mind_nulls_too(no_kernels):
+    table(v=[1.0, None])
+    assert no_kernels.run("stats", "t.parquet", "--where", "isnan(v)", *expecting("count == 0")).code == 1
+    assert no_kernels.run("reduce", "t.parquet", "--map", "isnan(v)", *expecting("value == 0")).code == 1
+    assert no_kernels.run("stats", "t.parquet", "--where", "not isnan(v)", *expecting("count == 1")).code == 0
 
 
 def test_a_null_hides_no_gap_in_another_column(no_kernels):

@@ -268,6 +268,17 @@ def test_no_column_is_dropped_from_whole_rows(no_kernels):
     assert_fails(no_kernels.run("cat", "t", "--exclude", "*"), 2, "leaves none")
 
 
+def test_a_null_is_found_in_rows_that_are_not_shown(no_kernels):
+    pq.write_table(pa.table({"a": range(2001), "b": [1] * 1000 + [None] + [1] * 1000}), "t")
+    assert_fails(no_kernels.run("cat", "t"), 2, "column 'b' has nulls")
+    assert_fails(no_kernels.run("cat", "t", "--field", "a", "-o", "t"), 2, "would replace an input")
+
+
+def test_excluding_a_column_keeps_one_whose_name_goes_on_with_a_dot(no_kernels):
+    pq.write_table(pa.table({"price": [1], "price.usd": [2]}), "t")
+    assert no_kernels.result("cat", "t", "--exclude", "price")["items"] == [{"price.usd": 2}]
+
+
 def test_exclude_leaves_out_fields_and_members_too(no_kernels):
     pairs = records(secret=[7, 8], v=np.array([1, 2], ">i2"))
     assert_same(no_kernels.array("cat", pairs, "--exclude", "secret"), records(v=np.array([1, 2], "i2")))

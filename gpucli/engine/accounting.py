@@ -12,6 +12,9 @@ from gpucli.values.results import Note, Problem, subject
 
 Message = Note | Problem
 MOST_UNWRITTEN = 1 << 40
+MOSTLY_UNWRITTEN = (
+    "over 1 TiB of this array was never written, and would all be read as its fill value; choose a part with --rows"
+)
 
 
 class Origin(NamedTuple):
@@ -104,7 +107,7 @@ def messages_on_skipped(
     if others := {name: unread for name, unread in skipped.items() if name not in unchecked}:
         yield Note(f"skipped {summary_of(others).message}", path)
     if unchecked:
-        what, _, advice, _ = summary_of(unchecked)
+        what, _, advice, *_ = summary_of(unchecked)
         narrowing = f"choose the others with {option}, or leave these out with --exclude"
         advice = f"{advice}, or {narrowing}" if advice else narrowing
         yield _message(path, None, Unread(f"could not read {what}", True, advice), options)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
-from gpucli.engine.accounting import Message, file_problem, is_fatal
+from gpucli.engine.accounting import MOST_UNWRITTEN, MOSTLY_UNWRITTEN, Message, file_problem, is_fatal
 from gpucli.engine.inputs import Input, OpenedFile, only_array
 from gpucli.files.contents import Contents, ReadOptions
 from gpucli.files.formats.registry import has_header
@@ -148,6 +148,8 @@ def open_one(path: str, options: ReadOptions, role: str) -> tuple[Input, list[Me
 
             source = without_nulls(source)
         source = source if options.rows is None else source.rows(options.rows)
+        if input.origins[0].is_mostly_unwritten and source.nbytes > MOST_UNWRITTEN:
+            raise BadInput(MOSTLY_UNWRITTEN)
     except Failure as failure:
         raise failure.prefixed(f"{role} {path}") from None
     return input._replace(source=source.with_random_access()), messages

@@ -99,7 +99,7 @@ class OpenedFile:
             return unread
         if isinstance(stored, Unread):
             assert stored.text
-            stored = Stored(stored.text)
+            stored = Stored(stored.text, unwritten=stored.unwritten)
         source = stored.in_c_order(options.as_stored)
         encoding = source.layout.fields[0].encoding
         is_date = bool(encoding and encoding.ticks and TYPES[encoding.ticks.type].kind == "date")

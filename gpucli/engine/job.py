@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from gpucli.engine.accounting import MOST_UNWRITTEN, Message, Origin, after_reading_all, is_fatal
+from gpucli.engine.accounting import MOST_UNWRITTEN, MOSTLY_UNWRITTEN, Message, Origin, after_reading_all, is_fatal
 from gpucli.engine.arrays import all_arrays, each_array, joined, options_for_all
 from gpucli.engine.companions import Beside, Companion, with_companions
 from gpucli.engine.devices import Needs
@@ -24,6 +24,7 @@ from gpucli.ground.errors import BadInput, DamagedInput, Failure
 from gpucli.ground.text import listing
 from gpucli.ground.timeline import Timeline
 from gpucli.plan.operation import Operation
+from gpucli.values.layout import Layout
 from gpucli.values.results import (
     Answer,
     ArrayFields,
@@ -38,9 +39,6 @@ from gpucli.values.results import (
 )
 
 _NOT_INDEPENDENT = Note("--verify is not an independent check here, because the result itself came from NumPy")
-_MOSTLY_UNWRITTEN = (
-    "over 1 TiB of this array was never written, and would all be read as its fill value; choose a part with --rows"
-)
 _TOO_LARGE_FOR_SOFTWARE = 64 * MIB
 
 # An array to work on, or what is already known to report in its place.
@@ -146,12 +144,25 @@ class Job(NamedTuple):
         for entry in each_field(entries, self.operation, options):
             if not isinstance(entry, Input):
                 yield entry
-            elif entry.is_incidental_date and not self.operation.takes_dates:
-                yield Note("skipped, because dates have only a min and a max", entry.subject)
+            elif entry.is_incidental_date and self._passes_over_dates(entry.source):
+                yield Note("skipped, because this needs numbers, and these are dates", entry.subject)
             elif any(origin.is_mostly_unwritten for origin in entry.origins) and self._reads_too_much(entry.source):
-                yield Problem(entry.subject, BadInput(_MOSTLY_UNWRITTEN))
+                yield Problem(entry.subject, BadInput(MOSTLY_UNWRITTEN))
             else:
                 yield entry
+
+    def _passes_over_dates(self, source: Source) -> bool:
+        """Whether only their being dates stands in the way. Never where they would be missed, by `compare` or in -o."""
+        if self.other is not None or (self.output and self.operation.writes_items):
+            return False
+        return not self._can_take(source) and self._can_take(source._replace(layout=Layout.of(source.layout.stored)))
+
+    def _can_take(self, source: Source) -> bool:
+        try:
+            self.operation.needs_f64(source)  # It works out every type.
+        except BadInput:
+            return False
+        return True
 
     def _reads_too_much(self, source: Source) -> bool:
         chosen = self.cut(source).with_those_beside

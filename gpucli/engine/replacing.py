@@ -28,6 +28,8 @@ def guard_inputs(path: str, output: Output, origins: Iterable[Origin], written: 
         *(name for name in contents.members if name is not None and name not in written),
     ]:
         lost.insert(0, f"{listing(members)} would not be written back")
+    if contents.format in ("parquet", "arrow"):
+        lost.append("no table is written back as one")
     stored = contents.members[None]() if contents.format == "npy" else None
     if isinstance(stored, Stored) and stored.end is not None and (appended := trailing(contents.storage, stored.end)):
         lost.append(appended.what)

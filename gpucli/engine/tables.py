@@ -12,7 +12,7 @@ from gpucli.values.expressions import FIRST_BESIDE, INPUT, Load
 from gpucli.values.layout import SUPPORTED_TYPES, Field, Layout
 from gpucli.values.schema import PRESENCE, WHOLE_ROW, presence_name
 
-_NULL_IN_WHOLE_ROWS = "whole rows cannot carry those; leave that column out with --exclude"
+_NULL_IN_WHOLE_ROWS = "whole rows cannot carry those; --exclude it, or name it in --field to drop those rows"
 
 
 def narrowed(input: Input, operation: Operation) -> Input:

@@ -150,7 +150,9 @@ def _without_fields(describe: Member, patterns: Sequence[str]) -> Stored | Unrea
     stored = describe()
     if isinstance(stored, Unread) or not stored.source.layout.is_record or stored.source.layout.stored.hasobject:
         return stored
-    fields, with_members = stored.source.layout.fields, [*patterns, *(f"{pattern}.*" for pattern in patterns)]
+    fields = stored.source.layout.fields
+    structs = (pattern for pattern in patterns if not any(_is_among(field.name, [pattern]) for field in fields))
+    with_members = [*patterns, *(f"{pattern}.*" for pattern in structs)]
     kept = [field for field in fields if not _is_among(field.name, with_members)]
     if len(kept) == len(fields):
         return stored

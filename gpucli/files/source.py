@@ -239,10 +239,10 @@ def concatenate(sources: Sequence[tuple[str, Source]]) -> Source:
     first_name, layout = own[0][0], own[0][1].layout
     extents = []
     for name, source in own:
-        if (units := source.layout.fields[0].encoding) != layout.fields[0].encoding and units:
-            raise BadInput(
-                f"--concat needs times of one kind, but {name} counts {units.time_units}, unlike {first_name}"
-            )
+        if (
+            source.layout.fields[0].encoding != layout.fields[0].encoding
+        ):  # All that is left of those is a time's units.
+            raise BadInput(f"--concat needs times in the same units and calendar, but {first_name} and {name} differ")
         if _field_types(source.layout) != _field_types(layout):
             raise BadInput(
                 f"--concat needs one element type, but {first_name} is {layout.name} and {name} is {source.layout.name}"

@@ -47,6 +47,7 @@ class Storage(ABC):
     once = False  # Cannot be read again.
     is_decoded = False  # Reading it is work for the processor, and any number of threads can share that.
     is_table = False  # See files/tables.py.
+    refuses_nulls = False  # Only reading all of it shows that it has none.
     has_checksum = False  # One that only `finish_checksum` makes sure of.
 
     @abstractmethod

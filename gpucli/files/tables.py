@@ -90,6 +90,8 @@ def refusing_nulls(column: Column, name: str, advice: str) -> Source:
 
 
 class _RefusingNulls(Derived):
+    refuses_nulls = True
+
     def __init__(self, values: Source, presence: Source, message: str) -> None:
         super().__init__(values.storage, values.nbytes, values.offset)
         self._values, self._presence, self._message = values, presence, message
@@ -106,6 +108,7 @@ class _OfColumns(Storage):
 
     def __init__(self, columns: list[Source], stride: int) -> None:
         self._columns, self._stride, self.size = columns, stride, columns[0].length * stride
+        self.refuses_nulls = any(column.storage.refuses_nulls for column in columns)
 
     @property
     def identity(self) -> Hashable | None:

@@ -8,12 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpucli.files.boxes import Box, boxes_filling
+from gpucli.files.chunked import ChunkedArray
 from gpucli.files.source import Source
 from gpucli.files.storage import DiskFile, Storage, copy_bytes
+from gpucli.files.unread import Unread
 from gpucli.values.layout import Field, Layout
 from gpucli.values.types import Array
 
-TEXT = Layout.of(np.dtype("S1"))
+_TEXT = Layout.of(np.dtype("S1"))
 
 
 class Texts(Storage):
@@ -28,9 +30,6 @@ class Texts(Storage):
     def same(self, ours: Any, theirs: Any) -> Array:
         """A bool for each pair, from what it fetched and what another of its class did."""
         return _same_strings(ours, theirs)
-
-    def as_source(self, shape: tuple[int, ...]) -> Source:
-        return Source(self, 0, TEXT, shape)
 
     def read(self, offset: int, into: memoryview) -> None:
         raise AssertionError("text has no items for a kernel")
@@ -52,20 +51,21 @@ class FixedTexts(Texts):
 class ChunkedTexts(Texts):
     """An array of strings that a library decodes, a box at a time."""
 
-    def __init__(
-        self, decode: Callable[[Box], Any], shape: tuple[int, ...], chunk_length: int, files: list[DiskFile]
-    ) -> None:
-        self._decode, self._shape, self._files = decode, shape, files
-        self.size, self.step = math.prod(shape), max(Texts.step, chunk_length)
+    def __init__(self, array: ChunkedArray, strings_in: Callable[[Box], Any], chunk_length: int) -> None:
+        self._array, self._strings_in = array, strings_in
+        self.size, self.step = math.prod(array.shape), max(Texts.step, chunk_length)
 
     def fetch(self, start: int, count: int) -> Array:
         strings = np.empty(count, object)
-        for box, part in boxes_filling(strings, start, self._shape):
-            part[...] = self._decode(box)
+        for box, part in boxes_filling(strings, start, self._array.shape):
+            part[...] = self._strings_in(box)
         return strings
 
     def files(self) -> list[DiskFile]:
-        return self._files
+        return self._array.files()
+
+    def as_unread(self, shape: tuple[int, ...]) -> Unread:
+        return Unread("text", False, text=Source(self, 0, _TEXT, shape), unwritten=self._array.unwritten)
 
 
 class TextPair(NamedTuple):

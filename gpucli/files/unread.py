@@ -5,6 +5,7 @@ A check must not pass over numbers. Text, and objects that are not arrays, are o
 
 import io
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 from gpucli.files.pipe import Pipe
@@ -23,6 +24,7 @@ class Unread(NamedTuple):
     holds_numbers: bool
     advice: str = ""
     text: Source | None = None  # If it is text, which only `compare` reads.
+    unwritten: Callable[[], int] | None = None  # Of that text, as for an array that is read.
 
     @property
     def message(self) -> str:

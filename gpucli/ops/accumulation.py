@@ -102,10 +102,6 @@ class Accumulation(Operation):
     def needs_f64(self, source: Source) -> bool:
         return self._terms(source.schema).arithmetic.needs_f64 or super().needs_f64(source)
 
-    @property
-    def takes_dates(self) -> bool:
-        return self.operator in ("min", "max") or self.selection.map is not None
-
     @once_for_each_schema
     def item_fields(self, schema: Schema) -> Mapping[str, Field]:
         picks_an_item = self._terms(schema).arithmetic.picks and not self.dtype

@@ -40,8 +40,8 @@ class Cat(Operation):
         if isinstance(phase, Keep):
             return Answer((yield from Sweep(phase, source, output.open(ArraySpec.of(layout, None))).state()))
         sink = output.open(ArraySpec.of(layout, source.shape))
-        # What will not be shown is not read, but for a check, and from a pipe, which may have been cut short.
-        if isinstance(phase, _Copy) and not self.is_checked and not source.is_read_once:
+        # What will not be shown is not read, but for a check, for nulls, and from a pipe, which may be cut short.
+        if isinstance(phase, _Copy) and not (self.is_checked or source.storage.refuses_nulls or source.is_read_once):
             for part in sink.wanted(0, source.length):
                 yield from Sweep(phase, source, sink, part=part).state()
         else:

@@ -1,6 +1,5 @@
 """compact: the items that match, or that a mask marks, in order. Along an axis, whole slices."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
@@ -12,13 +11,11 @@ from gpucli.files.source import Source
 from gpucli.ops.keep import Keep
 from gpucli.ops.marks import marks_for
 from gpucli.plan.chunks import Axis
-from gpucli.plan.omissions import nulls_among_selected
 from gpucli.plan.operation import Operation, Planner, Program
 from gpucli.plan.sweep import Sweep
 from gpucli.values.expressions import MASK, Comparison, Load
 from gpucli.values.query import Query
-from gpucli.values.results import Answer, Omission
-from gpucli.values.schema import Schema
+from gpucli.values.results import Answer
 from gpucli.values.selection import Selection
 
 _POSITIONS = np.dtype("<i8")
@@ -57,9 +54,6 @@ class Compact(Operation):
         sink = output.open(ArraySpec.of(payload.item_layout, None) if payload else ArraySpec(_POSITIONS, None))
         query = self.selection.query(source.schema)._replace(payload=payload)
         return CompactAnswer(source.length, (yield from self._keeping(source, query, sink).state()))
-
-    def omissions(self, answer: Answer, schema: Schema) -> Sequence[Omission]:
-        return nulls_among_selected(answer, self.selection)
 
     def _keeping(self, source: Source, query: Query, sink: Sink) -> Sweep[int]:
         mask = marks_for(source, self.mask, self.mask_is_raw) if self.mask else None

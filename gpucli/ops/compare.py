@@ -89,6 +89,8 @@ class Compare(Operation):
         if found.gap_position is not None and self._pairs(source.schema):
             answer.max_abs, answer.max_abs_index = found.gap, source.first_position + found.gap_position
             answer.rmse = found.root_mean_square
+        elif found.kept and not found.mismatched and not self._pairs(source.schema):  # Equal text meets any bound.
+            answer.max_abs = answer.max_rel = answer.rmse = 0.0
         return answer
 
     def unpaired(self, status: str) -> CompareAnswer:
@@ -129,7 +131,7 @@ class Compare(Operation):
         """A null in one column leaves the row's other columns out of the figures too."""
         if answer.nulls and len(self._pairs(schema)) > 1:
             return [Omission("nulls", answer.nulls, ["max_abs", "max_rel", "rmse"])]
-        return ()
+        return super().omissions(answer, schema)
 
     def slack(self, source: Source) -> Mapping[str, Slack]:
         tiniest = math.ulp(0.0)

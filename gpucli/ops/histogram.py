@@ -97,7 +97,7 @@ class Histogram(Operation):
         return HistogramAnswer(int(parts[0].sum()), counts, edges, outside, nan)
 
     def omissions(self, answer: Answer, schema: Schema) -> Sequence[Omission]:
-        return nulls_among_nan(answer, self._phases(schema)[0].query)
+        return [*super().omissions(answer, schema), *nulls_among_nan(answer, self._phases(schema)[0].query)]
 
     @once_for_each_schema
     def _phases(self, schema: Schema) -> tuple[FindExtremes, "_Count"]:

@@ -14,14 +14,13 @@ from gpucli.ground.arithmetic import ceil_div
 from gpucli.passes.items import Rows, reader_for
 from gpucli.passes.monoid import new_tallies, read_tallies
 from gpucli.passes.segments import segment_table
-from gpucli.plan.omissions import nulls_among_selected
 from gpucli.plan.operation import Operation, Planner, Program, once_for_each_schema
 from gpucli.plan.phase import Pending, Phase, Segment, Work, places_of
 from gpucli.plan.sweep import Sweep
 from gpucli.values.costs import affordable_copies
 from gpucli.values.evaluation import Columns
 from gpucli.values.query import Query
-from gpucli.values.results import Answer, Omission
+from gpucli.values.results import Answer
 from gpucli.values.schema import Schema
 from gpucli.values.selection import Selection
 
@@ -55,9 +54,6 @@ class Mask(Operation):
                 yield from Sweep(phase, source, sink, part=part).state()
             return MaskAnswer(count, (yield from Sweep(phase, source.transposed).state()))
         return MaskAnswer(count, (yield from Sweep(phase, source, sink).state()))
-
-    def omissions(self, answer: Answer, schema: Schema) -> Sequence[Omission]:
-        return nulls_among_selected(answer, self.selection)
 
     @once_for_each_schema
     def _phase(self, schema: Schema) -> "_Verdicts":

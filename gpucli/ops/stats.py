@@ -134,7 +134,7 @@ class Stats(Operation):
         figures = answer.figures_of_finite_items()
         counts = {"nan": answer.nan, "inf": answer.inf, "nulls": answer.nulls}
         found = [Omission(kind, number, figures) for kind, number in counts.items() if number]
-        return [*found, *nulls_among_nan(answer, self._query(schema))]
+        return [*found, *super().omissions(answer, schema), *nulls_among_nan(answer, self._query(schema))]
 
     def needs_f64(self, source: Source) -> bool:
         return self._query(source.schema).value.type == F64 or super().needs_f64(source)

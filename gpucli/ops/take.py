@@ -55,7 +55,7 @@ class Take(Operation):
 
     @property
     def reads_every_item(self) -> bool:
-        return self.indices.length > _FEW_INDICES or "index" in self.selection.names
+        return self.indices.length > _FEW_INDICES or bool(self.axis) or "index" in self.selection.names
 
     def run(self, planner: Planner, source: Source, output: Output) -> Program[Answer]:
         layout = self.indices.layout

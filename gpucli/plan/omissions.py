@@ -5,8 +5,6 @@ from gpucli.values.query import Query
 from gpucli.values.results import Answer, Omission
 from gpucli.values.selection import Selection
 
-_MAY_HOLD_OF_A_NULL = frozenset({"isnan", "isfinite", "or", "bitwise_or"})
-
 
 def nulls_among_nan(answer: Answer, query: Query) -> list[Omission]:
     """For an answer that counts `nan`. pandas stores NaN and NaT as nulls."""
@@ -15,9 +13,24 @@ def nulls_among_nan(answer: Answer, query: Query) -> list[Omission]:
     return []
 
 
-def nulls_among_selected(answer: Answer, selection: Selection) -> list[Omission]:
-    """A row with a null is never selected, though a test for NaN, or one side of an `or`, may be meant to find it."""
-    functions = (call.function for test in selection.where for call in syntax.calls(test))
-    if answer.nulls and not _MAY_HOLD_OF_A_NULL.isdisjoint(functions):
-        return [Omission("nulls", answer.nulls, ["selected"])]
+def nulls_among_matches(answer: Answer, selection: Selection) -> list[Omission]:
+    """A row with a null is always left out, though a test for NaN, or one side of an `or`, may be meant to find it."""
+    if not answer.nulls:
+        return []
+    is_tested = selection.map and any(call.function in ("isnan", "isfinite") for call in syntax.calls(selection.map))
+    if is_tested or any(map(_may_mean_a_null, selection.where)):
+        return [Omission("nulls", answer.nulls, ["count", "selected", "value", "total"])]
     return []
+
+
+def _may_mean_a_null(test: syntax.Expression, is_negated: bool = False) -> bool:
+    if not isinstance(test, syntax.Call):
+        return False
+    if test.function in ("not", "invert"):
+        return _may_mean_a_null(test.arguments[0], not is_negated)
+    if test.function == ("isfinite" if is_negated else "isnan"):
+        return True
+    is_either = test.function.removeprefix("bitwise_") == ("and" if is_negated else "or")
+    if is_either and len({each.name for each in syntax.names(test)}) > 1:
+        return True
+    return any(_may_mean_a_null(part, is_negated) for part in test.arguments)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 from gpucli.files.output import Output
 from gpucli.files.source import Source
+from gpucli.plan.omissions import nulls_among_matches
 from gpucli.plan.sweep import Sweep
 from gpucli.values.expressions import INPUT, Load
 from gpucli.values.layout import Field
@@ -135,10 +136,6 @@ class Operation(ABC):
         return ()
 
     @property
-    def takes_dates(self) -> bool:
-        return True
-
-    @property
     def reads_every_item(self) -> bool:
         """Of those that --rows and --count leave."""
         return True
@@ -215,7 +212,7 @@ class Operation(ABC):
 
     def omissions(self, answer: Answer, schema: Schema) -> Sequence[Omission]:
         """What the answer's figures leave out. `--expect` holds those figures to account for it."""
-        return ()
+        return nulls_among_matches(answer, self.selection)
 
     def nested_names(self, source: Source) -> list[str]:
         """The flattened names within any field that is a record, such as `record.key`."""

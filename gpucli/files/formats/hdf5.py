@@ -91,8 +91,8 @@ def _describe(storage: Storage, root: h5py.File, name: bytes, variables: netcdf.
             return Stored(Source(InMemory(b""), 0, item.layout, (0,)))
         if item.layout.stored.kind in "SO" or dataset.attrs.get("MATLAB_class") == b"char":
             strings = _Dataset(storage, name, dataset)
-            texts = ChunkedTexts(strings.values, strings.shape, math.prod(dataset.chunks or ()), strings.files())
-            return Unread("text", False, text=None if item.axes else texts.as_source(dataset.shape))
+            texts = ChunkedTexts(strings, strings.values, math.prod(dataset.chunks or ()))
+            return Unread("text", False) if item.axes else texts.as_unread(dataset.shape)
         shape, start = variables.shape(dataset), dataset.id.get_offset() if dataset.id.get_storage_size() else None
         array: ChunkedArray | None = None
         if start is not None and item.is_as_stored:

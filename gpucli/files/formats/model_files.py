@@ -25,12 +25,10 @@ _MODEL_PATTERNS = (
     "*.ckpt",
 )
 _TRAINERS_STATE = ("optimizer.*", "scheduler.*", "scaler.*", "rng_state*", "random_states*", "training_args.*")
-_KNOWN_COPIES = (
-    *("pytorch_model*", "tf_model*", "flax_model*", "rust_model.ot", "consolidated*", "*.gguf", "*.onnx", "*.tflite"),
-    *("original/*", "onnx/*", "openvino/*", "coreml/*"),
-)
+_COPIES_AT_THE_TOP = ("pytorch_model*", "tf_model*", "flax_model*", "rust_model.ot", "consolidated*")
+_EXPORTS = ("*.gguf", "*.onnx", "*.tflite", "original/*", "onnx/*", "openvino/*", "coreml/*")  # A * matches / too.
 _WEIGHT_SUFFIXES = (
-    *(".safetensors", ".bin", ".pt", ".pth", ".pth.tar", ".ckpt", ".distcp", ".npy", ".npz"),
+    *(".safetensors", ".bin", ".pt", ".pth", ".pth.tar", ".torch", ".ckpt", ".ckpt.index", ".distcp", ".npy", ".npz"),
     *(".h5", ".keras", ".msgpack", ".ot", ".pdparams", ".nemo", ".gguf", ".onnx", ".tflite"),
 )
 _NUMBERED = re.compile(r"(.*?)(\d+)([-_]of[-_])(\d+)(\D.*)")
@@ -51,7 +49,8 @@ def model_files(folder: str) -> list[str]:
     for pattern in _MODEL_PATTERNS:
         found = [name for name in candidates if fnmatch.fnmatchcase(re.sub(r"\.pth\Z", ".pt", name), pattern)]
         if found and not (is_distributed and pattern == "*.pt"):  # Such a .pt holds only a trainer's settings.
-            found = [name for name in found if not name.startswith("consolidated")] or found
+            if pattern != "*.pt":  # Mistral ships its own safetensors beside the usual ones.
+                found = [name for name in found if not name.startswith("consolidated")] or found
             _check_numbers(found)
             return found
     if is_distributed:
@@ -64,13 +63,17 @@ def model_files(folder: str) -> list[str]:
 
 def left_out(folder: str, shards: Collection[str]) -> Iterator[Unread]:
     """A trainer's state and a known copy of the model are only noted. A check must not pass over any other weights."""
-    others = sorted(name for name in _files_under(folder) if name.endswith(_WEIGHT_SUFFIXES) and name not in shards)
-    # Nothing is a copy of an adapter, and what is named like the shards themselves is more of them.
-    is_adapter = all(name.startswith("adapter_") for name in shards)
-    copies = (
-        [] if is_adapter else [each for each in _KNOWN_COPIES if not any(_matches(name, [each]) for name in shards)]
+    others = sorted(
+        name for name in _files_under(folder) if name.lower().endswith(_WEIGHT_SUFFIXES) and name not in shards
     )
-    noted = [name for name in others if _matches(name.rpartition("/")[2], _TRAINERS_STATE) or _matches(name, copies)]
+    # What is named like the shards themselves is more of them. A folder of such a name is DeepSpeed's, or FSDP's.
+    at_the_top = [pattern for pattern in _COPIES_AT_THE_TOP if not any(_matches(name, [pattern]) for name in shards)]
+    is_adapter = all(name.startswith("adapter_") for name in shards)  # Then a model beside it is no copy of it.
+
+    def is_copy(name: str) -> bool:
+        return not is_adapter and (_matches(name, _EXPORTS) or ("/" not in name and _matches(name, at_the_top)))
+
+    noted = [name for name in others if _matches(name.rpartition("/")[2], _TRAINERS_STATE) or is_copy(name)]
     if unknown := sorted(set(others).difference(noted)):
         advice = (
             f"they include {_DISTRIBUTED}" if any(name.endswith(".distcp") for name in unknown) else "name each file"

@@ -1,6 +1,7 @@
 """Units such as "hours since 1900-01-01", and the dates or durations that they make of an array's numbers."""
 
 import re
+from collections.abc import Iterable
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -32,13 +33,16 @@ _UNITS = {
 }
 _CALENDAR_ALIASES = {"gregorian": "standard", "365_day": "noleap", "366_day": "all_leap"}
 _START = re.compile(
-    r"(?P<year>-?\d{1,4})(?:-?(?P<month>\d\d?)(?:-?(?P<day>\d\d?))?)?"
-    r"(?:(?:T| +)(?P<hour>\d\d?)(?::?(?P<minute>\d\d?)(?::?(?P<second>\d\d?(?:\.\d{0,18})?))?)?)?"
-    r" *(?:Z|UTC|GMT)? *(?:(?P<sign>[-+]?)(?P<zone_hour>\d\d?)(?::?(?P<zone_minute>\d\d))?)?"
+    r"(?P<year>-?\d{1,4})(?:[-/]?(?P<month>\d\d?)(?:[-/]?(?P<day>\d\d?))?)?"
+    r"(?:(?:[T_]| +)(?P<hour>\d\d?)(?::?(?P<minute>\d\d?)(?::?(?P<second>\d\d?(?:\.\d{0,18})?))?)?"
+    r"(?:(?: *(?:UTC|GMT)? *(?P<sign>[-+])| +)(?P<zone_hour>\d\d?)(?::?(?P<zone_minute>\d\d))?)?)?"
+    r" *(?:Z|UTC|GMT)?",
+    re.IGNORECASE,
 )
 _FIRST_GREGORIAN_DAY = (1582, 10, 15)  # Before it, the standard calendar is the Julian one.
 _JULIAN_DAY_OF_1970 = 2_440_588
-_SAMPLE = 1 << 16  # Items from each end.
+_MOST_SCANNED = 1 << 27  # Items. Of more, only those at the ends are looked at.
+_AT_AN_END = 1 << 16
 
 
 class _Start(NamedTuple):
@@ -49,7 +53,7 @@ class _Start(NamedTuple):
 
 
 def as_dates(source: Source, encoding: Encoding, units: str, calendar: str) -> Encoding:
-    """Nanoseconds, or microseconds for dates beyond their range. Times that NumPy cannot hold stay numbers."""
+    """In nanoseconds, or microseconds if they may lie beyond those. Times that NumPy cannot hold stay numbers."""
     calendar = _CALENDAR_ALIASES.get(calendar.lower(), calendar.lower())
     word, _, start_text = (part.strip() for part in units.partition(" since "))
     unit, start = _UNITS.get(word.lower()), _parsed_start(start_text)
@@ -59,8 +63,9 @@ def as_dates(source: Source, encoding: Encoding, units: str, calendar: str) -> E
     encoding = encoding._replace(time_units=f"{spelt}{f' + {start.seconds} s' if start.seconds else ''} ({calendar})")
     if calendar not in ("standard", "proleptic_gregorian") or (day := _days_since_1970(start.day, calendar)) is None:
         return encoding
-    epoch, items = 86_400 * day + start.seconds, _sample(source)
-    for result in ("datetime64[ns]", "datetime64[us]"):
+    epoch, items = 86_400 * day + start.seconds, _extremes(source, encoding)
+    results = ["datetime64[ns]", "datetime64[us]"]
+    for result in results if source.length <= _MOST_SCANNED else reversed(results):
         if found := _with_ticks(source, encoding, items, result, unit, epoch):
             dates = _values(source, found, items)
             is_julian = (
@@ -72,7 +77,7 @@ def as_dates(source: Source, encoding: Encoding, units: str, calendar: str) -> E
 
 def as_durations(source: Source, encoding: Encoding, units: str, own_type: str) -> Encoding:
     """`own_type` is the one that they had when xarray wrote them."""
-    unit, items = _UNITS.get(units.lower()), _sample(source)
+    unit, items = _UNITS.get(units.lower()), _extremes(source, encoding)
     has_fractions = source.layout.fields[0].is_float or encoding.real
     types = ["timedelta64[ns]", own_type] if has_fractions else [own_type, "timedelta64[ns]"]
     candidates = (
@@ -89,17 +94,21 @@ def _with_ticks(
     if per_unit is None or per_second is None or per_unit % 1 or epoch_seconds * per_second % 1:
         return None
     found = encoding._replace(ticks=Ticks(result, int(per_unit), int(epoch_seconds * per_second)))
-    numbers = _values(source, encoding._replace(real=encoding.real or "f64"), items)
-    is_present = np.isfinite(numbers) & (numbers != NOT_A_TIME)  # xarray writes NaT's own ticks for it.
-    return None if np.isnat(_values(source, found, items)[is_present]).any() else found
+    return None if np.isnat(_values(source, found, items)).any() else found
 
 
-def _sample(source: Source) -> Array:
-    """All of its items, or of very many those at the ends, where the earliest and the latest nearly always are."""
-    if source.length <= 2 * _SAMPLE:
-        return source.items(0, source.length)
-    ends = source.items(0, _SAMPLE), source.items(source.length - _SAMPLE, _SAMPLE)
-    return np.concatenate(ends, dtype=source.layout.stored)
+def _extremes(source: Source, encoding: Encoding) -> Array:
+    """Stored items, among which are the earliest and the latest that are not missing."""
+    blocks: Iterable[Array] = (items for _, items in source.blocks())
+    if source.length > _MOST_SCANNED:
+        blocks = (source.items(start, _AT_AN_END) for start in (0, source.length - _AT_AN_END))
+    found = [np.empty(0, source.layout.stored)]
+    for items in blocks:
+        numbers = _values(source, encoding._replace(real=encoding.real or "f64"), items)
+        is_present = ~np.isnan(numbers) & (numbers != NOT_A_TIME)  # xarray writes NaT's own ticks for it.
+        if is_present.any():
+            found.append(items[is_present][[numbers[is_present].argmin(), numbers[is_present].argmax()]])
+    return np.concatenate(found, dtype=source.layout.stored)
 
 
 def _values(source: Source, encoding: Encoding, items: Array) -> Array:

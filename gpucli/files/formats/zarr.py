@@ -108,7 +108,9 @@ def _metadata(store: _Store) -> dict[str, str]:
 def _describe(listing: _Listing, path: str) -> Stored | Unread:
     header = listing.headers[path]
     if header is None:
-        raise BadInput("the store's consolidated metadata lists this array, but it is absent; fetch or save it again")
+        raise BadInput(
+            "the consolidated metadata lists this array, but it or its attributes are absent; fetch it again"
+        )
     if isinstance(header, Unread):
         return header
     with as_damage(_DAMAGED_ARRAY):
@@ -123,8 +125,7 @@ def _describe(listing: _Listing, path: str) -> Stored | Unread:
         array.account_for(listing.keys_under(path))
         shape = array.opened.shape
         if is_text or array.dtype.kind in "SUT":
-            texts = ChunkedTexts(array.decode, array.shape, math.prod(array.opened.chunks), array.files())
-            return Unread("text", False, text=texts.as_source(shape))
+            return ChunkedTexts(array, array.decode, math.prod(array.opened.chunks)).as_unread(shape)
         source = Source(InCOrder(array), 0, Layout.of(array.dtype), shape)
 
     def encoding() -> Encoding | None:

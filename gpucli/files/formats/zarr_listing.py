@@ -4,7 +4,6 @@ import json
 import posixpath
 import re
 import zipfile
-from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -41,18 +40,24 @@ def headers_under(folder: Folder, path: str = "") -> dict[str, Header | Unread |
         elif inner.is_dir():
             found |= headers_under(inner, posixpath.join(path, inner.name))
     links = tuple(f"{name}/" for name, header in found.items() if header is _LINK)
-    for listed in (posixpath.join(path, name) for name in _consolidated_arrays(folder, dict(texts))):
-        if found.get(listed, _HEADLESS) is _HEADLESS and not listed.startswith(links):
+    for name, has_attributes_file in _consolidated_arrays(folder, dict(texts)).items():
+        listed = posixpath.join(path, name)
+        header = found.get(listed, _HEADLESS)
+        lacks_attributes = has_attributes_file and isinstance(header, Header) and header.attributes is None
+        if lacks_attributes or (header is _HEADLESS and not listed.startswith(links)):
             found[listed] = None
     return found
 
 
-def _consolidated_arrays(group: Folder, texts: dict[str, bytes]) -> Iterator[str]:
+def _consolidated_arrays(group: Folder, texts: dict[str, bytes]) -> dict[str, bool]:
+    """Whether each must have a file of attributes, without which its values would mean something else."""
     if "zarr.json" in texts:
         listed = (json.loads(texts["zarr.json"]).get("consolidated_metadata") or {}).get("metadata", {})
-        yield from (name for name, node in listed.items() if node.get("node_type") == "array")
-    elif text := _read_if_there(group / ".zmetadata"):
-        yield from (posixpath.dirname(key) for key in json.loads(text)["metadata"] if key.endswith("/.zarray"))
+        return {name: False for name, node in listed.items() if node.get("node_type") == "array"}
+    text = _read_if_there(group / ".zmetadata")
+    files = json.loads(text)["metadata"] if text else {}
+    names = (key.removesuffix("/.zarray") for key in files if key.endswith("/.zarray"))
+    return {name: bool(files.get(f"{name}/.zattrs")) for name in names}
 
 
 def _read_if_there(file: Folder) -> bytes | None:
