@@ -83,7 +83,7 @@ def test_baselines_still_judge(gpucli, release, stem, options, form):
         ("41be115", "scan grid.npy --axis 1", "scanned.npy"),
         ("41be115", "sort pairs.kv --descending", "sorted.kv"),
         ("41be115", "rle both.npz --array a", "runs.npy"),
-        ("5a2d7ac", "scan both.npz", "scanned.npz"),
+        ("5a2d7ac", "scan both.npz --device cpu", "scanned.npz"),  # A GPU has its own bits for a NaN.
         ("5a2d7ac", "reduce model.pt --axis 0", "sums.safetensors"),
         ("5a2d7ac", "reduce pairs.kv --by key", "totals.csv"),
         ("5a2d7ac", "cat grid.npy", "grid.csv"),
