@@ -195,9 +195,10 @@ def imported(outcome):
     return {line.split("|")[-1].strip() for line in outcome.err.splitlines()}
 
 
-def default_interrupt():
-    """For a child of a background job, which would inherit an ignored SIGINT."""
+def default_signals():
+    """For a child of a background job or of nohup, which would inherit an ignored SIGINT or SIGHUP."""
     signal.signal(signal.SIGINT, signal.SIG_DFL)
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 def limit_descriptors(most):

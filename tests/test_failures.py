@@ -16,7 +16,7 @@ from support import (
     ENDLESS_COMPILE,
     assert_fails,
     assert_same,
-    default_interrupt,
+    default_signals,
     fault,
     npy_bytes,
     npy_with_header,
@@ -132,7 +132,7 @@ def test_a_full_disk_leaves_the_earlier_output(gpucli):
 def test_a_signal_in_mid_write_leaves_the_earlier_output(gpucli, number, code):
     Path("out.npy").write_bytes(b"earlier")
     with gpucli.start(
-        "scan", "-", "-o", "out.npy", "--chunk-size", "4KiB", stdin=-1, preexec_fn=default_interrupt
+        "scan", "-", "-o", "out.npy", "--chunk-size", "4KiB", stdin=-1, preexec_fn=default_signals
     ) as process:
         process.stdin.write(GOOD[:300_000])  # More than a pipe holds, so some has been scanned and written.
         process.stdin.flush()
@@ -146,7 +146,7 @@ def test_a_signal_in_mid_write_leaves_the_earlier_output(gpucli, number, code):
 @pytest.mark.parametrize(("number", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGHUP, 129)])
 def test_a_signal_during_a_compile(gpucli, number, code):
     env = fault(ENDLESS_COMPILE + "import os; del os.O_TMPFILE")  # So that there is a file to clean up.
-    with gpucli.start("scan", DATA, "-o", "out.npy", env=env, preexec_fn=default_interrupt) as process:
+    with gpucli.start("scan", DATA, "-o", "out.npy", env=env, preexec_fn=default_signals) as process:
         try:
             wait_until(Path("compiling").exists)
             assert len(os.listdir()) == 3
@@ -285,7 +285,7 @@ def test_tracebacks_only_on_request(gpucli):
 def test_ctrl_c_while_waiting_for_the_gpu(gpucli):
     sparse_npy("data.npy", "u1", 1 << 40)
     for delay in (0.2, 0.35):
-        with gpucli.start("argmin", DATA, "data.npy", "--format", "json", preexec_fn=default_interrupt) as process:
+        with gpucli.start("argmin", DATA, "data.npy", "--format", "json", preexec_fn=default_signals) as process:
             try:
                 process.stdout.readline()  # The first input is done, so the device is up.
                 time.sleep(delay)

@@ -21,7 +21,7 @@ from support import (
     assert_accurate,
     assert_fails,
     assert_same,
-    default_interrupt,
+    default_signals,
     f32,
     fault,
     imported,
@@ -257,7 +257,7 @@ def test_twenty_clients(gpucli, server):
 
 
 def blocked_client(gpucli):
-    process = gpucli.start("scan", "-", "-o", "out.npy", stdin=-1, preexec_fn=default_interrupt)
+    process = gpucli.start("scan", "-", "-o", "out.npy", stdin=-1, preexec_fn=default_signals)
     process.stdin.write(npy_bytes(DATA)[:200_000])
     process.stdin.flush()
     return process
@@ -379,7 +379,7 @@ Device.pipeline = stop_once
 @pytest.mark.parametrize(("number", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
 def test_a_signal_during_the_servers_compile(gpucli, number, code):
     with faulty_server(ENDLESS_COMPILE):
-        with gpucli.start("argmin", DATA, preexec_fn=default_interrupt) as process:
+        with gpucli.start("argmin", DATA, preexec_fn=default_signals) as process:
             wait_until(Path("compiling").exists)
             process.send_signal(number)
             assert (process.communicate(timeout=30), process.returncode) == ((b"", b""), code)
