@@ -1,5 +1,6 @@
 """What -o writes is what its name says, keeps its type, and costs no input a part of itself."""
 
+import json
 import os
 from pathlib import Path
 
@@ -175,3 +176,16 @@ def test_narrow_fields_of_records(no_kernels):
     for command, expected in (("rle", [(2, 2), (0.5, 1), (8, 1)]), ("unique", [(0.5, 1), (2, 2), (8, 1)])):
         no_kernels.result(command, *reading, "-o", "out.raw")
         assert Path("out.raw").read_bytes() == np.array(expected, [("value", BF16), ("n", "i8")]).tobytes()
+
+
+def test_a_trace_replaces_only_a_trace(no_kernels):
+    profile = ["profile", "argmin", "--warmup", 0, "--repeat", 1, "--trace"]
+    np.save("a.npy", GRID)
+    np.save("b.npy", GRID)
+    Path("baseline.json").write_text('{"command": "argmin"}')
+    for path in ("a.npy", "b.npy", "baseline.json"):
+        assert_refused_and_intact(no_kernels, [*profile, path, "b.npy"], path, "not a trace")
+    Path("trace").touch()
+    for _ in ("over an empty file", "over a trace"):
+        no_kernels.result(*profile, "trace", "b.npy")
+        assert json.loads(Path("trace").read_text())["traceEvents"]

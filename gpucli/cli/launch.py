@@ -119,7 +119,11 @@ class Launch:
 
                 baseline = Baseline(surroundings.baseline, surroundings.tolerance)
             if surroundings.trace is not None:
+                from gpucli.report.trace import check_may_replace
+
                 trace = cleanup.enter_context(closing(Destination(surroundings.trace, is_check=self.is_check)))
+                if trace.is_file:
+                    check_may_replace(trace.path)
             judge, timelines = Judge(self._expectations, baseline, self._is_self_checked), []
             for event in cleanup.enter_context(closing(start(reporter.progress))):
                 for each in judge.events(self._as_reported(event)) if isinstance(event, Result) else [event]:

@@ -4,9 +4,24 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+from gpucli.ground.errors import BadInput, from_os_error
 from gpucli.ground.timeline import Timeline
 
 _GPU = "GPU"
+_OPENING = b'{"traceEvents"'
+
+
+def check_may_replace(path: str) -> None:
+    """A trace replaces only an empty file or a trace, because `--trace *.npy` would take the first input's name."""
+    try:
+        with open(path, "rb") as file:
+            opening = file.read(len(_OPENING))
+    except FileNotFoundError:
+        return
+    except OSError as error:
+        raise from_os_error(f"cannot read {path}", error) from error
+    if opening not in (b"", _OPENING):
+        raise BadInput(f"--trace would replace {path}, which is not a trace; name a new file, as in --trace trace.json")
 
 
 def trace_json(timelines: Sequence[Timeline]) -> bytes:
