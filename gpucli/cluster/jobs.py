@@ -11,7 +11,7 @@ from gpucli.cluster import tasks
 from gpucli.cluster.client import Cluster, connect
 from gpucli.cluster.runner import ClusterRunner
 from gpucli.engine.inputs import Input
-from gpucli.engine.job import Entry, Job, Verdict, committed, conclude, events_of
+from gpucli.engine.job import Entry, Job, MeetsExpectations, committed, conclude, events_of
 from gpucli.engine.progress import Progress
 from gpucli.files.destination import STANDARD_OUTPUT, Destination
 from gpucli.files.opening import may_block, open_file, split_member
@@ -25,7 +25,7 @@ from gpucli.values.results import ArrayFields, Event, Note, Result
 _SPLIT_COMMANDS = "argmin, argmax, reduce, stats, histogram, mask, unique, scan, compact and cat"
 
 
-def run_on_cluster(job: Job, address: str, progress: Progress | None, passes: Verdict) -> Iterator[Event]:
+def run_on_cluster(job: Job, address: str, progress: Progress | None, passes: MeetsExpectations) -> Iterator[Event]:
     _check_covered(job)
     with ExitStack() as cleanup:
         output = cleanup.enter_context(closing(job.open_output(named=True)))

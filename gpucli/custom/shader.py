@@ -13,7 +13,7 @@ from gpucli.engine.arrays import open_one
 from gpucli.engine.devices import Needs, Placement, attempt
 from gpucli.engine.executor import Executor
 from gpucli.engine.inputs import Input, file_stem
-from gpucli.engine.job import Verdict, committed
+from gpucli.engine.job import MeetsExpectations, committed
 from gpucli.engine.local import timed
 from gpucli.engine.replacing import guard_inputs
 from gpucli.engine.variants import VariantRun, joined_variants
@@ -32,7 +32,7 @@ from gpucli.values.layout import Layout
 from gpucli.values.results import ArrayFields, Event, Identity, Note, Problem, Result
 
 
-def run_shader(job: ShaderJob, passes: Verdict) -> Iterator[Event]:
+def run_shader(job: ShaderJob, passes: MeetsExpectations) -> Iterator[Event]:
     text, files = reflection.read_wgsl(job.shader), job.written_files
     with ExitStack() as cleanup:
         outputs = [

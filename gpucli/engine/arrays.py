@@ -7,7 +7,7 @@ from gpucli.engine.accounting import MOST_UNWRITTEN, MOSTLY_UNWRITTEN, Message, 
 from gpucli.engine.inputs import Input, OpenedFile, only_array
 from gpucli.files.contents import Contents, ReadOptions
 from gpucli.files.formats.registry import has_header
-from gpucli.files.opening import may_block, open_file, split_member
+from gpucli.files.opening import STANDARD_INPUT, may_block, open_file, split_member
 from gpucli.files.source import concatenate
 from gpucli.ground.errors import BadInput, Failure
 from gpucli.ground.text import listing
@@ -114,10 +114,11 @@ def all_arrays(
 def joined(inputs: Sequence[Input], keeps_rows: bool) -> Input:
     """As one flat array, or if it `keeps_rows` as np.concatenate joins them."""
     names, whole_type = {each.array for each in inputs}, None
-    if tables := [each.file for each in inputs if each.source.storage.is_table and each.file not in (None, "-")]:
+    table_files = [each.file for each in inputs if each.file and each.source.storage.is_table]
+    if tables := [path for path in table_files if path != STANDARD_INPUT]:
         from gpucli.files.versioned_tables import check_none_is_versioned
 
-        check_none_is_versioned(map(str, tables))
+        check_none_is_versioned(tables)
     if len(inputs) == 1 and any(each.storage.is_table for each in inputs[0].source.with_those_beside):
         source = inputs[0].source  # Of several, none has a table beside it yet.
     elif any(each.source.storage.is_table for each in inputs):

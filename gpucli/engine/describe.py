@@ -23,9 +23,8 @@ class InfoAnswer(Answer):
     members: Annotated[int | None, Role.DETAIL] = None  # Of the archive that holds the array.
     bytes: Annotated[int | None, Role.DETAIL] = None  # Of its items, decoded.
     metadata: Annotated[dict[str, str] | None, Role.METADATA] = None
-    unwritten: Annotated[int | None, Role.EXCEPTION] = (
-        0  # Items of the whole array, where its format can leave some out.
-    )
+    # Items of the whole array, where its format can leave some out.
+    unwritten: Annotated[int | None, Role.EXCEPTION] = 0
 
     @classmethod
     def newer_fields(cls) -> tuple[str, ...]:

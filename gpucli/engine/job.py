@@ -43,7 +43,7 @@ _TOO_LARGE_FOR_SOFTWARE = 64 * MIB
 
 # An array to work on, or what is already known to report in its place.
 Entry = Input | Message | Result
-Verdict = Callable[[Result], bool]  # Whether a result meets --expect.
+MeetsExpectations = Callable[[Result], bool]
 
 
 class Job(NamedTuple):
@@ -312,7 +312,10 @@ def accounted(job: Job, outcomes: Sequence[tuple[Input, Result | Failure]]) -> l
 
 
 def committed(
-    events: Iterable[Event], files: Sequence[OutputFile], outputs: Sequence[Output], passes: Verdict | None = None
+    events: Iterable[Event],
+    files: Sequence[OutputFile],
+    outputs: Sequence[Output],
+    passes: MeetsExpectations | None = None,
 ) -> Iterator[Event]:
     """Lets the outputs appear if nothing went wrong. Results wait for that, since they say what was written.
 

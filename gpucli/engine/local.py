@@ -10,7 +10,7 @@ from gpucli.engine.batch import Batch, batch_capacity, cost_in_batch
 from gpucli.engine.devices import Needs, Placement, attempt, device_name
 from gpucli.engine.executor import Executor
 from gpucli.engine.inputs import Input
-from gpucli.engine.job import Computed, Entry, Job, Verdict, committed, conclude, events_of
+from gpucli.engine.job import Computed, Entry, Job, MeetsExpectations, committed, conclude, events_of
 from gpucli.engine.progress import JobProgress, Progress
 from gpucli.engine.runners import Runner
 from gpucli.files.output import Output, ScratchOutput
@@ -19,7 +19,7 @@ from gpucli.ground.errors import Failure
 from gpucli.values.results import Answer, Event, Note, Result, Timing
 
 
-def run_locally(job: Job, progress: Progress | None = None, passes: Verdict | None = None) -> Iterator[Event]:
+def run_locally(job: Job, progress: Progress | None = None, passes: MeetsExpectations | None = None) -> Iterator[Event]:
     with (
         np.errstate(all="ignore"),
         closing(job.open_output()) as output,

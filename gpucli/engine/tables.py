@@ -37,10 +37,8 @@ def narrowed(input: Input, operation: Operation) -> Input:
                 presences[presence_name(number, field.name)] = column.presence
         narrow = as_records(values) if values else all_true(side.length)  # That is a stand-in, which nothing reads.
         # Text takes no room in the records, but its fields stay, so that the two sides pair as before.
-        sides[number] = (
-            owner,
-            narrow._replace(layout=Layout.packed(wanted) if wanted else narrow.layout, shape=side.shape),
-        )
+        layout = Layout.packed(wanted) if wanted else narrow.layout
+        sides[number] = owner, narrow._replace(layout=layout, shape=side.shape)
     (_, own), *beside = sides.values()
     if presences and operation.axis is not None:
         raise BadInput("--axis cannot leave out rows with nulls, which these columns may have; a table needs no --axis")

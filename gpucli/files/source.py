@@ -8,9 +8,8 @@ import numpy as np
 
 from gpucli.files.storage import COPY_BLOCK, Derived, Extent, Joined, ScratchFile, Storage
 from gpucli.ground.errors import BadInput
-from gpucli.values.decoding import decoded
-from gpucli.values.evaluation import Columns, evaluate
-from gpucli.values.expressions import FIRST_BESIDE, INPUT, Load, Value
+from gpucli.values.decoding import decoded, decoded_items
+from gpucli.values.expressions import FIRST_BESIDE, INPUT, Load
 from gpucli.values.layout import Field, Layout, checked_names, parse_type
 from gpucli.values.schema import KEY_FILE, Schema
 from gpucli.values.types import Array, DType
@@ -191,9 +190,9 @@ class Source(NamedTuple):
         field = self.layout.fields[0]
         if not field.encoding:
             return self
-        value = decoded(Load(INPUT, field))
-        plain = parse_type(value.type.name)._replace(encoding=field.encoding.once_decoded)
-        return Source(_Decoded(self, value), 0, Layout.plain(plain), self.shape)
+        element = decoded(Load(INPUT, field)).type
+        plain = parse_type(element.name)._replace(encoding=field.encoding.once_decoded)
+        return Source(_Decoded(self, element.dtype), 0, Layout.plain(plain), self.shape)
 
     def converted(self, layout: Layout) -> "Source":
         """The same values in another byte order or packing."""
@@ -217,15 +216,14 @@ class _Converted(Derived):
 class _Decoded(Derived):
     is_decoded = True
 
-    def __init__(self, source: Source, value: Value) -> None:
-        super().__init__(source.storage, source.length * value.type.dtype.itemsize, source.offset, source.layout)
-        self._source, self._value = source, value
+    def __init__(self, source: Source, dtype: DType) -> None:
+        super().__init__(source.storage, source.length * dtype.itemsize, source.offset, source.layout)
+        self._source, self._dtype = source, dtype
 
     def read(self, offset: int, into: memoryview) -> None:
-        target = np.frombuffer(into, self._value.type.dtype)
+        target = np.frombuffer(into, self._dtype)
         items = self._source.items(offset // target.itemsize, len(target))
-        with np.errstate(all="ignore"):
-            target[:] = evaluate(self._value, Columns({INPUT: items}, len(items)))
+        target[:] = decoded_items(self._source.layout.fields[0], items)
 
 
 def concatenate(sources: Sequence[tuple[str, Source]]) -> Source:
@@ -239,9 +237,8 @@ def concatenate(sources: Sequence[tuple[str, Source]]) -> Source:
     first_name, layout = own[0][0], own[0][1].layout
     extents = []
     for name, source in own:
-        if (
-            source.layout.fields[0].encoding != layout.fields[0].encoding
-        ):  # All that is left of those is a time's units.
+        # Once they are decoded, all that is left of an encoding is a time's units.
+        if source.layout.fields[0].encoding != layout.fields[0].encoding:
             raise BadInput(f"--concat needs times in the same units and calendar, but {first_name} and {name} differ")
         if _field_types(source.layout) != _field_types(layout):
             raise BadInput(

@@ -11,8 +11,9 @@ import numpy as np
 
 from gpucli.values.comparison import rounded
 from gpucli.values.encodings import Ticks
-from gpucli.values.evaluation import fixed
+from gpucli.values.evaluation import Columns, evaluate, fixed
 from gpucli.values.expressions import (
+    INPUT,
     Apply,
     Comparison,
     Condition,
@@ -25,8 +26,9 @@ from gpucli.values.expressions import (
     cast,
     loads_within,
 )
+from gpucli.values.layout import Field
 from gpucli.values.times import NOT_A_TIME
-from gpucli.values.types import BOOL, F64, I64, TYPES
+from gpucli.values.types import BOOL, F64, I64, TYPES, Array
 
 _LAST_TICK = 2**63 - 2048  # An f64 can tell what lies within this from what would overflow.
 
@@ -34,6 +36,12 @@ _LAST_TICK = 2**63 - 2048  # An f64 can tell what lies within this from what wou
 def decoded(load: Load) -> Value:
     """The load itself, unless its field has an encoding."""
     return _decoded(load) if load.field.encoding else load
+
+
+def decoded_items(field: Field, items: Array) -> Array:
+    """The values of these stored items, worked out on the host."""
+    with np.errstate(all="ignore"):
+        return evaluate(decoded(Load(INPUT, field)), Columns({INPUT: items}, len(items)))
 
 
 def unrounded(value: Value) -> Value:

@@ -8,10 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gpucli.files.source import Source
-from gpucli.values.decoding import decoded
+from gpucli.values.decoding import decoded_items
 from gpucli.values.encodings import Encoding, Ticks
-from gpucli.values.evaluation import Columns, evaluate
-from gpucli.values.expressions import INPUT, Load
 from gpucli.values.times import NOT_A_TIME, unit_ratio
 from gpucli.values.types import TYPES, Array
 
@@ -112,9 +110,7 @@ def _extremes(source: Source, encoding: Encoding) -> Array:
 
 
 def _values(source: Source, encoding: Encoding, items: Array) -> Array:
-    load = Load(INPUT, source.layout.fields[0]._replace(encoding=encoding))
-    with np.errstate(all="ignore"):
-        return evaluate(decoded(load), Columns({INPUT: items}, len(items)))
+    return decoded_items(source.layout.fields[0]._replace(encoding=encoding), items)
 
 
 def _parsed_start(text: str) -> _Start | None:
