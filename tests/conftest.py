@@ -5,9 +5,9 @@ import pytest
 from hypothesis import HealthCheck, settings
 from support import PATHS, Gpucli
 
-from gpucli.engine import session
 from gpucli.gpu.device import Device
 from gpucli.ground.errors import OutOfGpuMemory
+from gpucli.runtime import session
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=25, suppress_health_check=list(HealthCheck)

@@ -65,7 +65,7 @@ def profile(
         raise BadInput("--warmup and --tolerance take finite numbers")
     from gpucli.cli.launch import Surroundings
     from gpucli.cli.variants import parse_sweeps
-    from gpucli.values.results import Timing
+    from gpucli.types.results import Timing
 
     name = words.pop(at)
     surroundings = Surroundings(

@@ -10,9 +10,9 @@ from gpucli.cli.options import Format, Reporting, To, option, split_sizes
 from gpucli.ground.errors import BadInput
 
 if TYPE_CHECKING:
-    from gpucli.engine.progress import Progress
     from gpucli.generate.distributions import Bounds
-    from gpucli.values.results import Event
+    from gpucli.runtime.progress import Progress
+    from gpucli.types.results import Event
 
 _MOST_AXES = 32
 _MOST_BYTES = 1 << 62
@@ -58,10 +58,10 @@ def generate(
     Example: gpucli generate normal --shape 4096,768 --dtype f16 -o x.npy
     """
     from gpucli.cli.launch import Launch
-    from gpucli.files.forms import output_file
+    from gpucli.expr.syntax import parse_number
     from gpucli.generate import writing
-    from gpucli.values.layout import parse_layout
-    from gpucli.values.syntax import parse_number
+    from gpucli.io.write.forms import output_file
+    from gpucli.types.layout import parse_layout
 
     bounds = None if range is None else (parse_number(range[0], "--range"), parse_number(range[1], "--range"))
     layout = parse_layout(dtype)
@@ -79,7 +79,7 @@ def generate(
 
 
 def _parse_extents(text: str) -> tuple[int, ...]:
-    from gpucli.values.syntax import parse_number
+    from gpucli.expr.syntax import parse_number
 
     extents = [parse_number(part, "--shape") for part in split_sizes(text)]
     if len(extents) > _MOST_AXES or not all(0 <= each < math.inf and each == int(each) for each in extents):

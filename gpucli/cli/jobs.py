@@ -10,25 +10,25 @@ from collections.abc import Generator, Sequence
 from gpucli.cli.launch import Launch, device_choice, is_check, read_options
 from gpucli.cli.options import Grouping, ItemOptions, Shared, Writing, parse_size
 from gpucli.cli.variants import CHUNK_SIZE, WORKGROUP_SIZE, Variant
-from gpucli.engine.accounting import Message
-from gpucli.engine.arrays import first_layout, is_headed, open_one
-from gpucli.engine.companions import Beside
-from gpucli.engine.inputs import Input
-from gpucli.engine.job import Job
-from gpucli.engine.local import run_locally
-from gpucli.engine.progress import Progress
-from gpucli.engine.sides import OTHER
-from gpucli.files.contents import ReadOptions
-from gpucli.files.forms import output_file
-from gpucli.files.opening import STANDARD_INPUT, split_member
+from gpucli.expr import syntax
+from gpucli.expr.schema import KEY_FILE
+from gpucli.expr.selection import Selection
 from gpucli.gpu.tuning import MIB, Overrides
 from gpucli.ground.errors import BadInput
+from gpucli.inputs.accounting import Message
+from gpucli.inputs.arrays import first_layout, is_headed, open_one
+from gpucli.inputs.opened import Input
+from gpucli.inputs.pairing import OTHER
+from gpucli.inputs.with_files import Beside
+from gpucli.io.contents import ReadOptions
+from gpucli.io.opening import STANDARD_INPUT, split_member
+from gpucli.io.write.forms import output_file
+from gpucli.jobs.job import Job
+from gpucli.jobs.local import run_locally
 from gpucli.plan.operation import Operation
-from gpucli.values import syntax
-from gpucli.values.layout import parse_layout
-from gpucli.values.results import Event
-from gpucli.values.schema import KEY_FILE
-from gpucli.values.selection import Selection
+from gpucli.runtime.progress import Progress
+from gpucli.types.layout import parse_layout
+from gpucli.types.results import Event
 
 _PLAINLY = ReadOptions()
 _LIKE_A_PATH = re.compile(r"\.(npy|npz|safetensors|kv|bin|raw)(\[.*\])?$", re.IGNORECASE)

@@ -5,15 +5,15 @@ from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import ExitStack, closing
 from typing import NamedTuple
 
+from gpucli.checks.judge import Judge
 from gpucli.cli.options import Reading, Reporting, parse_rows, parse_shape, parse_size
 from gpucli.cli.variants import NO_SWEEP, Variant
-from gpucli.files.contents import ReadOptions
-from gpucli.files.destination import STANDARD_OUTPUT, Destination
 from gpucli.ground.errors import BadInput
-from gpucli.report.judge import Judge
+from gpucli.io.contents import ReadOptions
+from gpucli.io.write.destination import STANDARD_OUTPUT, Destination
 from gpucli.report.reporter import Reporter, Style
-from gpucli.values.layout import parse_layout
-from gpucli.values.results import JSON_ITEMS, TABLE_ROWS, Answer, Event, Result, Showing, Timing
+from gpucli.types.layout import parse_layout
+from gpucli.types.results import JSON_ITEMS, TABLE_ROWS, Answer, Event, Result, Showing, Timing
 
 # Begins a job, given somewhere to show progress.
 Start = Callable[[Callable[[int, int], None] | None], Generator[Event, None, None]]
@@ -81,7 +81,7 @@ class Launch:
         self._is_self_checked = verify or is_itself_a_check
         self._expectations = None
         if reporting.expect:
-            from gpucli.report.expect import Expectations
+            from gpucli.checks.expect import Expectations
 
             self._expectations = Expectations(reporting.expect, answer_type, null_fields)
         self.expected_names = self._expectations.nested_names if self._expectations else ()
@@ -115,7 +115,7 @@ class Launch:
         with Reporter(self._command, style) as reporter, ExitStack() as cleanup:
             baseline = trace = None
             if surroundings.baseline is not None:
-                from gpucli.report.baseline import Baseline
+                from gpucli.checks.baseline import Baseline
 
                 baseline = Baseline(surroundings.baseline, surroundings.tolerance)
             if surroundings.trace is not None:

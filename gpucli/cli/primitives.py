@@ -31,8 +31,8 @@ from gpucli.cli.options import (
 from gpucli.ground.errors import BadInput
 
 if TYPE_CHECKING:
+    from gpucli.expr.selection import Selection
     from gpucli.plan.operation import Operation
-    from gpucli.values.selection import Selection
 
 Indices = Annotated[bool, option("--indices", help="Give int64 positions instead of the items.")]
 Range = Annotated[
@@ -80,7 +80,7 @@ def _best(
     largest: bool, shared: Shared, item_options: ItemOptions, writing: Writing, grouping: Grouping, skip_nan: bool
 ) -> int:
     from gpucli.cli import jobs
-    from gpucli.ops.argmin import ArgBest
+    from gpucli.commands.argmin import ArgBest
 
     selection = jobs.grouped_selection(shared, item_options, grouping, skip_nan)
     return jobs.start(ArgBest(largest, selection, grouping.axis), shared, item_options, writing)
@@ -104,7 +104,7 @@ def mask(
     Example: gpucli mask times.npy --where '25000 <= x < 50000' -o keep.npy
     """
     from gpucli.cli import jobs
-    from gpucli.ops.mask import Mask
+    from gpucli.commands.mask import Mask
 
     item_options = ItemOptions(where, limit, field, concat, beside=beside)
     return jobs.start(Mask(jobs.selection(item_options), form), shared, item_options, writing)
@@ -162,8 +162,8 @@ def _accumulation(
     exclusive: bool = False,
     append_total: bool = False,
 ) -> "Operation":
-    from gpucli.values.layout import parse_type
-    from gpucli.values.syntax import parse_number
+    from gpucli.expr.syntax import parse_number
+    from gpucli.types.layout import parse_type
 
     if operator.op_file is not None:
         from gpucli.custom.operator import OperatorFile, UserAccumulation
@@ -178,10 +178,10 @@ def _accumulation(
     name, dtype = str(operator.op or "sum"), None if operator.dtype is None else parse_type(operator.dtype)
     initial = None if operator.initial is None else parse_number(operator.initial, "--initial")
     if is_scan:
-        from gpucli.ops.scan import Scan
+        from gpucli.commands.scan import Scan
 
         return Scan(name, selection, dtype, initial, axis, exclusive=exclusive, append_total=append_total)
-    from gpucli.ops.reduce import Reduce
+    from gpucli.commands.reduce import Reduce
 
     return Reduce(name, selection, dtype, initial, axis)
 
@@ -199,9 +199,9 @@ def stats(
 
     Example: gpucli stats ckpt/*.safetensors --expect 'nan == 0 and inf == 0'
     """
+    from gpucli.aggregates.percentiles import parse_percentiles
     from gpucli.cli import jobs
-    from gpucli.ops.percentiles import parse_percentiles
-    from gpucli.ops.stats import Stats
+    from gpucli.commands.stats import Stats
 
     selection = jobs.grouped_selection(shared, item_options, grouping)
     return jobs.start(
@@ -234,7 +234,7 @@ def compact(
     if bool(item_options.where) == (path is not None):
         raise BadInput("compact needs one of --where and --mask")
     from gpucli.cli import jobs
-    from gpucli.ops.compact import Compact
+    from gpucli.commands.compact import Compact
 
     selection = jobs.selection(item_options)
     if path is None:
@@ -259,7 +259,7 @@ def histogram(
     """
     _check_range(range, "--range", may_be_equal=True)
     from gpucli.cli import jobs
-    from gpucli.ops.histogram import Histogram
+    from gpucli.commands.histogram import Histogram
 
     return jobs.start(Histogram(jobs.selection(item_options), bins, range, clamp), shared, item_options, writing)
 
@@ -280,7 +280,7 @@ def sort(
     Example: gpucli sort scores.npy --descending --top 100 --indices -o best.npy
     """
     from gpucli.cli import jobs
-    from gpucli.ops.sort import Sort
+    from gpucli.commands.sort import Sort
 
     return jobs.start(Sort(jobs.selection(item_options), descending, indices, top, axis), shared, item_options, writing)
 
@@ -291,7 +291,7 @@ def unique(shared: Shared, item_options: ItemOptions, writing: Writing) -> int:
     Example: gpucli unique tokens.npy -o vocabulary.csv
     """
     from gpucli.cli import jobs
-    from gpucli.ops.unique import Unique
+    from gpucli.commands.unique import Unique
 
     return jobs.start(Unique(jobs.selection(item_options)), shared, item_options, writing)
 
@@ -314,7 +314,7 @@ def take(
     Example: gpucli take embeddings.npy --at order.npy --axis 0 -o reordered.npy
     """
     from gpucli.cli import jobs
-    from gpucli.ops.take import Take
+    from gpucli.commands.take import Take
 
     item_options = ItemOptions(None, limit, field, concat, map, beside)
     indices, messages = jobs.open_side(at, shared, "--at")
@@ -328,7 +328,7 @@ def rle(shared: Shared, item_options: ItemOptions, writing: Writing) -> int:
     Example: gpucli rle labels.npy -o runs.npy
     """
     from gpucli.cli import jobs
-    from gpucli.ops.rle import RunLengths
+    from gpucli.commands.rle import RunLengths
 
     return jobs.start(RunLengths(jobs.selection(item_options)), shared, item_options, writing)
 
@@ -377,7 +377,7 @@ def render(
     if not 0 < gamma < math.inf:
         raise BadInput("--gamma must be a number above 0")
     from gpucli.cli import jobs
-    from gpucli.ops.render import Render
+    from gpucli.commands.render import Render
 
     item_options = ItemOptions(field=field, map=map, beside=beside)
     operation = Render(
@@ -392,7 +392,7 @@ def cat(shared: Shared, item_options: ItemOptions, writing: Writing) -> int:
     Example: gpucli cat scan.bin --layout f32 --shape -1,4 --rows 0:10
     """
     from gpucli.cli import jobs
-    from gpucli.ops.cat import Cat
+    from gpucli.commands.cat import Cat
 
     return jobs.start(Cat(jobs.selection(item_options), bool(shared.reporting.expect)), shared, item_options, writing)
 
@@ -433,7 +433,7 @@ def compare(
     if not (rtol >= 0 and atol >= 0):
         raise BadInput("--rtol and --atol take numbers from 0")
     from gpucli.cli import jobs
-    from gpucli.ops.compare import Compare
+    from gpucli.commands.compare import Compare
 
     shared = Shared(context, [a], reading, reporting, hardware, streaming)
     item_options = ItemOptions(where, limit, field, map=map, beside=beside)

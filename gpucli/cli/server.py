@@ -14,16 +14,16 @@ assert sys.platform != "win32"  # As in serve/protocol.py.
 # What most jobs need, so that the first does not wait for it.
 _PRELOADED = (
     "cli.jobs",
-    "files.formats.npy",
-    "files.writers",
-    "report.expect",
+    "io.formats.npy",
+    "io.write.writers",
+    "checks.expect",
     "report.json_report",
     "report.csv_report",
     "report.passes",
     "report.tables",
-    "ops.argmin",
-    "ops.stats",
-    "ops.histogram",
+    "commands.argmin",
+    "commands.stats",
+    "commands.histogram",
 )
 
 

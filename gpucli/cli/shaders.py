@@ -23,7 +23,7 @@ from gpucli.ground.errors import BadInput
 if TYPE_CHECKING:
     from gpucli.cli.variants import Variant
     from gpucli.custom.shader_job import Dispatching, OutputRequest
-    from gpucli.values.results import Event
+    from gpucli.types.results import Event
 
 
 class Buffers(NamedTuple):
@@ -120,8 +120,8 @@ def run(
     from gpucli.cli.launch import Launch, device_choice
     from gpucli.custom.shader import run_shader
     from gpucli.custom.shader_job import InPlace, ShaderAnswer, ShaderJob
-    from gpucli.files.forms import output_file
-    from gpucli.files.opening import STANDARD_INPUT, split_member
+    from gpucli.io.opening import STANDARD_INPUT, split_member
+    from gpucli.io.write.forms import output_file
 
     launch, device = Launch("run", context.obj, reporting, ShaderAnswer), device_choice(choice.device)
     if launch.expected_names:
@@ -160,7 +160,7 @@ def run(
 
 def _split_in_place(text: str) -> tuple[str, str]:
     """Paths may have colons of their own, as on Windows. The first colon that follows an existing input divides."""
-    from gpucli.files.opening import STANDARD_INPUT, split_member
+    from gpucli.io.opening import STANDARD_INPUT, split_member
 
     splits = [(text[:at], text[at + 1 :]) for at in range(1, len(text) - 1) if text[at] == ":"]
     if not splits:
@@ -174,8 +174,8 @@ def _split_in_place(text: str) -> tuple[str, str]:
 
 def _output_requests(buffers: Buffers, to: str | None) -> tuple["OutputRequest", ...]:
     from gpucli.custom.shader_job import OutputRequest
-    from gpucli.files.forms import output_file
-    from gpucli.values.layout import parse_layout
+    from gpucli.io.write.forms import output_file
+    from gpucli.types.layout import parse_layout
 
     paths, dtypes, shapes = buffers.outputs or [], buffers.out_dtypes, buffers.out_shapes
     for name, given in (("--out-dtype", dtypes), ("--out-shape", shapes)):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any
 
 from gpucli.ground.text import counted, shown_size
-from gpucli.values.results import Facts, Role
+from gpucli.types.results import Facts, Role
 
 
 @dataclass(slots=True)

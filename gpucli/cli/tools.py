@@ -17,7 +17,7 @@ from gpucli.cli.options import (
 from gpucli.ground.errors import BadInput
 
 if TYPE_CHECKING:
-    from gpucli.values.results import Event
+    from gpucli.types.results import Event
 
 
 def _show(label: str, format: str, events: Iterable["Event"], is_check: bool = False) -> int:
@@ -35,7 +35,7 @@ def info(files: Files, reading: Reading, format: Format = "table", no_server: No
     Example: gpucli info model.safetensors
     """
     from gpucli.cli.launch import read_options
-    from gpucli.engine import describe
+    from gpucli.inputs import describe
 
     return _show("info", format, describe.info(files, read_options(reading)))
 
@@ -54,8 +54,8 @@ def devices(
 
     Example: gpucli devices --check
     """
-    from gpucli.engine import describe
     from gpucli.gpu import adapters, startup
+    from gpucli.inputs import describe
 
     if device is None or device.lower() == "all":
         found = adapters.all_adapters()
@@ -91,7 +91,7 @@ def serve(
     Example: gpucli serve start --gpu-memory 40GiB
     """
     from gpucli.cli.status import ServerFacts
-    from gpucli.values.results import Description
+    from gpucli.types.results import Description
 
     if sys.platform == "win32":
         if action == "start":

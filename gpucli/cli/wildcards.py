@@ -27,7 +27,7 @@ def _paths_for(word: str) -> list[str]:
         return [word]
     import glob
 
-    from gpucli.files.opening import split_member
+    from gpucli.io.opening import split_member
 
     if split_member(word)[1] is not None:
         return [word]

@@ -10,17 +10,17 @@ from contextlib import ExitStack, closing
 from gpucli.cluster import tasks
 from gpucli.cluster.client import Cluster, connect
 from gpucli.cluster.runner import ClusterRunner
-from gpucli.engine.inputs import Input
-from gpucli.engine.job import Entry, Job, MeetsExpectations, committed, conclude, events_of
-from gpucli.engine.progress import Progress
-from gpucli.files.destination import STANDARD_OUTPUT, Destination
-from gpucli.files.opening import may_block, open_file, split_member
-from gpucli.files.output import Output
-from gpucli.files.source import Source
-from gpucli.files.writers import DirectOutput, EncodedOutput, FileOutput
 from gpucli.ground import signals
 from gpucli.ground.errors import BadInput, Failure
-from gpucli.values.results import ArrayFields, Event, Note, Result
+from gpucli.inputs.opened import Input
+from gpucli.io.opening import may_block, open_file, split_member
+from gpucli.io.source import Source
+from gpucli.io.write.destination import STANDARD_OUTPUT, Destination
+from gpucli.io.write.output import Output
+from gpucli.io.write.writers import DirectOutput, EncodedOutput, FileOutput
+from gpucli.jobs.job import Entry, Job, MeetsExpectations, committed, conclude, events_of
+from gpucli.runtime.progress import Progress
+from gpucli.types.results import ArrayFields, Event, Note, Result
 
 _SPLIT_COMMANDS = "argmin, argmax, reduce, stats, histogram, mask, unique, scan, compact and cat"
 

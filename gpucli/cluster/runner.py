@@ -8,19 +8,19 @@ import numpy as np
 
 from gpucli.cluster import tasks
 from gpucli.cluster.client import Cluster
-from gpucli.engine.job import Computed, Job
-from gpucli.engine.progress import Progress
-from gpucli.engine.runners import Runner
-from gpucli.files.output import Output
-from gpucli.files.sinks import Excerpt, ExcerptSink, ShiftedSink, Sink
-from gpucli.files.source import Source
-from gpucli.files.storage import InMemory
-from gpucli.files.writers import DirectOutput
 from gpucli.gpu.tuning import GIB, MIB
 from gpucli.ground.errors import BadInput
+from gpucli.io.source import Source
+from gpucli.io.storage.base import InMemory
+from gpucli.io.write.output import Output
+from gpucli.io.write.sinks import Excerpt, ExcerptSink, ShiftedSink, Sink
+from gpucli.io.write.writers import DirectOutput
+from gpucli.jobs.job import Computed, Job
 from gpucli.plan.chunks import whole_grains
 from gpucli.plan.phase import State
 from gpucli.plan.sweep import Sweep
+from gpucli.runtime.progress import Progress
+from gpucli.runtime.runners import Runner
 
 _RANGES = 64  # Fixed, not by the number of workers, so that float results repeat.
 _SMALLEST_RANGE, _LARGEST_RANGE = 16 * MIB, 4 * GIB

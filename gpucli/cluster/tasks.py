@@ -6,19 +6,19 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import Any, NamedTuple
 
-from gpucli.engine.devices import Needs, Placement, attempt, device_name
-from gpucli.engine.inputs import Input
-from gpucli.engine.job import Job
-from gpucli.engine.local import run_input
-from gpucli.files.destination import Destination
-from gpucli.files.sinks import Excerpt, ExcerptSink
-from gpucli.files.storage import Storage
-from gpucli.files.writers import DirectOutput, SharedFile
 from gpucli.gpu.tuning import Overrides
 from gpucli.ground.errors import Failure
+from gpucli.inputs.opened import Input
+from gpucli.io.storage.base import Storage
+from gpucli.io.write.destination import Destination
+from gpucli.io.write.sinks import Excerpt, ExcerptSink
+from gpucli.io.write.writers import DirectOutput, SharedFile
+from gpucli.jobs.job import Job
+from gpucli.jobs.local import run_input
 from gpucli.plan.sweep import Sweep
-from gpucli.values.results import Result
-from gpucli.values.types import Array
+from gpucli.runtime.devices import Needs, Placement, attempt, device_name
+from gpucli.types.elements import Array
+from gpucli.types.results import Result
 
 Target = SharedFile | Excerpt
 

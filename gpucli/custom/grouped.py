@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from gpucli.ops.groups.fold import GroupFold
+from gpucli.expr.query import Query
+from gpucli.expr.tree import Value
 from gpucli.passes.monoid import Carry, Monoid
-from gpucli.values.expressions import Value
-from gpucli.values.query import Query
-from gpucli.values.types import Array, DType
+from gpucli.scopes.groups.fold import GroupFold
+from gpucli.types.elements import Array, DType
 
 
 class UserFold(GroupFold):

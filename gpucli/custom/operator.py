@@ -7,36 +7,36 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpucli.commands.reduce import ReduceAnswer
+from gpucli.commands.scan import ScanAnswer
 from gpucli.custom import reflection
-from gpucli.files.output import Output
-from gpucli.files.sinks import ArraySpec
-from gpucli.files.source import Source
+from gpucli.expr.evaluation import Columns
+from gpucli.expr.query import Payload, Query
+from gpucli.expr.schema import Schema
+from gpucli.expr.selection import Selection
+from gpucli.expr.tree import INPUT, Load, Value, cast
 from gpucli.gpu.assembly import Settings
 from gpucli.gpu.device import WgpuError
 from gpucli.gpu.memory import Span
 from gpucli.gpu.recording import Rounds
 from gpucli.ground.arithmetic import round_up
 from gpucli.ground.errors import BadInput
-from gpucli.ops.filling import fill
-from gpucli.ops.reduce import ReduceAnswer
-from gpucli.ops.scan import ScanAnswer
+from gpucli.io.source import Source
+from gpucli.io.write.output import Output
+from gpucli.io.write.sinks import ArraySpec
 from gpucli.passes.compaction import compact
 from gpucli.passes.items import Items, Rows
 from gpucli.passes.line_scan import ScanForm, scan_lines
 from gpucli.passes.monoid import Carry, Monoid
 from gpucli.passes.reduction import AwaitedStates, Level, reduce_lines
+from gpucli.phases.filling import fill
 from gpucli.plan.chunks import Axis, Chunk, flat_chunk
 from gpucli.plan.operation import Operation, Planner, Program
 from gpucli.plan.phase import ChunkPhase, Segment, Work
 from gpucli.plan.sweep import Sweep, discarding_sink
-from gpucli.values.comparison import Number, rounded
-from gpucli.values.evaluation import Columns
-from gpucli.values.expressions import INPUT, Load, Value, cast
-from gpucli.values.layout import Layout, parse_type
-from gpucli.values.query import Payload, Query
-from gpucli.values.schema import Schema
-from gpucli.values.selection import Selection
-from gpucli.values.types import TYPES, Array, DType
+from gpucli.types.comparison import Number, rounded
+from gpucli.types.elements import TYPES, Array, DType
+from gpucli.types.layout import Layout, parse_type
 
 _SIGNATURE = "it must declare the type Item, fn identity() -> Item and fn combine(a: Item, b: Item) -> Item"
 
@@ -144,8 +144,8 @@ class UserAccumulation(Operation):
         self, planner: Planner, source: Source, phase: "_InOrder", initial: Carry, output: Output
     ) -> Program[ScanAnswer | ReduceAnswer]:
         from gpucli.custom.grouped import UserFold
-        from gpucli.ops.groups.running import ScanByKey, write_running_totals
-        from gpucli.ops.groups.totals import write_groups
+        from gpucli.scopes.groups.running import ScanByKey, write_running_totals
+        from gpucli.scopes.groups.totals import write_groups
 
         label = "scan" if self.is_scan else "reduce"
         fold = UserFold(label, self.selection.key(source.schema), phase.query, phase.monoid, phase.dtype, initial)

@@ -8,28 +8,28 @@ from gpucli.custom import reflection
 from gpucli.custom.grids import grid_for, may_be_skipped
 from gpucli.custom.shader_checks import BoundArray, check_interface
 from gpucli.custom.shader_job import Grid, OutputRequest, ShaderAnswer, ShaderJob
-from gpucli.engine.accounting import after_reading_all, is_fatal
-from gpucli.engine.arrays import open_one
-from gpucli.engine.devices import Needs, Placement, attempt
-from gpucli.engine.executor import Executor
-from gpucli.engine.inputs import Input, file_stem
-from gpucli.engine.job import MeetsExpectations, committed
-from gpucli.engine.local import timed
-from gpucli.engine.replacing import guard_inputs
-from gpucli.engine.variants import VariantRun, joined_variants
-from gpucli.files.output import Output, ScratchOutput
-from gpucli.files.sinks import ArraySpec
-from gpucli.files.source import Source
-from gpucli.files.writers import open_output
 from gpucli.gpu.device import Pipeline
 from gpucli.gpu.memory import Span, padded
 from gpucli.gpu.tuning import Overrides
 from gpucli.ground.errors import BadInput
+from gpucli.inputs.accounting import after_reading_all, is_fatal
+from gpucli.inputs.arrays import open_one
+from gpucli.inputs.opened import Input, file_stem
+from gpucli.inputs.replacing import guard_inputs
+from gpucli.io.source import Source
+from gpucli.io.write.output import Output, ScratchOutput
+from gpucli.io.write.sinks import ArraySpec
+from gpucli.io.write.writers import open_output
+from gpucli.jobs.job import MeetsExpectations, committed
+from gpucli.jobs.local import timed
+from gpucli.jobs.variants import VariantRun, joined_variants
 from gpucli.passes.items import Rows
 from gpucli.plan.chunks import flat_chunk
 from gpucli.plan.phase import Delivery
-from gpucli.values.layout import Layout
-from gpucli.values.results import ArrayFields, Event, Identity, Note, Problem, Result
+from gpucli.runtime.devices import Needs, Placement, attempt
+from gpucli.runtime.executor import Executor
+from gpucli.types.layout import Layout
+from gpucli.types.results import ArrayFields, Event, Identity, Note, Problem, Result
 
 
 def run_shader(job: ShaderJob, passes: MeetsExpectations) -> Iterator[Event]:

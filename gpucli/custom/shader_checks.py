@@ -12,7 +12,7 @@ from gpucli.gpu.memory import padded
 from gpucli.gpu.tuning import Tuning
 from gpucli.ground.errors import BadInput
 from gpucli.ground.text import counted, listing
-from gpucli.values.layout import Layout
+from gpucli.types.layout import Layout
 
 _MAX_UNIFORM = 1 << 16
 _ORDER = "bindings go in the order -i, --inout, -o"

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Annotated, ClassVar, NamedTuple
 
-from gpucli.files.contents import ReadOptions
-from gpucli.files.forms import OutputFile
-from gpucli.values.layout import Layout
-from gpucli.values.results import Answer, Role, Timing
+from gpucli.io.contents import ReadOptions
+from gpucli.io.write.forms import OutputFile
+from gpucli.types.layout import Layout
+from gpucli.types.results import Answer, Role, Timing
 
 Grid = tuple[int, int, int]
 

@@ -5,9 +5,9 @@ import struct
 from collections.abc import Mapping
 
 from gpucli.custom.reflection import Binding, Scalar, Type
+from gpucli.expr.syntax import parse_number
 from gpucli.ground.errors import BadInput
 from gpucli.ground.text import counted, listing
-from gpucli.values.syntax import parse_number
 
 _STRUCT_CODES = {"f16": "<e", "f32": "<f", "f64": "<d", "i32": "<i", "u32": "<I", "i64": "<q", "u64": "<Q"}
 _TRUTHS = {"true": "1", "false": "0"}  # A uniform cannot hold a bool, so shaders keep flags in integers.

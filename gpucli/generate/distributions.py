@@ -6,9 +6,9 @@ from collections.abc import Callable
 import numpy as np
 
 from gpucli.ground.errors import BadInput
-from gpucli.values.casts import converted
-from gpucli.values.comparison import Number, rounded
-from gpucli.values.types import F64, Array, ElementType, real_type
+from gpucli.types.casts import converted
+from gpucli.types.comparison import Number, rounded
+from gpucli.types.elements import F64, Array, ElementType, real_type
 
 # Gives the decoded values at some flat positions.
 Draw = Callable[[np.random.Generator, range], Array]

@@ -13,18 +13,18 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from gpucli.engine.inputs import file_stem
-from gpucli.engine.job import committed
-from gpucli.engine.progress import Progress
-from gpucli.files.forms import FORMS_WITH_NARROW_TYPES, OutputFile
-from gpucli.files.output import Output
-from gpucli.files.sinks import ArraySpec, Sink
-from gpucli.files.writers import open_output
 from gpucli.generate.distributions import Bounds, Draw, draw_for
 from gpucli.ground.cores import usable_cores
-from gpucli.values.layout import Layout
-from gpucli.values.results import Answer, ArrayFields, Event, Identity, Note, Result
-from gpucli.values.types import Array
+from gpucli.inputs.opened import file_stem
+from gpucli.io.write.forms import FORMS_WITH_NARROW_TYPES, OutputFile
+from gpucli.io.write.output import Output
+from gpucli.io.write.sinks import ArraySpec, Sink
+from gpucli.io.write.writers import open_output
+from gpucli.jobs.job import committed
+from gpucli.runtime.progress import Progress
+from gpucli.types.elements import Array
+from gpucli.types.layout import Layout
+from gpucli.types.results import Answer, ArrayFields, Event, Identity, Note, Result
 
 _BLOCK_ITEMS = 1 << 21  # A seed's file depends on this, so it must never change.
 _MOST_THREADS = 32  # Each holds up to 100 MB of temporary arrays.

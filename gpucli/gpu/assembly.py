@@ -5,7 +5,7 @@ Beyond WGSL, a file may use:
     #switch NAME              a setting that the host must give. `#switch NAME: a|b` lists its values.
     #if NAME, #if !NAME, #if NAME == a|b, #if NAME != a, #elif, #else, #endif
     $NAME                     the text of a switch. Integer and boolean ones are also WGSL constants.
-    #include lib/items        each file once
+    #include load/items        each file once
     #include types/word T=u8  a template, once for each set of switches that its includers give it
     #insert NAME              the text of a switch, as lines of this same language
     #needs name ...           what some other part of the shader must declare

@@ -12,7 +12,7 @@ from gpucli.gpu.tuning import Tuning
 from gpucli.ground.arithmetic import ceil_div
 from gpucli.ground.timeline import GpuPass
 
-_CLEARED_BY_A_THREAD = 64  # Bytes, in wgsl/clear.wgsl.
+_CLEARED_BY_A_THREAD = 64  # Bytes, in wgsl/map/clear.wgsl.
 
 # What a dispatch gives a shader: a buffer, host bytes to bind as one, or a member of `args`.
 Input = Span | bytes | int | float
@@ -58,9 +58,9 @@ Command = Dispatch | ForeignDispatch | Move | Download
 class Recording:
     """The commands of one round, in the order in which they will run. `Submitter.run` runs and empties it."""
 
-    def __init__(self, tuning: Tuning, pool: Pool, is_rehearsal: bool = False) -> None:
+    def __init__(self, tuning: Tuning, pool: Pool, is_dry_run: bool = False) -> None:
         self.tuning = tuning
-        self.is_rehearsal = is_rehearsal  # Then it is never run, and its downloads stay empty.
+        self.is_dry_run = is_dry_run  # Then it is never run, and its downloads stay empty.
         self.commands: list[Command] = []
         self.kernels: dict[Kernel, None] = {}
         self._pool, self._leaves_room = pool, False
@@ -78,7 +78,7 @@ class Recording:
         """A buffer that is cleared by a pass of its own, so that profiles count the clearing."""
         span = self.buffer(size)
         workgroups = ceil_div(span.size, _CLEARED_BY_A_THREAD * self.tuning.workgroup_size)
-        self.dispatch(label, self.kernel("clear", {}), workgroups, span.size, output=span)
+        self.dispatch(label, self.kernel("map/clear", {}), workgroups, span.size, output=span)
         return span
 
     def kernel(self, shader: str, settings: Settings, user_code: UserCode | None = None) -> Kernel:

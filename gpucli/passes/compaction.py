@@ -5,6 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpucli.expr.costs import affordable_copies
+from gpucli.expr.query import Payload, Query
+from gpucli.expr.tree import Value
+from gpucli.expr.wgsl_load import PACKED_BITS
 from gpucli.gpu.assembly import Settings
 from gpucli.gpu.recording import Download, Inputs, Recording
 from gpucli.gpu.tuning import Tuning
@@ -13,11 +17,7 @@ from gpucli.ground.timeline import GpuPass
 from gpucli.passes.items import Items, Rows, affordable, reader_for, value_settings, whole_words
 from gpucli.passes.monoid import COUNTING
 from gpucli.passes.tiles import STATUS_BITS, TileKernel, run_tiles
-from gpucli.values.costs import affordable_copies
-from gpucli.values.expressions import Value
-from gpucli.values.query import Payload, Query
-from gpucli.values.types import DType
-from gpucli.values.wgsl_load import PACKED_BITS
+from gpucli.types.elements import DType
 
 _LONG_RECORD = 32  # Bytes. One thread should not loop over more.
 _ROWS_OF_RECORDS = 4  # Each row repeats the code that loads a record's fields.
@@ -41,7 +41,7 @@ class Compacted(NamedTuple):
 
 
 class Picking(NamedTuple):
-    """Which item goes to each slot of a gather: see wgsl/gather.wgsl."""
+    """Which item goes to each slot of a gather: see wgsl/select/gather.wgsl."""
 
     order: str  # "same", "listed" or "taken".
     inputs: Inputs
@@ -59,13 +59,13 @@ def position_rows(positions: Items, first: int) -> Rows:
 
 
 def suffixed(payload: Payload, suffix: str) -> DType:
-    """The records of wgsl/lib/records.wgsl: a payload in whole words, and then a number of the type `suffix`."""
+    """The records of wgsl/select/records.wgsl: a payload in whole words, and then a number of the type `suffix`."""
     formats, offsets = [payload.layout.stored, np.dtype(suffix)], [0, whole_words(payload.size)]
     return np.dtype({"names": ["value", "suffix"], "formats": formats, "offsets": offsets})
 
 
 def selection_rows(tuning: Tuning, items: Items, query: Query) -> int:
-    """ROWS of wgsl/lib/selection.wgsl: a thread holds so many items at once."""
+    """ROWS of wgsl/select/selection.wgsl: a thread holds so many items at once."""
     if all(stride in (PACKED_BITS, 1, 2, 4, 8) for stride in items.strides):
         rows = tuning.select_rows // ceil_div(max(items.strides, default=0) or 1, 4)
     else:
@@ -83,7 +83,7 @@ def run_selection(
     settings: Settings,
     inputs: Inputs,
 ) -> Compacted:
-    """Runs a kernel that is built on wgsl/lib/selection.wgsl. Its output has room for a record of every item."""
+    """Runs a kernel that is built on wgsl/select/selection.wgsl. Its output has room for a record of every item."""
     rows, output = selection_rows(gpu.tuning, items, query), gpu.buffer(items.capacity * record_size)
     reader = reader_for(gpu, label, items, query, quads=False)
     kernel = TileKernel(
@@ -110,13 +110,13 @@ def compact(gpu: Recording, label: str, items: Items, query: Query) -> Compacted
         kept = compact(gpu, label, items, query._replace(payload=None))
         return kept._replace(items=gather(gpu, f"{label}.gather", items, payload, kept.items))
     size = whole_words(payload.size) if payload else 4
-    return run_selection(gpu, "compact", label, items, query, size, {"KEEPS": "matches"}, {})
+    return run_selection(gpu, "select/compact", label, items, query, size, {"KEEPS": "matches"}, {})
 
 
 def last_of_each_key(gpu: Recording, label: str, items: Items, key: Value) -> Compacted:
     """The u32 positions at which runs of one order key end. There must be some items."""
     settings = {"KEEPS": "lasts", **value_settings(key.type)}
-    return run_selection(gpu, "compact", label, items, Query((key,)), 4, settings, {})
+    return run_selection(gpu, "select/compact", label, items, Query((key,)), 4, settings, {})
 
 
 def gather(
@@ -162,7 +162,7 @@ def gather_into(
     own: Settings = {"WORDS": size // 4, "ORDER": picking.order, "THREADS_PER_RECORD": threads}
     gpu.dispatch(
         label,
-        gpu.kernel("gather", {**settings, **own}),
+        gpu.kernel("select/gather", {**settings, **own}),
         ceil_div(output.capacity * threads, gpu.tuning.workgroup_size),
         output.known_count * (payload.size + size + picking.index_size),
         **inputs,

@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpucli.expr.query import Query
 from gpucli.gpu.assembly import Settings
 from gpucli.gpu.recording import Download, Recording
 from gpucli.ground.arithmetic import ceil_div
 from gpucli.passes.items import Items, reader_for, value_settings
-from gpucli.values.query import Query
-from gpucli.values.types import Array, ElementType
+from gpucli.types.elements import Array, ElementType
 
 RADIX = 256
 
@@ -36,7 +36,7 @@ class Bucket(NamedTuple):
 
 
 def digit_settings(element: ElementType, descending: bool) -> Settings:
-    """For wgsl/lib/digits.wgsl."""
+    """For wgsl/sort/digits.wgsl."""
     return {**value_settings(element), "DESCENDING": descending, "PLACES": element.size}
 
 
@@ -53,7 +53,7 @@ def count_digits(
     own = {**digit_settings(element, descending), "STEPS": steps, "BOUNDED": bool(bucket)}
     gpu.dispatch(
         label,
-        gpu.kernel("digit_counts", {**settings, **own}),
+        gpu.kernel("sort/digit_counts", {**settings, **own}),
         ceil_div(items.capacity, 4 * steps * gpu.tuning.workgroup_size),
         items.nbytes,
         **inputs,
@@ -70,7 +70,7 @@ def read_digit_counts(download: Download) -> Array:
 
 
 def worst_digit_counts(element: ElementType, count: int) -> Array:
-    """For a rehearsal: every digit must be sorted. Two stand for them all, as later ones use the same memory again."""
+    """For a dry run: every digit must be sorted. Two stand for them all, as later ones use the same memory again."""
     counts = np.zeros((min(2, element.size), RADIX), np.int64)
     counts[:, :2] = count // 2, count - count // 2
     return counts

@@ -1,4 +1,4 @@
-"""Totals and running totals of the groups among elements that are sorted by key: see wgsl/lib/group_ranges.wgsl.
+"""Totals and running totals of the groups among elements that are sorted by key: see wgsl/group/group_ranges.wgsl.
 
 A group's *entry* holds its key, its count and its State. Elements are items, or the entries that earlier chunks gave.
 They combine in their order and in a fixed tree, so the operator need not commute, and float results repeat.
@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpucli.expr.query import Query
+from gpucli.expr.tree import INPUT, Load, Value
 from gpucli.gpu.assembly import Settings
 from gpucli.gpu.kernels import Kernel
 from gpucli.gpu.memory import Span
@@ -18,16 +20,14 @@ from gpucli.passes.compaction import last_of_each_key
 from gpucli.passes.items import Items, Reader, reader_for
 from gpucli.passes.monoid import NO_CARRY, Carry, Monoid
 from gpucli.passes.tables import SortedTable, sorted_table, table_of
-from gpucli.values.expressions import INPUT, Load, Value
-from gpucli.values.layout import Layout
-from gpucli.values.query import Query
-from gpucli.values.types import DType, ElementType
+from gpucli.types.elements import DType, ElementType
+from gpucli.types.layout import Layout
 
 _FAN_IN = 16  # What one node totals. The shaders have it built in.
 
 
 def entry_dtype(key: ElementType, state: DType) -> DType:
-    """Entry of wgsl/lib/group_ranges.wgsl, whose `key` is an order key. Spilled runs and NumPy use it too."""
+    """Entry of wgsl/group/group_ranges.wgsl, whose `key` is an order key. Spilled runs and NumPy use it too."""
     alignment = _alignment(state)
     offset = round_up(8 + key.gpu_size, alignment)
     return np.dtype(
@@ -61,7 +61,7 @@ class Groups(NamedTuple):
         return self.rows.table.items.capacity
 
     def kernel(self, gpu: Recording, shader: str, **settings: bool) -> Kernel:
-        """One that includes wgsl/lib/group_ranges.wgsl. Its dispatch needs the reader's inputs."""
+        """One that includes wgsl/group/group_ranges.wgsl. Its dispatch needs the reader's inputs."""
         return gpu.kernel(shader, {**self.reader.settings, **settings}, self.monoid.user_code)
 
 
@@ -93,7 +93,7 @@ def groups_of_entries(gpu: Recording, label: str, entries: Items, dtype: DType, 
 def _grouped(
     gpu: Recording, label: str, rows: SortedTable, monoid: Monoid, elements: Reader, element_size: int
 ) -> Rounds[Groups]:
-    """Finds where groups end and fills the nodes, in one round. A rehearsal takes each element for a group."""
+    """Finds where groups end and fills the nodes, in one round. A dry run takes each element for a group."""
     key, count = rows.table.values[0], rows.table.items.capacity
     entry_size = entry_dtype(key.type, monoid.state).itemsize
     own: Settings = {
@@ -113,7 +113,7 @@ def _grouped(
     while size := count // _FAN_IN**level:
         gpu.dispatch(
             f"{label}.level.{level - 1}",
-            groups.kernel(gpu, "group_nodes"),
+            groups.kernel(gpu, "group/group_nodes"),
             ceil_div(size, gpu.tuning.workgroup_size),
             size * (_FAN_IN * below + entry_size),
             **inputs,
@@ -121,7 +121,7 @@ def _grouped(
         )
         level, below = level + 1, entry_size
     yield
-    return groups._replace(group_count=count if gpu.is_rehearsal else ends.read_count(counted))
+    return groups._replace(group_count=count if gpu.is_dry_run else ends.read_count(counted))
 
 
 def total_groups(gpu: Recording, label: str, groups: Groups, wanted: range, carry: Carry = NO_CARRY) -> Items:
@@ -129,7 +129,7 @@ def total_groups(gpu: Recording, label: str, groups: Groups, wanted: range, carr
     output = Items.of(gpu.buffer(len(wanted) * groups.entry_size), groups.entry_size, len(wanted))
     gpu.dispatch(
         f"{label}.totals",
-        groups.kernel(gpu, "group_totals"),
+        groups.kernel(gpu, "group/group_totals"),
         ceil_div(len(wanted), gpu.tuning.workgroup_size),
         len(wanted) * (4 + groups.element_size + groups.entry_size),
         **groups.reader.inputs,
@@ -156,7 +156,7 @@ def scan_groups(
     assert groups.rows.origins
     gpu.dispatch(
         f"{label}.apply",
-        groups.kernel(gpu, "group_scan", EXCLUSIVE=exclusive, PREFIXED=bool(prefixes), FINISH=finishes),
+        groups.kernel(gpu, "group/group_scan", EXCLUSIVE=exclusive, PREFIXED=bool(prefixes), FINISH=finishes),
         ceil_div(count, gpu.tuning.workgroup_size),
         count * (4 + groups.element_size + size),
         **groups.reader.inputs,

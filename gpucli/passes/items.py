@@ -6,12 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpucli.gpu.assembly import Settings
-from gpucli.gpu.memory import Span, padded
-from gpucli.gpu.recording import Inputs, Recording
-from gpucli.ground.arithmetic import ceil_div
-from gpucli.values.costs import NEGLIGIBLE, cost_of, is_fused
-from gpucli.values.expressions import (
+from gpucli.expr.costs import NEGLIGIBLE, cost_of, is_fused
+from gpucli.expr.query import Query
+from gpucli.expr.stages import stages_of
+from gpucli.expr.tree import (
     INPUT,
     MASK,
     Comparison,
@@ -22,12 +20,14 @@ from gpucli.values.expressions import (
     Verdict,
     with_values_replaced,
 )
-from gpucli.values.layout import parse_type
-from gpucli.values.query import Query
-from gpucli.values.stages import stages_of
-from gpucli.values.types import Array, DType, ElementType
-from gpucli.values.wgsl_load import PACKED_BITS, generate_load
-from gpucli.values.wgsl_types import declarations
+from gpucli.expr.wgsl_load import PACKED_BITS, generate_load
+from gpucli.expr.wgsl_types import declarations
+from gpucli.gpu.assembly import Settings
+from gpucli.gpu.memory import Span, padded
+from gpucli.gpu.recording import Inputs, Recording
+from gpucli.ground.arithmetic import ceil_div
+from gpucli.types.elements import Array, DType, ElementType
+from gpucli.types.layout import parse_type
 
 NO_POSITION = 0xFFFFFFFF  # As in wgsl/lib/position.wgsl.
 _DECODED_AT_ONCE = 1 << 16
@@ -39,7 +39,7 @@ class Column(NamedTuple):
 
 
 class Positions(NamedTuple):
-    """Where a chunk's items lie in their file: see wgsl/columns/positions.wgsl."""
+    """Where a chunk's items lie in their file: see wgsl/load/positions.wgsl."""
 
     first: int = 0
     row_width: int = 1
@@ -100,7 +100,7 @@ class Items(NamedTuple):
 
     @property
     def inputs(self) -> Inputs:
-        """For wgsl/lib/item_count.wgsl and wgsl/columns/."""
+        """For wgsl/load/item_count.wgsl and wgsl/load/."""
         return {
             **{f"column_{number}": column.span for number, column in self.columns.items()},
             "capacity": self.capacity,
@@ -139,7 +139,7 @@ def in_blocks(decode: Callable[[Array], Array], dtype: DType) -> Callable[[Array
 
 
 class Reader(NamedTuple):
-    """What a kernel that includes wgsl/lib/items.wgsl must be given."""
+    """What a kernel that includes wgsl/load/items.wgsl must be given."""
 
     settings: Settings
     inputs: Inputs
@@ -151,7 +151,7 @@ def whole_words(size: int) -> int:
 
 
 def value_settings(element: ElementType, *others: ElementType) -> Settings:
-    """For wgsl/lib/value.wgsl: `element` is the kernel's Value, and the others only get their functions."""
+    """For wgsl/load/value.wgsl: `element` is the kernel's Value, and the others only get their functions."""
     return {"VALUE": element.wgsl_name, "TYPES": declarations([element, *others])}
 
 
@@ -208,7 +208,7 @@ def _evaluated_at_once(gpu: Recording, label: str, items: Items, value: Value) -
     output = gpu.buffer(items.capacity * size)
     gpu.dispatch(
         label,
-        gpu.kernel("evaluate", {**settings, **value_settings(value.type)}),
+        gpu.kernel("map/evaluate", {**settings, **value_settings(value.type)}),
         ceil_div(items.capacity, gpu.tuning.workgroup_size),
         items.nbytes + items.known_count * size,
         **inputs,

@@ -6,6 +6,8 @@ pieces in workgroup memory. Long lines that are wanted whole are radix-sorted to
 
 from typing import NamedTuple
 
+from gpucli.expr.query import Query
+from gpucli.expr.tree import FIRST_BESIDE, INPUT, Load, Value
 from gpucli.gpu.assembly import Settings
 from gpucli.gpu.memory import Span
 from gpucli.gpu.recording import Inputs, Recording, Rounds
@@ -14,10 +16,8 @@ from gpucli.ground.arithmetic import ceil_div
 from gpucli.passes.items import Column, Items, reader_for, value_settings
 from gpucli.passes.reduction import Level, Shape
 from gpucli.passes.tables import Table, sorted_table, table_of
-from gpucli.values.expressions import FIRST_BESIDE, INPUT, Load, Value
-from gpucli.values.layout import parse_type
-from gpucli.values.query import Query
-from gpucli.values.types import ElementType
+from gpucli.types.elements import ElementType
+from gpucli.types.layout import parse_type
 
 _MOST_FEW = 128  # Selecting takes twice as many threads, and every adapter allows 256.
 _MOST_ROOM = 1024  # For the candidates that selecting holds in workgroup memory.
@@ -100,7 +100,7 @@ def arranged(gpu: Recording, label: str, ranked: Ranked, shape: Shape, wanted: i
 
 
 def _largest_tile(tuning: Tuning, element: ElementType) -> int:
-    """The most candidates that wgsl/sort_pieces.wgsl can hold, with its gap after every 32."""
+    """The most candidates that wgsl/sort/sort_pieces.wgsl can hold, with its gap after every 32."""
     slots = tuning.workgroup_memory // (element.gpu_size + 4) * 32 // 33
     return min(_LARGEST_TILE, floor_power_of_two(slots))
 
@@ -116,11 +116,13 @@ def _step_for(tuning: Tuning, element: ElementType, length: int, wanted: int) ->
     if wanted <= _MOST_FEW and length > threads:
         room = min(_MOST_ROOM, floor_power_of_two(tuning.workgroup_memory // (4 * element.gpu_size)))
         longest = threads * min(_LONGEST_SHARE, room // wanted)
-        return _Step("first_few", {"WORKGROUP": threads, "ROOM": room}, ceil_div(length, ceil_div(length, longest)))
+        return _Step(
+            "sort/first_few", {"WORKGROUP": threads, "ROOM": room}, ceil_div(length, ceil_div(length, longest))
+        )
     width = max(2, min(_largest_tile(tuning, element), _power_of_two_from(length)))
     slots = max(width, _SMALLEST_TILE)
     settings = {"WORKGROUP": min(tuning.workgroup_size, slots // 8), "WIDTH": width, "TILE": slots}
-    return _Step("sort_pieces", settings, width, slots // width)
+    return _Step("sort/sort_pieces", settings, width, slots // width)
 
 
 def _sorted_together(
@@ -137,13 +139,13 @@ def _sorted_together(
 
 
 def _rewritten(gpu: Recording, label: str, gives: str, ranked: Ranked, shape: Shape, wanted: int) -> Items:
-    """Runs wgsl/line_indices.wgsl, which says what it `gives`."""
+    """Runs wgsl/sort/line_indices.wgsl, which says what it `gives`."""
     outer, length, inner = shape
     slots = outer * wanted * inner
     output = gpu.buffer(4 * slots)
     gpu.dispatch(
         label,
-        gpu.kernel("line_indices", {"GIVES": gives}),
+        gpu.kernel("sort/line_indices", {"GIVES": gives}),
         ceil_div(slots, gpu.tuning.workgroup_size),
         8 * slots,
         slots=slots,

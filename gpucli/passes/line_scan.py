@@ -127,7 +127,7 @@ def _apply(
     }
     gpu.dispatch(
         f"{label}.apply.{level.number}",
-        gpu.kernel("scan_lines", {**settings, **own}, monoid.user_code),
+        gpu.kernel("scan/scan_lines", {**settings, **own}, monoid.user_code),
         ceil_div(level.lines * level.pieces(span) * team, workgroup),
         level.items.nbytes + size,
         **inputs,

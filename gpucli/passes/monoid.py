@@ -4,20 +4,20 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpucli.expr.query import Query
 from gpucli.gpu.assembly import Settings
 from gpucli.gpu.kernels import UserCode
 from gpucli.gpu.memory import Span
 from gpucli.gpu.recording import NO_INPUTS, Inputs, Recording
 from gpucli.gpu.tuning import Tuning
 from gpucli.passes.items import Items, Reader, reader_for
-from gpucli.values.query import Query
-from gpucli.values.types import DType
+from gpucli.types.elements import DType
 
 TALLY_SIZE = 16
 
 
 class Monoid(NamedTuple):
-    """A file of wgsl/monoids/, and what passes must know of it. wgsl/lib/monoid.wgsl says what the file declares."""
+    """A file of wgsl/monoids/, and what passes must know of it. monoid.wgsl there says what each declares."""
 
     name: str
     settings: Settings
@@ -48,7 +48,7 @@ class Carry(NamedTuple):
     states: bytes
 
     def inputs(self, monoid: Monoid) -> Inputs:
-        """For wgsl/lib/carry.wgsl."""
+        """For wgsl/monoids/carry.wgsl."""
         size = monoid.state.itemsize
         return {"carry": self.states or bytes(size), "carries": len(self.states) // size}
 
@@ -57,7 +57,7 @@ NO_CARRY = Carry(b"")
 
 
 class Tally(NamedTuple):
-    """The counters of wgsl/lib/tally.wgsl. Those that a kernel does not keep are zero."""
+    """The counters of wgsl/monoids/tally.wgsl. Those that a kernel does not keep are zero."""
 
     kept: int  # Items that met the conditions. Reductions count them only if there are some conditions.
     nans: int = 0
@@ -83,7 +83,7 @@ def read_tallies(data: bytes) -> list[Tally]:
 def elements_reader(
     gpu: Recording, label: str, items: Items, query: Query | None, monoid: Monoid, quads: bool, finish: bool
 ) -> Reader:
-    """For wgsl/lib/elements.wgsl. With no query, the items are States that an earlier pass wrote."""
+    """For wgsl/monoids/elements.wgsl. With no query, the items are States that an earlier pass wrote."""
     settings, inputs = (
         reader_for(gpu, label, items, query, quads) if query else ({}, {**items.inputs, "states": items.span})
     )

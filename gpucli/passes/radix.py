@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpucli.expr.query import Query
+from gpucli.expr.tree import INPUT, Load
 from gpucli.gpu.assembly import Settings
 from gpucli.gpu.memory import Span
 from gpucli.gpu.recording import Input, Recording
@@ -13,13 +15,11 @@ from gpucli.passes.digits import RADIX, digit_settings
 from gpucli.passes.items import Items, reader_for
 from gpucli.passes.monoid import COUNTING, team_settings
 from gpucli.passes.tiles import scan_tiles
-from gpucli.values.expressions import INPUT, Load
-from gpucli.values.keys import order_keys, value_of
-from gpucli.values.layout import Field
-from gpucli.values.query import Query
-from gpucli.values.types import Array
+from gpucli.types.elements import Array
+from gpucli.types.keys import order_keys, value_of
+from gpucli.types.layout import Field
 
-_MAX_BANKS = 16  # Each takes RADIX words of workgroup memory: see wgsl/lib/ranking.wgsl.
+_MAX_BANKS = 16  # Each takes RADIX words of workgroup memory: see wgsl/sort/ranking.wgsl.
 
 
 class Order(NamedTuple):
@@ -77,7 +77,7 @@ def _sort_digit(gpu: Recording, sorting: Sorting, place: int, counts: Array) -> 
         inputs["digit_starts"] = (np.cumsum(counts) - counts).astype("<u4").tobytes()
     else:
         table = Items.of(gpu.buffer(4 * RADIX * tiles), 4, RADIX * tiles)
-        counting = gpu.kernel("sort_counts", settings)
+        counting = gpu.kernel("sort/sort_counts", settings)
         gpu.dispatch(f"sort.counts.{place}", counting, tiles, items.nbytes + table.nbytes, **inputs, counts=table.span)
         inputs["tile_starts"] = scan_tiles(gpu, "sort.starts", table, None, COUNTING).output
     origin = ("carried" if positions else "new") if is_tracked else "none"
@@ -92,7 +92,7 @@ def _sort_digit(gpu: Recording, sorting: Sorting, place: int, counts: Array) -> 
     output, moved = gpu.buffer(items.nbytes), gpu.buffer(4 * items.capacity) if is_tracked else None
     gpu.dispatch(
         f"sort.scatter.{place}",
-        gpu.kernel("sort_scatter", {**settings, **own}),
+        gpu.kernel("sort/sort_scatter", {**settings, **own}),
         tiles,
         2 * items.nbytes + items.capacity * {"none": 0, "new": 4, "carried": 8}[origin],
         **inputs,
@@ -110,7 +110,7 @@ def tile_size(tuning: Tuning, stride: int) -> int:
 
 
 def _tile_shape(tuning: Tuning, stride: int) -> dict[str, int]:
-    """The largest tile within the tuning that fits in workgroup memory, as switches of wgsl/sort_scatter.wgsl."""
+    """The largest tile within the tuning that fits in workgroup memory, as switches of wgsl/sort/sort_scatter.wgsl."""
     bank_width = tuning.min_lanes if tuning.subgroups else 32
     workgroup = max(32, min(tuning.sort_workgroup_size, _MAX_BANKS * bank_width))
     rows = tuning.sort_rows * 4 // stride

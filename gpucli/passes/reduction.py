@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpucli.expr.costs import affordable_copies
+from gpucli.expr.query import Query
 from gpucli.gpu.assembly import Settings
 from gpucli.gpu.memory import Span
 from gpucli.gpu.recording import Download, Inputs, Recording
@@ -17,16 +19,14 @@ from gpucli.ground.arithmetic import ceil_div
 from gpucli.passes.items import Items
 from gpucli.passes.monoid import NO_CARRY, TALLY_SIZE, Carry, Monoid, Tally, elements_reader, new_tallies, read_tallies
 from gpucli.passes.segments import SegmentPlace, segment_table
-from gpucli.values.costs import affordable_copies
-from gpucli.values.query import Query
-from gpucli.values.types import Array, DType
+from gpucli.types.elements import Array, DType
 
 Shape = tuple[int, int, int]  # Outer, length and inner.
 THREAD_SPAN = 64  # Elements that a thread folds, four at a time. More would cost float sums their accuracy.
 _LOADS_IN_FLIGHT = 4
 _SMALL_TEAM = 32  # A usual subgroup, whose lanes can join their shares without barriers.
 _FEWEST_COPIES = 12  # Of a load, for which folding by quads is worth its time to compile.
-_COPIES_ABREAST = 20  # Of a load, in wgsl/reduce_abreast.wgsl.
+_COPIES_ABREAST = 20  # Of a load, in wgsl/reduce/reduce_abreast.wgsl.
 
 
 class Level(NamedTuple):
@@ -46,7 +46,7 @@ class Level(NamedTuple):
         return ceil_div(self.shape[1], span) or 1
 
     def geometry(self, span: int) -> Inputs:
-        """For wgsl/lib/lines.wgsl."""
+        """For wgsl/shapes/lines.wgsl."""
         pieces = self.pieces(span)
         return {"length": self.shape[1], "inner": self.shape[2], "pieces": pieces, "all_pieces": self.lines * pieces}
 
@@ -128,7 +128,7 @@ def reduce_segments(
         shape = _fold_settings(gpu.tuning, monoid, folding, level_query, fold, bool(tallies))
         gpu.dispatch(
             f"{label}.level.{number}",
-            gpu.kernel("reduce", {**settings, **shape, "SHAPE": "segments", "WORKGROUP": team}),
+            gpu.kernel("reduce/reduce", {**settings, **shape, "SHAPE": "arrays", "WORKGROUP": team}),
             table.all_pieces,
             items.nbytes + table.all_pieces * size,
             **inputs,
@@ -190,7 +190,9 @@ def fold_level(
     gpu.dispatch(
         f"{label}.level.{level.number}",
         gpu.kernel(
-            "reduce_abreast" if abreast else "reduce", {**settings, **shape, "SHAPE": "lines"}, monoid.user_code
+            "reduce/reduce_abreast" if abreast else "reduce/reduce",
+            {**settings, **shape, "SHAPE": "lines"},
+            monoid.user_code,
         ),
         ceil_div(count // 4 if abreast else count * folding.team, workgroup),
         level.items.nbytes + count * (size if pieces > 1 else monoid.output_size(finish)),
@@ -220,7 +222,7 @@ def _fastest_folding(tuning: Tuning, level: Level) -> Folding:
 
 
 def _fold_for(monoid: Monoid, query: Query | None, by_quads: bool) -> str:
-    """Which of wgsl/lib/fold_*.wgsl a thread uses. `by_quads` is whether the items' layout allows that one."""
+    """Which of wgsl/reduce/fold_*.wgsl a thread uses. `by_quads` is whether the items' layout allows that one."""
     if monoid.is_huge or affordable_copies(query, _FEWEST_COPIES) < _FEWEST_COPIES:
         return "one_by_one"
     return "quads" if by_quads else "singles"
@@ -229,7 +231,7 @@ def _fold_for(monoid: Monoid, query: Query | None, by_quads: bool) -> str:
 def _fold_settings(
     tuning: Tuning, monoid: Monoid, folding: Folding, query: Query | None, fold: str, has_tallies: bool
 ) -> Settings:
-    """For wgsl/reduce.wgsl and wgsl/reduce_abreast.wgsl."""
+    """For wgsl/reduce/reduce.wgsl and wgsl/reduce/reduce_abreast.wgsl."""
     is_bottom = query is not None
     can_shuffle = tuning.subgroups and monoid.is_vector and tuning.fixed_lanes
     return {

@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from gpucli.expr.query import Payload, Query
 from gpucli.gpu.recording import Inputs, Recording
 from gpucli.ground.arithmetic import ceil_div
 from gpucli.passes.compaction import Compacted, run_selection, selection_rows
 from gpucli.passes.items import Items, whole_words
-from gpucli.values.layout import Layout
-from gpucli.values.query import Payload, Query
-from gpucli.values.types import Array, DType
+from gpucli.types.elements import Array, DType
+from gpucli.types.layout import Layout
 
 
 def find_runs(gpu: Recording, label: str, items: Items, payload: Payload) -> Compacted:
@@ -24,10 +24,10 @@ def find_runs(gpu: Recording, label: str, items: Items, payload: Payload) -> Com
     seams = gpu.buffer(8 * seam_count)
     significant = significance(payload.layout.stored)
     inputs: Inputs = {"seams": seams, "significant": significant.tobytes()}
-    runs = run_selection(gpu, "runs", label, items, query, size, {"PADDED": not significant.all()}, inputs)
+    runs = run_selection(gpu, "select/runs", label, items, query, size, {"PADDED": not significant.all()}, inputs)
     gpu.dispatch(
         f"{label}.mend",
-        gpu.kernel("runs_mend", {"WORDS": size // 4}),
+        gpu.kernel("select/runs_mend", {"WORDS": size // 4}),
         ceil_div(seam_count, tuning.workgroup_size),
         16 * seam_count,
         seam_count=seam_count,

@@ -1,4 +1,4 @@
-"""Tells a kernel where each of many arrays lies in one buffer: see wgsl/lib/segments.wgsl."""
+"""Tells a kernel where each of many arrays lies in one buffer: see wgsl/shapes/arrays.wgsl."""
 
 import struct
 from collections.abc import Sequence

@@ -4,15 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpucli.expr.query import Payload, Query
+from gpucli.expr.tree import FIRST_BESIDE, Load, Value
 from gpucli.gpu.memory import Span
 from gpucli.gpu.recording import Recording, Rounds
 from gpucli.passes.compaction import compact, gather
 from gpucli.passes.digits import count_digits, read_digit_counts, worst_digit_counts
 from gpucli.passes.items import Column, Items, Rows
 from gpucli.passes.radix import Order, Sorting, radix_sort
-from gpucli.values.expressions import FIRST_BESIDE, Load, Value
-from gpucli.values.layout import Layout
-from gpucli.values.query import Payload, Query
+from gpucli.types.layout import Layout
 
 
 class Table(NamedTuple):
@@ -74,7 +74,7 @@ def sorted_table(
     keys = Items.of(*others.pop(key.column), items.capacity, items.counted)
     counted = count_digits(gpu, f"{label}.digits", keys, order.query, descending)
     yield
-    counts = worst_digit_counts(key.type, items.capacity) if gpu.is_rehearsal else read_digit_counts(counted)
+    counts = worst_digit_counts(key.type, items.capacity) if gpu.is_dry_run else read_digit_counts(counted)
     count = int(counts[0].sum())
     if not count:
         return SortedTable(table._replace(items=Items(items.columns, 0)), None)

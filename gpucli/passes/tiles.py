@@ -1,7 +1,9 @@
-"""Passes in which each tile needs the total of the tiles before it: see wgsl/lib/tile_prefix.wgsl."""
+"""Passes in which each tile needs the total of the tiles before it: see wgsl/scan/tile_prefix.wgsl."""
 
 from typing import NamedTuple
 
+from gpucli.expr.costs import affordable_copies
+from gpucli.expr.query import Query
 from gpucli.gpu.assembly import Settings
 from gpucli.gpu.memory import Span
 from gpucli.gpu.recording import Input, Inputs, Recording
@@ -10,14 +12,12 @@ from gpucli.ground.arithmetic import ceil_div
 from gpucli.ground.timeline import GpuPass
 from gpucli.passes.items import Items
 from gpucli.passes.monoid import NO_CARRY, Carry, Monoid, elements_reader, new_tallies, team_settings
-from gpucli.values.costs import affordable_copies
-from gpucli.values.query import Query
 
 STATUS_BITS = 30  # Of a State, in each word that a chained tile publishes.
 
 
 class TileKernel(NamedTuple):
-    """A shader that includes wgsl/lib/tile_prefix.wgsl, and all that it needs but for that file's own."""
+    """A shader that includes wgsl/scan/tile_prefix.wgsl, and all that it needs but for that file's own."""
 
     shader: str
     settings: Settings
@@ -115,7 +115,7 @@ def scan_tiles(
     settings, inputs = elements_reader(gpu, label, items, query, monoid, True, finish)
     own: Settings = {"ROWS": rows, "EXCLUSIVE": exclusive, "TALLY": bool(tallies), "OUTPUT_WORDS": output_size // 4}
     kernel = TileKernel(
-        "scan",
+        "scan/scan",
         {**settings, **own},
         {**inputs, "output": output, "tallies": tallies or 0, **carry.inputs(monoid)},
         items,

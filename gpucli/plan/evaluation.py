@@ -1,12 +1,12 @@
 """The phase that writes out a value of each item. `cat --map` is just that, and `--verify` uses it too."""
 
+from gpucli.expr.evaluation import Columns, evaluate
+from gpucli.expr.query import Payload, Query
+from gpucli.expr.tree import Value
 from gpucli.gpu.recording import Rounds
 from gpucli.passes.compaction import payload_rows
 from gpucli.passes.items import evaluated
 from gpucli.plan.phase import Pending, Segment, StatelessPhase, Work, writing_at
-from gpucli.values.evaluation import Columns, evaluate
-from gpucli.values.expressions import Value
-from gpucli.values.query import Payload, Query
 
 
 class WriteValues(StatelessPhase):

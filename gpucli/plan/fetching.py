@@ -2,17 +2,17 @@
 
 from typing import Any
 
-from gpucli.files.source import Source
+from gpucli.expr.evaluation import Columns, evaluate
+from gpucli.expr.query import Payload, Query
+from gpucli.expr.tree import INPUT, Value
 from gpucli.gpu.recording import Rounds
+from gpucli.io.source import Source
 from gpucli.passes.items import Items, evaluated
 from gpucli.plan.chunks import flat_chunk
 from gpucli.plan.operation import Program
 from gpucli.plan.phase import ChunkPhase, Segment, Work
 from gpucli.plan.sweep import Sweep, Uploads
-from gpucli.values.evaluation import Columns, evaluate
-from gpucli.values.expressions import INPUT, Value
-from gpucli.values.query import Payload, Query
-from gpucli.values.types import Array
+from gpucli.types.elements import Array
 
 
 def fetched(source: Source, value: Value | None = None, uploads: Uploads | None = None) -> Program[Items | Array]:

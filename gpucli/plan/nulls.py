@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from gpucli.expr.evaluation import Columns
+from gpucli.expr.query import Query
+from gpucli.expr.schema import Schema
+from gpucli.expr.tree import Junction, Negation
 from gpucli.gpu.recording import Rounds
 from gpucli.passes.monoid import NOTHING
 from gpucli.passes.reduction import reduce_segments
 from gpucli.plan.phase import Phase, Segment, Work, places_of
-from gpucli.values.evaluation import Columns
-from gpucli.values.expressions import Junction, Negation
-from gpucli.values.query import Query
-from gpucli.values.schema import Schema
 
 
 class CountNulls(Phase[int]):

@@ -1,9 +1,9 @@
 """The counts that a table's nulls can make too low. Operations share these among their `omissions`."""
 
-from gpucli.values import syntax
-from gpucli.values.query import Query
-from gpucli.values.results import Answer, Omission
-from gpucli.values.selection import Selection
+from gpucli.expr import syntax
+from gpucli.expr.query import Query
+from gpucli.expr.selection import Selection
+from gpucli.types.results import Answer, Omission
 
 
 def nulls_among_nan(answer: Answer, query: Query) -> list[Omission]:

@@ -5,16 +5,16 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol, TypeVar
 
-from gpucli.files.output import Output
-from gpucli.files.source import Source
+from gpucli.expr.schema import Schema
+from gpucli.expr.selection import Selection
+from gpucli.expr.tree import INPUT, Load
+from gpucli.io.source import Source
+from gpucli.io.write.output import Output
 from gpucli.plan.omissions import nulls_among_matches
 from gpucli.plan.sweep import Sweep
-from gpucli.values.expressions import INPUT, Load
-from gpucli.values.layout import Field
-from gpucli.values.results import Answer, Omission
-from gpucli.values.schema import Schema
-from gpucli.values.selection import Selection
-from gpucli.values.types import F64, ElementType
+from gpucli.types.elements import F64, ElementType
+from gpucli.types.layout import Field
+from gpucli.types.results import Answer, Omission
 
 T = TypeVar("T")
 SomeOperation = TypeVar("SomeOperation", bound="Operation")
@@ -45,7 +45,7 @@ class Shrunk(NamedTuple):
     factor: float
 
 
-class Slack(NamedTuple):
+class Tolerance(NamedTuple):
     """How far `--verify` lets a float stray: `absolute`, plus `relative` times a scale."""
 
     relative: float
@@ -222,6 +222,6 @@ class Operation(ABC):
         """The result's fields that hold one of the input's own values."""
         return {}
 
-    def slack(self, source: Source) -> Mapping[str, Slack]:
+    def tolerance(self, source: Source) -> Mapping[str, Tolerance]:
         """By field name; "items" is the array, and "items.NAME" a field of its records. All else must be equal."""
         return {}

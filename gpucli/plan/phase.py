@@ -5,14 +5,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from gpucli.files.sinks import Sink
+from gpucli.expr.evaluation import Columns
+from gpucli.expr.query import Query
 from gpucli.gpu.recording import Recording, Rounds
+from gpucli.io.write.sinks import Sink
 from gpucli.passes.items import Items, Rows
 from gpucli.passes.segments import SegmentPlace
 from gpucli.plan.chunks import Axis, Chunk, flat_chunk
-from gpucli.values.evaluation import Columns
-from gpucli.values.query import Query
-from gpucli.values.types import Array
+from gpucli.types.elements import Array
 
 State = TypeVar("State")
 
@@ -87,7 +87,7 @@ class Phase(ABC, Generic[State]):
     needs_earlier_state = False  # What a chunk writes depends on the chunks before it.
     is_serial_on_numpy = False  # `on_numpy` needs `segment.before` from the start, and so may also write at once.
     numpy_scratch = 48  # About the most bytes of temporary arrays that it has for each item.
-    rehearses_all_rounds = False  # Its passes assume the worst of downloads that a rehearsal leaves empty.
+    dry_runs_all_rounds = False  # Its passes assume the worst of downloads that a dry run leaves empty.
     holds_results = False  # Between chunks, its state keeps up to half of the GPU's memory.
     # If what ranges write can simply be joined end to end: the most bytes that it writes for an item.
     appended_size = 0
@@ -126,13 +126,13 @@ class Phase(ABC, Generic[State]):
         """Whether its program will try another way, so that the GPU must skip the remaining chunks."""
         return False
 
-    def rehearse(self, work: Work, segment: Segment[State]) -> None:
+    def dry_run(self, work: Work, segment: Segment[State]) -> None:
         """Records work that is never run, from which the engine learns what memory and kernels a chunk needs.
 
-        The first round serves, unless the phase `rehearses_all_rounds`.
+        The first round serves, unless the phase `dry_runs_all_rounds`.
         """
         for _ in self.on_gpu(work, [segment]):
-            if not self.rehearses_all_rounds:
+            if not self.dry_runs_all_rounds:
                 break
 
 

@@ -5,17 +5,17 @@ from typing import Any, Generic, NamedTuple
 
 import numpy as np
 
-from gpucli.files.sinks import ArraySpec, Sink
-from gpucli.files.source import Source
+from gpucli.expr.evaluation import Columns
+from gpucli.expr.tree import MASK, POSITIONS
+from gpucli.expr.wgsl_load import PACKED_BITS
 from gpucli.gpu.memory import Span
 from gpucli.ground.arithmetic import ceil_div
+from gpucli.io.source import Source
+from gpucli.io.write.sinks import ArraySpec, Sink
 from gpucli.passes.items import Positions
 from gpucli.plan.chunks import Chunk, flat_chunk
 from gpucli.plan.phase import Phase, State
-from gpucli.values.evaluation import Columns
-from gpucli.values.expressions import MASK, POSITIONS
-from gpucli.values.types import Array
-from gpucli.values.wgsl_load import PACKED_BITS
+from gpucli.types.elements import Array
 
 _NOTHING = ArraySpec(np.dtype("u1"), None)
 

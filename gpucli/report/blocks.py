@@ -5,8 +5,8 @@ from gpucli.report.fields import roles, value_in_role
 from gpucli.report.items import print_histogram, print_items, print_record_ends
 from gpucli.report.screen import Screen
 from gpucli.report.shown import shown, shown_ends
-from gpucli.values.results import ArrayResult, Description, Facts, Result, Role
-from gpucli.values.types import Array
+from gpucli.types.elements import Array
+from gpucli.types.results import ArrayResult, Description, Facts, Result, Role
 
 _HOW_TO_GET_THE_REST = "--show all prints every item, and -o FILE saves them"
 _WIDEST_TYPE = 200

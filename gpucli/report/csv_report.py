@@ -11,7 +11,7 @@ from gpucli.report.fields import ARRAY_FIELDS, flattened_fields, profile_fields
 from gpucli.report.json_report import encode_plain
 from gpucli.report.outlet import Outlet
 from gpucli.report.values import plain
-from gpucli.values.results import Description, Result, Totals
+from gpucli.types.results import Description, Result, Totals
 
 _LONGEST_CELL = 1 << 17  # Python's csv module refuses the whole report over a longer one.
 _MOST_BYTES_HELD = 16 << 20

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gpucli.report.values import members
-from gpucli.values.results import ArrayFields, Description, Facts, Identity, ProfileRow, Result, Role
+from gpucli.types.results import ArrayFields, Description, Facts, Identity, ProfileRow, Result, Role
 
 IDENTITY_FIELDS = Identity._fields
 ARRAY_FIELDS = ArrayFields._fields

@@ -9,7 +9,7 @@ from gpucli.ground.text import printable
 from gpucli.report.screen import Screen
 from gpucli.report.shown import rounded_to_fit, shown_each
 from gpucli.report.widths import justified, width_of
-from gpucli.values.types import Array
+from gpucli.types.elements import Array
 
 _MOST_DIGITS = 17
 _INDENT = 2

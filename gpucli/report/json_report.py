@@ -5,8 +5,8 @@ import json
 from gpucli.report.fields import profile_fields, reported_fields
 from gpucli.report.outlet import Outlet
 from gpucli.report.values import ALREADY_PLAIN, plain
-from gpucli.values.results import Description, Result, Totals
-from gpucli.values.types import Array
+from gpucli.types.elements import Array
+from gpucli.types.results import Description, Result, Totals
 
 _ITEMS_AT_ONCE = 1 << 16  # As Python objects and text, items take many times their own size.
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from gpucli.ground.errors import CheckFailed
 from gpucli.ground.text import print_traceback, say
-from gpucli.values.results import Note, Problem
+from gpucli.types.results import Note, Problem
 
 
 class _Cause(NamedTuple):

@@ -8,7 +8,7 @@ from rich.text import Text
 
 from gpucli.ground.text import printable
 from gpucli.report.screen import Screen
-from gpucli.values.results import Judgement, ProfileRow
+from gpucli.types.results import Judgement, ProfileRow
 
 _BAR_WIDTH = 16
 

@@ -11,7 +11,7 @@ from gpucli.ground.errors import ReaderGone, as_failure, from_os_error
 from gpucli.report.messages import Messages
 from gpucli.report.outlet import Outlet
 from gpucli.report.progress import ProgressBar, terminal_is_dumb
-from gpucli.values.results import Description, Event, Problem, Result, Totals
+from gpucli.types.results import Description, Event, Problem, Result, Totals
 
 
 class Style(NamedTuple):

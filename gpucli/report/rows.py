@@ -15,8 +15,8 @@ from gpucli.report.items import bin_runs, print_histogram
 from gpucli.report.screen import Screen
 from gpucli.report.shown import joined_ends, rounded_to_fit, shown, shown_each, shown_whole
 from gpucli.report.widths import justified, width_of
-from gpucli.values.results import Answer, Result, Role
-from gpucli.values.types import Array
+from gpucli.types.elements import Array
+from gpucli.types.results import Answer, Result, Role
 
 FAILED_MARK = "!"
 _NARROWEST_NAME, _FAIR_NAME, _WIDEST_NAME = 12, 24, 60

@@ -8,7 +8,7 @@ import numpy as np
 
 from gpucli.ground.text import printable
 from gpucli.report.values import members, plain
-from gpucli.values.types import Array
+from gpucli.types.elements import Array
 
 _LIST_ENDS = 6
 _NUMBERS = frozenset({float, np.float16, np.float32, np.float64, *(np.dtype(code).type for code in "bBhHiIlLqQ")})

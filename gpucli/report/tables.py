@@ -5,7 +5,7 @@ from gpucli.report.blocks import print_block, print_description
 from gpucli.report.outlet import Outlet
 from gpucli.report.rows import FAILED_MARK, RowTable
 from gpucli.report.screen import Screen
-from gpucli.values.results import TABLE_ROWS, Description, Result, Totals
+from gpucli.types.results import TABLE_ROWS, Description, Result, Totals
 
 # Results wait until there are enough to size the columns by. Limits of time would make the layout vary between runs.
 _SAMPLE_RESULTS = 512

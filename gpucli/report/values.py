@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from gpucli.values.results import Facts
-from gpucli.values.types import Array
+from gpucli.types.elements import Array
+from gpucli.types.results import Facts
 
 ALREADY_PLAIN = frozenset({type(None), bool, int, str})
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from gpucli.gpu.tuning import Tuning
 from gpucli.passes import radix
-from gpucli.values.types import Array
+from gpucli.types.elements import Array
 
 _CHUNK = "256KiB"
 _LENGTH = 2 * 65536 + 1  # Two chunks of 32-bit items, and one item more.

@@ -18,7 +18,6 @@ from typing import Annotated
 import numpy as np
 
 from gpucli import __version__
-from gpucli.engine.describe import AdapterFacts
 from gpucli.gpu import adapters, native, startup
 from gpucli.gpu.adapters import Adapter
 from gpucli.gpu.tuning import Overrides, tune
@@ -26,9 +25,10 @@ from gpucli.ground import signals
 from gpucli.ground.cores import usable_cores
 from gpucli.ground.errors import CheckFailed, Failure, one_line
 from gpucli.ground.text import counted
+from gpucli.inputs.describe import AdapterFacts
 from gpucli.selfcheck.cases import CASES, write_files
 from gpucli.selfcheck.trial import FINDING
-from gpucli.values.results import Description, Event, Note, Problem, Role
+from gpucli.types.results import Description, Event, Note, Problem, Role
 
 _MOST_PROCESSES = 4  # Each opens the device, which takes memory of a small GPU.
 

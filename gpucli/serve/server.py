@@ -13,13 +13,13 @@ from contextlib import suppress
 from typing import Any
 
 from gpucli import __version__
-from gpucli.engine.profile import startup_began
-from gpucli.engine.residency import Residency
-from gpucli.engine.session import session_for
 from gpucli.gpu.startup import first_choice, open_device
 from gpucli.gpu.tuning import GIB
 from gpucli.ground import signals
 from gpucli.ground.errors import Failure
+from gpucli.runtime.profile import startup_began
+from gpucli.runtime.residency import Residency
+from gpucli.runtime.session import session_for
 from gpucli.serve import jobs, protocol
 
 assert sys.platform != "win32"  # As in protocol.py.

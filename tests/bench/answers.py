@@ -87,10 +87,10 @@ def stats_errors(wanted):
     }
 
 
-def expect_stats(what, result, wanted, slack=1):
+def expect_stats(what, result, wanted, tolerance=1):
     errors = stats_errors(wanted)
     for field, value in wanted.items():
-        expect(f"{field} of {what}", result[field], value, slack * errors.get(field, 0))
+        expect(f"{field} of {what}", result[field], value, tolerance * errors.get(field, 0))
 
 
 def check_stats(data, result):

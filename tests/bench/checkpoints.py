@@ -13,11 +13,11 @@ PEER_SLACK = 10  # The peers add in f32, and promise no error bound.
 _FOUR_NUMBERS = re.compile(r"((?: +-?\d[\d.]*(?:e[-+]?\d+)?){4}) +\d\S* *$", re.MULTILINE)
 
 
-def check_json(model, run, slack=1):
+def check_json(model, run, tolerance=1):
     results = run.results
     expect("the tensors", sorted(result["array"] for result in results), sorted(model.stats))
     for result in results:
-        expect_stats(result["array"], result, model.stats[result["array"]], slack)
+        expect_stats(result["array"], result, model.stats[result["array"]], tolerance)
 
 
 def check_table(model, run):

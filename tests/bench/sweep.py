@@ -14,7 +14,7 @@ from files import Files
 from harness import in_one_piece, total_row
 
 from gpucli.cli import app
-from gpucli.engine import devices
+from gpucli.runtime import devices
 
 
 def in_process(*words):

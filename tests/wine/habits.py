@@ -182,7 +182,7 @@ def ctrl_c_leaves_no_file():
     program = """
 import signal, time
 from gpucli.__main__ import main
-from gpucli.files.destination import Destination
+from gpucli.io.write.destination import Destination
 Destination.write = lambda *_: (signal.raise_signal(signal.SIGINT), time.sleep(60))
 main()
 """

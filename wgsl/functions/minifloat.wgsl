@@ -1,4 +1,4 @@
-// Between a float of one byte and the bits of a bf16, in which kernels hold it. values/minifloats.py explains the switches.
+// Between a float of one byte and the bits of a bf16, in which kernels hold it. types/minifloats.py explains the switches.
 #switch NAME
 #switch FAMILY: ieee|fn|fnuz|powers
 #switch FRACTION_BITS

@@ -1,6 +1,6 @@
 // A value's distance from a pivot, as a Real. Integers are subtracted exactly, and need a Real of f32.
 #switch IS_FLOAT
-#include lib/value
+#include load/value
 #include lib/real
 
 // (value - pivot) * 2^shift over the type's whole range, with one rounding relative to the difference.

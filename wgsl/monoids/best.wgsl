@@ -4,7 +4,7 @@
 #switch SECOND // The type of a second value that breaks ties, or `none`.
 #switch FORTRAN_AXES // Zero for an array in C order.
 #include lib/position
-#include lib/value
+#include load/value
 
 struct State {
     first: Value,

@@ -5,8 +5,8 @@
 // is zero. Which of equal ratios wins, and how `squares` rounds, depend on the order of combining.
 #switch OTHER // The type of B. VALUE is that of A.
 #include lib/position
-#include lib/value
-#include lib/tally
+#include load/value
+#include monoids/tally
 
 struct State {
     gap: Wide, // The largest |A - B|, as an f64.

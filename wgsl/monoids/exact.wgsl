@@ -1,8 +1,8 @@
-// The operators that never round: see ops/operators.py. Integers wrap. min and max give NaN if they meet one, or with
+// The operators that never round: see aggregates/operators.py. Integers wrap. min and max give NaN if they meet one, or with
 // SKIP_NAN only if they meet nothing else.
 #switch COMBINED // An expression of `a` and `b`.
 #switch SKIP_NAN
-#include lib/value_state
+#include monoids/value_state
 
 // For min and max. `a` wins a tie, so which of two zeros or two NaNs is left depends on the order of combining.
 fn pick(a: Value, b: Value, largest: bool) -> Value {

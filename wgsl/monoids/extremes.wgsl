@@ -1,5 +1,5 @@
-// The range of the finite values, as in lib/extremes. Any order of combining gives the same.
-#include lib/extremes
+// The range of the finite values, as in monoids/finite_range. Any order of combining gives the same.
+#include monoids/finite_range
 
 alias State = Extremes;
 

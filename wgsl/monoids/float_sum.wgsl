@@ -2,7 +2,7 @@
 // `detect` the items beside which that would matter, and a slower one `keep` them. To detect one is to make the TINY
 // tally nonzero.
 #switch DENORMALS: ignore|detect|keep
-#include lib/value_state
+#include monoids/value_state
 #include lib/real
 
 // Whether a value's exponent is among the lowest 64.

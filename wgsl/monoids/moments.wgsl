@@ -2,7 +2,7 @@
 // The sums leave out what is not finite, and their rounding depends on the order of combining. Each line has its own
 // pivot and shift in `centres`, and the pivot must be finite.
 #switch SHIFTS // Otherwise the shift is zero, and the GPU's own arithmetic has range enough.
-#include lib/extremes
+#include monoids/finite_range
 #include lib/centred
 
 struct State {

@@ -3,7 +3,7 @@
 // items do not hold. It is all integer work, and only finish() rounds to RESULT.
 // NaN comes of a NaN item, or of a zero together with an infinity. With no items the product is 1.
 #switch RESULT: f32|f64
-#include lib/value
+#include load/value
 
 // xy is the mantissa, with its top bit set, over 2^63. zw is 8 times the exponent, plus the flags.
 // With HAS_ZERO or HAS_INFINITY, only the flags mean anything.

@@ -2,8 +2,8 @@
 // monoids/moments. So the sums are of d = value - low, which is never negative, and are kept as Numbers: they have 64
 // bits, no sum cancels, and none can overflow. It is all integer work.
 //
-// ops/summary.py has the same State for the host, and pick_ranks.wgsl reads its first two counts by their offsets.
-#include lib/value
+// aggregates/summary.py has the same State for the host, and pick_ranks.wgsl reads its first two counts by their offsets.
+#include load/value
 #include lib/number_arithmetic
 
 struct State {

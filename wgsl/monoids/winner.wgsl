@@ -2,7 +2,7 @@
 // in the file, which is the second value. NaN beats every number. Elements must combine in order, for the earlier to
 // win a tie.
 #switch LARGEST
-#include lib/value
+#include load/value
 
 struct State {
     position: Wide, // Negative while there is no item.

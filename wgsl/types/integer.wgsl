@@ -1,4 +1,4 @@
-// What integers of every size share. values/wgsl_types.py says what each function promises.
+// What integers of every size share. expr/wgsl_types.py says what each function promises.
 #switch T
 #needs plain_key_$T number_$T gap_$T
 

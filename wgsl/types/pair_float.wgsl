@@ -1,4 +1,4 @@
-// f64, in integer work alone. values/wgsl_types.py says what each function promises.
+// f64, in integer work alone. expr/wgsl_types.py says what each function promises.
 #include types/pair T=f64
 #include types/float T=f64
 

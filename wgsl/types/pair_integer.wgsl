@@ -1,4 +1,4 @@
-// An integer of eight bytes. values/wgsl_types.py says what each function promises.
+// An integer of eight bytes. expr/wgsl_types.py says what each function promises.
 #switch T
 #switch SIGN_BIT // Of the upper word. Zero if it is unsigned.
 #include types/pair T=$T

@@ -1,5 +1,5 @@
 // A date or a duration of any unit: an i64 of ticks, whose lowest value is NaT and stands where a float has NaN.
-// values/wgsl_types.py says what each function promises.
+// expr/wgsl_types.py says what each function promises.
 #include types/pair T=time
 #include types/pair_integer T=i64 SIGN_BIT=0x80000000u
 

@@ -1,4 +1,4 @@
-// A float of up to four bytes. values/wgsl_types.py says what each function promises.
+// A float of up to four bytes. expr/wgsl_types.py says what each function promises.
 #switch T
 #switch ALL_BITS
 #switch SIGN_BIT

@@ -1,4 +1,4 @@
-// An integer or a bool of up to four bytes. values/wgsl_types.py says what each function promises.
+// An integer or a bool of up to four bytes. expr/wgsl_types.py says what each function promises.
 #switch T
 #switch ALL_BITS
 #switch SIGN_BIT // Zero if it is unsigned.

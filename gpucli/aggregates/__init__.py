@@ -1,0 +1,1 @@
+"""What can be folded over a scope: see base.py, and the table in table.py."""

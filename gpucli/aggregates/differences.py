@@ -1,0 +1,202 @@
+"""The phase of `compare`: one read of both sides, which counts the mismatches and measures the gaps."""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from gpucli.expr.decoding import unrounded
+from gpucli.expr.evaluation import Columns, Evaluation
+from gpucli.expr.query import Query
+from gpucli.expr.tree import Apply, Condition, Constant, Fixed, Value, Verdict
+from gpucli.gpu.recording import Rounds
+from gpucli.passes.items import NO_POSITION, value_settings
+from gpucli.passes.monoid import Monoid, Tally
+from gpucli.passes.reduction import reduce_segments
+from gpucli.plan.phase import Phase, Segment, Work, places_of
+from gpucli.types.casts import converted
+from gpucli.types.elements import F64, U32, Array
+from gpucli.types.host_sums import sum_of_squares
+
+_SAFE_TO_SQUARE = 1e100
+
+# The State of wgsl/monoids/differences.wgsl.
+_STATE = np.dtype(
+    [
+        *[("gap", "<f8"), ("ratio", "<u8"), ("ratio_gap", "<f8"), ("ratio_base", "<u8")],
+        *[("gap_position", "<u4"), ("first_mismatch", "<u4"), ("mismatched", "<u4")],
+        *[("squares", "<f4"), ("scale", "<i4")],
+    ],
+    align=True,
+)
+
+
+class Pair(NamedTuple):
+    a: Value
+    b: Value
+
+    @property
+    def exact(self) -> "Pair":
+        """Where either side is NaN, this holds whatever number stood for that."""
+        return Pair(unrounded(self.a), unrounded(self.b))
+
+    @property
+    def gap(self) -> Value:
+        return Apply("distance", F64, tuple(self.exact))
+
+
+NO_NUMBERS = Pair(Fixed(U32, 0), Fixed(U32, 0))  # For items that only match or do not.
+
+
+class Differences(NamedTuple):
+    """Positions count from the source's first item. From `finite` on, all is of the pairs in which both are finite."""
+
+    kept: int = 0
+    mismatched: int = 0
+    first_mismatch: int | None = None
+    finite: int = 0
+    gap: float = 0.0  # The largest.
+    gap_position: int | None = None
+    ratio: float | None = None  # The largest gap over |B|.
+    squares: float = 0.0  # The sum of (each gap / the largest) squared, which cannot overflow.
+
+    @property
+    def root_mean_square(self) -> float:
+        return self.gap if math.isinf(self.gap) else self.gap * math.sqrt(self.squares / self.finite)
+
+    def joined(self, other: "Differences") -> "Differences":
+        sides = self, other
+        widest = min(sides, key=lambda side: (-side.gap, side.gap_position is None, side.gap_position or 0))
+        return Differences(
+            self.kept + other.kept,
+            self.mismatched + other.mismatched,
+            min((side.first_mismatch for side in sides if side.first_mismatch is not None), default=None),
+            self.finite + other.finite,
+            widest.gap,
+            widest.gap_position,
+            max((side.ratio for side in sides if side.ratio is not None), default=None),
+            sum(side.squares * (side.gap / widest.gap) ** 2 for side in sides if side.gap),
+        )
+
+
+class FindDifferences(Phase[Differences]):
+    """Records have a pair for each field. `matches` is of the whole item, so only the first pair counts the items.
+
+    Of equal gaps the first is the largest. A pair with a NaN or an infinity may be a mismatch, but has no gap.
+    """
+
+    ignores_chunk_ends = False
+
+    def __init__(
+        self, pairs: Sequence[Pair], matches: Condition, conditions: tuple[Condition, ...], among_nulls: Query | None
+    ) -> None:
+        """The value of `among_nulls` is whether each of some further items matches. Those add only mismatches."""
+        self.queries = [
+            Query((*pair, pair.gap, Verdict(Constant(True) if number else matches)), conditions)
+            for number, pair in enumerate(pairs)
+        ]
+        self.query, self._pair_count = self.queries[0], len(pairs)
+        if among_nulls:
+            self.queries.append(among_nulls._replace(values=(*NO_NUMBERS, NO_NUMBERS.gap, among_nulls.value)))
+
+    def start(self) -> Differences:
+        return Differences()
+
+    def on_gpu(self, work: Work, segments: Sequence[Segment[Differences]]) -> Rounds[list[Differences]]:
+        places = places_of(segments)
+        awaited = [
+            reduce_segments(work.gpu, "compare", work.items, query, _monoid(query), places) for query in self.queries
+        ]
+        yield
+        by_pair = [_decoded(query, *each.read(), segments) for query, each in zip(self.queries, awaited, strict=True)]
+        return list(map(self._of_whole_items, zip(*by_pair, strict=True)))
+
+    def on_numpy(self, columns: Columns, segment: Segment[Differences]) -> Differences:
+        return self._of_whole_items([_in_numpy(query, columns, segment.chunk.start) for query in self.queries])
+
+    def merge(self, earlier: Differences, later: Differences) -> Differences:
+        return earlier.joined(later) if earlier.kept or earlier.mismatched else later
+
+    def _of_whole_items(self, by_query: Sequence[Differences]) -> Differences:
+        further = [Differences(0, each.mismatched, each.first_mismatch) for each in by_query[self._pair_count :]]
+        parts = [*by_query[: self._pair_count], *further]
+        return functools.reduce(lambda whole, field: whole.joined(field._replace(kept=0)), parts)
+
+
+def _monoid(query: Query) -> Monoid:
+    a, b, *_ = query.values
+    settings = {**value_settings(a.type, b.type, F64), "OTHER": b.type.wgsl_name}
+    return Monoid("differences", settings, _STATE, is_huge=True, tallies=True)
+
+
+def _decoded(
+    query: Query, states: Array, tallies: list[Tally], segments: Sequence[Segment[Differences]]
+) -> list[Differences]:
+    bases = np.abs(converted(query.values[1].type.from_bits(states["ratio_base"]), F64))
+    gap_mantissas = np.ldexp(states["gap"], -states["scale"])
+    columns = (
+        *(states[name] for name in ("mismatched", "first_mismatch", "gap", "gap_position", "ratio")),
+        states["ratio_gap"] / bases,
+        states["squares"] / gap_mantissas**2,
+    )
+    found = []
+    for segment, tally, row in zip(
+        segments, tallies, zip(*(each.tolist() for each in columns), strict=True), strict=True
+    ):
+        mismatched, first_mismatch, gap, gap_position, has_ratio, ratio, squares = row
+        start = segment.chunk.start
+        found.append(
+            Differences(
+                tally.kept,
+                mismatched,
+                start + first_mismatch if mismatched else None,
+                tally.kept - tally.not_finite,
+                gap,
+                None if gap_position == NO_POSITION else start + gap_position,
+                ratio if has_ratio else None,
+                squares if gap else 0.0,
+            )
+        )
+    return found
+
+
+def _in_numpy(query: Query, columns: Columns, start: int) -> Differences:
+    evaluation, (*pair, gap, verdict) = Evaluation(columns), query.values
+    a, b = map(evaluation.remember, pair)
+    # Equal arrays are common, and need no arithmetic. NumPy would round one side, if their types differed.
+    is_exact = a.dtype == b.dtype and Pair(*pair).exact == Pair(*pair)
+    gaps = None if is_exact and np.array_equal(a, b) else evaluation.remember(gap)
+    fails, finite, kept = ~evaluation.of(verdict), np.isfinite(a) & np.isfinite(b), columns.length
+    if query.conditions:
+        mask = query.mask(columns)
+        fails, finite, kept = fails & mask, finite & mask, int(np.count_nonzero(mask))
+    mismatched, count = int(np.count_nonzero(fails)), int(np.count_nonzero(finite))
+    found = Differences(kept, mismatched, start + int(fails.argmax()) if mismatched else None, count)
+    if not count:
+        return found
+    b = b.view(np.int64) if b.dtype.kind in "mM" else b
+    divides = finite & (b != 0)
+    if gaps is None:
+        return found._replace(gap_position=start + int(finite.argmax()), ratio=0.0 if divides.any() else None)
+    gaps = gaps if count == len(gaps) else np.where(finite, gaps, 0)
+    widest = int(gaps.argmax())
+    largest = float(gaps[widest])
+    ratio = _largest_ratio(gaps, b, divides)
+    if not largest:
+        return found._replace(gap_position=start + int(finite.argmax()), ratio=ratio)
+    if 1 / _SAFE_TO_SQUARE < largest < _SAFE_TO_SQUARE:
+        squares = sum_of_squares(gaps) / largest**2
+    else:
+        squares = sum_of_squares(gaps / largest)
+    return found._replace(gap=largest, gap_position=start + widest, ratio=ratio, squares=squares)
+
+
+def _largest_ratio(gaps: Array, b: Array, divides: Array) -> float | None:
+    if not divides.any():
+        return None
+    ratios = gaps / np.abs(b if b.dtype.kind == "f" else b.astype(np.float64))
+    if not divides.all():
+        ratios[~divides] = 0
+    return float(ratios.max())

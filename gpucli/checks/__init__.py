@@ -1,0 +1,1 @@
+"""What holds a result to account: --expect, --verify and --baseline."""

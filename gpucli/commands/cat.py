@@ -1,0 +1,79 @@
+"""cat: the chosen items, as they are or as --map makes them."""
+
+from dataclasses import dataclass
+
+from gpucli.expr.evaluation import Columns
+from gpucli.expr.query import Payload, Query
+from gpucli.expr.schema import Schema
+from gpucli.expr.selection import Selection
+from gpucli.expr.tree import POSITION, Load
+from gpucli.gpu.recording import Rounds
+from gpucli.io.source import Source
+from gpucli.io.write.output import Output
+from gpucli.io.write.sinks import ArraySpec
+from gpucli.phases.keep import Keep
+from gpucli.plan.evaluation import WriteValues
+from gpucli.plan.operation import Operation, Planner, Program, once_for_each_schema
+from gpucli.plan.phase import Pending, Phase, Segment, StatelessPhase, Work, writing_at
+from gpucli.plan.sweep import Sweep
+from gpucli.types.results import Answer
+
+
+@dataclass(frozen=True)
+class Cat(Operation):
+    """It keeps the input's shape, unless a condition or nulls leave items out."""
+
+    selection: Selection
+    is_checked: bool = False  # Then it reads even what is not shown.
+    answer_type = Answer
+    writes_array = writes_items = keeps_rows = True
+
+    @property
+    def batches(self) -> bool:
+        return not self.selection.where
+
+    def only_copies(self, source: Source, output: Output) -> bool:
+        return isinstance(self._phase(source.schema), _Copy)
+
+    def run(self, planner: Planner, source: Source, output: Output) -> Program[Answer]:
+        phase, layout = self._phase(source.schema), self._payload(source.schema).item_layout
+        if isinstance(phase, Keep):
+            return Answer((yield from Sweep(phase, source, output.open(ArraySpec.of(layout, None))).state()))
+        sink = output.open(ArraySpec.of(layout, source.shape))
+        # What will not be shown is not read, but for a check, for nulls, and from a pipe, which may be cut short.
+        if isinstance(phase, _Copy) and not (self.is_checked or source.storage.refuses_nulls or source.is_read_once):
+            for part in sink.wanted(0, source.length):
+                yield from Sweep(phase, source, sink, part=part).state()
+        else:
+            yield from Sweep(phase, source, sink).state()
+        return Answer(source.length)
+
+    @once_for_each_schema
+    def _payload(self, schema: Schema) -> Payload:
+        return self.selection.payload(schema)
+
+    @once_for_each_schema
+    def _phase(self, schema: Schema) -> Phase[None] | Keep:
+        payload = self._payload(schema)
+        if self.selection.where or schema.may_have_nulls:
+            return Keep("cat", self.selection.query(schema)._replace(payload=payload))
+        value = payload.computed
+        if value is None or (isinstance(value, Load) and value != POSITION):
+            return _Copy(payload)
+        return WriteValues("cat.map", value)
+
+
+class _Copy(StatelessPhase):
+    """It writes stored items, or a field of them. It runs only on NumPy: see `only_copies`."""
+
+    def __init__(self, payload: Payload) -> None:
+        self.query, self.payload = Query(payload=payload), payload
+
+    def on_chunk(self, work: Work, segment: Segment[None]) -> Rounds[None]:
+        raise AssertionError("a copy needs no GPU")
+
+    def on_numpy(self, columns: Columns, segment: Segment[None]) -> Pending[None]:
+        payload, start = self.payload, segment.chunk.start
+        if payload.computed:
+            return writing_at(start, payload.values(columns), segment.sink)
+        return Pending(None, lambda _: segment.sink.copy(start, payload.stored(columns), payload.layout))

@@ -1,0 +1,268 @@
+"""compare: whether two arrays match, where they first do not, and how far apart they are."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Annotated
+
+from gpucli.aggregates.differences import NO_NUMBERS, FindDifferences, Pair
+from gpucli.expr import syntax
+from gpucli.expr.decoding import decoded, unrounded
+from gpucli.expr.evaluation import evaluate, fixed
+from gpucli.expr.query import Query
+from gpucli.expr.schema import SAME_TEXT, Schema
+from gpucli.expr.selection import Selection
+from gpucli.expr.time_rules import in_unit
+from gpucli.expr.tree import (
+    FIRST_BESIDE,
+    INPUT,
+    Apply,
+    Comparison,
+    Condition,
+    Constant,
+    Junction,
+    Load,
+    Negation,
+    Predicate,
+    Value,
+    Verdict,
+    cast,
+    loads_within,
+)
+from gpucli.ground.errors import BadInput
+from gpucli.inputs.field_pairs import paired_fields, unlike_time_units
+from gpucli.io.source import Source
+from gpucli.io.write.output import Output
+from gpucli.plan.chunks import flat_chunk
+from gpucli.plan.operation import Operation, Planner, Program, Tolerance, once_for_each_schema
+from gpucli.plan.sweep import Sweep
+from gpucli.types.comparison import rounded
+from gpucli.types.elements import F32, F64, TYPES, ElementType, real_type
+from gpucli.types.layout import Field
+from gpucli.types.results import Answer, Omission, Role, coordinates
+from gpucli.types.times import UNITS
+
+_F16 = TYPES["f16"]
+
+
+@dataclass(slots=True)
+class CompareAnswer(Answer):
+    """The last four are over the pairs in which both are finite. With `shape` or `missing`, nothing was compared."""
+
+    other: Annotated[str, Role.TITLE]
+    status: str
+    mismatched: int | None = None
+    index: int | None = None
+    coords: Annotated[list[int] | None, Role.COORDINATES_IN_DETAIL] = None
+    max_abs: float | None = None
+    max_abs_index: Annotated[int | None, Role.DETAIL] = None
+    max_rel: float | None = None
+    rmse: Annotated[float | None, Role.DETAIL] = None
+
+    def located_in(self, shape: tuple[int, ...]) -> "CompareAnswer":
+        return self if self.index is None else replace(self, coords=coordinates(self.index, shape))
+
+
+@dataclass(frozen=True)
+class Compare(Operation):
+    """The input is A, and the first input beside it is B.
+
+    The two zeros match, and so do any two NaN. Without a tolerance the test is exact for any two types, and with one it
+    is np.isclose's. Each index is the first of its kind. Empty arrays are equal. The figures for the gaps round.
+    Text must be the same whatever the tolerance, and has no part in those figures.
+    """
+
+    selection: Selection
+    other: str  # B, as it was typed.
+    rtol: float = 0.0
+    atol: float = 0.0
+    answer_type = CompareAnswer
+    has_array_fields = False
+    can_batch = compares_nulls = True
+
+    def run(self, planner: Planner, source: Source, output: Output) -> Program[CompareAnswer]:
+        found = yield from Sweep(self._phase(source.schema), source).state()
+        status = "differs" if found.mismatched else "close" if found.gap else "equal"
+        answer = CompareAnswer(found.kept, self.other, status, found.mismatched, max_rel=found.ratio)
+        if found.first_mismatch is not None:
+            answer.index = source.first_position + found.first_mismatch
+        if found.gap_position is not None and self._pairs(source.schema):
+            answer.max_abs, answer.max_abs_index = found.gap, source.first_position + found.gap_position
+            answer.rmse = found.root_mean_square
+        elif found.kept and not found.mismatched and not self._pairs(source.schema):  # Equal text meets any bound.
+            answer.max_abs = answer.max_rel = answer.rmse = 0.0
+        return answer
+
+    def unpaired(self, status: str) -> CompareAnswer:
+        return CompareAnswer(0, self.other, status)
+
+    def fault_in(self, answer: Answer, source: Source | None) -> str | None:
+        assert isinstance(answer, CompareAnswer)
+        if not answer.mismatched:
+            return None
+        fault = f"differs from {self.other}" + (" by more than the tolerance" if self.rtol or self.atol else "")
+        if source is None or source.is_read_once or answer.index is None:
+            return fault
+        items = self._items_at(answer.index, source)
+        return f"{fault}, first with {items}" if items else fault
+
+    def _items_at(self, index: int, source: Source) -> str | None:
+        if units := unlike_time_units(source.schema):
+            return units
+        if texts := dict(source.beside).get(SAME_TEXT):
+            from gpucli.io.texts import SameText
+
+            assert isinstance(texts.storage, SameText)
+            if difference := texts.storage.difference_at(index):
+                return difference
+        if source.schema.may_have_nulls:
+            return None
+        pairs = self._pairs(source.schema)
+        columns = Sweep(self._phase(source.schema), source).read(flat_chunk(index - source.first_position, 1))
+
+        def shown(side: Value) -> str:
+            (item,) = evaluate(side, columns)
+            return str(item if item != item else evaluate(unrounded(side), columns)[0])
+
+        ours, theirs = (", ".join(map(shown, sides)) for sides in zip(*pairs, strict=True))
+        return f"{ours} against {theirs}"
+
+    def omissions(self, answer: Answer, schema: Schema) -> Sequence[Omission]:
+        """A null in one column leaves the row's other columns out of the figures too."""
+        if answer.nulls and len(self._pairs(schema)) > 1:
+            return [Omission("nulls", answer.nulls, ["max_abs", "max_rel", "rmse"])]
+        return super().omissions(answer, schema)
+
+    def tolerance(self, source: Source) -> Mapping[str, Tolerance]:
+        tiniest = math.ulp(0.0)
+        return {"max_abs": Tolerance(1e-15), "max_rel": Tolerance(1e-5, tiniest), "rmse": Tolerance(1e-5, tiniest)}
+
+    @once_for_each_schema
+    def arithmetic_types(self, schema: Schema) -> frozenset[ElementType]:
+        return frozenset().union(*(query.arithmetic_types for query in self._phase(schema).queries))
+
+    @once_for_each_schema
+    def _phase(self, schema: Schema) -> FindDifferences:
+        pairs = self._pairs(schema)
+        matches = Junction("and", (*map(self._is_close, pairs), *_besides_numbers(schema)))
+        among_nulls = self._among_nulls(schema, pairs) if schema.may_have_nulls else None
+        return FindDifferences(
+            list(map(_in_one_unit, pairs)) or [NO_NUMBERS],
+            matches,
+            self.selection.query(schema).conditions,
+            among_nulls,
+        )
+
+    def _among_nulls(self, schema: Schema, pairs: list[Pair]) -> Query:
+        """Rows with nulls are left out of the figures. But their nulls must agree, and the rest must match."""
+        terms = _besides_numbers(schema)
+        for pair in pairs:
+            has_a, has_b = (Junction("and", (Constant(True), *schema.presence([side]))) for side in pair)
+            has_neither = Junction("and", (Negation(has_a), Negation(has_b)))
+            terms.append(Junction("or", (has_neither, Junction("and", (has_a, has_b, self._is_close(pair))))))
+        where = self.selection.conditions(schema)
+        is_left_out = Negation(Junction("and", schema.presence()))
+        return Query((Verdict(Junction("and", tuple(terms))),), (*where, *schema.presence(where), is_left_out))
+
+    def fields_used(self, schema: Schema) -> set[Load]:
+        used = loads_within(self.selection.conditions(schema))
+        for column in (INPUT, FIRST_BESIDE):
+            layout, mapped = schema.layout_of(column), self._mapped(schema, column)
+            if self.selection.field is not None and layout.is_record:
+                used.add(Load(column, layout.field(self.selection.field)))
+            elif not mapped:
+                used.update(Load(column, field) for field in layout.fields)
+            used |= loads_within([mapped] if mapped else [])
+        return used
+
+    def fields_carried(self, schema: Schema) -> set[Load]:
+        return set()  # It pairs null with null.
+
+    @once_for_each_schema
+    def text_pairs(self, schema: Schema) -> Sequence[tuple[Field, Field]]:
+        return [pair for pair in self._fields(schema) if pair[0].is_text]
+
+    def _mapped(self, schema: Schema, column: int) -> Value | None:
+        """An archive's members of text are compared as they are."""
+        layout = schema.layout_of(column)
+        return self.selection.mapped(schema, column) if layout.is_record or not layout.fields[0].is_text else None
+
+    def _fields(self, schema: Schema) -> list[tuple[Field, Field]]:
+        """The pairs of stored fields, unless --map takes their place."""
+        if self._mapped(schema, INPUT) and self._mapped(schema, FIRST_BESIDE):
+            return []
+        return paired_fields(schema, self.selection.field)
+
+    @once_for_each_schema
+    def _pairs(self, schema: Schema) -> list[Pair]:
+        """Of numbers: one, or for whole records one for each such field."""
+        other_name = schema.beside[0][0]
+        for name in syntax.names(self.selection.map) if self.selection.map else ():
+            if name.name.partition(".")[0] == other_name and not schema.layout.find(name.name):
+                raise name.place.error(f"{other_name} would hold B against itself", "--map applies to each side, as x")
+        if unlike_time_units(schema):  # No figure would mean anything.
+            return []
+        a, b = self._mapped(schema, INPUT), self._mapped(schema, FIRST_BESIDE)
+        if a and b:
+            return [Pair(a, b)]
+        numeric = (pair for pair in self._fields(schema) if pair[0].is_numeric)
+        return [Pair(decoded(Load(INPUT, ours)), decoded(Load(FIRST_BESIDE, theirs))) for ours, theirs in numeric]
+
+    def _is_close(self, pair: Pair) -> Condition:
+        both_nan = Junction("and", tuple(Predicate("isnan", side) for side in pair))  # Before a conversion makes NaT.
+        if pair.exact != pair:
+            has_no_nan = (Negation(Predicate("isnan", side)) for side in pair)
+            return Junction("or", (both_nan, Junction("and", (*has_no_nan, self._is_close(pair.exact)))))
+        a, b = pair = _in_one_unit(pair)
+        reasons: list[Condition] = [Comparison("==", a, b)]
+        if self.rtol or self.atol:
+            gap = cast(pair.gap, _type_of_difference(a.type, b.type))
+            within = Comparison("<=", gap, self._tolerance(b))
+            reasons.append(Junction("and", (Predicate("isfinite", a), Predicate("isfinite", b), within)))
+        return Junction("or", (*reasons, both_nan))
+
+    def _tolerance(self, b: Value) -> Value:
+        """atol + rtol * |b|, rounded at each step as np.isclose rounds it."""
+        element = _type_in_isclose(b.type)
+        real = real_type(element)
+
+        def step(function: str, number: float, operand: Value) -> Value:
+            operands = fixed(rounded(number, element.name), real), cast(operand, real)
+            return cast(Apply(function, real, operands), element)
+
+        if not self.rtol:
+            return fixed(rounded(self.atol, element.name), element)
+        relative = step("ieee_multiply", self.rtol, Apply("abs", real, (cast(b, real),)))
+        return step("ieee_add", self.atol, relative) if self.atol else relative
+
+
+def _besides_numbers(schema: Schema) -> list[Condition]:
+    """What else must hold for two items to match."""
+    if unlike_time_units(schema):
+        return [Constant(False)]
+    columns = enumerate(schema.beside, FIRST_BESIDE)
+    return [Comparison("!=", Load(at, layout.fields[0]), 0.0) for at, (name, layout) in columns if name == SAME_TEXT]
+
+
+def _in_one_unit(pair: Pair) -> Pair:
+    """Times compare only with their own kind, in the finer of their units."""
+    ours, theirs = pair.a.type, pair.b.type
+    if not ours.is_time and not theirs.is_time:
+        return pair
+    if ours.kind == theirs.kind:
+        unit = max(ours.unit, theirs.unit, key=UNITS.index)
+        if (a := in_unit(pair.a, unit)) and (b := in_unit(pair.b, unit)):
+            return Pair(a, b)
+    raise BadInput(f"cannot compare {ours.name} with {theirs.name}; cast both with --map, as in 'i64(x)'")
+
+
+def _type_in_isclose(element: ElementType) -> ElementType:
+    """np.isclose makes f64 of an integer B. A type that NumPy lacks would have reached it as f32."""
+    if not element.is_float:
+        return F64
+    return element if element == _F16 else real_type(element)
+
+
+def _type_of_difference(a: ElementType, b: ElementType) -> ElementType:
+    candidates = (_F16, F32, F64)
+    return next((each for each in candidates if each.holds_exactly(a) and each.holds_exactly(_type_in_isclose(b))), F64)

@@ -1,0 +1,152 @@
+"""sort: in one piece when that fits the GPU, else as sorted runs in a temporary file, then merged."""
+
+import bisect
+import functools
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from gpucli.expr.query import Payload, Query
+from gpucli.expr.schema import Schema
+from gpucli.expr.selection import Selection
+from gpucli.expr.tree import INPUT, Load, Value
+from gpucli.io.source import Source
+from gpucli.io.write.output import Output
+from gpucli.io.write.sinks import ArraySpec, ScratchSink, Sink
+from gpucli.passes.radix import Order
+from gpucli.phases.sort_chunks import ItemForm, SortChunks, SortedRuns
+from gpucli.phases.sorted_runs import Slice, end_to_end, ranges_of, size_of
+from gpucli.plan.chunks import Axis
+from gpucli.plan.operation import Operation, Planner, Program
+from gpucli.plan.sweep import Sweep
+from gpucli.types.elements import I64
+from gpucli.types.layout import Layout
+from gpucli.types.results import Answer
+
+_FAN_IN = 16  # The most runs that are merged at once.
+
+
+@dataclass(frozen=True)
+class Sort(Operation):
+    """Equal keys keep their order, the two zeros included, and NaN comes last. Both hold in either direction.
+
+    The key is the mapped value, else the chosen field, else the first. `top` gives the start of that same order.
+    """
+
+    selection: Selection
+    descending: bool = False
+    indices: bool = False
+    top: int | None = None
+    axis: int | None = None
+    answer_type = Answer
+    writes_array = True
+    can_spread = False
+
+    @property
+    def writes_items(self) -> bool:  # type: ignore[override]
+        return not self.indices
+
+    def fields_used(self, schema: Schema) -> set[Load]:
+        moved = () if self.indices or self.selection.map else schema.layout.fields
+        item = set() if self.indices and self.selection.field is None else super().fields_used(schema)
+        return self.selection.query(schema, self._key(schema)).loads | item | {Load(INPUT, field) for field in moved}
+
+    def run(self, planner: Planner, source: Source, output: Output) -> Program[Answer]:
+        schema = source.schema
+        key = self._key(schema)
+        query, payload = self.selection.query(schema, key), self._form(source, key).payload
+        axis = Axis((source.length,), 0) if self.axis is None else Axis.of(source.shape, self.axis)
+        width = axis.length if self.top is None else min(axis.length, self.top)
+        layout = payload.item_layout if payload else Layout.of_type(I64)
+        sink = output.open(ArraySpec.of(layout, None if query.conditions else axis.shape_with(width)))
+        if self.axis is None:
+            return Answer((yield from self._sort_flat(planner, source, query, sink)))
+        if width and source.length:
+            yield from self._sort_lines(planner, source, key, axis, width, sink)
+        return Answer(source.length)
+
+    def _key(self, schema: Schema) -> Value:
+        computed = self.selection.computed(schema)
+        return computed or Load(INPUT, (self.selection.item(schema) or schema.layout.fields[0]).numeric())
+
+    def _form(self, source: Source, key: Value) -> ItemForm:
+        if self.indices:
+            return ItemForm(None, position=True)
+        moves_records = source.layout.is_record and not self.selection.map
+        return ItemForm(Payload(0, source.layout) if moves_records else Payload.of_value(key))
+
+    def _sort_lines(
+        self, planner: Planner, source: Source, key: Value, axis: Axis, width: int, sink: Sink
+    ) -> Program[None]:
+        from gpucli.phases.sort_lines import SortLines
+        from gpucli.scopes.whole_lines import LineWork, along_whole_lines
+
+        skipped_rows = axis.rows_before(source.first_position)
+
+        def phase(axis: Axis, key: Value) -> SortLines:
+            query = Query((key,), payload=self._form(source, key).payload)
+            return SortLines(axis, query, self.descending, width, skipped_rows)
+
+        def one_line(line: Source, key: Value, target: Sink) -> Program[int]:
+            return self._sort_flat(planner, line._replace(first_position=skipped_rows), Query((key,)), target)
+
+        return along_whole_lines(planner, source, axis, key, LineWork(width, phase, one_line), sink)
+
+    def _sort_flat(self, planner: Planner, source: Source, query: Query, sink: Sink) -> Program[int]:
+        """The query's value is the key. Returns how many items it kept."""
+        key, form = query.value, self._form(source, query.value)
+        at_once = Sweep(SortChunks(query, self.descending, form, self.top), source, sink)
+        if source.length <= planner.chunk_limit(at_once):
+            return (yield from at_once.state()).kept
+        spill_form = ItemForm(Payload.of_value(key), position=True) if self.indices else form
+        scratch = ScratchSink(ArraySpec(spill_form.dtype, None))
+        spilling = SortChunks(query, self.descending, spill_form, self.top)
+        kept, _, lengths = yield from Sweep(spilling, source, scratch).state()
+        runs = scratch.source()
+        del scratch  # Each level of merging frees the one before.
+        name = "key" if self.indices else key.field.name if isinstance(key, Load) else ""
+        order = Order(runs.layout.find(name) or runs.layout.fields[0], self.descending)
+        while len(lengths) > _FAN_IN:
+            merged = ScratchSink(ArraySpec(spill_form.dtype, None))
+            lengths = yield from self._merge(planner, runs, lengths, order, ItemForm(Payload(0, runs.layout)), merged)
+            runs = merged.source()
+        final = Payload.of(runs.layout.field("position")) if self.indices else Payload(0, runs.layout)
+        yield from self._merge(planner, runs, lengths, order, ItemForm(final), sink)
+        return kept
+
+    def _merge(
+        self, planner: Planner, runs: Source, lengths: tuple[int, ...], order: Order, form: ItemForm, sink: Sink
+    ) -> Program[tuple[int, ...]]:
+        """Merges every _FAN_IN runs into one, and returns the lengths of those."""
+        wholes, phase = ranges_of(lengths), SortChunks(order.query, order.descending, form)
+        limit = planner.chunk_limit(Sweep(phase, runs))
+        merged: list[int] = []
+        for first in range(0, len(wholes), _FAN_IN):
+            slices = list(_slices_in_order(runs, order, wholes[first : first + _FAN_IN], limit, self.top))
+            (items, chunks), position = end_to_end(runs, slices), sum(merged)
+            sweep = Sweep(phase, items, sink, given=self.top, before=SortedRuns(written=position), fixed_chunks=chunks)
+            merged.append((yield from sweep.state()).written - position)
+        return tuple(merged)
+
+
+def _slices_in_order(runs: Source, order: Order, left: list[range], limit: int, wanted: int | None) -> Iterator[Slice]:
+    """Each slice's items all precede the next one's. They stop once there are as many as are `wanted`.
+
+    Equal keys rank by their position in `runs`. That keeps the sort stable, and unlike `slices_by_key` it bounds the
+    slices even when all keys are equal.
+    """
+
+    @functools.cache  # A run that gives nothing to a slice is searched in the same places for the next.
+    def rank(position: int) -> tuple[int, int]:
+        return int(order.keys(runs.items(position, 1))[0]), position
+
+    taken = 0
+    while (left := [run for run in left if run]) and (wanted is None or taken < wanted):
+        parts = left
+        if size_of(left) > limit:
+            offers = [run[: max(1, limit // len(left))] for run in left]
+            # Anything that a run has not offered ranks above its last offer.
+            bound = min(rank(offer[-1]) for offer in offers)
+            parts = [offer[: bisect.bisect_right(offer, bound, key=rank)] for offer in offers]
+        yield parts
+        taken += size_of(parts)
+        left = [run[len(part) :] for run, part in zip(left, parts, strict=True)]

@@ -1,0 +1,227 @@
+"""take: the items, or the slices along an axis, at some indices.
+
+The output is made a window at a time. Each window's indices go to the GPU, and the part of the input that they reach
+is swept past them. An input that fits stays there for all the windows.
+"""
+
+import math
+import struct
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpucli.aggregates.extremes import FindExtremes
+from gpucli.expr.evaluation import Columns
+from gpucli.expr.query import Payload, Query
+from gpucli.expr.selection import Selection
+from gpucli.expr.tree import INPUT, MASK, POSITIONS, Comparison, Junction, Load, Verdict, cast
+from gpucli.gpu.recording import Rounds
+from gpucli.ground.arithmetic import contiguous_box
+from gpucli.ground.errors import BadInput
+from gpucli.io.source import Source
+from gpucli.io.storage.base import InMemory
+from gpucli.io.write.output import Output
+from gpucli.io.write.sinks import ArraySpec, ScratchSink, Sink
+from gpucli.passes.compaction import Picking, gather_into, payload_rows
+from gpucli.passes.items import Items, whole_words
+from gpucli.phases.keep import Keep
+from gpucli.plan.chunks import Axis, flat_chunk
+from gpucli.plan.fetching import Fetch, fetched
+from gpucli.plan.operation import Operation, Planner, Program
+from gpucli.plan.phase import ChunkPhase, Segment, Work
+from gpucli.plan.sweep import ColumnSource, Sweep, Uploads
+from gpucli.types.elements import I64, Array
+from gpucli.types.layout import Layout
+from gpucli.types.results import Answer
+
+_FEW_INDICES = 1 << 16  # So many are read on the host, to see whether most of the input can be skipped.
+_COST_OF_A_READ = 64 << 10  # In bytes that could be uploaded meanwhile.
+
+
+@dataclass(frozen=True)
+class Take(Operation):
+    """As np.take. Indices may repeat, and negative ones count from the end. One out of range is an error.
+
+    A row that has a null is left out, and then the array is flat.
+    """
+
+    selection: Selection
+    indices: Source
+    axis: int | None = None
+    answer_type = Answer
+    writes_array = writes_items = True
+    can_spread = False
+
+    @property
+    def reads_every_item(self) -> bool:
+        return self.indices.length > _FEW_INDICES or bool(self.axis) or "index" in self.selection.names
+
+    def run(self, planner: Planner, source: Source, output: Output) -> Program[Answer]:
+        layout = self.indices.layout
+        if layout.is_record or layout.fields[0].element.kind not in ("signed", "unsigned"):
+            advice = "'gpucli compact --mask' applies a mask" if layout.name == "bool" else "indices must be integers"
+            raise BadInput(f"the --at file holds {layout.name}; {advice}")
+        axis = Axis((source.length,), 0) if self.axis is None else Axis.of(source.shape, self.axis)
+        payload = self.selection.payload(source.schema)
+        indices, nulls = self.indices, None
+        if source.schema.may_have_nulls:
+            indices = yield from _of_rows_without_nulls(planner, source, axis, indices)
+            nulls = self.indices.length - indices.length
+        sink = output.open(ArraySpec.of(payload.item_layout, axis.shape_with(*indices.shape)))
+        yield from take_into(planner, source, axis, payload, indices, sink)
+        return Answer(source.length, nulls=nulls)
+
+
+def _of_rows_without_nulls(planner: Planner, source: Source, axis: Axis, indices: Source) -> Program[Source]:
+    """Those of the indices, flat unless that is all of them."""
+    is_whole = Payload.computed_as(Verdict(Junction("and", source.schema.presence())))
+    marks = ScratchSink(ArraySpec(np.dtype(bool), (indices.length,)))
+    kept = ScratchSink(ArraySpec(indices.layout.dtype, None))
+    yield from take_into(planner, source, axis, is_whole, indices, marks)
+    is_marked = Comparison("!=", Load(MASK, is_whole.layout.fields[0]), 0.0)
+    keep = Keep("take.nulls", Query((), (is_marked,), Payload(0, indices.layout)))
+    count = yield from Sweep(keep, indices, kept, mask=ColumnSource(marks.source())).state()
+    return indices if count == indices.length else kept.source()
+
+
+def take_into(
+    planner: Planner, source: Source, axis: Axis, payload: Payload, indices: Source, sink: Sink
+) -> Program[None]:
+    """The sink is written in order."""
+    shape, phase, source = (axis.outer, indices.length, axis.inner), _TakeWindow(payload), source.with_random_access()
+    if indices.length <= _FEW_INDICES or not math.prod(shape):
+        _check_range(indices, range(indices.length), axis.length)
+    if not math.prod(shape):
+        return
+    if indices.length <= _FEW_INDICES and POSITIONS not in phase.columns:
+        source, axis, indices = _only_slices_taken(source, axis, indices)
+    sweep = Sweep(phase, source, sink, uploads=Uploads())
+    stays = sweep.fits_in(planner.gpu_memory // 2)
+    size = max(8, whole_words(payload.size))
+    most = min(planner.gpu_memory // 4 // (size + 16), planner.largest_buffer // size)
+    if stays:  # Otherwise each window reads the input anew, so they must be as few as can be.
+        most = min(most, planner.chunk_limit(Sweep(Fetch(indices), indices)))
+    start, current = 0, None
+    while start < math.prod(shape):
+        outer, row, column = map(int, np.unravel_index(start, shape))
+        box = contiguous_box(shape, start, max(1, most))
+        if current is None or current.positions != range(row, row + box[1]):
+            del current  # So that the next can have its memory.
+            current = yield from _fetch_indices(indices, range(row, row + box[1]), axis.length)
+        origin = outer * axis.length * axis.inner + column
+        sweep = sweep._replace(given=_Window(start, box, origin, axis, current.indices))
+        first = origin + current.lowest * axis.inner
+        end = origin + ((box[0] - 1) * axis.length + current.highest) * axis.inner + box[2]
+        if stays:  # Each window must cut the same chunks, to find them there.
+            if not start:
+                grid = list(sweep.chunks(planner.chunk_limit(sweep)))
+            reached = [chunk for chunk in grid if chunk.start < end and first < chunk.start + chunk.size]
+            yield from sweep._replace(fixed_chunks=reached).state()
+        else:
+            yield from sweep._replace(part=range(first, end)).state()
+        sweep, start = sweep._replace(given=None), start + math.prod(box)
+
+
+class _FetchedIndices(NamedTuple):
+    """Some of the indices, where the work is done, and the slices between which they lie."""
+
+    positions: range
+    indices: Items | Array  # As i64. Negative ones count from the end.
+    lowest: int
+    highest: int
+
+
+def _fetch_indices(indices: Source, positions: range, length: int) -> Program[_FetchedIndices]:
+    part, uploads = indices.at_offset(positions.start, (len(positions),)), Uploads()
+    index = Load(INPUT, part.layout.fields[0])
+    checking = FindExtremes(Query((index,)), "take.range")
+    found = yield from Sweep(checking, part, fixed_chunks=[flat_chunk(0, part.length)], uploads=uploads).state()
+    low, high = int(found.low), int(found.high)
+    if low < -length or high >= length:
+        _check_range(indices, positions, length)
+    on_device = yield from fetched(part, None if part.layout.name == "i64" else cast(index, I64), uploads)
+    if low < 0 <= high:
+        return _FetchedIndices(positions, on_device, 0, length - 1)
+    return _FetchedIndices(positions, on_device, low % length, high % length)
+
+
+def _check_range(indices: Source, positions: range, length: int) -> None:
+    for start, items in indices.at_offset(positions.start, (len(positions),)).blocks():
+        if len(wrong := np.flatnonzero((items < -length) | (items >= length))):
+            index, position = items[wrong[0]], positions.start + start + wrong[0]
+            raise BadInput(f"--at: the index {index}, at position {position}, is out of range for a length of {length}")
+
+
+def _only_slices_taken(source: Source, axis: Axis, indices: Source) -> tuple[Source, Axis, Source]:
+    """The same task on just the slices that are wanted, if it is quicker to read those one by one."""
+    wanted, renumbered = np.unique(indices.items(0, indices.length).astype(np.int64) % axis.length, return_inverse=True)
+    if axis.outer * len(wanted) * (axis.inner * source.layout.stride + _COST_OF_A_READ) >= source.nbytes:
+        return source, axis, indices
+    slices = [outer * axis.length + each for outer in range(axis.outer) for each in wanted.tolist()]
+    return (
+        source.picked([range(each * axis.inner, (each + 1) * axis.inner) for each in slices]),
+        Axis((axis.outer, len(wanted), axis.inner), 1),
+        Source(InMemory(renumbered.astype("<i8").tobytes()), 0, Layout.of(np.dtype("<i8")), indices.shape),
+    )
+
+
+class _Window(NamedTuple):
+    """A box of the output, which is seen as (outer, indices, inner)."""
+
+    start: int
+    box: tuple[int, ...]
+    origin: int  # The position in the input that its first item would have with index 0.
+    axis: Axis  # Of the input.
+    indices: Any  # One for each of its rows.
+
+
+class _Filling(NamedTuple):
+    items: Any  # The window so far, on the GPU or the host.
+    positions: Array | None = None  # On the host: where each comes from.
+
+
+class _TakeWindow(ChunkPhase[_Filling | None]):
+    """It is given a _Window. Each chunk fills in the items that it has, and the last writes them all.
+
+    The window's indices must be in range, and the sweep must cover all that they reach.
+    """
+
+    splittable = False
+    wants_large_chunks = is_serial_on_numpy = True
+
+    def __init__(self, payload: Payload) -> None:
+        self.query, self.payload = Query(payload=payload), payload
+
+    def start(self) -> None:
+        return None
+
+    def on_chunk(self, work: Work, segment: Segment[_Filling | None]) -> Rounds[_Filling | None]:
+        gpu, chunk, (start, box, origin, axis, indices) = work.gpu, segment.chunk, segment.given
+        count, size = math.prod(box), whole_words(self.payload.size)
+        output = segment.before.items if segment.before else Items.of(gpu.buffer(count * size), size, count)
+        taking = struct.pack("<3Q3I4x", (origin - chunk.start) % 2**64, axis.length, axis.inner, *box[1:], chunk.size)
+        picking = Picking("taken", {"taking": taking, "indices": indices.span}, 8 // box[2])
+        gather_into(gpu, "take", work.items, self.payload, picking, output)
+        if segment.is_last:
+            work.deliver(payload_rows(output, self.payload), count, segment.sink, start)
+        yield
+        return None if segment.is_last else _Filling(output)
+
+    def on_numpy(self, columns: Columns, segment: Segment[_Filling | None]) -> _Filling | None:
+        chunk, (start, box, origin, axis, indices) = segment.chunk, segment.given
+        if segment.before:
+            items, positions = segment.before
+        else:
+            slices = np.arange(box[0])[:, None] * axis.length + indices % axis.length
+            positions = (origin + slices[:, :, None] * axis.inner + np.arange(box[2])).reshape(-1)
+            items = np.zeros(len(positions), self.payload.layout.dtype)
+        assert positions is not None
+        here = np.flatnonzero((chunk.start <= positions) & (positions < chunk.start + chunk.size))
+        items[here] = self.payload.values(columns)[positions[here] - chunk.start]
+        if segment.is_last:
+            segment.sink.write(start, items)
+        return None if segment.is_last else _Filling(items, positions)
+
+    def merge(self, earlier: _Filling | None, later: _Filling | None) -> _Filling | None:
+        return later

@@ -1,0 +1,26 @@
+"""unique: the distinct values in ascending order, and how often each occurs."""
+
+from dataclasses import dataclass
+
+from gpucli.expr.selection import Selection
+from gpucli.io.source import Source
+from gpucli.io.write.output import Output
+from gpucli.plan.operation import Operation, Planner, Program
+from gpucli.scopes.groups.folds import CountFold
+from gpucli.scopes.groups.totals import write_groups
+from gpucli.types.results import GroupedAnswer
+
+
+@dataclass(frozen=True)
+class Unique(Operation):
+    """The two zeros are one value, written as 0.0. All NaN are one, which comes last."""
+
+    selection: Selection
+    answer_type = GroupedAnswer
+    writes_array = True
+
+    def run(self, planner: Planner, source: Source, output: Output) -> Program[GroupedAnswer]:
+        query = self.selection.number_query(source.schema)
+        fold = CountFold("unique", query.value, query._replace(values=()))
+        kept, groups = yield from write_groups(planner, source.in_any_order, fold, output)
+        return GroupedAnswer(kept, groups=groups)

@@ -1,0 +1,1 @@
+"""Expressions: from text to a typed tree, and from that to NumPy and to WGSL."""

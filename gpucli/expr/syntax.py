@@ -1,0 +1,301 @@
+"""The grammar of `--where`, `--map` and `--expect`: parsed with `ast` against an allow-list, without types."""
+
+import ast
+import math
+import re
+import warnings
+from collections.abc import Iterator, Sequence
+from fractions import Fraction
+from typing import NamedTuple
+
+from gpucli.expr.functions import CALLABLE
+from gpucli.ground.errors import BadInput
+from gpucli.ground.text import counted
+from gpucli.types.comparison import Number
+from gpucli.types.elements import LONG_NAMES, TYPES
+from gpucli.types.times import parse_time
+
+_MAX_LENGTH = 4096
+_MAX_DEPTH = 32
+_MAX_HEIGHT = 128  # `a + b + c` is one level to its reader, but each operator is one to our recursion.
+_MAX_SIZE = 50_000  # A chain of comparisons repeats its middle operands, so nested ones double and double again.
+_LONGEST_QUOTE = 60
+
+TESTS = ("isnan", "isinf", "isfinite")
+BITWISE = ("bitwise_and", "bitwise_or", "bitwise_xor")
+PRECEDENCE_ADVICE = "& | ^ bind tighter than comparisons, so add brackets, as in (x > 0) & (x < 5), or write and, or"
+
+_SYMBOLS = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "!="}
+_OPERATORS = {
+    ast.Add: "add",
+    ast.Sub: "subtract",
+    ast.Mult: "multiply",
+    ast.Div: "divide",
+    ast.FloorDiv: "floor_divide",
+    ast.Mod: "remainder",
+    ast.Pow: "power",
+    ast.BitAnd: "bitwise_and",
+    ast.BitOr: "bitwise_or",
+    ast.BitXor: "bitwise_xor",
+    ast.LShift: "left_shift",
+    ast.RShift: "right_shift",
+    ast.UAdd: "positive",
+    ast.USub: "negative",
+    ast.Invert: "invert",
+    ast.Not: "not",
+    ast.And: "and",
+    ast.Or: "or",
+}
+_FUNCTION_NAMES = f"{', '.join([*CALLABLE, *TESTS])}, and casts such as f32"
+_PARTS_OF_TIMES = "datetime64[D](t) is the day, and timedelta64[h](t - datetime64[D](t)) the hour of the day"
+_GRAMMAR = "use names, numbers, arithmetic, comparisons, and, or, not, in, brackets, and functions such as abs or isnan"
+
+_QUOTED = "quotes are for a real date or a duration, as in '2024-01-31T09:30' or '90s'; text cannot be compared"
+
+
+class Place(NamedTuple):
+    """Where a part of an expression stands in the user's text."""
+
+    option: str
+    text: str
+    start: int
+    end: int
+
+    @property
+    def part(self) -> str:
+        return repr(self.text[self.start : self.end][:_LONGEST_QUOTE])
+
+    @property
+    def is_bracketed(self) -> bool:
+        return self.text[: self.start].rstrip().endswith("(") and self.text[self.end :].lstrip().startswith(")")
+
+    def error(self, problem: str, advice: str) -> BadInput:
+        first = max(0, min(self.start - _LONGEST_QUOTE // 2, len(self.text) - _LONGEST_QUOTE))
+        last = first + _LONGEST_QUOTE
+        excerpt = f"{'...' if first else ''}{self.text[first:last]}{'...' if last < len(self.text) else ''}"
+        return BadInput(f"{self.option}: {problem}, at column {self.start + 1} of {excerpt!r}; {advice}")
+
+
+class Name(NamedTuple):
+    name: str  # With any dots. "inf" and "nan" are names too, since a field may hide them.
+    place: Place
+
+
+class Literal(NamedTuple):
+    """It has no type: that depends on what it meets."""
+
+    number: Number
+    kind: str  # How it was written: "bool", "integer", "float", "date" or "duration".
+    place: Place
+
+    @property
+    def is_time(self) -> bool:
+        """Then its number is in seconds."""
+        return self.kind in ("date", "duration")
+
+
+class Call(NamedTuple):
+    """Of a function, a cast, a test, a comparison's symbol, an operator's name in functions.py, or and, or, not."""
+
+    function: str
+    arguments: tuple["Expression", ...]
+    place: Place
+    size: int  # Its nodes, counting shared ones each time.
+
+
+Expression = Name | Literal | Call
+
+
+def parse(text: str, option: str) -> Expression:
+    """Raises BadInput, which names the `option` and the place in the text."""
+    return _Parser(text, option).expression()
+
+
+def parse_number(text: str, option: str) -> Number:
+    """One number, exactly as written. It may be an infinity, but not NaN."""
+    try:
+        parsed = parse(text, option)
+    except BadInput:
+        parsed = None
+    if isinstance(parsed, Literal) and not parsed.is_time:
+        return parsed.number
+    if isinstance(parsed, Name) and parsed.name == "inf":
+        return math.inf
+    raise BadInput(f"{option} takes a number, not {text[:40]!r}")
+
+
+def names(expression: Expression) -> Iterator[Name]:
+    if isinstance(expression, Name):
+        yield expression
+    elif isinstance(expression, Call):
+        for argument in expression.arguments:
+            yield from names(argument)
+
+
+def calls(expression: Expression) -> Iterator[Call]:
+    if isinstance(expression, Call):
+        yield expression
+        for argument in expression.arguments:
+            yield from calls(argument)
+
+
+class _Parser:
+    def __init__(self, text: str, option: str) -> None:
+        if len(text) > _MAX_LENGTH:
+            raise BadInput(f"{option}: the expression is over {_MAX_LENGTH} characters long")
+        self.option, self.text = option, re.sub(r"\s", " ", text).rstrip()
+        self.indent = len(self.text) - len(self.text.lstrip())  # Which Python would not accept.
+        self.height = 0
+
+    def expression(self) -> Expression:
+        depth = 0
+        for bracket in re.findall(r"[][(){}]", self.text):
+            depth += 1 if bracket in "([{" else -1
+            self._check_depth(depth)
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                root = ast.parse(self.text[self.indent :], mode="eval").body
+        except (RecursionError, MemoryError):
+            raise self._too_deep() from None
+        except (SyntaxError, ValueError) as error:
+            offset = getattr(error, "offset", None)
+            at = min(self.indent + offset - 1, len(self.text)) if offset else len(self.text)
+            raise Place(self.option, self.text, at, at).error("cannot parse this", _advice_on(self.text)) from None
+        return self._converted(root, 0)
+
+    def _converted(self, node: ast.expr, depth: int) -> Expression:
+        self._check_depth(depth)
+        place = self._place(node)
+        match node:
+            case ast.Name(name):
+                return Name(name, place)
+            case ast.Attribute(parent, member) if isinstance(owner := self._converted(parent, depth + 1), Name):
+                return Name(f"{owner.name}.{member}", place)
+            case ast.Subscript(ast.Name(owner_name), ast.Constant(str(member))):  # For a name with spaces or signs.
+                return Name(member if owner_name == "x" else f"{owner_name}.{member}", place)
+            case ast.Constant(int(whole)):
+                return Literal(Fraction(whole), "bool" if isinstance(whole, bool) else "integer", place)
+            case ast.Constant(float()):
+                return Literal(_decimal(self.text[place.start : place.end]), "float", place)
+            case ast.Constant(str(text)):
+                if time := parse_time(text):
+                    return Literal(time.seconds, time.kind, place)
+                raise place.error(f"{place.part} is not allowed", _QUOTED)
+            case ast.UnaryOp(sign, operand):
+                inner = self._converted(operand, depth + 1)
+                signed = _signed(inner, isinstance(sign, ast.USub)) if isinstance(sign, ast.USub | ast.UAdd) else None
+                return signed._replace(place=place) if signed else self._call(_OPERATORS[type(sign)], [inner], place)
+            case ast.BoolOp(word, terms):
+                return self._call(_OPERATORS[type(word)], [self._converted(term, depth + 1) for term in terms], place)
+            case ast.BinOp(_, symbol) if type(symbol) in _OPERATORS:
+                return self._binary(node, depth)
+            case ast.Compare():
+                return self._comparisons(node, depth)
+            case ast.Call(ast.Name(function), arguments, []):
+                function = self._checked_function(function, len(arguments), place)
+                inner_depth = depth if function in TESTS else depth + 1  # A test is a level, as a comparison is.
+                return self._call(function, [self._converted(each, inner_depth) for each in arguments], place)
+            case ast.Call(ast.Subscript(ast.Name(family), ast.Name(unit)), [argument], []) if (
+                f"{family}[{unit}]" in TYPES
+            ):
+                return self._call(f"{family}[{unit}]", [self._converted(argument, depth + 1)], place)
+        raise place.error(f"{place.part} is not allowed", _GRAMMAR)
+
+    def _binary(self, node: ast.BinOp, depth: int) -> Expression:
+        self.height += 1
+        if self.height + depth > _MAX_HEIGHT:
+            raise self._place(node).error("too many operators follow one another", "bracket them in groups")
+        continues_chain = isinstance(node.left, ast.BinOp) and node.left.col_offset == node.col_offset
+        left = self._converted(node.left, depth if continues_chain else depth + 1)
+        right = self._converted(node.right, depth + 1)
+        self.height -= 1
+        return self._call(_OPERATORS[type(node.op)], [left, right], self._place(node))
+
+    def _comparisons(self, node: ast.Compare, depth: int) -> Expression:
+        place = self._place(node)
+        links: list[Expression] = []
+        left = self._converted(node.left, depth)
+        for relation, side in zip(node.ops, node.comparators, strict=True):
+            if links and isinstance(left, Call) and left.function in BITWISE and not left.place.is_bracketed:
+                raise left.place.error(f"{left.place.part} would be worked out first", PRECEDENCE_ADVICE)
+            if type(relation) in _SYMBOLS:
+                right = self._converted(side, depth)
+                links.append(self._call(_SYMBOLS[type(relation)], [left, right], place))
+                left = right
+            elif isinstance(relation, ast.In | ast.NotIn) and side is node.comparators[-1]:
+                links.append(self._membership(left, isinstance(relation, ast.In), side, depth))
+            else:
+                raise place.error(f"{place.part} is not allowed", _GRAMMAR)
+        return links[0] if len(links) == 1 else self._call("and", links, place)
+
+    def _membership(self, item: Expression, is_wanted: bool, listed: ast.expr, depth: int) -> Expression:
+        place = self._place(listed)
+        if isinstance(listed, ast.Tuple | ast.List | ast.Set):
+            members = listed.elts
+        elif place.is_bracketed:
+            members = [listed]
+        else:
+            raise place.error(f"{place.part} is not a list", "write the numbers in brackets, as in x in (1, 2, 3)")
+        word, symbol = ("or", "==") if is_wanted else ("and", "!=")
+        tests = [self._call(symbol, [item, self._converted(each, depth + 1)], place) for each in members]
+        return self._call(word, tests, place) if tests else Literal(Fraction(not is_wanted), "bool", place)
+
+    def _checked_function(self, name: str, given: int, place: Place) -> str:
+        name = LONG_NAMES.get(name, name)
+        if name in ("year", "month", "day", "date", "hour", "minute"):
+            raise place.error(f"there is no function {name!r}", _PARTS_OF_TIMES)
+        if name not in CALLABLE and name not in TESTS and name not in TYPES:
+            raise place.error(f"the function {name[:40]!r} is not allowed", f"there are {_FUNCTION_NAMES}")
+        fewest, most = CALLABLE.get(name, (1, 1))
+        if not fewest <= given <= most:
+            wanted = str(fewest) if fewest == most else f"{fewest} to {most}"
+            raise place.error(
+                f"{name} is given {counted(given, 'argument')}", f"it takes {wanted}, and works on each item alone"
+            )
+        return name
+
+    def _call(self, function: str, arguments: Sequence[Expression], place: Place) -> Call:
+        size = 1 + sum(each.size if isinstance(each, Call) else 1 for each in arguments)
+        if size > _MAX_SIZE:
+            raise place.error("this repeats its operands too often", "simplify its chains of comparisons, or its lists")
+        return Call(function, tuple(arguments), place, size)
+
+    def _place(self, node: ast.expr) -> Place:
+        start, end = node.col_offset, node.end_col_offset or 0
+        if not self.text.isascii():  # Python counts bytes.
+            encoded = self.text[self.indent :].encode()
+            start, end = len(encoded[:start].decode()), len(encoded[:end].decode())
+        return Place(self.option, self.text, self.indent + start, self.indent + end)
+
+    def _check_depth(self, depth: int) -> None:
+        if depth > _MAX_DEPTH:
+            raise self._too_deep()
+
+    def _too_deep(self) -> BadInput:
+        return BadInput(f"{self.option}: the expression is nested over {_MAX_DEPTH} levels deep")
+
+
+def _advice_on(unparsed: str) -> str:
+    if re.search(r"(?<![<>=!])=(?!=)", unparsed):
+        return "write == to test equality"
+    if re.search(r"(?<![\d'\"])\d{4}-\d\d-\d\d", unparsed):
+        return "put a date in quotes, as in '2024-01-31'"
+    if re.search(r"`|[A-Za-z] [A-Za-z]", re.sub(r"\b(and|or|not|in)\b", ",", unparsed)):
+        return "write a name that has spaces or signs as x['Trip Distance']"
+    return _GRAMMAR
+
+
+def _signed(operand: Expression, is_negated: bool) -> Literal | None:
+    """A number with a sign is one literal. So is `-inf`, even where a field is named inf."""
+    if isinstance(operand, Name) and operand.name == "inf":
+        operand = Literal(math.inf, "float", operand.place)
+    if not isinstance(operand, Literal) or operand.is_time:
+        return None
+    number = float(operand.number) if operand.kind == "float" and not operand.number else operand.number
+    return Literal(-number if is_negated else number, "float" if operand.kind == "float" else "integer", operand.place)
+
+
+def _decimal(text: str) -> Fraction:
+    digits, _, exponent = text.lower().replace("_", "").partition("e")
+    limit = 2 * _MAX_LENGTH  # Past this, every type sees the same number, and powers get expensive.
+    return Fraction(digits) * Fraction(10) ** max(-limit, min(int(exponent or 0), limit))

@@ -1,0 +1,166 @@
+"""The typed tree: what a job computes from the items of its columns.
+
+A *value* is a number for each item, and a *condition* a verdict on each. evaluation.py gives a tree's meaning in
+NumPy, and wgsl_expressions.py writes it for a GPU.
+"""
+
+import typing
+from collections.abc import Callable, Iterable
+from typing import Any, Literal, NamedTuple, TypeVar
+
+from gpucli.types.comparison import Number
+from gpucli.types.elements import BOOL, ElementType, real_type
+from gpucli.types.layout import Field, parse_type
+
+# The numbers of the columns. Any further inputs, as from --with, follow from FIRST_BESIDE.
+INPUT, POSITIONS, MASK, FIRST_BESIDE = range(4)
+
+
+class Load(NamedTuple):
+    """A field of a column, as it is stored."""
+
+    column: int
+    field: Field
+
+    @property
+    def type(self) -> ElementType:
+        return self.field.element
+
+
+POSITION = Load(POSITIONS, parse_type("i64"))  # Flat, in the file. Nothing stores this column: it is counted out.
+
+
+class Fixed(NamedTuple):
+    """The same number for every item."""
+
+    type: ElementType
+    bits: int
+
+
+class Cast(NamedTuple):
+    """Integers wrap, and floats round to the nearest. A float that becomes an integer is cut, and saturates."""
+
+    type: ElementType
+    operand: "Value"
+
+
+class Apply(NamedTuple):
+    """A row of functions.py. Its operands have its own type, unless that row says otherwise."""
+
+    function: str
+    type: ElementType
+    operands: tuple["Value", ...]
+
+
+class Verdict(NamedTuple):
+    """A condition as a bool."""
+
+    condition: "Condition"
+    type: ElementType = BOOL
+
+
+class Magnitude(NamedTuple):
+    """The length of a vector whose components share a type."""
+
+    components: tuple["Value", ...]
+
+    @property
+    def type(self) -> ElementType:
+        return real_type(self.components[0].type)
+
+
+Value = Load | Fixed | Cast | Apply | Verdict | Magnitude
+
+
+class Comparison(NamedTuple):
+    """Exact between values of any types. A literal is first rounded to the type of a float."""
+
+    symbol: str
+    left: Value
+    right: Value | Number
+
+
+class Predicate(NamedTuple):
+    function: str  # "isnan", "isinf" or "isfinite"
+    operand: Value
+
+
+class KeyBetween(NamedTuple):
+    """Whether the order key lies in a closed range."""
+
+    operand: Value
+    low: int
+    high: int
+
+
+class Junction(NamedTuple):
+    word: Literal["and", "or"]
+    terms: tuple["Condition", ...]
+
+
+class Negation(NamedTuple):
+    term: "Condition"
+
+
+class Constant(NamedTuple):
+    holds: bool
+
+
+Condition = Comparison | Predicate | KeyBetween | Junction | Negation | Constant
+Node = TypeVar("Node", bound=Value | Condition)
+
+
+def cast(value: Value, element: ElementType) -> Value:
+    return value if value.type == element else Cast(element, value)
+
+
+def children(node: Value | Condition) -> tuple[Value | Condition, ...]:
+    match node:
+        case Cast(_, operand) | Predicate(_, operand) | KeyBetween(operand):
+            return (operand,)
+        case Apply(_, _, operands) | Magnitude(operands):
+            return operands
+        case Verdict(term) | Negation(term):
+            return (term,)
+        case Junction(_, terms):
+            return terms
+        case Comparison(_, left, right):
+            return (left, right) if isinstance(right, Value) else (left,)
+        case Load() | Fixed() | Constant():
+            return ()
+
+
+def values_within(roots: Iterable[Value | Condition]) -> set[Value]:
+    """The roots, and all that they are computed from."""
+    found: set[Value] = set()
+    pending = list(roots)
+    while pending:
+        node = pending.pop()
+        if isinstance(node, Value):
+            if node in found:
+                continue
+            found.add(node)
+        pending += children(node)
+    return found
+
+
+def loads_within(roots: Iterable[Value | Condition]) -> set[Load]:
+    return {value for value in values_within(roots) if isinstance(value, Load)}
+
+
+def with_children(node: Node, change: Callable[[Any], Value | Condition]) -> Node:
+    """The node, with `change` applied to each of its children."""
+
+    def changed(member: Any) -> Any:
+        if isinstance(member, Value | Condition):
+            return change(member)
+        return tuple(map(change, member)) if type(member) is tuple else member  # Or it is a type, a name or a number.
+
+    return type(node)(*map(changed, node))
+
+
+def with_values_replaced(node: Node, replacement: Callable[[Value], Value | None]) -> Node:
+    """The tree, with each value for which there is a replacement swapped for that."""
+    if isinstance(node, Value) and (new := replacement(node)):
+        return typing.cast("Node", new)
+    return with_children(node, lambda child: with_values_replaced(child, replacement))

@@ -1,0 +1,253 @@
+"""Gives a parsed expression its types, or says where it has none. docs/expressions.md states these rules for users."""
+
+import math
+from collections.abc import Callable, Sequence
+from fractions import Fraction
+
+import numpy as np
+
+from gpucli.expr import time_rules
+from gpucli.expr.evaluation import Columns, evaluate, fixed
+from gpucli.expr.functions import FUNCTIONS
+from gpucli.expr.literals import folded, literals_compare
+from gpucli.expr.syntax import BITWISE, PRECEDENCE_ADVICE, TESTS, Call, Expression, Literal, Name, Place
+from gpucli.expr.tree import (
+    Apply,
+    Cast,
+    Comparison,
+    Condition,
+    Constant,
+    Fixed,
+    Junction,
+    Negation,
+    Predicate,
+    Value,
+    Verdict,
+    cast,
+)
+from gpucli.types.comparison import COMPARISONS, MIRRORED, rounded
+from gpucli.types.elements import BOOL, F32, F64, I64, TYPES, U64, ElementType
+
+Term = Value | Literal  # A literal has no type until it meets something.
+LookUp = Callable[[Name], Term]  # It raises the error for a name that it does not know.
+
+_LARGEST_EXPONENT = 10_000  # Beyond it, a power of an f64 would miss its bound.
+_SMALL_POWERS = {1: ["positive"], 2: ["square"], 3: ["cube"], 4: ["square", "square"]}
+_INSTEAD = {"floor_divide": "write floor(a / b), or ", "bitwise_xor": "for a power write **, or "}
+_LOGIC = ("and", "or", "not")
+
+
+def typed_value(expression: Expression, look_up: LookUp) -> Value:
+    return _settled(_Typing(look_up).term(expression))
+
+
+def typed_condition(expression: Expression, look_up: LookUp) -> Condition:
+    """Any number other than zero counts as true."""
+    return _truth(_Typing(look_up).term(expression))
+
+
+def named_literal(name: Name) -> Literal | None:
+    """What `inf` and `nan` mean, where nothing else has those names."""
+    return Literal(float(name.name), "float", name.place) if name.name in ("inf", "nan") else None
+
+
+class _Typing:
+    def __init__(self, look_up: LookUp) -> None:
+        self._look_up = look_up
+
+    def term(self, node: Expression) -> Term:
+        if isinstance(node, Literal):
+            return node
+        if isinstance(node, Name):
+            return self._look_up(node)
+        function, arguments, place, _ = node
+        if function in COMPARISONS:
+            left, right = map(self._compared_side, arguments)
+            if time_rules.is_time(left) or time_rules.is_time(right):
+                return Verdict(time_rules.compared(function, left, right, place))
+            return _as_bool(_compared(function, left, right), place)
+        terms = [self.term(argument) for argument in arguments]
+        if function in _LOGIC or (function in (*BITWISE, "invert") and all(map(_is_bool, terms))):
+            return _as_bool(_logic(function, [_truth(term) for term in terms]), place)
+        if function in TESTS:
+            return _as_bool(_tested(function, terms[0]), place)
+        if function in TYPES and TYPES[function].is_time:
+            return time_rules.cast_to(terms[0], TYPES[function], place)
+        if function in TYPES:
+            return _cast(terms[0], TYPES[function])
+        if function == "where":
+            return _chosen(Verdict(_truth(terms[0])), terms[1:], place)
+        if function == "power" and not any(map(time_rules.is_time, terms)):
+            return _power(terms[0], terms[1], arguments[1].place, place)
+        if function in ("clip", "min", "max"):
+            return _bounded(function, terms, place)
+        return _applied(function, terms, place)
+
+    def _compared_side(self, node: Expression) -> Term:
+        term = self.term(node)
+        if isinstance(node, Name) and isinstance(term, Literal) and node.name == "nan":
+            raise node.place.error("no comparison with nan is ever true", "test for NaN with isnan(x)")
+        is_open_bitwise = isinstance(node, Call) and node.function in BITWISE and not node.place.is_bracketed
+        if is_open_bitwise and isinstance(term, Apply) and any(map(_was_bool, term.operands)):  # As in `x > 0 & flag`.
+            raise node.place.error(f"{node.place.part} would be worked out first", PRECEDENCE_ADVICE)
+        return term
+
+
+def _is_bool(term: Term) -> bool:
+    return term.kind == "bool" if isinstance(term, Literal) else term.type == BOOL
+
+
+def _was_bool(value: Value) -> bool:
+    return isinstance(value, Cast) and value.operand.type == BOOL
+
+
+def _is_float(term: Term) -> bool:
+    return term.kind == "float" if isinstance(term, Literal) else term.type.is_float
+
+
+def _truth(term: Term) -> Condition:
+    if isinstance(term, Literal):
+        return Constant(term.number != 0)
+    return term.condition if isinstance(term, Verdict) else Comparison("!=", term, Fraction(0))
+
+
+def _as_bool(condition: Condition, place: Place) -> Term:
+    return Literal(Fraction(condition.holds), "bool", place) if isinstance(condition, Constant) else Verdict(condition)
+
+
+def _logic(function: str, terms: list[Condition]) -> Condition:
+    if function in ("not", "invert"):
+        return Negation(terms[0])
+    if function == "bitwise_xor":
+        return Comparison("!=", Verdict(terms[0]), Verdict(terms[1]))
+    return Junction("and" if function in ("and", "bitwise_and") else "or", tuple(terms))
+
+
+def _compared(symbol: str, left: Term, right: Term) -> Condition:
+    if isinstance(left, Literal):
+        if isinstance(right, Literal):
+            return Constant(literals_compare(symbol, left, right))
+        return _compared(MIRRORED[symbol], right, left)
+    if not isinstance(right, Literal):
+        return Comparison(symbol, left, right)
+    if isinstance(right.number, float) and math.isnan(right.number):
+        return Constant(symbol == "!=")
+    if left.type.minifloat:  # Here, because a pass of its own would make a bf16 of the value.
+        return Comparison(symbol, left, float(rounded(right.number, left.type.name)))
+    return Comparison(symbol, left, right.number)
+
+
+def _tested(function: str, term: Term) -> Condition:
+    if isinstance(term, Literal):
+        return Constant(bool(getattr(np, function)(term.number if isinstance(term.number, float) else 0.0)))
+    return Predicate(function, term)
+
+
+def _cast(term: Term, target: ElementType) -> Value:
+    if target == BOOL:
+        return Verdict(_truth(term))
+    if time_rules.is_time(term):
+        return cast(_settled(term), target)
+    if isinstance(term, Literal) and term.kind != "float" and not target.is_float:
+        return Fixed(target, int(term.number) & target.all_bits)
+    if isinstance(term, Literal) and not -(2**63) <= term.number < 2**64:
+        term = term._replace(kind="float")
+    value = cast(_settled(term), target)
+    if not isinstance(term, Literal):
+        return value
+    with np.errstate(all="ignore"):
+        return fixed(evaluate(value, Columns({}, 1))[0], target)
+
+
+def _power(base: Term, exponent: Term, exponent_place: Place, place: Place) -> Term:
+    number = exponent.number if isinstance(exponent, Literal) else math.nan
+    if not -_LARGEST_EXPONENT <= number <= _LARGEST_EXPONENT or number % 1:
+        raise exponent_place.error(
+            f"the exponent {exponent_place.part} is not a whole-number literal within ±{_LARGEST_EXPONENT:,}",
+            "for other powers use sqrt(x), or exp(y * log(x))",
+        )
+    assert isinstance(exponent, Literal)
+    whole = int(number)
+    if isinstance(base, Literal):
+        return folded("power", [base, exponent._replace(kind="float") if whole < 0 else exponent], place)
+    element = _common_type([base, exponent] if _is_float(exponent) else [base], place)
+    if whole < 0 and not element.is_float:
+        raise place.error(f"{place.part} is a negative power of an integer", "cast it first, as in f64(x)")
+    value = cast(base, element)
+    if whole not in _SMALL_POWERS:
+        return Apply("power", element, (value, fixed(whole, I64)))
+    for function in _SMALL_POWERS[whole]:
+        value = Apply(function, element, (value,))
+    return value
+
+
+def _chosen(condition: Value, terms: Sequence[Term], place: Place) -> Value:
+    """`where`."""
+    if any(map(time_rules.is_time, terms)):
+        return time_rules.chosen(condition, terms, place)
+    element = _common_type(terms, place)
+    return Apply("where", element, (condition, *(_as(term, element) for term in terms)))
+
+
+def _bounded(function: str, terms: Sequence[Term], place: Place) -> Term:
+    """`clip`, `min` or `max`."""
+    if not any(map(time_rules.is_time, terms)) and not all(isinstance(term, Literal) for term in terms):
+        element = _common_type(terms, place)  # Of them all: pair by pair, two small integers would make an i64.
+        terms = [_as(term, element) for term in terms]
+    if function == "clip":
+        return _applied("min", [_applied("max", terms[:2], place), terms[2]], place)
+    return _chained(function, terms, place)
+
+
+def _chained(function: str, terms: Sequence[Term], place: Place) -> Term:
+    """By halves, which keeps the tree low."""
+    if len(terms) == 1:
+        return terms[0]
+    halves = terms[: len(terms) // 2], terms[len(terms) // 2 :]
+    return _applied(function, [_chained(function, half, place) for half in halves], place)
+
+
+def _applied(function: str, terms: Sequence[Term], place: Place) -> Term:
+    if any(map(time_rules.is_time, terms)):
+        return time_rules.applied(function, terms, place)
+    row = FUNCTIONS[function]
+    if not row.on_floats and any(map(_is_float, terms)):
+        advice = _INSTEAD.get(function, "") + "cast it first, as in i64(x)"
+        raise place.error(f"{place.part} needs integers, but has a float", advice)
+    literals = [term for term in terms if isinstance(term, Literal)]
+    if len(literals) == len(terms):
+        return folded(function, literals, place)
+    element = _common_type(terms, place, needs_floats=not row.on_integers)
+    return Apply(function, element, tuple(_as(term, element) for term in terms))
+
+
+def _common_type(terms: Sequence[Term], place: Place, needs_floats: bool = False) -> ElementType:
+    """The type in which these operands compute: i64, u64, f32 or f64."""
+    types = [term.type for term in terms if not isinstance(term, Literal)]
+    if any(element.is_float for element in types):
+        return F32 if all(map(F32.holds_exactly, types)) else F64
+    if needs_floats or any(map(_is_float, terms)):
+        return F64
+    numbers = [term.number for term in terms if isinstance(term, Literal)]
+    if not all(-(2**63) <= number < 2**64 for number in numbers):
+        raise place.error(f"{place.part} has a number beyond 64 bits", "write it as a float, as in 1e20")
+    if U64 not in types and all(number < 2**63 for number in numbers):
+        return I64
+    if any(element.kind == "signed" for element in types) or any(number < 0 for number in numbers):
+        raise place.error(f"{place.part} mixes u64 with a signed integer", "cast one side, with i64(), u64() or f64()")
+    return U64
+
+
+def _as(term: Term, element: ElementType) -> Value:
+    if not isinstance(term, Literal):
+        return cast(term, element)
+    return fixed(rounded(term.number, element.name) if element.is_float else int(term.number), element)
+
+
+def _settled(term: Term) -> Value:
+    """A literal that met nothing is a bool, an i64 (or u64) or an f64."""
+    if not isinstance(term, Literal):
+        return term
+    if term.is_time:
+        raise term.place.error(f"{term.place.part} has no unit by itself", "cast it, as in datetime64[s]('2024-01-01')")
+    return _as(term, BOOL if term.kind == "bool" else _common_type([term], term.place))

@@ -1,0 +1,111 @@
+"""The two sides of `compare`: which array of one goes with which of the other, and which have no partner."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from gpucli.ground.errors import BadInput, Failure
+from gpucli.inputs.accounting import Message, file_problem
+from gpucli.inputs.opened import Input, OpenedFile, only_array
+from gpucli.io.contents import ReadOptions
+from gpucli.io.source import Source
+from gpucli.types.results import Problem
+
+OTHER = "other"  # What expressions call the second side.
+
+
+class Unpaired(NamedTuple):
+    """An array of one side that the other side cannot be held against."""
+
+    file: str
+    array: str | None
+    dtype: str | None
+    status: str  # "missing" or "shape"
+    reason: str
+
+
+def side_by_side(
+    path: str, other_path: str, options: ReadOptions, cut: Callable[[Source], Source]
+) -> Iterator[Input | Message | Unpaired]:
+    """Each array of the first file, with the second's beside it.
+
+    `cut` applies --rows and --count: if those leave the same rows of both, one side may have more.
+    """
+    at_fault, options = path, options._replace(reads_text=True)
+    try:
+        ours = OpenedFile(path, options, is_lenient=True)
+        at_fault = other_path
+        theirs = OpenedFile(other_path, options, is_lenient=True)
+    except Failure as failure:
+        yield file_problem(failure, at_fault)
+        return
+    if options.arrays and not (ours.is_whole_archive or theirs.is_whole_archive):
+        raise BadInput("--array needs an archive, but each side is one array")
+    pairs: Iterator[_Pair | Message | Unpaired]
+    if ours.is_archive and theirs.is_archive and (ours.is_whole_archive or theirs.is_whole_archive):
+        pairs = _by_name(ours, theirs)
+    else:
+        pairs = _one_with_one(ours, theirs)
+    for entry in pairs:
+        yield _as_one_input(entry.ours, entry.theirs, cut) if isinstance(entry, _Pair) else entry
+
+
+class _Pair(NamedTuple):
+    ours: Input
+    theirs: Input
+
+
+def _one_with_one(ours: OpenedFile, theirs: OpenedFile) -> Iterator[_Pair | Message]:
+    sides = []
+    for file in (ours, theirs):
+        try:
+            side, messages = only_array(file)
+        except Failure as failure:
+            yield file_problem(failure, file.path)
+            return
+        sides.append(side)
+        yield from messages
+    yield _Pair(*sides)
+
+
+def _by_name(ours: OpenedFile, theirs: OpenedFile) -> Iterator[_Pair | Message | Unpaired]:
+    wanted = next((file.options.arrays for file in (ours, theirs) if not file.is_whole_archive), ours.options.arrays)
+    for pattern in wanted:
+        if not theirs.contents.has_match(pattern):
+            try:
+                ours.contents.matching(pattern)
+            except BadInput as failure:
+                raise BadInput(f"{theirs.path} has no {pattern!r}, and in {ours.path} {failure}") from None
+    listed: list[dict[str | None, Input]] = []
+    for file in (ours, theirs):
+        try:
+            entries = list(file.arrays_among(wanted))
+        except Failure as failure:
+            yield file_problem(failure, file.path)
+            return
+        listed.append({entry.array: entry for entry in entries if isinstance(entry, Input)})
+        yield from (entry for entry in entries if not isinstance(entry, Input))
+    our_arrays, their_arrays = listed
+    # A member that could not be read is not missing, and has had its own message.
+    for name, input in our_arrays.items():
+        if name in their_arrays:
+            yield _Pair(input, their_arrays[name])
+        elif name not in theirs.unreadable:
+            yield Unpaired(ours.path, name, input.source.layout.name, "missing", f"missing from {theirs.path}")
+    for name in their_arrays:
+        if name not in our_arrays and name not in ours.unreadable:
+            yield Unpaired(ours.path, name, None, "missing", f"missing from {ours.path}, but not from {theirs.path}")
+
+
+def _as_one_input(ours: Input, theirs: Input, cut: Callable[[Source], Source]) -> Input | Message | Unpaired:
+    try:
+        our_part, their_part = cut(ours.source), cut(theirs.source)
+    except Failure as failure:
+        return Problem(ours.subject, failure.without_frames())
+    our_shape, their_shape = ours.source.shape, theirs.source.shape
+    have_like_rows = (len(our_shape), our_shape[1:]) == (len(their_shape), their_shape[1:])
+    if have_like_rows and our_part.positions == their_part.positions and our_part.shape == their_part.shape:
+        return ours.with_beside(OTHER, theirs)
+    reason = f"the shape is {our_shape}, but {their_shape} in {theirs.file}"
+    if have_like_rows and our_part.shape == their_part.shape:
+        reason += ", so --rows picks different rows of each"
+    return Unpaired(ours.file or "", ours.array, ours.source.layout.name, "shape", reason)

@@ -1,0 +1,27 @@
+"""Sets beside the two sides of `compare` whether their text is the same."""
+
+from collections.abc import Sequence
+
+from gpucli.expr.schema import SAME_TEXT
+from gpucli.expr.tree import FIRST_BESIDE
+from gpucli.inputs.opened import Input
+from gpucli.io.source import Source
+from gpucli.io.tables import BOOLS, Table
+from gpucli.io.texts import FixedTexts, SameText, TextPair, Texts
+from gpucli.types.layout import Field
+
+
+def with_text_compared(input: Input, fields: Sequence[tuple[Field, Field]]) -> Input:
+    """Each pair has a field of the input, and one of the first array beside it."""
+    source = input.source
+    # Records are read twice at once: for their numbers, and for their text.
+    source = source.with_random_access() if source.layout.is_record else source.rereadable()
+    pairs = [TextPair(_texts(source, ours), _texts(source.column(FIRST_BESIDE), theirs)) for ours, theirs in fields]
+    verdicts = Source(SameText(pairs, source.length), 0, BOOLS, source.shape)
+    return input._replace(source=source.with_beside(SAME_TEXT, verdicts))
+
+
+def _texts(source: Source, field: Field) -> Texts:
+    if isinstance(source.storage, Table):
+        return source.storage.texts(field)
+    return source.storage if isinstance(source.storage, Texts) else FixedTexts(source, field)

@@ -1,0 +1,258 @@
+"""An array to read: a storage, an element type and a shape."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from gpucli.expr.decoding import decoded, decoded_items
+from gpucli.expr.schema import KEY_FILE, Schema
+from gpucli.expr.tree import FIRST_BESIDE, INPUT, Load
+from gpucli.ground.errors import BadInput
+from gpucli.io.storage.base import COPY_BLOCK, Derived, Extent, Joined, ScratchFile, Storage
+from gpucli.types.elements import Array, DType
+from gpucli.types.layout import Field, Layout, checked_names, parse_type
+
+MOST_AXES = 64
+
+
+def is_possible_shape(shape: Sequence[int]) -> bool:
+    """Whether it is within NumPy's limits. A file's size does not bound the other extents of an empty array."""
+    return len(shape) <= MOST_AXES and math.prod(filter(None, shape)) < 2**63
+
+
+class Source(NamedTuple):
+    """Items are numbered in C order, however the file holds them."""
+
+    storage: Storage
+    offset: int
+    layout: Layout
+    shape: tuple[int, ...]
+    # A Fortran-order array as it lies in the file, for work that does not mind the order.
+    transposed: "Source | None" = None
+    beside: tuple[tuple[str, "Source"], ...] = ()  # Further inputs by name, item for item.
+    first_position: int = 0  # In its file, where --rows left some out.
+    uncut: tuple[range, ...] = ()  # Its positions before each of --rows and --count.
+    field: str | None = None  # The one that is worked on, where each gets a result of its own.
+    shuffled: "Source | None" = None  # Its items as they are quickest to decode, for work that needs no positions.
+
+    @property
+    def schema(self) -> Schema:
+        if not self.beside:  # Here and below, the usual case is asked several times for each of many thousand arrays.
+            return Schema(self.layout, (), self.field)
+        return Schema(self.layout, tuple([(name, other.layout) for name, other in self.beside]), self.field)
+
+    @property
+    def positions(self) -> range:
+        return range(self.first_position, self.first_position + self.length)
+
+    @property
+    def with_those_beside(self) -> list["Source"]:
+        return [self, *[other for _, other in self.beside]] if self.beside else [self]
+
+    @property
+    def is_read_once(self) -> bool:
+        return self.storage.once or (bool(self.beside) and any(other.storage.once for _, other in self.beside))
+
+    @property
+    def length(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.layout.stride
+
+    @property
+    def in_any_order(self) -> "Source":
+        """The same items in whichever order is quickest to read."""
+        return self.transposed or self.shuffled or self
+
+    def column(self, number: int) -> "Source":
+        """Itself or one beside it, by the number that expressions give it."""
+        return self if number == INPUT else self.beside[number - FIRST_BESIDE][1]
+
+    def read(self, start: int, into: memoryview) -> None:
+        """Fills it with the stored items from `start` on, as for `Storage.read`."""
+        self.storage.read(self.offset + start * self.layout.stride, into)
+
+    def read_runs(self, runs: Iterable[tuple[int, int]], into: memoryview) -> None:
+        """Reads each (start, length), end to end."""
+        for start, length in runs:
+            self.read(start, into[: length * self.layout.stride])
+            into = into[length * self.layout.stride :]
+
+    def items(self, start: int, count: int) -> Array:
+        """In a new flat array, as they are stored: `layout.decode` gives their values."""
+        data = np.empty(count * self.layout.stride, np.uint8)
+        self.read(start, data.data)
+        return data.view(self.layout.stored)
+
+    def blocks(self, size: int = COPY_BLOCK) -> Iterator[tuple[int, Array]]:
+        """The items in pieces of about `size` bytes, each with its first position."""
+        step = max(1, size // self.layout.stride)
+        for start in range(0, self.length, step):
+            yield start, self.items(start, min(step, self.length - start))
+
+    def with_beside(self, name: str, other: "Source") -> "Source":
+        """The two can be read as they lie only if both are in Fortran order."""
+        ours, theirs = self.transposed, other.transposed
+        transposed = ours.with_beside(name, theirs) if ours and theirs and ours.shape == theirs.shape else None
+        beside = (*self.beside, (name, other._replace(shape=self.shape)))
+        return self._replace(beside=beside, transposed=transposed, shuffled=None)
+
+    def first(self, count: int) -> "Source":
+        return self.flat_part(0, min(count, self.length))
+
+    def flat_part(self, start: int, count: int) -> "Source":
+        """Unlike with `at_offset`, the items keep their positions in the file, and those beside them."""
+        return self._part(start, (count,))
+
+    def at_offset(self, start: int, shape: tuple[int, ...]) -> "Source":
+        """Some of its items as an array by themselves, which is numbered from 0 and has nothing beside it."""
+        return Source(self.storage, self.offset + start * self.layout.stride, self.layout, shape)
+
+    def picked(self, parts: Sequence[range]) -> "Source":
+        """These items, and those beside them, end to end. They are numbered from 0."""
+        stride = self.layout.stride
+        storage = Joined(
+            [Extent(self.storage, self.offset + part.start * stride, len(part) * stride) for part in parts]
+        )
+        beside = tuple((name, other.picked(parts)) for name, other in self.beside)
+        return Source(storage, 0, self.layout, (sum(map(len, parts)),), beside=beside)
+
+    def rows(self, wanted: slice) -> "Source":
+        """A slice of the first axis, which must have no step."""
+        if not self.shape:
+            raise BadInput("--rows needs an array with an axis, but this one is 0-D")
+        rows = range(self.shape[0])[wanted]
+        if len(rows) == self.shape[0]:
+            return self
+        return self._part(rows.start * math.prod(self.shape[1:]), (len(rows), *self.shape[1:]))
+
+    def _part(self, start: int, shape: tuple[int, ...]) -> "Source":
+        offset = self.offset + start * self.layout.stride
+        return Source(
+            self.storage.limited_to(offset, offset + math.prod(shape) * self.layout.stride),
+            offset,
+            self.layout,
+            shape,
+            beside=tuple((name, other._part(start, shape)) for name, other in self.beside),
+            first_position=self.first_position + start,
+            uncut=(*self.uncut, self.positions),
+            field=self.field,
+        )
+
+    def with_random_access(self) -> "Source":
+        """This array and those beside it, each copied to a temporary file if it can only be read in order."""
+        return self._copied_where(lambda storage: storage.sequential)
+
+    def rereadable(self) -> "Source":
+        """Likewise, if it can be read only once."""
+        return self._copied_where(lambda storage: storage.once)
+
+    def _copied_where(self, needs_copy: Callable[[Storage], bool]) -> "Source":
+        source = self
+        if needs_copy(self.storage):
+            copy = ScratchFile()
+            for _, items in self.blocks():
+                copy.write(copy.size, items.view(np.uint8).data)
+            source = self._replace(storage=copy, offset=0)
+        if self.beside:
+            source = source._replace(
+                beside=tuple((name, other._copied_where(needs_copy)) for name, other in self.beside)
+            )
+        return source
+
+    def with_columns(self, names: Sequence[str]) -> "Source":
+        """The last axis as the fields of records."""
+        names = checked_names(list(names), "--columns takes names, as in key,value")
+        if self.layout.is_record:
+            raise BadInput(f"--columns needs plain items, but these have fields: {self.layout.field_names}")
+        if self.shape[-1:] != (len(names),):
+            raise BadInput(f"--columns gives {len(names)} names for the last axis of shape {self.shape}")
+        column = self.layout.fields[0].numeric()
+        layout = Layout.packed([column._replace(name=name) for name in names])
+        beside = tuple((name, other.with_columns(names)) for name, other in self.beside)
+        return Source(
+            self.storage, self.offset, layout, self.shape[:-1], None, beside, self.first_position // len(names)
+        )
+
+    def with_fields(self, fields: list[Field]) -> "Source":
+        """Records of just these fields."""
+        if self.storage.is_table:  # Its columns are fetched by name, so its layout only lists them.
+            return self._replace(layout=Layout.packed(fields))
+        among_all = Layout(self.layout.stored[[field.name for field in fields]], tuple(fields))
+        return self._replace(layout=among_all).converted(Layout.packed(fields))
+
+    def decoded(self) -> "Source":
+        """With any encoding applied as it is read, for where no kernel's load can do that."""
+        field = self.layout.fields[0]
+        if not field.encoding:
+            return self
+        element = decoded(Load(INPUT, field)).type
+        plain = parse_type(element.name)._replace(encoding=field.encoding.once_decoded)
+        return Source(_Decoded(self, element.dtype), 0, Layout.plain(plain), self.shape)
+
+    def converted(self, layout: Layout) -> "Source":
+        """The same values in another byte order or packing."""
+        if layout.stored == self.layout.stored:
+            return self
+        return Source(_Converted(self, layout.stored), 0, layout, self.shape)
+
+
+class _Converted(Derived):
+    def __init__(self, source: Source, dtype: DType) -> None:
+        recipe = source.offset, source.layout.stored, dtype
+        super().__init__(source.storage, source.length * dtype.itemsize, *recipe)
+        self.sequential, self.once = source.storage.sequential, source.storage.once
+        self._source, self._dtype = source, dtype
+
+    def read(self, offset: int, into: memoryview) -> None:
+        target = np.frombuffer(into, self._dtype)
+        target[:] = self._source.items(offset // self._dtype.itemsize, len(target))
+
+
+class _Decoded(Derived):
+    is_decoded = True
+
+    def __init__(self, source: Source, dtype: DType) -> None:
+        super().__init__(source.storage, source.length * dtype.itemsize, source.offset, source.layout)
+        self._source, self._dtype = source, dtype
+
+    def read(self, offset: int, into: memoryview) -> None:
+        target = np.frombuffer(into, self._dtype)
+        items = self._source.items(offset // target.itemsize, len(target))
+        target[:] = decoded_items(self._source.layout.fields[0], items)
+
+
+def concatenate(sources: Sequence[tuple[str, Source]]) -> Source:
+    """One or more sources as one flat array, in the first one's byte order. Their names are for errors.
+
+    Each must have the same further inputs beside it, and those are joined too.
+    """
+    # A kernel's load applies one encoding, but each month's file may be packed in a way of its own.
+    is_mixed = len({source.layout for _, source in sources}) > 1
+    own = [(name, source.decoded() if is_mixed else source) for name, source in sources]
+    first_name, layout = own[0][0], own[0][1].layout
+    extents = []
+    for name, source in own:
+        # Once they are decoded, all that is left of an encoding is a time's units.
+        if source.layout.fields[0].encoding != layout.fields[0].encoding:
+            raise BadInput(f"--concat needs times in the same units and calendar, but {first_name} and {name} differ")
+        if _field_types(source.layout) != _field_types(layout):
+            raise BadInput(
+                f"--concat needs one element type, but {first_name} is {layout.name} and {name} is {source.layout.name}"
+            )
+        source = source.converted(layout)
+        extents.append(Extent(source.storage, source.offset, source.nbytes))
+    beside = []
+    for at, (beside_name, _) in enumerate(sources[0][1].beside):
+        option = KEY_FILE if beside_name == KEY_FILE else f"--with {beside_name}"
+        parts = [(f"{option} for {name}", source.beside[at][1]) for name, source in sources]
+        beside.append((beside_name, concatenate(parts)))
+    return Source(Joined(extents), 0, layout, (sum(source.length for _, source in sources),), beside=tuple(beside))
+
+
+def _field_types(layout: Layout) -> list[tuple[str, str, int]]:
+    return [(field.name, field.type, field.size) for field in layout.fields]

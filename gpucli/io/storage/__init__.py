@@ -1,0 +1,1 @@
+"""Places that bytes come from, and views of them."""

@@ -1,0 +1,343 @@
+"""A validated command line, and the steps that it takes wherever it runs."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from gpucli.gpu.tuning import MIB, Overrides
+from gpucli.ground.errors import BadInput, DamagedInput, Failure
+from gpucli.ground.text import listing
+from gpucli.ground.timeline import Timeline
+from gpucli.inputs.accounting import MOST_UNWRITTEN, MOSTLY_UNWRITTEN, Message, Origin, after_reading_all, is_fatal
+from gpucli.inputs.arrays import all_arrays, each_array, joined, options_for_all
+from gpucli.inputs.fields import each_field
+from gpucli.inputs.opened import Input
+from gpucli.inputs.pairing import Unpaired, side_by_side
+from gpucli.inputs.replacing import guard_inputs
+from gpucli.inputs.with_files import Beside, WithFile, with_files_attached
+from gpucli.io.contents import ReadOptions, repeats_among
+from gpucli.io.opening import may_block, split_member, total_size
+from gpucli.io.source import Source
+from gpucli.io.write.forms import OutputFile
+from gpucli.io.write.output import Output, ScratchOutput, ShownOutput
+from gpucli.plan.operation import Operation
+from gpucli.runtime.devices import Needs
+from gpucli.runtime.runners import Runner
+from gpucli.types.layout import Layout
+from gpucli.types.results import (
+    Answer,
+    ArrayFields,
+    Event,
+    Identity,
+    Note,
+    Problem,
+    ProfileRow,
+    Result,
+    Showing,
+    Timing,
+)
+
+_NOT_INDEPENDENT = Note("--verify is not an independent check here, because the result itself came from NumPy")
+_TOO_LARGE_FOR_SOFTWARE = 64 * MIB
+
+# An array to work on, or what is already known to report in its place.
+Entry = Input | Message | Result
+MeetsExpectations = Callable[[Result], bool]
+
+
+class Job(NamedTuple):
+    command: str
+    operation: Operation
+    paths: tuple[str, ...]
+    reading: ReadOptions = ReadOptions()
+    limit: int | None = None  # --count
+    concat: bool = False
+    output: OutputFile | None = None
+    showing: Showing = Showing()
+    matrix: bool = False
+    device: str = "auto"
+    overrides: Overrides = Overrides()
+    variants: tuple[tuple[str, Overrides], ...] = ()  # Of a --sweep: the `params` of each, and its overrides.
+    verify: bool = False
+    timing: Timing | None = None
+    expected_names: tuple[str, ...] = ()  # Those in --expect that depend on the input, such as `record.key`.
+    # A file that is read beside each input, as a --mask is, and what there was to say about it.
+    side_origins: tuple[Origin, ...] = ()
+    side_messages: tuple[Message, ...] = ()
+    beside: tuple[Beside, ...] = ()  # --with
+    other: str | None = None  # The second side of a job that holds its one path against another.
+    size_on_disk: int | None = None  # Of its files, if it reads them whole and has a device to choose.
+
+    @property
+    def other_paths(self) -> list[str]:
+        """Those that are read beside its own."""
+        return [*([] if self.other is None else [self.other]), *(each.path for each in self.beside)]
+
+    def open_output(self, named: bool = False) -> Output:
+        if not self.output:
+            return ShownOutput(self.showing, self.matrix)
+        from gpucli.io.write.writers import open_output
+
+        return open_output(self.output, self.matrix, self.reading.is_check, named)
+
+    def inputs(self, output: Output) -> Iterator[Entry]:
+        return itertools.chain.from_iterable(self.input_groups(output))
+
+    def input_groups(self, output: Output) -> Iterator[Iterable[Entry]]:
+        """Files open as their turn comes. One that may block, as a pipe does, begins a group: report all before it."""
+        yield self.side_messages
+        options = options_for_all(self.paths, self.reading, self.other_paths)
+        with_files = [WithFile(each, options, is_used_once=len(self.paths) == 1) for each in self.beside]
+        yield [message for with_file in with_files for message in with_file.messages]
+        if self.other is not None:
+            yield self._paired_inputs(self.other, options, with_files)
+        elif self.output or self.concat:
+            yield self._listed_inputs(output, options, with_files)
+        else:
+            blocking = [at for at, path in enumerate(self.paths) if at and may_block(split_member(path)[0])]
+            for start, stop in itertools.pairwise([0, *blocking, len(self.paths)]):
+                entries = with_files_attached(each_array(self.paths[start:stop], options), with_files)
+                yield self._settled(entries, options)
+
+    def _paired_inputs(self, other: str, options: ReadOptions, with_files: list[WithFile]) -> Iterator[Entry]:
+        (path,) = self.paths
+        for entry in side_by_side(path, other, options, self.cut):
+            if isinstance(entry, Unpaired):
+                identity = Identity(self.command, entry.file, entry.array, entry.dtype, 0, None)
+                yield Result(identity, self.operation.unpaired(entry.status), fault=entry.reason)
+            else:
+                yield from self._settled(with_files_attached([entry], with_files), options)
+
+    def _listed_inputs(self, output: Output, options: ReadOptions, with_files: list[WithFile]) -> Iterator[Entry]:
+        """For a job that needs to know all of its arrays before any work."""
+        takes_many = self.concat or (self.output and self.output.is_archive)
+        inputs, messages = all_arrays(each_array(self.paths, options), len(self.paths) > 1, None if takes_many else 1)
+        yield from messages
+        # One array goes beside the whole of what --concat joins. An archive's members go beside its parts.
+        joins = self.concat and len(inputs) > 1
+        for_whole = [each for each in with_files if joins and not (each.pairs_by_name and inputs[0].array)]
+        for_parts = [each for each in with_files if each not in for_whole]
+        inputs, messages = all_arrays(with_files_attached(inputs, for_parts), False)
+        yield from messages
+        if self.concat and inputs:
+            whole = joined(inputs, keeps_rows=options.rows is not None)
+            for with_file in for_whole:
+                whole = with_file.attached(whole, is_joined=True)
+            inputs = [whole]
+        count, entries = len(inputs), self._settled(inputs, options)
+        inputs, messages = all_arrays(entries, False)
+        yield from messages
+        if len(inputs) > count and self.output and not self.output.is_archive:
+            raise BadInput("-o needs exactly one result; pick one with --field, or write them all to a .npz")
+        names = [each.name for each in inputs]
+        if repeated := repeats_among(names):
+            raise BadInput(f"-o would hold several results named {listing(repeated)}; rename the files, or use --array")
+        output.check_names(names)
+        if self.output:
+            origins = [*self.side_origins, *(origin for each in inputs for origin in each.origins)]
+            guard_inputs(self.output.path, output, origins, set(names))
+        yield from inputs
+
+    def _settled(self, entries: Iterable[Input | Message], options: ReadOptions) -> Iterator[Input | Message]:
+        """The inputs as the operation will read them, or the reason why it will not."""
+        for entry in each_field(entries, self.operation, options):
+            if not isinstance(entry, Input):
+                yield entry
+            elif entry.is_incidental_date and self._passes_over_dates(entry.source):
+                yield Note("skipped, because this needs numbers, and these are dates", entry.subject)
+            elif any(origin.is_mostly_unwritten for origin in entry.origins) and self._reads_too_much(entry.source):
+                yield Problem(entry.subject, BadInput(MOSTLY_UNWRITTEN))
+            else:
+                yield entry
+
+    def _passes_over_dates(self, source: Source) -> bool:
+        """Whether only their being dates stands in the way. Never where they would be missed, by `compare` or in -o."""
+        if self.other is not None or (self.output and self.operation.writes_items):
+            return False
+        return not self._can_take(source) and self._can_take(source._replace(layout=Layout.of(source.layout.stored)))
+
+    def _can_take(self, source: Source) -> bool:
+        try:
+            self.operation.needs_f64(source)  # It works out every type.
+        except BadInput:
+            return False
+        return True
+
+    def _reads_too_much(self, source: Source) -> bool:
+        chosen = self.cut(source).with_those_beside
+        return self.operation.reads_every_item and any(each.nbytes > MOST_UNWRITTEN for each in chosen)
+
+    def prepared(self, source: Source) -> Source:
+        if self.expected_names:
+            known = self.operation.nested_names(source)
+            if unknown := [name for name in self.expected_names if name not in known]:
+                others = listing([name for name in known if "." in name], most=12)
+                raise BadInput(f"--expect: unknown name {unknown[0]!r}; the nested fields are {others or 'none'}")
+        source = self.cut(source)
+        if source.in_any_order is not source and "index" in self.operation.selection.names:
+            source = source._replace(transposed=None, shuffled=None)  # Its order matters after all.
+        if self.operation.axis is not None:
+            return source.with_random_access()
+        repeats = self.verify or self.operation.reads_twice or (self.timing and self.timing.repeat)
+        return source.rereadable() if repeats else source
+
+    def cut(self, source: Source) -> Source:
+        """What --rows and --count leave."""
+        if self.reading.rows is not None:
+            source = source.rows(self.reading.rows)
+        if self.limit is not None:
+            return source.first(self.limit)
+        return source._replace(shape=(source.length,)) if self.concat else source
+
+    def takes_whole_archive(self, input: Input) -> bool:
+        return input.array is not None and input.file in self.paths
+
+    def needs(self, source: Source, output: Output) -> Needs:
+        operation = self.operation
+        # Each of these would be pointless on NumPy.
+        is_about_kernels = self.verify or self.timing is not None or self.overrides != Overrides()
+        return Needs(
+            operation.needs_f64(source),
+            not operation.has_twin,
+            operation.only_copies(source, output),
+            outgrows_software=not is_about_kernels and self._size_of_input(source) >= _TOO_LARGE_FOR_SOFTWARE,
+        )
+
+    def _size_of_input(self, source: Source) -> int:
+        """That of the whole job where it is known, so that all of its arrays go to one device."""
+        size = sum(each.nbytes for each in self.cut(source).with_those_beside)
+        if self.size_on_disk is None:
+            return size
+        # A model's shards are known only once it is open.
+        return max(size, self.size_on_disk, *(file.size for file in source.storage.files()))
+
+    def with_size_on_disk(self) -> "Job":
+        """So that many small arrays count as the large input that they are together."""
+        paths = [*self.paths, *self.other_paths]
+        if self.device != "auto" or self.limit is not None or self.reading.rows is not None or self.reading.arrays:
+            return self
+        if any(split_member(path)[0] != path for path in paths):
+            return self
+        return self._replace(size_on_disk=total_size(paths) or 0)
+
+
+class Computed(NamedTuple):
+    """An answer, and how it was reached."""
+
+    answer: Answer
+    device: str | None
+    resident: bool = False
+    passes: list[ProfileRow] | None = None
+    timeline: Timeline | None = None
+
+
+def conclude(
+    job: Job, input: Input, source: Source, output: Output, runner: Runner, compute: Callable[[Output], Computed]
+) -> Result:
+    """Computes one input's result into the output. With --verify, it gets there only once it has passed."""
+    if job.verify:
+        from gpucli.checks.verify import Outcome, verify
+
+        scratch = ScratchOutput(output.is_picture)
+        computed = compute(scratch)
+        outcome = Outcome(computed.answer, scratch.array())
+        verify(job.operation, source, outcome, output.is_picture, runner)
+        if outcome.array:
+            output.copy(outcome.array, scratch.narrow)
+    else:
+        computed = compute(output)
+    return result_of(job, input, source, output, computed)
+
+
+def result_of(
+    job: Job, input: Input, source: Source, output: Output, computed: Computed, more_follow: bool = False
+) -> Result:
+    """Ends the output's open array, if there is one."""
+    answer = computed.answer if job.concat else computed.answer.located_in(input.source.shape)
+    array = output.finish(input.name)
+    if array and source.first_position and job.operation.keeps_rows and answer.count == source.length:
+        array = array._replace(first_row=source.first_position // (math.prod(source.shape[1:]) or 1))
+    return Result(
+        input.identity(job.command, answer.count, computed.device),
+        answer,
+        ArrayFields.of(array) if job.operation.has_array_fields else None,
+        (array,) if array else (),
+        job.operation.item_fields(source.schema),
+        source.nbytes if source.field is None else source.length * source.layout.field(source.field).stored.itemsize,
+        computed.resident,
+        computed.passes,
+        computed.timeline,
+        fault=job.operation.fault_in(answer, None if job.takes_whole_archive(input) else source),
+        more_follow=more_follow,
+        field=source.field,
+        nulls=(answer.nulls or 0) if input.reads_table else None,
+        is_incidental_date=input.is_incidental_date,
+        omissions=job.operation.omissions(answer, source.schema),
+    )
+
+
+def events_of(job: Job, input: Input, work: Callable[[], Result]) -> Sequence[Event]:
+    """Does one input's work, and accounts for it."""
+    outcome: Result | Failure
+    try:
+        outcome = work()
+    except Failure as failure:
+        outcome = failure.without_frames()
+    return accounted(job, [(input, outcome)])[0]
+
+
+def accounted(job: Job, outcomes: Sequence[tuple[Input, Result | Failure]]) -> list[Sequence[Event]]:
+    """Each input's events, once it is sure that its files stood still and were read whole."""
+    read = [(*input.origins, *job.side_origins) for input, outcome in outcomes if isinstance(outcome, Result)]
+    findings = iter(after_reading_all(itertools.chain.from_iterable(read), job.reading))
+    events: list[Sequence[Event]] = []
+    for input, outcome in outcomes:
+        origins = (*input.origins, *job.side_origins)
+        if isinstance(outcome, Failure):  # A file that changed would explain any failure.
+            changes = [change for origin in origins if isinstance(change := origin.change(job.reading), Problem)]
+            faulty_file = input.file if isinstance(outcome, DamagedInput) else None
+            events.append(changes or [Problem(input.subject, outcome, faulty_file)])
+            continue
+        messages = [message for _ in origins for message in next(findings)]
+        if any(map(is_fatal, messages)):
+            events.append(messages)
+            continue
+        if job.reading.is_check and any(isinstance(message, Problem) for message in messages):  # It is incomplete.
+            outcome = outcome._replace(ok=False)
+        if job.verify and "numpy" in (outcome.identity.device or "numpy").split(", "):
+            messages.append(_NOT_INDEPENDENT)
+        events.append([outcome, *messages])
+    return events
+
+
+def committed(
+    events: Iterable[Event],
+    files: Sequence[OutputFile],
+    outputs: Sequence[Output],
+    passes: MeetsExpectations | None = None,
+) -> Iterator[Event]:
+    """Lets the outputs appear if nothing went wrong. Results wait for that, since they say what was written.
+
+    A result that fails --expect is still written, to be looked into, but not over an input.
+    """
+    if not files:
+        yield from events
+        return
+    results: list[Result] = []
+    failed = False
+    for event in events:
+        failed |= isinstance(event, Problem)
+        if isinstance(event, Result):
+            results.append(event)
+        else:
+            yield event
+    if failed or (passes and any(output.replaces_input for output in outputs) and not all(map(passes, results))):
+        for file, output in zip(files, outputs, strict=True):
+            if results and output.can_restart:  # Or it is a pipe that has had some already.
+                yield Note(f"{file.path} was not written")
+        yield from (result._replace(arrays=()) for result in results)
+        return
+    for output in outputs:
+        output.commit()
+    yield from results

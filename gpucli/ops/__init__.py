@@ -1,1 +1,0 @@
-"""The primitives: for each, its GPU passes, its merge and its NumPy twin."""

@@ -1,0 +1,1 @@
+"""Element types, their order keys, and the types of results."""

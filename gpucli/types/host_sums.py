@@ -1,0 +1,27 @@
+"""Sums in NumPy that are quicker than the obvious ones, and let other threads run meanwhile."""
+
+import numpy as np
+
+from gpucli.types.elements import Array
+
+_BLOCK = 1024  # Few enough to add one by one. The blocks' sums are added pairwise.
+_ITEMS_FOR_A_SLOT = 256  # With fewer, sorting costs more than it saves.
+
+
+def sum_of_squares(values: Array) -> float:
+    """Not np.dot, whose rounding depends on the threads of the BLAS library."""
+    whole = len(values) - len(values) % _BLOCK
+    blocks = values[:whole].reshape(-1, _BLOCK)
+    return float(np.einsum("ij,ij->i", blocks, blocks).sum() + np.square(values[whole:]).sum())
+
+
+def slot_counts(slots: Array, size: int) -> Array:
+    """How often each of range(size) occurs. Every slot must lie in that range.
+
+    np.bincount holds the GIL for half its time, and sorting does not.
+    """
+    if size * _ITEMS_FOR_A_SLOT > len(slots):
+        return np.bincount(slots.astype(np.intp, copy=False), minlength=size)
+    ordered = slots.astype(np.uint32)
+    ordered.sort()
+    return np.diff(ordered.searchsorted(np.arange(size + 1, dtype=np.uint32)))

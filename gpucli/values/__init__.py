@@ -1,1 +1,0 @@
-"""Element types, the expressions over them, and the results that hold them."""

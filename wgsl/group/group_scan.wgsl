@@ -1,0 +1,41 @@
+// Writes each element's running total within its group, to the place that the element had before the sort.
+// The carry comes first, then with PREFIXED the group's total from earlier chunks, and then the elements.
+// A thread takes one element. There must be some, and `groups` counts all their groups.
+#switch EXCLUSIVE
+#switch PREFIXED
+#include lib/workgroup
+#include group/group_ranges
+#include group/group_bounds
+#include monoids/carry
+
+#arg groups: u32
+@group(0) @binding(auto) var<storage, read> origins: array<u32>; // Each element's index before the sort.
+@group(0) @binding(auto) var<storage, read_write> output: array<Output>;
+#if PREFIXED
+@group(0) @binding(auto) var<storage, read> prefixes: array<State>;
+#endif
+
+fn group_of(index: u32) -> u32 {
+    var low = 0u;
+    var high = args.groups - 1u;
+    while low < high {
+        let middle = (low + high) / 2u;
+        let has_ended = lasts[middle] < index;
+        low = select(low, middle + 1u, has_ended);
+        high = select(middle, high, has_ended);
+    }
+    return low;
+}
+
+@compute @workgroup_size(WORKGROUP)
+fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
+    let index = workgroup_number(id) * WORKGROUP + thread;
+    if index < args.elements {
+        let group = group_of(index);
+        var state = fold_range(group_start(group), index + u32(!EXCLUSIVE)).state;
+#if PREFIXED
+        state = combine(prefixes[group], state);
+#endif
+        output[origins[index]] = finish(after_carry(0u, state));
+    }
+}
