@@ -95,7 +95,7 @@ class Gpucli:
     def results(self, *words):
         """Of a command that must succeed with nothing on stderr."""
         outcome = self.run(*words, "--format", "json")
-        assert (outcome.code, outcome.err) == (0, ""), (words, outcome.err)
+        assert (outcome.code, outcome.err) == (0, ""), (outcome.err, list(self.words(words)))
         return outcome.results
 
     def result(self, *words):
@@ -290,8 +290,8 @@ def assert_summaries(actual, parts, percentiles=()):
             continue
         assert (record["min"], record["max"]) == (finite.min(), finite.max())
         wide = finite.astype(np.longdouble)
-        assert abs(record["mean"] - wide.mean()) <= 1e-5 * np.abs(wide).mean()
-        assert abs(record["std"] - wide.std()) <= 1e-5 * wide.std()
+        assert abs(record["mean"] - wide.mean()) <= 1e-5 * np.abs(wide).mean() + 5e-324
+        assert abs(record["std"] - wide.std()) <= 1e-5 * wide.std() + 5e-324
         if percentiles:
             assert_percentiles(figures, finite, percentiles)
 

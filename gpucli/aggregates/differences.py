@@ -14,8 +14,8 @@ from gpucli.expr.tree import Apply, Condition, Constant, Fixed, Value, Verdict
 from gpucli.gpu.recording import Rounds
 from gpucli.passes.items import NO_POSITION, value_settings
 from gpucli.passes.monoid import Monoid, Tally
-from gpucli.passes.reduction import reduce_segments
-from gpucli.plan.phase import Phase, Segment, Work, places_of
+from gpucli.passes.reduction import reduce_arrays
+from gpucli.plan.phase import Phase, Portion, Work, places_of
 from gpucli.types.casts import converted
 from gpucli.types.elements import F64, U32, Array
 from gpucli.types.host_sums import sum_of_squares
@@ -104,17 +104,17 @@ class FindDifferences(Phase[Differences]):
     def start(self) -> Differences:
         return Differences()
 
-    def on_gpu(self, work: Work, segments: Sequence[Segment[Differences]]) -> Rounds[list[Differences]]:
-        places = places_of(segments)
+    def on_gpu(self, work: Work, portions: Sequence[Portion[Differences]]) -> Rounds[list[Differences]]:
+        places = places_of(portions)
         awaited = [
-            reduce_segments(work.gpu, "compare", work.items, query, _monoid(query), places) for query in self.queries
+            reduce_arrays(work.gpu, "compare", work.items, query, _monoid(query), places) for query in self.queries
         ]
         yield
-        by_pair = [_decoded(query, *each.read(), segments) for query, each in zip(self.queries, awaited, strict=True)]
+        by_pair = [_decoded(query, *each.read(), portions) for query, each in zip(self.queries, awaited, strict=True)]
         return list(map(self._of_whole_items, zip(*by_pair, strict=True)))
 
-    def on_numpy(self, columns: Columns, segment: Segment[Differences]) -> Differences:
-        return self._of_whole_items([_in_numpy(query, columns, segment.chunk.start) for query in self.queries])
+    def on_numpy(self, columns: Columns, portion: Portion[Differences]) -> Differences:
+        return self._of_whole_items([_in_numpy(query, columns, portion.chunk.start) for query in self.queries])
 
     def merge(self, earlier: Differences, later: Differences) -> Differences:
         return earlier.joined(later) if earlier.kept or earlier.mismatched else later
@@ -132,7 +132,7 @@ def _monoid(query: Query) -> Monoid:
 
 
 def _decoded(
-    query: Query, states: Array, tallies: list[Tally], segments: Sequence[Segment[Differences]]
+    query: Query, states: Array, tallies: list[Tally], portions: Sequence[Portion[Differences]]
 ) -> list[Differences]:
     bases = np.abs(converted(query.values[1].type.from_bits(states["ratio_base"]), F64))
     gap_mantissas = np.ldexp(states["gap"], -states["scale"])
@@ -142,11 +142,11 @@ def _decoded(
         states["squares"] / gap_mantissas**2,
     )
     found = []
-    for segment, tally, row in zip(
-        segments, tallies, zip(*(each.tolist() for each in columns), strict=True), strict=True
+    for portion, tally, row in zip(
+        portions, tallies, zip(*(each.tolist() for each in columns), strict=True), strict=True
     ):
         mismatched, first_mismatch, gap, gap_position, has_ratio, ratio, squares = row
-        start = segment.chunk.start
+        start = portion.chunk.start
         found.append(
             Differences(
                 tally.kept,

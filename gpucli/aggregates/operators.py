@@ -1,22 +1,28 @@
-"""The operators of scan and reduce: their types, identities, and how totals merge on the host."""
+"""The aggregates that are one operator on the items themselves, such as sum and min."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpucli.aggregates.base import Aggregate, Locate, Request
+from gpucli.aggregates.best import PickedItem
 from gpucli.expr.tree import Value, cast
 from gpucli.gpu.assembly import Settings
+from gpucli.gpu.memory import Span
 from gpucli.ground.errors import BadInput
-from gpucli.passes.items import value_settings
-from gpucli.passes.monoid import Carry, Monoid
+from gpucli.passes.items import Rows, value_settings
+from gpucli.passes.lines import Lines, RaggedLines
+from gpucli.passes.monoid import Monoid
 from gpucli.types.comparison import Number, rounded
 from gpucli.types.elements import BOOL, TYPES, Array, DType, ElementType, real_type
+from gpucli.types.layout import Layout
+from gpucli.types.results import Item
 from gpucli.types.times import NOT_A_TIME
 
 
-class Operator(NamedTuple):
+class _Operation(NamedTuple):
     ufunc: np.ufunc
     wgsl: str  # Combines `a` and `b` of type {T}, in wgsl/monoids/exact.wgsl.
     identity: Callable[[Any, Any], Any]  # From the type's lowest and highest values.
@@ -24,27 +30,20 @@ class Operator(NamedTuple):
     bitwise: bool = False
 
 
-OPERATORS = {
-    "sum": Operator(np.add, "add_{T}(a, b)", lambda low, high: 0, widens=True),
-    "prod": Operator(np.multiply, "multiply_{T}(a, b)", lambda low, high: 1, widens=True),
-    "min": Operator(np.minimum, "pick(a, b, false)", lambda low, high: high),
-    "max": Operator(np.maximum, "pick(a, b, true)", lambda low, high: low),
-    "and": Operator(np.bitwise_and, "a & b", lambda low, high: -1 if low else high, bitwise=True),
-    "or": Operator(np.bitwise_or, "a | b", lambda low, high: 0, bitwise=True),
-    "xor": Operator(np.bitwise_xor, "a ^ b", lambda low, high: 0, bitwise=True),
+_OPERATIONS = {
+    "sum": _Operation(np.add, "add_{T}(a, b)", lambda low, high: 0, widens=True),
+    "prod": _Operation(np.multiply, "multiply_{T}(a, b)", lambda low, high: 1, widens=True),
+    "min": _Operation(np.minimum, "pick(a, b, false)", lambda low, high: high),
+    "max": _Operation(np.maximum, "pick(a, b, true)", lambda low, high: low),
+    "and": _Operation(np.bitwise_and, "a & b", lambda low, high: -1 if low else high, bitwise=True),
+    "or": _Operation(np.bitwise_or, "a | b", lambda low, high: 0, bitwise=True),
+    "xor": _Operation(np.bitwise_xor, "a ^ b", lambda low, high: 0, bitwise=True),
 }
-
-
-class Total(NamedTuple):
-    """A partial for each line. A float sum also keeps its rounding error, so that many chunks cost no accuracy."""
-
-    value: Array
-    error: Array | float = 0.0
 
 
 def result_type(name: str, element: ElementType, wanted: ElementType | None) -> ElementType:
     """The type in which an operator accumulates these elements, given any --dtype."""
-    operator = OPERATORS[name]
+    operator = _OPERATIONS[name]
     if element.is_time:
         return _type_for_times(name, element, wanted)
     if wanted and wanted.is_time:
@@ -77,43 +76,38 @@ def _type_for_times(name: str, element: ElementType, wanted: ElementType | None)
     return element
 
 
-class Arithmetic:
-    """An operator on elements of one type. This is for those that never round: float_operators.py has the rest.
+class Operator(Aggregate):
+    """This is for those that never round: float_operators.py has the rest. Partials are values of the result's type.
 
-    The host works on *partials*, and the GPU on *states*. Here both are simply values of the result's type.
+    Integers wrap. NaN carries, unless it is skipped. Of 0.0 and -0.0, min and max may give either.
     """
 
-    rounds = False
-
-    def __init__(self, name: str, element: ElementType, wanted: ElementType | None, skip_nan: bool) -> None:
-        self.name, self.element = name, element
-        self.result = result_type(name, element, wanted)
-        operator = OPERATORS[name]  # Not stored, because phases are pickled and lambdas cannot be.
+    def __init__(self, request: Request) -> None:
+        name, self.query, use, wanted, initial, skip_nan = self.request = request
+        self.label, self.element = request.label, self.query.value.type
+        self.result = result_type(name, self.element, wanted)
+        operation = _OPERATIONS[name]  # Not stored, because lambdas cannot be pickled.
         # f16 is compared as f32, which holds it exactly, and written back as f16.
-        self.dtype: DType = self.result.dtype if wanted or operator.widens else element.dtype
-        self.picks = name in ("min", "max")
+        self.dtype: DType = self.result.dtype if wanted or operation.widens else self.element.dtype
+        self.picks, self.needs_f64 = name in ("min", "max"), self.rounds and self.result.size == 8
         self.skips_nan = skip_nan and self.picks and self.result.has_nan
-        self.ufunc = {"min": np.fmin, "max": np.fmax}[name] if self.skips_nan else operator.ufunc
-        # What no items give, and what --initial defaults to.
-        nan = NOT_A_TIME if element.is_time else math.nan
-        self.empty_value = nan if self.skips_nan else operator.identity(*self._range())
+        self.ufunc = {"min": np.fmin, "max": np.fmax}[name] if self.skips_nan else operation.ufunc
+        self.slot_ufunc = None if self.rounds else self.ufunc
+        nan = NOT_A_TIME if self.element.is_time else math.nan
+        self.empty_value = nan if self.skips_nan else operation.identity(*self._range())
+        self.identity = self._partial(self.empty_value)
+        if initial is not None:
+            self.initial = self._partial(self._checked_initial(initial))
+        # An exclusive min or max starts from an infinity, which most fp8 types lack.
+        starts_apart = initial is not None or (use == "exclusive" and self.element.minifloat)
+        gives_items = self.picks and not wanted and not starts_apart
+        self.fields = {"value": Layout.of_type(self.element) if gives_items else Layout.of(self.dtype)}
 
-    @property
-    def needs_f64(self) -> bool:
-        return self.rounds and self.result.size == 8
-
-    @property
-    def identity(self) -> Array:
-        """The one partial that changes no other."""
-        return self.lift(np.array([self.empty_value], self.result.dtype))
-
-    def operand(self, value: Value) -> Value:
-        """What the monoids must be given of each item."""
-        return cast(value, self.result)
+    def operands(self, values: Sequence[Value]) -> Sequence[Value]:
+        return [cast(values[0], self.result)]
 
     def monoid(self, exactly: bool = False) -> Monoid:
-        """If it tallies tiny items, the work must be done again `exactly`."""
-        combined = OPERATORS[self.name].wgsl.format(T=self.result.wgsl_name)
+        combined = _OPERATIONS[self.request.name].wgsl.format(T=self.result.wgsl_name)
         return Monoid(
             "exact",
             {**self._state_settings(), "COMBINED": combined, "SKIP_NAN": self.skips_nan},
@@ -122,93 +116,61 @@ class Arithmetic:
             is_vector=True,
         )
 
-    def needs_exactness(self, carry: Array) -> bool:
-        """Whether the partials that come before the items are themselves too tiny for the faster monoid."""
-        return False
-
     def from_states(self, states: Array) -> Array:
         return states.astype(f"<u{self.result.size}", copy=False).view(self.result.dtype)
 
     def to_states(self, partials: Array) -> Array:
-        return self.finish(partials).view(f"<u{self.result.size}").astype(f"<u{self.result.gpu_size}")
+        values = partials.astype(self.result.dtype, copy=False)
+        return values.view(f"<u{self.result.size}").astype(f"<u{self.result.gpu_size}")
 
-    def as_carry(self, partials: Array) -> Carry:
-        return Carry(self.to_states(partials).tobytes())
+    def rows(self, finished: Span, locate: Locate = np.asarray) -> Rows:
+        return Rows(finished, self.result.gpu_size, self.result.dtype)
 
-    def initial(self, number: Number | None) -> Total:
-        if number is None:
-            value = self.empty_value
-        elif self.result.kind == "date":
-            raise BadInput("--initial is not for dates; bound them instead, as in --map \"min(x, '2024-01-01')\"")
-        elif self.result.is_float:
-            value = rounded(number, "f16" if self.dtype == np.float16 else self.result.name)
-        else:
-            low, high = self._range()
-            if not low <= number <= high or number != int(number):
-                raise BadInput(f"--initial must be a whole number from {low} to {high}, to fit {self.result.name}")
-            value = int(number)
-        return Total(self.lift(np.array([value], self.result.dtype)))
+    def lift(self, values: Sequence[Array]) -> Array:
+        return values[0].astype(self.result.dtype, copy=False)
 
-    def lift(self, values: Array) -> Array:
-        """Items as partials."""
-        return values.astype(self.result.dtype, copy=False)
+    def fold(self, values: Sequence[Array], lines: Lines) -> Array:
+        return self.merged(self.lift(values), lines)
 
-    def finish(self, partials: Array) -> Array:
-        """Partials as values of the result's type."""
-        return partials.astype(self.result.dtype, copy=False)
+    def merged(self, partials: Array, lines: Lines) -> Array:
+        return lines.reduce(self.ufunc, partials)
 
     def combine(self, earlier: Array, later: Array) -> Array:
         return np.asarray(self.ufunc(earlier, later))
 
-    def merge(self, earlier: Total, later: Total) -> Total:
-        return Total(self.combine(earlier.value, later.value))
+    def accumulate(self, partials: Array, lines: Lines) -> Array:
+        if isinstance(lines, RaggedLines):
+            return super().accumulate(partials, lines)
+        if lines.count == 1:  # NumPy lets go of the GIL for a flat array, but not for a few lines.
+            return lines.shaped(self.ufunc.accumulate(partials, dtype=partials.dtype.type))
+        return self.ufunc.accumulate(lines.shaped(partials), axis=1, dtype=partials.dtype.type)
 
-    def resolve(self, total: Total) -> Array:
-        """The total's partials, with any error added in."""
-        return total.value
+    def finish(self, partials: Array) -> Sequence[Array]:
+        return [partials.astype(self.dtype, copy=False)]
 
-    def reduce(self, lines: Array) -> Array:
-        """NumPy's reduction of (outer, length, inner) partials, to one for each line."""
-        return np.asarray(
-            self.ufunc.reduce(lines, axis=1, dtype=lines.dtype.type, initial=self.identity[0]).reshape(-1)
-        )
+    def of_nothing(self) -> Item | None:
+        if self.request.initial is not None:
+            return super().of_nothing()
+        return None if self.picks else np.array([self.empty_value], self.dtype)[0]
 
-    def accumulate(self, lines: Array) -> Array:
-        """The inclusive running partials, along the middle axis."""
-        if lines.size == lines.shape[1]:  # NumPy lets go of the GIL for a flat array, but not for a few lines.
-            return self.ufunc.accumulate(lines.reshape(-1), dtype=lines.dtype.type).reshape(lines.shape)
-        return self.ufunc.accumulate(lines, axis=1, dtype=lines.dtype.type)
+    def for_empty_lines(self) -> Aggregate:
+        """The identity of min or max would pass for an item."""
+        if not self.picks or self.skips_nan or self.initial is not None:
+            return self
+        return PickedItem(self.gpu_query, self.request.name == "max", self.fields["value"])
 
-    @property
-    def allows_any_order(self) -> bool:
-        """Whether a chunk's partials may be combined one by one, without a tree."""
-        return not self.rounds
+    def _partial(self, value: Any) -> Array:
+        return self.lift([np.array([value], self.result.dtype)])
 
-    def reduce_slots(self, partials: Array, slots: Array, size: int) -> Array:
-        """To one partial for each of `size` slots, given each one's slot. Only if it `allows_any_order`."""
-        totals = np.repeat(self.identity, size)
-        self.ufunc.at(totals, slots, partials)
-        return totals
-
-    def reduce_groups(self, partials: Array, starts: Array) -> Array:
-        """To one partial for each stretch of them."""
-        return self.ufunc.reduceat(partials, starts, dtype=partials.dtype.type)
-
-    def accumulate_groups(self, partials: Array, starts: Array) -> Array:
-        """Running totals that begin anew at each start."""
-        is_first = np.zeros(len(partials), bool)
-        is_first[starts] = True
-        return self._accumulate_pairs(partials, is_first)
-
-    def _accumulate_pairs(self, partials: Array, is_first: Array) -> Array:
-        """By scanning the totals of pairs: a tree, which keeps float sums accurate."""
-        totals, paired = partials.copy(), len(partials) // 2 * 2
-        if paired:
-            earlier, later = partials[:paired:2], partials[1::2]
-            pairs = np.where(is_first[1::2], later, self.combine(earlier, later))
-            totals[1::2] = self._accumulate_pairs(pairs, is_first[:paired:2] | is_first[1::2])
-            totals[2::2] = np.where(is_first[2::2], partials[2::2], self.combine(totals[1:-1:2], partials[2::2]))
-        return totals
+    def _checked_initial(self, number: Number) -> Any:
+        if self.result.kind == "date":
+            raise BadInput("--initial is not for dates; bound them instead, as in --map \"min(x, '2024-01-01')\"")
+        if self.result.is_float:
+            return rounded(number, "f16" if self.dtype == np.float16 else self.result.name)
+        low, high = self._range()
+        if not low <= number <= high or number != int(number):
+            raise BadInput(f"--initial must be a whole number from {low} to {high}, to fit {self.result.name}")
+        return int(number)
 
     def _state_settings(self) -> Settings:
         """For wgsl/monoids/value_state.wgsl."""

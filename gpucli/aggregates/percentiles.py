@@ -1,28 +1,24 @@
-"""Exact percentiles without sorting: each sweep counts the keys in equal parts of the ranges that hold the ranks."""
+"""Percentiles: the ranks that each needs, and its figure from the values at those."""
 
+import math
 import re
 import struct
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpucli.aggregates.extremes import Extremes
-from gpucli.expr.evaluation import Columns
+from gpucli.aggregates.summary import Summary
 from gpucli.expr.query import Query
-from gpucli.gpu.recording import Rounds
+from gpucli.expr.tree import Value
+from gpucli.gpu.recording import Inputs, Recording
 from gpucli.ground.arithmetic import ceil_div
 from gpucli.ground.errors import BadInput
-from gpucli.passes.items import reader_for, value_settings
-from gpucli.passes.segments import SegmentPlace, segment_table
-from gpucli.plan.operation import Planner, Program
-from gpucli.plan.phase import Phase, Segment, Work
-from gpucli.plan.sweep import Sweep
-from gpucli.types.elements import Array
-from gpucli.types.keys import narrow_keys, order_keys, values_of
+from gpucli.passes.items import Items, reader_for, value_settings
+from gpucli.types.elements import F64, Array, DType, missing
+from gpucli.types.layout import Layout
 
-MOST_BINS = 2048  # They fit the workgroup memory of any adapter, and take a key of 32 bits in three sweeps.
 _MOST_PERCENTILES = 1001
 
 
@@ -77,92 +73,57 @@ def parse_percentiles(texts: Sequence[str]) -> tuple[Percentile, ...]:
     return tuple(found)
 
 
-class _Bucket(NamedTuple):
-    """The 2^bits keys from `low`, and how many finite values come before them."""
+class Percentiles:
+    """A Summary of each line or group, and its percentiles. A scope sorts the values, and this picks among them."""
 
-    low: int
-    bits: int
-    before: int = 0
+    def __init__(self, summary: Summary, percentiles: Sequence[Percentile]) -> None:
+        self.summary, self.percentiles, self.element = summary, percentiles, summary.element
+        written = Layout.of_type(self.element if self.element.is_time else F64)
+        self.fields = {**summary.fields, **{percentile.name: written for percentile in percentiles}}
 
+    def on(self, query: Query) -> "Percentiles":
+        return Percentiles(Summary(query, self.summary.may_be_empty), self.percentiles)
 
-class CountInBuckets(Phase[Array]):
-    """It is given buckets. Its state has a row for each, with the exact counts of its `bins` parts.
+    def with_picks(self, record: DType) -> DType:
+        """What wgsl/sort/pick_ranks.wgsl writes."""
+        return np.dtype([("record", record), ("picks", "<u8", (len(self.percentiles), 2))])
 
-    It counts order keys, so the two zeros are one value. A key in no bucket is not counted.
-    """
-
-    def __init__(self, query: Query, label: str) -> None:
-        self.query, self.label, self.element = query, label, query.value.type
-        self.bins = MOST_BINS if self.element.size > 2 else 256  # Fewer are quicker to read, where they cost no sweep.
-
-    def shift_of(self, bucket: _Bucket) -> int:
-        return max(0, bucket.bits - (self.bins.bit_length() - 1))
-
-    def start(self) -> Array:
-        return np.zeros(1, np.int64)  # It broadcasts.
-
-    def on_gpu(self, work: Work, segments: Sequence[Segment[Array]]) -> Rounds[list[Array]]:
-        gpu = work.gpu
-        pairs = [(segment, bucket) for segment in segments for bucket in segment.given]
-        places = [SegmentPlace(segment.first, segment.chunk.size, line) for line, (segment, _) in enumerate(pairs)]
-        span, size = 16 * gpu.tuning.histogram_steps * gpu.tuning.workgroup_size, 4 * self.bins * len(pairs)
-        table, counts = segment_table(places, span), gpu.zeroed(f"{self.label}.clear", size)
-        settings, inputs = reader_for(gpu, self.label, work.items, self.query, quads=True)
+    def pick_on_gpu(
+        self, gpu: Recording, records: Items, state_offset: int, items: Items, value: Value, of: str, inputs: Inputs
+    ) -> Items:
+        """Each record holds the State of a group or a line of `items`. `inputs` tell the order of that one's values."""
+        size = records.stride + 16 * len(self.percentiles)
+        output = Items.of(gpu.buffer(records.capacity * size), size, records.capacity)
+        settings, own_inputs = reader_for(gpu, "stats.ranks", items, Query((value,)), quads=False)
+        fractions = [math.ceil(percentile.fraction * 2**63) for percentile in self.percentiles]
         gpu.dispatch(
-            self.label,
-            gpu.kernel(
-                "reduce/bucket_counts", {**settings, **value_settings(self.element), "BINS": self.bins, "SPAN": span}
-            ),
-            table.all_pieces,
-            work.items.nbytes * ceil_div(len(pairs), len(segments)),
+            "stats.ranks",
+            gpu.kernel("sort/pick_ranks", {**settings, **value_settings(self.element), "OF": of}),
+            ceil_div(records.capacity, gpu.tuning.workgroup_size),
+            records.nbytes + output.nbytes,
+            **own_inputs,
             **inputs,
-            **table.inputs,
-            buckets=b"".join(struct.pack("<QI4x", bucket.low, self.shift_of(bucket)) for _, bucket in pairs),
-            counts=counts,
+            records_count=records.capacity,
+            record_words=records.stride // 4,
+            state_word=state_offset // 4,
+            fraction_count=len(fractions),
+            records=records.span,
+            fractions=struct.pack(f"<{len(fractions)}Q", *fractions),
+            output=output.span,
         )
-        counted = gpu.download(counts.part(0, size))
-        yield
-        rows = np.frombuffer(counted.data, "<u4").reshape(-1, self.bins)
-        return np.split(rows, np.cumsum([len(segment.given) for segment in segments[:-1]], dtype=np.int64))
+        return output
 
-    def on_numpy(self, columns: Columns, segment: Segment[Array]) -> Array:
-        keys = narrow_keys(self.query.kept_values(columns), self.element)
-        rows = []
-        for bucket in segment.given:
-            shift = self.shift_of(bucket)
-            last = min(bucket.low + (self.bins << shift) - 1, self.element.all_bits)
-            inside = keys.compress((bucket.low <= keys) & (keys <= last))
-            rows.append(np.bincount(((inside - bucket.low) >> shift).astype(np.intp), minlength=self.bins))
-        return np.stack(rows)
+    def pick_in_numpy(self, partials: Array, ordered: Array, starts: Array) -> Array:
+        """The same picks, from values that are sorted within each line. There must be some."""
+        finite = np.maximum(partials["finite"], 1)[:, None]
+        firsts = np.where(partials["finite"], starts + partials["below"], 0)[:, None]
+        ranks = [np.minimum(each.place_among(finite)[0] + np.arange(2), finite - 1) for each in self.percentiles]
+        return self.element.to_bits(ordered[np.stack([firsts + pair for pair in ranks], axis=1)])
 
-    def merge(self, earlier: Array, later: Array) -> Array:
-        return earlier + later
-
-
-def foreseeable(phase: CountInBuckets, like: Sweep[Any]) -> Sweep[Array]:
-    """A sweep that needs the same kernels as those of `values_at_ranks`."""
-    return Sweep(phase, like.source, given=[_Bucket(0, 0)], uploads=like.uploads)
-
-
-def values_at_ranks(
-    planner: Planner, phase: CountInBuckets, like: Sweep[Any], found: Extremes, ranks: Collection[int]
-) -> Program[dict[int, Any]]:
-    """Among the finite values, of which there must be some. `like` is the sweep that found their extremes.
-
-    Ranks share each sweep, as far as their counts fit a small part of the memory. Values that are not finite lie
-    outside the extremes, so no condition need drop them.
-    """
-    element, most_buckets = phase.element, max(1, planner.gpu_memory // 8 // (4 * phase.bins))
-    low, high = order_keys(np.array([found.low, found.high], element.dtype), element).tolist()
-    buckets = dict.fromkeys(ranks, _Bucket(low, (high - low).bit_length()))
-    buckets |= {rank: _Bucket(key, 0) for rank, key in ((0, low), (found.finite - 1, high)) if rank in buckets}
-    while wide := list(dict.fromkeys(bucket for bucket in buckets.values() if bucket.bits))[:most_buckets]:
-        counts = yield from Sweep(phase, like.source, given=wide, uploads=like.uploads).state()
-        ends = dict(zip(wide, counts.cumsum(axis=1), strict=True))
-        for rank, bucket in buckets.items():
-            if bucket in ends:
-                part, shift = int(ends[bucket].searchsorted(rank - bucket.before, "right")), phase.shift_of(bucket)
-                skipped = int(ends[bucket][part - 1]) if part else 0
-                buckets[rank] = _Bucket(bucket.low + (part << shift), shift, bucket.before + skipped)
-    keys = np.array([bucket.low for bucket in buckets.values()], np.uint64)
-    return dict(zip(buckets, values_of(keys, element), strict=True))
+    def finish(self, partials: Array, picks: Array) -> list[Array]:
+        """An array for each of the `fields`."""
+        figures, finite, values = list(self.summary.finish(partials)), partials["finite"], self.element.from_bits(picks)
+        for number, percentile in enumerate(self.percentiles):
+            found = percentile.between(values[:, number, 0], values[:, number, 1], percentile.place_among(finite)[1])
+            figures.append(np.where(finite, found, missing(self.element)))
+        return figures

@@ -1,173 +1,206 @@
-"""`stats` of many lines or groups at once: the States of wgsl/monoids/summary.wgsl, and the figures that they give."""
+"""What `stats` finds: counts, and the range, mean and spread of the finite values."""
 
-import math
-import struct
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
-from gpucli.aggregates.percentiles import Percentile
+from gpucli.aggregates.base import Aggregate, Total
+from gpucli.aggregates.extremes import finite_range, quick_for_numpy
+from gpucli.aggregates.pivoted_sums import pivoted_sums
 from gpucli.expr.query import Query
-from gpucli.expr.tree import Value
-from gpucli.gpu.recording import Inputs, Recording
-from gpucli.ground.arithmetic import ceil_div
-from gpucli.passes.items import Items, reader_for, value_settings
+from gpucli.gpu.recording import Recording, Rounds
+from gpucli.ground.errors import BadInput
+from gpucli.passes.arrays import ArrayPlace
+from gpucli.passes.items import Items, value_settings
+from gpucli.passes.lines import Lines, count_in
 from gpucli.passes.monoid import Monoid
-from gpucli.types.elements import F64, Array, DType, ElementType, missing
-from gpucli.types.keys import narrow_keys, values_of
+from gpucli.plan.operation import Tolerance
+from gpucli.types.elements import F64, I64, Array, missing
+from gpucli.types.host_sums import sum_of_squares
 from gpucli.types.layout import Layout
 
-_COUNTS = ("finite", "below", "above", "nans", "zeros")
+_COUNTS = ("finite", "below", "above", "nans", "zeros")  # `below` is of -inf, and `above` of inf.
 _SUMS = ("total", "squares")
 _ZERO_EXPONENT = -4000  # As in wgsl/lib/numbers.wgsl.
+_PLAIN_EXPONENT = 400  # Within it, the squares of f64 neither overflow nor underflow.
 
 
-class Summary:
-    """For one type of item. Mean and std round, and a stretch with no finite item has NaN for them."""
+class Summary(Aggregate):
+    """The mean and std round. A min or max of zero is positive. A line with no finite item has NaN, or NaT, for those.
 
-    def __init__(self, element: ElementType, percentiles: Sequence[Percentile] = ()) -> None:
-        self.element, self.percentiles = element, percentiles
-        self.state = np.dtype(
-            [
-                *((name, "<i8") for name in _COUNTS),
-                *((name, "<u8") for name in _SUMS),
-                *((f"{name}_exponent", "<i4") for name in _SUMS),
-                *((name, f"<u{element.gpu_size}") for name in ("low", "high")),
-            ]
-        )
-        whole, item, real = np.dtype("<i8"), element.dtype, np.dtype("<f8")
-        self.fields: list[tuple[str, DType]] = [
-            *{"nan": whole, "inf": whole, "min": item, "max": item, "mean": real, "std": real, "zeros": whole}.items(),
-            *((percentile.name, item if element.is_time else real) for percentile in percentiles),
-        ]
-        self.item_fields = dict.fromkeys(("min", "max"), Layout.of_type(element))
+    However they were summed, a partial's `total` is that of its values less their *origin*, and its `squares` are about
+    their mean. The origin is the point of their range that is nearest to zero, so neither a far outlier nor a large
+    offset makes anything cancel. Both are in units of 2^scale, which follows from the range as the origin does.
+    """
 
-    def monoid(self) -> Monoid:
+    label, rounds = "stats", True
+
+    def __init__(self, query: Query, may_be_empty: bool = False) -> None:
+        self.query, self.element, self.may_be_empty = query, query.value.type, may_be_empty
+        self.needs_f64 = self.element == F64
+        is_widened = may_be_empty and not self.element.has_nan  # An integer cannot hold an empty line's NaN.
+        whole, item, real = map(Layout.of_type, (I64, F64 if is_widened else self.element, F64))
+        self.fields = {"count": whole, "nan": whole, "inf": whole, "min": item, "max": item}
+        self.fields |= {"mean": real, "std": real, "zeros": whole}
+        counts, ends = [(name, "<i8") for name in _COUNTS], self._as_numbers(np.empty(0, self.element.dtype)).dtype
+        self.identity = np.zeros(1, [*counts, ("low", ends), ("high", ends), ("total", "<f8"), ("squares", "<f8")])
+        sums = [*((name, "<u8") for name in _SUMS), *((f"{name}_exponent", "<i4") for name in _SUMS)]
+        self._state = np.dtype([*counts, *sums, *((name, f"<u{self.element.gpu_size}") for name in ("low", "high"))])
+
+    def for_empty_lines(self) -> "Summary":
+        return Summary(self.query, may_be_empty=True)
+
+    def tolerances(self, length: int) -> Mapping[str, Tolerance]:
+        return {"mean": Tolerance(1e-5, scale="mean magnitude"), "std": Tolerance(1e-5)}
+
+    def monoid(self, exactly: bool = False) -> Monoid:
         # It commutes, but a team of threads would need more workgroup memory than there is.
-        return Monoid("summary", value_settings(self.element), self.state, commutes=False, is_costly=True, is_huge=True)
+        return Monoid(
+            "summary", value_settings(self.element), self._state, commutes=False, is_costly=True, is_huge=True
+        )
 
-    def counts(self, states: Array) -> Array:
-        return np.asarray(states["finite"] + states["below"] + states["above"] + states["nans"])
-
-    def figures(self, states: Array) -> list[Array]:
-        """Those of `fields`, up to the percentiles."""
-        finite, scale = states["finite"], states["squares_exponent"] // 2
+    def from_states(self, states: Array) -> Array:
         low, high = (self.element.from_bits(states[name]) for name in ("low", "high"))
-        if self.element.is_float:
-            low, high = (np.where(finite, end + 0, np.nan) for end in (low, high))  # Adding 0 makes a zero positive.
-        elif self.element.is_time:
-            low, high = (np.where(finite, end, missing(self.element)) for end in (low, high))
-        offset, squares = (_sum(states, name, -power * scale) / finite for power, name in enumerate(_SUMS, 1))
-        base = low.astype(np.float64)
-        mean = base + np.ldexp(offset, scale)
-        mean = np.where(np.isinf(mean), 2 * (base / 2 + np.ldexp(offset, scale - 1)), mean)  # The range may overflow.
-        std = np.ldexp(np.sqrt(np.maximum(squares - offset * offset, 0)), scale)
-        mean, std = (np.where((finite > 0) & (self.element.kind != "date"), figure, np.nan) for figure in (mean, std))
-        return [states["nans"], states["below"] + states["above"], low, high, mean, std, states["zeros"]]
+        partials = self._partials({name: states[name] for name in _COUNTS}, low, high)
+        total, squares = (states[name].astype(np.float64) for name in _SUMS)
+        exponents = (states[f"{name}_exponent"] - 63 for name in _SUMS)
+        return _with_sums(partials, partials["low"], total, squares, *exponents)
 
-    def states_of(self, values: Array, starts: Array) -> Array:
-        """NumPy's State for each stretch of values."""
-        states, is_finite = np.zeros(len(starts), self.state), np.isfinite(values)
-        flags = {"finite": is_finite, "nans": np.isnan(values), "zeros": ~values.astype(bool)}
-        if self.element.is_float:
-            flags |= {"below": values == -np.inf, "above": values == np.inf}
-        for name, counted in flags.items():
-            if counted.any():
-                states[name] = np.add.reduceat(counted, starts, dtype=np.int64)
-        gaps, scale = self._fill_extremes(states, starts, values, values, is_finite)
-        _fill_sums(states, starts, gaps, gaps * gaps, scale)
+    def to_states(self, partials: Array) -> Array:
+        states, scales, count = np.zeros(len(partials), self._state), _scales(partials), partials["finite"]
+        for name in _COUNTS:
+            states[name] = partials[name]
+        states["low"], states["high"] = (self.element.to_bits(self._as_items(partials[end])) for end in ("low", "high"))
+        total = np.maximum(partials["total"] - count * _gaps(partials["low"], _origins(partials), scales), 0)
+        squares = partials["squares"] + total * total / np.maximum(count, 1)
+        for power, (name, sums) in enumerate(zip(_SUMS, (total, squares), strict=True), 1):
+            mantissas, exponents = np.frexp(sums)
+            states[name] = np.ldexp(mantissas, 64)
+            states[f"{name}_exponent"] = np.where(mantissas, exponents - 1 + power * scales, _ZERO_EXPONENT)
         return states
 
-    def merged(self, states: Array, starts: Array) -> Array:
-        """Likewise, for each stretch of States."""
-        merged = np.zeros(len(starts), self.state)
-        for name in _COUNTS:
-            merged[name] = np.add.reduceat(states[name], starts)
-        lows, highs = (self.element.from_bits(states[name]) for name in ("low", "high"))
-        gaps, scale = self._fill_extremes(merged, starts, lows, highs, states["finite"] > 0)
-        shifts = np.repeat(-scale, np.diff(starts, append=len(states)))
-        totals = _sum(states, "total", shifts)
-        grown = totals + states["finite"] * gaps
-        _fill_sums(merged, starts, grown, _sum(states, "squares", 2 * shifts) + gaps * (totals + grown), scale)
+    def fold_arrays(
+        self, gpu: Recording, items: Items, places: Sequence[ArrayPlace], before: Total | None
+    ) -> Rounds[tuple[Array, list[int]]]:
+        """Whole arrays are few enough to get a pivot each, which lets the GPU's own floats do the sums."""
+        found = yield from pivoted_sums(gpu, items, self.query, places)
+        kept, nans, not_finite, zeros = found.tallies.T
+        counts = {"finite": kept - not_finite, "above": not_finite - nans, "nans": nans, "zeros": zeros}
+        partials, pivots = self._partials(counts, found.low, found.high), self._as_numbers(found.pivots)
+        return _with_sums(partials, pivots, found.total, found.squares, -found.shifts, -2 * found.shifts), kept.tolist()
+
+    def fold(self, values: Sequence[Array], lines: Lines) -> Array:
+        items = quick_for_numpy(values[0])
+        low, high, is_finite = finite_range(items, lines, self.element)
+        counts: dict[str, Any] = {"finite": lines.sizes}
+        if is_finite is not None:
+            marks = {"finite": is_finite, "nans": np.isnan(items)}
+            marks |= {"below": items == -np.inf, "above": items == np.inf} if self.element.is_float else {}
+            counts = {name: count_in(lines, each) for name, each in marks.items()}
+        partials, numbers = self._partials(counts, low, high), lines.shaped(self._as_numbers(items))
+        origins, scales = _origins(partials), _scales(partials)
+        if not origins.all():
+            partials["zeros"] = count_in(lines, numbers == 0)
+        gaps = _gaps(numbers, lines.spread(origins), lines.spread(scales) if scales.any() else 0)
+        if is_finite is not None:
+            np.copyto(gaps, 0, where=~lines.shaped(is_finite))
+        total = partials["total"] = lines.reduce(np.add, gaps)
+        squares = sum_of_squares(gaps.reshape(-1)) if lines.count == 1 else lines.reduce(np.add, gaps * gaps)
+        partials["squares"] = np.maximum(squares - total * total / np.maximum(partials["finite"], 1), 0)
+        return partials
+
+    def merged(self, partials: Array, lines: Lines) -> Array:
+        parts, counts = lines.shaped(partials), {name: lines.reduce(np.add, partials[name]) for name in _COUNTS}
+        has_any, count = parts["finite"] > 0, np.maximum(parts["finite"], 1)
+        low = lines.reduce(np.minimum, np.where(has_any, parts["low"], partials["low"].max()))
+        high = lines.reduce(np.maximum, np.where(has_any, parts["high"], partials["high"].min()))
+        merged = self._partials(counts, low, high)
+        scales = lines.spread(_scales(merged))
+        shifts, gaps = _scales(parts) - scales, _gaps(_origins(parts), lines.spread(_origins(merged)), scales)
+        totals = np.where(has_any, np.ldexp(parts["total"], shifts) + count * gaps, 0)
+        merged["total"] = lines.reduce(np.add, totals)
+        apart = totals / count - lines.spread(merged["total"] / np.maximum(merged["finite"], 1))
+        merged["squares"] = lines.reduce(
+            np.add, np.ldexp(parts["squares"], 2 * shifts) + parts["finite"] * apart * apart
+        )
         return merged
 
-    def _fill_extremes(
-        self, states: Array, starts: Array, lows: Array, highs: Array, has_any: Array
-    ) -> tuple[Array, Array]:
-        """Of the parts that have a finite item, which `has_any` marks.
+    def finish(self, partials: Array) -> Sequence[Array]:
+        finite, nans, infinities = partials["finite"], partials["nans"], partials["below"] + partials["above"]
+        scales, count = _scales(partials), np.where(finite * (self.element.kind != "date"), finite, np.nan)
+        origins = np.ldexp(_origins(partials).astype(np.float64), -scales)
+        mean = np.ldexp((origins * count + partials["total"]) / count, scales).clip(partials["low"], partials["high"])
+        std = np.ldexp(np.sqrt(partials["squares"] / count), scales)
+        low, high = (self._end(partials[name], finite) for name in ("low", "high"))
+        return [finite + nans + infinities, nans, infinities, low, high, mean, std, partials["zeros"]]
 
-        Gives how far each low lies above its stretch's, in units of 2^scale, and each stretch's scale.
-        """
-        element, sizes, scale = self.element, np.diff(starts, append=len(lows)), np.zeros(len(starts), np.int32)
-        low_keys = narrow_keys(lows, element)
-        high_keys = low_keys if highs is lows else narrow_keys(highs, element)
-        if not has_any.all():
-            low_keys, high_keys = np.where(has_any, low_keys, element.all_bits), high_keys * has_any
-        low_key, high_key = np.minimum.reduceat(low_keys, starts), np.maximum.reduceat(high_keys, starts)
-        low, high = (values_of(key.astype(np.uint64), element) for key in (low_key, high_key))
-        states["low"], states["high"] = element.to_bits(low), element.to_bits(high)
-        if element == F64:  # Scaled to about 1, so that no square leaves the range.
-            scale = np.frexp(np.maximum(-low, high))[1]
-            gaps = np.ldexp(lows, np.repeat(-scale, sizes)) - np.repeat(np.ldexp(low, -scale), sizes)
-        elif element.is_float:
-            gaps = lows - np.repeat(low.astype(np.float64), sizes)
-        else:  # Integers are subtracted exactly.
-            gaps = (low_keys - np.repeat(low_key, sizes)).astype(np.float64)
-        gaps[~has_any] = 0
-        return gaps, scale
+    def _end(self, numbers: Array, finite: Array) -> Array:
+        items = self._as_items(numbers)
+        if self.fields["min"].dtype != items.dtype:
+            items = items.astype(np.float64)
+            if (np.abs(items) >= 2**53).any():
+                raise BadInput(
+                    f"lines may be empty, so min and max are f64, which cannot hold these {self.element.name}; "
+                    "--map 'f64(x)' accepts the nearest"
+                )
+        elif not self.element.has_nan:
+            return items
+        return np.where(finite, items, missing(self.element))
 
-    def with_picks(self, record: DType) -> DType:
-        """What wgsl/sort/pick_ranks.wgsl writes."""
-        return np.dtype([("record", record), ("picks", "<u8", (len(self.percentiles), 2))])
+    def _partials(self, counts: Mapping[str, Any], low: Array, high: Array) -> Array:
+        """Still without their sums. Where nothing is finite, the range is from 0 to 0."""
+        partials = np.zeros(len(low), self.identity.dtype)
+        for name, count in counts.items():
+            partials[name] = count
+        for name, end in (("low", low), ("high", high)):
+            partials[name] = np.where(partials["finite"], self._as_numbers(end), 0) + 0  # It makes a zero positive.
+        return partials
 
-    def pick_ranks(
-        self, gpu: Recording, records: Items, state_offset: int, items: Items, value: Value, of: str, inputs: Inputs
-    ) -> Items:
-        """Each record holds the State of a group or a line of `items`. `inputs` tell the order of that one's values."""
-        size = records.stride + 16 * len(self.percentiles)
-        output = Items.of(gpu.buffer(records.capacity * size), size, records.capacity)
-        settings, own_inputs = reader_for(gpu, "stats.ranks", items, Query((value,)), quads=False)
-        fractions = [math.ceil(percentile.fraction * 2**63) for percentile in self.percentiles]
-        gpu.dispatch(
-            "stats.ranks",
-            gpu.kernel("sort/pick_ranks", {**settings, **value_settings(self.element), "OF": of}),
-            ceil_div(records.capacity, gpu.tuning.workgroup_size),
-            records.nbytes + output.nbytes,
-            **own_inputs,
-            **inputs,
-            records_count=records.capacity,
-            record_words=records.stride // 4,
-            state_word=state_offset // 4,
-            fraction_count=len(fractions),
-            records=records.span,
-            fractions=struct.pack(f"<{len(fractions)}Q", *fractions),
-            output=output.span,
+    def _as_numbers(self, items: Array) -> Array:
+        """In a type that NumPy can compute with quickly."""
+        return (
+            items.view(np.int64)
+            if self.element.is_time
+            else items.view(np.uint8)
+            if items.dtype == bool
+            else quick_for_numpy(items)
         )
-        return output
 
-    def picks_in_numpy(self, states: Array, ordered: Array, starts: Array) -> Array:
-        """The same picks, from values that are sorted within each stretch."""
-        finite = np.maximum(states["finite"], 1)[:, None]
-        firsts = (starts + np.where(states["finite"], states["below"], 0))[:, None]
-        ranks = [np.minimum(each.place_among(finite)[0] + np.arange(2), finite - 1) for each in self.percentiles]
-        return self.element.to_bits(ordered[np.stack([firsts + pair for pair in ranks], axis=1)])
-
-    def fill_percentiles(self, records: Array, states: Array, picks: Array) -> Array:
-        finite, values = states["finite"], self.element.from_bits(picks)
-        for number, percentile in enumerate(self.percentiles):
-            found = percentile.between(values[:, number, 0], values[:, number, 1], percentile.place_among(finite)[1])
-            records[percentile.name] = np.where(finite, found, missing(self.element))
-        return records
+    def _as_items(self, numbers: Array) -> Array:
+        return numbers.astype(self.element.dtype)
 
 
-def _fill_sums(states: Array, starts: Array, totals: Array, squares: Array, scale: Array) -> None:
-    """From their terms, which are in units of 2^scale and its square."""
-    for power, (name, terms) in enumerate(zip(_SUMS, (totals, squares), strict=True), 1):
-        mantissas, exponents = np.frexp(np.add.reduceat(terms, starts))
-        states[name] = np.ldexp(mantissas, 64)
-        states[f"{name}_exponent"] = np.where(mantissas, exponents - 1 + power * scale, _ZERO_EXPONENT)
+def _origins(partials: Array) -> Array:
+    return np.asarray(np.minimum(np.maximum(partials["low"], 0), partials["high"]))
 
 
-def _sum(states: Array, name: str, shift: Array) -> Array:
-    """One of the States' sums, times 2^shift."""
-    return np.asarray(np.ldexp(states[name].astype(np.float64), states[f"{name}_exponent"] - 63 + shift))
+def _scales(partials: Array) -> Array:
+    if partials.dtype["low"] != np.float64:
+        return np.zeros(partials.shape, np.int32)
+    exponents = np.frexp(np.maximum(-partials["low"], partials["high"]))[1]
+    return np.where(np.abs(exponents) > _PLAIN_EXPONENT, exponents, 0)
+
+
+def _gaps(numbers: Array, origins: Array, scales: Array | int) -> Array:
+    """Their differences, as new f64 in units of 2^scale. Integers are subtracted exactly."""
+    if numbers.dtype.kind == "f" or numbers.itemsize < 8:
+        if np.any(scales):
+            numbers, origins = np.ldexp(numbers, -scales), np.ldexp(origins, -scales)
+        return np.asarray(np.subtract(numbers, origins, dtype=np.float64))
+    gaps = (numbers - origins).astype(np.float64)
+    if numbers.dtype.kind == "u" and (is_below := numbers < origins).any():
+        return np.where(is_below, -(origins - numbers).astype(np.float64), gaps)
+    return np.asarray(gaps)
+
+
+def _with_sums(
+    partials: Array, pivots: Array, total: Array, squares: Array, total_unit: Array, squares_unit: Array
+) -> Array:
+    """From the sums of each value less the pivot, and of its square. Their units are powers of two."""
+    scales, count = _scales(partials), partials["finite"]
+    total, squares = np.ldexp(total, total_unit - scales), np.ldexp(squares, squares_unit - 2 * scales)
+    varies = partials["low"] < partials["high"]
+    partials["total"] = np.where(varies, total + count * _gaps(pivots, _origins(partials), scales), 0)
+    partials["squares"] = np.where(varies, np.maximum(squares - total * total / count, 0), 0)
+    return partials

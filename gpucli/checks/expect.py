@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpucli.checks.quick_pass import QuickPass, quick_pass
 from gpucli.expr import syntax
 from gpucli.expr.evaluation import Columns, evaluate
 from gpucli.expr.syntax import Call, Expression, Literal, Name
@@ -18,8 +17,8 @@ from gpucli.ground.errors import BadInput, CheckFailed, Failure
 from gpucli.ground.text import counted
 from gpucli.report.fields import ARRAY_FIELDS, IDENTITY_FIELDS, flattened_fields
 from gpucli.report.values import plain
-from gpucli.types.comparison import COMPARISONS
-from gpucli.types.elements import Array
+from gpucli.types.comparison import COMPARISONS, rounded
+from gpucli.types.elements import TYPES, Array, DType
 from gpucli.types.layout import Layout, parse_type
 from gpucli.types.results import SERVER_FIELDS, Answer, Result
 
@@ -43,16 +42,25 @@ class Finding(NamedTuple):
 class _Expectation(NamedTuple):
     text: str
     condition: Expression
-    names: frozenset[str]
-    passes: QuickPass
+    names: list[str]
+
+
+class _Row(NamedTuple):
+    result: Result
+    values: dict[str, Any]  # By their flattened names.
+
+
+_Verdict = bool | BadInput
 
 
 class Expectations:
-    def __init__(self, texts: Sequence[str], answer_type: type[Answer], always_null: Sequence[str] = ()) -> None:
-        """Refuses unknown names and wrong types. `always_null` are the fields that --axis or --by leaves so."""
-        own_fields = answer_type.field_names()
-        self._always_null, self._quick_names = always_null, {"count", *own_fields}
-        self._expectations = [self._expectation(text, syntax.parse(text, "--expect")) for text in texts]
+    def __init__(
+        self, texts: Sequence[str], answer_type: type[Answer], named: Sequence[str], always_null: Sequence[str]
+    ) -> None:
+        """Refuses unknown names and wrong types. `always_null` are the fields that a scope leaves so."""
+        own_fields, of_finite_items = (*answer_type.field_names(), *named), answer_type.figures_of_finite_items
+        self._always_null = always_null
+        self._expectations = [_expectation(text, syntax.parse(text, "--expect")) for text in texts]
         known = [*IDENTITY_FIELDS, *own_fields, *SERVER_FIELDS, "nulls"]
         used = {name: place for each in self._expectations for name, place in syntax.names(each.condition)}
         for name, place in used.items():
@@ -64,39 +72,42 @@ class Expectations:
         for each in self._expectations:
             _check_types(each.condition, answer_type)
             _check_is_a_test(each.condition)
-            _check_inf_is_a_count(each.condition, answer_type.figures_of_finite_items())
+            _check_inf_is_a_count(each.condition, (*of_finite_items, *named) if of_finite_items else ())
         self.names = frozenset(used)
         # Such as `record.key`. Only each input's type can tell whether they exist.
         self.nested_names = tuple(name for name in used if "." in name)
 
-    def judge(self, result: Result) -> Finding:
-        expectations, passed_over = self._expectations, []
-        if result.is_incidental_date:
-            terms = [self._expectation(each.text, term) for each in expectations for term in _terms(each.condition)]
-            expectations = [term for term in terms if _takes_dates(term, result)]
-            passed_over = [term.condition.place.part for term in terms if term not in expectations]
-        failures = [failure for each in expectations if (failure := self._failure(each, result))]
-        return Finding(failures, passed_over, bool(expectations))
+    def judge(self, results: Sequence[Result]) -> list[Finding]:
+        """Many at once, because evaluating an expression takes longer than all else that is done for a result."""
+        rows = [_Row(result, flattened_fields(result)) for result in results]
+        by_expectation = [_verdicts(each, rows) for each in self._expectations]
+        return [self._finding(row, verdicts) for row, *verdicts in zip(rows, *by_expectation, strict=True)]
 
-    def _expectation(self, text: str, condition: Expression) -> _Expectation:
-        names = frozenset(_distinct_names(condition))
-        return _Expectation(text, condition, names, quick_pass(condition, self._quick_names))
+    def _finding(self, row: _Row, verdicts: list[_Verdict]) -> Finding:
+        judged, passed_over = list(zip(self._expectations, verdicts, strict=True)), []
+        if row.result.is_incidental_date:
+            terms = [_expectation(each.text, term) for each in self._expectations for term in _terms(each.condition)]
+            judged = []
+            for term in terms:
+                (verdict,) = _verdicts(term, [row])
+                if isinstance(verdict, BadInput) or not _NULL_FOR_DATES.isdisjoint(term.names):
+                    passed_over.append(term.condition.place.part)
+                else:
+                    judged.append((term, verdict))
+        failures = [failure for each, verdict in judged if (failure := self._failure(each, verdict, row))]
+        return Finding(failures, passed_over, bool(judged))
 
-    def _failure(self, expectation: _Expectation, result: Result) -> Failure | None:
-        text, condition, _, passes = expectation
-        if not passes(result):
-            values = flattened_fields(result)
-            try:
-                holds = _holds(condition, values, result)
-            except BadInput as failure:
-                return failure
-            advice = self._advice_on_null_fields(condition, result)
-            if not holds:
-                message = f"--expect '{text}' is false{_evidence(condition, values)}"
-                return CheckFailed(f"{message}; {advice}" if advice else message)
-            if advice:
-                return BadInput(f"--expect '{text}' checks nothing; {advice}")
-        return self._failure_by_omission(expectation, result) if result.omissions else None
+    def _failure(self, expectation: _Expectation, verdict: _Verdict, row: _Row) -> Failure | None:
+        text, condition, _ = expectation
+        if isinstance(verdict, BadInput):
+            return verdict
+        advice = self._always_null and self._advice_on_null_fields(condition, row.result)
+        if not verdict:
+            message = f"--expect '{text}' is false{_evidence(condition, row.values)}"
+            return CheckFailed(f"{message}; {advice}" if advice else message)
+        if advice:
+            return BadInput(f"--expect '{text}' checks nothing; {advice}")
+        return self._failure_by_omission(expectation, row.result)
 
     def _failure_by_omission(self, expectation: _Expectation, result: Result) -> Failure | None:
         """A figure vouches only for the items that it covers. Naming a kind of item in any --expect accepts those."""
@@ -115,7 +126,7 @@ class Expectations:
             if name.partition(".")[0] in self._always_null:
                 columns = (result.first_array and result.first_array.dtype.names) or ()
                 way = _CHECK_A_FIELD.format(name) if name in columns else _CHECK_THE_ARRAY
-                return f"--axis and --by leave {name} null, so {way}"
+                return f"--offsets, --axis and --by leave {name} null, so {way}"
         return None
 
 
@@ -146,12 +157,8 @@ def _terms(condition: Expression) -> list[Expression]:
     return [condition]
 
 
-def _takes_dates(expectation: _Expectation, result: Result) -> bool:
-    try:
-        _holds(expectation.condition, flattened_fields(result), result)
-    except BadInput:
-        return False
-    return expectation.names.isdisjoint(_NULL_FOR_DATES)
+def _expectation(text: str, condition: Expression) -> _Expectation:
+    return _Expectation(text, condition, _distinct_names(condition))
 
 
 def _distinct_names(condition: Expression) -> list[str]:
@@ -169,36 +176,55 @@ def _check_types(condition: Expression, answer_type: type[Answer]) -> None:
     _typed(condition, tuple(types))
 
 
-def _holds(condition: Expression, values: dict[str, Any], result: Result) -> bool:
-    """Each field that it names is a column of one item."""
-    types: dict[str, str | None] = {}
+def _verdicts(expectation: _Expectation, rows: Sequence[_Row]) -> list[_Verdict]:
+    """Rows whose fields have the same types are evaluated together, with a column for each field."""
+    alike: dict[tuple[str | BadInput | None, ...], list[int]] = {}
+    for at, row in enumerate(rows):
+        alike.setdefault(tuple([_type_of(name, row) for name in expectation.names]), []).append(at)
+    verdicts: dict[int, _Verdict] = {}
+    for types, numbers in alike.items():
+        try:
+            holds = _holds(expectation, types, [rows[at].values for at in numbers])
+        except BadInput as failure:
+            holds = [failure] * len(numbers)
+        verdicts.update(zip(numbers, holds, strict=True))
+    return [verdicts[at] for at in range(len(rows))]
+
+
+def _type_of(name: str, row: _Row) -> str | BadInput | None:
+    """None for a null. A field is missing only from within a null record."""
+    value = row.values.get(name)
+    if value is None:
+        has_members = name not in row.values and any(other.startswith(f"{name}.") for other in row.values)
+        return _not_a_number(name) if has_members else None
+    array, item = np.asarray(value), row.result.item_fields.get(name)
+    # A bf16 or fp8 item arrives as f32, but literals must be rounded to its own type. An --initial may lie between two.
+    if item and item.is_widened and rounded(float(value), item.type) == value:
+        return item.type
+    return (not array.ndim and _type_name(array.dtype)) or _not_a_number(name)
+
+
+@functools.lru_cache(64)
+def _type_name(dtype: DType) -> str | None:
+    field = Layout.of(dtype).fields[0]
+    return field.type if field.is_numeric and not dtype.names else None
+
+
+def _holds(
+    expectation: _Expectation, types: Sequence[str | BadInput | None], rows: list[dict[str, Any]]
+) -> list[_Verdict]:
+    known: list[tuple[str, str | None]] = []
     arrays: dict[int, Array] = {}
-    for name in _distinct_names(condition):
-        if name not in values and any(other.startswith(f"{name}.") for other in values):
-            raise _not_a_number(name)
-        if name not in values and name in _LITERAL_NAMES:
-            continue
-        column, value = len(types), values.get(name)  # It is missing only from within a null record.
-        if value is None:
-            types[name] = None
-        else:
-            types[name], arrays[column] = _as_column(name, value, result)
+    for name, type in zip(expectation.names, types, strict=True):
+        if isinstance(type, BadInput):
+            raise type
+        if type:
+            field, values = parse_type(type), np.array([row[name] for row in rows], TYPES[type].dtype)
+            arrays[len(known)] = field.element.to_stored(values) if field.is_widened else values
+        if name in rows[0] or name not in _LITERAL_NAMES:
+            known.append((name, type))
     with np.errstate(all="ignore"):
-        return bool(evaluate(_typed(condition, tuple(types.items())), Columns(arrays, 1))[0])
-
-
-def _as_column(name: str, value: Any, result: Result) -> tuple[str, Array]:
-    """Its type, and its one item as stored."""
-    array = np.array([value])
-    field = Layout.of(array.dtype).fields[0]
-    if array.ndim > 1 or not field.is_numeric:
-        raise _not_a_number(name)
-    item = result.item_fields.get(name, field)
-    if item.is_widened:  # A bf16 or fp8 item arrives as f32, but literals must be rounded to its own type.
-        bits = item.element.to_stored(array)
-        if item.element.from_stored(bits)[0] == value:  # An --initial may lie between two.
-            return item.type, bits
-    return field.type, array
+        return list(evaluate(_typed(expectation.condition, tuple(known)), Columns(arrays, len(rows))).tolist())
 
 
 @functools.lru_cache(64)

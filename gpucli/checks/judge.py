@@ -1,5 +1,7 @@
 """Holds each result of a job to its checks, and gives it its `ok`."""
 
+import itertools
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from gpucli.ground.errors import BadInput, Mismatch
@@ -7,7 +9,7 @@ from gpucli.types.results import Event, Note, Problem, Result
 
 if TYPE_CHECKING:
     from gpucli.checks.baseline import Baseline
-    from gpucli.checks.expect import Expectations
+    from gpucli.checks.expect import Expectations, Finding
 
 
 class Judge:
@@ -16,14 +18,26 @@ class Judge:
         self._expectations, self._baseline, self._is_self_checked = expectations, baseline, is_self_checked
         self._always_passed_over: list[str] | None = None  # Parts of --expect. None before the first result.
 
-    def events(self, result: Result) -> list[Event]:
-        """The result with its verdict, and then what the checks have to say."""
+    def events(self, events: Iterable[Event]) -> Iterator[Event]:
+        """Each result gets its verdict, and is followed by what the checks have to say."""
+        ready: list[Result] = []
+        for event in events:
+            if not isinstance(event, Result):
+                yield event
+                continue
+            ready.append(event)
+            if not event.more_follow:
+                findings = self._expectations.judge(ready) if self._expectations else [None] * len(ready)
+                yield from itertools.chain.from_iterable(map(self._judged, ready, findings))
+                ready = []
+        assert not ready
+
+    def _judged(self, result: Result, finding: "Finding | None") -> list[Event]:
         is_judged = self._is_self_checked or self._baseline is not None
         events: list[Event] = list(self._baseline.judge(result)) if self._baseline else [result]
         if result.fault:
             events.append(Problem(result.subject, Mismatch(result.fault)))
-        if self._expectations:
-            finding = self._expectations.judge(result)
+        if finding:
             is_judged |= finding.is_judged
             events += [Problem(result.subject, failure) for failure in finding.failures]
             if finding.passed_over:

@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpucli.checks.device_arithmetic import checked_on_device
-from gpucli.expr.evaluation import FloatArithmetic, applied
+from gpucli.expr.evaluation import FloatArithmetic, applied, fixed
+from gpucli.expr.selection import Rewrite
+from gpucli.expr.tree import Apply, Predicate, Value, Verdict, cast
 from gpucli.gpu.tuning import Overrides
 from gpucli.ground.errors import CheckFailed
 from gpucli.io.source import Source
@@ -16,16 +18,21 @@ from gpucli.io.write.output import ScratchOutput
 from gpucli.plan.operation import Operation, Tolerance
 from gpucli.runtime.numpy_runner import NumpyRunner
 from gpucli.runtime.runners import Runner
-from gpucli.types.elements import Array
+from gpucli.types.elements import F64, Array
 from gpucli.types.results import Answer
 
-# What an operation gives in NumPy, for the values that are being compared.
-Reference = Callable[[Operation], Array]
+_SHRINK = 2.0**-64  # No sum of items this much smaller can overflow.
+# What NumPy gives for the values that are being compared, from the items or from what a Rewrite makes of them.
+Reference = Callable[[Rewrite | None], Array]
 
 
 class Outcome(NamedTuple):
     answer: Answer
     array: Source | None
+
+    @property
+    def fields(self) -> dict[str, Any]:
+        return {"count": self.answer.count, "nulls": self.answer.nulls, **self.answer.members_by_name()}
 
 
 def verify(operation: Operation, source: Source, actual: Outcome, is_picture: bool, runner: Runner) -> None:
@@ -44,64 +51,52 @@ def verify(operation: Operation, source: Source, actual: Outcome, is_picture: bo
 def _verify(
     operation: Operation, source: Source, actual: Outcome, is_picture: bool, float_arithmetic: FloatArithmetic
 ) -> None:
-    recomputed: dict[int, Outcome] = {}
+    @functools.cache
+    def recompute(rewrite: Rewrite | None) -> Outcome:
+        output, runner = ScratchOutput(is_picture), NumpyRunner(Overrides(), float_arithmetic=float_arithmetic)
+        program = (operation.rewritten(rewrite) if rewrite else operation).answer(runner, source, output)
+        return Outcome(runner.drive(program), output.array())
 
-    def recompute(operation: Operation) -> Outcome:
-        if id(operation) not in recomputed:
-            output = ScratchOutput(is_picture)
-            runner = NumpyRunner(Overrides(), float_arithmetic=float_arithmetic)
-            recomputed[id(operation)] = Outcome(runner.drive(operation.answer(runner, source, output)), output.array())
-        return recomputed[id(operation)]
+    def field_by(name: str, rewrite: Rewrite | None) -> Array:
+        return np.atleast_1d(recompute(rewrite).fields[name])
 
-    def field_by(name: str, operation: Operation) -> Array:
-        return np.atleast_1d(getattr(recompute(operation).answer, name))
-
-    def items_by(start: int, count: int, field: str | None, operation: Operation) -> Array:
-        array = recompute(operation).array
+    def items_by(start: int, count: int, field: str | None, rewrite: Rewrite | None) -> Array:
+        array = recompute(rewrite).array
         assert array
         return array.items(start, count) if field is None else array.items(start, count)[field]
 
     with np.errstate(all="ignore"):
-        expected, tolerances = recompute(operation), operation.tolerance(source)
-        for name in ("count", "nulls", *operation.field_names):
-            got, wanted = getattr(actual.answer, name), getattr(expected.answer, name)
+        expected, tolerances = recompute(None), operation.tolerance(source)
+        for (name, got), wanted in zip(actual.fields.items(), expected.fields.values(), strict=True):
             if got is None or wanted is None:
                 if got is not wanted:
                     raise CheckFailed(f"--verify: {name} is {got}, but NumPy gives {wanted}")
                 continue
             start = None if np.ndim(wanted) == 0 else 0
-            _compare(
-                name, start, np.atleast_1d(got), operation, tolerances.get(name), functools.partial(field_by, name)
-            )
+            _compare(name, start, np.atleast_1d(got), tolerances.get(name), functools.partial(field_by, name))
 
         shape, wanted_shape = (each.array.shape if each.array else None for each in (actual, expected))
         if shape != wanted_shape:
             raise CheckFailed(f"--verify: the shape is {shape}, but NumPy gives {wanted_shape}")
-        if not actual.array:
-            return
-        tolerance = tolerances.get("pixels" if is_picture else "items")
-        for start, items in actual.array.blocks():
+        for start, items in actual.array.blocks() if actual.array else ():
             if items.dtype.names is None or not tolerances:
-                _compare(
-                    "item", start, items, operation, tolerance, functools.partial(items_by, start, len(items), None)
-                )
+                reference = functools.partial(items_by, start, len(items), None)
+                _compare("item", start, items, tolerances.get("pixels" if is_picture else "items"), reference)
                 continue
-            for name in items.dtype.names:  # Each field has a tolerance of its own, or none.
+            for name in items.dtype.names:
                 reference = functools.partial(items_by, start, len(items), name)
-                _compare(f"{name} of item", start, items[name], operation, tolerances.get(f"items.{name}"), reference)
+                _compare(f"{name} of item", start, items[name], tolerances.get(name), reference)
 
 
-def _compare(
-    name: str, start: int | None, got: Array, operation: Operation, tolerance: Tolerance | None, numpy_gives: Reference
-) -> None:
+def _compare(name: str, start: int | None, got: Array, tolerance: Tolerance | None, numpy_gives: Reference) -> None:
     """`start` is the position of the first value, or None for a field that is just one."""
-    wanted = numpy_gives(operation)
+    wanted = numpy_gives(None)
     same = _equal(got, wanted)
     if tolerance and not same.all():
-        scale = numpy_gives(tolerance.scale or operation)
+        scale = numpy_gives(_SCALES[tolerance.scale])
         same |= _is_within(tolerance, got, wanted, scale)
-        if tolerance.shrunk and np.isinf(scale).any():
-            same |= np.isinf(scale) & _is_sum_in_some_order(tolerance, got, numpy_gives)
+        if tolerance.scale == "sum of magnitudes" and (overflows := scale > np.finfo(got.dtype).max).any():
+            same |= overflows & _is_sum_in_some_order(tolerance, got, numpy_gives)
     if not same.all():
         at = int(same.argmin())
         place = name if start is None else f"{name} {start + at}"
@@ -116,10 +111,32 @@ def _is_within(tolerance: Tolerance, got: Array, wanted: Array, scale: Array) ->
 
 def _is_sum_in_some_order(tolerance: Tolerance, got: Array, numpy_gives: Reference) -> Any:
     """For sums whose magnitudes overflow. Some orders of adding overflow too, but the others must still be right."""
-    assert tolerance.shrunk
-    wanted, scale = numpy_gives(tolerance.shrunk.values), numpy_gives(tolerance.shrunk.scale)
+    wanted, scale = numpy_gives(_shrunk), numpy_gives(_shrunk_finite_magnitude)
     overflowed = np.isnan(got) | (np.isinf(got) & (np.isfinite(wanted) | (got == wanted)))
-    return overflowed | _is_within(tolerance, got.astype(np.float64) * tolerance.shrunk.factor, wanted, scale)
+    return overflowed | _is_within(tolerance, got.astype(np.float64) * _SHRINK, wanted, scale)
+
+
+def _magnitude(value: Value) -> Value:
+    return Apply("abs", F64, (cast(value, F64),))
+
+
+def _finite_magnitude(value: Value) -> Value:
+    return Apply("where", F64, (Verdict(Predicate("isfinite", value)), _magnitude(value), fixed(0, F64)))
+
+
+def _shrunk(value: Value) -> Value:
+    return Apply("ieee_multiply", F64, (cast(value, F64), fixed(_SHRINK, F64)))
+
+
+def _shrunk_finite_magnitude(value: Value) -> Value:
+    return _shrunk(_finite_magnitude(value))
+
+
+_SCALES: dict[str, Rewrite | None] = {
+    "itself": None,
+    "sum of magnitudes": _finite_magnitude,
+    "mean magnitude": _magnitude,
+}
 
 
 def _equal(got: Array, wanted: Array) -> Any:

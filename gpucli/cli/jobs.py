@@ -1,37 +1,49 @@
 """Turns an operation and the shared options into one validated job, and starts it."""
 
-import functools
 import keyword
 import os
 import re
 import unicodedata
 from collections.abc import Generator, Sequence
+from typing import NamedTuple
 
 from gpucli.cli.launch import Launch, device_choice, is_check, read_options
-from gpucli.cli.options import Grouping, ItemOptions, Shared, Writing, parse_size
+from gpucli.cli.options import ItemOptions, ScopeOptions, Shared, Writing, parse_axes, parse_size
 from gpucli.cli.variants import CHUNK_SIZE, WORKGROUP_SIZE, Variant
 from gpucli.expr import syntax
-from gpucli.expr.schema import KEY_FILE
-from gpucli.expr.selection import Selection
+from gpucli.expr.selection import Selection, key_file
 from gpucli.gpu.tuning import MIB, Overrides
 from gpucli.ground.errors import BadInput
 from gpucli.inputs.accounting import Message
-from gpucli.inputs.arrays import first_layout, is_headed, open_one
+from gpucli.inputs.arrays import is_headed, open_one
 from gpucli.inputs.opened import Input
 from gpucli.inputs.pairing import OTHER
 from gpucli.inputs.with_files import Beside
 from gpucli.io.contents import ReadOptions
 from gpucli.io.opening import STANDARD_INPUT, split_member
+from gpucli.io.source import Source
 from gpucli.io.write.forms import output_file
 from gpucli.jobs.job import Job
 from gpucli.jobs.local import run_locally
 from gpucli.plan.operation import Operation
+from gpucli.plan.segments import Offsets
 from gpucli.runtime.progress import Progress
 from gpucli.types.layout import parse_layout
 from gpucli.types.results import Event
 
 _PLAINLY = ReadOptions()
-_LIKE_A_PATH = re.compile(r"\.(npy|npz|safetensors|kv|bin|raw)(\[.*\])?$", re.IGNORECASE)
+
+
+class Side(NamedTuple):
+    """A file that goes with every input: a --mask, an --at or the --offsets."""
+
+    input: Input | None = None
+    messages: Sequence[Message] = ()  # What there was to say about it.
+
+    @property
+    def source(self) -> Source:
+        assert self.input
+        return self.input.source
 
 
 def selection(item_options: ItemOptions, skip_nan: bool = False) -> Selection:
@@ -40,43 +52,31 @@ def selection(item_options: ItemOptions, skip_nan: bool = False) -> Selection:
     return Selection(item_options.field, where, mapped, skip_nan)
 
 
-def grouped_selection(
-    shared: Shared, item_options: ItemOptions, grouping: Grouping, skip_nan: bool = False
-) -> Selection:
-    chosen, text = selection(item_options, skip_nan), grouping.by
-    if text is None:
-        return chosen
-    if grouping.axis is not None:
-        raise BadInput("--by cannot be combined with --axis; give one of them")
-    return chosen._replace(by=_key(text, shared, item_options))
+class Scoped(NamedTuple):
+    """The first arguments of an operation that takes a scope, and the file of any offsets."""
+
+    selection: Selection
+    axes: tuple[int, ...]
+    offsets: Offsets | None
+    side: Side
 
 
-def _key(text: str, shared: Shared, item_options: ItemOptions) -> syntax.Expression | str:
-    """An expression if its names are known, and otherwise a file. Where there is no such file, errors are of either."""
-    path, _ = split_member(text)
-    may_be_file = path == STANDARD_INPUT or os.path.exists(path) or bool(_LIKE_A_PATH.search(text))
-    beside = {each.name: each.path for each in _beside(item_options.beside or (), ["x"])}
-    layout_of = functools.cache(functools.partial(first_layout, options=read_options(shared.reading)))
+def scoped(shared: Shared, item_options: ItemOptions, scope: ScopeOptions, skip_nan: bool = False) -> Scoped:
+    given = [
+        name for name, value in (("--by", scope.by), ("--axis", scope.axes), ("--offsets", scope.offsets)) if value
+    ]
+    if len(given) > 1:
+        raise BadInput(f"{given[0]} cannot be combined with {given[1]}; give one of them")
+    chosen = selection(item_options, skip_nan)
+    if scope.by:
+        from gpucli.cli.keys import parse_keys
 
-    def has_field(path: str, name: str) -> bool:
-        layout = layout_of(path)
-        return bool(layout and layout.find(name))
-
-    def is_known(name: str) -> bool:
-        owner, dot, member = name.partition(".")
-        if owner in beside:
-            return not dot or has_field(beside[owner], member)
-        return name in ("x", "index") or has_field(shared.files[0], name)
-
-    if not text.isidentifier() and has_field(shared.files[0], text):  # Such as 'user id', which cannot be parsed.
-        return syntax.Name(text, syntax.Place("--by", text, 0, len(text)))
-    try:
-        expression = syntax.parse(text, "--by")
-    except BadInput:
-        if may_be_file:
-            return text
-        raise
-    return text if may_be_file and not all(is_known(each.name) for each in syntax.names(expression)) else expression
+        beside = dict(_beside(item_options.beside or (), ["x"]))
+        chosen = chosen._replace(by=parse_keys(scope.by, shared.files[0], beside, read_options(shared.reading)))
+    if scope.offsets is None:
+        return Scoped(chosen, parse_axes(scope.axes), None, Side())
+    side = open_side(scope.offsets, shared, "--offsets")
+    return Scoped(chosen, (), Offsets.checked(side.source), side)
 
 
 def _beside(texts: Sequence[str], taken: Sequence[str]) -> tuple[Beside, ...]:
@@ -94,18 +94,18 @@ def _beside(texts: Sequence[str], taken: Sequence[str]) -> tuple[Beside, ...]:
     return tuple(Beside(*pair) for pair in paths.items())
 
 
-def open_mask(path: str, shared: Shared) -> tuple[Input, list[Message], bool]:
+def open_mask(path: str, shared: Shared) -> tuple[Side, bool]:
     """Also tells whether it is raw, in which case it is read as bytes."""
     suffix = os.path.splitext(path)[1].lower()
     is_raw = suffix == ".raw" or (suffix == ".bin" and not is_headed(path))
     options = ReadOptions(parse_layout("u8"), offset=0) if is_raw else ReadOptions()
-    return *open_side(path, shared, "--mask", options), is_raw
+    return open_side(path, shared, "--mask", options), is_raw
 
 
-def open_side(path: str, shared: Shared, option: str, options: ReadOptions = _PLAINLY) -> tuple[Input, list[Message]]:
-    """A file that goes with every input, and that of the reading options only --stored is for."""
+def open_side(path: str, shared: Shared, option: str, options: ReadOptions = _PLAINLY) -> Side:
+    """Of the reading options, only --stored is for it."""
     checks = is_check(shared.context.obj, shared.reporting, shared.streaming.verify)
-    return open_one(path, options._replace(is_check=checks, as_stored=shared.reading.stored), option)
+    return Side(*open_one(path, options._replace(is_check=checks, as_stored=shared.reading.stored), option))
 
 
 def start(
@@ -113,12 +113,12 @@ def start(
     shared: Shared,
     item_options: ItemOptions,
     writing: Writing,
-    side: Input | None = None,
-    messages: Sequence[Message] = (),
+    side: Side = Side(),  # noqa: B008
     other: str | None = None,
 ) -> int:
-    """`messages` are what there was to say about the `side`: a --mask or an --at. `other` is B of `compare`."""
-    command, verify, key = shared.context.command.name or "", shared.streaming.verify, operation.selection.by
+    """`other` is B of `compare`."""
+    command, verify = shared.context.command.name or "", shared.streaming.verify
+    key_paths = dict.fromkeys(key.made_of for key in operation.selection.by if isinstance(key.made_of, str))
     launch = Launch(
         command,
         shared.context.obj,
@@ -126,6 +126,7 @@ def start(
         operation.answer_type,
         verify,
         writing.show,
+        operation.figure_names,
         operation.null_fields,
         other is not None,
     )
@@ -158,13 +159,13 @@ def start(
         verify=streaming.verify,
         timing=launch.timing,
         expected_names=launch.expected_names,
-        side_origins=side.origins if side else (),
-        side_messages=tuple(messages),
-        beside=(*beside, Beside(KEY_FILE, key)) if isinstance(key, str) else beside,
+        side_origins=side.input.origins if side.input else (),
+        side_messages=tuple(side.messages),
+        beside=(*beside, *(Beside(key_file(path), path) for path in key_paths)),
         other=other,
     ).with_size_on_disk()
     paths = [split_member(path)[0] for path in (*job.paths, *job.other_paths) if path.startswith(STANDARD_INPUT)]
-    if [*paths, side.file if side else None].count(STANDARD_INPUT) > 1:
+    if [*paths, side.input.file if side.input else None].count(STANDARD_INPUT) > 1:
         raise BadInput("standard input (-) can be read only once")
 
     def events(progress: Progress | None) -> Generator[Event, None, None]:
@@ -199,20 +200,18 @@ def _swept(overrides: Overrides, variant: Variant) -> Overrides:
 def _check_combination(
     command: str, operation: Operation, shared: Shared, item_options: ItemOptions, writing: Writing
 ) -> None:
-    if operation.axis is not None:
+    if operation.axes:
         flattening = {
-            "--where": bool(item_options.where),
+            "--where": bool(item_options.where) and not operation.filters_lines,
             "--count": item_options.limit is not None,
             "--concat": item_options.concat,
         }
         for name, is_given in flattening.items():
             if is_given:
-                can_skip = name == "--where" and command in ("argmin", "argmax", "reduce")
-                advice = "; for floats, --map 'where(TEST, x, nan)' --skip-nan keeps its shape" if can_skip else ""
-                raise BadInput(f"--axis cannot be combined with {name}, which flattens the array{advice}")
+                raise BadInput(f"--axis cannot be combined with {name}, which flattens the array")
     elif writing.output is not None and not operation.gives_array:
         raise BadInput(
-            f"{command} gives an array for -o only with --axis or --by; redirect --format json to keep the result"
+            f"{command} gives an array for -o only with --axis, --by or --offsets; redirect --format json to keep it"
         )
     if writing.to is not None and writing.output is None:
         raise BadInput(f"--to names the form of -o; add -o FILE, or '-o -' for {writing.to} on standard output")

@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing
 from typing import NamedTuple
 
 from gpucli.checks.judge import Judge
-from gpucli.cli.options import Reading, Reporting, parse_rows, parse_shape, parse_size
+from gpucli.cli.options import Reading, Reporting, parse_shape, parse_size, parse_slicing
 from gpucli.cli.variants import NO_SWEEP, Variant
 from gpucli.ground.errors import BadInput
 from gpucli.io.contents import ReadOptions
@@ -46,7 +46,7 @@ def read_options(reading: Reading) -> ReadOptions:
         as_stored=reading.stored,
         excluded=tuple(reading.excluded or ()),
         shape=parse_shape(reading.shape),
-        rows=parse_rows(reading.rows),
+        slicing=parse_slicing(reading.slice, reading.rows),
     )
 
 
@@ -69,6 +69,7 @@ class Launch:
         answer_type: type[Answer],
         verify: bool = False,
         show: str | None = None,
+        figure_names: Sequence[str] = (),
         null_fields: Sequence[str] = (),
         is_itself_a_check: bool = False,
     ) -> None:
@@ -83,7 +84,7 @@ class Launch:
         if reporting.expect:
             from gpucli.checks.expect import Expectations
 
-            self._expectations = Expectations(reporting.expect, answer_type, null_fields)
+            self._expectations = Expectations(reporting.expect, answer_type, figure_names, null_fields)
         self.expected_names = self._expectations.nested_names if self._expectations else ()
 
     def read_options(self, reading: Reading) -> ReadOptions:
@@ -125,9 +126,9 @@ class Launch:
                 if trace.is_file:
                     check_may_replace(trace.path)
             judge, timelines = Judge(self._expectations, baseline, self._is_self_checked), []
-            for event in cleanup.enter_context(closing(start(reporter.progress))):
-                for each in judge.events(self._as_reported(event)) if isinstance(event, Result) else [event]:
-                    reporter.add(each)
+            events = cleanup.enter_context(closing(start(reporter.progress)))
+            for event in judge.events(self._as_reported(each) if isinstance(each, Result) else each for each in events):
+                reporter.add(event)
                 if isinstance(event, Result) and event.timeline:
                     timelines.append(event.timeline)
             for each in () if reporter.exit_code else judge.at_the_end():
@@ -140,7 +141,7 @@ class Launch:
         return reporter.exit_code
 
     def meets_expectations(self, result: Result) -> bool:
-        return not self._expectations or not self._expectations.judge(self._as_reported(result)).failures
+        return not self._expectations or not self._expectations.judge([self._as_reported(result)])[0].failures
 
     def _as_reported(self, result: Result) -> Result:
         served = self._surroundings.served

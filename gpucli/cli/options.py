@@ -3,13 +3,16 @@
 import inspect
 import re
 from collections.abc import Callable, Iterable
-from types import UnionType
-from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin
+from types import EllipsisType, UnionType
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin
 
 import typer
 
 from gpucli.cli.wildcards import expanded, expanded_to_one
 from gpucli.ground.errors import BadInput
+
+if TYPE_CHECKING:
+    from gpucli.io.slicing import Slicing
 
 _UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
 
@@ -58,13 +61,47 @@ def parse_shape(text: str | None) -> tuple[int, ...] | None:
     return tuple(map(int, parts))
 
 
-def parse_rows(text: str | None) -> slice | None:
+def parse_slicing(text: str | None, rows: str | None) -> "Slicing | None":
+    from gpucli.io.slicing import Slicing
+
+    if rows is not None and text is not None:
+        raise BadInput("--rows is the first axis of --slice, so give only one of them")
+    if rows is not None:
+        part = _slice_part(rows)
+        if not isinstance(part, slice) or rows.count(":") > 1:
+            raise BadInput(f"--rows takes A:B without a step, as in 0:10, 100: or -5:; not {rows[:40]!r}")
+        return Slicing((part,), "--rows")
     if text is None:
         return None
-    match = re.fullmatch(r"([-+]?[0-9]{1,30})?:([-+]?[0-9]{1,30})?", re.sub("[ _]", "", text))
-    if not match:
-        raise BadInput(f"--rows takes A:B without a step, as in 0:10, 100: or -5:; not {text[:40]!r}")
-    return slice(*(None if end is None else int(end) for end in match.groups()))
+    texts = text.strip().removeprefix("[").removesuffix("]").removesuffix(",").split(",")
+    parts = [part for part in map(_slice_part, texts) if part is not None]
+    if len(parts) < len(texts) or parts.count(...) > 1:
+        raise BadInput(f"--slice takes an index or A:B:STEP for each axis, as in 20:60,:,::2,3; not {text[:40]!r}")
+    if any(isinstance(part, slice) and part.step is not None and part.step < 1 for part in parts):
+        raise BadInput(f"--slice takes only positive steps, not those of {text[:40]!r}")
+    return Slicing(tuple(parts))
+
+
+def _slice_part(text: str) -> slice | int | EllipsisType | None:
+    ends = re.sub("[ _]", "", text).split(":")
+    if ends == ["..."]:
+        return ...
+    if len(ends) > 3 or ends == [""] or not all(re.fullmatch("([-+]?[0-9]{1,30})?", end) for end in ends):
+        return None
+    return int(ends[0]) if len(ends) == 1 else slice(*(int(end) if end else None for end in ends))
+
+
+def parse_axes(texts: Iterable[str] | None) -> tuple[int, ...]:
+    parts = [part.strip() for text in texts or () for part in text.strip("()[] ").removesuffix(",").split(",")]
+    if not all(re.fullmatch("[-+]?[0-9]{1,9}", part) for part in parts):
+        raise BadInput(f"--axis takes the numbers of axes, as in 0, -1 or 1,2; not {','.join(parts)[:40]!r}")
+    return tuple(dict.fromkeys(map(int, parts)))
+
+
+def parse_one_axis(texts: Iterable[str] | None, command: str) -> tuple[int, ...]:
+    if len(axes := parse_axes(texts)) > 1:
+        raise BadInput(f"--axis takes one value for {command}, but was given {len(axes)}")
+    return axes
 
 
 def parse_assignments(texts: Iterable[str], name: str, form: str) -> dict[str, str]:
@@ -98,22 +135,13 @@ Map = Annotated[
 With = Annotated[
     list[str] | None,
     option(
-        "--with", metavar="NAME=FILE", panel="Input", help="A second input, item for item, for expressions. May repeat."
+        "--with",
+        metavar="NAME=FILE",
+        panel="Input",
+        help="A second input for expressions. It may broadcast. May repeat.",
     ),
 ]
-Axis = Annotated[
-    int | None, option("--axis", metavar="N", help="Work along this axis instead of the flat array."), ONCE
-]
-By = Annotated[
-    str | None,
-    option(
-        "--by",
-        metavar="KEY",
-        help="For each group of a field, a file of keys, or an expression such as 'datetime64\\[D](t)'. "
-        "-o FILE.csv gets a row for each.",
-    ),
-    ONCE,
-]
+OneAxis = Annotated[list[str] | None, option("--axis", metavar="N", help="Work along this axis, not the flat array.")]
 SkipNan = Annotated[bool, option("--skip-nan", help="Leave out NaN.")]
 FieldName = Annotated[
     str | None, option("--field", metavar="F", panel="Input", help="Work on this field of each record."), ONCE
@@ -184,6 +212,11 @@ class Reading(NamedTuple):
         option("--rows", metavar="A:B", panel="Input", help="Only this slice of the first axis, as in Python."),
         ONCE,
     ] = None
+    slice: Annotated[
+        str | None,
+        option("--slice", metavar="A:B,I", panel="Input", help="Only this slice, as in NumPy: 20:60,:,::2,3."),
+        ONCE,
+    ] = None
 
 
 class ItemOptions(NamedTuple):
@@ -195,11 +228,27 @@ class ItemOptions(NamedTuple):
     beside: With = None
 
 
-class Grouping(NamedTuple):
-    """The two ways to have many results from one array."""
+class ScopeOptions(NamedTuple):
+    """The ways to have many results from one array."""
 
-    axis: Axis = None
-    by: By = None
+    axes: Annotated[
+        list[str] | None,
+        option("--axis", metavar="N,N", help="For each line along these axes. May repeat, but scan takes one."),
+    ] = None
+    by: Annotated[
+        list[str] | None,
+        option(
+            "--by",
+            metavar="KEY,KEY",
+            help="For each group of some fields, files of keys, or expressions such as 'day = datetime64\\[D](t)'. "
+            "May repeat. -o FILE.csv gets a row for each group.",
+        ),
+    ] = None
+    offsets: Annotated[
+        str | None,
+        option("--offsets", metavar="FILE", help="For each segment between these n + 1 offsets, as in a CSR indptr."),
+        ONCE,
+    ] = None
 
 
 class Writing(NamedTuple):

@@ -1,23 +1,23 @@
 """The commands that stream arrays. Each imports only its own operation, and only once it runs."""
 
 import math
-from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import typer
 
+from gpucli.aggregates.table import AGGREGATES
 from gpucli.cli.options import (
     ONCE,
-    Axis,
     Concat,
     Count,
     FieldName,
-    Grouping,
     Hardware,
     ItemOptions,
     Map,
+    OneAxis,
     Reading,
     Reporting,
+    ScopeOptions,
     Shared,
     Show,
     SkipNan,
@@ -27,24 +27,20 @@ from gpucli.cli.options import (
     Writing,
     file_argument,
     option,
+    parse_one_axis,
 )
 from gpucli.ground.errors import BadInput
-
-if TYPE_CHECKING:
-    from gpucli.expr.selection import Selection
-    from gpucli.plan.operation import Operation
 
 Indices = Annotated[bool, option("--indices", help="Give int64 positions instead of the items.")]
 Range = Annotated[
     tuple[float, float] | None, option("--range", metavar="LO HI", help="By default, that of the finite items.")
 ]
-OperatorName = StrEnum("OperatorName", "sum prod min max and or xor")  # Typer cannot repeat a Literal.
 
 
 class Operator(NamedTuple):
     op: Annotated[
-        OperatorName | None,
-        option("--op", metavar="OP", help="sum (the default), prod, min, max, and, or, or xor."),
+        str | None,
+        option("--op", metavar="OP", help=f"One of {', '.join(AGGREGATES)}. By default, sum."),
         ONCE,
     ] = None
     op_file: Annotated[
@@ -57,33 +53,33 @@ class Operator(NamedTuple):
 
 
 def argmin(
-    shared: Shared, item_options: ItemOptions, writing: Writing, grouping: Grouping, skip_nan: SkipNan = False
+    shared: Shared, item_options: ItemOptions, writing: Writing, scope: ScopeOptions, skip_nan: SkipNan = False
 ) -> int:
     """Find the smallest item or record, and its position.
 
     Example: gpucli argmin loss.npy --skip-nan
     """
-    return _best(False, shared, item_options, writing, grouping, skip_nan)
+    return _best(False, shared, item_options, writing, scope, skip_nan)
 
 
 def argmax(
-    shared: Shared, item_options: ItemOptions, writing: Writing, grouping: Grouping, skip_nan: SkipNan = False
+    shared: Shared, item_options: ItemOptions, writing: Writing, scope: ScopeOptions, skip_nan: SkipNan = False
 ) -> int:
     """Find the largest item or record, and its position.
 
     Example: gpucli argmax scores.npy --axis 1 -o labels.npy
     """
-    return _best(True, shared, item_options, writing, grouping, skip_nan)
+    return _best(True, shared, item_options, writing, scope, skip_nan)
 
 
 def _best(
-    largest: bool, shared: Shared, item_options: ItemOptions, writing: Writing, grouping: Grouping, skip_nan: bool
+    largest: bool, shared: Shared, item_options: ItemOptions, writing: Writing, scope: ScopeOptions, skip_nan: bool
 ) -> int:
     from gpucli.cli import jobs
     from gpucli.commands.argmin import ArgBest
 
-    selection = jobs.grouped_selection(shared, item_options, grouping, skip_nan)
-    return jobs.start(ArgBest(largest, selection, grouping.axis), shared, item_options, writing)
+    selection, axes, offsets, side = jobs.scoped(shared, item_options, scope, skip_nan)
+    return jobs.start(ArgBest(largest, selection, axes, offsets), shared, item_options, writing, side)
 
 
 def mask(
@@ -115,7 +111,7 @@ def scan(
     item_options: ItemOptions,
     writing: Writing,
     operator: Operator,
-    grouping: Grouping,
+    scope: ScopeOptions,
     exclusive: Annotated[bool, option("--exclusive", help="Leave each item out of its own total.")] = False,
     append_total: Annotated[bool, option("--append-total", help="End an exclusive scan with the total.")] = False,
 ) -> int:
@@ -125,15 +121,11 @@ def scan(
     """
     if append_total and not exclusive:
         raise BadInput("--append-total needs --exclusive; an inclusive scan already ends with the total")
-    if append_total and grouping.by is not None:
+    if append_total and scope.by:
         raise BadInput("--append-total cannot be combined with --by; 'gpucli reduce --by' gives each key's total")
-    from gpucli.cli import jobs
-
-    selection = jobs.grouped_selection(shared, item_options, grouping)
-    operation = _accumulation(
-        operator, selection, grouping.axis, is_scan=True, exclusive=exclusive, append_total=append_total
-    )
-    return jobs.start(operation, shared, item_options, writing)
+    parse_one_axis(scope.axes, "scan")
+    own = {"exclusive": exclusive, "append_total": append_total}
+    return _accumulate("scan", shared, item_options, writing, operator, scope, False, own)
 
 
 def reduce(
@@ -141,32 +133,46 @@ def reduce(
     item_options: ItemOptions,
     writing: Writing,
     operator: Operator,
-    grouping: Grouping,
+    scope: ScopeOptions,
     skip_nan: SkipNan = False,
 ) -> int:
     """Fold an array to its sum, product, minimum or another total.
 
     Example: gpucli reduce sales.kv --by key -o totals.csv
     """
-    from gpucli.cli import jobs
-
-    selection = jobs.grouped_selection(shared, item_options, grouping, skip_nan)
-    return jobs.start(_accumulation(operator, selection, grouping.axis, is_scan=False), shared, item_options, writing)
+    own = {"writes_array": writing.output is not None}
+    return _accumulate("reduce", shared, item_options, writing, operator, scope, skip_nan, own)
 
 
-def _accumulation(
+def _accumulate(
+    command: str,
+    shared: Shared,
+    item_options: ItemOptions,
+    writing: Writing,
     operator: Operator,
-    selection: "Selection",
-    axis: int | None,
-    is_scan: bool,
-    exclusive: bool = False,
-    append_total: bool = False,
-) -> "Operation":
+    scope: ScopeOptions,
+    skip_nan: bool,
+    own: dict[str, Any],
+) -> int:
+    """`own` has the arguments that only this command's operation takes."""
+    from gpucli.cli import jobs
+    from gpucli.commands.reduce import Reduce
+    from gpucli.commands.scan import Scan
     from gpucli.expr.syntax import parse_number
     from gpucli.types.layout import parse_type
 
-    if operator.op_file is not None:
-        from gpucli.custom.operator import OperatorFile, UserAccumulation
+    if operator.op not in (None, *AGGREGATES):
+        raise BadInput(f"--op takes one of {', '.join(AGGREGATES)}; not {operator.op!r:.40}")
+    selection, axes, offsets, side = jobs.scoped(shared, item_options, scope, skip_nan)
+    operation: Reduce | Scan
+    if operator.op_file is None:
+        dtype = None if operator.dtype is None else parse_type(operator.dtype)
+        initial = None if operator.initial is None else parse_number(operator.initial, "--initial")
+        operation = (Scan if command == "scan" else Reduce)(
+            selection, axes, offsets, operator.op or "sum", dtype, initial, **own
+        )
+    else:
+        from gpucli.custom.operator import OperatorFile, UserReduce, UserScan
         from gpucli.custom.reflection import read_wgsl
 
         if operator.op or operator.dtype:
@@ -174,23 +180,17 @@ def _accumulation(
         parts = () if operator.initial is None else operator.initial.split(",")
         file = OperatorFile(operator.op_file, read_wgsl(operator.op_file))
         first = tuple(parse_number(part, "--initial") for part in parts)
-        return UserAccumulation(file, selection, first, axis, is_scan, exclusive, append_total)
-    name, dtype = str(operator.op or "sum"), None if operator.dtype is None else parse_type(operator.dtype)
-    initial = None if operator.initial is None else parse_number(operator.initial, "--initial")
-    if is_scan:
-        from gpucli.commands.scan import Scan
-
-        return Scan(name, selection, dtype, initial, axis, exclusive=exclusive, append_total=append_total)
-    from gpucli.commands.reduce import Reduce
-
-    return Reduce(name, selection, dtype, initial, axis)
+        operation = (UserScan if command == "scan" else UserReduce)(
+            selection, axes, offsets, file=file, first=first, **own
+        )
+    return jobs.start(operation, shared, item_options, writing, side)
 
 
 def stats(
     shared: Shared,
     item_options: ItemOptions,
     writing: Writing,
-    grouping: Grouping,
+    scope: ScopeOptions,
     percentiles: Annotated[
         list[str] | None, option("--percentiles", metavar="P,P", help="Add these exact percentiles, as in 1,50,99.9.")
     ] = None,
@@ -203,10 +203,9 @@ def stats(
     from gpucli.cli import jobs
     from gpucli.commands.stats import Stats
 
-    selection = jobs.grouped_selection(shared, item_options, grouping)
-    return jobs.start(
-        Stats(selection, parse_percentiles(percentiles or ()), grouping.axis), shared, item_options, writing
-    )
+    selection, axes, offsets, side = jobs.scoped(shared, item_options, scope)
+    operation = Stats(selection, axes, offsets, parse_percentiles(percentiles or ()))
+    return jobs.start(operation, shared, item_options, writing, side)
 
 
 def compact(
@@ -220,7 +219,7 @@ def compact(
     ] = None,
     indices: Indices = False,
     axis: Annotated[
-        int | None, option("--axis", metavar="N", help="Keep whole slices, which --mask marks."), ONCE
+        list[str] | None, option("--axis", metavar="N", help="Keep whole slices, which --mask marks.")
     ] = None,
 ) -> int:
     """Keep the items that match --where or that --mask marks, in order. One of the two is required.
@@ -229,7 +228,7 @@ def compact(
 
     Example: gpucli compact clusters.npy --mask keep.npy -o kept.npy
     """
-    if axis is not None and path is None:
+    if axis and path is None:
         raise BadInput("compact --axis needs --mask, with a mark for each slice")
     if bool(item_options.where) == (path is not None):
         raise BadInput("compact needs one of --where and --mask")
@@ -239,10 +238,9 @@ def compact(
     selection = jobs.selection(item_options)
     if path is None:
         return jobs.start(Compact(selection, indices=indices), shared, item_options, writing)
-    mask, messages, is_raw = jobs.open_mask(path, shared)
-    return jobs.start(
-        Compact(selection, mask.source, is_raw, indices, axis), shared, item_options, writing, mask, messages
-    )
+    mask, is_raw = jobs.open_mask(path, shared)
+    operation = Compact(selection, mask.source, is_raw, indices, parse_one_axis(axis, "compact"))
+    return jobs.start(operation, shared, item_options, writing, mask)
 
 
 def histogram(
@@ -271,7 +269,7 @@ def sort(
     descending: Annotated[bool, option("--descending", help="Largest first. NaN is still last.")] = False,
     indices: Indices = False,
     top: Annotated[int | None, option("--top", metavar="K", min=0, help="Only the first K of the result.")] = None,
-    axis: Axis = None,
+    axis: OneAxis = None,
 ) -> int:
     """Sort items or records, keeping equal ones in order.
 
@@ -282,7 +280,8 @@ def sort(
     from gpucli.cli import jobs
     from gpucli.commands.sort import Sort
 
-    return jobs.start(Sort(jobs.selection(item_options), descending, indices, top, axis), shared, item_options, writing)
+    operation = Sort(jobs.selection(item_options), descending, indices, top, parse_one_axis(axis, "sort"))
+    return jobs.start(operation, shared, item_options, writing)
 
 
 def unique(shared: Shared, item_options: ItemOptions, writing: Writing) -> int:
@@ -302,7 +301,7 @@ def take(
     at: Annotated[
         str, option("--at", metavar="INDICES", help="A file of integers. Negative ones count from the end."), ONCE
     ],
-    axis: Annotated[int | None, option("--axis", metavar="N", help="Take whole slices along this axis."), ONCE] = None,
+    axis: Annotated[list[str] | None, option("--axis", metavar="N", help="Take whole slices along this axis.")] = None,
     limit: Count = None,
     field: FieldName = None,
     concat: Concat = False,
@@ -317,9 +316,9 @@ def take(
     from gpucli.commands.take import Take
 
     item_options = ItemOptions(None, limit, field, concat, map, beside)
-    indices, messages = jobs.open_side(at, shared, "--at")
-    operation = Take(jobs.selection(item_options), indices.source, axis)
-    return jobs.start(operation, shared, item_options, writing, indices, messages)
+    indices = jobs.open_side(at, shared, "--at")
+    operation = Take(jobs.selection(item_options), indices.source, parse_one_axis(axis, "take"))
+    return jobs.start(operation, shared, item_options, writing, indices)
 
 
 def rle(shared: Shared, item_options: ItemOptions, writing: Writing) -> int:

@@ -43,7 +43,7 @@ def _check_covered(job: Job) -> None:
     if job.timing or not job.operation.has_twin:
         raise BadInput(f"{'timing' if job.timing else '--op-file'} is not covered on a cluster; run it locally")
     if job.concat and not job.operation.spreads:
-        what = "--concat" if job.operation.selection.by is None else "--concat with this --by"
+        what = "--concat with this scope" if job.operation.has_scope else "--concat"
         raise BadInput(
             f"{job.command} {what} is not covered on a cluster, which splits only {_SPLIT_COMMANDS}; "
             "with --by, not scan or --percentiles"
@@ -109,7 +109,7 @@ def _each_in_ranges(job: Job, cluster: Cluster, output: Output, progress: Progre
         checksums = [
             cluster.submit(tasks.finish_checksum, origin.storage)
             for origin in input.origins
-            if origin.storage.has_checksum and job.limit is None and job.reading.rows is None
+            if origin.storage.has_checksum and job.limit is None and job.reading.slicing is None
         ]
         with ExitStack() as cleanup:
             written = _for_workers(output, cleanup)

@@ -13,8 +13,8 @@ from gpucli.io.write.output import Output
 from gpucli.io.write.sinks import ArraySpec
 from gpucli.phases.keep import Keep
 from gpucli.plan.evaluation import WriteValues
-from gpucli.plan.operation import Operation, Planner, Program, once_for_each_schema
-from gpucli.plan.phase import Pending, Phase, Segment, StatelessPhase, Work, writing_at
+from gpucli.plan.operation import Operation, Planner, Program, once_for_each
+from gpucli.plan.phase import Pending, Phase, Portion, StatelessPhase, Work, writing_at
 from gpucli.plan.sweep import Sweep
 from gpucli.types.results import Answer
 
@@ -48,11 +48,11 @@ class Cat(Operation):
             yield from Sweep(phase, source, sink).state()
         return Answer(source.length)
 
-    @once_for_each_schema
+    @once_for_each
     def _payload(self, schema: Schema) -> Payload:
         return self.selection.payload(schema)
 
-    @once_for_each_schema
+    @once_for_each
     def _phase(self, schema: Schema) -> Phase[None] | Keep:
         payload = self._payload(schema)
         if self.selection.where or schema.may_have_nulls:
@@ -69,11 +69,11 @@ class _Copy(StatelessPhase):
     def __init__(self, payload: Payload) -> None:
         self.query, self.payload = Query(payload=payload), payload
 
-    def on_chunk(self, work: Work, segment: Segment[None]) -> Rounds[None]:
+    def on_chunk(self, work: Work, portion: Portion[None]) -> Rounds[None]:
         raise AssertionError("a copy needs no GPU")
 
-    def on_numpy(self, columns: Columns, segment: Segment[None]) -> Pending[None]:
-        payload, start = self.payload, segment.chunk.start
+    def on_numpy(self, columns: Columns, portion: Portion[None]) -> Pending[None]:
+        payload, start = self.payload, portion.chunk.start
         if payload.computed:
-            return writing_at(start, payload.values(columns), segment.sink)
-        return Pending(None, lambda _: segment.sink.copy(start, payload.stored(columns), payload.layout))
+            return writing_at(start, payload.values(columns), portion.sink)
+        return Pending(None, lambda _: portion.sink.copy(start, payload.stored(columns), payload.layout))

@@ -1,14 +1,14 @@
 """compact: the items that match, or that a mask marks, in order. Along an axis, whole slices."""
 
 from dataclasses import dataclass
-from fractions import Fraction
 
 import numpy as np
 
 from gpucli.expr.query import Query
 from gpucli.expr.selection import Selection
-from gpucli.expr.tree import MASK, Comparison, Load
+from gpucli.expr.tree import FIRST_BESIDE, Comparison, Load
 from gpucli.inputs.masks import marks_for
+from gpucli.io.slicing import Locator, View
 from gpucli.io.source import Source
 from gpucli.io.write.output import Output
 from gpucli.io.write.sinks import ArraySpec, ScratchSink, Sink
@@ -34,7 +34,7 @@ class Compact(Operation):
     mask: Source | None = None
     mask_is_raw: bool = False  # Then its length alone tells its form.
     indices: bool = False
-    axis: int | None = None
+    axes: tuple[int, ...] = ()  # At most one.
     writes_array = writes_items = True
     counts_kept_items = False
     answer_type = CompactAnswer
@@ -48,34 +48,34 @@ class Compact(Operation):
         return super().uses_item and not self.indices
 
     def run(self, planner: Planner, source: Source, output: Output) -> Program[CompactAnswer]:
-        if self.axis is not None:
-            return (yield from self._keep_slices(planner, source, Axis.of(source.shape, self.axis), output))
+        if self.axes:
+            return (yield from self._keep_slices(planner, source, Axis.of(source.shape, *self.axes), output))
         payload = None if self.indices else self.selection.payload(source.schema)
         sink = output.open(ArraySpec.of(payload.item_layout, None) if payload else ArraySpec(_POSITIONS, None))
         query = self.selection.query(source.schema)._replace(payload=payload)
-        return CompactAnswer(source.length, (yield from self._keeping(source, query, sink).state()))
+        return CompactAnswer(source.length, (yield from self._keeping(source, query, source.locator, sink).state()))
 
-    def _keeping(self, source: Source, query: Query, sink: Sink) -> Sweep[int]:
-        mask = marks_for(source, self.mask, self.mask_is_raw) if self.mask else None
-        if mask:
-            query = query.where(Comparison("!=", Load(MASK, mask.source.layout.fields[0]), Fraction(0)))
-        return Sweep(Keep("compact", query), source, sink, mask=mask)
+    def _keeping(self, source: Source, query: Query, locator: Locator, sink: Sink) -> Sweep[int]:
+        if self.mask:
+            marks = marks_for(source, self.mask, self.mask_is_raw)
+            query = query.where(Comparison("!=", Load(FIRST_BESIDE + len(source.beside), marks.layout.fields[0]), 0.0))
+            source = source.with_beside("", marks)
+        return Sweep(Keep("compact", query, locator), source, sink)
 
     def _keep_slices(self, planner: Planner, source: Source, axis: Axis, output: Output) -> Program[CompactAnswer]:
         """The mask has a mark for each slice. The positions of those that it keeps are then taken."""
         from gpucli.commands.take import take_into
 
         # It stands for the axis, so that the mask lines up as it does with a flat array. None of it is read.
-        uncut = tuple(range(axis.rows_before(each.start), axis.rows_before(each.stop)) for each in source.uncut)
-        slices = source.at_offset(0, (axis.length,))._replace(
-            first_position=axis.rows_before(source.first_position), uncut=uncut if axis.number == 0 else ()
-        )
+        view = source.view or View.whole(source.shape)
+        own = view.axes[axis.numbers[0]]
+        slices = source.at_offset(0, (axis.length,))._replace(view=View((view.extents[own],), (view.picks[own],)))
         if self.indices:
-            sweep = self._keeping(slices, Query(), output.open(ArraySpec(_POSITIONS, None)))
+            sink = output.open(ArraySpec(_POSITIONS, None))
+            sweep = self._keeping(slices, Query(), slices.locator_along([0]), sink)
             return CompactAnswer(axis.length, (yield from sweep.state()))
         positions, payload = ScratchSink(ArraySpec(_POSITIONS, None)), self.selection.payload(source.schema)
-        sweep = self._keeping(slices, Query(), positions)
-        selected = yield from sweep._replace(source=slices._replace(first_position=0)).state()
+        selected = yield from self._keeping(slices, Query(), Locator(), positions).state()
         sink = output.open(ArraySpec.of(payload.item_layout, axis.shape_with(selected)))
         yield from take_into(planner, source, axis, payload, positions.source(), sink)
         return CompactAnswer(axis.length, selected)

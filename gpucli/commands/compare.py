@@ -1,5 +1,6 @@
 """compare: whether two arrays match, where they first do not, and how far apart they are."""
 
+import bisect
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -32,9 +33,10 @@ from gpucli.expr.tree import (
 from gpucli.ground.errors import BadInput
 from gpucli.inputs.field_pairs import paired_fields, unlike_time_units
 from gpucli.io.source import Source
+from gpucli.io.storage.strided import Strided
 from gpucli.io.write.output import Output
 from gpucli.plan.chunks import flat_chunk
-from gpucli.plan.operation import Operation, Planner, Program, Tolerance, once_for_each_schema
+from gpucli.plan.operation import Operation, Planner, Program, Tolerance, once_for_each
 from gpucli.plan.sweep import Sweep
 from gpucli.types.comparison import rounded
 from gpucli.types.elements import F32, F64, TYPES, ElementType, real_type
@@ -85,9 +87,9 @@ class Compare(Operation):
         status = "differs" if found.mismatched else "close" if found.gap else "equal"
         answer = CompareAnswer(found.kept, self.other, status, found.mismatched, max_rel=found.ratio)
         if found.first_mismatch is not None:
-            answer.index = source.first_position + found.first_mismatch
+            answer.index = source.locator(source.first_position + found.first_mismatch)
         if found.gap_position is not None and self._pairs(source.schema):
-            answer.max_abs, answer.max_abs_index = found.gap, source.first_position + found.gap_position
+            answer.max_abs, answer.max_abs_index = found.gap, source.locator(source.first_position + found.gap_position)
             answer.rmse = found.root_mean_square
         elif found.kept and not found.mismatched and not self._pairs(source.schema):  # Equal text meets any bound.
             answer.max_abs = answer.max_rel = answer.rmse = 0.0
@@ -103,22 +105,25 @@ class Compare(Operation):
         fault = f"differs from {self.other}" + (" by more than the tolerance" if self.rtol or self.atol else "")
         if source is None or source.is_read_once or answer.index is None:
             return fault
-        items = self._items_at(answer.index, source)
+        position = bisect.bisect_left(range(source.length), answer.index - source.first_position, key=source.locator)
+        items = self._items_at(answer.index, position, source)
         return f"{fault}, first with {items}" if items else fault
 
-    def _items_at(self, index: int, source: Source) -> str | None:
+    def _items_at(self, index: int, position: int, source: Source) -> str | None:
+        """The index is in the file, and the position in the source."""
         if units := unlike_time_units(source.schema):
             return units
         if texts := dict(source.beside).get(SAME_TEXT):
             from gpucli.io.texts import SameText
 
-            assert isinstance(texts.storage, SameText)
-            if difference := texts.storage.difference_at(index):
+            storage = texts.storage.origin if isinstance(texts.storage, Strided) else texts.storage
+            assert isinstance(storage, SameText)
+            if difference := storage.difference_at(index):
                 return difference
         if source.schema.may_have_nulls:
             return None
         pairs = self._pairs(source.schema)
-        columns = Sweep(self._phase(source.schema), source).read(flat_chunk(index - source.first_position, 1))
+        columns = Sweep(self._phase(source.schema), source).read(flat_chunk(position, 1))
 
         def shown(side: Value) -> str:
             (item,) = evaluate(side, columns)
@@ -137,11 +142,11 @@ class Compare(Operation):
         tiniest = math.ulp(0.0)
         return {"max_abs": Tolerance(1e-15), "max_rel": Tolerance(1e-5, tiniest), "rmse": Tolerance(1e-5, tiniest)}
 
-    @once_for_each_schema
+    @once_for_each
     def arithmetic_types(self, schema: Schema) -> frozenset[ElementType]:
         return frozenset().union(*(query.arithmetic_types for query in self._phase(schema).queries))
 
-    @once_for_each_schema
+    @once_for_each
     def _phase(self, schema: Schema) -> FindDifferences:
         pairs = self._pairs(schema)
         matches = Junction("and", (*map(self._is_close, pairs), *_besides_numbers(schema)))
@@ -178,7 +183,7 @@ class Compare(Operation):
     def fields_carried(self, schema: Schema) -> set[Load]:
         return set()  # It pairs null with null.
 
-    @once_for_each_schema
+    @once_for_each
     def text_pairs(self, schema: Schema) -> Sequence[tuple[Field, Field]]:
         return [pair for pair in self._fields(schema) if pair[0].is_text]
 
@@ -193,7 +198,7 @@ class Compare(Operation):
             return []
         return paired_fields(schema, self.selection.field)
 
-    @once_for_each_schema
+    @once_for_each
     def _pairs(self, schema: Schema) -> list[Pair]:
         """Of numbers: one, or for whole records one for each such field."""
         other_name = schema.beside[0][0]

@@ -7,11 +7,11 @@ import struct
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 
-from gpucli.aggregates.extremes import Extremes, FindExtremes, finite_among
+from gpucli.aggregates.extremes import Extremes, quick_for_numpy
 from gpucli.expr.evaluation import Columns
 from gpucli.expr.query import Query
 from gpucli.expr.schema import Schema
@@ -23,12 +23,13 @@ from gpucli.ground.errors import BadInput
 from gpucli.io.source import Source
 from gpucli.io.write.output import Output
 from gpucli.io.write.sinks import ArraySpec
+from gpucli.passes.arrays import array_table
 from gpucli.passes.items import reader_for, value_settings
-from gpucli.passes.segments import segment_table
 from gpucli.plan.omissions import nulls_among_nan
-from gpucli.plan.operation import Operation, Planner, Program, once_for_each_schema
-from gpucli.plan.phase import Phase, Segment, Work, places_of
+from gpucli.plan.operation import Operation, Planner, Program, once_for_each
+from gpucli.plan.phase import Phase, Portion, Work, places_of
 from gpucli.plan.sweep import Sweep
+from gpucli.scopes.whole import FoldArrays
 from gpucli.types.elements import BF16, F32, Array, ElementType, as_number
 from gpucli.types.keys import order_keys, scalar_bits, value_of
 from gpucli.types.results import Answer, Omission, Role
@@ -74,12 +75,13 @@ class Histogram(Operation):
     def run(self, planner: Planner, source: Source, output: Output) -> Program[HistogramAnswer]:
         (find_extremes, count), source = self._phases(source.schema), source.in_any_order
         element, step = count.element, min(96 * MIB, planner.gpu_memory // 2) // _BYTES_FOR_A_BIN
-        found = None
+        found: list[Any] = []  # The lowest and highest finite values, if there are any.
         if not self.range:
             if self.bins <= _FEW_SLOTS:
                 any_edges = np.arange(self.bins + 1).astype(element.dtype if element.is_time else np.float64)
                 planner.foresee(Sweep(count, source, given=_Bounds(any_edges, element)))
-            found = yield from Sweep(find_extremes, source).state()
+            _, (low, high) = yield from find_extremes.figures(source)
+            found = [low, high] if low <= high else []
         edges = self._time_edges(found, element) if element.is_time else self._edges(found, element)
         # The last bin is closed, so the first value outside it stands in for its edge.
         bounds = np.append(edges[:-1], _next_after(edges[-1:]))
@@ -99,18 +101,18 @@ class Histogram(Operation):
     def omissions(self, answer: Answer, schema: Schema) -> Sequence[Omission]:
         return [*super().omissions(answer, schema), *nulls_among_nan(answer, self._phases(schema)[0].query)]
 
-    @once_for_each_schema
-    def _phases(self, schema: Schema) -> tuple[FindExtremes, "_Count"]:
+    @once_for_each
+    def _phases(self, schema: Schema) -> tuple[FoldArrays, "_Count"]:
         query = self.selection.number_query(schema)
-        return FindExtremes(query, "histogram.range"), _Count(query)
+        return FoldArrays(Extremes("histogram.range", query)), _Count(query)
 
-    def _time_edges(self, found: Extremes | None, element: ElementType) -> Array:
+    def _time_edges(self, found: list[Any], element: ElementType) -> Array:
         """Each is the first tick of its bin. Where there are fewer ticks than bins, the range grows to one for each."""
         if self.range and element.kind == "date":
             raise BadInput("--range is not for dates; narrow them instead, as in --where \"x >= '2024-01-01'\"")
         if self.range and not all(abs(end) < 2**63 and end == int(end) for end in self.range):
             raise BadInput(f"--range counts the ticks of {element.name}, so it takes whole numbers")
-        ends = self.range or ([as_number(found.low), as_number(found.high)] if found and found.finite else [0, 0])
+        ends = self.range or list(map(as_number, found)) or [0, 0]
         low, high = map(int, ends)
         if self.range and high - low < self.bins:
             raise BadInput(f"cannot make {self.bins} bins of {high - low} ticks; give fewer --bins or a wider --range")
@@ -118,8 +120,7 @@ class Histogram(Operation):
         low = min(low, 2**63 - 1 - span)
         return np.array([low + ceil_div(span * at, self.bins) for at in range(self.bins + 1)], element.dtype)
 
-    def _edges(self, found: Extremes | None, element: ElementType) -> Array:
-        ends = [found.low, found.high] if found and found.finite else []
+    def _edges(self, ends: list[Any], element: ElementType) -> Array:
         dtype = np.dtype(np.uint8) if element.kind == "bool" else element.dtype
         for edge_type in (dtype, np.dtype(np.float64)):  # f16 and f32 may be too narrow or too coarse.
             edges = _usable_edges(np.array(ends, edge_type), self.bins, self.range)
@@ -205,7 +206,7 @@ class _Bounds:
 
 
 class _Count(Phase[Array]):
-    """It is given the _Bounds, equally many for all segments.
+    """It is given the _Bounds, equally many for all portions.
 
     Its state has an exact count for each slot: below the bins, each bin, above them, infinite, and NaN.
     """
@@ -216,15 +217,15 @@ class _Count(Phase[Array]):
     def start(self) -> Array:
         return np.zeros(1, np.int64)  # It broadcasts.
 
-    def on_gpu(self, work: Work, segments: Sequence[Segment[Array]]) -> Rounds[list[Array]]:
+    def on_gpu(self, work: Work, portions: Sequence[Portion[Array]]) -> Rounds[list[Array]]:
         gpu, element = work.gpu, self.element
-        all_bounds: list[_Bounds] = [segment.given for segment in segments]
+        all_bounds: list[_Bounds] = [portion.given for portion in portions]
         slots, span = all_bounds[0].slots, 4 * gpu.tuning.histogram_steps * gpu.tuning.workgroup_size
         most_private = floor_power_of_two(gpu.tuning.workgroup_memory // (4 + element.gpu_size))
         private_slots = next((size for size in (_FEW_SLOTS, most_private) if slots <= size), 0)
         first_starts = itertools.accumulate((len(bounds.starts) for bounds in all_bounds), initial=0)
         settings, inputs = reader_for(gpu, "histogram", work.items, self.query, quads=True)
-        table, size = segment_table(places_of(segments), span), 4 * slots * len(segments)
+        table, size = array_table(places_of(portions), span), 4 * slots * len(portions)
         counts = gpu.zeroed("histogram.clear", size)
         gpu.dispatch(
             "histogram.count",
@@ -245,9 +246,12 @@ class _Count(Phase[Array]):
         yield
         return list(np.frombuffer(counted.data, "<u4").astype(np.int64).reshape(-1, slots))
 
-    def on_numpy(self, columns: Columns, segment: Segment[Array]) -> Array:
-        finite, nans, infinities = finite_among(self.query.kept_values(columns))
-        return np.append(segment.given.counts_of(finite), [infinities, nans])
+    def on_numpy(self, columns: Columns, portion: Portion[Array]) -> Array:
+        finite = values = quick_for_numpy(self.query.kept_values(columns))
+        nans = 0
+        if self.element.has_nan and not (is_finite := np.isfinite(values)).all():
+            finite, nans = values[is_finite], int(np.count_nonzero(np.isnan(values)))
+        return np.append(portion.given.counts_of(finite), [len(values) - len(finite) - nans, nans])
 
     def merge(self, earlier: Array, later: Array) -> Array:
         return earlier + later

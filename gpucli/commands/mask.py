@@ -16,11 +16,11 @@ from gpucli.ground.arithmetic import ceil_div
 from gpucli.io.source import Source
 from gpucli.io.write.output import Output
 from gpucli.io.write.sinks import ArraySpec
+from gpucli.passes.arrays import array_table
 from gpucli.passes.items import Rows, reader_for
 from gpucli.passes.monoid import new_tallies, read_tallies
-from gpucli.passes.segments import segment_table
-from gpucli.plan.operation import Operation, Planner, Program, once_for_each_schema
-from gpucli.plan.phase import Pending, Phase, Segment, Work, places_of
+from gpucli.plan.operation import Operation, Planner, Program, once_for_each
+from gpucli.plan.phase import Pending, Phase, Portion, Work, places_of
 from gpucli.plan.sweep import Sweep
 from gpucli.types.results import Answer
 
@@ -55,7 +55,7 @@ class Mask(Operation):
             return MaskAnswer(count, (yield from Sweep(phase, source.transposed).state()))
         return MaskAnswer(count, (yield from Sweep(phase, source, sink).state()))
 
-    @once_for_each_schema
+    @once_for_each
     def _phase(self, schema: Schema) -> "_Verdicts":
         return _Verdicts(self.selection.query(schema), self.form)
 
@@ -70,13 +70,13 @@ class _Verdicts(Phase[int]):
     def start(self) -> int:
         return 0
 
-    def on_gpu(self, work: Work, segments: Sequence[Segment[int]]) -> Rounds[list[int]]:
+    def on_gpu(self, work: Work, portions: Sequence[Portion[int]]) -> Rounds[list[int]]:
         gpu, items, per_output = work.gpu, work.items, self.per_output
         rows = 8 if self.form == "bits" else max(1, affordable_copies(self.query, 4 * gpu.tuning.mask_rows) // 4)
         settings, inputs = reader_for(gpu, "mask", items, self.query, quads=True)
-        table = segment_table(places_of(segments), 4 * rows * gpu.tuning.workgroup_size)
+        table = array_table(places_of(portions), 4 * rows * gpu.tuning.workgroup_size)
         size = ceil_div(items.capacity, per_output) * self.dtype.itemsize
-        output, tallies = gpu.buffer(size), new_tallies(gpu, "mask", len(segments))
+        output, tallies = gpu.buffer(size), new_tallies(gpu, "mask", len(portions))
         own: Settings = {"TALLY": True, "FORM": self.form, "ROWS": rows}
         kernel = gpu.kernel("select/mask", {**settings, **own})
         traffic = items.nbytes + size
@@ -84,17 +84,17 @@ class _Verdicts(Phase[int]):
             "mask.test", kernel, table.all_pieces, traffic, **inputs, **table.inputs, output=output, tallies=tallies
         )
         verdicts, tallied = Rows(output, self.dtype.itemsize, self.dtype), gpu.download(tallies)
-        for segment in segments:
-            chunk, own_verdicts = segment.chunk, verdicts.after(segment.first // per_output)
-            work.deliver(own_verdicts, ceil_div(chunk.size, per_output), segment.sink, chunk.start // per_output)
+        for portion in portions:
+            chunk, own_verdicts = portion.chunk, verdicts.after(portion.first // per_output)
+            work.deliver(own_verdicts, ceil_div(chunk.size, per_output), portion.sink, chunk.start // per_output)
         yield
         return [tally.kept for tally in read_tallies(tallied.data)]
 
-    def on_numpy(self, columns: Columns, segment: Segment[int]) -> Pending[int]:
+    def on_numpy(self, columns: Columns, portion: Portion[int]) -> Pending[int]:
         mask = self.query.mask(columns)
         written = np.packbits(mask, bitorder="little") if self.form == "bits" else mask
-        position = segment.chunk.start // self.per_output
-        return Pending(int(np.count_nonzero(mask)), lambda _: segment.sink.write(position, written))
+        position = portion.chunk.start // self.per_output
+        return Pending(int(np.count_nonzero(mask)), lambda _: portion.sink.write(position, written))
 
     def merge(self, earlier: int, later: int) -> int:
         return earlier + later

@@ -7,8 +7,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from gpucli.aggregates.extremes import FindExtremes
-from gpucli.aggregates.percentiles import CountInBuckets, foreseeable, values_at_ranks
+from gpucli.aggregates.extremes import Extremes
 from gpucli.expr.evaluation import fixed
 from gpucli.expr.query import Query
 from gpucli.expr.schema import Schema
@@ -32,6 +31,8 @@ from gpucli.phases.colour_maps import colours
 from gpucli.phases.remap import Remap, ToneCurve
 from gpucli.plan.operation import Operation, Planner, Program, Tolerance
 from gpucli.plan.sweep import Sweep, Uploads
+from gpucli.scopes.narrowing import FiniteRange, WholeRanks
+from gpucli.scopes.whole import FoldArrays
 from gpucli.types.elements import F64, I64, ElementType
 from gpucli.types.results import Answer, Item
 
@@ -151,18 +152,21 @@ class Render(Operation):
         usable = Query((value,), (Predicate("isfinite", value),))
         if self.scale == "log":
             usable = usable.where(Comparison(">", value, Fraction(0)))
-        sweep = Sweep(FindExtremes(usable, "render.range"), source, uploads=uploads)
-        counting = CountInBuckets(usable, "render.digits")
-        if self.percentile:
-            planner.foresee(foreseeable(counting, sweep))
-        found = yield from sweep.state()
-        if not found.finite:
+        extremes = Extremes("render.range", usable)
+        ranks = WholeRanks(extremes, "render.digits")
+        program = (
+            ranks.figures(planner, source, uploads)
+            if self.percentile
+            else FoldArrays(extremes).figures(source, uploads)
+        )
+        count, (lowest, highest) = yield from program
+        if not count:
             return None
         if not self.percentile:
-            return Fraction(found.low.item()), Fraction(found.high.item())
-        places = [Fraction(percent) / 100 * (found.finite - 1) for percent in self.percentile]
-        ranks = {rounding(place) for place in places for rounding in (math.floor, math.ceil)}
-        values = yield from values_at_ranks(planner, counting, sweep, found, ranks)
+            return Fraction(lowest.item()), Fraction(highest.item())
+        places = [Fraction(percent) / 100 * (count - 1) for percent in self.percentile]
+        wanted = {rounding(place) for place in places for rounding in (math.floor, math.ceil)}
+        values = yield from ranks.values(planner, source, uploads, FiniteRange(count, lowest, highest), wanted)
         low, high = (
             Fraction(values[math.floor(place)].item()) * (1 - place % 1)
             + Fraction(values[math.ceil(place)].item()) * (place % 1)

@@ -19,9 +19,10 @@ from gpucli.passes.compaction import compact, suffixed
 from gpucli.passes.items import Rows
 from gpucli.passes.runs import find_runs, significance
 from gpucli.plan.operation import Operation, Planner, Program
-from gpucli.plan.phase import ChunkPhase, Segment, Work
+from gpucli.plan.phase import ChunkPhase, Portion, Work
 from gpucli.plan.sweep import Sweep
-from gpucli.types.elements import Array
+from gpucli.types.elements import I64, Array
+from gpucli.types.layout import Layout
 from gpucli.types.results import Answer
 
 _LONGEST_RECORD = 4096  # A thread loops over its records' words, and lavapipe cuts long loops short.
@@ -45,7 +46,9 @@ class RunLengths(Operation):
         phase = _Encode(self.selection.query(source.schema), _with_one_nan(self.selection.payload(source.schema)))
         if phase.payload.size > _LONGEST_RECORD:
             raise BadInput(f"rle compares records of up to 4 KiB, not {phase.payload.size} bytes; choose a --field")
-        sink = output.open(ArraySpec.of_records(phase.dtype, None, {"value": phase.payload.item_layout}))
+        sink = output.open(
+            ArraySpec.of_records({"value": phase.payload.item_layout, "length": Layout.of_type(I64)}, None)
+        )
         kept, written, last = yield from Sweep(phase, source, sink).state()
         if last is not None:
             sink.write(written, last)
@@ -82,9 +85,9 @@ class _Encode(ChunkPhase[_Encoded]):
     def start(self) -> _Encoded:
         return _Encoded()
 
-    def on_chunk(self, work: Work, segment: Segment[_Encoded]) -> Rounds[_Encoded]:
+    def on_chunk(self, work: Work, portion: Portion[_Encoded]) -> Rounds[_Encoded]:
         gpu, items, payload, kept = work.gpu, work.items, self.payload, None
-        before, sink = segment.before, segment.sink
+        before, sink = portion.before, portion.sink
         if self.query.conditions:
             kept = compact(gpu, "rle.where", items, self.query)
             items, payload = kept.items, payload.once_written
@@ -107,8 +110,8 @@ class _Encode(ChunkPhase[_Encoded]):
         work.deliver(rows.after(1), count - 2, sink, state.written + 1)
         return _Encoded(state.kept, state.written + count - 1, last)
 
-    def on_numpy(self, columns: Columns, segment: Segment[_Encoded]) -> _Encoded:
-        before, sink = segment.before, segment.sink
+    def on_numpy(self, columns: Columns, portion: Portion[_Encoded]) -> _Encoded:
+        before, sink = portion.before, portion.sink
         values = self.payload.values(columns)
         if self.query.conditions:
             values = values.compress(self.query.mask(columns))

@@ -11,12 +11,13 @@ from gpucli.expr.selection import Selection
 from gpucli.expr.tree import INPUT, Load, Value
 from gpucli.io.source import Source
 from gpucli.io.write.output import Output
-from gpucli.io.write.sinks import ArraySpec, ScratchSink, Sink
+from gpucli.io.write.sinks import ArraySpec, LocatedSink, ScratchSink, Sink
 from gpucli.passes.radix import Order
 from gpucli.phases.sort_chunks import ItemForm, SortChunks, SortedRuns
 from gpucli.phases.sorted_runs import Slice, end_to_end, ranges_of, size_of
 from gpucli.plan.chunks import Axis
 from gpucli.plan.operation import Operation, Planner, Program
+from gpucli.plan.segments import Segments
 from gpucli.plan.sweep import Sweep
 from gpucli.types.elements import I64
 from gpucli.types.layout import Layout
@@ -36,7 +37,7 @@ class Sort(Operation):
     descending: bool = False
     indices: bool = False
     top: int | None = None
-    axis: int | None = None
+    axes: tuple[int, ...] = ()  # At most one.
     answer_type = Answer
     writes_array = True
     can_spread = False
@@ -54,11 +55,13 @@ class Sort(Operation):
         schema = source.schema
         key = self._key(schema)
         query, payload = self.selection.query(schema, key), self._form(source, key).payload
-        axis = Axis((source.length,), 0) if self.axis is None else Axis.of(source.shape, self.axis)
+        axis = Axis.of(source.shape, *self.axes) if self.axes else Axis.of((source.length,), 0)
         width = axis.length if self.top is None else min(axis.length, self.top)
         layout = payload.item_layout if payload else Layout.of_type(I64)
         sink = output.open(ArraySpec.of(layout, None if query.conditions else axis.shape_with(width)))
-        if self.axis is None:
+        if self.indices and source.view:
+            sink = LocatedSink(sink, source.locator_along(axis.numbers) if self.axes else source.locator)
+        if not self.axes:
             return Answer((yield from self._sort_flat(planner, source, query, sink)))
         if width and source.length:
             yield from self._sort_lines(planner, source, key, axis, width, sink)
@@ -76,20 +79,20 @@ class Sort(Operation):
 
     def _sort_lines(
         self, planner: Planner, source: Source, key: Value, axis: Axis, width: int, sink: Sink
-    ) -> Program[None]:
+    ) -> Program[int]:
         from gpucli.phases.sort_lines import SortLines
-        from gpucli.scopes.whole_lines import LineWork, along_whole_lines
+        from gpucli.scopes.whole_lines import LineWork, along_whole_lines, with_positions_stored
 
-        skipped_rows = axis.rows_before(source.first_position)
+        def phase(axis: Axis | Segments, query: Query) -> SortLines:
+            return SortLines(
+                axis, query._replace(payload=self._form(source, query.value).payload), self.descending, width
+            )
 
-        def phase(axis: Axis, key: Value) -> SortLines:
-            query = Query((key,), payload=self._form(source, key).payload)
-            return SortLines(axis, query, self.descending, width, skipped_rows)
+        def one_line(line: Source, query: Query, target: Sink) -> Program[int]:
+            line, query = with_positions_stored(line, query)
+            return self._sort_flat(planner, line._replace(first_position=0), query, target)
 
-        def one_line(line: Source, key: Value, target: Sink) -> Program[int]:
-            return self._sort_flat(planner, line._replace(first_position=skipped_rows), Query((key,)), target)
-
-        return along_whole_lines(planner, source, axis, key, LineWork(width, phase, one_line), sink)
+        return along_whole_lines(planner, source, axis, Query((key,)), LineWork(width, phase, one_line), sink)
 
     def _sort_flat(self, planner: Planner, source: Source, query: Query, sink: Sink) -> Program[int]:
         """The query's value is the key. Returns how many items it kept."""

@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpucli.aggregates.extremes import FindExtremes
+from gpucli.aggregates.extremes import Extremes
 from gpucli.expr.evaluation import Columns
 from gpucli.expr.query import Payload, Query
 from gpucli.expr.selection import Selection
-from gpucli.expr.tree import INPUT, MASK, POSITIONS, Comparison, Junction, Load, Verdict, cast
+from gpucli.expr.tree import FIRST_BESIDE, INPUT, POSITIONS, Comparison, Junction, Load, Verdict, cast
 from gpucli.gpu.recording import Rounds
 from gpucli.ground.arithmetic import contiguous_box
 from gpucli.ground.errors import BadInput
@@ -29,8 +29,9 @@ from gpucli.phases.keep import Keep
 from gpucli.plan.chunks import Axis, flat_chunk
 from gpucli.plan.fetching import Fetch, fetched
 from gpucli.plan.operation import Operation, Planner, Program
-from gpucli.plan.phase import ChunkPhase, Segment, Work
-from gpucli.plan.sweep import ColumnSource, Sweep, Uploads
+from gpucli.plan.phase import ChunkPhase, Portion, Work
+from gpucli.plan.sweep import Sweep, Uploads
+from gpucli.scopes.whole import FoldArrays
 from gpucli.types.elements import I64, Array
 from gpucli.types.layout import Layout
 from gpucli.types.results import Answer
@@ -48,21 +49,21 @@ class Take(Operation):
 
     selection: Selection
     indices: Source
-    axis: int | None = None
+    axes: tuple[int, ...] = ()  # At most one.
     answer_type = Answer
     writes_array = writes_items = True
     can_spread = False
 
     @property
     def reads_every_item(self) -> bool:
-        return self.indices.length > _FEW_INDICES or bool(self.axis) or "index" in self.selection.names
+        return self.indices.length > _FEW_INDICES or any(self.axes) or "index" in self.selection.names
 
     def run(self, planner: Planner, source: Source, output: Output) -> Program[Answer]:
         layout = self.indices.layout
         if layout.is_record or layout.fields[0].element.kind not in ("signed", "unsigned"):
             advice = "'gpucli compact --mask' applies a mask" if layout.name == "bool" else "indices must be integers"
             raise BadInput(f"the --at file holds {layout.name}; {advice}")
-        axis = Axis((source.length,), 0) if self.axis is None else Axis.of(source.shape, self.axis)
+        axis = Axis.of(source.shape, *self.axes) if self.axes else Axis.of((source.length,), 0)
         payload = self.selection.payload(source.schema)
         indices, nulls = self.indices, None
         if source.schema.may_have_nulls:
@@ -79,9 +80,9 @@ def _of_rows_without_nulls(planner: Planner, source: Source, axis: Axis, indices
     marks = ScratchSink(ArraySpec(np.dtype(bool), (indices.length,)))
     kept = ScratchSink(ArraySpec(indices.layout.dtype, None))
     yield from take_into(planner, source, axis, is_whole, indices, marks)
-    is_marked = Comparison("!=", Load(MASK, is_whole.layout.fields[0]), 0.0)
+    is_marked = Comparison("!=", Load(FIRST_BESIDE, is_whole.layout.fields[0]), 0.0)
     keep = Keep("take.nulls", Query((), (is_marked,), Payload(0, indices.layout)))
-    count = yield from Sweep(keep, indices, kept, mask=ColumnSource(marks.source())).state()
+    count = yield from Sweep(keep, indices.with_beside("", marks.source()), kept).state()
     return indices if count == indices.length else kept.source()
 
 
@@ -135,9 +136,8 @@ class _FetchedIndices(NamedTuple):
 def _fetch_indices(indices: Source, positions: range, length: int) -> Program[_FetchedIndices]:
     part, uploads = indices.at_offset(positions.start, (len(positions),)), Uploads()
     index = Load(INPUT, part.layout.fields[0])
-    checking = FindExtremes(Query((index,)), "take.range")
-    found = yield from Sweep(checking, part, fixed_chunks=[flat_chunk(0, part.length)], uploads=uploads).state()
-    low, high = int(found.low), int(found.high)
+    checking = FoldArrays(Extremes("take.range", Query((index,))))
+    low, high = map(int, (yield from checking.figures(part, uploads, [flat_chunk(0, part.length)])).values)
     if low < -length or high >= length:
         _check_range(indices, positions, length)
     on_device = yield from fetched(part, None if part.layout.name == "i64" else cast(index, I64), uploads)
@@ -161,7 +161,7 @@ def _only_slices_taken(source: Source, axis: Axis, indices: Source) -> tuple[Sou
     slices = [outer * axis.length + each for outer in range(axis.outer) for each in wanted.tolist()]
     return (
         source.picked([range(each * axis.inner, (each + 1) * axis.inner) for each in slices]),
-        Axis((axis.outer, len(wanted), axis.inner), 1),
+        Axis.of((axis.outer, len(wanted), axis.inner), 1),
         Source(InMemory(renumbered.astype("<i8").tobytes()), 0, Layout.of(np.dtype("<i8")), indices.shape),
     )
 
@@ -196,22 +196,22 @@ class _TakeWindow(ChunkPhase[_Filling | None]):
     def start(self) -> None:
         return None
 
-    def on_chunk(self, work: Work, segment: Segment[_Filling | None]) -> Rounds[_Filling | None]:
-        gpu, chunk, (start, box, origin, axis, indices) = work.gpu, segment.chunk, segment.given
+    def on_chunk(self, work: Work, portion: Portion[_Filling | None]) -> Rounds[_Filling | None]:
+        gpu, chunk, (start, box, origin, axis, indices) = work.gpu, portion.chunk, portion.given
         count, size = math.prod(box), whole_words(self.payload.size)
-        output = segment.before.items if segment.before else Items.of(gpu.buffer(count * size), size, count)
+        output = portion.before.items if portion.before else Items.of(gpu.buffer(count * size), size, count)
         taking = struct.pack("<3Q3I4x", (origin - chunk.start) % 2**64, axis.length, axis.inner, *box[1:], chunk.size)
         picking = Picking("taken", {"taking": taking, "indices": indices.span}, 8 // box[2])
         gather_into(gpu, "take", work.items, self.payload, picking, output)
-        if segment.is_last:
-            work.deliver(payload_rows(output, self.payload), count, segment.sink, start)
+        if portion.is_last:
+            work.deliver(payload_rows(output, self.payload), count, portion.sink, start)
         yield
-        return None if segment.is_last else _Filling(output)
+        return None if portion.is_last else _Filling(output)
 
-    def on_numpy(self, columns: Columns, segment: Segment[_Filling | None]) -> _Filling | None:
-        chunk, (start, box, origin, axis, indices) = segment.chunk, segment.given
-        if segment.before:
-            items, positions = segment.before
+    def on_numpy(self, columns: Columns, portion: Portion[_Filling | None]) -> _Filling | None:
+        chunk, (start, box, origin, axis, indices) = portion.chunk, portion.given
+        if portion.before:
+            items, positions = portion.before
         else:
             slices = np.arange(box[0])[:, None] * axis.length + indices % axis.length
             positions = (origin + slices[:, :, None] * axis.inner + np.arange(box[2])).reshape(-1)
@@ -219,9 +219,9 @@ class _TakeWindow(ChunkPhase[_Filling | None]):
         assert positions is not None
         here = np.flatnonzero((chunk.start <= positions) & (positions < chunk.start + chunk.size))
         items[here] = self.payload.values(columns)[positions[here] - chunk.start]
-        if segment.is_last:
-            segment.sink.write(start, items)
-        return None if segment.is_last else _Filling(items, positions)
+        if portion.is_last:
+            portion.sink.write(start, items)
+        return None if portion.is_last else _Filling(items, positions)
 
     def merge(self, earlier: _Filling | None, later: _Filling | None) -> _Filling | None:
         return later

@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 
+from gpucli.aggregates.base import Count
 from gpucli.expr.selection import Selection
 from gpucli.io.source import Source
 from gpucli.io.write.output import Output
 from gpucli.plan.operation import Operation, Planner, Program
-from gpucli.scopes.groups.folds import CountFold
-from gpucli.scopes.groups.totals import write_groups
+from gpucli.scopes.keys.folding import write_groups
+from gpucli.scopes.keys.grouping import Grouping
 from gpucli.types.results import GroupedAnswer
 
 
@@ -21,6 +22,6 @@ class Unique(Operation):
 
     def run(self, planner: Planner, source: Source, output: Output) -> Program[GroupedAnswer]:
         query = self.selection.number_query(source.schema)
-        fold = CountFold("unique", query.value, query._replace(values=()))
-        kept, groups = yield from write_groups(planner, source.in_any_order, fold, output)
+        grouping = Grouping({"value": query.value}, Count("unique", query._replace(values=())))
+        kept, groups = yield from write_groups(planner, source.in_any_order, grouping, output)
         return GroupedAnswer(kept, groups=groups)

@@ -11,9 +11,9 @@ from gpucli.ground.errors import BadInput
 from gpucli.ground.text import listing
 from gpucli.types.layout import SUPPORTED_TYPES, Field, Layout
 
-KEY_FILE = "--by"  # The name of a file of keys among the further inputs. No expression can spell it.
-SAME_TEXT = "--text"  # Likewise, of bools that tell where the two sides of `compare` have the same text.
-PRESENCE = "--nulls"  # Likewise, of records that tell which rows of any tables have no null. It comes last.
+# The names of further inputs, which no expression can spell.
+SAME_TEXT = "--text"  # Of bools that tell where the two sides of `compare` have the same text.
+PRESENCE = "--nulls"  # Of records that tell which rows of any tables have no null. It comes last.
 WHOLE_ROW = "all"  # Their first field. Each further one is about one column.
 
 
@@ -53,7 +53,7 @@ def item_of(layout: Layout, field: str | None) -> Field | None:
     return layout.fields[0] if len(layout.fields) == 1 else None
 
 
-class Scope(NamedTuple):
+class Names(NamedTuple):
     """The names of `--where` and `--map`."""
 
     schema: Schema
@@ -96,7 +96,9 @@ class Scope(NamedTuple):
 
     def _unknown(self, name: Name, layout: Layout) -> BadInput:
         advice = f"the fields are {layout.field_names}" if layout.is_record else "the item is x"
-        if name.name == "x":
+        if "[" in name.name and not layout.is_record:
+            advice = "only a --with takes new axes"
+        elif name.name == "x":
             advice += ", and --field makes one of them x"
         elif name.place.option == "--by" and name.place.text.strip() == name.name:
             advice += ", and there is no such file"

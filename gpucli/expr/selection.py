@@ -1,15 +1,25 @@
 """Which items, and what of each, an operation works on."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from gpucli.expr.decoding import decoded
 from gpucli.expr.query import Payload, Query
-from gpucli.expr.schema import KEY_FILE, Schema, Scope, item_of
+from gpucli.expr.schema import Names, Schema, item_of
 from gpucli.expr.syntax import Expression, names
 from gpucli.expr.tree import FIRST_BESIDE, INPUT, Condition, Junction, Load, Value, loads_within
 from gpucli.expr.typing_rules import typed_condition, typed_value
 from gpucli.ground.errors import BadInput
 from gpucli.types.layout import Field, parse_type
+
+Rewrite = Callable[[Value], Value]
+
+
+class Key(NamedTuple):
+    """One key of `--by`."""
+
+    name: str  # Of its field in the results.
+    made_of: Expression | str  # Or the path of a file, which goes beside the input as `key_file(path)`.
 
 
 class Selection(NamedTuple):
@@ -19,33 +29,30 @@ class Selection(NamedTuple):
     where: tuple[Expression, ...] = ()
     map: Expression | None = None
     skip_nan: bool = False
-    by: Expression | str | None = None  # An expression, or the path of the further input that is named KEY_FILE.
+    by: tuple[Key, ...] = ()
+    rewrite: Rewrite | None = None  # Of the number that an aggregate is given, once the items have been chosen.
 
     def field_name(self, schema: Schema) -> str | None:
-        """That of the field which is the item. Of two fields, where one makes the key, it is the other."""
+        """That of the field which is the item. Where all fields but one make the keys, it is that one."""
         if (chosen := schema.field if self.field is None else self.field) is not None:
             return chosen
-        if len(schema.layout.fields) != 2:
+        if not self.by or len(schema.layout.fields) < 2:
             return None
-        others = [field.name for field in schema.layout.fields if field.name not in self.key_names]
+        in_keys = self.key_names
+        others = [field.name for field in schema.layout.fields if field.name not in in_keys]
         return others[0] if len(others) == 1 else None
 
     @property
     def key_names(self) -> set[str]:
-        return {each.name for each in names(self.by)} if isinstance(self.by, Expression) else set()
+        return {each.name for key in self.by if not isinstance(key.made_of, str) for each in names(key.made_of)}
 
-    def key(self, schema: Schema) -> Value:
+    def keys(self, schema: Schema) -> dict[str, Value]:
         """What --by groups the items by."""
-        if isinstance(self.by, Expression):
-            return typed_value(self.by, Scope(schema, schema.field if self.field is None else self.field).look_up)
-        column = FIRST_BESIDE + [name for name, _ in schema.beside].index(KEY_FILE)
-        layout = schema.layout_of(column)
-        if len(layout.fields) > 1:
-            raise BadInput(
-                f"--by {self.by} holds records, with {layout.field_names}; "
-                f"choose one, as in --with k={self.by} --by k.{layout.fields[0].name}"
-            )
-        return decoded(Load(column, layout.fields[0].numeric()))
+        look_up = Names(schema, schema.field if self.field is None else self.field).look_up
+        return {
+            name: _key_from_file(made_of, schema) if isinstance(made_of, str) else typed_value(made_of, look_up)
+            for name, made_of in self.by
+        }
 
     def item(self, schema: Schema) -> Field | None:
         """The stored field to work on, unless that is the whole of a record."""
@@ -55,7 +62,7 @@ class Selection(NamedTuple):
         """What --map makes of the items of that column."""
         if self.map is None:
             return None
-        value = typed_value(self.map, Scope(schema, self.field_name(schema), column).look_up)
+        value = typed_value(self.map, Names(schema, self.field_name(schema), column).look_up)
         if self.field is not None and not any(_is_within(load.field, self.field) for load in loads_within([value])):
             is_hidden = self.field != "x" and schema.layout_of(column).find("x")
             cause = ", because x there is the field of that name" if is_hidden else ""
@@ -84,8 +91,7 @@ class Selection(NamedTuple):
             return computed
         field = self.item(schema)
         if field is None:
-            if self.by is not None:
-                self.key(schema)  # A misspelt key is the likelier cause.
+            self.keys(schema)  # A misspelt key is the likelier cause.
             raise BadInput(f"the items are records; choose one of {schema.layout.field_names} with --field")
         return Load(INPUT, field.numeric())
 
@@ -100,12 +106,13 @@ class Selection(NamedTuple):
 
     def conditions(self, schema: Schema) -> tuple[Condition, ...]:
         """Those of --where."""
-        scope = Scope(schema, self.field_name(schema))
+        scope = Names(schema, self.field_name(schema))
         terms = tuple(typed_condition(each, scope.look_up) for each in self.where)
         return (Junction("and", terms),) if terms else ()
 
     def number_query(self, schema: Schema) -> Query:
-        return self.query(schema, self.number(schema))
+        query = self.query(schema, self.number(schema))
+        return query._replace(values=(self.rewrite(query.value),)) if self.rewrite else query
 
     def payload(self, schema: Schema) -> Payload:
         """What is written of each item."""
@@ -116,8 +123,24 @@ class Selection(NamedTuple):
 
     def expressions(self, schema: Schema) -> Query:
         """Just what the user's expressions compute."""
-        values = self.mapped(schema), None if self.by is None else self.key(schema)
+        values = self.mapped(schema), *self.keys(schema).values()
         return self.query(schema, *filter(None, values))
+
+
+def key_file(path: str) -> str:
+    """No expression can spell this name."""
+    return f"--by {path}"
+
+
+def _key_from_file(path: str, schema: Schema) -> Value:
+    column = FIRST_BESIDE + [name for name, _ in schema.beside].index(key_file(path))
+    layout = schema.layout_of(column)
+    if len(layout.fields) > 1:
+        raise BadInput(
+            f"--by {path} holds records, with {layout.field_names}; "
+            f"choose one, as in --with k={path} --by k.{layout.fields[0].name}"
+        )
+    return decoded(Load(column, layout.fields[0].numeric()))
 
 
 def _is_within(field: Field, name: str) -> bool:

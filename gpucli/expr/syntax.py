@@ -77,7 +77,8 @@ class Place(NamedTuple):
 
 
 class Name(NamedTuple):
-    name: str  # With any dots. "inf" and "nan" are names too, since a field may hide them.
+    # With any dots, or as in `index[0]` and `s[:,None]`. "inf" and "nan" are names too, since a field may hide them.
+    name: str
     place: Place
 
 
@@ -173,6 +174,13 @@ class _Parser:
                 return Name(f"{owner.name}.{member}", place)
             case ast.Subscript(ast.Name(owner_name), ast.Constant(str(member))):  # For a name with spaces or signs.
                 return Name(member if owner_name == "x" else f"{owner_name}.{member}", place)
+            case ast.Subscript(ast.Name("index"), axis) if re.fullmatch("-?[0-9]{1,2}", ast.unparse(axis)):
+                return Name(f"index[{int(ast.unparse(axis))}]", place)
+            case ast.Subscript(parent, ast.Tuple(parts) | parts) if (axes := _new_axes(parts)) and isinstance(
+                owner := self._converted(parent, depth + 1), Name
+            ):
+                array, dot, member = owner.name.partition(".")
+                return Name(f"{array}[{axes}]{dot}{member}", place)
             case ast.Constant(int(whole)):
                 return Literal(Fraction(whole), "bool" if isinstance(whole, bool) else "integer", place)
             case ast.Constant(float()):
@@ -273,6 +281,13 @@ class _Parser:
 
     def _too_deep(self) -> BadInput:
         return BadInput(f"{self.option}: the expression is nested over {_MAX_DEPTH} levels deep")
+
+
+def _new_axes(parts: ast.expr | list[ast.expr]) -> str | None:
+    """A subscript such as `:, None`, as a Name has it: without spaces, or the dots that lead to a field."""
+    spellings = {":": ":", "None": "None", "...": "Ellipsis"}
+    texts = [ast.unparse(part) for part in (parts if isinstance(parts, list) else [parts])]
+    return ",".join(spellings[text] for text in texts) if spellings.keys() >= set(texts) else None
 
 
 def _advice_on(unparsed: str) -> str:

@@ -13,7 +13,7 @@ from gpucli.types.elements import BOOL, ElementType, real_type
 from gpucli.types.layout import Field, parse_type
 
 # The numbers of the columns. Any further inputs, as from --with, follow from FIRST_BESIDE.
-INPUT, POSITIONS, MASK, FIRST_BESIDE = range(4)
+INPUT, POSITIONS, FIRST_BESIDE = range(3)
 
 
 class Load(NamedTuple):

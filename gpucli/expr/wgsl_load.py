@@ -1,6 +1,7 @@
 """Writes the WGSL that loads a query's values, for just the columns and types in hand: see wgsl/load/items.wgsl."""
 
 import functools
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from gpucli.expr.key_tests import as_key_test
@@ -14,16 +15,25 @@ _IN_ONE_WORD = (PACKED_BITS, 1, 2, 4)
 _NARROW_RECORD = 16
 
 
+class Addressing(NamedTuple):
+    """How a kernel finds an item in a column's buffer. All but the stride is for wgsl/load/broadcast.wgsl."""
+
+    stride: int  # Bytes from one item to the next, or PACKED_BITS.
+    digit_count: int | None = None  # None unless the column is broadcast.
+    row_digit: int = 0
+    has_pitch: bool = False
+
+
 class GeneratedLoad(NamedTuple):
     wgsl: str
     constants: bytes  # For the buffer of that name.
 
 
 @functools.lru_cache(64)
-def generate_load(query: Query, strides: tuple[tuple[int, int], ...], quads: bool) -> GeneratedLoad:
-    """`strides` has each stored column's number, and its bytes from one item to the next."""
+def generate_load(query: Query, stored: tuple[tuple[int, Addressing], ...], quads: bool) -> GeneratedLoad:
+    """`stored` has the number of each column that has a buffer, in the order of their `digits`."""
     # An Item needs some member, even if the query reads nothing.
-    columns = _Columns(sorted(query.columns) or [POSITIONS], dict(strides))
+    columns = _Columns(sorted(query.columns) or [POSITIONS], dict(stored))
     writer = columns.writer
     functions = [
         writer.function(f"value_{number}(item: Item) -> Bits_{value.type.wgsl_name}", writer.value(value))
@@ -45,26 +55,49 @@ def generate_load(query: Query, strides: tuple[tuple[int, int], ...], quads: boo
 class _Columns:
     """Writes how an Item is loaded, and expressions for what it holds."""
 
-    def __init__(self, numbers: list[int], strides: dict[int, int]) -> None:
-        self.numbers, self.strides = numbers, strides
+    def __init__(self, numbers: list[int], stored: dict[int, Addressing]) -> None:
+        self.numbers, self.strides = numbers, {column: each.stride for column, each in stored.items()}
+        self.broadcast = {column: each for column, each in stored.items() if each.digit_count is not None}
         self.writer = ExpressionWriter(self.stored)
 
     def item(self, quads: bool) -> list[str]:
         columns = self.numbers
         lines = [self._include(column) for column in columns]
+        lines += self._broadcast_includes()
         lines.append(f"struct Item {{ {', '.join(f'raw_{column}: Raw_{column}' for column in columns)} }}")
         if not quads:
-            raws = ", ".join(f"load_raw_{column}(index)" for column in columns)
+            raws = ", ".join(self._raw(column, "index") for column in columns)
             return [*lines, "fn load_item(index: u32) -> Item {", f"    return Item({raws});", "}"]
         return [
             *lines,
             "fn load_quad(index: u32) -> array<Item, 4> {",
-            *(f"    let raws_{column} = load_raws_{column}(index);" for column in columns),
+            *(
+                f"    let raws_{column} = load_raws_{column}(index);"
+                for column in columns
+                if column not in self.broadcast
+            ),
             "    var quad: array<Item, 4>;",
-            *(f"    quad[{k}] = Item({', '.join(f'raws_{column}[{k}]' for column in columns)});" for k in range(4)),
+            *(
+                f"    quad[{k}] = Item({', '.join(self._raw_in_quad(column, k) for column in columns)});"
+                for k in range(4)
+            ),
             "    return quad;",
             "}",
         ]
+
+    def _raw(self, column: int, index: str) -> str:
+        return f"load_raw_{column}({f'broadcast_index_{column}({index})' if column in self.broadcast else index})"
+
+    def _raw_in_quad(self, column: int, k: int) -> str:
+        return self._raw(column, f"index + {k}u") if column in self.broadcast else f"raws_{column}[{k}]"
+
+    def _broadcast_includes(self) -> Iterator[str]:
+        first = 0
+        for column, (_, count, row_digit, has_pitch) in self.broadcast.items():
+            if column in self.numbers:
+                digits = f"FIRST={first}u COUNT={count}u ROW_DIGIT={row_digit}u HAS_PITCH={has_pitch or ''}"
+                yield f"#include load/broadcast C={column} {digits}"
+            first += 1 + (count or 0)
 
     def payload_word(self, payload: Payload) -> str:
         offset, size = payload.offset, payload.size
@@ -118,10 +151,11 @@ class _Columns:
         stride = self.strides[column]
         if stride == PACKED_BITS:
             return f"#include load/bits C={column}"
+        one_by_one = " QUADS=" if column in self.broadcast else ""  # Its neighbours are not the chunk's.
         if stride == 8:
-            return f"#include load/pair C={column}"
+            return f"#include load/pair C={column}{one_by_one}"
         if stride in _IN_ONE_WORD:
-            return f"#include load/word C={column} STRIDE={stride}"
+            return f"#include load/word C={column} STRIDE={stride}{one_by_one}"
         return f"#include load/addressed C={column} STRIDE={stride}u"
 
 

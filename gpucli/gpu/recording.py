@@ -1,7 +1,6 @@
 """Passes, copies and downloads, written down for later. Recording touches no device, and never waits."""
 
 from collections.abc import Generator, Mapping
-from types import MappingProxyType
 from typing import NamedTuple, TypeVar
 
 from gpucli.gpu.assembly import Settings
@@ -17,7 +16,7 @@ _CLEARED_BY_A_THREAD = 64  # Bytes, in wgsl/map/clear.wgsl.
 # What a dispatch gives a shader: a buffer, host bytes to bind as one, or a member of `args`.
 Input = Span | bytes | int | float
 Inputs = Mapping[str, Input]
-NO_INPUTS: Inputs = MappingProxyType({})
+NO_INPUTS: Inputs = {}
 
 T = TypeVar("T")
 # GPU work in rounds. Each bare `yield` ends one: the engine runs what was recorded, and the downloads then have data.

@@ -11,6 +11,7 @@ from gpucli.io.contents import Contents, ReadOptions
 from gpucli.io.formats.registry import has_header
 from gpucli.io.opening import STANDARD_INPUT, may_block, open_file, split_member
 from gpucli.io.source import concatenate
+from gpucli.io.views import sliced
 from gpucli.types.layout import Layout
 
 T = TypeVar("T")
@@ -131,9 +132,8 @@ def joined(inputs: Sequence[Input], keeps_rows: bool) -> Input:
     if keeps_rows:
         shapes = [each.source.shape or (1,) for each in inputs]
         if len({shape[1:] for shape in shapes}) > 1:
-            raise BadInput(
-                f"--rows with --concat needs rows of one shape, not {listing(list(map(str, dict.fromkeys(shapes))))}"
-            )
+            found = listing(list(map(str, dict.fromkeys(shapes))))
+            raise BadInput(f"--rows or --slice with --concat needs rows of one shape, not {found}")
         source = source._replace(shape=(sum(shape[0] for shape in shapes), *shapes[0][1:]))
     origins = tuple(origin for each in inputs for origin in each.origins)
     return Input(None, names.pop() if len(names) == 1 else None, source, origins, whole_type)
@@ -148,7 +148,7 @@ def open_one(path: str, options: ReadOptions, role: str) -> tuple[Input, list[Me
             from gpucli.inputs.tables import without_nulls
 
             source = without_nulls(source)
-        source = source if options.rows is None else source.rows(options.rows)
+        source = sliced(source, options.slicing)
         if input.origins[0].is_mostly_unwritten and source.nbytes > MOST_UNWRITTEN:
             raise BadInput(MOSTLY_UNWRITTEN)
     except Failure as failure:

@@ -11,6 +11,7 @@ from gpucli.inputs.accounting import Origin, after_reading_all, file_problem
 from gpucli.inputs.opened import Input, OpenedFile
 from gpucli.io.contents import ReadOptions
 from gpucli.io.unread import Unread
+from gpucli.io.views import sliced
 from gpucli.types.results import Answer, Description, Event, Facts, Note, Result, Role, subject
 
 
@@ -25,10 +26,7 @@ class InfoAnswer(Answer):
     metadata: Annotated[dict[str, str] | None, Role.METADATA] = None
     # Items of the whole array, where its format can leave some out.
     unwritten: Annotated[int | None, Role.EXCEPTION] = 0
-
-    @classmethod
-    def newer_fields(cls) -> tuple[str, ...]:
-        return ("bytes", "metadata", "unwritten")
+    csv_tail = ("bytes", "metadata", "unwritten")
 
 
 @dataclass(slots=True)
@@ -68,7 +66,7 @@ def _describe_file(typed: str, options: ReadOptions) -> Iterator[Event]:
                 yield Note(f"skipped ({stored.what})", subject(path, name))
                 continue
             source = stored.source.with_columns(options.columns) if options.columns else stored.source
-            source = source if options.rows is None else source.rows(options.rows)
+            source = sliced(source, options.slicing)
             unwritten = stored.unwritten() if stored.unwritten else None
         except Failure as failure:
             yield file_problem(failure, path, name)

@@ -68,7 +68,7 @@ class OpenedFile:
     def __init__(self, typed: str, options: ReadOptions, is_lenient: bool = False) -> None:
         """If it `is_lenient`, --array and --columns may be meant for another file, and apply only where they can."""
         self.path, member = split_member(typed)
-        self.contents = read_contents(open_file(self.path, reads_ahead=options.rows is None), options)
+        self.contents = read_contents(open_file(self.path, reads_ahead=options.slicing is None), options)
         self.is_archive = None not in self.contents.members
         self.is_whole_archive = self.is_archive and member is None
         if member is not None:

@@ -28,7 +28,7 @@ def side_by_side(
 ) -> Iterator[Input | Message | Unpaired]:
     """Each array of the first file, with the second's beside it.
 
-    `cut` applies --rows and --count: if those leave the same rows of both, one side may have more.
+    `cut` applies --slice and --count: if those leave the same rows of both, one side may have more.
     """
     at_fault, options = path, options._replace(reads_text=True)
     try:
@@ -103,9 +103,15 @@ def _as_one_input(ours: Input, theirs: Input, cut: Callable[[Source], Source]) -
         return Problem(ours.subject, failure.without_frames())
     our_shape, their_shape = ours.source.shape, theirs.source.shape
     have_like_rows = (len(our_shape), our_shape[1:]) == (len(their_shape), their_shape[1:])
-    if have_like_rows and our_part.positions == their_part.positions and our_part.shape == their_part.shape:
+    if have_like_rows and _picks(our_part) == _picks(their_part):
         return ours.with_beside(OTHER, theirs)
     reason = f"the shape is {our_shape}, but {their_shape} in {theirs.file}"
     if have_like_rows and our_part.shape == their_part.shape:
-        reason += ", so --rows picks different rows of each"
+        reason += ", so the slice picks different rows of each"
     return Unpaired(ours.file or "", ours.array, ours.source.layout.name, "shape", reason)
+
+
+def _picks(part: Source) -> tuple[object, ...]:
+    """Equal for the same items of two arrays whose rows are alike."""
+    locator = part.locator
+    return part.first_position, part.shape, locator.first, locator.extents[1:], locator.steps

@@ -40,7 +40,7 @@ def narrowed(input: Input, operation: Operation) -> Input:
         layout = Layout.packed(wanted) if wanted else narrow.layout
         sides[number] = owner, narrow._replace(layout=layout, shape=side.shape)
     (_, own), *beside = sides.values()
-    if presences and operation.axis is not None:
+    if presences and operation.axes and not operation.filters_lines:
         raise BadInput("--axis cannot leave out rows with nulls, which these columns may have; a table needs no --axis")
     if presences:
         marks = {WHOLE_ROW: all_of(list(presences.values())), **(presences if operation.compares_nulls else {})}

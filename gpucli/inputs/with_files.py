@@ -1,17 +1,20 @@
 """Sets the inputs of `--with` beside each array of a job."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from gpucli.expr.schema import KEY_FILE
+import numpy as np
+
+from gpucli.expr.selection import key_file
 from gpucli.ground.errors import BadInput, Failure
 from gpucli.inputs.accounting import Message
 from gpucli.inputs.opened import Input, OpenedFile, only_array
 from gpucli.io.contents import ReadOptions
 from gpucli.io.source import Source
 from gpucli.io.unread import Unread
+from gpucli.io.views import broadcast, can_broadcast
 from gpucli.types.results import Problem
 
 
@@ -22,16 +25,23 @@ class Beside(NamedTuple):
     path: str
 
     @property
+    def is_keys(self) -> bool:
+        return self.name == key_file(self.path)
+
+    @property
     def label(self) -> str:
-        return f"--by {self.path}" if self.name == KEY_FILE else f"--with {self.name}={self.path}"
+        return self.name if self.is_keys else f"--with {self.name}={self.path}"
 
 
 class WithFile:
     """The file of a --with. It is one array, which goes beside every input, or an archive that pairs by name."""
 
-    def __init__(self, beside: Beside, options: ReadOptions, is_used_once: bool) -> None:
-        self._name, self._label = beside.name, beside.label
-        self._columns, self._is_used_once = options.columns, is_used_once
+    def __init__(self, beside: Beside, options: ReadOptions, names: Collection[str], is_used_once: bool) -> None:
+        """`names` are those in the job's expressions. Each way in which they add axes to it makes a column."""
+        self._label, self._may_broadcast = beside.label, not beside.is_keys
+        owners = {name.partition(".")[0] for name in names}
+        self._spellings = sorted(each for each in owners if each.partition("[")[0] == beside.name) or [beside.name]
+        self._columns, self._is_used_once = options.columns, is_used_once and len(self._spellings) == 1
         self._only: Input | None = None
         with self._named_in_errors():
             self._file = OpenedFile(beside.path, options._replace(arrays=(), columns=(), excluded=()))
@@ -41,9 +51,11 @@ class WithFile:
     def attached(self, input: Input, is_joined: bool = False) -> Input:
         """Inputs that --concat has joined have no shape to agree with, only a length."""
         with self._named_in_errors():
-            other = self._array_for(input)
-            source = self._fitted(other.source, input.source.shape, is_joined)
-        return input.with_beside(self._name, other._replace(source=source))
+            other, shape = self._array_for(input), input.source.shape
+            for spelling in self._spellings:
+                source = self._fitted(other.source, shape, is_joined, spelling)
+                input = input.with_beside(spelling, other._replace(source=source))
+        return input
 
     def _array_for(self, input: Input) -> Input:
         if self.pairs_by_name and input.array is not None:
@@ -60,7 +72,7 @@ class WithFile:
                 self._only = self._only._replace(source=self._only.source.with_random_access())
         return self._only
 
-    def _fitted(self, source: Source, shape: tuple[int, ...], is_joined: bool) -> Source:
+    def _fitted(self, source: Source, shape: tuple[int, ...], is_joined: bool, spelling: str) -> Source:
         """--columns applies to it too, if that is what makes the shapes agree."""
         candidates, width = [source], len(self._columns)
         if width and not source.layout.is_record:
@@ -69,11 +81,22 @@ class WithFile:
                 in_rows = source._replace(shape=(source.length // width, width))
             if in_rows.shape[-1:] == (width,):
                 candidates.append(in_rows.with_columns(self._columns))
-        for candidate in candidates:
+        subscript = spelling.partition("[")[2].removesuffix("]") if self._may_broadcast else ""
+        for candidate in () if subscript else candidates:
             fits_joined = is_joined and candidate.length == math.prod(shape)
             if fits_joined or _without_ones(candidate.shape) == _without_ones(shape):
                 return candidate
-        raise BadInput(f"its shape is {source.shape}, but the input's is {shape}")
+        if not self._may_broadcast:
+            raise BadInput(f"its shape is {source.shape}, but the input's is {shape}")
+        for candidate in candidates[::-1]:
+            own_shape = _with_new_axes(candidate.shape, subscript)
+            if can_broadcast(own_shape, shape):
+                return broadcast(_plain(candidate).with_random_access().at_offset(0, own_shape), shape)
+        advice = (
+            f"; {spelling}[:, None] would make a column of it" if own_shape == shape[:1] and len(shape) == 2 else ""
+        )
+        whose = f"the shape of {spelling}" if subscript else "its shape"
+        raise BadInput(f"{whose} is {own_shape}, but the input's is {shape}, to which that cannot broadcast{advice}")
 
     @contextmanager
     def _named_in_errors(self) -> Iterator[None]:
@@ -94,6 +117,25 @@ def with_files_attached(
         except Failure as failure:
             entry = Problem(entry.subject, failure.without_frames())
         yield entry
+
+
+def _plain(source: Source) -> Source:
+    """A table has no bytes to repeat until its columns have been chosen."""
+    if not source.storage.is_table:
+        return source
+    from gpucli.inputs.tables import without_nulls
+
+    return without_nulls(
+        source.with_fields([field for field in source.layout.fields if field.is_numeric] or list(source.layout.fields))
+    )
+
+
+def _with_new_axes(shape: tuple[int, ...], subscript: str) -> tuple[int, ...]:
+    parts = {":": slice(None), "None": None, "Ellipsis": ...}
+    try:
+        return np.broadcast_to(False, shape)[tuple(parts[part] for part in subscript.split(",") if part)].shape
+    except IndexError:
+        raise BadInput(f"its shape is {shape}, which [{subscript}] does not fit") from None
 
 
 def _without_ones(shape: tuple[int, ...]) -> list[int]:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from gpucli.ground.errors import BadInput, Failure
 from gpucli.ground.text import listing
+from gpucli.io.slicing import Slicing
 from gpucli.io.source import Source
 from gpucli.io.storage.base import Storage
 from gpucli.io.unread import Unread, unreadable_type
@@ -30,7 +31,7 @@ class ReadOptions(NamedTuple):
     needs_bytes: bool = False  # Then a raw file of none is an error: whatever should have written it has failed.
     views_only_unreadable: bool = False  # Because some input of the job has such items: see `_viewed`.
     shape: tuple[int, ...] | None = None  # Of a raw file. One extent may be -1.
-    rows: slice | None = None  # It applies once an array has been paired or joined.
+    slicing: Slicing | None = None  # --slice or --rows. It applies once an array has been paired or joined.
     # A job's two sides may differ in format and type. Then an option need only suit one of them.
     spares_headers: bool = False  # --layout, --offset and --shape are only for the files without a header.
     viewed_types: frozenset[str] = frozenset()  # If there are any, --view is only for these.
@@ -62,7 +63,7 @@ class Stored(NamedTuple):
         if self.encoding and not as_stored and (encoding := self.encoding()):
             source = source._replace(layout=Layout.plain(source.layout.fields[0]._replace(encoding=encoding)))
         if self.fortran:
-            from gpucli.io.fortran import in_c_order
+            from gpucli.io.transposing import in_c_order
 
             source = in_c_order(source)
         elif shuffled := source.storage.in_any_order():

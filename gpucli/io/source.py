@@ -7,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from gpucli.expr.decoding import decoded, decoded_items
-from gpucli.expr.schema import KEY_FILE, Schema
+from gpucli.expr.schema import Schema
 from gpucli.expr.tree import FIRST_BESIDE, INPUT, Load
 from gpucli.ground.errors import BadInput
+from gpucli.io.slicing import Locator, View
 from gpucli.io.storage.base import COPY_BLOCK, Derived, Extent, Joined, ScratchFile, Storage
 from gpucli.types.elements import Array, DType
 from gpucli.types.layout import Field, Layout, checked_names, parse_type
@@ -32,8 +33,9 @@ class Source(NamedTuple):
     # A Fortran-order array as it lies in the file, for work that does not mind the order.
     transposed: "Source | None" = None
     beside: tuple[tuple[str, "Source"], ...] = ()  # Further inputs by name, item for item.
-    first_position: int = 0  # In its file, where --rows left some out.
-    uncut: tuple[range, ...] = ()  # Its positions before each of --rows and --count.
+    # What kernels count positions from. That is its first item's in the file, unless a slice has left gaps.
+    first_position: int = 0
+    view: View | None = None  # What a slice has left of the file's array. --count may have cut that short.
     field: str | None = None  # The one that is worked on, where each gets a result of its own.
     shuffled: "Source | None" = None  # Its items as they are quickest to decode, for work that needs no positions.
 
@@ -44,8 +46,13 @@ class Source(NamedTuple):
         return Schema(self.layout, tuple([(name, other.layout) for name, other in self.beside]), self.field)
 
     @property
-    def positions(self) -> range:
-        return range(self.first_position, self.first_position + self.length)
+    def locator(self) -> Locator:
+        """Gives the position in the file, from one that counts from `first_position`."""
+        return self.view.locator() if self.view and self.view.has_gaps else Locator()
+
+    def locator_along(self, axes: Sequence[int]) -> Locator:
+        """Likewise, from a flat position within these axes that counts from 0."""
+        return self.view.locator(axes) if self.view else Locator()
 
     @property
     def with_those_beside(self) -> list["Source"]:
@@ -102,11 +109,7 @@ class Source(NamedTuple):
         return self._replace(beside=beside, transposed=transposed, shuffled=None)
 
     def first(self, count: int) -> "Source":
-        return self.flat_part(0, min(count, self.length))
-
-    def flat_part(self, start: int, count: int) -> "Source":
-        """Unlike with `at_offset`, the items keep their positions in the file, and those beside them."""
-        return self._part(start, (count,))
+        return self.part(0, (min(count, self.length),))._replace(view=self.view or View.whole(self.shape))
 
     def at_offset(self, start: int, shape: tuple[int, ...]) -> "Source":
         """Some of its items as an array by themselves, which is numbered from 0 and has nothing beside it."""
@@ -121,37 +124,28 @@ class Source(NamedTuple):
         beside = tuple((name, other.picked(parts)) for name, other in self.beside)
         return Source(storage, 0, self.layout, (sum(map(len, parts)),), beside=beside)
 
-    def rows(self, wanted: slice) -> "Source":
-        """A slice of the first axis, which must have no step."""
-        if not self.shape:
-            raise BadInput("--rows needs an array with an axis, but this one is 0-D")
-        rows = range(self.shape[0])[wanted]
-        if len(rows) == self.shape[0]:
-            return self
-        return self._part(rows.start * math.prod(self.shape[1:]), (len(rows), *self.shape[1:]))
-
-    def _part(self, start: int, shape: tuple[int, ...]) -> "Source":
+    def part(self, start: int, shape: tuple[int, ...]) -> "Source":
+        """Unlike with `at_offset`, the items keep their positions, and those beside them."""
         offset = self.offset + start * self.layout.stride
         return Source(
             self.storage.limited_to(offset, offset + math.prod(shape) * self.layout.stride),
             offset,
             self.layout,
             shape,
-            beside=tuple((name, other._part(start, shape)) for name, other in self.beside),
+            beside=tuple((name, other.part(start, shape)) for name, other in self.beside),
             first_position=self.first_position + start,
-            uncut=(*self.uncut, self.positions),
             field=self.field,
         )
 
     def with_random_access(self) -> "Source":
         """This array and those beside it, each copied to a temporary file if it can only be read in order."""
-        return self._copied_where(lambda storage: storage.sequential)
+        return self.copied_where(lambda storage: storage.sequential)
 
     def rereadable(self) -> "Source":
         """Likewise, if it can be read only once."""
-        return self._copied_where(lambda storage: storage.once)
+        return self.copied_where(lambda storage: storage.once)
 
-    def _copied_where(self, needs_copy: Callable[[Storage], bool]) -> "Source":
+    def copied_where(self, needs_copy: Callable[[Storage], bool]) -> "Source":
         source = self
         if needs_copy(self.storage):
             copy = ScratchFile()
@@ -160,7 +154,7 @@ class Source(NamedTuple):
             source = self._replace(storage=copy, offset=0)
         if self.beside:
             source = source._replace(
-                beside=tuple((name, other._copied_where(needs_copy)) for name, other in self.beside)
+                beside=tuple((name, other.copied_where(needs_copy)) for name, other in self.beside)
             )
         return source
 
@@ -248,7 +242,7 @@ def concatenate(sources: Sequence[tuple[str, Source]]) -> Source:
         extents.append(Extent(source.storage, source.offset, source.nbytes))
     beside = []
     for at, (beside_name, _) in enumerate(sources[0][1].beside):
-        option = KEY_FILE if beside_name == KEY_FILE else f"--with {beside_name}"
+        option = beside_name if beside_name.startswith("--") else f"--with {beside_name}"
         parts = [(f"{option} for {name}", source.beside[at][1]) for name, source in sources]
         beside.append((beside_name, concatenate(parts)))
     return Source(Joined(extents), 0, layout, (sum(source.length for _, source in sources),), beside=tuple(beside))

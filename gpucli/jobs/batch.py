@@ -13,6 +13,7 @@ from gpucli.inputs.accounting import Message
 from gpucli.inputs.opened import Input
 from gpucli.io.source import Source
 from gpucli.io.storage.base import Storage
+from gpucli.io.views import sliced
 from gpucli.io.write.output import Output
 from gpucli.jobs.job import Computed, Entry, Job, accounted, result_of
 from gpucli.passes.items import Column, Items, Positions
@@ -36,8 +37,7 @@ def batch_capacity(tuning: Tuning) -> int:
 
 def cost_in_batch(job: Job, source: Source) -> int:
     """The bytes of a batch's capacity that an input takes."""
-    if job.reading.rows is not None:
-        source = source.rows(job.reading.rows)
+    source = sliced(source, job.reading.slicing)
     if not source.beside:
         return source.nbytes + alignment_for(source.layout.stride) + job.operation.bytes_for_each_array
     item_size = sum(each.layout.stride for each in source.with_those_beside)
@@ -137,7 +137,7 @@ class Batch:
             return
         if not self._by_phase:
             self._executor.foresee(sweep)
-        if sweep.phase not in self._by_phase or not _takes_segments(sweep.phase):
+        if sweep.phase not in self._by_phase or not _takes_many(sweep.phase):
             self._assignment_count += 1
         self._by_phase.setdefault(sweep.phase, []).append((member, sweep.source))
 
@@ -147,7 +147,7 @@ class Batch:
         for members in self._by_phase.values():
             sweep = members[0][0].sweep
             assert sweep
-            if strides := tuple((number, column.stride) for number, column in sweep.columns.items()):
+            if strides := tuple((number, column.layout.stride) for number, column in sweep.columns.items()):
                 by_strides.setdefault(strides, []).extend(members)
         self._by_phase = {}
         for strides, members in by_strides.items():
@@ -208,27 +208,29 @@ class Batch:
         self, phase: Phase[Any], sharing: list[tuple[_Member, RunningSweep, Chunk]]
     ) -> Iterator[Assignment]:
         """Members that share a phase have the same types, and so share a shelf."""
-        segments, takes_segments = [], _takes_segments(phase)
+        portions, takes_many = [], _takes_many(phase)
         for member, running, chunk in sharing:
             assert member.packed
             packed = member.packed
             first = packed.shelf.firsts[packed.nth]
-            if takes_segments:
-                segments.append(running.segment(chunk, first))
+            if takes_many:
+                portions.append(running.portion(chunk, first))
             else:
                 items = self._items(packed, first, chunk.size)._replace(
                     positions=Positions(packed.source.first_position)
                 )
-                yield Assignment(phase, items, [running.segment(chunk)])
-        if segments:
-            yield Assignment(phase, self._items(packed, 0, segments[-1].first + segments[-1].chunk.size), segments)
+                yield Assignment(phase, items, [running.portion(chunk)])
+        if portions:
+            yield Assignment(phase, self._items(packed, 0, portions[-1].first + portions[-1].chunk.size), portions)
 
     def _items(self, packed: _Packed, first: int, length: int) -> Items:
         """A stretch of a member's shelf."""
         columns = {}
         for column, offset, number in zip(packed.columns, packed.shelf.offsets, packed.numbers, strict=True):
             stride = self._packing.arrays[number].source.layout.stride
-            columns[column] = Column(self._packing.span.part(offset + first * stride, padded(length * stride)), stride)
+            columns[column] = Column.plain(
+                self._packing.span.part(offset + first * stride, padded(length * stride)), stride
+            )
         return Items(columns, length)
 
     def _result(self, member: _Member) -> Result | Failure:
@@ -241,7 +243,7 @@ class Batch:
         return result_of(self._job, member.input, member.source, member.output, computed, more_follow=True)
 
 
-def _takes_segments(phase: Phase[Any]) -> bool:
+def _takes_many(phase: Phase[Any]) -> bool:
     """Otherwise each array gets dispatches of its own. Kernels know the positions of only one array at a time."""
     return not isinstance(phase, ChunkPhase) and POSITIONS not in phase.columns
 

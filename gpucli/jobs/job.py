@@ -1,7 +1,6 @@
 """A validated command line, and the steps that it takes wherever it runs."""
 
 import itertools
-import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -14,11 +13,13 @@ from gpucli.inputs.arrays import all_arrays, each_array, joined, options_for_all
 from gpucli.inputs.fields import each_field
 from gpucli.inputs.opened import Input
 from gpucli.inputs.pairing import Unpaired, side_by_side
+from gpucli.inputs.positions import with_positions
 from gpucli.inputs.replacing import guard_inputs
 from gpucli.inputs.with_files import Beside, WithFile, with_files_attached
 from gpucli.io.contents import ReadOptions, repeats_among
 from gpucli.io.opening import may_block, split_member, total_size
 from gpucli.io.source import Source
+from gpucli.io.views import sliced
 from gpucli.io.write.forms import OutputFile
 from gpucli.io.write.output import Output, ScratchOutput, ShownOutput
 from gpucli.plan.operation import Operation
@@ -88,7 +89,10 @@ class Job(NamedTuple):
         """Files open as their turn comes. One that may block, as a pipe does, begins a group: report all before it."""
         yield self.side_messages
         options = options_for_all(self.paths, self.reading, self.other_paths)
-        with_files = [WithFile(each, options, is_used_once=len(self.paths) == 1) for each in self.beside]
+        with_files = [
+            WithFile(each, options, self.operation.selection.names, is_used_once=len(self.paths) == 1)
+            for each in self.beside
+        ]
         yield [message for with_file in with_files for message in with_file.messages]
         if self.other is not None:
             yield self._paired_inputs(self.other, options, with_files)
@@ -121,7 +125,7 @@ class Job(NamedTuple):
         inputs, messages = all_arrays(with_files_attached(inputs, for_parts), False)
         yield from messages
         if self.concat and inputs:
-            whole = joined(inputs, keeps_rows=options.rows is not None)
+            whole = joined(inputs, keeps_rows=options.slicing is not None)
             for with_file in for_whole:
                 whole = with_file.attached(whole, is_joined=True)
             inputs = [whole]
@@ -141,6 +145,8 @@ class Job(NamedTuple):
 
     def _settled(self, entries: Iterable[Input | Message], options: ReadOptions) -> Iterator[Input | Message]:
         """The inputs as the operation will read them, or the reason why it will not."""
+        if any(name.partition("[")[0] == "index" for name in self.operation.selection.names):
+            entries = map(self._with_positions, entries)
         for entry in each_field(entries, self.operation, options):
             if not isinstance(entry, Input):
                 yield entry
@@ -150,6 +156,15 @@ class Job(NamedTuple):
                 yield Problem(entry.subject, BadInput(MOSTLY_UNWRITTEN))
             else:
                 yield entry
+
+    def _with_positions(self, entry: Input | Message) -> Input | Message:
+        if not isinstance(entry, Input):
+            return entry
+        names, may_move = self.operation.selection.names, len(self.operation.axes) > 1
+        try:
+            return entry._replace(source=with_positions(entry.source, names, self.reading.slicing, may_move))
+        except Failure as failure:
+            return Problem(entry.subject, failure.without_frames())
 
     def _passes_over_dates(self, source: Source) -> bool:
         """Whether only their being dates stands in the way. Never where they would be missed, by `compare` or in -o."""
@@ -177,15 +192,14 @@ class Job(NamedTuple):
         source = self.cut(source)
         if source.in_any_order is not source and "index" in self.operation.selection.names:
             source = source._replace(transposed=None, shuffled=None)  # Its order matters after all.
-        if self.operation.axis is not None:
+        if self.operation.has_lines:
             return source.with_random_access()
         repeats = self.verify or self.operation.reads_twice or (self.timing and self.timing.repeat)
         return source.rereadable() if repeats else source
 
     def cut(self, source: Source) -> Source:
-        """What --rows and --count leave."""
-        if self.reading.rows is not None:
-            source = source.rows(self.reading.rows)
+        """What --slice and --count leave."""
+        source = sliced(source, self.reading.slicing)
         if self.limit is not None:
             return source.first(self.limit)
         return source._replace(shape=(source.length,)) if self.concat else source
@@ -215,7 +229,7 @@ class Job(NamedTuple):
     def with_size_on_disk(self) -> "Job":
         """So that many small arrays count as the large input that they are together."""
         paths = [*self.paths, *self.other_paths]
-        if self.device != "auto" or self.limit is not None or self.reading.rows is not None or self.reading.arrays:
+        if self.device != "auto" or self.limit is not None or self.reading.slicing or self.reading.arrays:
             return self
         if any(split_member(path)[0] != path for path in paths):
             return self
@@ -257,7 +271,8 @@ def result_of(
     answer = computed.answer if job.concat else computed.answer.located_in(input.source.shape)
     array = output.finish(input.name)
     if array and source.first_position and job.operation.keeps_rows and answer.count == source.length:
-        array = array._replace(first_row=source.first_position // (math.prod(source.shape[1:]) or 1))
+        is_flat = job.concat or job.limit is not None or not source.shape
+        array = array._replace(first_row=source.first_position if is_flat else source.locator_along([0]).first)
     return Result(
         input.identity(job.command, answer.count, computed.device),
         answer,

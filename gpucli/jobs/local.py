@@ -12,6 +12,7 @@ from gpucli.inputs.opened import Input
 from gpucli.io.write.output import Output, ScratchOutput
 from gpucli.jobs.batch import Batch, batch_capacity, cost_in_batch
 from gpucli.jobs.job import Computed, Entry, Job, MeetsExpectations, committed, conclude, events_of
+from gpucli.plan.columns import is_sent_smaller
 from gpucli.runtime.devices import Needs, Placement, attempt, device_name
 from gpucli.runtime.executor import Executor
 from gpucli.runtime.progress import JobProgress, Progress
@@ -69,6 +70,8 @@ class _Schedule:
         if not isinstance(entry, Input):
             return 0 if self._batches else None
         if not self._may_batch or entry.source.is_read_once or entry.source.schema.may_have_nulls:
+            return None
+        if any(is_sent_smaller(column) for _, column in entry.source.beside):
             return None
         try:
             needs = self._job.needs(entry.source, self._output)
@@ -141,7 +144,7 @@ class _Schedule:
 
             events = events_of(job, input, work)
             answers = [event.answer for event in events if isinstance(event, Result)]
-            figures = [getattr(answer, name) for answer in answers for name in ("count", *answer.field_names())]
+            figures = [each for answer in answers for each in (answer.count, *answer.members_by_name().values())]
             array = scratch.array()
             return VariantRun(params, [*map(Note, placement.notes), *events], {None: array} if array else {}, figures)
 

@@ -1,6 +1,6 @@
 """Passes that move items: stable compaction, and gathering by position."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,10 +14,10 @@ from gpucli.gpu.recording import Download, Inputs, Recording
 from gpucli.gpu.tuning import Tuning
 from gpucli.ground.arithmetic import ceil_div
 from gpucli.ground.timeline import GpuPass
-from gpucli.passes.items import Items, Rows, affordable, reader_for, value_settings, whole_words
+from gpucli.passes.items import Items, Rows, affordable, reader_for, whole_words
 from gpucli.passes.monoid import COUNTING
 from gpucli.passes.tiles import STATUS_BITS, TileKernel, run_tiles
-from gpucli.types.elements import DType
+from gpucli.types.elements import Array, DType
 
 _LONG_RECORD = 32  # Bytes. One thread should not loop over more.
 _ROWS_OF_RECORDS = 4  # Each row repeats the code that loads a record's fields.
@@ -53,9 +53,9 @@ def payload_rows(items: Items, payload: Payload) -> Rows:
     return Rows(items.span, items.stride, payload.layout.stored, payload.layout.decode)
 
 
-def position_rows(positions: Items, first: int) -> Rows:
+def position_rows(positions: Items, first: int, locate: Callable[[Array], Array] = np.asarray) -> Rows:
     """Positions within a chunk, which become 64-bit positions in the file as they are written."""
-    return Rows(positions.span, 4, np.dtype("<u4"), lambda inside: np.add(inside, first, dtype=np.int64))
+    return Rows(positions.span, 4, np.dtype("<u4"), lambda inside: locate(np.add(inside, first, dtype=np.int64)))
 
 
 def suffixed(payload: Payload, suffix: str) -> DType:
@@ -113,10 +113,13 @@ def compact(gpu: Recording, label: str, items: Items, query: Query) -> Compacted
     return run_selection(gpu, "select/compact", label, items, query, size, {"KEEPS": "matches"}, {})
 
 
-def last_of_each_key(gpu: Recording, label: str, items: Items, key: Value) -> Compacted:
-    """The u32 positions at which runs of one order key end. There must be some items."""
-    settings = {"KEEPS": "lasts", **value_settings(key.type)}
-    return run_selection(gpu, "select/compact", label, items, Query((key,)), 4, settings, {})
+def last_of_each_key(gpu: Recording, label: str, items: Items, keys: Sequence[Value]) -> Compacted:
+    """The u32 positions at which runs of the same order keys end. There must be some items."""
+    types = enumerate(key.type.wgsl_name for key in keys)
+    same = " & ".join(f"same_{T}(key_{T}(value_{at}(item)), key_{T}(value_{at}(next)))" for at, T in types)
+    return run_selection(
+        gpu, "select/compact", label, items, Query(tuple(keys)), 4, {"KEEPS": "lasts", "SAME": same}, {}
+    )
 
 
 def gather(

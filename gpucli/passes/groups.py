@@ -19,21 +19,26 @@ from gpucli.ground.arithmetic import ceil_div, round_up
 from gpucli.passes.compaction import last_of_each_key
 from gpucli.passes.items import Items, Reader, reader_for
 from gpucli.passes.monoid import NO_CARRY, Carry, Monoid
-from gpucli.passes.tables import SortedTable, sorted_table, table_of
+from gpucli.passes.tables import SortedTable, sorted_by_all, table_of
 from gpucli.types.elements import DType, ElementType
 from gpucli.types.layout import Layout
 
 _FAN_IN = 16  # What one node totals. The shaders have it built in.
 
 
-def entry_dtype(key: ElementType, state: DType) -> DType:
-    """Entry of wgsl/group/group_ranges.wgsl, whose `key` is an order key. Spilled runs and NumPy use it too."""
+def entry_dtype(keys: Sequence[ElementType], state: DType) -> DType:
+    """Entry of wgsl/group/group_ranges.wgsl, which spilled runs and NumPy use too.
+
+    Its `key` is an order key, or for several keys a record of those.
+    """
+    words = [(f"part_{at}", f"<u{key.gpu_size}") for at, key in enumerate(keys)]
+    key = np.dtype(words, align=True) if len(keys) > 1 else np.dtype(words[0][1])
     alignment = _alignment(state)
-    offset = round_up(8 + key.gpu_size, alignment)
+    offset = round_up(8 + key.itemsize, alignment)
     return np.dtype(
         {
             "names": ["count", "key", "state"],
-            "formats": ["<i8", f"<u{key.gpu_size}", state],
+            "formats": ["<i8", key, state],
             "offsets": [0, 8, offset],
             "itemsize": round_up(offset + state.itemsize, max(8, alignment)),
         }
@@ -66,44 +71,52 @@ class Groups(NamedTuple):
 
 
 def groups_of_items(
-    gpu: Recording, label: str, rows: SortedTable, operands: Sequence[Value], monoid: Monoid
+    gpu: Recording, label: str, rows: SortedTable, keys: Sequence[Load], operands: Sequence[Value], monoid: Monoid
 ) -> Rounds[Groups]:
-    """Finds the groups among rows that are sorted by the table's first value. There must be some rows.
+    """Finds the groups among rows that are sorted by these keys. There must be some rows.
 
     `operands` are what the monoid must be given of each row. Equal order keys make a group, so the two zeros are one,
     and so are all NaNs.
     """
-    items, key = rows.table.items, rows.table.values[0]
-    settings, inputs = reader_for(gpu, label, items, Query((*operands, key)), quads=False)
-    own: Settings = {"FROM_STATES": False, "KEY": key.type.wgsl_name, "KEY_NUMBER": len(operands)}
+    settings, inputs = reader_for(gpu, label, rows.table.items, Query((*operands, *keys)), quads=False)
+    parts = [f"key_{key.type.wgsl_name}(value_{at}(item))" for at, key in enumerate(keys, len(operands))]
+    own: Settings = {"FROM_STATES": False, "KEY_PARTS": ", ".join(parts)}
     size = sum(operand.type.gpu_size for operand in operands)
-    return _grouped(gpu, label, rows, monoid, Reader({**settings, **own}, inputs), size)
+    return _grouped(gpu, label, rows, keys, monoid, Reader({**settings, **own}, inputs), size)
 
 
 def groups_of_entries(gpu: Recording, label: str, entries: Items, dtype: DType, monoid: Monoid) -> Rounds[Groups]:
     """Sorts entries of this dtype by key, and finds their groups. Ties keep their order. There must be some."""
-    keys = table_of(gpu, label, entries, Query((Load(INPUT, Layout.of(dtype).field("key")),)))
-    rows = yield from sorted_table(gpu, label, keys, keys.values[0], is_tracked=True)
+    parts = (Load(INPUT, field) for field in Layout.of(dtype).leaves() if field.name.partition(".")[0] == "key")
+    keys = table_of(gpu, label, entries, Query(tuple(parts)))
+    rows = yield from sorted_by_all(gpu, label, keys, keys.values, is_tracked=True)
     del keys  # So that later passes can have its memory.
     assert rows.origins
     reader = Reader({"FROM_STATES": True}, {"entries": entries.span, "order": rows.origins})
-    return (yield from _grouped(gpu, label, rows, monoid, reader, 4 + dtype.itemsize))
+    return (yield from _grouped(gpu, label, rows, rows.table.values, monoid, reader, 4 + dtype.itemsize))
 
 
 def _grouped(
-    gpu: Recording, label: str, rows: SortedTable, monoid: Monoid, elements: Reader, element_size: int
+    gpu: Recording,
+    label: str,
+    rows: SortedTable,
+    keys: Sequence[Load],
+    monoid: Monoid,
+    elements: Reader,
+    element_size: int,
 ) -> Rounds[Groups]:
     """Finds where groups end and fills the nodes, in one round. A dry run takes each element for a group."""
-    key, count = rows.table.values[0], rows.table.items.capacity
-    entry_size = entry_dtype(key.type, monoid.state).itemsize
+    count, entry_size = rows.table.items.capacity, entry_dtype([key.type for key in keys], monoid.state).itemsize
     own: Settings = {
         "MONOID": monoid.name,
-        "KEY_BITS": "Wide" if key.type.size == 8 else "u32",
+        "KEY_MEMBERS": ", ".join(
+            f"part_{at}: {'Wide' if key.type.size == 8 else 'u32'}" for at, key in enumerate(keys)
+        ),
         "STATE_ALIGNMENT": _alignment(monoid.state),
         "TALLY": False,
         "FINISH": False,
     }
-    ends = last_of_each_key(gpu, f"{label}.ends", rows.table.only(key), key)
+    ends = last_of_each_key(gpu, f"{label}.ends", rows.table.only(keys), keys)
     counted = ends.download_count(gpu)
     nodes = gpu.buffer((count // (_FAN_IN - 1) + 1) * entry_size)
     inputs: Inputs = {**monoid.inputs, **elements.inputs, "elements": count, "nodes": nodes, "lasts": ends.items.span}

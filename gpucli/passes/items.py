@@ -11,7 +11,7 @@ from gpucli.expr.query import Query
 from gpucli.expr.stages import stages_of
 from gpucli.expr.tree import (
     INPUT,
-    MASK,
+    POSITIONS,
     Comparison,
     Junction,
     Load,
@@ -20,7 +20,7 @@ from gpucli.expr.tree import (
     Verdict,
     with_values_replaced,
 )
-from gpucli.expr.wgsl_load import PACKED_BITS, generate_load
+from gpucli.expr.wgsl_load import PACKED_BITS, Addressing, generate_load
 from gpucli.expr.wgsl_types import declarations
 from gpucli.gpu.assembly import Settings
 from gpucli.gpu.memory import Span, padded
@@ -35,7 +35,16 @@ _DECODED_AT_ONCE = 1 << 16
 
 class Column(NamedTuple):
     span: Span
-    stride: int  # Bytes from one item to the next, or PACKED_BITS.
+    addressing: Addressing
+    digits: bytes = b""  # Only if it is broadcast.
+
+    @staticmethod
+    def plain(span: Span, stride: int) -> "Column":
+        return Column(span, Addressing(stride))
+
+    @property
+    def stride(self) -> int:
+        return self.addressing.stride
 
 
 class Positions(NamedTuple):
@@ -61,7 +70,7 @@ class Items(NamedTuple):
     @staticmethod
     def of(span: Span, stride: int, capacity: int, counted: Span | None = None) -> "Items":
         """A single column, as the input."""
-        return Items({INPUT: Column(span, stride)}, capacity, counted)
+        return Items({INPUT: Column.plain(span, stride)}, capacity, counted)
 
     @property
     def span(self) -> Span:
@@ -75,15 +84,19 @@ class Items(NamedTuple):
     def strides(self) -> list[int]:
         return [column.stride for column in self.columns.values()]
 
+    @property
+    def has_broadcasts(self) -> bool:
+        return any(column.digits for column in self.columns.values())
+
     def part(self, first: int, length: int) -> "Items":
         """The `length` items from `first` on.
 
-        They must be neighbours in the file, and not `counted`. No column may be of packed bits, and each must be
+        They must be neighbours in the file, and not `counted`. No column may be packed or broadcast, and each must be
         aligned for a binding at `first`.
         """
         columns = {
-            number: Column(span.part(first * stride, padded(length * stride)), stride)
-            for number, (span, stride) in self.columns.items()
+            number: each._replace(span=each.span.part(first * each.stride, padded(length * each.stride)))
+            for number, each in self.columns.items()
         }
         return Items(columns, length, positions=Positions(self.positions.first + first))
 
@@ -94,9 +107,10 @@ class Items(NamedTuple):
 
     @property
     def nbytes(self) -> int:
-        """Of the known count, in all the columns."""
+        """Of the known count, in all the columns that are not broadcast."""
         count = self.known_count
-        return sum(ceil_div(count, 8) if stride == PACKED_BITS else count * stride for stride in self.strides)
+        strides = [column.stride for column in self.columns.values() if not column.digits]
+        return sum(ceil_div(count, 8) if stride == PACKED_BITS else count * stride for stride in strides)
 
     @property
     def inputs(self) -> Inputs:
@@ -106,6 +120,7 @@ class Items(NamedTuple):
             "capacity": self.capacity,
             "counted": self.counted or self.capacity.to_bytes(4, "little"),
             "chunk_positions": self.positions.packed,
+            "digits": b"".join([column.digits for column in self.columns.values()]),
         }
 
 
@@ -218,7 +233,7 @@ def _evaluated_at_once(gpu: Recording, label: str, items: Items, value: Value) -
 
 
 def _fused_reader(items: Items, query: Query, quads: bool) -> Reader:
-    load = generate_load(query, tuple((number, column.stride) for number, column in items.columns.items()), quads)
+    load = generate_load(query, tuple((number, column.addressing) for number, column in items.columns.items()), quads)
     payload_words = ceil_div(query.payload.size, 4) if query.payload else 0
     return Reader(
         {"LOAD": load.wgsl, "QUADS": quads, "FILTERED": bool(query.conditions)},
@@ -227,7 +242,7 @@ def _fused_reader(items: Items, query: Query, quads: bool) -> Reader:
 
 
 def _first_free_column(items: Items) -> int:
-    return 1 + max([MASK, *items.columns])
+    return 1 + max([POSITIONS, *items.columns])
 
 
 def _with_column(items: Items, values: Items, element: ElementType) -> tuple[Items, Load]:

@@ -14,7 +14,8 @@ from gpucli.gpu.recording import Inputs, Recording, Rounds
 from gpucli.gpu.tuning import Tuning, floor_power_of_two
 from gpucli.ground.arithmetic import ceil_div
 from gpucli.passes.items import Column, Items, reader_for, value_settings
-from gpucli.passes.reduction import Level, Shape
+from gpucli.passes.lines import EvenLines, Lines, RaggedLines
+from gpucli.passes.reduction import Level
 from gpucli.passes.tables import Table, sorted_table, table_of
 from gpucli.types.elements import ElementType
 from gpucli.types.layout import parse_type
@@ -42,21 +43,22 @@ class _Step(NamedTuple):
 
 
 def rank_lines(
-    gpu: Recording, label: str, items: Items, shape: Shape, key: Value, descending: bool, wanted: int
+    gpu: Recording, label: str, items: Items, lines: Lines, key: Value, descending: bool, wanted: int
 ) -> Rounds[Ranked]:
     """Ranks at least the first `wanted` items of each line, which is from 1 up to the lines' length.
 
-    NaN comes last in both directions, and the earlier item wins a tie. It ends rounds only for a radix sort.
+    NaN comes last in both directions, and the earlier item wins a tie. It ends rounds only for a radix sort. Ragged
+    lines are ranked whole, and each one's indices take the place of its items.
     """
     tile = _largest_tile(gpu.tuning, key.type)
-    if shape[1] > tile and 4 * wanted > tile:
-        return Ranked((yield from _sorted_together(gpu, label, items, shape, key, descending)), shape[1])
-    level, keys = Level(items, shape, Query((key,))), None
+    if isinstance(lines, RaggedLines) or (lines.length > tile and 4 * wanted > tile):
+        return Ranked((yield from _sorted_together(gpu, label, items, lines, key, descending)), lines.length)
+    level, keys = Level(items, lines, Query((key,))), None
     while True:
-        step = _step_for(gpu.tuning, key.type, level.shape[1], wanted)
-        pieces = level.pieces(step.span)
-        count = level.lines * pieces * wanted
-        indices, first_keys = gpu.buffer(4 * count), gpu.buffer(key.type.gpu_size * count) if pieces > 1 else None
+        step = _step_for(gpu.tuning, key.type, level.lines.length, wanted)
+        pieces = level.lines.cut(step.span)
+        count = pieces.number * wanted
+        indices, first_keys = gpu.buffer(4 * count), gpu.buffer(key.type.gpu_size * count) if pieces.above else None
         settings: Settings
         inputs: Inputs
         if level.query:
@@ -66,37 +68,39 @@ def rank_lines(
         own: Settings = {
             **value_settings(key.type),
             "FROM_CANDIDATES": not level.query,
-            "IS_LAST": pieces == 1,
+            "IS_LAST": not pieces.above,
             "DESCENDING": descending,
             "INTERLEAVED": False,
         }
         gpu.dispatch(
             f"{label}.lines.{level.number}",
             gpu.kernel(step.shader, {**settings, **own, **step.settings}),
-            ceil_div(level.lines * pieces, step.pieces_in_workgroup),
+            ceil_div(pieces.number, step.pieces_in_workgroup),
             level.items.nbytes + 4 * count,
             **inputs,
-            **level.geometry(step.span),
+            **pieces.inputs,
             span=step.span,
             wanted=wanted,
             first_indices=indices,
             first_keys=first_keys or 0,
         )
-        if pieces == 1:
+        if not pieces.above:
             return Ranked(indices, wanted)
-        level = Level(Items.of(indices, 4, count), (level.lines, pieces * wanted, 1), None, level.number + 1)
+        level = Level(
+            Items.of(indices, 4, count), EvenLines(lines.count, count // lines.count, 1), None, level.number + 1
+        )
         keys = first_keys
 
 
-def arranged(gpu: Recording, label: str, ranked: Ranked, shape: Shape, wanted: int, as_rows: bool) -> Items:
+def arranged(gpu: Recording, label: str, ranked: Ranked, lines: EvenLines, wanted: int, as_rows: bool) -> Items:
     """The first `wanted` of each line, as a u32 array of (outer, wanted, inner). It may share memory with `ranked`.
 
     They are indices in the chunk, or with `as_rows` positions along their lines.
     """
-    slots = shape[0] * wanted * shape[2]
-    if shape[2] == 1 and wanted == ranked.width and not as_rows:
+    slots = lines.count * wanted
+    if lines.inner == 1 and wanted == ranked.width and not as_rows:
         return Items.of(ranked.indices, 4, slots)
-    return _rewritten(gpu, f"{label}.arrange", "rows" if as_rows else "indices", ranked, shape, wanted)
+    return _rewritten(gpu, f"{label}.arrange", "rows" if as_rows else "indices", ranked, lines, slots, wanted)
 
 
 def _largest_tile(tuning: Tuning, element: ElementType) -> int:
@@ -126,22 +130,23 @@ def _step_for(tuning: Tuning, element: ElementType, length: int, wanted: int) ->
 
 
 def _sorted_together(
-    gpu: Recording, label: str, items: Items, shape: Shape, key: Value, descending: bool
+    gpu: Recording, label: str, items: Items, lines: Lines, key: Value, descending: bool
 ) -> Rounds[Span]:
     """The indices of all the items, for each line in turn. The second sort is stable, so it keeps the first's order."""
     table = table_of(gpu, label, items, Query((key,)))
     indices = (yield from sorted_table(gpu, label, table, table.values[0], descending, is_tracked=True)).origins
     assert indices
-    lines = _rewritten(gpu, f"{label}.number", "lines", Ranked(indices, shape[1]), shape, shape[1])
+    gives = "segments" if isinstance(lines, RaggedLines) else "lines"
+    numbers = _rewritten(gpu, f"{label}.number", gives, Ranked(indices, 0), lines, items.capacity)
     line, index = Load(INPUT, parse_type("u32")), Load(FIRST_BESIDE, parse_type("u32"))
-    table = Table(lines._replace(columns={**lines.columns, index.column: Column(indices, 4)}), (line, index))
+    table = Table(numbers._replace(columns={**numbers.columns, index.column: Column.plain(indices, 4)}), (line, index))
     return (yield from sorted_table(gpu, label, table, line)).table.items.columns[index.column].span
 
 
-def _rewritten(gpu: Recording, label: str, gives: str, ranked: Ranked, shape: Shape, wanted: int) -> Items:
+def _rewritten(
+    gpu: Recording, label: str, gives: str, ranked: Ranked, lines: Lines, slots: int, wanted: int = 0
+) -> Items:
     """Runs wgsl/sort/line_indices.wgsl, which says what it `gives`."""
-    outer, length, inner = shape
-    slots = outer * wanted * inner
     output = gpu.buffer(4 * slots)
     gpu.dispatch(
         label,
@@ -149,8 +154,7 @@ def _rewritten(gpu: Recording, label: str, gives: str, ranked: Ranked, shape: Sh
         ceil_div(slots, gpu.tuning.workgroup_size),
         8 * slots,
         slots=slots,
-        length=length,
-        inner=inner,
+        **lines.cut(slots if isinstance(lines, RaggedLines) else lines.length).inputs,
         ranked=ranked.width,
         wanted=wanted,
         indices=ranked.indices,

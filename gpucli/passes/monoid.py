@@ -29,7 +29,7 @@ class Monoid(NamedTuple):
     is_costly: bool = False  # To compile, so kernels should repeat it few times.
     is_huge: bool = False  # Even more so: a reduction has just one copy of it.
     tallies: bool = False  # Its `lift` adds to a Tally.
-    begins_lines: bool = False  # It has inputs for each line, so it is only for `reduce_segments`.
+    begins_lines: bool = False  # It has inputs for each line, so it is only for `reduce_arrays`.
     finished_size: int = 0  # Of a result, if the monoid has a `finish` that makes one from a State.
     user_code: UserCode | None = None
 

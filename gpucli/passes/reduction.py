@@ -1,4 +1,4 @@
-"""Reductions of any monoid, level by level: of segments, and along the lines of a box.
+"""Reductions of any monoid, level by level: of arrays, and along lines.
 
 The order of combining depends only on the shape and the tuning, so float results repeat. An empty line gives the
 identity.
@@ -13,15 +13,15 @@ from gpucli.expr.costs import affordable_copies
 from gpucli.expr.query import Query
 from gpucli.gpu.assembly import Settings
 from gpucli.gpu.memory import Span
-from gpucli.gpu.recording import Download, Inputs, Recording
+from gpucli.gpu.recording import Download, Recording
 from gpucli.gpu.tuning import Tuning, floor_power_of_two
 from gpucli.ground.arithmetic import ceil_div
+from gpucli.passes.arrays import ArrayPlace, array_table
 from gpucli.passes.items import Items
+from gpucli.passes.lines import Lines
 from gpucli.passes.monoid import NO_CARRY, TALLY_SIZE, Carry, Monoid, Tally, elements_reader, new_tallies, read_tallies
-from gpucli.passes.segments import SegmentPlace, segment_table
 from gpucli.types.elements import Array, DType
 
-Shape = tuple[int, int, int]  # Outer, length and inner.
 THREAD_SPAN = 64  # Elements that a thread folds, four at a time. More would cost float sums their accuracy.
 _LOADS_IN_FLIGHT = 4
 _SMALL_TEAM = 32  # A usual subgroup, whose lanes can join their shares without barriers.
@@ -33,22 +33,9 @@ class Level(NamedTuple):
     """The input of one level: a query's items at level 0, and States above it."""
 
     items: Items
-    shape: Shape
+    lines: Lines
     query: Query | None
     number: int = 0
-
-    @property
-    def lines(self) -> int:
-        return self.shape[0] * self.shape[2]
-
-    def pieces(self, span: int) -> int:
-        """In each line, if one holds up to `span` positions. An empty line has one too."""
-        return ceil_div(self.shape[1], span) or 1
-
-    def geometry(self, span: int) -> Inputs:
-        """For wgsl/shapes/lines.wgsl."""
-        pieces = self.pieces(span)
-        return {"length": self.shape[1], "inner": self.shape[2], "pieces": pieces, "all_pieces": self.lines * pieces}
 
 
 class Folding(NamedTuple):
@@ -63,7 +50,7 @@ class Reduction(NamedTuple):
     """Where a reduction leaves its results."""
 
     results: Span  # One for each line.
-    tallies: Span | None  # One for each segment, or one for all the lines of a box. None if nothing needed counting.
+    tallies: Span | None  # One for each array, or one for all the lines of a box. None if nothing needed counting.
     lengths: Sequence[int]  # How many items each tally saw.
     is_filtered: bool
 
@@ -103,12 +90,12 @@ class AwaitedStates(NamedTuple):
         return np.frombuffer(self.states.data, self.dtype), self.tallies.read()
 
 
-def reduce_segments(
-    gpu: Recording, label: str, items: Items, query: Query, monoid: Monoid, places: Sequence[SegmentPlace]
+def reduce_arrays(
+    gpu: Recording, label: str, items: Items, query: Query, monoid: Monoid, places: Sequence[ArrayPlace]
 ) -> AwaitedStates:
-    """Folds each segment's matching items to one State, and downloads those with a Tally for each.
+    """Folds each array's matching items to one State, and downloads those with a Tally for each.
 
-    The segments' lines must be 0, 1, 2 and so on, and the monoid must commute. No segment's result depends on the
+    The arrays' lines must be 0, 1, 2 and so on, and the monoid must commute. No array's result depends on the
     others.
     """
     assert monoid.commutes
@@ -121,7 +108,7 @@ def reduce_segments(
     level_query: Query | None = query
     while places:
         folding = Folding(team, team * (4 * gpu.tuning.reduce_steps if level_query else THREAD_SPAN))
-        table = segment_table(places, folding.span)
+        table = array_table(places, folding.span)
         partials = gpu.buffer(table.all_pieces * size)
         fold = _fold_for(monoid, level_query, by_quads=bool(level_query))
         settings, inputs = elements_reader(gpu, label, items, level_query, monoid, fold == "quads", finish=False)
@@ -152,7 +139,7 @@ def reduce_lines(
     """
     is_filtered = bool(bottom.query and bottom.query.conditions)
     tallies = new_tallies(gpu, label) if monoid.tallies or is_filtered else None
-    size = bottom.lines * monoid.output_size(finish)
+    size = bottom.lines.count * monoid.output_size(finish)
     results = gpu.buffer(size).part(0, size)
     level: Level | None = bottom
     while level:
@@ -177,10 +164,10 @@ def fold_level(
     If each line was one piece it returns None, and the lines are in `results`. Only then do `carry` and `finish` apply.
     Only a level of items adds to `tallies`.
     """
-    outer, _, inner = level.shape
-    size, pieces, workgroup = monoid.state.itemsize, level.pieces(folding.span), gpu.tuning.reduce_workgroup_size
-    count = level.lines * pieces
-    partials = gpu.buffer(count * size if pieces > 1 else size)
+    inner, size, workgroup = level.lines.inner, monoid.state.itemsize, gpu.tuning.reduce_workgroup_size
+    pieces = level.lines.cut(folding.span)
+    count = pieces.number
+    partials = gpu.buffer(count * size if pieces.above else size)
     is_bottom = level.query is not None
     is_cheap = not monoid.is_costly and affordable_copies(level.query, _COPIES_ABREAST) == _COPIES_ABREAST
     abreast = is_bottom and inner % 4 == 0 and max(level.items.strides, default=0) <= 4 and is_cheap
@@ -191,27 +178,25 @@ def fold_level(
         f"{label}.level.{level.number}",
         gpu.kernel(
             "reduce/reduce_abreast" if abreast else "reduce/reduce",
-            {**settings, **shape, "SHAPE": "lines"},
+            {**settings, **shape, "SHAPE": pieces.shape},
             monoid.user_code,
         ),
         ceil_div(count // 4 if abreast else count * folding.team, workgroup),
-        level.items.nbytes + count * (size if pieces > 1 else monoid.output_size(finish)),
+        level.items.nbytes + count * (size if pieces.above else monoid.output_size(finish)),
         **inputs,
-        **level.geometry(folding.span),
+        **pieces.inputs,
         **carry.inputs(monoid),
         results=results,
         partials=partials,
         tallies=tallies or 0,
     )
-    if pieces == 1:
-        return None
-    return Level(Items.of(partials, size, count), (outer, pieces, inner), None, level.number + 1)
+    return Level(Items.of(partials, size, count), pieces.above, None, level.number + 1) if pieces.above else None
 
 
 def _fastest_folding(tuning: Tuning, level: Level) -> Folding:
     """For a monoid that commutes."""
-    _, length, inner = level.shape
-    if inner > 1:
+    length = level.lines.length
+    if level.lines.inner > 1:
         return Folding(1, THREAD_SPAN, interleaved=True)
     # Each thread gets a batch of loads. Beyond a subgroup, joining costs barriers, so then each gets a whole span.
     wanted = max(min(_SMALL_TEAM, length // (4 * _LOADS_IN_FLIGHT)), length // THREAD_SPAN)
@@ -239,6 +224,7 @@ def _fold_settings(
         "TEAM": folding.team,
         "SPAN": folding.span,
         "INTERLEAVED": folding.interleaved,
+        "APPENDS": False,
         "FOLD": fold,
         "BATCH": 1 if monoid.is_costly else max(1, affordable_copies(query, 4 * _LOADS_IN_FLIGHT) // 4),
         "SHUFFLED": min(folding.team, tuning.fixed_lanes) if can_shuffle else 1,

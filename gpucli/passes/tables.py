@@ -1,11 +1,12 @@
 """Aligned values in GPU memory, and their stable sort by one of them."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from gpucli.expr.query import Payload, Query
-from gpucli.expr.tree import FIRST_BESIDE, Load, Value
+from gpucli.expr.tree import FIRST_BESIDE, INPUT, Load, Value
 from gpucli.gpu.memory import Span
 from gpucli.gpu.recording import Recording, Rounds
 from gpucli.passes.compaction import compact, gather
@@ -21,14 +22,14 @@ class Table(NamedTuple):
     items: Items
     values: tuple[Load, ...]
 
-    def only(self, value: Load) -> Items:
-        """The items, with just the column of this value."""
-        return self.items._replace(columns={value.column: self.items.columns[value.column]})
+    def only(self, values: Sequence[Load]) -> Items:
+        """The items, with just the columns of these values."""
+        return self.items._replace(columns={value.column: self.items.columns[value.column] for value in values})
 
     def rows(self, value: Load) -> Rows:
         """Decodes this value from its column."""
-        span, stride = self.items.columns[value.column]
-        return Rows(span, stride, np.dtype([("whole", f"V{stride}")]), value.field.values)
+        column = self.items.columns[value.column]
+        return Rows(column.span, column.stride, np.dtype([("whole", f"V{column.stride}")]), value.field.values)
 
 
 class SortedTable(NamedTuple):
@@ -47,7 +48,7 @@ def table_of(gpu: Recording, label: str, items: Items, query: Query) -> Table:
     loads = []
     for value in query.values:
         stored = items.columns.get(value.column) if isinstance(value, Load) and not kept else None
-        if isinstance(value, Load) and stored and stored.stride in (4, 8):
+        if isinstance(value, Load) and stored and stored.stride in (4, 8) and not stored.digits:
             number, field = numbers.setdefault(value.column, FIRST_BESIDE + len(numbers)), value.field
             columns[number] = stored
         else:
@@ -55,7 +56,7 @@ def table_of(gpu: Recording, label: str, items: Items, query: Query) -> Table:
             number, field = numbers.setdefault(value, FIRST_BESIDE + len(numbers)), payload.layout.fields[0]
             if number not in columns:
                 written = gather(gpu, f"{label}.values", items, payload, kept)
-                columns[number] = Column(written.span, written.stride)
+                columns[number] = written.columns[INPUT]
         loads.append(Load(number, field))
     return Table(Items(columns, items.capacity, kept.counted if kept else None), tuple(loads))
 
@@ -71,7 +72,7 @@ def sorted_table(
     """
     items, order = table.items, Order(key.field, descending)
     others = dict(items.columns)
-    keys = Items.of(*others.pop(key.column), items.capacity, items.counted)
+    keys = Items({INPUT: others.pop(key.column)}, items.capacity, items.counted)
     counted = count_digits(gpu, f"{label}.digits", keys, order.query, descending)
     yield
     counts = worst_digit_counts(key.type, items.capacity) if gpu.is_dry_run else read_digit_counts(counted)
@@ -81,12 +82,29 @@ def sorted_table(
     can_carry = not is_tracked and [column.stride for column in others.values()] == [4]
     carried = next(iter(others.values())).span if can_carry else None
     ordered = radix_sort(gpu, Sorting(keys, order, is_tracked or bool(others), carried), counts)
-    columns = {key.column: Column(ordered.items.span, keys.stride)}
-    for number, (span, stride) in others.items():
+    columns = {key.column: Column.plain(ordered.items.span, keys.stride)}
+    for number, (span, (stride, *_), _) in others.items():
         assert ordered.positions
         moved = ordered.positions
         if not can_carry:
             whole = Payload(0, Layout.of(np.dtype(f"<u{stride}")))
             moved = gather(gpu, f"{label}.gather", Items.of(span, stride, count), whole, Items.of(moved, 4, count)).span
-        columns[number] = Column(moved, stride)
+        columns[number] = Column.plain(moved, stride)
     return SortedTable(Table(Items(columns, count), table.values), ordered.positions if is_tracked else None)
+
+
+def sorted_by_all(
+    gpu: Recording, label: str, table: Table, keys: Sequence[Load], is_tracked: bool = False
+) -> Rounds[SortedTable]:
+    """By the first key, then by the next. Each sort is stable, so it sorts by the last key first."""
+    rows = yield from sorted_table(gpu, label, table, keys[-1], is_tracked=is_tracked)
+    for key in reversed(keys[:-1]):
+        (items, values), origins = rows
+        if not items.capacity:
+            break
+        columns = {**items.columns, INPUT: Column.plain(origins, 4)} if origins else items.columns
+        (items, _), _ = yield from sorted_table(gpu, label, Table(items._replace(columns=columns), values), key)
+        columns = dict(items.columns)
+        origins = columns.pop(INPUT).span if origins else None
+        rows = SortedTable(Table(items._replace(columns=columns), values), origins)
+    return rows

@@ -13,7 +13,7 @@ from gpucli.gpu.assembly import Settings
 from gpucli.gpu.recording import Inputs, Rounds
 from gpucli.ground.arithmetic import ceil_div
 from gpucli.passes.items import Rows, reader_for, value_settings
-from gpucli.plan.phase import Pending, Segment, StatelessPhase, Work, writing_at
+from gpucli.plan.phase import Pending, Portion, StatelessPhase, Work, writing_at
 from gpucli.types.comparison import rounded
 from gpucli.types.elements import Array, ElementType, real_type
 from gpucli.types.keys import scalar_bits, value_of
@@ -43,7 +43,7 @@ class Remap(StatelessPhase):
         self.value, self.curve, self.colours = value, curve, colours
         self.query = Query((value,))
 
-    def on_chunk(self, work: Work, segment: Segment[None]) -> Rounds[None]:
+    def on_chunk(self, work: Work, portion: Portion[None]) -> Rounds[None]:
         gpu, items, element = work.gpu, work.items, self.value.type
         reader = reader_for(gpu, "render", items, self.query, quads=False)
         output = gpu.buffer(4 * items.capacity)
@@ -69,11 +69,11 @@ class Remap(StatelessPhase):
         dtype = np.dtype("<f4" if self.colours is None else "u1")
         per_pixel = 4 // dtype.itemsize
         pixels = Rows(output, dtype.itemsize, dtype)
-        work.deliver(pixels, per_pixel * items.capacity, segment.sink, per_pixel * segment.chunk.start)
+        work.deliver(pixels, per_pixel * items.capacity, portion.sink, per_pixel * portion.chunk.start)
         yield
 
-    def on_numpy(self, columns: Columns, segment: Segment[None]) -> Pending[None]:
-        chunk, sink = segment.chunk, segment.sink
+    def on_numpy(self, columns: Columns, portion: Portion[None]) -> Pending[None]:
+        chunk, sink = portion.chunk, portion.sink
         scale, low, high, gamma, invert = self.curve
         values = evaluate(self.value, columns).astype(np.longdouble)
         ends = np.array([np.longdouble(float(end)) + float(end - Fraction(float(end))) for end in (low, high)])

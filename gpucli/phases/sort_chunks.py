@@ -13,7 +13,7 @@ from gpucli.passes.compaction import compact, gather, payload_rows, position_row
 from gpucli.passes.digits import Bucket, count_digits, read_digit_counts, worst_digit_counts
 from gpucli.passes.items import Items, Rows, whole_words
 from gpucli.passes.radix import Order, Sorting, radix_sort
-from gpucli.plan.phase import ChunkPhase, Pending, Segment, Work
+from gpucli.plan.phase import ChunkPhase, Pending, Portion, Work
 from gpucli.types.elements import Array, DType
 from gpucli.types.host_sort import first_in_order, sorted_values
 
@@ -85,7 +85,7 @@ class SortChunks(ChunkPhase[SortedRuns]):
     def start(self) -> SortedRuns:
         return SortedRuns()
 
-    def on_chunk(self, work: Work, segment: Segment[SortedRuns]) -> Rounds[SortedRuns]:
+    def on_chunk(self, work: Work, portion: Portion[SortedRuns]) -> Rounds[SortedRuns]:
         query, kept = self.query, None
         if self._narrows(work.items):
             query, kept = yield from self._narrowed(work)
@@ -93,12 +93,12 @@ class SortChunks(ChunkPhase[SortedRuns]):
         counts = count_digits(work.gpu, "sort.digits", unsorted.items, unsorted.order.query, self.descending)
         yield
         ordered = radix_sort(work.gpu, unsorted, read_digit_counts(counts))
-        count = self._count_to_write(ordered.items.capacity, segment)
+        count = self._count_to_write(ordered.items.capacity, portion)
         if count:
-            work.deliver(self._rows(work, ordered, count), count, segment.sink, segment.before.written)
+            work.deliver(self._rows(work, ordered, count), count, portion.sink, portion.before.written)
         return SortedRuns(ordered.items.capacity if kept is None else kept, count, (count,))
 
-    def dry_run(self, work: Work, segment: Segment[SortedRuns]) -> None:
+    def dry_run(self, work: Work, portion: Portion[SortedRuns]) -> None:
         """The worst case: every item is kept, and every digit must be sorted."""
         query, capacity = self.query, work.items.capacity
         if self._narrows(work.items):
@@ -108,29 +108,29 @@ class SortChunks(ChunkPhase[SortedRuns]):
         unsorted = self._prepared(work, query)
         count_digits(work.gpu, "sort.digits", unsorted.items, unsorted.order.query, self.descending)
         counts = worst_digit_counts(self.element, capacity)
-        self._rows(work, radix_sort(work.gpu, unsorted, counts), self._count_to_write(capacity, segment))
+        self._rows(work, radix_sort(work.gpu, unsorted, counts), self._count_to_write(capacity, portion))
 
-    def on_numpy(self, columns: Columns, segment: Segment[SortedRuns]) -> Pending[SortedRuns]:
+    def on_numpy(self, columns: Columns, portion: Portion[SortedRuns]) -> Pending[SortedRuns]:
         values, kept = evaluate(self.query.value, columns), None
         if self.query.conditions:
             kept = np.flatnonzero(self.query.mask(columns))
             values = values.take(kept)
-        count = self._count_to_write(len(values), segment)
+        count = self._count_to_write(len(values), portion)
         if self.writes_only_keys and 2 * count >= len(values):
             written = sorted_values(values, self.element, self.descending)[:count]
         else:
             order = first_in_order(values, self.element, self.descending, count)
             written = self.form.of_items(columns, order if kept is None else kept.take(order))
         state = SortedRuns(len(values), count, (count,))
-        return Pending(state, lambda before: segment.sink.write(before.written, written))
+        return Pending(state, lambda before: portion.sink.write(before.written, written))
 
     def merge(self, earlier: SortedRuns, later: SortedRuns) -> SortedRuns:
         return SortedRuns(earlier.kept + later.kept, earlier.written + later.written, earlier.lengths + later.lengths)
 
-    def _count_to_write(self, count: int, segment: Segment[SortedRuns]) -> int:
+    def _count_to_write(self, count: int, portion: Portion[SortedRuns]) -> int:
         """How many of a chunk's sorted items to write."""
-        if segment.given is not None:
-            count = min(count, segment.given - segment.chunk.start)
+        if portion.given is not None:
+            count = min(count, portion.given - portion.chunk.start)
         return count if self.top is None else min(count, self.top)
 
     @property

@@ -1,10 +1,12 @@
 """How an array is cut into chunks: flat, or for `--axis`, which sees it as (outer, length, inner)."""
 
+import itertools
 import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from gpucli.ground.errors import BadInput
+from gpucli.passes.lines import EvenLines
 
 GRAIN = 8  # Flat chunks start on multiples of this, so that packed bits start on a byte.
 # A line that spans chunks is merged on the host, which gets one state for at least this many items.
@@ -12,11 +14,22 @@ _FEWEST_ROWS = 256
 
 
 class Chunk(NamedTuple):
-    """A box of items, which kernels see as (outer, length, inner). A flat chunk is (1, n, 1)."""
+    """A box of items, which kernels see as (outer, length, inner). A flat chunk is (1, n, 1).
+
+    In a scope of lines, it has some of them whole, or else a part of each of a few.
+    """
 
     start: int
     shape: tuple[int, int, int]
     pitch: int = 0  # From one row of `inner` items to the next in the source, if they are apart.
+    first_line: int = 0  # Lines are numbered as their results are.
+    first_row: int = 0  # How far along its lines it starts.
+    ends_lines: bool = True
+    segments: int = 0  # If it is flat and holds whole segments of --offsets: how many.
+
+    @property
+    def has_whole_lines(self) -> bool:
+        return self.ends_lines and not self.first_row
 
     @property
     def size(self) -> int:
@@ -42,86 +55,102 @@ def flat_chunk(start: int, size: int) -> Chunk:
 
 
 class Axis(NamedTuple):
-    """One axis of an array. It has outer * inner lines of `length` items, which lie `inner` apart."""
+    """One axis of an array, or neighbouring ones as if they were one. Each line has `length` items, `inner` apart.
+
+    A second such run of axes may lie within `inner`. A line then has `second[0]` items in place of each of those.
+    """
 
     shape: tuple[int, ...]
-    number: int  # Never negative.
+    numbers: tuple[int, ...]  # Rising, and never negative.
+    outer: int
+    length: int
+    inner: int
+    second: tuple[int, int] = (1, 1)  # That run's length and inner.
+    runs: int = 1  # With over two, the array must be transposed first.
 
     @staticmethod
-    def of(shape: tuple[int, ...], number: int) -> "Axis":
-        if not -len(shape) <= number < len(shape):
-            raise BadInput(f"--axis {number} is out of range for a {len(shape)}-D array")
-        return Axis(shape, number % len(shape))
+    def of(shape: tuple[int, ...], *numbers: int) -> "Axis":
+        for number in numbers:
+            if not -len(shape) <= number < len(shape):
+                raise BadInput(f"--axis {number} is out of range for a {len(shape)}-D array")
+        chosen = tuple(sorted({number % len(shape) for number in numbers}))
+        if len(chosen) < len(numbers):
+            raise BadInput(f"--axis {','.join(map(str, numbers))} names an axis twice, of a {len(shape)}-D array")
+        long_axes = [axis for axis, extent in enumerate(shape) if extent != 1]  # The others part no runs.
+        runs = [list(run) for is_chosen, run in itertools.groupby(long_axes, chosen.__contains__) if is_chosen]
+        first, *later = runs or [list(chosen[:1])]
+        sizes = [(math.prod(shape[run[0] : run[-1] + 1]), math.prod(shape[run[-1] + 1 :])) for run in (first, *later)]
+        second = sizes[1] if later else (1, 1)
+        return Axis(shape, chosen, math.prod(shape[: first[0]]), *sizes[0], second, len(sizes))
 
     @property
-    def length(self) -> int:
-        return self.shape[self.number]
+    def result_shape(self) -> tuple[int, ...]:
+        return tuple(extent for axis, extent in enumerate(self.shape) if axis not in self.numbers)
 
     @property
-    def outer(self) -> int:
-        return math.prod(self.shape[: self.number])
+    def has_empty_lines(self) -> bool:
+        return any(not self.shape[axis] for axis in self.numbers)
 
     @property
-    def inner(self) -> int:
-        return math.prod(self.shape[self.number + 1 :])
-
-    @property
-    def reduced_shape(self) -> tuple[int, ...]:
-        return self.shape_with()
+    def grain(self) -> int:
+        """The fewest items that a chunk can have."""
+        return math.prod(self.second)
 
     def shape_with(self, *extents: int) -> tuple[int, ...]:
-        """The shape, with these in place of the axis."""
-        return (*self.shape[: self.number], *extents, *self.shape[self.number + 1 :])
+        """The shape, with these in place of its only axis."""
+        (number,) = self.numbers
+        return (*self.shape[:number], *extents, *self.shape[number + 1 :])
 
-    def rows_before(self, first_position: int) -> int:
-        """How many items --rows left out before the start of each line, given where the array starts in its file."""
-        return first_position // (self.inner or 1) if self.number == 0 else 0
+    def scanned_shape(self, append: bool) -> tuple[int, ...]:
+        return self.shape_with(self.length + append)
 
     def chunks(self, limit: int) -> Iterator[Chunk]:
         """Whole lines where they fit. Otherwise the parts of a block of lines follow one another."""
-        outer, length, inner = self.outer, self.length, self.inner
-        if not outer * length * inner:
+        outer, length, inner, count = self.outer, self.length, self.inner, math.prod(self.result_shape)
+        if self.has_empty_lines or not count:
+            yield from (Chunk(0, (1, 0, min(limit, count - at)), first_line=at) for at in range(0, count, limit))
             return
+        abreast = inner // self.second[0]
         if together := limit // (length * inner):
             for at in range(0, outer, together):
-                yield Chunk(at * length * inner, (min(together, outer - at), length, inner))
+                yield Chunk(at * length * inner, (min(together, outer - at), length, inner), first_line=at * abreast)
             return
         width = self._width(limit)
-        rows = limit // width
+        rows, pitch = max(1, limit // width), inner if width < inner else 0
         for at in range(outer):
             for column in range(0, inner, width):
                 for row in range(0, length, rows):
+                    start, line = (at * length + row) * inner + column, at * abreast + column // self.second[0]
                     shape = 1, min(rows, length - row), min(width, inner - column)
-                    yield Chunk((at * length + row) * inner + column, shape, inner if width < inner else 0)
+                    yield Chunk(start, shape, pitch, line, row, ends_lines=row + rows >= length)
+
+    def largest_chunk(self, limit: int) -> Chunk | None:
+        return next(self.chunks(limit), None)
+
+    def lines_of(self, chunk: Chunk) -> EvenLines:
+        (outer, rows, width), (length, inner) = chunk.shape, self.second
+        if self.runs == 1 or not chunk.size:
+            return EvenLines(*chunk.shape)
+        return EvenLines(chunk.size // self.grain, length, inner, then=EvenLines(outer, rows, width // length))
+
+    def first_position(self, chunk: Chunk) -> int:
+        """What a position along the chunk's part of a line counts from."""
+        return chunk.first_row
 
     def is_scattered(self, limit: int) -> bool:
         """Whether chunks jump about in the array."""
         return self.length * self.inner > limit and self._width(limit) < self.inner
 
-    def first_row(self, chunk: Chunk) -> int:
-        """How far along its lines the chunk starts."""
-        return chunk.start // self.inner % self.length
-
-    def first_line(self, chunk: Chunk) -> int:
-        """Lines are numbered as the items of `reduced_shape` are."""
-        return chunk.start // (self.inner * self.length) * self.inner + chunk.start % self.inner
-
-    def ends_lines(self, chunk: Chunk) -> bool:
-        return self.first_row(chunk) + chunk.shape[1] == self.length
-
-    def has_whole_lines(self, chunk: Chunk) -> bool:
-        return chunk.shape[1] == self.length
-
     def output_runs(self, chunk: Chunk, append: bool) -> list[tuple[int, int]]:
         """Where a chunk's scan goes, as (position, length) pairs. With `append`, each line has one more item."""
         outer, length, inner = chunk.shape
-        start = chunk.start
-        if append:
-            start += chunk.start // (self.length * self.inner) * self.inner
-            length += self.ends_lines(chunk)
-        placed = Chunk(start, (outer, length, inner), chunk.pitch)
+        start = chunk.start if chunk.size else chunk.first_line
+        if append and chunk.size:
+            start += chunk.first_line // self.inner * self.inner
+        placed = Chunk(start, (outer, length + (append and chunk.ends_lines), inner), chunk.pitch)
         return list(placed.runs(0, placed.size))
 
     def _width(self, limit: int) -> int:
-        """How many lines lie side by side in a chunk, where whole ones do not fit."""
-        return min(self.inner, max(1, limit // min(self.length, _FEWEST_ROWS, math.isqrt(limit))))
+        """How much of a row is in a chunk, where whole lines do not fit."""
+        wanted = limit // min(self.length, _FEWEST_ROWS, math.isqrt(limit))
+        return min(self.inner, max(1, wanted // self.grain) * self.grain)

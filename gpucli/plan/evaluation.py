@@ -6,7 +6,7 @@ from gpucli.expr.tree import Value
 from gpucli.gpu.recording import Rounds
 from gpucli.passes.compaction import payload_rows
 from gpucli.passes.items import evaluated
-from gpucli.plan.phase import Pending, Segment, StatelessPhase, Work, writing_at
+from gpucli.plan.phase import Pending, Portion, StatelessPhase, Work, writing_at
 
 
 class WriteValues(StatelessPhase):
@@ -15,11 +15,11 @@ class WriteValues(StatelessPhase):
     def __init__(self, label: str, value: Value) -> None:
         self.label, self.query = label, Query((value,))
 
-    def on_chunk(self, work: Work, segment: Segment[None]) -> Rounds[None]:
-        value, chunk = self.query.value, segment.chunk
+    def on_chunk(self, work: Work, portion: Portion[None]) -> Rounds[None]:
+        value, chunk = self.query.value, portion.chunk
         rows = payload_rows(evaluated(work.gpu, self.label, work.items, value), Payload.computed_as(value))
-        work.deliver(rows, chunk.size, segment.sink, chunk.start)
+        work.deliver(rows, chunk.size, portion.sink, chunk.start)
         yield
 
-    def on_numpy(self, columns: Columns, segment: Segment[None]) -> Pending[None]:
-        return writing_at(segment.chunk.start, evaluate(self.query.value, columns), segment.sink)
+    def on_numpy(self, columns: Columns, portion: Portion[None]) -> Pending[None]:
+        return writing_at(portion.chunk.start, evaluate(self.query.value, columns), portion.sink)

@@ -10,7 +10,7 @@ from gpucli.io.source import Source
 from gpucli.passes.items import Items, evaluated
 from gpucli.plan.chunks import flat_chunk
 from gpucli.plan.operation import Program
-from gpucli.plan.phase import ChunkPhase, Segment, Work
+from gpucli.plan.phase import ChunkPhase, Portion, Work
 from gpucli.plan.sweep import Sweep, Uploads
 from gpucli.types.elements import Array
 
@@ -33,12 +33,12 @@ class Fetch(ChunkPhase[Any]):
     def start(self) -> None:
         return None
 
-    def on_chunk(self, work: Work, segment: Segment[Any]) -> Rounds[Items]:
+    def on_chunk(self, work: Work, portion: Portion[Any]) -> Rounds[Items]:
         items = evaluated(work.gpu, "fetch", work.items, self.query.value) if self.query.values else work.items
         yield
         return items
 
-    def on_numpy(self, columns: Columns, segment: Segment[Any]) -> Array:
+    def on_numpy(self, columns: Columns, portion: Portion[Any]) -> Array:
         return evaluate(self.query.value, columns) if self.query.values else columns.arrays[INPUT]
 
     def merge(self, earlier: Any, later: Any) -> Any:

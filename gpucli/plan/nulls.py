@@ -10,8 +10,8 @@ from gpucli.expr.schema import Schema
 from gpucli.expr.tree import Junction, Negation
 from gpucli.gpu.recording import Rounds
 from gpucli.passes.monoid import NOTHING
-from gpucli.passes.reduction import reduce_segments
-from gpucli.plan.phase import Phase, Segment, Work, places_of
+from gpucli.passes.reduction import reduce_arrays
+from gpucli.plan.phase import Phase, Portion, Work, places_of
 
 
 class CountNulls(Phase[int]):
@@ -23,12 +23,12 @@ class CountNulls(Phase[int]):
     def start(self) -> int:
         return 0
 
-    def on_gpu(self, work: Work, segments: Sequence[Segment[int]]) -> Rounds[list[int]]:
-        awaited = reduce_segments(work.gpu, "nulls", work.items, self.query, NOTHING, places_of(segments))
+    def on_gpu(self, work: Work, portions: Sequence[Portion[int]]) -> Rounds[list[int]]:
+        awaited = reduce_arrays(work.gpu, "nulls", work.items, self.query, NOTHING, places_of(portions))
         yield
         return [tally.kept for tally in awaited.read()[1]]
 
-    def on_numpy(self, columns: Columns, segment: Segment[int]) -> int:
+    def on_numpy(self, columns: Columns, portion: Portion[int]) -> int:
         return int(np.count_nonzero(self.query.mask(columns)))
 
     def merge(self, earlier: int, later: int) -> int:

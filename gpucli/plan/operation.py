@@ -2,21 +2,23 @@
 
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Mapping, Sequence
-from typing import Any, NamedTuple, Protocol, TypeVar
+from collections.abc import Callable, Generator, Hashable, Mapping, Sequence
+from typing import Any, Literal, NamedTuple, Protocol, TypeVar
 
 from gpucli.expr.schema import Schema
-from gpucli.expr.selection import Selection
+from gpucli.expr.selection import Rewrite, Selection
 from gpucli.expr.tree import INPUT, Load
 from gpucli.io.source import Source
 from gpucli.io.write.output import Output
 from gpucli.plan.omissions import nulls_among_matches
+from gpucli.plan.segments import Offsets
 from gpucli.plan.sweep import Sweep
 from gpucli.types.elements import F64, ElementType
 from gpucli.types.layout import Field
 from gpucli.types.results import Answer, Omission
 
 T = TypeVar("T")
+Given = TypeVar("Given", bound=Hashable)
 SomeOperation = TypeVar("SomeOperation", bound="Operation")
 
 # It yields each sweep, and is sent that sweep's state. So the engine can advance many programs together.
@@ -37,34 +39,25 @@ class Planner(Protocol):
         """Lets the kernels of a sweep like this one compile while earlier ones run."""
 
 
-class Shrunk(NamedTuple):
-    """An operation and its scale, on items multiplied by a `factor` that rules out overflow."""
-
-    values: "Operation"
-    scale: "Operation"
-    factor: float
-
-
 class Tolerance(NamedTuple):
     """How far `--verify` lets a float stray: `absolute`, plus `relative` times a scale."""
 
     relative: float
     absolute: float = 0.0
-    scale: "Operation | None" = None  # Gives the scale of each value. By default, the value itself.
-    shrunk: Shrunk | None = None  # Judges the values whose scale overflows.
+    scale: Literal["itself", "sum of magnitudes", "mean magnitude"] = "itself"  # Those are of its finite items.
 
 
-def once_for_each_schema(method: Callable[[SomeOperation, Schema], T]) -> Callable[[SomeOperation, Schema], T]:
+def once_for_each(method: Callable[[SomeOperation, Given], T]) -> Callable[[SomeOperation, Given], T]:
     """Keeps a method's results with its operation. Arrays share dispatches only if they get the very same phase."""
 
-    name = f"{method.__name__} by schema"
+    name = f"{method.__name__} by argument"
 
     @functools.wraps(method)
-    def remembering(operation: SomeOperation, schema: Schema) -> T:
-        known: dict[Schema, T] = vars(operation).setdefault(name, {})
-        found = known.get(schema)
+    def remembering(operation: SomeOperation, given: Given) -> T:
+        known: dict[Given, T] = vars(operation).setdefault(name, {})
+        found = known.get(given)
         if found is None:
-            found = known[schema] = method(operation, schema)
+            found = known[given] = method(operation, given)
         return found
 
     return remembering
@@ -80,8 +73,11 @@ class Operation(ABC):
     """
 
     selection: Selection
-    axis: int | None = None
-    writes_array = False  # Even without an axis.
+    axes: tuple[int, ...] = ()
+    offsets: Offsets | None = None
+    figure_names: tuple[str, ...] = ()  # Those that its options add to its answers, as `named`.
+    writes_array = False  # Even without a scope.
+    filters_lines = False  # Along an axis too, it can leave items out.
     writes_items = False  # Its array is made of its input's own items, and so of a table's whole rows.
     has_array_fields = True  # `shape` and `items`, though they may be null.
     keeps_rows = False  # Its array has the rows of its input, unless --where picks among them.
@@ -148,17 +144,26 @@ class Operation(ABC):
     @property
     def field_names(self) -> tuple[str, ...]:
         """The answer's fields after `count`."""
-        return self.answer_type.field_names()
+        return (*self.answer_type.field_names(), *self.figure_names)
+
+    @property
+    def has_lines(self) -> bool:
+        return bool(self.axes or self.offsets)
+
+    @property
+    def has_scope(self) -> bool:
+        """Other than the whole array."""
+        return self.has_lines or bool(self.selection.by)
 
     @property
     def batches(self) -> bool:
         """Whether small arrays may run together. Any array that it writes must then have a known shape."""
-        return self.can_batch and self.selection.by is None
+        return self.can_batch and not self.selection.by and not self.offsets and len(self.axes) < 2
 
     @property
     def spreads(self) -> bool:
         """Whether one array may be shared out among a cluster's workers."""
-        return self.can_spread and self.axis is None
+        return self.can_spread and not self.has_lines
 
     @property
     def reads_twice(self) -> bool:
@@ -168,21 +173,21 @@ class Operation(ABC):
     @property
     def gives_array(self) -> bool:
         """Whether there is an array result, with these options."""
-        return self.writes_array or self.axis is not None or self.selection.by is not None
+        return self.writes_array or self.has_scope
 
     @property
     def null_fields(self) -> tuple[str, ...]:
         """Those that the options leave null in every answer, because the array has taken their place."""
-        if self.selection.by is not None:
+        if self.selection.by:
             return tuple(name for name in self.field_names if name != "groups")
-        return self.field_names if self.axis is not None else ()
+        return self.field_names if self.has_lines else ()
 
     @property
     def bytes_for_each_array(self) -> int:
         """Memory that an array needs however short it is, where that can be large. It bounds a batch."""
         return 0
 
-    @once_for_each_schema
+    @once_for_each
     def arithmetic_types(self, schema: Schema) -> frozenset[ElementType]:
         """The float types in which the user's expressions do arithmetic. It raises any error in their types."""
         return self.selection.expressions(schema).arithmetic_types
@@ -223,5 +228,9 @@ class Operation(ABC):
         return {}
 
     def tolerance(self, source: Source) -> Mapping[str, Tolerance]:
-        """By field name; "items" is the array, and "items.NAME" a field of its records. All else must be equal."""
+        """By field name; in the answer or the array's records; "items" is a plain array. All else must be equal."""
         return {}
+
+    def rewritten(self, rewrite: Rewrite) -> "Operation":
+        """For --verify, if a tolerance has a scale: the same work on what this makes of each number."""
+        raise NotImplementedError

@@ -9,15 +9,16 @@ from gpucli.expr.evaluation import Columns
 from gpucli.expr.query import Query
 from gpucli.gpu.recording import Recording, Rounds
 from gpucli.io.write.sinks import Sink
+from gpucli.passes.arrays import ArrayPlace
 from gpucli.passes.items import Items, Rows
-from gpucli.passes.segments import SegmentPlace
 from gpucli.plan.chunks import Axis, Chunk, flat_chunk
+from gpucli.plan.segments import Segments
 from gpucli.types.elements import Array
 
 State = TypeVar("State")
 
 
-class Segment(NamedTuple, Generic[State]):
+class Portion(NamedTuple, Generic[State]):
     """One array's chunk, with what its sweep brought along."""
 
     chunk: Chunk
@@ -67,15 +68,15 @@ class Work(NamedTuple):
             rows = rows.after(length)
 
 
-def places_of(segments: Sequence[Segment[Any]]) -> list[SegmentPlace]:
-    """For a pass that takes each segment as one line."""
-    return [SegmentPlace(segment.first, segment.chunk.size, line) for line, segment in enumerate(segments)]
+def places_of(portions: Sequence[Portion[Any]]) -> list[ArrayPlace]:
+    """For a pass that takes each portion as one line."""
+    return [ArrayPlace(portion.first, portion.chunk.size, line) for line, portion in enumerate(portions)]
 
 
 class Phase(ABC, Generic[State]):
-    """It takes any number of segments at once. Both `on_` methods give the state of each chunk alone.
+    """It takes any number of portions at once. Both `on_` methods give the state of each chunk alone.
 
-    Many arrays and threads share one phase, so what it knows of an array is in the state or in `segment.given`. An
+    Many arrays and threads share one phase, so what it knows of an array is in the state or in `portion.given`. An
     empty array has no chunks, unless its sweep fixes some, so its state is `start()`. A query may keep nothing of a
     chunk.
     """
@@ -85,7 +86,7 @@ class Phase(ABC, Generic[State]):
     wants_large_chunks = False  # Each further chunk costs it more than the memory would, as with a sort.
     splittable = True  # Ranges may run apart, and be merged afterwards.
     needs_earlier_state = False  # What a chunk writes depends on the chunks before it.
-    is_serial_on_numpy = False  # `on_numpy` needs `segment.before` from the start, and so may also write at once.
+    is_serial_on_numpy = False  # `on_numpy` needs `portion.before` from the start, and so may also write at once.
     numpy_scratch = 48  # About the most bytes of temporary arrays that it has for each item.
     dry_runs_all_rounds = False  # Its passes assume the worst of downloads that a dry run leaves empty.
     holds_results = False  # Between chunks, its state keeps up to half of the GPU's memory.
@@ -102,17 +103,21 @@ class Phase(ABC, Generic[State]):
         for at in range(start, stop, limit):
             yield flat_chunk(at, min(limit, stop - at))
 
+    def largest_chunk(self, limit: int) -> Chunk | None:
+        """For a dry run, if the first chunk may be smaller than later ones."""
+        return None
+
     @abstractmethod
     def start(self) -> State:
         """The state of no items."""
 
     @abstractmethod
-    def on_gpu(self, work: Work, segments: Sequence[Segment[State]]) -> Rounds[list[State]]:
-        """A segment's state must not depend on which others are with it."""
+    def on_gpu(self, work: Work, portions: Sequence[Portion[State]]) -> Rounds[list[State]]:
+        """A portion's state must not depend on which others are with it."""
 
     @abstractmethod
-    def on_numpy(self, columns: Columns, segment: Segment[State]) -> State | Pending[State]:
-        """It runs for many chunks at once, on threads. So it has no `segment.before`, and must not write yet."""
+    def on_numpy(self, columns: Columns, portion: Portion[State]) -> State | Pending[State]:
+        """It runs for many chunks at once, on threads. So it has no `portion.before`, and must not write yet."""
 
     @abstractmethod
     def merge(self, earlier: State, later: State) -> State:
@@ -126,12 +131,12 @@ class Phase(ABC, Generic[State]):
         """Whether its program will try another way, so that the GPU must skip the remaining chunks."""
         return False
 
-    def dry_run(self, work: Work, segment: Segment[State]) -> None:
+    def dry_run(self, work: Work, portion: Portion[State]) -> None:
         """Records work that is never run, from which the engine learns what memory and kernels a chunk needs.
 
         The first round serves, unless the phase `dry_runs_all_rounds`.
         """
-        for _ in self.on_gpu(work, [segment]):
+        for _ in self.on_gpu(work, [portion]):
             if not self.dry_runs_all_rounds:
                 break
 
@@ -139,12 +144,12 @@ class Phase(ABC, Generic[State]):
 class ChunkPhase(Phase[State]):
     """A phase whose passes take one chunk. In a batch, several such still share uploads and submissions."""
 
-    def on_gpu(self, work: Work, segments: Sequence[Segment[State]]) -> Rounds[list[State]]:
-        (segment,) = segments
-        return [(yield from self.on_chunk(work, segment))]
+    def on_gpu(self, work: Work, portions: Sequence[Portion[State]]) -> Rounds[list[State]]:
+        (portion,) = portions
+        return [(yield from self.on_chunk(work, portion))]
 
     @abstractmethod
-    def on_chunk(self, work: Work, segment: Segment[State]) -> Rounds[State]:
+    def on_chunk(self, work: Work, portion: Portion[State]) -> Rounds[State]:
         """`work.items` are exactly the chunk's."""
 
 
@@ -168,13 +173,16 @@ class CountingPhase(ChunkPhase[int]):
         return earlier + later
 
 
-class AxisPhase(ChunkPhase[State]):
-    """A phase over the lines along an axis. A line's parts come one after another."""
+class LinesPhase(ChunkPhase[State]):
+    """A phase over the lines along some axes, or over segments. A line's parts come one after another."""
 
     splittable = False
 
-    def __init__(self, axis: Axis) -> None:
-        self.axis = axis
+    def __init__(self, scope: Axis | Segments) -> None:
+        self.scope = scope
 
     def chunks(self, start: int, stop: int, limit: int) -> Iterator[Chunk]:
-        return self.axis.chunks(limit)
+        return self.scope.chunks(limit)
+
+    def largest_chunk(self, limit: int) -> Chunk | None:
+        return self.scope.largest_chunk(limit)

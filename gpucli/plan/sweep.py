@@ -6,44 +6,17 @@ from typing import Any, Generic, NamedTuple
 import numpy as np
 
 from gpucli.expr.evaluation import Columns
-from gpucli.expr.tree import MASK, POSITIONS
-from gpucli.expr.wgsl_load import PACKED_BITS
+from gpucli.expr.tree import INPUT, POSITIONS
 from gpucli.gpu.memory import Span
-from gpucli.ground.arithmetic import ceil_div
 from gpucli.io.source import Source
 from gpucli.io.write.sinks import ArraySpec, Sink
 from gpucli.passes.items import Positions
-from gpucli.plan.chunks import Chunk, flat_chunk
+from gpucli.plan.chunks import Chunk
+from gpucli.plan.columns import Upload, is_sent_smaller, upload_of
 from gpucli.plan.phase import Phase, State
 from gpucli.types.elements import Array
 
 _NOTHING = ArraySpec(np.dtype("u1"), None)
-
-
-class ColumnSource(NamedTuple):
-    """Where a column's items come from. It has one for each item of the input."""
-
-    source: Source
-    is_packed: bool = False  # Eight bools in a byte.
-
-    @property
-    def stride(self) -> int:
-        return PACKED_BITS if self.is_packed else self.source.layout.stride
-
-    def stored_chunk(self, chunk: Chunk) -> Chunk:
-        """Packed columns go only with flat chunks, which start on a multiple of eight."""
-        return flat_chunk(chunk.start // 8, ceil_div(chunk.size, 8)) if self.is_packed else chunk
-
-    def nbytes(self, chunk: Chunk) -> int:
-        return self.stored_chunk(chunk).size * self.source.layout.stride
-
-    def read(self, chunk: Chunk) -> Array:
-        stored = self.stored_chunk(chunk)
-        data = np.empty(self.nbytes(chunk), np.uint8)
-        self.source.read_runs(stored.runs(0, stored.size), data.data)
-        if self.is_packed:
-            return np.unpackbits(data, count=chunk.size, bitorder="little")
-        return data.view(self.source.layout.stored)
 
 
 class Uploads(dict[tuple[int, Chunk], Span]):
@@ -57,7 +30,6 @@ class Sweep(NamedTuple, Generic[State]):
     source: Source
     sink: Sink | None = None
     given: Any = None  # What the phase needs to know of this array alone, so that many arrays can share the phase.
-    mask: ColumnSource | None = None  # What the query's MASK column reads.
     part: range | None = None  # Of the source's items. By default, all.
     before: State | None = None  # The state of all that precedes `part`, if not the phase's start.
     fixed_chunks: Sequence[Chunk] | None = None  # In place of those that the phase would cut.
@@ -69,20 +41,23 @@ class Sweep(NamedTuple, Generic[State]):
         return state
 
     @property
-    def columns(self) -> dict[int, ColumnSource]:
+    def columns(self) -> dict[int, Source]:
         """The stored columns that the phase reads, by number."""
-        numbers = sorted(self.phase.columns - {POSITIONS})
-        return {
-            number: self.mask if number == MASK and self.mask else ColumnSource(self.source.column(number))
-            for number in numbers
-        }
+        return {number: self.source.column(number) for number in sorted(self.phase.columns - {POSITIONS})}
+
+    @property
+    def full_columns(self) -> dict[int, Source]:
+        """Those of which a GPU gets every item."""
+        return {number: each for number, each in self.columns.items() if number == INPUT or not is_sent_smaller(each)}
+
+    def uploads_for(self, chunk: Chunk) -> dict[int, Upload]:
+        columns = self.columns.items()
+        return {at: Upload.as_stored(each, chunk) if at == INPUT else upload_of(each, chunk) for at, each in columns}
 
     @property
     def item_size(self) -> int:
         """The bytes that are read for each item, or the input's if that is more. It sizes the chunks."""
-        return max(
-            self.source.layout.stride, sum(each.stride for number, each in self.columns.items() if number != MASK)
-        )
+        return max(self.source.layout.stride, sum(each.layout.stride for each in self.full_columns.values()))
 
     def fits_in(self, size: int) -> bool:
         """Whether all that it could read of the source takes at most so many bytes."""
@@ -98,10 +73,10 @@ class Sweep(NamedTuple, Generic[State]):
 
     def read(self, chunk: Chunk) -> Columns:
         """For NumPy: the chunk's columns, in new arrays."""
-        arrays = {number: column.read(chunk) for number, column in self.columns.items()}
+        arrays = {number: _read(column, chunk) for number, column in self.columns.items()}
         if POSITIONS in self.phase.columns:
             runs = [np.arange(start, start + length, dtype="<i8") for start, length in chunk.runs(0, chunk.size)]
-            arrays[POSITIONS] = np.concatenate(runs) + self.source.first_position
+            arrays[POSITIONS] = np.concatenate(runs or [np.arange(0)]) + self.source.first_position
         return Columns(arrays, chunk.size, self.source.first_position + chunk.start)
 
     @property
@@ -113,11 +88,23 @@ class Sweep(NamedTuple, Generic[State]):
     def first_state(self) -> State:
         return self.phase.start() if self.before is None else self.before
 
+    def typical_chunk(self, limit: int) -> Chunk | None:
+        """The one that a dry run takes for them all."""
+        if self.fixed_chunks is not None:
+            return max(self.fixed_chunks, key=lambda chunk: chunk.size, default=None)
+        return self.phase.largest_chunk(limit) or next(self.chunks(limit), None)
+
     def chunks(self, limit: int) -> Iterator[Chunk]:
         if self.fixed_chunks is not None:
             return iter(self.fixed_chunks)
         positions = self.positions
         return self.phase.chunks(positions.start, positions.stop, limit)
+
+
+def _read(column: Source, chunk: Chunk) -> Array:
+    data = np.empty(chunk.size * column.layout.stride, np.uint8)
+    column.read_runs(chunk.runs(0, chunk.size), data.data)
+    return data.view(column.layout.stored)
 
 
 def discarding_sink() -> Sink:

@@ -75,8 +75,8 @@ def _print_lines(screen: Screen, lines: list[Line]) -> None:
 
 def _field_lines(facts: Facts) -> list[Line]:
     lines: list[Line] = []
-    for name, role in roles(facts).items():
-        value = getattr(facts, name)
+    for name, value in facts.members_by_name().items():
+        role = roles(facts).get(name)
         repeats_index = role in (Role.COORDINATES, Role.COORDINATES_IN_DETAIL) and len(value or ()) < 2
         if value is None or role in _SHOWN_ELSEWHERE or repeats_index:
             continue

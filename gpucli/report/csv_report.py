@@ -27,15 +27,22 @@ class CsvReport:
         self._outlet, self._is_profile, self._show_was_given = outlet, is_profile, show_was_given
         self._name_lists: dict[tuple[str, ...], int] = {}  # Numbered as they turn up. Most reports have just one.
         self._rows = _WaitingRows()
-        self._newer: tuple[str, ...] = ()
+        self._tail: tuple[str, ...] = ()
 
     def add(self, result: Result | Description) -> None:
         if self._is_profile and isinstance(result, Result):
             cells = _cells(result.identity._asdict())
         else:
             cells = _cells(flattened_fields(result))
-        if isinstance(result, Result) and not self._is_profile and not self._newer:
-            self._newer = (*(ARRAY_FIELDS if result.array_fields else ()), *result.answer.newer_fields(), "nulls", "ok")
+        if isinstance(result, Result) and not self._is_profile and not self._tail:
+            answer = result.answer
+            self._tail = (
+                *(ARRAY_FIELDS if result.array_fields else ()),
+                *answer.csv_tail,
+                *answer.named,
+                "nulls",
+                "ok",
+            )
         items = cells.get("items")
         if isinstance(items, str) and len(items) > _LONGEST_CELL and not self._show_was_given:
             cells["items"] = None
@@ -49,7 +56,7 @@ class CsvReport:
         """Nothing is printed before the end."""
 
     def finish(self, totals: Totals) -> None:
-        columns = _columns(self._name_lists, self._newer)
+        columns = _columns(self._name_lists, self._tail)
         writer = csv.writer(self._outlet, lineterminator="\n")
         if columns:
             writer.writerow(map(spreadsheet_safe, columns))
@@ -101,13 +108,13 @@ class _WaitingRows:
         yield from map(marshal.loads, self._held)
 
 
-def _columns(name_lists: Iterable[tuple[str, ...]], newer: Sequence[str]) -> tuple[str, ...]:
-    """Every field, with `record.*` together where `record` stands. The newer come last, as scripts rely on places."""
+def _columns(name_lists: Iterable[tuple[str, ...]], tail: Sequence[str]) -> tuple[str, ...]:
+    """Every field, with `record.*` together where `record` stands. Those of the `tail` come last."""
     groups: dict[str, dict[str, None]] = {}
     for names in name_lists:
         for name in names:
             groups.setdefault(name.partition(".")[0], {})[name] = None
-    groups |= {name: groups.pop(name) for name in newer if name in groups}
+    groups |= {name: groups.pop(name) for name in tail if name in groups}
     return tuple(name for group, names in groups.items() for name in names if name != group or len(names) == 1)
 
 

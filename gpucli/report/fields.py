@@ -21,8 +21,7 @@ def reported_fields(result: Result | Description) -> dict[str, Any]:
         return {"command": result.command, **(members(result.facts) or {}), "ok": result.ok}
     fields: dict[str, Any] = dict(zip(IDENTITY_FIELDS, result.identity, strict=False))
     answer = result.answer
-    for name in answer.field_names():
-        fields[name] = getattr(answer, name)
+    fields |= answer.members_by_name()
     if result.array_fields is not None:
         fields["shape"], fields["items"] = result.array_fields
     if result.served is not None:
@@ -81,7 +80,7 @@ _roles_by_type: dict[type[Facts], dict[str, Role | None]] = {}
 
 
 def roles(facts: Facts) -> dict[str, Role | None]:
-    """For each of the command's own fields, in order."""
+    """For each of the fields that its type declares, in order."""
     if type(facts) not in _roles_by_type:
         hints = typing.get_type_hints(type(facts), include_extras=True)
         _roles_by_type[type(facts)] = {

@@ -73,7 +73,7 @@ def _plan(answer: Answer) -> _Plan:
     by_role = {role: name for name, role in declared.items()}
     defaults = {field.name: field.default for field in dataclasses.fields(answer)}
     return _Plan(
-        always=tuple(name for name, role in declared.items() if role in (None, Role.TOTAL)),
+        always=tuple(name for name in answer.members_by_name() if declared.get(name) in (None, Role.TOTAL)),
         unless_usual={name: defaults[name] for name, role in declared.items() if role is Role.EXCEPTION},
         shared=by_role.get(Role.SHARED),
         coordinates=by_role.get(Role.COORDINATES),
@@ -134,7 +134,7 @@ class RowTable:
         if identity.device not in (self._device, None):
             values["device"] = identity.device
         for name in plan.always:
-            if (value := getattr(answer, name)) is not None:
+            if (value := answer.named[name] if name in answer.named else getattr(answer, name)) is not None:
                 values[name] = value
         if result.nulls:
             values["nulls"] = result.nulls

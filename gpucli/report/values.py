@@ -15,7 +15,7 @@ ALREADY_PLAIN = frozenset({type(None), bool, int, str})
 def members(value: Any) -> dict[str, Any] | None:
     """The parts of a record or of a nested field."""
     if isinstance(value, Facts):
-        return {name: getattr(value, name) for name in value.field_names()}
+        return value.members_by_name()
     if isinstance(value, dict):
         return value
     if isinstance(value, np.void) and value.dtype.names:

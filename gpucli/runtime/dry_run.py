@@ -10,7 +10,7 @@ from gpucli.gpu.tuning import MIB, Tuning, floor_power_of_two
 from gpucli.ground.errors import OutOfGpuMemory
 from gpucli.passes.items import Column, Items
 from gpucli.plan.chunks import GRAIN, whole_grains
-from gpucli.plan.phase import Segment, Work
+from gpucli.plan.phase import Portion, Work
 from gpucli.plan.sweep import Sweep, discarding_sink
 
 _MAX_CHUNK_ITEMS = 1 << 29  # Look-back words hold 30-bit counts.
@@ -19,7 +19,7 @@ _PIPE_CHUNK = 16 * MIB  # What has been read from a pipe cannot be retried in sm
 
 class DryRun(NamedTuple):
     limit: int  # Of items in a chunk.
-    chunk_items: int = 0  # In the first chunk, which stands for them all.
+    chunk_items: int = 0  # In the chunk that stands for them all.
     memory: int = 0
     largest_buffer: int = 0
     kernels: Iterable[Kernel] = ()
@@ -54,7 +54,7 @@ def keeps_uploads(sweep: Sweep[Any], tuning: Tuning) -> bool:
 
 def _wanted_limit(sweep: Sweep[Any], tuning: Tuning) -> int:
     source, item_size = sweep.source, sweep.item_size
-    stride = max([source.layout.stride, *(column.stride for column in sweep.columns.values())])
+    stride = max([source.layout.stride, *(column.layout.stride for column in sweep.columns.values())])
     bindable = min(tuning.max_binding // stride, _MAX_CHUNK_ITEMS)
     if not bindable:
         raise OutOfGpuMemory(f"one item of {stride} bytes is more than this adapter can bind")
@@ -70,17 +70,18 @@ def _wanted_limit(sweep: Sweep[Any], tuning: Tuning) -> int:
 
 
 def _dry_run(sweep: Sweep[Any], tuning: Tuning, limit: int) -> DryRun:
-    chunk = next(sweep.chunks(limit), None)
+    chunk = sweep.typical_chunk(limit)
     if chunk is None:
         return DryRun(limit)
     pool = Pool()
     gpu = Recording(tuning, pool, is_dry_run=True)
-    columns = {number: Column(gpu.buffer(each.nbytes(chunk)), each.stride) for number, each in sweep.columns.items()}
+    uploads = sweep.uploads_for(chunk).items()
+    columns = {number: Column(gpu.buffer(each.nbytes), each.addressing, each.digits) for number, each in uploads}
     is_only_chunk = chunk.size == len(sweep.positions)
     for_other_chunks = 0 if is_only_chunk else pool.size  # The next one's upload.
     if not is_only_chunk and (sweep.phase.holds_results or keeps_uploads(sweep, tuning)):
         for_other_chunks += tuning.gpu_memory // 2
-    segment = Segment(chunk, discarding_sink(), sweep.first_state, sweep.given, is_last=is_only_chunk)
-    sweep.phase.dry_run(Work(gpu, Items(columns, chunk.size, positions=sweep.positions_in_file(chunk)), []), segment)
+    portion = Portion(chunk, discarding_sink(), sweep.first_state, sweep.given, is_last=is_only_chunk)
+    sweep.phase.dry_run(Work(gpu, Items(columns, chunk.size, positions=sweep.positions_in_file(chunk)), []), portion)
     largest_buffer = max((slot.size for slot in pool.slots), default=0)
     return DryRun(limit, chunk.size, pool.size + for_other_chunks, largest_buffer, gpu.kernels)

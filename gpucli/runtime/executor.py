@@ -5,7 +5,6 @@ import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from gpucli.expr.tree import MASK
 from gpucli.gpu.kernels import KernelRefused
 from gpucli.gpu.memory import Span
 from gpucli.gpu.recording import Download, Recording
@@ -14,7 +13,7 @@ from gpucli.ground.errors import Failure
 from gpucli.io.source import Source
 from gpucli.passes.items import Column, Items
 from gpucli.plan.chunks import Chunk
-from gpucli.plan.phase import Delivery, Phase, Segment, State, Work
+from gpucli.plan.phase import Delivery, Phase, Portion, State, Work
 from gpucli.plan.sweep import Sweep
 from gpucli.runtime.dry_run import DryRun, fitting_dry_run, keeps_uploads
 from gpucli.runtime.lanes import Transfer
@@ -29,11 +28,11 @@ _LEAST_GPU_MEMORY = 256 * KIB
 
 
 class Assignment(NamedTuple):
-    """A phase, and segments that are on the GPU for it."""
+    """A phase, and portions that are on the GPU for it."""
 
     phase: Phase[Any]
     items: Items
-    segments: Sequence[Segment[Any]]
+    portions: Sequence[Portion[Any]]
 
 
 class Fallback(NamedTuple):
@@ -77,7 +76,7 @@ class Executor(Runner):
         running = RunningSweep(sweep, self._progress)
         stream = self._stream(sweep, plan.limit, residents, lambda: sweep.phase.has_given_up(running.state))
         for chunk, items in stream:
-            ((state,),) = self.run([Assignment(sweep.phase, items, [running.segment(chunk)])])
+            ((state,),) = self.run([Assignment(sweep.phase, items, [running.portion(chunk)])])
             running.add(chunk, state)
             del items  # So that the chunk after next can have its buffers.
         self.session.lanes.finish_downloads()
@@ -85,11 +84,11 @@ class Executor(Runner):
         return merged
 
     def run(self, assignments: Sequence[Assignment]) -> list[list[Any]]:
-        """The states of each assignment's segments. All take their rounds in step, and share each submission."""
+        """The states of each assignment's portions. All take their rounds in step, and share each submission."""
         gpu = self.recording()
         deliveries: list[Delivery] = []
         pending = dict(
-            enumerate(phase.on_gpu(Work(gpu, items, deliveries), segments) for phase, items, segments in assignments)
+            enumerate(phase.on_gpu(Work(gpu, items, deliveries), portions) for phase, items, portions in assignments)
         )
         states: list[list[Any]] = [[] for _ in assignments]
         while pending:
@@ -166,7 +165,7 @@ class Executor(Runner):
         residency = self.session.residency
         if residency is None or not 0 < len(sweep.positions) == sweep.source.length:
             return {}
-        sources = {number: column.source for number, column in sweep.columns.items() if number != MASK}
+        sources = sweep.full_columns
         residents = {number: found for number, source in sources.items() if (found := residency.find(source))}
         if self.found_resident is None:
             self.found_resident = bool(residents) and len(residents) == len(sources)
@@ -181,7 +180,7 @@ class Executor(Runner):
 
     def _planned(self, sweep: Sweep[Any], residents: Mapping[int, Resident] = {}) -> DryRun:
         """Its kernels start to compile at once, so that they are ready by the time that the first chunk is."""
-        are_all_resident = residents.keys() >= sweep.columns.keys() - {MASK}
+        are_all_resident = residents.keys() >= sweep.full_columns.keys()
         block = min((each.block_items for each in residents.values()), default=0) if are_all_resident else 0
         plan = fitting_dry_run(sweep, self.tuning, block)
         compiler = self.session.submitter.compiler
@@ -213,15 +212,15 @@ class Executor(Runner):
     def _send(self, sweep: Sweep[Any], chunk: Chunk, residents: dict[int, Resident]) -> _Arriving:
         columns, transfers = {}, []
         kept = sweep.uploads if keeps_uploads(sweep, self.tuning) else None
-        for number, column in sweep.columns.items():
+        for number, upload in sweep.uploads_for(chunk).items():
             span = residents[number].span_of(chunk) if number in residents else None
             if span is None and kept:
                 span = kept.get((number, chunk))
             if span is None:
-                span = self.session.submitter.pool.take(column.nbytes(chunk))
-                transfers += self.session.lanes.upload(column.source, column.stored_chunk(chunk), span, self.tuning)
+                span = self.session.submitter.pool.take(upload.nbytes)
+                transfers += self.session.lanes.upload(upload.source, upload.chunk, span, self.tuning)
                 # Sweeps that cut other chunks must not keep the source twice.
                 if kept is not None and sum(each.size for each in kept.values()) < self.gpu_memory // 2:
                     kept[number, chunk] = span
-            columns[number] = Column(span, column.stride)
+            columns[number] = Column(span, upload.addressing, upload.digits)
         return _Arriving(chunk, Items(columns, chunk.size, positions=sweep.positions_in_file(chunk)), transfers)

@@ -43,13 +43,13 @@ class NumpyRunner(Runner):
 
     def fold(self, sweep: Sweep[State]) -> State:
         running, limit = RunningSweep(sweep, self._progress), self.chunk_limit(sweep)
-        is_read_in_order = any(each.source.storage.sequential for each in sweep.columns.values())
+        is_read_in_order = any(each.storage.sequential for each in sweep.columns.values())
 
         def work_on(chunk: Chunk, columns: Columns | None = None) -> State | Pending[State]:
-            columns, segment = columns or sweep.read(chunk), running.segment(chunk)
+            columns, portion = columns or sweep.read(chunk), running.portion(chunk)
             if not sweep.phase.is_serial_on_numpy:
-                segment = segment._replace(before=_NOT_YET_KNOWN)
-            return sweep.phase.on_numpy(columns._replace(float_arithmetic=self._float_arithmetic), segment)
+                portion = portion._replace(before=_NOT_YET_KNOWN)
+            return sweep.phase.on_numpy(columns._replace(float_arithmetic=self._float_arithmetic), portion)
 
         room = self._chunks_at_once(sweep, limit)
         if room > 1:

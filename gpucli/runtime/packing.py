@@ -13,7 +13,7 @@ from gpucli.gpu.tuning import MIB
 from gpucli.ground.arithmetic import round_up
 from gpucli.ground.errors import Failure, OutOfGpuMemory
 from gpucli.io.source import Source
-from gpucli.passes.segments import SEGMENT_GRAIN
+from gpucli.passes.arrays import ARRAY_GRAIN
 from gpucli.plan.chunks import flat_chunk
 from gpucli.runtime import freshness
 from gpucli.runtime.executor import Executor
@@ -25,8 +25,8 @@ _LEAST_PIECE_LIMIT = 1 * MIB  # A batch is not spread over more lanes than this 
 
 @functools.cache
 def alignment_for(stride: int) -> int:
-    """An array that starts on a multiple of this can be bound by itself, or be a segment of the whole buffer."""
-    return math.lcm(ALIGNMENT, SEGMENT_GRAIN * stride)
+    """An array that starts on a multiple of this can be bound by itself, or be an array of the whole buffer."""
+    return math.lcm(ALIGNMENT, ARRAY_GRAIN * stride)
 
 
 class Shelf(NamedTuple):

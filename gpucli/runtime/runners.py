@@ -7,7 +7,7 @@ from gpucli.gpu.tuning import GIB
 from gpucli.io.write.sinks import Sink
 from gpucli.plan.chunks import Chunk
 from gpucli.plan.operation import Program
-from gpucli.plan.phase import Segment, State
+from gpucli.plan.phase import Portion, State
 from gpucli.plan.sweep import Sweep, discarding_sink
 from gpucli.runtime.progress import Progress
 
@@ -52,8 +52,8 @@ class RunningSweep:
         self.state = sweep.first_state
         self._sweep, self._progress, self._done = sweep, progress, 0
 
-    def segment(self, chunk: Chunk, first: int = 0) -> Segment[Any]:
-        return Segment(chunk, self.sink, self.state, self._sweep.given, first, self._sweep.ends_with(chunk))
+    def portion(self, chunk: Chunk, first: int = 0) -> Portion[Any]:
+        return Portion(chunk, self.sink, self.state, self._sweep.given, first, self._sweep.ends_with(chunk))
 
     def add(self, chunk: Chunk, state: Any) -> None:
         phase = self._sweep.phase

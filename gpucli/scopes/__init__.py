@@ -1,1 +1,1 @@
-"""The drivers, which fold or scan any aggregate over the whole array, lines, segments or keys."""
+"""The drivers, which fold or scan any aggregate over the whole array, lines, portions or keys."""

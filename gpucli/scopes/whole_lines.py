@@ -1,70 +1,83 @@
-"""Work along an axis that needs each line whole, such as sorting it, on lines of any length."""
+"""Work that needs each line whole, such as sorting it, on lines of any length."""
 
+import itertools
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from gpucli.expr.tree import INPUT, Load, Value
-from gpucli.io.fortran import in_c_order
+from gpucli.expr.query import Query
+from gpucli.expr.tree import FIRST_BESIDE, POSITION, POSITIONS, Value, with_values_replaced
 from gpucli.io.source import Source
+from gpucli.io.views import counting, permuted
 from gpucli.io.write.sinks import ArraySpec, ScratchSink, ShiftedSink, Sink
 from gpucli.plan.chunks import Axis
-from gpucli.plan.evaluation import WriteValues
 from gpucli.plan.operation import Planner, Program
-from gpucli.plan.phase import AxisPhase
+from gpucli.plan.phase import LinesPhase
+from gpucli.plan.segments import Segments
 from gpucli.plan.sweep import Sweep
+from gpucli.scopes.lines import with_axes_last
 
 
 class LineWork(NamedTuple):
-    """Both functions are told which value of the items to work on."""
+    """Both functions are told the query to work on, and count the items that it keeps."""
 
     width: int  # Results for each line.
-    phase: Callable[[Axis, Value], AxisPhase[None]]  # For chunks of whole lines.
-    one_line: Callable[[Source, Value, Sink], Program[object]]  # For a line that is longer than a chunk.
+    phase: Callable[[Axis | Segments, Query], LinesPhase[int]]  # For chunks of whole lines.
+    one_line: Callable[[Source, Query, Sink], Program[int]]  # For a line that is longer than a chunk.
 
 
 def along_whole_lines(
-    planner: Planner, source: Source, axis: Axis, value: Value, work: LineWork, sink: Sink
-) -> Program[None]:
-    """The sink gets an array of (outer, width, inner), in order.
+    planner: Planner, source: Source, scope: Axis | Segments, query: Query, work: LineWork, sink: Sink
+) -> Program[int]:
+    """The sink gets an array of (outer, width, inner), in order. Returns how many items were kept.
 
     Lines that lie side by side, and are too many for a chunk, are transposed through temporary files.
     """
-    if sweep := _fitting(planner, Sweep(work.phase(axis, value), source, sink), axis):
-        yield from sweep.state()
-        return
-    if not (isinstance(value, Load) and value.column == INPUT):  # It may depend on where the items lie.
-        written = ScratchSink(ArraySpec(value.type.dtype, source.shape))
-        yield from Sweep(WriteValues("map", value), source, written).state()
-        source = written.source()
-        value = Load(INPUT, source.layout.fields[0])
-    length, inner, width = axis.length, axis.inner, work.width
-    for number in range(axis.outer):
-        # Bytes in C order are those of the transposed array in Fortran order.
-        lines = in_c_order(source.at_offset(number * length * inner, (inner, length)))._replace(transposed=None)
-        target = ShiftedSink(sink, number * width * inner)
-        if 1 in (width, inner):
-            yield from _along_rows(planner, lines, value, work, target)
-            continue
-        by_line = ScratchSink(ArraySpec(sink.spec.dtype, (inner * width,)))
-        yield from _along_rows(planner, lines, value, work, by_line)
-        for start, items in in_c_order(by_line.source().at_offset(0, (width, inner))).blocks():
-            target.write(start, items)
+    if isinstance(scope, Segments) or (scope.runs == 1 and scope.inner == 1):
+        return (yield from _end_to_end(planner, source, scope, query, work, sink))
+    if scope.runs == 1:
+        sweep = Sweep(work.phase(scope, query), source, sink)
+        if scope.length * scope.inner <= _limit(planner, sweep, scope.length * scope.inner):
+            return (yield from sweep.state())
+    source, query = with_positions_stored(source, query)
+    if work.width == 1:
+        return (yield from _end_to_end(planner, *with_axes_last(source, scope), query, work, sink))
+    by_line = ScratchSink(ArraySpec(sink.spec.dtype, (scope.outer, scope.inner, work.width)))
+    kept = yield from _end_to_end(planner, *with_axes_last(source, scope), query, work, by_line)
+    for start, items in permuted(by_line.source(), (0, 2, 1)).blocks():
+        sink.write(start, items)
+    return kept
 
 
-def _along_rows(planner: Planner, lines: Source, value: Value, work: LineWork, sink: Sink) -> Program[None]:
-    axis = Axis(lines.shape, 1)
-    if sweep := _fitting(planner, Sweep(work.phase(axis, value), lines, sink), axis):
-        yield from sweep.state()
-        return
-    for row in range(axis.outer):
-        line = lines.at_offset(row * axis.length, (axis.length,))
-        yield from work.one_line(line, value, ShiftedSink(sink, row * work.width))
+def _end_to_end(
+    planner: Planner, source: Source, scope: Axis | Segments, query: Query, work: LineWork, sink: Sink
+) -> Program[int]:
+    sweep, kept = Sweep(work.phase(scope, query), source, sink), 0
+    limit = _limit(planner, sweep, source.length // max(1, math.prod(scope.result_shape)))
+    for long_line, group in itertools.groupby(
+        scope.chunks(limit), lambda each: None if each.has_whole_lines else each.first_line
+    ):
+        chunks = list(group)
+        if long_line is None:
+            kept += yield from sweep._replace(fixed_chunks=chunks).state()
+        else:
+            line = source.part(chunks[0].start, (sum(chunk.size for chunk in chunks),))
+            kept += yield from work.one_line(line, query, ShiftedSink(sink, long_line * work.width))
+    return kept
 
 
-def _fitting(planner: Planner, sweep: Sweep[None], axis: Axis) -> Sweep[None] | None:
-    """The sweep, if its chunks will have whole lines and no gaps. They are large only where that takes it."""
-    for wants_large_chunks in (False, True):
-        sweep.phase.wants_large_chunks = wants_large_chunks
-        if axis.length * axis.inner <= planner.chunk_limit(sweep):
-            return sweep
-    return None
+def _limit(planner: Planner, sweep: Sweep[int], wanted: int) -> int:
+    """Its chunks are large only where it takes that for them to hold so many items."""
+    sweep.phase.wants_large_chunks = wanted > planner.chunk_limit(sweep)
+    return planner.chunk_limit(sweep)
+
+
+def with_positions_stored(source: Source, query: Query) -> tuple[Source, Query]:
+    """As one more column, so that they move with their items."""
+    if POSITIONS not in query.columns:
+        return source, query
+    stored: dict[Value, Value] = {POSITION: POSITION._replace(column=FIRST_BESIDE + len(source.beside))}
+    positions = counting(source.length).at_offset(source.first_position, source.shape)
+    values = tuple(with_values_replaced(value, stored.get) for value in query.values)
+    conditions = tuple(with_values_replaced(condition, stored.get) for condition in query.conditions)
+    return source.with_beside("", positions), Query(values, conditions)

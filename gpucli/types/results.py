@@ -7,7 +7,7 @@ import math
 import sys
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Literal, NamedTuple, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -109,13 +109,11 @@ class Facts:
     @classmethod
     @functools.cache
     def field_names(cls) -> tuple[str, ...]:
-        """In order, and without `count` and `nulls`, which every result has."""
-        return tuple(field.name for field in dataclasses.fields(cls) if field.name not in ("count", "nulls"))
+        """In order, and without those that every Answer has."""
+        return tuple(field.name for field in dataclasses.fields(cls) if field.name not in ("count", "nulls", "named"))
 
-    @classmethod
-    def newer_fields(cls) -> tuple[str, ...]:
-        """Those that came after the command's first release. In CSV they follow all other columns."""
-        return ()
+    def members_by_name(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.field_names()}
 
 
 @dataclass(slots=True)
@@ -123,13 +121,17 @@ class Answer(Facts):
     """What an operation found in one array."""
 
     reports_nulls: ClassVar[bool] = True  # Whether the command's results have the field `nulls` at all.
+    # In CSV, whose columns scripts rely on by place, these follow `shape` and `items`.
+    csv_tail: ClassVar[tuple[str, ...]] = ()
+    # The fields that leave out the items which the fields `nan` and `inf` count. Then any that are `named` do too.
+    figures_of_finite_items: ClassVar[tuple[str, ...]] = ()
+
     count: int
+    named: Mapping[str, Any] = dataclasses.field(default_factory=dict, kw_only=True)  # Figures that options add, last.
     nulls: int | None = dataclasses.field(default=None, kw_only=True)  # The rows left out, if some may have nulls.
 
-    @classmethod
-    def figures_of_finite_items(cls) -> tuple[str, ...]:
-        """The fields that leave out the items which the fields `nan` and `inf` count."""
-        return ()
+    def members_by_name(self) -> dict[str, Any]:
+        return {**Facts.members_by_name(self), **self.named}
 
     def located_in(self, shape: tuple[int, ...]) -> Self:
         """With any flat position also given as coordinates. `shape` is the input's own, before --rows and --count."""
@@ -141,10 +143,7 @@ class GroupedAnswer(Answer):
     """Of a command that takes --by."""
 
     groups: int | None = dataclasses.field(default=None, kw_only=True)
-
-    @classmethod
-    def newer_fields(cls) -> tuple[str, ...]:
-        return ("groups",)
+    csv_tail: ClassVar[tuple[str, ...]] = ("groups",)
 
 
 class Identity(NamedTuple):

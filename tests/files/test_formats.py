@@ -22,7 +22,7 @@ from support import (
     safetensors_bytes,
 )
 
-from gpucli.io import fortran
+from gpucli.io import transposing
 
 DATA = random_array("i4", 3001)
 
@@ -116,7 +116,7 @@ def test_records_of_any_fields(tiny_path, align):
 
 @pytest.mark.parametrize("shape", [(700, 3), (3, 700), (50, 40, 30), (2, 300, 5, 2), (900, 1, 2)])
 def test_fortran_order_is_read_in_c_order(gpucli, monkeypatch, shape):
-    monkeypatch.setattr(fortran, "_TILE_BYTES", 500)
+    monkeypatch.setattr(transposing, "_TILE_BYTES", 500)
     data = np.asfortranarray(random_array(">i2", shape))
     assert_same(gpucli.array("scan", data, "--chunk-size", 3000), data.cumsum())
     assert gpucli.result("argmin", data, "--count", 1111)["index"] == data.ravel()[:1111].argmin()

@@ -95,7 +95,7 @@ def test_no_bytes_are_no_pass(no_kernels):
 @pytest.mark.parametrize(
     ("command", "option", "values"),
     [
-        ("reduce", "--axis", (0, 1)),
+        ("scan", "--axis", (0, 1)),
         ("sort", "--axis", (0, 1)),
         ("take", "--axis", (0, 1)),
         ("compact", "--axis", (0, 1)),

@@ -154,7 +154,7 @@ def test_tables_beside_other_inputs(no_kernels, sales):
     found = no_kernels.result("argmin", "full", "t", "--concat", "--field", "size", "--rows", "-100:")
     assert (found["index"], found["nulls"]) == (2 * ROWS - 5, 1)
     assert_fails(no_kernels.run("reduce", "t", "ones.npy", "--concat"), 2, "only to tables")
-    assert_fails(no_kernels.run("reduce", "t", "--field", "size", "--axis", 0), 2, "nulls")
+    assert_fails(no_kernels.run("scan", "t", "--field", "size", "--axis", 0), 2, "nulls")
     pq.write_table(SALES.select(["size"]), "at")
     assert_fails(no_kernels.run("take", "ones.npy", "--at", "at"), 2, "has nulls")
 

@@ -47,28 +47,25 @@ def test_names_that_differ_only_in_their_digits_keep_their_own():
 
 
 @pytest.mark.parametrize(
-    ("value", "type_name"),
+    ("text", "holds"),
     [
-        *((np.float32(number), "f32") for number in (0.1, -0.0, math.inf, math.nan, 2.0**24)),
-        (np.float16(0.1), "f16"),
-        (np.float32(0.10009765625), "bf16"),
-        (0.1, None),
-        (np.uint64(2**64 - 1), "u64"),
-        (np.int64(2**53 + 1), "i64"),
-        (np.True_, "bool"),
-        (None, None),
-        (np.zeros(1, "i4,i4")[0], None),
+        ("value == 0.1", "1000001010000"),
+        ("value <= 16777217", "1100111110100"),
+        ("value > 9007199254740992", "0010000001000"),
+        ("isfinite(value) or count > 3", "1100111111100"),
     ],
 )
-def test_the_quick_pass_agrees_with_the_evaluator(monkeypatch, value, type_name):
-    judged = result(ReduceAnswer(3, value), item_fields={"value": parse_type(type_name)} if type_name else {})
-    literals = ["0", "0.1", "1e39", "-inf", "16777217", "9007199254740992", "18446744073709551614.5"]
-    texts = [f"value {symbol} {literal}" for symbol in ("<", "<=", "==", "!=", ">") for literal in literals]
-    texts += ["isfinite(value)", "0.1 <= value < 1", "count == 3 or value > 0", "not value > 0"]
-    quick = expect.Expectations(texts, ReduceAnswer)
-    monkeypatch.setattr(expect, "quick_pass", lambda *_: lambda _: False)
-    thorough = expect.Expectations(texts, ReduceAnswer)
-    assert list(map(str, quick.judge(judged).failures)) == list(map(str, thorough.judge(judged).failures))
+def test_results_of_many_types_are_judged_together(text, holds):
+    """A literal is rounded to each item's own type. The last two are a null, and a record, which is no number."""
+    singles = [(np.float32(number), "f32") for number in (0.1, -0.0, math.inf, math.nan, 2.0**24)]
+    others = [(np.float16(0.2), "f16"), (np.float32(0.10009765625), "bf16"), (np.int8(0), "i8"), (0.1, None)]
+    others += [(np.int64(2**53 + 1), "i64"), (np.True_, "bool"), (None, None), (np.zeros(1, "i4,i4")[0], None)]
+    results = [
+        result(ReduceAnswer(3, value), item_fields={"value": parse_type(name)} if name else {})
+        for value, name in singles + others
+    ]
+    findings = expect.Expectations([text], ReduceAnswer, (), ()).judge(results)
+    assert "".join("0" if finding.failures else "1" for finding in findings) == holds
 
 
 def test_csv_rows_wait_on_disk_and_still_share_one_header(monkeypatch, capsys):

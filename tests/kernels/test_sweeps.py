@@ -10,6 +10,8 @@ from support import assert_fails, assert_same, npy_bytes, rows
 
 from gpucli.gpu import submitter
 from gpucli.gpu.device import Device
+from gpucli.io.slicing import Slicing
+from gpucli.io.views import sliced
 from gpucli.jobs import local
 
 DATA = np.arange(1000, dtype="u4")
@@ -264,7 +266,7 @@ def test_a_primitives_combinations_are_held_against_each_other(gpucli, monkeypat
 
     def from_other_rows(job, input, placement, output):
         rows = slice(1, None) if placement.overrides.workgroup_size == 64 else slice(0, -1)
-        return run_input(job, input._replace(source=input.source.rows(rows)), placement, output)
+        return run_input(job, input._replace(source=sliced(input.source, Slicing((rows,)))), placement, output)
 
     assert agreement() == [True, True]
     run_input = local.run_input

@@ -305,12 +305,11 @@ def forced_total(value):
     """Replaces what the GPU's reduction gives."""
     return fault(f"""
 import numpy as np
-from gpucli.commands import reduce
-def forced(phase, work, segments):
+from gpucli.aggregates.base import Aggregate
+def forced(aggregate, gpu, items, places, before):
     yield
-    total = phase.arithmetic.lift(np.array([float("{value}")]))
-    return [reduce.Subtotal(segments[0].chunk.size, reduce.Total(total))]
-reduce._FlatReduction.on_gpu = forced
+    return aggregate.lift([np.array([float("{value}")])]), [places[0].length]
+Aggregate.fold_arrays = forced
 """)
 
 

@@ -85,13 +85,6 @@ def test_habits_point_to_a_command_that_does_the_job(gpucli, typed, advice, fiel
     assert gpucli.result(*(DATA if word == "FILE" else word for word in advice.split()))[field] == expected
 
 
-@pytest.mark.parametrize(("command", "expected"), [("argmin", [0, 0]), ("argmax", [2, 1]), ("reduce", [12, 12])])
-def test_the_advice_for_where_along_an_axis_works(no_kernels, command, expected):
-    words = [command, np.array([[5, 0, 7], [3, 9, -4]], "f4"), "--axis", 1]
-    assert_one_line(no_kernels.run(*words, "--where", "x > 0"), 2, "--map 'where(TEST, x, nan)' --skip-nan")
-    assert no_kernels.result(*words, "--map", "where(x > 0, x, nan)", "--skip-nan")["items"] == expected
-
-
 def test_other_habits(gpucli):
     assert_one_line(gpucli.installed("help"), 2, "gpucli --help")
     assert_one_line(gpucli.installed("profile", "sum", DATA), 2, "reduce")

@@ -4,15 +4,17 @@
 // Level 0 is the elements: items, or the entries of earlier groups. A node of the level above is the total of 16
 // neighbours, whatever their keys. A range is covered by the largest nodes that lie wholly within it, so nothing is
 // ever subtracted, and a group's rounding errors come from its own items alone.
-#switch KEY_BITS: u32|Wide
+#switch KEY_MEMBERS // An order key for each of the keys.
 #switch STATE_ALIGNMENT
 #include lib/wide
 #include monoids/monoid
 
+struct Key { $KEY_MEMBERS }
+
 // It must be laid out as `entry_dtype` in passes/groups.py says.
 struct Entry {
     count: Wide,
-    key: $KEY_BITS, // An order key. Nodes have none.
+    key: Key, // Nodes have none.
     @align(STATE_ALIGNMENT) state: State,
 }
 
@@ -27,22 +29,23 @@ fn element(index: u32) -> Entry {
     return entries[order[index]];
 }
 #else
-#switch KEY // Its type.
-#switch KEY_NUMBER // Among the values. The monoid's own come first.
+#switch KEY_PARTS // Of `item`. Among its values, the monoid's own come first.
 #include load/items
 
 fn element(index: u32) -> Entry {
     let item = load_item(index);
-    return Entry(Wide(1u, 0u), key_$KEY(value_$KEY_NUMBER(item)), lift(item, index));
+    return Entry(Wide(1u, 0u), Key($KEY_PARTS), lift(item, index));
 }
 #endif
 
 fn no_entry() -> Entry {
-    return Entry(Wide(0u), $KEY_BITS(0u), identity());
+    var entry: Entry;
+    entry.state = identity();
+    return entry;
 }
 
 fn combined_entries(a: Entry, b: Entry) -> Entry {
-    return Entry(wide_add(a.count, b.count), $KEY_BITS(0u), combine(a.state, b.state));
+    return Entry(wide_add(a.count, b.count), a.key, combine(a.state, b.state));
 }
 
 // Where a level from 1 up starts in `nodes`. This is a geometric series, rounded so that no levels overlap.

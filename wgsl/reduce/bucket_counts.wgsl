@@ -1,7 +1,7 @@
-// Counts each segment's order keys in BINS equal parts of a range. Keys outside that range, and items that fail the
+// Counts each array's order keys in BINS equal parts of a range. Keys outside that range, and items that fail the
 // conditions, are not counted.
 //
-// The segment of line n has `buckets[n]`, and adds to the BINS `counts` from n * BINS, which must start as zeros.
+// The array of line n has `buckets[n]`, and adds to the BINS `counts` from n * BINS, which must start as zeros.
 #switch BINS
 #switch SPAN // Items for each workgroup.
 #include lib/workgroup

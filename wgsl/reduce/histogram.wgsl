@@ -1,7 +1,7 @@
-// Counts each segment's matching items by bin. Arithmetic only guesses the bin; order keys decide it, so that an item
+// Counts each array's matching items by bin. Arithmetic only guesses the bin; order keys decide it, so that an item
 // on an edge lands where NumPy puts it.
 //
-// The segment of line n has `all_bins[n]`, and adds to the n-th row of `counts`, which must start as zeros. In a row,
+// The array of line n has `all_bins[n]`, and adds to the n-th row of `counts`, which must start as zeros. In a row,
 // slot 0 counts the finite items below the bins, slot b + 1 bin b, and the next three slots the finite items above, the
 // infinities and the NaNs.
 #switch SPAN // Items for each workgroup.

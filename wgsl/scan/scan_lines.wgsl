@@ -1,4 +1,4 @@
-// One level of a scan along any axis. Each team walks one piece in order, so the monoid need not commute, and floats
+// One level of a scan along any axis, or within segments. Each team walks one piece in order, so the monoid need not commute, and floats
 // repeat.
 //
 // A piece starts from its line's carry, and then from its entry in `prefixes`, which the level above wrote. Those are
@@ -6,12 +6,13 @@
 #switch SPAN // Positions in a piece.
 #switch ROWS // Loads in flight. A row has an element for each lane.
 #switch EXCLUSIVE
-#include shapes/lines
+#switch SHAPE: lines|segments
+#switch APPENDS // Each output line has one more item: its total.
+#include shapes/$SHAPE
 #include monoids/elements
 #include monoids/carry
 #include scan/lane_scan
 
-#arg appended: u32 // 1 gives each output line one more item: its total.
 @group(0) @binding(auto) var<storage, read> prefixes: array<State>;
 @group(0) @binding(auto) var<storage, read_write> output: array<Output>;
 
@@ -50,7 +51,11 @@ fn scan_piece(number: u32) {
         prefix = prefixes[number];
     }
     prefix = after_carry(piece.line, prefix);
-    let base = piece.base + piece.line / args.inner * args.appended * args.inner;
+#if APPENDS
+    let base = piece.base + appended_before(piece, number);
+#else
+    let base = piece.base;
+#endif
     // Larger totals join last, so that float sums do not lose small items to them.
     var earlier_rows = identity();
     for (var first = piece.start + lane; first - lane < piece.end; first += ROWS * lanes) {
@@ -87,9 +92,11 @@ fn scan_piece(number: u32) {
         }
         earlier_rows = combine(earlier_rows, split.total);
     }
-    if args.appended != 0u && piece.end == args.length && lane == 0u {
-        output[base + args.length * piece.pitch] = finish(combine(prefix, earlier_rows));
+#if APPENDS
+    if ends_line(piece, number) && lane == 0u {
+        output[base + piece.end * piece.pitch] = finish(combine(prefix, earlier_rows));
     }
+#endif
 }
 
 @compute @workgroup_size(WORKGROUP)

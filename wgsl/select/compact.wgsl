@@ -1,6 +1,6 @@
 // Writes the payloads of some items to `output`, in order. With no payload it writes their indices. How many there are
 // goes to `grand_total`, and the slots from there on are left alone.
-#switch KEEPS: matches|lasts // Those that match, or the last of each run of values with one order key.
+#switch KEEPS: matches|lasts // Those that match, or the last of each run of values with the same order keys.
 #include select/selection
 
 #if KEEPS == matches
@@ -8,11 +8,11 @@ fn is_selected(item: Item, index: u32) -> bool {
     return matches(item);
 }
 #else
-#include load/value
+#switch SAME // Whether `item` and `next` have the same keys.
 
 fn is_selected(item: Item, index: u32) -> bool {
     let next = load_item(min(index + 1u, item_count() - 1u));
-    return !same_$VALUE(key_$VALUE(value_0(item)), key_$VALUE(value_0(next))) | (index + 1u == item_count());
+    return !($SAME) | (index + 1u == item_count());
 }
 #endif
 

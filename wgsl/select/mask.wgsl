@@ -1,7 +1,7 @@
-// Tests each item of each segment, and writes the verdicts where the items lie: a byte, a word or a bit each, the first
-// bit in the lowest place. The rest of a segment's last quad, or word of bits, is zeros.
+// Tests each item of each array, and writes the verdicts where the items lie: a byte, a word or a bit each, the first
+// bit in the lowest place. The rest of an array's last quad, or word of bits, is zeros.
 //
-// Each segment's tally gets the number that passed, as KEPT. Segments must start on multiples of 32.
+// Each array's tally gets the number that passed, as KEPT. Arrays must start on multiples of 32.
 #switch FORM: bool|u32|bits
 #switch ROWS // Quads for each thread. For bits it must be 8, which fill a word.
 #include lib/workgroup

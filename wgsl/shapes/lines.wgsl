@@ -9,6 +9,7 @@
 #arg inner: u32
 #arg pieces: u32 // In each line.
 #arg all_pieces: u32
+#arg is_last: u32 // Of the levels: each piece is a whole line.
 
 // A piece holds at most `span` positions. Those numbered past the last are empty.
 fn piece_at(number: u32, span: u32) -> Piece {
@@ -19,8 +20,17 @@ fn piece_at(number: u32, span: u32) -> Piece {
     let line = outer * args.inner + column;
     let base = outer * args.length * args.inner + column;
 #if INTERLEAVED
-    return Piece(line, base, args.inner, place, length, args.pieces, args.pieces == 1u);
+    return Piece(line, base, args.inner, place, length, args.pieces, args.is_last != 0u);
 #else
-    return Piece(line, base, args.inner, place * span, min((place + 1u) * span, length), 1u, args.pieces == 1u);
+    return Piece(line, base, args.inner, place * span, min((place + 1u) * span, length), 1u, args.is_last != 0u);
 #endif
+}
+
+// For a scan that gives each line one more item: how far those move the piece's line.
+fn appended_before(piece: Piece, number: u32) -> u32 {
+    return piece.line / args.inner * args.inner;
+}
+
+fn ends_line(piece: Piece, number: u32) -> bool {
+    return piece.end == args.length;
 }

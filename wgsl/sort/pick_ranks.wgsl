@@ -2,7 +2,7 @@
 // values between which each percentile lies, as 8 bytes each. If no value is finite, those mean nothing.
 //
 // The order must be rising, with NaN last. Then the State's count of -inf tells where the finite values start.
-#switch OF: groups|lines
+#switch OF: groups|lines|segments
 #include lib/workgroup
 #include load/items
 #include load/value
@@ -23,12 +23,21 @@ fn ranked_index(record: u32, rank: u32) -> u32 {
     return group_start(args.first_group + record) + rank;
 }
 #else
-#arg length: u32
 @group(0) @binding(auto) var<storage, read> ranked: array<u32>; // For each line in turn, its items' indices in order.
+
+#if OF == lines
+#arg length: u32
 
 fn ranked_index(record: u32, rank: u32) -> u32 {
     return ranked[record * args.length + rank];
 }
+#else
+@group(0) @binding(auto) var<storage, read> bounds: array<u32>; // Where each line starts.
+
+fn ranked_index(record: u32, rank: u32) -> u32 {
+    return ranked[min(bounds[record] + rank, args.capacity - 1u)]; // An empty line may start at the end.
+}
+#endif
 #endif
 
 // floor(last * fraction / 2^63)

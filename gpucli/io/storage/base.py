@@ -78,6 +78,10 @@ class Storage(ABC):
         """The same bytes, given that no others will be read. It lets a storage that works ahead do less."""
         return self
 
+    def sliced(self, shape: tuple[int, ...], box: tuple[range, ...]) -> "Storage | None":
+        """Just these items of it as an array of this shape, if it has a better way to them than by their offsets."""
+        return None
+
     def in_any_order(self) -> "Storage | None":
         """The same items in another order, if that is quicker to read."""
         return None

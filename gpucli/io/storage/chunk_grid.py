@@ -77,19 +77,20 @@ class _OfBlocks(Storage):
     is_decoded = True
     size: int
 
-    def __init__(self, array: ChunkedArray, rows: range | None = None) -> None:
-        """Only these `rows` will be read, so no more of a block is kept."""
-        self.size = math.prod(array.shape) * array.dtype.itemsize
-        self._array, self._dtype = array, opaque(array.dtype.itemsize)
-        self._bounds = (range(array.shape[0]) if rows is None else rows, *map(range, array.shape[1:]))
+    def __init__(self, array: ChunkedArray, picks: Box | None = None, rows: range | None = None) -> None:
+        """It has the items at the `picks`, which may have steps. Only its `rows` will be read, so no more is kept."""
+        self._picks = picks or tuple(map(range, array.shape))
+        self._array, self._dtype, self._shape = array, opaque(array.dtype.itemsize), extents_of(self._picks)
+        self.size = size_of(self._picks) * array.dtype.itemsize
+        self._bounds = (range(self._shape[0]) if rows is None else rows, *map(range, self._shape[1:]))
         self._cache: BlockCache[Place] = BlockCache()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._array, self._bounds[0])
+        return type(self), (self._array, self._picks, self._bounds[0])
 
     @property
     def identity(self) -> Hashable | None:
-        return None if self._array.identity is None else (self._array.identity, type(self).__name__)
+        return None if self._array.identity is None else (self._array.identity, type(self).__name__, self._picks)
 
     def files(self) -> list[DiskFile]:
         return self._array.files()
@@ -98,20 +99,31 @@ class _OfBlocks(Storage):
         self._array.finish_checksum()
 
     def _box_at(self, place: Place) -> Box:
-        return overlap(box_at(place, self._array.block), self._bounds)
+        """Where its items of that block lie in it."""
+        sides = zip(box_at(place, self._array.block), self._picks, strict=True)
+        box = (
+            range(*(ceil_div(end - pick.start, pick.step) for end in (side.start, side.stop))) for side, pick in sides
+        )
+        return overlap(tuple(box), self._bounds)
+
+    def _in_array(self, box: Box) -> Box:
+        return tuple(pick[side.start : side.stop : side.step] for side, pick in zip(box, self._picks, strict=True))
 
     def _decoded(self, place: Place) -> Array:
-        return np.ascontiguousarray(self._array.decode(self._box_at(place))).view(self._dtype)
+        wanted = self._in_array(self._box_at(place))
+        items = self._array.decode(tuple(range(side[0], side[-1] + 1) for side in wanted))
+        return np.ascontiguousarray(items[tuple(slice(None, None, side.step) for side in wanted)]).view(self._dtype)
 
 
 class InCOrder(_OfBlocks):
     """Reading in order crosses a *band* of blocks again and again. One too large to cache goes to a temporary file."""
 
-    def __init__(self, array: ChunkedArray, rows: range | None = None) -> None:
-        super().__init__(array, rows)
-        block = [min(side, len(bound)) for side, bound in zip(array.block, self._bounds, strict=True)]
+    def __init__(self, array: ChunkedArray, picks: Box | None = None, rows: range | None = None) -> None:
+        super().__init__(array, picks, rows)
+        sides = zip(array.block, self._picks, self._bounds, strict=True)
+        block = [min(ceil_div(side, pick.step), len(bound)) for side, pick, bound in sides]
         axis = next((axis for axis, side in enumerate(block) if side > 1), len(block) - 1)
-        band = block[axis] * math.prod(array.shape[axis + 1 :])
+        band = block[axis] * math.prod(self._shape[axis + 1 :])
         self._spills = band > math.prod(block) and band * self._dtype.itemsize > _WIDEST_BAND
         self._scratch: ScratchFile | None = None
         self._spilled: dict[Place, int] = {}  # Where each lies in that file.
@@ -119,15 +131,19 @@ class InCOrder(_OfBlocks):
         self._spilling = threading.Lock()
 
     def limited_to(self, start: int, stop: int) -> Storage:
-        row_size = max(1, math.prod(self._array.shape[1:]) * self._dtype.itemsize)
-        return InCOrder(self._array, range(start // row_size, ceil_div(stop, row_size)))
+        row_size = max(1, math.prod(self._shape[1:]) * self._dtype.itemsize)
+        return InCOrder(self._array, self._picks, range(start // row_size, ceil_div(stop, row_size)))
+
+    def sliced(self, shape: tuple[int, ...], box: Box) -> Storage | None:
+        """So that no block is decoded for the gaps."""
+        return InCOrder(self._array, self._in_array(box)) if shape == self._shape else None
 
     def in_any_order(self) -> Storage | None:
         return _InBlockOrder(self._array) if self._array.block[1:] != self._array.shape[1:] else None
 
     def read(self, offset: int, into: memoryview) -> None:
         target = np.frombuffer(into, self._dtype)
-        for box, part in boxes_filling(target, offset // self._dtype.itemsize, self._array.shape):
+        for box, part in boxes_filling(target, offset // self._dtype.itemsize, self._shape):
             # `into` may be GPU memory, where scattered writes are slow.
             gathered = part if self._array.block[1:] == self._array.shape[1:] else np.empty_like(part)
             (self._gather_spilled if self._spills else self._gather)(box, gathered)
@@ -135,7 +151,7 @@ class InCOrder(_OfBlocks):
                 part[...] = gathered
 
     def _gather(self, box: Box, target: Array) -> None:
-        wholes = {place: self._box_at(place) for place in places_in(box, self._array.block)}
+        wholes = {place: self._box_at(place) for place in places_in(self._in_array(box), self._array.block)}
         parts = {place: overlap(whole, box) for place, whole in wholes.items()}
         shares = [(place, Share(size_of(parts[place]), size_of(whole))) for place, whole in wholes.items()]
         for place, block in self._cache.take(shares, self._decoded):
@@ -144,7 +160,7 @@ class InCOrder(_OfBlocks):
     def _gather_spilled(self, box: Box, target: Array) -> None:
         # The cache holds no items here. It only has each block spilled once, by whichever thread comes first.
         never_used_up = Share(taken=0, whole=1)
-        shares = ((place, never_used_up) for place in places_in(box, self._array.block))
+        shares = ((place, never_used_up) for place in places_in(self._in_array(box), self._array.block))
         for place, _ in self._cache.take(shares, self._spill):
             whole = self._box_at(place)
             part = overlap(whole, box)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from gpucli.ground.arithmetic import ceil_div, contiguous_box
+from gpucli.ground.arithmetic import contiguous_box
 from gpucli.io.storage.base import COPY_BLOCK, Derived, Storage
 from gpucli.types.elements import Array, DType
 
@@ -50,8 +50,13 @@ def box_at(place: Place, block: Sequence[int]) -> Box:
 
 def places_in(box: Box, block: Sequence[int]) -> Iterator[Place]:
     """Those of the blocks that it touches."""
-    sides = zip(box, block, strict=True)
-    return itertools.product(*(range(side.start // step, ceil_div(side.stop, step)) for side, step in sides))
+    return itertools.product(*map(_blocks_along, box, block))
+
+
+def _blocks_along(side: range, block: int) -> Sequence[int]:
+    if side.step > block or not side:
+        return [position // block for position in side]
+    return range(side[0] // block, side[-1] // block + 1)
 
 
 def c_strides(shape: Sequence[int]) -> tuple[int, ...]:
@@ -89,17 +94,22 @@ def read_box(storage: Storage, offset: int, strides: Sequence[int], box: Box, ta
 
 
 class Strided(Derived):
-    """In C order, the items of an array that lies at any strides, as a view of another array does."""
+    """In C order, the items of an array that lies at any strides, as a view of another array does.
+
+    A stride of 0 repeats them.
+    """
 
     is_decoded = True
 
     def __init__(
         self, origin: Storage, offset: int, shape: tuple[int, ...], strides: tuple[int, ...], item_size: int
     ) -> None:
-        """The offset counts bytes, and the strides items. `origin` must be readable in any order."""
+        """The offset counts bytes, and the strides items. A slice reads `origin` in order, and other views do not."""
         super().__init__(origin, math.prod(shape) * item_size, offset, shape, strides, item_size)
-        self._offset, self._shape, self._strides, self._dtype = offset, shape, strides, opaque(item_size)
+        self.offset, self.shape, self.strides, self.item_size = offset, shape, strides, item_size
+        self.sequential, self.once, self.refuses_nulls = origin.sequential, origin.once, origin.refuses_nulls
 
     def read(self, offset: int, into: memoryview) -> None:
-        for box, part in boxes_filling(np.frombuffer(into, self._dtype), offset // self._dtype.itemsize, self._shape):
-            read_box(self.origin, self._offset, self._strides, box, part)
+        target = np.frombuffer(into, opaque(self.item_size))
+        for box, part in boxes_filling(target, offset // self.item_size, self.shape):
+            read_box(self.origin, self.offset, self.strides, box, part)

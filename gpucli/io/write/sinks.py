@@ -2,11 +2,12 @@
 
 import math
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from gpucli.io.slicing import Locator
 from gpucli.io.source import Source
 from gpucli.io.storage.base import InMemory, ScratchFile
 from gpucli.io.write.mapped import MappedScratchFile
@@ -27,11 +28,18 @@ class ArraySpec(NamedTuple):
         return ArraySpec(layout.dtype, shape, scattered, layout.narrow)
 
     @staticmethod
-    def of_records(dtype: DType, shape: tuple[int, ...] | None, items: Mapping[str, Layout]) -> "ArraySpec":
-        """`items` has the type of each field that holds one of the input's own items."""
-        plain = {name: each.fields[0] for name, each in items.items() if not each.is_record}
-        fields = [plain.get(field.name, field)._replace(name=field.name) for field in Layout.of(dtype).fields]
-        return ArraySpec(dtype, shape, narrow=Layout.packed(fields).narrow)
+    def of_records(fields: Mapping[str, Layout], shape: tuple[int, ...] | None) -> "ArraySpec":
+        dtype = np.dtype([(name, layout.dtype) for name, layout in fields.items()])
+        members = zip(Layout.of(dtype).fields, fields.values(), strict=True)
+        stored = [field if own.is_record else own.fields[0]._replace(name=field.name) for field, own in members]
+        return ArraySpec(dtype, shape, narrow=Layout.packed(stored).narrow)
+
+    def records(self, columns: Sequence[Array]) -> Array:
+        """Of its type, from an array for each field."""
+        records = np.empty(len(columns[0]), self.dtype)
+        for name, column in zip(self.dtype.names or (), columns, strict=True):
+            records[name] = column
+        return records
 
     @property
     def stored(self) -> DType:
@@ -137,6 +145,17 @@ class ShiftedSink(Sink):
     def _wanted(self, positions: range) -> list[range]:
         parts = self._whole.wanted(self._first + positions.start, len(positions))
         return [range(part.start - self._first, part.stop - self._first) for part in parts]
+
+
+class LocatedSink(ShiftedSink):
+    """Takes positions, and passes on where those lie in the file."""
+
+    def __init__(self, whole: Sink, locator: Locator) -> None:
+        super().__init__(whole, 0)
+        self._locator = locator
+
+    def store(self, position: int, items: Array) -> None:
+        super().store(position, self._locator(items))
 
 
 class Excerpt(NamedTuple):

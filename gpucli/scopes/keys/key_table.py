@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpucli.aggregates.operators import Arithmetic
+from gpucli.aggregates.base import Aggregate
 from gpucli.types.elements import Array
 from gpucli.types.host_sums import slot_counts
 
@@ -22,11 +22,11 @@ class Slotted(NamedTuple):
     slots: Array
     size: int  # All are below it.
     counts: Array | int
-    arithmetic: Arithmetic | None = None  # None if it only counts.
+    aggregate: Aggregate | None = None  # None if it only counts.
     totals: Array = _NO_TOTALS  # As partials.
 
     @staticmethod
-    def of(keys: Array, arithmetic: Arithmetic | None = None, partials: Array = _NO_TOTALS) -> "Slotted | None":
+    def of(keys: Array, aggregate: Aggregate | None = None, partials: Array = _NO_TOTALS) -> "Slotted | None":
         """None if the keys do not suit a table. There must be some."""
         if keys.dtype.kind not in "biu":
             return None
@@ -34,38 +34,38 @@ class Slotted(NamedTuple):
         if keys.min() < 0 or size > min(_MOST_SLOTS, _SLOTS_FOR_AN_ITEM * len(keys)):
             return None
         if size * _ITEMS_WORTH_TOTALLING > len(keys):
-            return Slotted(keys.astype(np.intp, copy=False), size, 1, arithmetic, partials)
-        if arithmetic:
-            partials = arithmetic.reduce_slots(partials, keys.astype(np.intp, copy=False), size)
-        return Slotted(np.arange(size), size, slot_counts(keys, size), arithmetic, partials)
+            return Slotted(keys.astype(np.intp, copy=False), size, 1, aggregate, partials)
+        if aggregate:
+            partials = aggregate.reduce_slots(partials, keys.astype(np.intp, copy=False), size)
+        return Slotted(np.arange(size), size, slot_counts(keys, size), aggregate, partials)
 
 
 class KeyTable:
     """The totals so far, indexed by the key. It is too large to copy for each chunk, so it changes in place."""
 
-    def __init__(self, arithmetic: Arithmetic | None) -> None:
-        self._arithmetic = arithmetic
+    def __init__(self, aggregate: Aggregate | None) -> None:
+        self._aggregate = aggregate
         self._counts = np.zeros(0, np.int64)
-        self._totals = arithmetic.identity[:0] if arithmetic else _NO_TOTALS
+        self._totals = aggregate.identity[:0] if aggregate else _NO_TOTALS
 
     def add(self, more: Slotted) -> None:
         if more.size > len(self._counts):
             self._grow(1 << (more.size - 1).bit_length())
         np.add.at(self._counts, more.slots, more.counts)
-        if self._arithmetic:
-            self._arithmetic.ufunc.at(self._totals, more.slots, more.totals)
+        if self._aggregate and self._aggregate.slot_ufunc:
+            self._aggregate.slot_ufunc.at(self._totals, more.slots, more.totals)
 
     def pieces(self) -> Iterator[Slotted]:
         """The keys that occur, in order."""
         for start in range(0, len(self._counts), _PIECE):
             keys = start + np.flatnonzero(self._counts[start : start + _PIECE])
-            totals = self._totals[keys] if self._arithmetic else self._totals
-            yield Slotted(keys, start + _PIECE, self._counts[keys], self._arithmetic, totals)
+            totals = self._totals[keys] if self._aggregate else self._totals
+            yield Slotted(keys, start + _PIECE, self._counts[keys], self._aggregate, totals)
 
     def _grow(self, size: int) -> None:
         self._counts = _extended(self._counts, size, 0)
-        if self._arithmetic:
-            self._totals = _extended(self._totals, size, self._arithmetic.identity)
+        if self._aggregate:
+            self._totals = _extended(self._totals, size, self._aggregate.identity)
 
 
 def _extended(values: Array, size: int, filler: Array | int) -> Array:

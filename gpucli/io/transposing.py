@@ -1,4 +1,4 @@
-"""Reads a Fortran-order array in C order, in bounded memory."""
+"""Reads an array with its axes in another order, such as a Fortran-order one in C order, in bounded memory."""
 
 import itertools
 import math
@@ -25,8 +25,16 @@ def in_c_order(stored: Source) -> Source:
     extents = tuple(extent for extent in stored.shape if extent != 1)
     if len(extents) < 2 or not stored.length:
         return stored
-    transposed = stored._replace(shape=extents[::-1]).with_random_access()
-    return Source(_Transposer(transposed), 0, stored.layout, stored.shape, transposed)
+    as_it_lies = stored._replace(shape=extents[::-1]).with_random_access()
+    return Source(_Transposer(as_it_lies, range(len(extents))[::-1]), 0, stored.layout, stored.shape, as_it_lies)
+
+
+def transposed(source: Source, order: Sequence[int]) -> Source:
+    """As np.transpose. It must be readable in any order."""
+    shape = tuple(source.shape[axis] for axis in order)
+    return (
+        Source(_Transposer(source, order), 0, source.layout, shape) if source.length else source._replace(shape=shape)
+    )
 
 
 class _Transposer(Derived):
@@ -35,32 +43,34 @@ class _Transposer(Derived):
     Many are transposed by tiles into a temporary file, one band of rows at a time as they are first needed.
     """
 
-    def __init__(self, stored: Source, rows: range | None = None) -> None:
-        super().__init__(stored.storage, stored.nbytes, stored.offset, stored.shape, stored.layout.stride)
-        self._stored = stored
-        self._shape = stored.shape[::-1]
+    def __init__(self, stored: Source, order: Sequence[int], rows: range | None = None) -> None:
+        super().__init__(stored.storage, stored.nbytes, stored.offset, stored.shape, stored.layout.stride, *order)
+        self._stored, self._order = stored, order
+        self._places = np.argsort(order).tolist()  # Where each stored axis goes.
+        self._shape = tuple(stored.shape[axis] for axis in order)
         self._stride = stored.layout.stride
         self._dtype = opaque(self._stride)
         self._row_length = math.prod(self._shape[1:])
-        self._tile = _tile_shape(self._shape, max(1, math.isqrt(_TILE_BYTES // self._stride)))
+        self._tile = _tile_shape(self._shape, self._places, max(1, math.isqrt(_TILE_BYTES // self._stride)))
         self._rows = range(self._shape[0]) if rows is None else rows  # Those that may be read.
         self._copy: ScratchFile | None = None
         self._bands: set[int] = set()
         self._transposing = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Transposer, (self._stored, self._rows)
+        return _Transposer, (self._stored, self._order, self._rows)
 
     def limited_to(self, start: int, stop: int) -> Storage:
         row_size = self._row_length * self._stride
-        return _Transposer(self._stored, range(start // row_size, ceil_div(stop, row_size)))
+        return _Transposer(self._stored, self._order, range(start // row_size, ceil_div(stop, row_size)))
 
     def read(self, offset: int, into: memoryview) -> None:
         start, target = offset // self._stride, np.frombuffer(into, self._dtype)
         first_row, end_row = start // self._row_length, ceil_div(start + len(target), self._row_length)
         if len(target) <= _FEW_ITEMS:
             places = np.unravel_index(np.arange(start, start + len(target)), self._shape)
-            for at, place in enumerate(np.ravel_multi_index(places, self._shape, order="F").tolist()):
+            stored = np.ravel_multi_index([places[axis] for axis in self._places], self._stored.shape)
+            for at, place in enumerate(stored.tolist()):
                 self._stored.read(place, into[at * self._stride : (at + 1) * self._stride])
         elif self._row_length <= _FEW_COLUMNS:
             rows = self._read_box((range(first_row, end_row), *map(range, self._shape[1:])))
@@ -87,21 +97,23 @@ class _Transposer(Derived):
 
     def _read_box(self, box: Box) -> Array:
         """The box's items, in a C-order array."""
-        stored = np.empty(extents_of(box)[::-1], self._dtype)
-        for start, part in _runs(self._stored.shape, box[::-1], stored.reshape(-1).view(np.uint8).data):
+        stored_box = tuple(box[axis] for axis in self._places)
+        stored = np.empty(extents_of(stored_box), self._dtype)
+        for start, part in _runs(self._stored.shape, stored_box, stored.reshape(-1).view(np.uint8).data):
             self._stored.read(start, part)
-        ordered = np.empty(stored.shape[::-1], self._dtype)
+        ordered = np.empty(extents_of(box), self._dtype)
         # NumPy's inner loop runs along the last axis, and is slow when that is short or strides far.
-        step = 1 if len(stored) <= 8 else 64
-        for at in range(0, len(stored), step):
-            ordered[..., at : at + step] = stored[at : at + step].T
+        moved, last = stored.transpose(self._order), len(box[-1])
+        step = 1 if last <= 8 else 64
+        for at in range(0, last, step):
+            ordered[..., at : at + step] = moved[..., at : at + step]
         return ordered
 
 
-def _tile_shape(shape: Sequence[int], run: int) -> list[int]:
+def _tile_shape(shape: Sequence[int], stored_axes: Sequence[int], run: int) -> list[int]:
     """A box with about `run` contiguous items in each of the two orders."""
     tile = [1] * len(shape)
-    for axes in (range(len(shape)), reversed(range(len(shape)))):
+    for axes in (reversed(stored_axes), reversed(range(len(shape)))):
         wanted = run
         for axis in axes:
             tile[axis] = max(tile[axis], min(shape[axis], wanted))

@@ -1,0 +1,97 @@
+"""What goes to the GPU of a column, for one chunk. A broadcast array is not expanded, and packed bits stay packed."""
+
+import struct
+from typing import NamedTuple
+
+from gpucli.expr.wgsl_load import PACKED_BITS, Addressing
+from gpucli.ground.arithmetic import ceil_div
+from gpucli.io.source import Source
+from gpucli.io.storage.bits import UnpackedBits
+from gpucli.io.storage.strided import Strided, c_strides
+from gpucli.io.views import without_repeats
+from gpucli.plan.chunks import Chunk, flat_chunk
+
+_LARGEST_EXTENT = 1 << 31  # That a kernel is told of, so that its coordinates fit a word.
+
+
+class Upload(NamedTuple):
+    """The items to send, and how a kernel finds each of the chunk's among them."""
+
+    source: Source
+    chunk: Chunk
+    addressing: Addressing
+    nbytes: int  # Enough for any chunk of this shape.
+    digits: bytes = b""  # For wgsl/load/broadcast.wgsl.
+
+    @staticmethod
+    def as_stored(source: Source, chunk: Chunk) -> "Upload":
+        return Upload(source, chunk, Addressing(source.layout.stride), chunk.size * source.layout.stride)
+
+
+def is_sent_smaller(source: Source) -> bool:
+    """Then its chunks are no stretches of its bytes, and it can be neither resident nor in a batch."""
+    return isinstance(source.storage, UnpackedBits) or without_repeats(source) is not None
+
+
+def upload_of(source: Source, chunk: Chunk) -> Upload:
+    """For a column beside the input. What no kernel could address, its storage expands."""
+    start = source.offset // source.layout.stride + chunk.start
+    if isinstance(source.storage, UnpackedBits) and not start % 8 and not chunk.pitch:
+        size = ceil_div(chunk.size, 8)
+        return Upload(source.storage.packed, flat_chunk(start // 8, size), Addressing(PACKED_BITS), size)
+    found = without_repeats(source) if chunk.size else None
+    if found and (not chunk.pitch or chunk.pitch in c_strides(found[1].shape)):
+        return _of_broadcast(*found, chunk._replace(start=start))
+    return Upload.as_stored(source, chunk)
+
+
+class _Digit(NamedTuple):
+    """Neighbouring axes that all repeat the items, or of which none does. It is a digit of a flat position."""
+
+    extent: int
+    place_value: int
+    repeats: bool
+
+
+def _digits(storage: Strided, pitch: int) -> list[_Digit]:
+    """From the last axis to the first that does not repeat. One starts at the pitch."""
+    digits: list[_Digit] = []
+    for extent, place_value, stride in list(zip(storage.shape, c_strides(storage.shape), storage.strides, strict=True))[
+        ::-1
+    ]:
+        if digits and digits[-1].repeats == (not stride) and place_value != pitch:
+            digits[-1] = digits[-1]._replace(extent=digits[-1].extent * extent)
+        elif extent > 1:
+            digits.append(_Digit(extent, place_value, not stride))
+    while digits and digits[-1].repeats:
+        digits.pop()
+    return digits
+
+
+def _of_broadcast(small: Source, storage: Strided, chunk: Chunk) -> Upload:
+    """It sends the box of the small array that the chunk reaches, which may wrap round the end of an axis."""
+    digits, (_, rows, width) = _digits(storage, chunk.pitch), chunk.shape
+    row_digit = next((at for at, digit in enumerate(digits) if digit.place_value == chunk.pitch), 0)
+    packed, runs = [struct.pack("<I12x", width)], [range(1)]
+    sent = most = held = 1  # Within the digits so far: the items that are sent, the most that could be, and all.
+    for extent, place_value, repeats in digits:
+        is_of_rows = 0 < chunk.pitch <= place_value
+        reach = (rows - 1) * chunk.pitch if is_of_rows else (width if chunk.pitch else chunk.size) - 1
+        first, last = chunk.start // place_value, (chunk.start + reach) // place_value
+        start, count = first % extent, min(extent, last - first + 1)
+        excess = max(0, extent - _LARGEST_EXTENT)
+        strides = (0, 0) if repeats else (sent, 0) if count == extent else (0, sent)
+        packed.append(struct.pack("<4I", max(0, start - excess), extent - excess, *strides))
+        if not repeats:
+            wrapped = [range(start, min(extent, start + count)), range(start + count - extent)]
+            runs = _repeated(runs, held, [range(extent)] if count == extent else wrapped)
+            sent, held, most = sent * count, held * extent, most * min(extent, ceil_div(reach, place_value) + 1)
+    addressing = Addressing(small.layout.stride, len(digits), row_digit, bool(chunk.pitch))
+    return Upload(small.picked(runs), flat_chunk(0, sent), addressing, most * small.layout.stride, b"".join(packed))
+
+
+def _repeated(runs: list[range], size: int, sides: list[range]) -> list[range]:
+    """Runs within one slice of so many items, in each of these slices."""
+    if runs == [range(size)]:
+        return [range(side.start * size, side.stop * size) for side in sides if side]
+    return [range(at * size + run.start, at * size + run.stop) for side in sides for at in side for run in runs]

@@ -1,0 +1,270 @@
+"""Seeded jobs that cross scope, aggregate, view, type, format and chunk size, each against plain NumPy.
+
+Other files test each scope with a few aggregates, and each aggregate in one scope. This one tests their product.
+"""
+
+import math
+import os
+
+import h5py
+import numpy as np
+import pytest
+from support import PATHS, assert_fails, assert_summaries, random_array
+
+JOBS = int(os.environ.get("GPUCLI_TEST_JOBS", 24))  # On each of the adapter's paths. NumPy gets ten times as many.
+TYPES = ["f4", "f4", "f4", "i4", "i4", "f8", "f2", "u1", "i2", "i8", "u8", "?"]
+OPERATORS = {"sum": np.add, "prod": np.multiply, "min": np.minimum, "max": np.maximum, "xor": np.bitwise_xor}
+PERCENTILES = [0, 30, 50, 100]
+
+
+class Job:
+    """Its options, and for each item that they leave: its value, whether it is kept, and where it is in the file."""
+
+    def __init__(self, seed, has_f64):
+        self.random, self.words = np.random.default_rng(seed), []
+        self.command = self.pick("reduce", "reduce", "scan", "argmin", "argmax", "stats", "stats")
+        self.scope = self.pick("whole", "axes", "axes", "keys", "offsets")
+        self.operator = self.pick(*OPERATORS) if self.command in ("reduce", "scan") else None
+        usable = [each for each in TYPES if has_f64 or each != "f8"]
+        self.dtype = np.dtype(self.pick(*(each for each in usable if self.operator != "xor" or each[0] != "f")))
+        self.has_f64, self.is_filtered = has_f64, False
+        self._save_input(seed)
+        self._slice()
+        self._map()
+        self._filter()
+
+    def pick(self, *choices):
+        return choices[self.random.integers(len(choices))]
+
+    def _save_input(self, seed):
+        rank = self.pick(1, 2, 2, 3, 3, 4)
+        longest = self.pick(6, 40, round(9000 ** (1 / rank)), round(9000 ** (1 / rank)))
+        self.file_shape = tuple(
+            self.pick(1, 2, 4, *self.random.integers(1, longest + 1, 5).tolist()) for _ in range(rank)
+        )
+        if self.random.random() < 0.2:  # One long axis, whose lines outgrow a chunk.
+            self.file_shape = tuple(self.random.permutation([self.pick(2600, 7000), *[2, 3, 2][: rank - 1]]).tolist())
+        data = random_array(self.dtype, self.file_shape, seed, special=self.operator is None)
+        if self.operator == "prod" and self.dtype.kind == "f":
+            data = (1 + data / 5000).astype(self.dtype)
+        form = self.pick("c", "c", "fortran", "hdf5", "npz")
+        self.path = {"hdf5": "x.h5", "npz": "x.npz"}.get(form, "x.npy")
+        if form == "hdf5":
+            with h5py.File(self.path, "w") as file:
+                chunks = tuple(
+                    int(self.random.integers(extent // 3 + 1, extent + 1) if extent > 1 else 1) for extent in data.shape
+                )
+                file.create_dataset("x", data=data, chunks=chunks, compression="gzip")
+        elif form == "npz":
+            np.savez_compressed(self.path, x=data)
+        else:
+            np.save(self.path, np.asfortranarray(data) if form == "fortran" else data)
+        self.values = data
+
+    def _slice(self):
+        self.index, self.file_axes = (), list(range(len(self.file_shape)))
+        if self.random.random() < 0.45:
+            parts = []
+            for axis, extent in enumerate(self.file_shape):
+                start, stop = sorted(self.random.integers(0, extent + 1, 2).tolist())
+                choices = [
+                    slice(None),
+                    slice(start, None),
+                    slice(None, None, 2),
+                    slice(start, stop + 1, self.pick(1, 3)),
+                ]
+                parts.append(self.pick(*choices, *([start % extent - extent] if len(self.file_axes) > 1 else [])))
+                if isinstance(parts[-1], int):
+                    self.file_axes.remove(axis)
+            self.index = tuple(parts)
+            texts = [str(each) if isinstance(each, int) else f"{each.start}:{each.stop}:{each.step}" for each in parts]
+            self.words += ["--slice", ",".join(texts).replace("None", "")]
+        self.values = self.values[self.index]
+        self.coordinates = [each[self.index] for each in np.indices(self.file_shape)]
+
+    def beside(self, name, make):
+        """Saves a --with that broadcasts. Returns its items as the job sees them."""
+        shape = [self.pick(1, extent) for extent in self.file_shape][self.random.integers(len(self.file_shape)) :]
+        np.save(f"{name}.npy", small := make(shape))
+        self.words += ["--with", f"{name}={name}.npy"]
+        if [n for n in shape if n != 1] == [n for n in self.file_shape if n != 1]:
+            small = small.reshape(self.file_shape)
+        return np.broadcast_to(small, self.file_shape)[self.index]
+
+    def _map(self):
+        if self.dtype in ("f4", "i4") and self.random.random() < 0.4:
+            bias = self.beside("b", lambda shape: self.random.integers(-4, 5, shape).astype("i2"))
+            self.words += ["--map", "max(x, b)" if self.dtype == "f4" else "x + b"]
+            self.values = (
+                np.where(self.values <= bias, bias, self.values)
+                if self.dtype == "f4"
+                else self.values + bias.astype("i8")
+            )
+
+    def _filter(self):
+        self.kept = np.ones(self.values.shape, bool)
+        if (self.command, self.scope) == ("scan", "axes") or self.random.random() < 0.5:
+            return
+        self.is_filtered, kind = True, self.pick("mark", "axis", "position")
+        if kind == "mark":
+            test, self.kept = "m > 0", self.beside("m", lambda shape: self.random.integers(0, 3, shape, "u1")) > 0
+        elif kind == "axis":
+            test, self.kept = "(index[-1] & 3) != 1", self.coordinates[self.file_axes[-1]] & 3 != 1
+        else:
+            test, self.kept = "(index & 7) < 5", self.positions(range(len(self.file_shape))) & 7 < 5
+        self.words += ["--where", test]
+
+    def positions(self, file_axes):
+        """Flat, within these axes of the file."""
+        extents = [self.file_shape[axis] for axis in file_axes]
+        return np.ravel_multi_index([self.coordinates[axis] for axis in file_axes], extents)
+
+    def members(self):
+        """Adds the scope. Returns the flat numbers of the kept items of each line, the results' shape, and any keys."""
+        numbers, keys = np.arange(self.values.size).reshape(self.values.shape), {}
+        self.reported = self.positions(range(len(self.file_shape))).reshape(-1)
+        if self.scope == "whole":
+            lines, shape = [numbers.reshape(-1)], ()
+        elif self.scope == "axes":
+            count = 1 if self.command == "scan" else self.random.integers(1, numbers.ndim + 1)
+            self.axes = axes = sorted(self.random.permutation(numbers.ndim)[:count].tolist())
+            self.words += ["--axis", ",".join(str(axis - self.pick(0, numbers.ndim)) for axis in axes)]
+            self.reported = self.positions([self.file_axes[axis] for axis in axes]).reshape(-1)
+            moved = np.moveaxis(numbers, axes, range(-len(axes), 0))
+            shape = moved.shape[: -len(axes)]
+            lines = list(moved.reshape(math.prod(shape), math.prod(moved.shape[len(shape) :])))
+        elif self.scope == "offsets":
+            cuts = self.random.integers(0, numbers.size + 1, self.pick(0, 3, 40, numbers.size // 3))
+            cuts = np.sort(cuts // self.pick(1, 1, 20))  # Crowded ones leave empty segments, and a long one.
+            np.save("offsets.npy", np.concatenate([[0], cuts, [numbers.size]]).astype(self.pick("i8", "u4")))
+            self.words += ["--offsets", "offsets.npy"]
+            lines, shape = np.split(numbers.reshape(-1), cuts), (len(cuts) + 1,)
+        else:
+            columns = self._keys()
+            distinct, owners = np.unique(np.rec.fromarrays(columns)[self.kept.reshape(-1)], return_inverse=True)
+            lines = [numbers[self.kept][owners == at] for at in range(len(distinct))]
+            names = ["key"] if len(columns) == 1 else ["k0", "k1", "k2"][: len(columns)]
+            shape, keys = (
+                (len(lines),),
+                dict(zip(names, (distinct[each] for each in distinct.dtype.names), strict=True)),
+            )
+        return [line[self.kept.reshape(-1)[line]] for line in lines], shape, keys
+
+    def _keys(self):
+        columns = []
+        for number in range(self.pick(1, 1, 2, 3)):
+            dtype, distinct = self.pick("i4", "i8", "u1", "f4"), self.pick(2, 3, 40 if not number else 2)
+            keys = (self.random.integers(0, distinct, self.file_shape) * self.pick(1, 5) - (dtype != "u1")).astype(
+                dtype
+            )
+            np.save(f"k{number}.npy", keys)
+            self.words += ["--with", f"k{number}=k{number}.npy", "--by", f"k{number}"]
+            columns.append(keys[self.index].reshape(-1))
+        return columns
+
+
+def running(job, items):
+    """The inclusive scan of one line, and how far each value may be off."""
+    if job.operator in ("min", "max", "xor"):
+        return OPERATORS[job.operator].accumulate(items), 0
+    if items.dtype.kind != "f":
+        return OPERATORS[job.operator].accumulate(items, dtype="u8" if items.dtype.kind == "u" else "i8"), 0
+    wide, relative = items.astype(np.longdouble), 1e-14 if items.dtype == "f8" else 2e-6
+    totals = OPERATORS[job.operator].accumulate(wide)
+    return totals, relative * (np.abs(wide).cumsum() if job.operator == "sum" else np.abs(totals) * 10)
+
+
+def assert_near(actual, expected, bound):
+    if np.any(bound):
+        with np.errstate(over="ignore", invalid="ignore"):
+            rounded = np.asarray(expected).astype(np.asarray(actual).dtype)
+            assert np.all((np.abs(actual - expected) <= bound + 1e-37) | (actual == rounded)), (actual, expected)
+    else:
+        np.testing.assert_array_equal(actual, expected)
+
+
+def check_scan(gpucli, job, lines):
+    actual, items = gpucli.array("scan", job.path, *job.words), job.values.reshape(-1)
+    assert actual.shape == (job.values.shape if job.scope == "axes" else (job.kept.sum(),))
+    places = job.kept.cumsum() - 1
+    for line in lines:
+        assert_near(actual.reshape(-1)[places[line]], *running(job, items[line]))
+
+
+def check_reduce(gpucli, job, parts, shape):
+    picks, has_empty_line = job.operator in ("min", "max"), not all(map(len, parts))
+    if picks and has_empty_line and (job.values.dtype.kind != "f" or (job.scope == "axes" and not job.values.size)):
+        return assert_fails(gpucli.run("reduce", job.path, *job.words, "-o", "out.npy"), 2, "--initial")
+    actual = gpucli.array("reduce", job.path, *job.words)
+    assert actual.shape == shape
+    for value, items in zip((actual["value"] if job.scope == "keys" else actual).reshape(-1), parts, strict=True):
+        if len(items):
+            totals, bound = running(job, items)
+            assert_near(value, totals[-1], np.atleast_1d(bound)[-1])
+        else:
+            np.testing.assert_array_equal(value, np.nan if picks else OPERATORS[job.operator].identity)
+    return actual
+
+
+def check_best(gpucli, job, lines, parts, shape):
+    best = np.argmax if job.command == "argmax" else np.argmin
+    expected = [job.reported[line[best(items)]] if len(line) else -1 for line, items in zip(lines, parts, strict=True)]
+    if job.scope == "whole":
+        assert gpucli.result(job.command, job.path, *job.words)["index"] == (expected[0] if len(lines[0]) else None)
+        return None
+    actual = gpucli.array(job.command, job.path, *job.words)
+    np.testing.assert_array_equal(actual["index"] if job.scope == "keys" else actual, np.reshape(expected, shape))
+    if job.scope == "keys":
+        np.testing.assert_array_equal(actual["value"], [items[best(items)] for items in parts])
+    return actual
+
+
+def check_stats(gpucli, job, parts, shape, keys):
+    percentiles = job.pick([], PERCENTILES)
+    words = "stats", job.path, *job.words, *(["--percentiles", ",".join(map(str, percentiles))] if percentiles else [])
+    names = ["count", "nan", "inf", "min", "max", "mean", "std", "zeros", *(f"p{each}" for each in percentiles)]
+    is_widened = job.scope in ("axes", "offsets") and (job.is_filtered or not all(map(len, parts)))
+    if is_widened and job.dtype in ("i8", "u8") and any(np.any(np.abs(each * 1.0) >= 2**53) for each in parts):
+        return assert_fails(gpucli.run(*words, "-o", "out.npy"), 2, "cannot hold")
+    if job.scope == "whole":
+        result = gpucli.result(*words)
+        ends = job.values.dtype if result["min"] is not None else "f8"
+        dtype = [(name, ends if name in ("min", "max") else "f8") for name in names]
+        actual = np.array([tuple(np.nan if result[name] is None else result[name] for name in names)], dtype)
+    else:
+        actual = gpucli.array(*words)
+        assert actual.shape == shape and actual.dtype.names == (*keys, *names)
+    assert_summaries(actual[names].reshape(-1), parts, percentiles)
+    return actual
+
+
+def check(gpucli, seed):
+    job = Job(seed, gpucli.has_f64)
+    job.words += ["--op", job.operator] if job.operator else []
+    job.words += job.pick([], [], ["--verify"]) if "cpu" not in gpucli.options else []
+    lines, shape, keys = job.members()
+    print(job.command, job.file_shape, job.dtype, job.path, *job.words)
+    parts = [job.values.reshape(-1)[line] for line in lines]
+    if job.command == "scan":
+        return check_scan(gpucli, job, lines)
+    if job.command == "reduce":
+        actual = check_reduce(gpucli, job, parts, shape)
+    elif job.command == "stats":
+        actual = check_stats(gpucli, job, parts, shape, keys)
+    else:
+        actual = check_best(gpucli, job, lines, parts, shape)
+    for name, expected in (keys | {"count": list(map(len, lines))}).items() if keys else ():
+        np.testing.assert_array_equal(actual[name], expected)
+    return None
+
+
+@pytest.mark.parametrize(
+    ("path", "seed"),
+    [
+        (path, 1000_000 * number + seed)
+        for number, path in enumerate(PATHS)
+        for seed in range({"numpy": 10 * JOBS, "tuned": JOBS // 2, "portable": JOBS // 4}.get(path, JOBS))
+    ],
+)
+def test_a_random_job(gpucli, path, seed):
+    check(gpucli.with_options(*PATHS[path][0]), seed)
