@@ -15,6 +15,7 @@ AGGREGATES = {
     "sum": ("float_operators", "sum_of"),
     "prod": ("float_operators", "product_of"),
     **dict.fromkeys(("min", "max", "and", "or", "xor"), ("operators", "Operator")),
+    "logsumexp": ("logsumexp", "LogSumExp"),
 }
 
 

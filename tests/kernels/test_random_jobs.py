@@ -14,6 +14,7 @@ from support import PATHS, assert_fails, assert_summaries, random_array
 JOBS = int(os.environ.get("GPUCLI_TEST_JOBS", 24))  # On each of the adapter's paths. NumPy gets ten times as many.
 TYPES = ["f4", "f4", "f4", "i4", "i4", "f8", "f2", "u1", "i2", "i8", "u8", "?"]
 OPERATORS = {"sum": np.add, "prod": np.multiply, "min": np.minimum, "max": np.maximum, "xor": np.bitwise_xor}
+OPERATORS["logsumexp"] = np.logaddexp
 PERCENTILES = [0, 30, 50, 100]
 
 
@@ -25,9 +26,10 @@ class Job:
         self.command = self.pick("reduce", "reduce", "scan", "argmin", "argmax", "stats", "stats")
         self.scope = self.pick("whole", "axes", "axes", "keys", "offsets")
         self.operator = self.pick(*OPERATORS) if self.command in ("reduce", "scan") else None
-        usable = [each for each in TYPES if has_f64 or each != "f8"]
+        needs_f64 = {"f8", *(each for each in TYPES if each[0] != "f" and self.operator == "logsumexp")}
+        usable = [each for each in TYPES if has_f64 or each not in needs_f64]
         self.dtype = np.dtype(self.pick(*(each for each in usable if self.operator != "xor" or each[0] != "f")))
-        self.has_f64, self.is_filtered = has_f64, False
+        self.is_filtered = False
         self._save_input(seed)
         self._slice()
         self._map()
@@ -167,6 +169,9 @@ def running(job, items):
     """The inclusive scan of one line, and how far each value may be off."""
     if job.operator in ("min", "max", "xor"):
         return OPERATORS[job.operator].accumulate(items), 0
+    if job.operator == "logsumexp":
+        totals = np.logaddexp.accumulate(items.astype(np.longdouble))
+        return totals, (1e-5 if items.dtype in ("f2", "f4") else 1e-13) * (1 + np.abs(totals))
     if items.dtype.kind != "f":
         return OPERATORS[job.operator].accumulate(items, dtype="u8" if items.dtype.kind == "u" else "i8"), 0
     wide, relative = items.astype(np.longdouble), 1e-14 if items.dtype == "f8" else 2e-6
