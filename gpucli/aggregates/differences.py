@@ -10,17 +10,18 @@ import numpy as np
 from gpucli.expr.decoding import unrounded
 from gpucli.expr.evaluation import Columns, Evaluation
 from gpucli.expr.query import Query
-from gpucli.expr.tree import Apply, Condition, Constant, Fixed, Value, Verdict
+from gpucli.expr.tree import Apply, Comparison, Condition, Constant, Fixed, Junction, Value, Verdict
 from gpucli.gpu.recording import Rounds
-from gpucli.passes.items import NO_POSITION, value_settings
+from gpucli.passes.items import NO_POSITION, Items, evaluated, value_settings, with_column
 from gpucli.passes.monoid import Monoid, Tally
 from gpucli.passes.reduction import reduce_arrays
 from gpucli.plan.phase import Phase, Portion, Work, places_of
 from gpucli.types.casts import converted
-from gpucli.types.elements import F64, U32, Array
+from gpucli.types.elements import BOOL, F64, U32, Array
 from gpucli.types.host_sums import sum_of_squares
 
 _SAFE_TO_SQUARE = 1e100
+_FIELDS_AT_ONCE = 8
 
 # The State of wgsl/monoids/differences.wgsl.
 _STATE = np.dtype(
@@ -107,7 +108,8 @@ class FindDifferences(Phase[Differences]):
     def on_gpu(self, work: Work, portions: Sequence[Portion[Differences]]) -> Rounds[list[Differences]]:
         places = places_of(portions)
         awaited = [
-            reduce_arrays(work.gpu, "compare", work.items, query, _monoid(query), places) for query in self.queries
+            reduce_arrays(work.gpu, "compare", *_with_verdicts(work, query), _monoid(query), places)
+            for query in self.queries
         ]
         yield
         by_pair = [_decoded(query, *each.read(), portions) for query, each in zip(self.queries, awaited, strict=True)]
@@ -123,6 +125,21 @@ class FindDifferences(Phase[Differences]):
         further = [Differences(0, each.mismatched, each.first_mismatch) for each in by_query[self._pair_count :]]
         parts = [*by_query[: self._pair_count], *further]
         return functools.reduce(lambda whole, field: whole.joined(field._replace(kept=0)), parts)
+
+
+def _with_verdicts(work: Work, query: Query) -> tuple[Items, Query]:
+    """Wide records are tested a few fields at a time, into a column. One tree of them all would take far longer."""
+    *others, verdict = query.values
+    terms = verdict.condition.terms if isinstance(verdict, Verdict) and isinstance(verdict.condition, Junction) else ()
+    if len(terms) <= _FIELDS_AT_ONCE:
+        return work.items, query
+    items = work.items
+    so_far: Condition = Constant(True)
+    for first in range(0, len(terms), _FIELDS_AT_ONCE):
+        test = Verdict(Junction("and", (so_far, *terms[first : first + _FIELDS_AT_ONCE])))
+        items, stored = with_column(work.items, evaluated(work.gpu, "compare.test", items, test), BOOL)
+        so_far = Comparison("!=", stored, 0.0)
+    return items, query._replace(values=(*others, stored))
 
 
 def _monoid(query: Query) -> Monoid:

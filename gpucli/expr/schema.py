@@ -38,7 +38,7 @@ class Schema(NamedTuple):
             if within is None
             else {presence_name(load.column, load.field.name) for load in loads_within(within)}
         )
-        fields = [field for field in self.beside[-1][1].fields if field.name in names]
+        fields = filter(None, map(self.beside[-1][1].find, sorted(names)))
         return tuple(Comparison("!=", Load(FIRST_BESIDE + len(self.beside) - 1, field), 0.0) for field in fields)
 
 

@@ -36,9 +36,9 @@ class Selection(NamedTuple):
         """That of the field which is the item. Where all fields but one make the keys, it is that one."""
         if (chosen := schema.field if self.field is None else self.field) is not None:
             return chosen
-        if not self.by or len(schema.layout.fields) < 2:
-            return None
         in_keys = self.key_names
+        if not 2 <= len(schema.layout.fields) <= len(in_keys) + 1:
+            return None
         others = [field.name for field in schema.layout.fields if field.name not in in_keys]
         return others[0] if len(others) == 1 else None
 

@@ -25,7 +25,8 @@ def narrowed(input: Input, operation: Operation) -> Input:
     for number, (owner, side) in sides.items():
         if not isinstance(side.storage, Table):
             continue
-        wanted = [field for field in side.layout.fields if Load(number, field) in used]
+        places = side.layout.places
+        wanted = sorted({load.field for load in used if load.column == number} & places.keys(), key=places.__getitem__)
         fields = [field for field in wanted if not (reads_text and field.is_text)]
         values = {}
         for field, column in zip(fields, _columns(side.storage, fields), strict=True):

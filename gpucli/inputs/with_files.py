@@ -125,9 +125,10 @@ def _plain(source: Source) -> Source:
         return source
     from gpucli.inputs.tables import without_nulls
 
-    return without_nulls(
-        source.with_fields([field for field in source.layout.fields if field.is_numeric] or list(source.layout.fields))
+    table = source.with_fields(
+        [field for field in source.layout.fields if field.is_numeric] or list(source.layout.fields)
     )
+    return without_nulls(table)._replace(layout=table.layout)
 
 
 def _with_new_axes(shape: tuple[int, ...], subscript: str) -> tuple[int, ...]:

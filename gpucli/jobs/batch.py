@@ -70,7 +70,7 @@ class _Member:
         except Failure as failure:
             self.fail(failure)
         else:
-            self._program = job.operation.run(executor, self.source, output)
+            self._program = job.operation.answer(executor, self.source, output)
             self.advance(None)
 
     def advance(self, state: Any) -> None:
@@ -103,7 +103,7 @@ class Batch:
         self._packing = Packing(executor)
         self._room = batch_capacity(executor.tuning)
         self._files: set[Storage] = set()
-        self._most_files = _most_open_files()
+        self._most_files = most_open_files()
         self._assignment_count = 0
         self._by_phase: dict[Phase[Any], list[tuple[_Member, Source]]] = {}  # Those to pack, and what they first read.
 
@@ -248,7 +248,7 @@ def _takes_many(phase: Phase[Any]) -> bool:
     return not isinstance(phase, ChunkPhase) and POSITIONS not in phase.columns
 
 
-def _most_open_files() -> int:
+def most_open_files() -> int:
     """Two batches hold files open at once, and the rest of the process needs some descriptors too."""
     allowed = os.sysconf("SC_OPEN_MAX") if hasattr(os, "sysconf") else 512
     return max(1, min(_MOST_OPEN_FILES, allowed // 8))

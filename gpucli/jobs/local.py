@@ -1,6 +1,7 @@
 """Runs a job on this machine: small inputs in batches, and the others one by one."""
 
 import functools
+import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, nullcontext
 
@@ -10,7 +11,8 @@ from gpucli.gpu.tuning import Overrides
 from gpucli.ground.errors import Failure
 from gpucli.inputs.opened import Input
 from gpucli.io.write.output import Output, ScratchOutput
-from gpucli.jobs.batch import Batch, batch_capacity, cost_in_batch
+from gpucli.jobs.batch import Batch, batch_capacity, cost_in_batch, most_open_files
+from gpucli.jobs.fields_together import computed_together, delivered, records_of
 from gpucli.jobs.job import Computed, Entry, Job, MeetsExpectations, committed, conclude, events_of
 from gpucli.plan.columns import is_sent_smaller
 from gpucli.runtime.devices import Needs, Placement, attempt, device_name
@@ -46,6 +48,32 @@ class _Schedule:
 
     def events(self, entries: Iterable[Entry]) -> Iterator[Event]:
         """It holds nothing back once the entries end."""
+        takes_one_at_a_time = self._job.timing or self._job.verify or self._job.variants
+        for records, group in itertools.groupby(entries, lambda entry: not takes_one_at_a_time and records_of(entry)):
+            if not records:
+                yield from self._in_batches(group)
+                continue
+            yield from self._finish_batches()
+            fields = [entry for entry in group if isinstance(entry, Input)]
+            most = most_open_files() if self._job.operation.gives_array else len(fields)
+            for first in range(0, len(fields), most):
+                yield from self._together(fields[first : first + most])
+        yield from self._finish_batches()
+
+    def _together(self, fields: Sequence[Input]) -> Iterator[Event]:
+        try:
+            with self._counted(fields[0].source.nbytes):
+                found = computed_together(self._job, fields, self._placement, self._output)
+        except Failure:  # Alone, each gets its own message.
+            yield from itertools.chain.from_iterable(map(self._alone, fields))
+            return
+        yield from map(Note, self._placement.notes)
+        for field, outcome in zip(fields, found, strict=True):
+            yield from events_of(
+                self._job, field, functools.partial(delivered, self._job, field, self._output, *outcome)
+            )
+
+    def _in_batches(self, entries: Iterable[Entry]) -> Iterator[Event]:
         for entry in entries:
             cost = self._cost_in_batch(entry)
             if cost is not None and self._batches and not self._batches[-1].has_room_for(cost):
@@ -59,7 +87,6 @@ class _Schedule:
             if not self._batches:
                 self._begin_batch()
             self._batches[-1].add(entry, cost)
-        yield from self._finish_batches()
 
     def close(self) -> None:
         if self._batches and self._executor:  # The job was cut short, and uploads may be under way.
@@ -69,7 +96,9 @@ class _Schedule:
         """None if it must go alone."""
         if not isinstance(entry, Input):
             return 0 if self._batches else None
-        if not self._may_batch or entry.source.is_read_once or entry.source.schema.may_have_nulls:
+        if not self._may_batch or entry.source.is_read_once:
+            return None
+        if entry.source.schema.may_have_nulls and self._job.operation.gives_array:  # Its length may not be known.
             return None
         if any(is_sent_smaller(column) for _, column in entry.source.beside):
             return None

@@ -190,7 +190,7 @@ def affordable(gpu: Recording, label: str, items: Items, query: Query) -> tuple[
         if cost_of(Query((value,))) <= NEGLIGIBLE:
             continue
         step = "magnitude" if isinstance(value, Magnitude) else "map"
-        items, stored = _with_column(items, evaluated(gpu, f"{label}.{step}", items, value), value.type)
+        items, stored = with_column(items, evaluated(gpu, f"{label}.{step}", items, value), value.type)
         payload = query.payload
         query = Query(
             tuple(stored if each == value else each for each in query.values),
@@ -199,7 +199,7 @@ def affordable(gpu: Recording, label: str, items: Items, query: Query) -> tuple[
         )
     if cost_of(Query((), query.conditions)) > NEGLIGIBLE:
         verdict = Verdict(Junction("and", query.conditions))
-        items, stored = _with_column(items, evaluated(gpu, f"{label}.test", items, verdict), verdict.type)
+        items, stored = with_column(items, evaluated(gpu, f"{label}.test", items, verdict), verdict.type)
         query = query._replace(conditions=(Comparison("!=", stored, 0.0),))
     return items, query
 
@@ -245,7 +245,7 @@ def _first_free_column(items: Items) -> int:
     return 1 + max([POSITIONS, *items.columns])
 
 
-def _with_column(items: Items, values: Items, element: ElementType) -> tuple[Items, Load]:
+def with_column(items: Items, values: Items, element: ElementType) -> tuple[Items, Load]:
     """The items with `values` beside them, and what loads those."""
     number = _first_free_column(items)
     columns = {**items.columns, number: values.columns[INPUT]}

@@ -98,6 +98,11 @@ class Phase(ABC, Generic[State]):
         """The numbers of those that it reads. No other is uploaded."""
         return self.query.columns
 
+    @property
+    def shared(self) -> "Phase[State] | None":
+        """What stands for it where several phases take turns on each chunk. None if it cannot."""
+        return None if self.is_serial_on_numpy or self.holds_results else self
+
     def chunks(self, start: int, stop: int, limit: int) -> Iterator[Chunk]:
         """In the order in which they are merged. None has over `limit` items."""
         for at in range(start, stop, limit):

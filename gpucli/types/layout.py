@@ -1,7 +1,9 @@
 """How an item's bytes are laid out, and the names that `--layout` gives them."""
 
+import functools
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -82,11 +84,15 @@ class Field(NamedTuple):
         return self
 
 
-class Layout(NamedTuple):
-    """The type of an item: a plain one, or a record."""
+@dataclass(frozen=True)
+class Layout:
+    """The type of an item: a plain one, or a record. It may have thousands of fields, so it keeps what it works out."""
 
     stored: DType
     fields: tuple[Field, ...]
+
+    def __hash__(self) -> int:
+        return hash((len(self.fields), self.fields[:1], self.fields[-1:]))
 
     @staticmethod
     def of(dtype: DType) -> "Layout":
@@ -127,14 +133,14 @@ class Layout(NamedTuple):
     def is_key_value(self) -> bool:
         return [field.type for field in self.fields] == ["u32", "u32"]
 
-    @property
+    @functools.cached_property
     def name(self) -> str:
         types = [f">{field.type}" if field.is_big_endian and field.is_numeric else field.type for field in self.fields]
         if not self.is_record:
             return types[0]
         return ",".join(f"{field.name}:{type}" for field, type in zip(self.fields, types, strict=True))
 
-    @property
+    @functools.cached_property
     def dtype(self) -> DType:
         """The type in which items are worked on: little-endian, with bf16 and fp8 as f32."""
         if not self.is_record:
@@ -187,13 +193,19 @@ class Layout(NamedTuple):
 
     def find(self, name: str) -> Field | None:
         """A record's field. Dots reach into nested records."""
-        pending = list(self.fields) if self.is_record else []
-        for field in pending:
-            if field.name == name:
-                return field
-            if field.stored.names and name.startswith(f"{field.name}."):
-                pending += _members(field.stored, f"{field.name}.", field.offset)
-        return None
+        return self._by_name.get(name)
+
+    @functools.cached_property
+    def _by_name(self) -> dict[str, Field]:
+        fields = list(self.fields) if self.is_record else []
+        for field in fields:  # It grows. The outermost of a name wins.
+            fields += _members(field.stored, f"{field.name}.", field.offset) if field.stored.names else ()
+        return {field.name: field for field in reversed(fields)}
+
+    @functools.cached_property
+    def places(self) -> dict[Field, int]:
+        """Of its `fields`."""
+        return {field: at for at, field in enumerate(self.fields)}
 
     def field(self, name: str) -> Field:
         """As `find`, but it raises the error for a wrong --field."""

@@ -119,6 +119,33 @@ def test_expressions_and_second_inputs(remote):
     assert [each["index"] for each in in_tasks.results] == [other.argmin()] * 2
 
 
+def test_scopes_and_views(remote):
+    grid = JOINED[:30_000].reshape(100, 300)
+    np.save("w.npy", weights := np.arange(100, dtype="i2"))
+    words, part = (
+        (grid, "--with", "w=w.npy", "--map", "x * w[:, None]"),
+        (grid * weights[:, None].astype("i8"))[::3, 5:],
+    )
+    assert remote.result("reduce", *words, "--slice", "::3,5:")["value"] == part.sum()
+    assert remote.result("argmax", *words, "--slice", "::3,5:")["coords"] == [
+        3 * (part.argmax() // 295),
+        5 + part.argmax() % 295,
+    ]
+    assert_same(
+        remote.array("compact", grid, "--slice", ":,1", "--where", "x > 0", "--indices"),
+        1 + 300 * np.flatnonzero(grid[:, 1] > 0),
+    )
+    assert_same(remote.array("reduce", grid, "--offsets", np.arange(0, 30_001, 300)), grid.sum(1))
+    assert_same(
+        remote.array("reduce", grid.reshape(100, 30, 10), "--axis", "0,2"), grid.reshape(100, 30, 10).sum((0, 2))
+    )
+    assert_same(
+        remote.array("reduce", grid, "--by", "index[0] // 50, index[1] // 100")["value"],
+        grid.reshape(2, 50, 3, 100).sum((1, 3)).reshape(-1),
+    )
+    assert_same(remote.array("reduce", grid), grid.sum())
+
+
 @pytest.mark.parametrize("key_count", [3, 20_000])
 def test_groups_in_ranges(remote, key_count):
     distinct, counts = np.unique(JOINED.astype("i8") % key_count, return_counts=True)

@@ -66,6 +66,20 @@ def flags(result):
     return result["served"], result["resident"]
 
 
+def test_scopes_and_views(server):
+    np.save("grid.npy", grid := DATA.reshape(4, 250, 100))
+    np.save("w.npy", weights := np.arange(250, dtype="u1"))
+    np.save("at.npy", [0, 7, 7, len(DATA)])
+    for _ in range(2):  # The second time, the files are resident.
+        weighted = ask("reduce", "grid.npy", "--with", "w=w.npy", "--map", "x * w[:, None]", "--axis", "1,2")
+        assert weighted["items"] == (grid * weights[:, None].astype("u8")).sum((1, 2)).tolist()
+        assert ask("reduce", "grid.npy", "--offsets", "at.npy")["items"] == [DATA[:7].sum(), 0, DATA[7:].sum()]
+        assert [ask("reduce", "grid.npy", "--slice", f":,{at}")["value"] for at in (1, 2)] == grid.sum((0, 2))[
+            1:3
+        ].tolist()
+    assert flags(weighted) == (True, True)
+
+
 def test_files_become_resident(server):
     first, second, local = ask("argmin", "data.npy"), ask("stats", "data.npy"), ask("argmin", "data.npy", "--no-server")
     assert [flags(each) for each in (first, second, local)] == [(True, False), (True, True), (False, False)]

@@ -2,7 +2,7 @@
 
 import mmap
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import TypeVar
 
@@ -56,8 +56,8 @@ class _Arrow(ArrowTable):
                 group_sizes, self.end = self._sizes_in_file(mapped), len(mapped)
             super().__init__(storage, schema, group_sizes)
 
-    def batches(self, leaf: Leaf, groups: range, size: int) -> Iterator[pa.RecordBatch]:
-        reader = self._open(self.file(), leaf)
+    def batches(self, leaves: Sequence[Leaf], groups: range, size: int) -> Iterator[pa.RecordBatch]:
+        reader = self._open(self.file(), leaves)
         for batch in reader if self._is_stream else map(reader.get_batch, groups):
             batch.validate()  # pyarrow takes the sizes of buffers on trust.
             yield batch
@@ -71,7 +71,7 @@ class _Arrow(ArrowTable):
             return None
         mapped = self.storage.mapped()
         whole, size, extents = pa.py_buffer(mapped), leaf.field.size, []
-        reader = self._open(whole, leaf)
+        reader = self._open(whole, [leaf])
         batches = reader if self._is_stream else map(reader.get_batch, range(reader.num_record_batches))
         for batch in _leaving_no_pages(mapped, batches):
             batch.validate()
@@ -82,8 +82,8 @@ class _Arrow(ArrowTable):
                 extents.append(Extent(self.storage, start, len(array) * size))
         return Source(Joined(extents), 0, Layout.plain(leaf.field), (self.length,))
 
-    def _open(self, source: pa.NativeFile | pa.Buffer, leaf: Leaf | None = None) -> pa.RecordBatchReader:
-        options = pa.ipc.IpcReadOptions(use_threads=False, included_fields=list(leaf.path[:1]) if leaf else None)
+    def _open(self, source: pa.NativeFile | pa.Buffer, leaves: Sequence[Leaf] = ()) -> pa.RecordBatchReader:
+        options = pa.ipc.IpcReadOptions(use_threads=False, included_fields=[leaf.path[0] for leaf in leaves] or None)
         return (pa.ipc.open_stream if self._is_stream else pa.ipc.open_file)(source, options=options)
 
     def _sizes_in_file(self, mapped: mmap.mmap) -> list[int]:

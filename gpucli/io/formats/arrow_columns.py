@@ -5,6 +5,7 @@ import functools
 import itertools
 import os
 import threading
+import weakref
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -28,6 +29,7 @@ from gpucli.types.layout import Field, Layout
 
 _MOST_ROWS, _FEWEST_ROWS = 1 << 20, 1 << 13  # In a block. Each costs a few calls that hold the GIL.
 _MOST_ITEMS = 1 << 21  # In one block of each of the columns that are read together.
+_FEW_COLUMNS, _ITEMS_IN_A_BAND = 32, 1 << 21
 _MOST_PRESENCE_KEPT = 128 << 20
 _ALL_PRESENT = np.empty(0, np.uint8)
 
@@ -45,13 +47,14 @@ class ArrowTable(Table):
             raise BadInput(f"several columns are named {listing(repeated)}; give each its own name")
         self._leaves = {leaf.field.name: leaf for leaf in leaves}
         super().__init__([leaf.field for leaf in leaves], group_sizes)
+        self._bands = _Bands(self, [leaf for leaf in leaves if leaf.field.is_numeric and len(leaf.path) == 1])
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.storage,)
 
     @abstractmethod
-    def batches(self, leaf: Leaf, groups: range, size: int) -> Iterator[pa.RecordBatch]:
-        """With just the leaf's column, in batches of about this size if there is a choice."""
+    def batches(self, leaves: Sequence[Leaf], groups: range, size: int) -> Iterator[pa.RecordBatch]:
+        """With just these leaves' columns, in batches of about this size if there is a choice."""
 
     @abstractmethod
     def may_have_nulls(self, leaf: Leaf) -> bool: ...
@@ -84,18 +87,62 @@ class ArrowTable(Table):
         blocks, columns = _Blocks(self, len(fields)), []
         for leaf in (self._leaves[field.name] for field in fields):
             with as_damage(self.damaged):
-                in_place = self.in_place(leaf)
-                has_nulls = not in_place and self.may_have_nulls(leaf)
+                whole = self._bands.column(leaf)
+                in_place = self.in_place(leaf) if whole is None else None
+                has_nulls = not in_place and self.may_have_nulls(leaf) and (whole is None or _may_hold_nulls(whole))
             values = Source(_Values(blocks, leaf, has_nulls), 0, Layout.plain(leaf.field), (self.length,))
             presence = Source(_Presence(blocks, leaf), 0, BOOLS, (self.length,)) if has_nulls else None
             columns.append(Column(in_place or values, presence))
         return columns
+
+    def arrays(self, leaf: Leaf, run: "_Run", size: int) -> Iterator[pa.Array]:
+        if (whole := self._bands.column(leaf, is_new=False)) is not None:
+            return iter(list(whole[run.rows.start : run.rows.stop].chunks))
+        return (batch.column(0) for batch in self.batches([leaf], run.groups, size))
 
     def texts(self, field: Field) -> Texts:
         return _Texts(self, self._leaves[field.name])
 
     def _text_metadata(self) -> dict[str, str]:
         return {key.decode(errors="replace"): text.decode(errors="replace") for key, text in self._metadata.items()}
+
+
+class _Bands:
+    """Decodes the short columns of a wide table many at a time. Opening a reader costs as much as there are columns."""
+
+    def __init__(self, table: ArrowTable, leaves: list[Leaf]) -> None:
+        self._table, self._leaves, self._asked = weakref.proxy(table), leaves, 0
+        self._numbers, self._width = (
+            {leaf: at for at, leaf in enumerate(leaves)},
+            _ITEMS_IN_A_BAND // (table.length or 1),
+        )
+        self._kept: dict[int, list[pa.ChunkedArray]] = {}
+        self._lock = threading.Lock()
+
+    def column(self, leaf: Leaf, is_new: bool = True) -> pa.ChunkedArray | None:
+        """None unless so many have been asked for, and they are so short, that bands are worth it."""
+        self._asked += is_new
+        if min(self._asked, self._width) < _FEW_COLUMNS or leaf not in self._numbers or not self._table.length:
+            return None
+        number, place = divmod(self._numbers[leaf], self._width)
+        with self._lock:
+            if number not in self._kept:
+                self._kept = {**dict(list(self._kept.items())[-1:]), number: self._decoded(number)}
+            return self._kept[number][place] if self._kept[number] else None
+
+    def _decoded(self, number: int) -> list[pa.ChunkedArray]:
+        """No columns if any is damaged. Then each is read alone, and only that one fails."""
+        table, leaves = self._table, self._leaves[number * self._width :][: self._width]
+        with suppress(pa.ArrowException, OSError, ValueError):
+            band = pa.Table.from_batches(table.batches(leaves, range(len(table.group_sizes)), table.length))
+            if band.shape == (table.length, len(leaves)):
+                return list(band.columns)
+        return []
+
+
+def _may_hold_nulls(column: pa.ChunkedArray) -> bool:
+    """A dictionary's own nulls are not counted."""
+    return bool(column.null_count or pa.types.is_dictionary(column.type))
 
 
 class _Run(NamedTuple):
@@ -214,8 +261,7 @@ class _Blocks:
         with cursor.lock:
             if (arrays := cursor.passed.pop(block.rows.start, None)) is None:
                 if not block.run.rows.start <= cursor.row <= block.rows.start:
-                    batches = self.table.batches(leaf, block.run.groups, self._size)
-                    cursor.restart((batch.column(0) for batch in batches), block.run.rows.start)
+                    cursor.restart(self.table.arrays(leaf, block.run, self._size), block.run.rows.start)
                 while (row := cursor.row) < block.rows.start:
                     cursor.passed[row] = cursor.take(self._size)
                     if len(cursor.passed) * self._size * self._width * leaf.field.size > MOST_CACHED // 2:
@@ -289,7 +335,7 @@ class _Texts(Texts):
             starts = [0, *itertools.accumulate(sizes)]
             group = bisect.bisect_right(starts, row) - 1
             if not starts[group] <= cursor.row <= row:
-                batches = self._table.batches(self._leaf, range(group, len(sizes)), self.step)
+                batches = self._table.batches([self._leaf], range(group, len(sizes)), self.step)
                 cursor.restart((batch.column(0) for batch in batches), starts[group])
         while cursor.row < row:
             cursor.take(min(self.step, row - cursor.row))

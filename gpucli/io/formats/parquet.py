@@ -1,6 +1,6 @@
 """A Parquet file, as a table."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -46,7 +46,7 @@ class _Parquet(ArrowTable):
             return leaf._replace(field=unreadable_field(leaf.field.name, "interval", holds_numbers=True))
         return leaf
 
-    def batches(self, leaf: Leaf, groups: range, size: int) -> Iterator[pa.RecordBatch]:
+    def batches(self, leaves: Sequence[Leaf], groups: range, size: int) -> Iterator[pa.RecordBatch]:
         reader = pq.ParquetReader()
         reader.open(
             self.file(),
@@ -56,7 +56,7 @@ class _Parquet(ArrowTable):
             coerce_int96_timestamp_unit=_INT96_UNIT,
             page_checksum_verification=True,
         )
-        yield from reader.iter_batches(size, list(groups), [leaf.number], use_threads=False)
+        yield from reader.iter_batches(size, list(groups), [leaf.number for leaf in leaves], use_threads=False)
 
     def may_have_nulls(self, leaf: Leaf) -> bool:
         if not leaf.is_nullable:

@@ -120,6 +120,10 @@ class CollectGroups(ChunkPhase[Collected]):
         self.wants_large_chunks, self._may_give_up = wants_large_chunks, may_give_up
         self.appended_size, self.numpy_scratch = grouping.entry.itemsize, 32 + 2 * grouping.entry.itemsize
 
+    @property
+    def shared(self) -> "CollectGroups":
+        return CollectGroups(self.grouping, holds_results=False)
+
     def start(self) -> Collected:
         return Collected()
 
