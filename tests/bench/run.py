@@ -29,6 +29,7 @@ import large_files
 import many_arrays
 import ranks
 import scaling
+import scopes
 import server_memory
 import torch_kernels
 import uncached
@@ -48,6 +49,7 @@ ROWS = {
     **comparing.ROWS,
     **many_arrays.ROWS,
     **groups.ROWS,
+    **scopes.ROWS,
     **compiles.ROWS,
     **cluster.ROWS,
     **server_memory.ROWS,
@@ -55,6 +57,7 @@ ROWS = {
     **kernels.ROWS,
     **expressions.ROWS,
     **groups.KERNEL_ROWS,
+    **scopes.KERNEL_ROWS,
     **ranks.ROWS,
     **torch_kernels.ROWS,
 }

@@ -70,6 +70,7 @@ def test_the_check_passes_and_covers_every_shader_and_boundary(gpucli):
 
     runs = [json.loads(line) for log in Path("logs").iterdir() for line in log.read_text().splitlines()]
     kernels = [path for path in (ROOT / "wgsl").rglob("*.wgsl") if "@compute" in path.read_text()]
+    kernels.remove(ROOT / "wgsl/scan/tile_prefix.wgsl")  # Its `main` is a stage of the kernels that include it.
     shaders = {shader for run in runs for shader, _ in run["dispatches"]}
     assert shaders == {f"{path.parent.name}/{path.stem}" for path in kernels}
 
