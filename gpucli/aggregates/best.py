@@ -148,7 +148,7 @@ class PickedItem(Best):
         (values,), is_empty, element = super().finish(partials), partials["position"] < 0, self.elements[0]
         if is_empty.any() and not element.has_nan:
             name = "max" if self.largest else "min"
-            raise BadInput(f"a line has no item, so it has no {name}, and {element.name} has no NaN; give --initial")
+            raise BadInput(f"the {name} of no items would be NaN, which {element.name} lacks; give --initial")
         values = np.where(is_empty, missing(element), values) if element.has_nan else values
         return [values.astype(self.fields["value"].dtype, copy=False)]
 

@@ -56,6 +56,8 @@ class Baseline:
         cells = next(iter(old.values())).cells
         ours = result.identity._asdict()
         differing = {column for column in ours if column in cells and not _same(cells[column], ours[column])}
+        if result.field is not None and ours["dtype"] in cells.get("dtype", "").split(","):  # It names every field.
+            differing.discard("dtype")
         for column in ("dtype", "count"):  # Less work would pass for a quicker kernel.
             if column in differing and cells[column] and NOT_UTF8 not in cells[column]:
                 cause = f"its {column} is {cells[column]:.100}, but this input's is {ours[column]!s:.100}"

@@ -200,16 +200,11 @@ def _swept(overrides: Overrides, variant: Variant) -> Overrides:
 def _check_combination(
     command: str, operation: Operation, shared: Shared, item_options: ItemOptions, writing: Writing
 ) -> None:
-    if operation.axes:
-        flattening = {
-            "--where": bool(item_options.where) and not operation.filters_lines,
-            "--count": item_options.limit is not None,
-            "--concat": item_options.concat,
-        }
-        for name, is_given in flattening.items():
-            if is_given:
-                raise BadInput(f"--axis cannot be combined with {name}, which flattens the array")
-    elif writing.output is not None and not operation.gives_array:
+    if operation.axes and item_options.where and not operation.filters_lines:
+        raise BadInput(f"{command} cannot combine --axis with --where, which would leave lines of different lengths")
+    if operation.axes and item_options.limit is not None:
+        raise BadInput("--axis cannot be combined with --count, which flattens the array; --rows keeps its axes")
+    if writing.output is not None and not operation.gives_array:
         raise BadInput(
             f"{command} gives an array for -o only with --axis, --by or --offsets; redirect --format json to keep it"
         )

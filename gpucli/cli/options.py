@@ -149,7 +149,9 @@ FieldName = Annotated[
 Count = Annotated[
     int | None, option("--count", metavar="N", min=0, panel="Input", help="Only the first N items."), ONCE
 ]
-Concat = Annotated[bool, option("--concat", panel="Input", help="Treat the inputs as one flat array.")]
+Concat = Annotated[
+    bool, option("--concat", panel="Input", help="Join the inputs: as one flat array, or with --axis by rows.")
+]
 To = Annotated[
     Literal["npy", "raw", "csv", "tsv", "npz", "safetensors"] | None,
     option(

@@ -43,10 +43,9 @@ def _check_covered(job: Job) -> None:
     if job.timing or not job.operation.has_twin:
         raise BadInput(f"{'timing' if job.timing else '--op-file'} is not covered on a cluster; run it locally")
     if job.concat and not job.operation.spreads:
-        what = "--concat with this scope" if job.operation.has_scope else "--concat"
         raise BadInput(
-            f"{job.command} {what} is not covered on a cluster, which splits only {_SPLIT_COMMANDS}; "
-            "with --by, not scan or --percentiles"
+            f"this {job.command} with --concat is not covered on a cluster, which splits only {_SPLIT_COMMANDS}, "
+            "and none of them with --axis or --offsets; with --by, not scan or --percentiles"
         )
     for path, _ in map(split_member, [*job.paths, *job.other_paths, *(side.file for side in job.side_origins)]):
         if may_block(path) or path.startswith(("/dev/fd/", "/dev/stdin")):

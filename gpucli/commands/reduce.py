@@ -24,8 +24,8 @@ class ReduceAnswer(GroupedAnswer):
 
 @dataclass(frozen=True)
 class Reduce(Accumulation):
-    """Without an `initial`, min and max of an empty axis are an error. Of any other empty line they are NaN, or for
-    types that have none an error too.
+    """Without an `initial` or a condition, min and max of an empty axis are an error. Of any other empty line they are
+    NaN, or for types that have none an error too.
     """
 
     writes_array: bool = False  # Even the value of a whole array, as a 0-D one.
@@ -35,7 +35,7 @@ class Reduce(Accumulation):
 
     def run(self, planner: Planner, source: Source, output: Output) -> Program[ReduceAnswer]:
         aggregate = yield from self.aggregate_of(source)
-        has_no_value = self.axes and not source.length and aggregate.of_nothing() is None
+        has_no_value = self.axes and not source.length and not self.selection.where and aggregate.of_nothing() is None
         if has_no_value and all(Axis.of(source.shape, *self.axes).result_shape):
             raise BadInput(
                 f"axis {','.join(map(str, self.axes))} is empty, so it has no {self.operator}; give --initial"

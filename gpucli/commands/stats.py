@@ -6,8 +6,10 @@ from dataclasses import dataclass, replace
 
 from gpucli.aggregates.percentiles import Percentile, Percentiles
 from gpucli.aggregates.summary import Summary
+from gpucli.expr.query import Query
 from gpucli.expr.schema import Schema
 from gpucli.expr.selection import Rewrite, Selection
+from gpucli.expr.tree import Load
 from gpucli.io.source import Source
 from gpucli.io.write.output import Output
 from gpucli.plan.omissions import nulls_among_nan
@@ -143,6 +145,14 @@ class Stats(Operation):
     def _plan(self, schema: Schema) -> tuple[str | None, Summary, FoldArrays, WholeRanks]:
         """The name of the field that it is about, if any, and what arrays of this schema share."""
         item = None if self.selection.map and self.selection.field is None else self.selection.item(schema)
-        summary = Summary(self.selection.number_query(schema))
-        name = item.name if item and schema.layout.is_record else None
-        return name, summary, FoldArrays(summary), WholeRanks(summary, "stats.ranks")
+        query = self.selection.number_query(schema)
+        if isinstance(load := query.value, Load):  # Without its name, a table's columns of one type share dispatches.
+            query = query._replace(values=(load._replace(field=load.field._replace(name="")),))
+        strides = schema.layout.stride, *(layout.stride for _, layout in schema.beside)
+        return item.name if item and schema.layout.is_record else None, *self._phases((query, strides))
+
+    @once_for_each
+    def _phases(self, reading: tuple[Query, tuple[int, ...]]) -> tuple[Summary, FoldArrays, WholeRanks]:
+        """Arrays may share a phase only if their columns have the same strides."""
+        summary = Summary(reading[0])
+        return summary, FoldArrays(summary), WholeRanks(summary, "stats.ranks")

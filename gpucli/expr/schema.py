@@ -97,8 +97,10 @@ class Names(NamedTuple):
     def _unknown(self, name: Name, layout: Layout) -> BadInput:
         advice = f"the fields are {layout.field_names}" if layout.is_record else "the item is x"
         if "[" in name.name and not layout.is_record:
-            advice = "only a --with takes new axes"
-        elif name.name == "x":
+            return name.place.error(
+                f"cannot add axes to {name.name.partition('[')[0]:.60}", "only a --with takes those"
+            )
+        if name.name == "x":
             advice += ", and --field makes one of them x"
         elif name.place.option == "--by" and name.place.text.strip() == name.name:
             advice += ", and there is no such file"

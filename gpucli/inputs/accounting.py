@@ -13,7 +13,8 @@ from gpucli.types.results import Note, Problem, subject
 Message = Note | Problem
 MOST_UNWRITTEN = 1 << 40
 MOSTLY_UNWRITTEN = (
-    "over 1 TiB of this array was never written, and would all be read as its fill value; choose a part with --rows"
+    "over 1 TiB of this array was never written, and would all be read as its fill value; "
+    "choose a part with --rows or --slice"
 )
 
 

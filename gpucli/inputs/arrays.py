@@ -133,8 +133,10 @@ def joined(inputs: Sequence[Input], keeps_rows: bool) -> Input:
         shapes = [each.source.shape or (1,) for each in inputs]
         if len({shape[1:] for shape in shapes}) > 1:
             found = listing(list(map(str, dict.fromkeys(shapes))))
-            raise BadInput(f"--rows or --slice with --concat needs rows of one shape, not {found}")
-        source = source._replace(shape=(sum(shape[0] for shape in shapes), *shapes[0][1:]))
+            raise BadInput(f"with --axis, --rows or --slice, --concat needs rows of one shape, not {found}")
+        shape = sum(shape[0] for shape in shapes), *shapes[0][1:]
+        beside = tuple((name, each._replace(shape=shape)) for name, each in source.beside)
+        source = source._replace(shape=shape, beside=beside)
     origins = tuple(origin for each in inputs for origin in each.origins)
     return Input(None, names.pop() if len(names) == 1 else None, source, origins, whole_type)
 
@@ -147,7 +149,7 @@ def open_one(path: str, options: ReadOptions, role: str) -> tuple[Input, list[Me
         if source.storage.is_table:
             from gpucli.inputs.tables import without_nulls
 
-            source = without_nulls(source)
+            source = without_nulls(source, f"{role} {path}")
         source = sliced(source, options.slicing)
         if input.origins[0].is_mostly_unwritten and source.nbytes > MOST_UNWRITTEN:
             raise BadInput(MOSTLY_UNWRITTEN)

@@ -11,6 +11,9 @@ from gpucli.plan.operation import Operation
 from gpucli.types.layout import SUPPORTED_TYPES, Layout
 from gpucli.types.results import Problem
 
+# With more fields, each result's `dtype` has only its own, or the report would grow with the square of their number.
+_WIDEST_TYPE = 100
+
 
 def each_field(
     entries: Iterable[Input | Message], operation: Operation, options: ReadOptions
@@ -53,9 +56,9 @@ def _taken_apart(input: Input, operation: Operation, options: ReadOptions) -> It
     source = input.source.with_random_access()  # It is read once for each field.
     # Each of a wide table's columns would otherwise take as long to pick out as there are columns.
     stands_alone = source.storage.is_table and not operation.selection.has_expressions
-    input = input._replace(whole_type=layout.name) if stands_alone else input
     for field in fields:
         if field.is_numeric:
-            own_layout = Layout.packed([field]) if stands_alone else layout
-            yield input._replace(source=source._replace(layout=own_layout, field=field.name))
+            alone = Layout.packed([field])
+            own = source._replace(layout=alone if stands_alone else layout, field=field.name)
+            yield input._replace(source=own, whole_type=(alone if len(layout.fields) > _WIDEST_TYPE else layout).name)
     yield from messages_on_skipped(input.subject or "--concat", skipped, options, "--field")

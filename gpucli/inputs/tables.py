@@ -53,12 +53,12 @@ def narrowed(input: Input, operation: Operation) -> Input:
     return input._replace(source=own, whole_type=input.type_name, reads_table=True)
 
 
-def without_nulls(table: Source) -> Source:
-    """For a mask, indices or a shader's input: all its columns, or the plain items of its only one."""
+def without_nulls(table: Source, role: str) -> Source:
+    """For a mask, indices and the like: all its columns, or the plain items of its only one."""
     assert isinstance(table.storage, Table)
     fields = table.layout.fields
     values = {
-        field.name: refusing_nulls(column, field.name, "only an input or a --with may have those")
+        field.name: refusing_nulls(column, field.name, f"{role} cannot have those")
         for field, column in zip(fields, _columns(table.storage, fields), strict=True)
     }
     return as_records(values) if len(values) > 1 else next(iter(values.values()))

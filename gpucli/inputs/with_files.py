@@ -1,6 +1,7 @@
 """Sets the inputs of `--with` beside each array of a job."""
 
 import math
+import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -39,6 +40,7 @@ class WithFile:
     def __init__(self, beside: Beside, options: ReadOptions, names: Collection[str], is_used_once: bool) -> None:
         """`names` are those in the job's expressions. Each way in which they add axes to it makes a column."""
         self._label, self._may_broadcast = beside.label, not beside.is_keys
+        self._fields = {name.partition(".")[2] for name in names if re.split(r"[.[]", name)[0] == beside.name}
         owners = {name.partition(".")[0] for name in names}
         self._spellings = sorted(each for each in owners if each.partition("[")[0] == beside.name) or [beside.name]
         self._columns, self._is_used_once = options.columns, is_used_once and len(self._spellings) == 1
@@ -91,12 +93,23 @@ class WithFile:
         for candidate in candidates[::-1]:
             own_shape = _with_new_axes(candidate.shape, subscript)
             if can_broadcast(own_shape, shape):
-                return broadcast(_plain(candidate).with_random_access().at_offset(0, own_shape), shape)
+                return broadcast(self._plain(candidate).with_random_access().at_offset(0, own_shape), shape)
         advice = (
             f"; {spelling}[:, None] would make a column of it" if own_shape == shape[:1] and len(shape) == 2 else ""
         )
         whose = f"the shape of {spelling}" if subscript else "its shape"
         raise BadInput(f"{whose} is {own_shape}, but the input's is {shape}, to which that cannot broadcast{advice}")
+
+    def _plain(self, source: Source) -> Source:
+        """A table has no bytes to repeat until its columns have been chosen."""
+        if not source.storage.is_table:
+            return source
+        from gpucli.inputs.tables import without_nulls
+
+        numeric = [field for field in source.layout.fields if field.is_numeric] or list(source.layout.fields)
+        is_all_known = self._fields <= {field.name for field in numeric}  # Otherwise the error should list them all.
+        table = source.with_fields([each for each in numeric if is_all_known and each.name in self._fields] or numeric)
+        return without_nulls(table, f"{self._label}, which broadcasts,")._replace(layout=table.layout)
 
     @contextmanager
     def _named_in_errors(self) -> Iterator[None]:
@@ -117,18 +130,6 @@ def with_files_attached(
         except Failure as failure:
             entry = Problem(entry.subject, failure.without_frames())
         yield entry
-
-
-def _plain(source: Source) -> Source:
-    """A table has no bytes to repeat until its columns have been chosen."""
-    if not source.storage.is_table:
-        return source
-    from gpucli.inputs.tables import without_nulls
-
-    table = source.with_fields(
-        [field for field in source.layout.fields if field.is_numeric] or list(source.layout.fields)
-    )
-    return without_nulls(table)._replace(layout=table.layout)
 
 
 def _with_new_axes(shape: tuple[int, ...], subscript: str) -> tuple[int, ...]:

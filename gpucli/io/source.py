@@ -196,28 +196,26 @@ class Source(NamedTuple):
 
 
 class _Converted(Derived):
+    """The stored items in another byte order or packing."""
+
     def __init__(self, source: Source, dtype: DType) -> None:
-        recipe = source.offset, source.layout.stored, dtype
-        super().__init__(source.storage, source.length * dtype.itemsize, *recipe)
+        super().__init__(source.storage, source.length * dtype.itemsize, source.offset, source.layout, dtype)
         self.sequential, self.once = source.storage.sequential, source.storage.once
         self._source, self._dtype = source, dtype
 
     def read(self, offset: int, into: memoryview) -> None:
         target = np.frombuffer(into, self._dtype)
-        target[:] = self._source.items(offset // self._dtype.itemsize, len(target))
+        target[:] = self._values(self._source.items(offset // target.itemsize, len(target)))
+
+    def _values(self, items: Array) -> Array:
+        return items
 
 
-class _Decoded(Derived):
+class _Decoded(_Converted):
     is_decoded = True
 
-    def __init__(self, source: Source, dtype: DType) -> None:
-        super().__init__(source.storage, source.length * dtype.itemsize, source.offset, source.layout)
-        self._source, self._dtype = source, dtype
-
-    def read(self, offset: int, into: memoryview) -> None:
-        target = np.frombuffer(into, self._dtype)
-        items = self._source.items(offset // target.itemsize, len(target))
-        target[:] = decoded_items(self._source.layout.fields[0], items)
+    def _values(self, items: Array) -> Array:
+        return decoded_items(self._source.layout.fields[0], items)
 
 
 def concatenate(sources: Sequence[tuple[str, Source]]) -> Source:

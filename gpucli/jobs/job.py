@@ -125,7 +125,7 @@ class Job(NamedTuple):
         inputs, messages = all_arrays(with_files_attached(inputs, for_parts), False)
         yield from messages
         if self.concat and inputs:
-            whole = joined(inputs, keeps_rows=options.slicing is not None)
+            whole = joined(inputs, keeps_rows=bool(options.slicing or self.operation.axes))
             for with_file in for_whole:
                 whole = with_file.attached(whole, is_joined=True)
             inputs = [whole]
@@ -202,7 +202,7 @@ class Job(NamedTuple):
         source = sliced(source, self.reading.slicing)
         if self.limit is not None:
             return source.first(self.limit)
-        return source._replace(shape=(source.length,)) if self.concat else source
+        return source._replace(shape=(source.length,)) if self.concat and not self.operation.axes else source
 
     def takes_whole_archive(self, input: Input) -> bool:
         return input.array is not None and input.file in self.paths

@@ -142,14 +142,6 @@ def gather(
     return gather_into(gpu, label, items, payload, picking, output, first_position or 0)
 
 
-def gather_at(gpu: Recording, label: str, items: Items, payload: Payload, positions: Sequence[int]) -> Items:
-    """Like `gather`, at a few positions that the host knows."""
-    size = whole_words(payload.size)
-    picking = Picking("listed", {"positions": np.array(positions, "<u4").tobytes()}, 4)
-    output = Items.of(gpu.buffer(len(positions) * size), size, len(positions))
-    return gather_into(gpu, label, items, payload, picking, output)
-
-
 def gather_into(
     gpu: Recording, label: str, items: Items, payload: Payload, picking: Picking, output: Items, first_position: int = 0
 ) -> Items:

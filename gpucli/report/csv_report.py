@@ -1,10 +1,11 @@
 """CSV: one header, and a row for each result, or for each row of its profile."""
 
 import csv
-import marshal
 import operator
+import pickle
+import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from typing import IO, Any
+from typing import Any
 
 from gpucli.ground.text import spreadsheet_safe
 from gpucli.report.fields import ARRAY_FIELDS, flattened_fields, profile_fields
@@ -17,7 +18,6 @@ _LONGEST_CELL = 1 << 17  # Python's csv module refuses the whole report over a l
 _MOST_BYTES_HELD = 16 << 20
 
 Cell = str | int | float | None  # The csv module writes each as JSON would, and None as nothing.
-Row = tuple[int, list[Cell]]  # The number of its list of field names, and a cell for each of those, then None.
 
 
 class CsvReport:
@@ -26,7 +26,8 @@ class CsvReport:
     def __init__(self, outlet: Outlet, is_profile: bool, show_was_given: bool) -> None:
         self._outlet, self._is_profile, self._show_was_given = outlet, is_profile, show_was_given
         self._name_lists: dict[tuple[str, ...], int] = {}  # Numbered as they turn up. Most reports have just one.
-        self._rows = _WaitingRows()
+        self._rows = tempfile.SpooledTemporaryFile(_MOST_BYTES_HELD)  # noqa: SIM115 (`finish` closes it)
+        self._row_count = 0
         self._tail: tuple[str, ...] = ()
 
     def add(self, result: Result | Description) -> None:
@@ -69,43 +70,16 @@ class CsvReport:
         for names in self._name_lists:
             places = {name: place for place, name in enumerate(names)}
             pickers.append(operator.itemgetter(*(places.get(column, -1) for column in columns)))
-        for number, cells in self._rows.take():
-            yield pickers[number](cells)
+        with self._rows:
+            self._rows.seek(0)
+            for _ in range(self._row_count):
+                number, cells = pickle.load(self._rows)
+                yield pickers[number](cells)
 
     def _keep(self, cells: dict[str, Cell]) -> None:
         number = self._name_lists.setdefault(tuple(cells), len(self._name_lists))
-        self._rows.add((number, [*cells.values(), None]))
-
-
-class _WaitingRows:
-    """In memory, and beyond a limit in a temporary file."""
-
-    def __init__(self) -> None:
-        self._held: list[bytes] = []
-        self._held_bytes = 0
-        self._file: IO[bytes] | None = None
-        self._batches_in_file = 0
-
-    def add(self, row: Row) -> None:
-        packed = marshal.dumps(row)  # Compact, and of a known size.
-        self._held.append(packed)
-        self._held_bytes += len(packed)
-        if self._held_bytes > _MOST_BYTES_HELD:
-            import tempfile
-
-            self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115  # `take` closes it.
-            marshal.dump(self._held, self._file)
-            self._held, self._held_bytes = [], 0
-            self._batches_in_file += 1
-
-    def take(self) -> Iterator[Row]:
-        """All of them, in order. It may be called once."""
-        if self._file:
-            with self._file:
-                self._file.seek(0)
-                for _ in range(self._batches_in_file):
-                    yield from map(marshal.loads, marshal.load(self._file))
-        yield from map(marshal.loads, self._held)
+        pickle.dump((number, [*cells.values(), None]), self._rows)
+        self._row_count += 1
 
 
 def _columns(name_lists: Iterable[tuple[str, ...]], tail: Sequence[str]) -> tuple[str, ...]:

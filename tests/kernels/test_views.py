@@ -157,3 +157,47 @@ def test_what_cannot_broadcast(no_kernels):
     assert (
         no_kernels.run("compare", np.ones((2, 2), "f4"), f32(1, 1), "--format", "json").results[0]["status"] == "shape"
     )
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_concat_with_an_axis_joins_rows(both, axis):
+    words = GRID[:13], GRID[13:], "--concat", "--axis", axis
+    assert_same(both.array("reduce", *words), GRID.sum(axis, "i8"))
+    assert_same(both.array("argmin", *words), GRID.argmin(axis))
+    assert_same(both.array("scan", *words), GRID.cumsum(axis, "i8"))
+    assert_same(both.array("sort", *words), np.sort(GRID, axis))
+    assert_same(both.array("reduce", *words, "--slice", PART_TEXT), GRID[PART].sum(axis, "i8"))
+    assert_fails(both.run("reduce", GRID, GRID.T, "--concat", "--axis", axis), 2, "rows of one shape")
+
+
+def test_a_slice_of_joined_members_and_their_partners(both):
+    np.savez("x.npz", a=GRID[:13], b=GRID[13:])
+    np.savez("w.npz", a=-GRID[:13] // 7, b=-GRID[13:] // 7)
+    words = "x.npz", "--concat", "--with", "w=w.npz", "--map", "x + w"
+    assert_same(both.array("cat", *words, "--slice", PART_TEXT), (GRID + -GRID // 7)[PART].ravel().astype("i8"))
+    assert_same(both.array("reduce", *words, "--axis", 0), (GRID + -GRID // 7).sum(0, "i8"))
+
+
+def test_a_table_that_broadcasts_minds_only_the_nulls_of_columns_in_use(both):
+    pq.write_table(pa.table({"c": [1.0, 5.0], "d": [1, None]}), "s.parquet")
+    words = np.array([[1.0, 2], [3, 4]]), "--with", "s=s.parquet", "--map"
+    assert_same(both.array("cat", *words, "where(x > 1, s.c, x)"), np.array([[1.0, 5], [1, 5]]))
+    assert_fails(both.run("cat", *words, "where(x > 1, s.d, 0)"), 2, "column 'd' has nulls", "broadcasts")
+    assert_fails(both.run("cat", *words, "s.e"), 2, "s.c, s.d")
+
+
+def test_an_empty_axis_under_a_condition_gives_nan(both):
+    words = np.zeros((2, 0), "f4"), "--axis", 1, "--op", "min"
+    assert_same(both.array("reduce", *words, "--where", "x > 0"), f32(np.nan, np.nan))
+    assert_fails(both.run("reduce", *words), 2, "--initial")
+
+
+def test_columns_of_a_wide_table_share_dispatches_and_name_only_their_own_type(both):
+    columns = {f"c{at}": GRID[:, at % 90].astype(["i4", "f4", "i2"][at % 3]) + at for at in range(101)}
+    pq.write_table(pa.table(columns), "wide.parquet")
+    np.save("wide.npy", np.rec.fromarrays(list(columns.values()), names=list(columns)))
+    for path in ("wide.parquet", "wide.npy"):
+        results = both.run("stats", path, "--percentiles", 50, "--format", "json").results
+        assert [each["dtype"] for each in results[:3]] == ["c0:i32", "c1:f32", "c2:i16"]
+        found = [(each["field"], each["min"], each["p50"]) for each in results]
+        assert found == [(name, items.min(), np.median(items)) for name, items in columns.items()]
