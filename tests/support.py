@@ -31,16 +31,17 @@ ROOT = Path(__file__).parents[1]
 SAMPLES = ROOT / "samples"
 EXECUTABLE = shutil.which("gpucli", path=os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]))
 
+_TUNED, _PORTABLE, _TINY = pytest.mark.tuned_path, pytest.mark.portable_path, pytest.mark.tiny
 PATHS = {
-    "tuned": ([], pytest.mark.subgroups),
-    "portable": (["--portable"], pytest.mark.portable),
+    "tuned": ([], [_TUNED]),
+    "portable": (["--portable"], [_PORTABLE]),
     # 32 threads is the fewest that still fill a subgroup on every adapter tested.
-    "tuned-tiny": (["--workgroup-size", 32, "--max-workgroups", 3, "--chunk-size", "10000"], pytest.mark.subgroups),
+    "tuned-tiny": (["--workgroup-size", 32, "--max-workgroups", 3, "--chunk-size", "10000"], [_TUNED, _TINY]),
     "portable-tiny": (
         ["--portable", "--workgroup-size", 2, "--max-workgroups", 7, "--chunk-size", "4KiB"],
-        pytest.mark.portable,
+        [_PORTABLE, _TINY],
     ),
-    "numpy": (["--device", "cpu", "--chunk-size", "4KiB"], ()),
+    "numpy": (["--device", "cpu", "--chunk-size", "4KiB"], [pytest.mark.numpy_path]),
 }
 TYPES = ["?", "u1", "i1", ">u2", "i2", "u4", ">i4", "u8", "i8", "f2", "f4", ">f8"]
 # Around quads, words of bits, subgroups, tiles, levels and chunks, on each path.

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from support import SIZES, TYPES, assert_fails, assert_same, random_array, records
 
 
+@pytest.mark.subgroups
 def test_sizes(every_path):
     for size in SIZES[1:]:
         data = random_array("u4", size, size) | 1
@@ -37,6 +38,7 @@ def test_records_compare_field_by_field(tiny_path, types):
         assert (result["index"], result["record"]) == (rows.index(best), {"a": best[0], "b": best[1]})
 
 
+@pytest.mark.subgroups
 def test_count_then_where_then_skip_nan(every_path):
     data = records(t=np.arange(6000, dtype="i2"), loss=random_array("f4", 6000), name=np.full(6000, "abc"))
     result = every_path.result(

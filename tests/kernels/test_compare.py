@@ -71,6 +71,7 @@ def test_figures_of_any_size(every_path, scale):
     check_figures(compared(every_path, a, b), a, b)
 
 
+@pytest.mark.subgroups
 def test_sizes(every_path):
     for size in SIZES[1::3]:
         a = np.arange(size, dtype="f4") + 1

@@ -64,6 +64,7 @@ def winners(keys, values, choose):
     return records(key=distinct, count=counts, index=index, value=values[index])
 
 
+@pytest.mark.tiny_on_opengl
 def test_small_inputs(every_path):
     pairs = records(key=np.array([7, 3, 7], "u4"), value=np.array([1, 5, 2], "i4"))
     result = every_path.result("reduce", pairs, "--by", "key")
@@ -76,6 +77,7 @@ def test_small_inputs(every_path):
 
 
 @pytest.mark.parametrize("spread", SPREADS)
+@pytest.mark.subgroups
 def test_sizes(every_path, spread):
     for size in SIZES if spread in ("one", "many") else SIZES[-1:]:
         keys, values = make_keys(spread, size), random_array("i4", size)
@@ -145,6 +147,7 @@ def test_keys_from_a_file(tiny_path, dtype):
     assert_same(tiny_path.array("reduce", np.asfortranarray(values), "--by", "keys.npy"), expected)
 
 
+@pytest.mark.subgroups
 def test_where_map_and_a_computed_key(tiny_path):
     times, sizes = np.arange(5000) * 7 - 9000, random_array("i2", 5000)
     table = records(t=times, size=sizes, flag=sizes % 3 == 0)

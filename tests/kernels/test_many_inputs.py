@@ -48,6 +48,7 @@ def count_submissions(monkeypatch):
 
 
 @pytest.mark.parametrize("form", ["files", "stored", "deflated"])
+@pytest.mark.subgroups
 def test_sizes_and_types_in_one_job(every_path, form):
     paths, arrays = saved_as(form), ARRAYS.values()
     found = every_path.results("argmax", *paths)

@@ -9,6 +9,8 @@ from oracle import COMPARISONS
 from support import SIZES, TYPES, assert_fails, assert_same, random_array, records
 
 
+@pytest.mark.subgroups
+@pytest.mark.few_lanes
 def test_sizes(every_path):
     for size in SIZES:
         data = random_array("u4", size, size)

@@ -39,6 +39,7 @@ def lines_of(values, axis):
     return moved.reshape(int(np.prod(moved.shape[:-1])), moved.shape[-1])
 
 
+@pytest.mark.tiny_on_opengl
 def test_small_inputs(every_path):
     result = every_path.result("stats", np.array([1, 2, 3, 10], "i4"), "--percentiles", "50,90")
     assert (result["p50"], result["p90"], result["zeros"]) == (2.5, 7.9, 0)
@@ -46,6 +47,7 @@ def test_small_inputs(every_path):
     assert (result["p50"], result["zeros"]) == (0, 2)
 
 
+@pytest.mark.subgroups
 def test_sizes(every_path):
     for size in SIZES[::3]:
         values = random_array("f4", size)
@@ -65,6 +67,7 @@ def test_any_floats_with_many_ties(tiny_path, pool, size):
     assert_right(tiny_path.result("stats", values, *OPTIONS), values)
 
 
+@pytest.mark.subgroups
 def test_where_and_map(tiny_path):
     values = random_array("i2", 3000)
     result = tiny_path.result("stats", values, *OPTIONS, "--where", "x > 5", "--map", "x % 100")

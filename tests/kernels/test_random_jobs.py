@@ -266,7 +266,7 @@ def check(gpucli, seed):
 @pytest.mark.parametrize(
     ("path", "seed"),
     [
-        (path, 1000_000 * number + seed)
+        pytest.param(path, 1000_000 * number + seed, marks=PATHS[path][1])
         for number, path in enumerate(PATHS)
         for seed in range({"numpy": 10 * JOBS, "tuned": JOBS // 2, "portable": JOBS // 4}.get(path, JOBS))
     ],

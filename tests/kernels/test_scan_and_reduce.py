@@ -31,6 +31,8 @@ UFUNCS = {
 INTEGERS = [dtype for dtype in TYPES if "f" not in dtype]
 
 
+@pytest.mark.subgroups
+@pytest.mark.few_lanes
 def test_sizes(every_path):
     for size in SIZES:
         data = random_array("u4", size, size)
@@ -159,6 +161,7 @@ def test_dtype(tiny_path, dtype, name, result):
 
 
 @given(size=st.integers(0, 9000), threshold=st.integers(-130, 130), initial=st.integers(-9, 9))
+@pytest.mark.subgroups
 def test_where_field_and_initial(every_path, size, threshold, initial):
     data = records(gate=random_array("i1", size, size), amount=random_array(">i4", size))
     kept = data["amount"][data["gate"].astype(int) > threshold]
@@ -197,6 +200,7 @@ def test_empty(tiny_path):
 
 
 @pytest.mark.subgroups
+@pytest.mark.few_lanes
 def test_look_back_falls_back_when_tiles_never_answer(gpucli, monkeypatch):
     tune = devices.tune
     monkeypatch.setattr(devices, "tune", lambda *given: tune(*given)._replace(spins=0))
@@ -251,6 +255,8 @@ devices.tune = lambda *given: tune(*given)._replace(starts_in_order=True, scan_r
 
 
 @pytest.mark.parametrize("shape", [(5, 1), (9, 3), (3, 63), (7, 257), (2, 4099), (65, 8), (4097, 4), (3, 130, 12)])
+@pytest.mark.subgroups
+@pytest.mark.few_lanes
 def test_float_lines_of_awkward_sizes(tiny_path, shape):
     """Rows that start within a quad, lines that fill one piece or just spill over, and lines that lie four abreast."""
     data = random_array("f4", shape, special=False)
@@ -262,6 +268,7 @@ def test_float_lines_of_awkward_sizes(tiny_path, shape):
 
 @pytest.mark.subgroups
 @pytest.mark.parametrize("length", [255, 256, 257, 2047, 2048, 2049, 140_001, 1 << 17])
+@pytest.mark.few_lanes
 def test_row_sizes_around_a_subgroups_piece(gpucli, length):
     data = random_array("u2", (3, length))
     offsets = gpucli.array("scan", data, "--axis", 1, "--exclusive", "--append-total")

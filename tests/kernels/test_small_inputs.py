@@ -35,6 +35,7 @@ WIDE = np.array([2**32 + 1, 2, 2**53 + 1])
         (["scan", np.full(3, 2**30, "i4")], {"total": 3221225472}),
     ],
 )
+@pytest.mark.tiny_on_opengl
 def test_fields(tiny_path, words, expected):
     result = tiny_path.result(*words)
     assert {name: result[name] for name in expected} == expected
@@ -53,6 +54,7 @@ def test_fields(tiny_path, words, expected):
         (["sort", f32(1, -nan, 0.0, -0.0, -inf), "--indices"], [4, 2, 3, 0, 1]),
     ],
 )
+@pytest.mark.tiny_on_opengl
 def test_arrays(tiny_path, words, expected):
     assert tiny_path.array(*words).tolist() == expected
 
@@ -124,6 +126,7 @@ def test_a_safetensors_header_that_starts_with_a_space(gpucli, name):
     assert gpucli.installed("argmin", name, "--format", "json").results[0]["index"] == 1
 
 
+@pytest.mark.tiny_on_opengl
 def test_integers_compute_as_i64(every_path):
     np.save("b.npy", np.array([5], "u1"))
     assert_same(every_path.array("cat", np.array([3], "u1"), "--with", "b=b.npy", "--map", "x - b"), np.array([-2]))
@@ -131,6 +134,7 @@ def test_integers_compute_as_i64(every_path):
         assert every_path.result("cat", np.array([-7, 7], "i4"), "--map", text)["items"] == wanted
 
 
+@pytest.mark.tiny_on_opengl
 def test_bitwise_operators_on_bools_are_logic(every_path):
     result = every_path.result("mask", np.array([-1, 3, 9], "i4"), "--where", "~(x > 0) | (x > 5)")
     assert result["items"] == [True, False, True]

@@ -9,6 +9,8 @@ from hypothesis import strategies as st
 from support import SIZES, TYPES, assert_fails, assert_same, random_array, records, stable_order
 
 
+@pytest.mark.subgroups
+@pytest.mark.few_lanes
 def test_sort_sizes(every_path):
     for size in SIZES[:-4]:
         data = random_array("u4", size, size)
@@ -16,6 +18,8 @@ def test_sort_sizes(every_path):
 
 
 @pytest.mark.parametrize(("dtype", "descending"), [*zip(TYPES, itertools.cycle([False, True])), ("f4", True)])
+@pytest.mark.few_lanes
+@pytest.mark.tiny_on_opengl
 def test_sort_types(tiny_path, dtype, descending):
     data, options = random_array(dtype, 3001), ["--descending"] * descending
     assert_same(tiny_path.array("sort", data, *options), data[stable_order(data, descending)])
@@ -23,12 +27,15 @@ def test_sort_types(tiny_path, dtype, descending):
 
 @pytest.mark.parametrize("dtype", ["f4", "i8"])
 @pytest.mark.matrix
+@pytest.mark.subgroups
+@pytest.mark.few_lanes
 def test_indices_are_stable(every_path, dtype):
     data = random_array(dtype, 9001)
     assert_same(every_path.array("sort", data, "--indices", "--descending"), stable_order(data, descending=True))
     assert_same(every_path.array("sort", np.zeros_like(data), "--indices"), np.arange(9001))
 
 
+@pytest.mark.few_lanes
 def test_records_sort_on_one_field(tiny_path):
     pairs = records(key=random_array("u4", 3001) % 50, value=random_array("u4", 3001, 1))
     assert_same(tiny_path.array("sort", pairs), pairs[stable_order(pairs["key"])])
@@ -91,6 +98,8 @@ def check_runs(gpucli, data, kept, *options):
     assert (gpucli.last["runs"], gpucli.last["count"]) == (len(lengths), len(kept))
 
 
+@pytest.mark.subgroups
+@pytest.mark.few_lanes
 def test_rle_sizes(every_path):
     for size in SIZES:
         generator = np.random.default_rng(size)
@@ -99,17 +108,21 @@ def test_rle_sizes(every_path):
 
 
 @pytest.mark.parametrize("dtype", ["?", ">u2", "f4", ">f8"])
+@pytest.mark.few_lanes
 def test_rle_compares_bits(tiny_path, dtype):
     values = np.array([0.0, -0.0, np.nan, -np.nan, 1] if "f" in dtype else [0, 1, 0, 1, 1], dtype)
     data = np.repeat(values[np.random.default_rng(0).integers(0, 5, 900)], 5)
     check_runs(tiny_path, data, data)
 
 
+@pytest.mark.subgroups
+@pytest.mark.few_lanes
 def test_rle_after_where(tiny_path):
     data = np.repeat(np.array([1, 9, 1, 9, 2], "i2"), [10, 6000, 10, 3, 4])
     check_runs(tiny_path, data, data[data != 9], "--where", "x != 9")
 
 
+@pytest.mark.few_lanes
 def test_rle_of_records_ignores_padding(tiny_path):
     data = np.random.default_rng(0).integers(0, 256, 12 * 2000, "u1").view(np.dtype("u1,i4,i2", align=True))
     data["f0"], data["f1"], data["f2"] = 1, np.arange(2000) // 900, 3

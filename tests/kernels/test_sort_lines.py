@@ -18,12 +18,14 @@ def check(gpucli, values, axis, top=None, descending=False):
     assert_same(gpucli.array("sort", values, *options), np.take_along_axis(values, order, axis))
 
 
+@pytest.mark.subgroups
 def test_top_at_all_sizes(every_path):
     for length in LENGTHS:
         check(every_path, random_array("f4", (3, length)), 1, top=10, descending=True)
 
 
 @pytest.mark.parametrize("length", [2, 5, 768, 1025, 5000])
+@pytest.mark.subgroups
 def test_whole_lines_are_stable(tiny_path, length):
     check(tiny_path, random_array("f4", (7, length)).round(), 1)
 

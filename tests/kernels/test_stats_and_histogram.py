@@ -56,6 +56,7 @@ def check_histogram(gpucli, data, bins, ends=None, *options):
     )
 
 
+@pytest.mark.subgroups
 def test_histogram_sizes(every_path):
     for size in SIZES:
         check_histogram(every_path, random_array("u4", size, size), 256)
@@ -77,6 +78,7 @@ def test_items_on_and_beside_edges(gpucli, dtype, bins, low, width):
 
 
 @pytest.mark.parametrize("dtype", ["i8", "u8"])
+@pytest.mark.subgroups
 def test_large_integers_fall_where_numpy_rounds_them(tiny_path, dtype):
     data = 2**62 + np.arange(40_960, step=16, dtype=dtype)
     check_histogram(tiny_path, data, 4, (float(2**62 + 4096), float(2**62 + 20480)))
@@ -105,6 +107,7 @@ def test_the_most_bins(gpucli):
     assert_same(np.load("out.npy"), np.histogram(data, 2**24)[0])
 
 
+@pytest.mark.subgroups
 def test_clamp_and_where(tiny_path):
     data = np.array([-np.inf, -5, 0, 1, 2, 7, 8, np.inf, np.nan], "f4")
     result = tiny_path.result("histogram", data, "--bins", 2, "--range", 0, 2, "--clamp", "--where", "x != 8")

@@ -17,6 +17,7 @@ def random_indices(length, shape, seed=0):
     return np.random.default_rng(seed).integers(-length, length, shape)
 
 
+@pytest.mark.subgroups
 def test_sizes(every_path):
     for length, count in [(1, 0), (1, 3), (1024, 1025), (1025, 511), (5000, 1), (5000, 5000)]:
         values, indices = random_array("f4", length), random_indices(length, count)
