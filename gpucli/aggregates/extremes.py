@@ -26,10 +26,8 @@ class Extremes(Aggregate):
         return Monoid("extremes", value_settings(self.element), self.identity.dtype)
 
     def fold(self, values: Sequence[Array], lines: Lines) -> Array:
-        partials, (low, high, _) = (
-            np.empty(lines.count, self.identity.dtype),
-            finite_range(values[0], lines, self.element),
-        )
+        partials = np.empty(lines.count, self.identity.dtype)
+        low, high, _ = finite_range(values[0], lines, self.element)
         partials["low"], partials["high"] = (
             narrow_keys(end.astype(self.element.dtype), self.element) for end in (low, high)
         )
@@ -38,10 +36,8 @@ class Extremes(Aggregate):
 
     def merged(self, partials: Array, lines: Lines) -> Array:
         merged = np.empty(lines.count, partials.dtype)
-        merged["low"], merged["high"] = (
-            lines.reduce(np.minimum, partials["low"]),
-            lines.reduce(np.maximum, partials["high"]),
-        )
+        merged["low"] = lines.reduce(np.minimum, partials["low"])
+        merged["high"] = lines.reduce(np.maximum, partials["high"])
         return merged
 
     def finish(self, partials: Array) -> Sequence[Array]:

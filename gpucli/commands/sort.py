@@ -1,7 +1,5 @@
 """sort: in one piece when that fits the GPU, else as sorted runs in a temporary file, then merged."""
 
-import bisect
-import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -14,7 +12,7 @@ from gpucli.io.write.output import Output
 from gpucli.io.write.sinks import ArraySpec, LocatedSink, ScratchSink, Sink
 from gpucli.passes.radix import Order
 from gpucli.phases.sort_chunks import ItemForm, SortChunks, SortedRuns
-from gpucli.phases.sorted_runs import Slice, end_to_end, ranges_of, size_of
+from gpucli.phases.sorted_runs import Slice, end_to_end, size_of, slices_by_key
 from gpucli.plan.chunks import Axis
 from gpucli.plan.operation import Operation, Planner, Program
 from gpucli.plan.segments import Segments
@@ -120,36 +118,23 @@ class Sort(Operation):
         self, planner: Planner, runs: Source, lengths: tuple[int, ...], order: Order, form: ItemForm, sink: Sink
     ) -> Program[tuple[int, ...]]:
         """Merges every _FAN_IN runs into one, and returns the lengths of those."""
-        wholes, phase = ranges_of(lengths), SortChunks(order.query, order.descending, form)
+        phase = SortChunks(order.query, order.descending, form)
         limit = planner.chunk_limit(Sweep(phase, runs))
         merged: list[int] = []
-        for first in range(0, len(wholes), _FAN_IN):
-            slices = list(_slices_in_order(runs, order, wholes[first : first + _FAN_IN], limit, self.top))
-            (items, chunks), position = end_to_end(runs, slices), sum(merged)
+        for first in range(0, len(lengths), _FAN_IN):
+            own_lengths = lengths[first : first + _FAN_IN]
+            own = runs.at_offset(sum(lengths[:first]), (sum(own_lengths),))
+            items, chunks = end_to_end(own, list(_fitting(slices_by_key(own, own_lengths, order.keys, limit), limit)))
+            chunks, position = [each for each in chunks if self.top is None or each.start < self.top], sum(merged)
             sweep = Sweep(phase, items, sink, given=self.top, before=SortedRuns(written=position), fixed_chunks=chunks)
             merged.append((yield from sweep.state()).written - position)
         return tuple(merged)
 
 
-def _slices_in_order(runs: Source, order: Order, left: list[range], limit: int, wanted: int | None) -> Iterator[Slice]:
-    """Each slice's items all precede the next one's. They stop once there are as many as are `wanted`.
-
-    Equal keys rank by their position in `runs`. That keeps the sort stable, and unlike `slices_by_key` it bounds the
-    slices even when all keys are equal.
-    """
-
-    @functools.cache  # A run that gives nothing to a slice is searched in the same places for the next.
-    def rank(position: int) -> tuple[int, int]:
-        return int(order.keys(runs.items(position, 1))[0]), position
-
-    taken = 0
-    while (left := [run for run in left if run]) and (wanted is None or taken < wanted):
-        parts = left
-        if size_of(left) > limit:
-            offers = [run[: max(1, limit // len(left))] for run in left]
-            # Anything that a run has not offered ranks above its last offer.
-            bound = min(rank(offer[-1]) for offer in offers)
-            parts = [offer[: bisect.bisect_right(offer, bound, key=rank)] for offer in offers]
-        yield parts
-        taken += size_of(parts)
-        left = [run[len(part) :] for run, part in zip(left, parts, strict=True)]
+def _fitting(slices: list[Slice], limit: int) -> Iterator[Slice]:
+    """One that is too large has a single key, so it is in order as it stands and can be cut anywhere."""
+    for each in slices:
+        if size_of(each) <= limit:
+            yield each
+        else:
+            yield from ([part[at : at + limit]] for part in each for at in range(0, len(part), limit))

@@ -92,11 +92,9 @@ class _Counting(Storage):
 
 def _is_strided(source: Source) -> bool:
     storage = source.storage
-    is_whole = isinstance(storage, Strided) and (storage.shape, storage.item_size) == (
-        source.shape,
-        source.layout.stride,
-    )
-    return is_whole and not source.offset
+    if source.offset or not isinstance(storage, Strided):
+        return False
+    return (storage.shape, storage.item_size) == (source.shape, source.layout.stride)
 
 
 def _strides_of(source: Source) -> tuple[Source, Sequence[int]]:

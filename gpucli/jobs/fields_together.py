@@ -28,10 +28,8 @@ def computed_together(
     for at, input in enumerate(inputs):
         by_needs.setdefault(job.needs(input.source, output), []).append(at)
     prepared = job.prepared(inputs[0].source)
-    sources, outputs = (
-        [prepared._replace(field=each.source.field) for each in inputs],
-        [ScratchOutput() for _ in inputs],
-    )
+    sources = [prepared._replace(field=each.source.field) for each in inputs]
+    outputs = [ScratchOutput() for _ in inputs]
     found: dict[int, Computed] = {}
     for needs, numbers in by_needs.items():
         runner = placement.runner(needs)

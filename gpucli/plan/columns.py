@@ -56,9 +56,8 @@ class _Digit(NamedTuple):
 def _digits(storage: Strided, pitch: int) -> list[_Digit]:
     """From the last axis to the first that does not repeat. One starts at the pitch."""
     digits: list[_Digit] = []
-    for extent, place_value, stride in list(zip(storage.shape, c_strides(storage.shape), storage.strides, strict=True))[
-        ::-1
-    ]:
+    axes = list(zip(storage.shape, c_strides(storage.shape), storage.strides, strict=True))
+    for extent, place_value, stride in reversed(axes):
         if digits and digits[-1].repeats == (not stride) and place_value != pitch:
             digits[-1] = digits[-1]._replace(extent=digits[-1].extent * extent)
         elif extent > 1:

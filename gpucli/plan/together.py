@@ -55,10 +55,8 @@ class _Together(ChunkPhase[States]):
     def __init__(self, sweeps: Sequence[Sweep[Any]]) -> None:
         self._sweeps, self._sinks = sweeps, [sweep.sink or discarding_sink() for sweep in sweeps]
         self._phases = [sweep.phase.shared or sweep.phase for sweep in sweeps]
-        self.wants_large_chunks, self.appended_size = (
-            self._phases[0].wants_large_chunks,
-            sum(each.appended_size for each in self._phases),
-        )
+        self.wants_large_chunks = self._phases[0].wants_large_chunks
+        self.appended_size = sum(each.appended_size for each in self._phases)
 
     @functools.cached_property
     def columns(self) -> frozenset[int]:
@@ -84,9 +82,8 @@ class _Together(ChunkPhase[States]):
     def dry_run(self, work: Work, portion: Portion[States]) -> None:
         """Members whose values have the same types need the same."""
         members = zip(self._phases, self._portions(portion, portion.before), strict=True)
-        for phase, own in {
-            tuple(each.type for each in phase.query.values): (phase, own) for phase, own in members
-        }.values():
+        by_types = {tuple(each.type for each in phase.query.values): (phase, own) for phase, own in members}
+        for phase, own in by_types.values():
             phase.dry_run(work._replace(deliveries=[]), own)
 
     def on_numpy(self, columns: Columns, portion: Portion[States]) -> Pending[States]:

@@ -97,11 +97,9 @@ class _FoldLines(LinesPhase[Subtotal]):
         gpu, chunk, aggregate, lines = work.gpu, portion.chunk, self.aggregate, self.scope.lines_of(portion.chunk)
         if not chunk.size:
             return Subtotal(0, Total(np.repeat(aggregate.identity, lines.count)))
-        bottom, is_final, shift = (
-            Level(work.items, lines, aggregate.gpu_query),
-            chunk.has_whole_lines,
-            self._shift(chunk),
-        )
+        bottom = Level(work.items, lines, aggregate.gpu_query)
+        is_final = chunk.has_whole_lines
+        shift = self._shift(chunk)
         carry = aggregate.carry(portion.before.total) if is_final or aggregate.is_serial else NO_CARRY
 
         def attempt(monoid: Monoid) -> Rounds[Subtotal | None]:

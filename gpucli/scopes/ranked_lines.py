@@ -60,10 +60,8 @@ class _RankLines(LinesPhase[int], CountingPhase):
             return 0
         ranked = yield from rank_lines(gpu, "stats", work.items, lines, self.ranked, False, lines.length)
         reduction = reduce_lines(gpu, "stats", Level(work.items, lines, self.query), monoid)
-        states, tallies = (
-            Items.of(reduction.results, monoid.state.itemsize, lines.count),
-            reduction.download_tallies(gpu),
-        )
+        states = Items.of(reduction.results, monoid.state.itemsize, lines.count)
+        tallies = reduction.download_tallies(gpu)
         uncut = lines.cut(portion.chunk.size)
         order = {**uncut.inputs, "ranked": ranked.indices}
         picked = row.pick_on_gpu(gpu, states, 0, work.items, self.ranked, uncut.shape, order)

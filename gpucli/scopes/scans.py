@@ -108,11 +108,9 @@ class ScanLines(LinesPhase[Subtotal], _Scan):
                     portion.sink, chunk, 0, aggregate.results(np.repeat(aggregate.after_initial(None), lines.count))
                 )
             return Subtotal()
-        bottom, form, carry = (
-            Level(work.items, lines, aggregate.gpu_query),
-            self._form(chunk),
-            aggregate.carry(portion.before.total),
-        )
+        bottom = Level(work.items, lines, aggregate.gpu_query)
+        form = self._form(chunk)
+        carry = aggregate.carry(portion.before.total)
         totals_after = None if chunk.ends_lines and not self.keeps_total else carry if aggregate.is_serial else NO_CARRY
         kept = compact(gpu, "scan.where", work.items, self.query) if self.query.conditions else None
         counted = kept.download_count(gpu) if kept else None

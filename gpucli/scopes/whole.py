@@ -27,9 +27,7 @@ _MERGED_AT_ONCE = 64  # A merge takes NumPy about as long for one chunk's partia
 
 class Figures(NamedTuple):
     kept: int
-    values: Sequence[
-        Any
-    ]  # A NumPy scalar for each of the aggregate's fields. A position counts from the source's start.
+    values: Sequence[Any]  # A NumPy scalar for each field. A position counts from the source's start.
 
 
 class Folded(NamedTuple):

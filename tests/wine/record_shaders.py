@@ -32,6 +32,10 @@ reduce i64.npy --op prod
 reduce f64.npy --op max
 reduce f32.npy --by i64.npy --op min
 stats i64.npy --percentiles 50
+stats f32.npy --offsets offsets.npy --percentiles 50
+scan f32.npy --offsets offsets.npy --op logsumexp --exclusive --append-total
+argmax box.npy --axis 0,2 --where 'x < 1'
+reduce f32.npy --by u8.npy,runs.npy
 histogram i64.npy --bins 5000
 compare f64.npy f64.npy --rtol 1e-3
 compare square.npy ones.npy

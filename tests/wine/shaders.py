@@ -8,7 +8,7 @@ from systems import HERE, ROOT, adapters, findings, linux_python, run, windows_p
 # Each has tiles of its own size. Windows offers a software adapter where there is no GPU.
 ADAPTER_TYPES = ("discrete", "integrated", "software")
 # The parts of kernels that are used only with subgroups, which FXC does not have.
-NOT_FOR_D3D12 = {f"lib/{name}" for name in ("look_back", "digit_look_back", "tree_look_back", "status", "tile_status")}
+NOT_FOR_D3D12 = {"scan/look_back", "scan/tree_look_back", "scan/status", "scan/tile_status", "sort/digit_look_back"}
 
 
 def check(folder):

@@ -112,10 +112,8 @@ class _Bands:
 
     def __init__(self, table: ArrowTable, leaves: list[Leaf]) -> None:
         self._table, self._leaves, self._asked = weakref.proxy(table), leaves, 0
-        self._numbers, self._width = (
-            {leaf: at for at, leaf in enumerate(leaves)},
-            _ITEMS_IN_A_BAND // (table.length or 1),
-        )
+        self._numbers = {leaf: at for at, leaf in enumerate(leaves)}
+        self._width = _ITEMS_IN_A_BAND // (table.length or 1)
         self._kept: dict[int, list[pa.ChunkedArray]] = {}
         self._lock = threading.Lock()
 

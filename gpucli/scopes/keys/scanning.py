@@ -45,11 +45,9 @@ def write_running_totals(
     collecting = Sweep(CollectGroups(grouping, holds_results=False, wants_large_chunks=True), source, spill)
     chunks = list(sweep.chunks(min(limit, planner.chunk_limit(collecting))))
     found = yield from collecting._replace(fixed_chunks=chunks).state()
-    runs, prefixing, prefixes = (
-        spill.source(),
-        _ScanRuns(grouping),
-        ScratchSink(ArraySpec(grouping.entry["state"], None)),
-    )
+    runs = spill.source()
+    prefixing = _ScanRuns(grouping)
+    prefixes = ScratchSink(ArraySpec(grouping.entry["state"], None))
     slices = slices_by_key(runs, found.lengths, key_of_entries, planner.chunk_limit(Sweep(prefixing, runs)))
     entries, slice_chunks = end_to_end(runs, slices)
     groups = yield from Sweep(prefixing, entries, prefixes, fixed_chunks=slice_chunks).state()
