@@ -69,9 +69,10 @@ def output_replaces_an_input_that_a_library_reads():
         file.create_dataset("v", data=ITEMS, compression="gzip")
     with zarr.storage.ZipStore("v.zip", mode="w") as store:
         zarr.create_array(store, data=ITEMS)
-    for name in ("v.npz", "v.parquet", "v.arrow", "v.h5", "v.zip"):
-        field = ["--field", "v"] if name in ("v.parquet", "v.arrow") else []
-        gpucli("scan", name, *field, "-o", name, "--to", "npy")
+    for name in ("v.parquet", "v.arrow"):
+        assert b"would replace an input" in gpucli("scan", name, "-o", name, "--to", "npy", code=2).stderr
+    for name in ("v.npz", "v.h5", "v.zip"):
+        gpucli("scan", name, "-o", name, "--to", "npy")
         assert np.array_equal(np.load(name), ITEMS.cumsum()), name
     assert_no_temporary_file()
 
