@@ -11,6 +11,7 @@ from gpucli.expr.tree import POSITION
 from gpucli.gpu.memory import Span
 from gpucli.gpu.recording import Recording, Rounds
 from gpucli.ground.errors import BadInput
+from gpucli.io.slicing import Locator
 from gpucli.passes.arrays import ArrayPlace
 from gpucli.passes.items import NO_POSITION, Items, Rows, value_settings
 from gpucli.passes.lines import EvenLines, Lines
@@ -110,6 +111,8 @@ class Best(Aggregate):
         return lines.at(partials, _first_lowest(keys, lines))
 
     def located(self, partials: Array, locate: Locate) -> Array:
+        if locate == Locator():
+            return partials
         partials = partials.copy()
         partials["position"] = locate(partials["position"])
         return partials

@@ -159,13 +159,9 @@ class Summary(Aggregate):
 
     def _as_numbers(self, items: Array) -> Array:
         """In a type that NumPy can compute with quickly."""
-        return (
-            items.view(np.int64)
-            if self.element.is_time
-            else items.view(np.uint8)
-            if items.dtype == bool
-            else quick_for_numpy(items)
-        )
+        if self.element.is_time:
+            return items.view(np.int64)
+        return items.view(np.uint8) if items.dtype == bool else quick_for_numpy(items)
 
     def _as_items(self, numbers: Array) -> Array:
         return numbers.astype(self.element.dtype)

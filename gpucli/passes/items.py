@@ -30,7 +30,7 @@ from gpucli.types.elements import Array, DType, ElementType
 from gpucli.types.layout import parse_type
 
 NO_POSITION = 0xFFFFFFFF  # As in wgsl/lib/position.wgsl.
-_DECODED_AT_ONCE = 1 << 16
+_DECODED_AT_ONCE = 3 << 19  # Bytes. With fewer, lanes queue for the GIL.
 
 
 class Column(NamedTuple):
@@ -145,9 +145,9 @@ def in_blocks(decode: Callable[[Array], Array], dtype: DType) -> Callable[[Array
     whole = np.dtype(f"V{dtype.itemsize}")  # NumPy would copy records a field at a time.
 
     def decoding(stored: Array) -> Array:
-        records = np.empty(len(stored), whole)
-        for start in range(0, len(stored), _DECODED_AT_ONCE):
-            records[start : start + _DECODED_AT_ONCE] = decode(stored[start : start + _DECODED_AT_ONCE]).view(whole)
+        records, step = np.empty(len(stored), whole), max(1, _DECODED_AT_ONCE // stored.itemsize)
+        for start in range(0, len(stored), step):
+            records[start : start + step] = decode(stored[start : start + step]).view(whole)
         return records.view(dtype)
 
     return decoding

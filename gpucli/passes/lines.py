@@ -80,7 +80,8 @@ class EvenLines:
         return np.asarray(self.shaped(marks).argmax(axis=1)).reshape(-1)
 
     def at(self, items: Array, positions: Array) -> Array:
-        return np.take_along_axis(self.shaped(items), self.spread(positions), 1).reshape(-1)
+        firsts = np.arange(0, len(items), self.length * self.inner)[:, None, None] + np.arange(self.inner)
+        return np.asarray(items.take((firsts + self.spread(positions) * self.inner).reshape(-1)))
 
 
 class RaggedLines:
