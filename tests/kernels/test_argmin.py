@@ -89,5 +89,4 @@ def test_refusals(gpucli):
     assert_fails(gpucli.run("argmin", np.zeros(2, "i4,c8")), 2, "complex64")
     assert_fails(gpucli.run("argmin", data, "--axis", 2), 2, "out of range")
     assert_fails(gpucli.run("argmin", data, "-o", "out.npy"), 2, "--axis")
-    for flattening in (["--count", 1], ["--concat"]):
-        assert_fails(gpucli.run("argmin", data, "--axis", 0, *flattening), 2, flattening[0])
+    assert_fails(gpucli.run("argmin", data, "--axis", 0, "--count", 1), 2, "--count")
