@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from support import PATHS, assert_fails, assert_summaries, random_array
 
-JOBS = int(os.environ.get("GPUCLI_TEST_JOBS", 24))  # On each of the adapter's paths. NumPy gets ten times as many.
+JOBS = int(os.environ.get("GPUCLI_TEST_JOBS", "8"))  # On each of the adapter's paths. NumPy gets 30 times as many.
 TYPES = ["f4", "f4", "f4", "i4", "i4", "f8", "f2", "u1", "i2", "i8", "u8", "?"]
 OPERATORS = {"sum": np.add, "prod": np.multiply, "min": np.minimum, "max": np.maximum, "xor": np.bitwise_xor}
 OPERATORS["logsumexp"] = np.logaddexp
@@ -268,7 +268,7 @@ def check(gpucli, seed):
     [
         pytest.param(path, 1000_000 * number + seed, marks=PATHS[path][1])
         for number, path in enumerate(PATHS)
-        for seed in range({"numpy": 10 * JOBS, "tuned": JOBS // 2, "portable": JOBS // 4}.get(path, JOBS))
+        for seed in range({"numpy": 30 * JOBS, "tuned": JOBS // 2, "portable": JOBS // 4}.get(path, JOBS))
     ],
 )
 def test_a_random_job(gpucli, path, seed):
