@@ -21,6 +21,7 @@ from gpucli.ground.arithmetic import contiguous_box
 from gpucli.ground.errors import BadInput
 from gpucli.io.source import Source
 from gpucli.io.storage.base import InMemory
+from gpucli.io.storage.strided import COST_OF_A_READ
 from gpucli.io.write.output import Output
 from gpucli.io.write.sinks import ArraySpec, ScratchSink, Sink
 from gpucli.passes.compaction import Picking, gather_into, payload_rows
@@ -37,7 +38,6 @@ from gpucli.types.layout import Layout
 from gpucli.types.results import Answer
 
 _FEW_INDICES = 1 << 16  # So many are read on the host, to see whether most of the input can be skipped.
-_COST_OF_A_READ = 64 << 10  # In bytes that could be uploaded meanwhile.
 
 
 @dataclass(frozen=True)
@@ -156,7 +156,7 @@ def _check_range(indices: Source, positions: range, length: int) -> None:
 def _only_slices_taken(source: Source, axis: Axis, indices: Source) -> tuple[Source, Axis, Source]:
     """The same task on just the slices that are wanted, if it is quicker to read those one by one."""
     wanted, renumbered = np.unique(indices.items(0, indices.length).astype(np.int64) % axis.length, return_inverse=True)
-    if axis.outer * len(wanted) * (axis.inner * source.layout.stride + _COST_OF_A_READ) >= source.nbytes:
+    if axis.outer * len(wanted) * (axis.inner * source.layout.stride + COST_OF_A_READ) >= source.nbytes:
         return source, axis, indices
     slices = [outer * axis.length + each for outer in range(axis.outer) for each in wanted.tolist()]
     return (

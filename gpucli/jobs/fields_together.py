@@ -6,7 +6,6 @@ from gpucli.inputs.opened import Input
 from gpucli.io.source import Source
 from gpucli.io.write.output import Output, ScratchOutput
 from gpucli.jobs.job import Computed, Entry, Job, result_of
-from gpucli.plan.together import in_step
 from gpucli.runtime.devices import Needs, Placement, attempt, device_name
 from gpucli.runtime.executor import Executor
 from gpucli.runtime.runners import Runner
@@ -24,6 +23,8 @@ def computed_together(
     job: Job, inputs: Sequence[Input], placement: Placement, output: Output
 ) -> list[tuple[Source, Computed, ScratchOutput]]:
     """Any array waits in a temporary file, because an archive takes one at a time."""
+    from gpucli.plan.together import in_step
+
     by_needs: dict[Needs, list[int]] = {}
     for at, input in enumerate(inputs):
         by_needs.setdefault(job.needs(input.source, output), []).append(at)

@@ -13,7 +13,6 @@ from gpucli.inputs.arrays import all_arrays, each_array, joined, options_for_all
 from gpucli.inputs.fields import each_field
 from gpucli.inputs.opened import Input
 from gpucli.inputs.pairing import Unpaired, side_by_side
-from gpucli.inputs.positions import with_positions
 from gpucli.inputs.replacing import guard_inputs
 from gpucli.inputs.with_files import Beside, WithFile, with_files_attached
 from gpucli.io.contents import ReadOptions, repeats_among
@@ -160,6 +159,8 @@ class Job(NamedTuple):
     def _with_positions(self, entry: Input | Message) -> Input | Message:
         if not isinstance(entry, Input):
             return entry
+        from gpucli.inputs.positions import with_positions
+
         names, may_move = self.operation.selection.names, len(self.operation.axes) > 1
         try:
             return entry._replace(source=with_positions(entry.source, names, self.reading.slicing, may_move))

@@ -89,7 +89,7 @@ class FoldArrays(Phase[Folded]):
         return self.aggregate
 
     def _placed(self, partials: Array, chunk: Chunk) -> Total:
-        return Total(self.aggregate.located(partials, Locator(chunk.start)) if chunk.start else partials)
+        return Total(self.aggregate.located(partials, Locator(chunk.start)))
 
 
 class SearchFortranOrder(FoldArrays):

@@ -201,3 +201,16 @@ def test_columns_of_a_wide_table_share_dispatches_and_name_only_their_own_type(b
         assert [each["dtype"] for each in results[:3]] == ["c0:i32", "c1:f32", "c2:i16"]
         found = [(each["field"], each["min"], each["p50"]) for each in results]
         assert found == [(name, items.min(), np.median(items)) for name, items in columns.items()]
+
+
+def test_a_baseline_that_names_every_field_of_wide_records_is_of_the_same_work(gpucli):
+    items = np.zeros(5, [(f"c{at}", "f4") for at in range(101)])
+    words = "profile", "stats", items, "--repeat", 1, "--warmup", 0
+    rows = "".join(f'"{{0}}",c{at},gpu,stats.level.0,1000000000\n' for at in range(101))
+    for type, code in (("f32", 0), ("f64", 2)):
+        with open("old.csv", "w") as file:
+            file.write(
+                "dtype,field,kind,pass,median_ns\n" + rows.format(",".join(f"c{at}:{type}" for at in range(101)))
+            )
+        outcome = gpucli.run(*words, "--baseline", "old.csv", "--format", "json")
+        assert (outcome.code, "of other work" in outcome.err) == (code, bool(code))

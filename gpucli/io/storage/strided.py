@@ -13,7 +13,7 @@ from gpucli.types.elements import Array, DType
 Box = tuple[range, ...]  # The positions along each axis.
 Place = tuple[int, ...]  # Of a block, in a grid of them.
 
-_COST_OF_A_READ = 64 << 10  # In bytes that could be read meanwhile.
+COST_OF_A_READ = 64 << 10  # In bytes that could be read meanwhile.
 
 
 def opaque(size: int) -> DType:
@@ -80,7 +80,7 @@ def read_box(storage: Storage, offset: int, strides: Sequence[int], box: Box, ta
     size = target.itemsize
     reaches = [(len(side) - 1) * stride for side, stride in zip(box, strides, strict=True)]
     span = (sum(reaches) + 1) * size
-    if span <= min(4 * target.nbytes + _COST_OF_A_READ, 4 * COPY_BLOCK) or span == size:
+    if span <= min(4 * target.nbytes + COST_OF_A_READ, 4 * COPY_BLOCK) or span == size:
         first = sum(side.start * stride for side, stride in zip(box, strides, strict=True))
         data = np.empty(span, np.uint8)
         storage.read(offset + first * size, data.data)
