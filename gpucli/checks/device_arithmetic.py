@@ -55,7 +55,8 @@ def _is_near(got: Array, wanted: Array, step: Apply) -> Array:
     info = np.finfo(step.type.dtype)
     near_got, near_wanted = (np.clip(each, -info.max, info.max).astype(np.float64) for each in (got, wanted))
     absolute = info.smallest_normal if step.type == F32 else info.smallest_subnormal  # Only f32 may be flushed.
-    allowed = _RELATIVE_ERROR[step.type.name] * np.abs(near_wanted) + absolute
+    scale = 1 if step.function in ("sin", "cos") else np.abs(near_wanted)
+    allowed = _RELATIVE_ERROR[step.type.name] * scale + absolute
     return np.asarray((np.abs(near_got - near_wanted) <= allowed) | (np.isnan(got) & np.isnan(wanted)))
 
 

@@ -7,13 +7,12 @@ can afford. It also bounds the loops in a load, since lavapipe ends an invocatio
 import functools
 
 from gpucli.expr.decoding import decoded
-from gpucli.expr.functions import FUNCTIONS
+from gpucli.expr.functions import FUNCTIONS, MOST_FUSED
 from gpucli.expr.key_tests import KeyTest, Within, as_key_test, leaves, operands
 from gpucli.expr.query import Query
 from gpucli.expr.tree import Apply, Cast, Load, Magnitude, Value, Verdict, values_within
 from gpucli.types.elements import F32, F64
 
-MOST_FUSED = 600  # A costlier query is evaluated by a pass of its own, which has one copy of it.
 _MOST_IN_A_KERNEL = 800
 NEGLIGIBLE = _MOST_IN_A_KERNEL // 32
 _SEARCH = 50

@@ -29,8 +29,6 @@ from gpucli.types.keys import order_keys, scalar_bits
 
 
 def applied(node: Apply, operands: Sequence[Array]) -> Array:
-    if node.function == "power" and not node.type.is_float:
-        operands = [operands[0], operands[1].astype(node.type.dtype)]  # u64 with i64 would give floats.
     return np.asarray(FUNCTIONS[node.function].numpy(*operands), node.type.dtype)
 
 

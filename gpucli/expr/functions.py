@@ -15,6 +15,7 @@ class Code(NamedTuple):
     file: str  # In wgsl/functions/.
     cost: int  # Roughly its instructions, for 32-bit floats or 64-bit integers: see costs.py.
     rounds: bool = False  # It is float arithmetic, so it may differ from NumPy's, and in f64 it needs shader-f64.
+    table: bytes = b""  # Whole quads of words for `constants`. Where they start there is its last argument.
 
 
 class Function(NamedTuple):
@@ -46,10 +47,25 @@ def _cube(a: Array) -> Array:
     return np.asarray(a * a * a)
 
 
+def _power(base: Array, exponent: Array) -> Array:
+    if base.dtype.kind not in "iu":
+        return np.asarray(np.power(base, exponent))
+    return np.power(base.astype(np.uint64), exponent.astype(np.uint64)).view(base.dtype)  # u64 with i64 gives floats.
+
+
 def _distance(a: Array, b: Array) -> Array:
     gaps = difference(a, b)
     return np.asarray(np.abs(gaps, out=gaps))
 
+
+# 1 / (2 * pi), to as many bits as the largest f64 needs: see wgsl/functions/trigonometry.wgsl.
+_TURNS_IN_A_RADIAN = bytes(8) + bytes.fromhex(
+    "28be60db9391054a7f09d5f47d4d377036d8a5664f10e4107f9458eaf7aef1586dc91b8e909374b801924bba827464873f877ac7"
+    "2c4a69cfba208d7d4baed1213a671c09ad17df904e64758e60d4ce7d272117e2ef7e4a0ec7fe25fff7816603fbcbc462d6829b47"
+    "db4d9fb3c9f2c26dd3d18fd9a797fa8b5d49eeb1faf97c5ecf41ce7de294a4ba9afed7ec47e357421580cc11bf1edaea"
+)
+MOST_FUSED = 600  # A costlier query is evaluated by a pass of its own, which has one copy of it.
+_ALONE = MOST_FUSED + 1  # A thread of that pass has one item, and so can afford a long loop.
 
 _SIMPLE_INTEGER = Code("integer", 4)
 _SIMPLE_FLOAT = Code("float_signs", 2)
@@ -58,18 +74,21 @@ _DIVISION = Code("integer_division", 150)
 _ARITHMETIC = Code("arithmetic", 3, rounds=True)
 _ROUNDING = Code("float_rounding", 35)
 _LOGARITHM = Code("logarithm", 70, rounds=True)
+_WAVE = Code("trigonometry", 190, True, np.frombuffer(_TURNS_IN_A_RADIAN, ">u4").astype("<u4").tobytes())
 
 FUNCTIONS = {
     "add": Function(np.add, _SIMPLE_INTEGER, _ARITHMETIC),
     "subtract": Function(np.subtract, _SIMPLE_INTEGER, _ARITHMETIC),
     "multiply": Function(np.multiply, Code("integer", 16), _ARITHMETIC),
     "divide": Function(np.divide, None, Code("float_division", 70, rounds=True)),
-    "floor_divide": Function(np.floor_divide, _DIVISION, None),
-    "remainder": Function(np.remainder, _DIVISION, None),
+    "floor_divide": Function(np.floor_divide, _DIVISION, Code("float_remainder", _ALONE, rounds=True)),
+    "remainder": Function(np.remainder, _DIVISION, Code("float_remainder", _ALONE, rounds=True)),
     "square": Function(np.square, Code("integer", 16), _ARITHMETIC),
     "cube": Function(_cube, Code("integer", 32), Code("arithmetic", 6, rounds=True)),
-    # The exponent is an i64, whatever the base's type.
-    "power": Function(np.power, Code("integer", 70), Code("float_power", 250, rounds=True)),
+    # The exponent is a small i64, whatever the base's type.
+    "power": Function(_power, Code("integer", 70), Code("float_power", 250, rounds=True)),
+    # The exponent of an integer is a u64.
+    "any_power": Function(_power, Code("integer", _ALONE), Code("any_power", 1000, rounds=True)),
     "bitwise_and": Function(np.bitwise_and, _SIMPLE_INTEGER, None),
     "bitwise_or": Function(np.bitwise_or, _SIMPLE_INTEGER, None),
     "bitwise_xor": Function(np.bitwise_xor, _SIMPLE_INTEGER, None),
@@ -79,6 +98,7 @@ FUNCTIONS = {
     "positive": Function(np.positive, _SIMPLE_INTEGER, _SIMPLE_FLOAT),
     "negative": Function(np.negative, _SIMPLE_INTEGER, _SIMPLE_FLOAT),
     "abs": Function(np.abs, Code("integer", 8), _SIMPLE_FLOAT),
+    "sign": Function(np.sign, Code("integer", 8), Code("float_signs", 6)),
     "min": Function(_smaller, Code("integer", 8), Code("float_signs", 12)),
     "max": Function(_larger, Code("integer", 8), Code("float_signs", 12)),
     "floor": Function(_if_float(np.floor), _SIMPLE_INTEGER, _ROUNDING),
@@ -89,6 +109,10 @@ FUNCTIONS = {
     "log": Function(np.log, None, _LOGARITHM),
     "log2": Function(np.log2, None, _LOGARITHM),
     "log10": Function(np.log10, None, _LOGARITHM),
+    "log1p": Function(np.log1p, None, _LOGARITHM._replace(cost=90)),
+    "sin": Function(np.sin, None, _WAVE),
+    "cos": Function(np.cos, None, _WAVE),
+    "tanh": Function(np.tanh, None, Code("hyperbolic", 130, rounds=True)),
     # Its first operand is a bool.
     "where": Function(np.where, Code("choice", 3), Code("choice", 2)),
     # The rest are for `compare` and decoding, and have no name in the grammar. They equal NumPy's on every adapter.
@@ -105,5 +129,6 @@ CALLABLE = {
     "max": (2, 32),
     "clip": (3, 3),
     "where": (3, 3),
-    **dict.fromkeys(("sqrt", "exp", "log", "log2", "log10", "floor", "ceil", "round"), (1, 1)),
+    **dict.fromkeys(("sign", "floor", "ceil", "round", "sqrt", "exp", "log", "log2", "log10", "log1p"), (1, 1)),
+    **dict.fromkeys(("sin", "cos", "tanh", "radians"), (1, 1)),
 }

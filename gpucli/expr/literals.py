@@ -24,7 +24,9 @@ def folded(function: str, operands: Sequence[Literal], place: Place) -> Literal:
             Fraction(_of_integers(function, [int(each.number) for each in operands], place)), "integer", place
         )
     with np.errstate(all="ignore"):
-        return Literal(float(row.numpy(*(rounded(each.number, "f64") for each in operands))), "float", place)
+        return Literal(
+            float(row.numpy(*(np.asarray(rounded(each.number, "f64")) for each in operands))), "float", place
+        )
 
 
 def literals_compare(symbol: str, left: Literal, right: Literal) -> bool:

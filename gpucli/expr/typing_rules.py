@@ -31,9 +31,9 @@ from gpucli.types.elements import BOOL, F32, F64, I64, TYPES, U64, ElementType
 Term = Value | Literal  # A literal has no type until it meets something.
 LookUp = Callable[[Name], Term]  # It raises the error for a name that it does not know.
 
-_LARGEST_EXPONENT = 10_000  # Beyond it, a power of an f64 would miss its bound.
+_LARGEST_EXPONENT = 10_000  # Beyond it, a power of an f64 by squaring would miss its bound.
 _SMALL_POWERS = {1: ["positive"], 2: ["square"], 3: ["cube"], 4: ["square", "square"]}
-_INSTEAD = {"floor_divide": "write floor(a / b), or ", "bitwise_xor": "for a power write **, or "}
+_NAMED_NUMBERS = {"inf": math.inf, "nan": math.nan, "pi": math.pi}
 _LOGIC = ("and", "or", "not")
 
 
@@ -47,8 +47,8 @@ def typed_condition(expression: Expression, look_up: LookUp) -> Condition:
 
 
 def named_literal(name: Name) -> Literal | None:
-    """What `inf` and `nan` mean, where nothing else has those names."""
-    return Literal(float(name.name), "float", name.place) if name.name in ("inf", "nan") else None
+    """What `inf`, `nan` and `pi` mean, where nothing else has those names."""
+    return Literal(_NAMED_NUMBERS[name.name], "float", name.place) if name.name in _NAMED_NUMBERS else None
 
 
 class _Typing:
@@ -78,7 +78,9 @@ class _Typing:
         if function == "where":
             return _chosen(Verdict(_truth(terms[0])), terms[1:], place)
         if function == "power" and not any(map(time_rules.is_time, terms)):
-            return _power(terms[0], terms[1], arguments[1].place, place)
+            return _power(terms[0], terms[1], place)
+        if function == "radians":
+            return _applied("multiply", [terms[0], Literal(math.pi / 180, "float", place)], place)
         if function in ("clip", "min", "max"):
             return _bounded(function, terms, place)
         return _applied(function, terms, place)
@@ -159,21 +161,27 @@ def _cast(term: Term, target: ElementType) -> Value:
         return fixed(evaluate(value, Columns({}, 1))[0], target)
 
 
-def _power(base: Term, exponent: Term, exponent_place: Place, place: Place) -> Term:
-    number = exponent.number if isinstance(exponent, Literal) else math.nan
-    if not -_LARGEST_EXPONENT <= number <= _LARGEST_EXPONENT or number % 1:
-        raise exponent_place.error(
-            f"the exponent {exponent_place.part} is not a whole-number literal within ±{_LARGEST_EXPONENT:,}",
-            "for other powers use sqrt(x), or exp(y * log(x))",
-        )
-    assert isinstance(exponent, Literal)
-    whole = int(number)
+def _power(base: Term, exponent: Term, place: Place) -> Term:
+    if not isinstance(exponent, Literal):
+        # A kernel could not refuse a negative exponent of an integer, so any that may be one makes it a float.
+        if _is_float(base) or exponent.type.kind not in ("bool", "unsigned"):
+            element = _common_type([base, exponent], place, needs_floats=True)
+            return Apply("any_power", element, (_as(base, element), cast(exponent, element)))
+        element = _common_type([base], place)
+        return Apply("any_power", element, (_as(base, element), cast(exponent, U64)))
+    number = exponent.number
     if isinstance(base, Literal):
-        return folded("power", [base, exponent._replace(kind="float") if whole < 0 else exponent], place)
+        return folded("power", [base, exponent._replace(kind="float") if number < 0 else exponent], place)
     element = _common_type([base, exponent] if _is_float(exponent) else [base], place)
-    if whole < 0 and not element.is_float:
+    if number < 0 and not element.is_float:
         raise place.error(f"{place.part} is a negative power of an integer", "cast it first, as in f64(x)")
     value = cast(base, element)
+    if number == 0.5:
+        return Apply("sqrt", element, (value,))
+    if not -_LARGEST_EXPONENT <= number <= _LARGEST_EXPONENT or number % 1:
+        exponent_type = element if element.is_float else _common_type([exponent], place)
+        return Apply("any_power", element, (value, _as(exponent, exponent_type)))
+    whole = int(number)
     if whole not in _SMALL_POWERS:
         return Apply("power", element, (value, fixed(whole, I64)))
     for function in _SMALL_POWERS[whole]:
@@ -212,7 +220,7 @@ def _applied(function: str, terms: Sequence[Term], place: Place) -> Term:
         return time_rules.applied(function, terms, place)
     row = FUNCTIONS[function]
     if not row.on_floats and any(map(_is_float, terms)):
-        advice = _INSTEAD.get(function, "") + "cast it first, as in i64(x)"
+        advice = ("for a power write **, or " if function == "bitwise_xor" else "") + "cast it first, as in i64(x)"
         raise place.error(f"{place.part} needs integers, but has a float", advice)
     literals = [term for term in terms if isinstance(term, Literal)]
     if len(literals) == len(terms):

@@ -24,7 +24,7 @@ class ExpressionWriter:
         self._types: list[ElementType] = []
         self._includes: list[str] = []
         self._constants = [bytes(16)]  # The zeros of wgsl/functions/hardware.wgsl.
-        self._slots: dict[Fixed, int] = {}
+        self._slots: dict[Fixed | bytes, int] = {}
         self._searches = False
         self._steps: dict[str, str] = {}  # The name of each expression.
         self._names: dict[Value, str] = {}
@@ -73,23 +73,32 @@ class ExpressionWriter:
     def _include(self, file: str, parameters: str) -> None:
         self._includes.append(f"#include {file} {parameters}")
 
+    def _slot(self, key: Fixed | bytes, data: bytes) -> int:
+        """Where it starts among the constants."""
+        if key not in self._slots:
+            self._slots[key] = len(self._constants)
+            self._constants += [data[at : at + 16] for at in range(0, len(data), 16)]
+        return self._slots[key]
+
     def _computed(self, value: Value) -> str:
         match value:
             case Load():
                 return self._decoded(self._stored(value), value.type)
             case Fixed(element, bits):
-                if value not in self._slots:
-                    self._slots[value] = len(self._constants)
-                    self._constants.append(bits.to_bytes(16, "little"))
-                return f"constants[{self._slots[value]}].{'xy' if element.size == 8 else 'x'}"
+                return (
+                    f"constants[{self._slot(value, bits.to_bytes(16, 'little'))}].{'xy' if element.size == 8 else 'x'}"
+                )
             case Cast(target, operand):
                 return self._cast(self.value(operand), operand.type, target)
             case Apply("distance", _, (left, right)):
                 self._include("functions/distance", "")
                 return f"distance_between({self._number(left)}, {self._number(right)})"
             case Apply(function, element, operands):
-                self._include(f"functions/{FUNCTIONS[function].code(element).file}", f"T={element.wgsl_name}")
-                return f"{function}_{element.wgsl_name}({', '.join(map(self.value, operands))})"
+                code, arguments = FUNCTIONS[function].code(element), list(map(self.value, operands))
+                self._include(f"functions/{code.file}", f"T={element.wgsl_name}")
+                if code.table:
+                    arguments.append(f"{self._slot(code.table, code.table)}u")
+                return f"{function}_{element.wgsl_name}({', '.join(arguments)})"
             case Verdict(condition):
                 return f"u32({self.test(as_key_test(condition))})"
             case Magnitude(components):

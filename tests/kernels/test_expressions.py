@@ -276,17 +276,15 @@ def test_types(no_kernels, dtype, text, result_type, items):
         ("abs(x - c)", 9, "unknown name 'c'"),
         ("é + 1", 1, "unknown name"),
         ("  x + b.y", 7, "b has no fields"),
-        ("1 + (b % 2)", 6, "needs integers"),
+        ("1 + (b & 2)", 6, "needs integers"),
         ("~b", 1, "needs integers"),
         ("1 + u64(x) * x", 5, "mixes u64"),
         ("u64(x) + -1", 1, "mixes u64"),
         ("x + 2**64", 1, "beyond 64 bits"),
-        ("x ** b", 6, "whole-number"),
-        ("b ** 0.5", 6, "sqrt"),
         ("x ** -1", 1, "f64(x)"),
         ("x > 0 & x < 5", 5, "brackets"),
         ("x > 0 | isnan(b)", 5, "brackets"),
-        ("2 * sin(b)", 5, "'sin'"),
+        ("2 * sinh(b)", 5, "'sinh'"),
         ("max(x)", 1, "2 to 32"),
         ("x in b", 6, "not a list"),
         ("x if b else 1", 1, "not allowed"),
@@ -342,7 +340,7 @@ def test_f64_arithmetic_needs_the_feature(gpucli):
         ("selected * 4 > count", 1),
         ("count in (3, 4) and selected % 2 == 1", 0),
         ("abs(selected - count) <= 2 ** 1", 1),
-        ("selected // 2.0 == 0", 2),
+        ("selected >> 2.0 == 0", 2),
         ("count - selected", 2),
         ("count > 0 and 1", 2),
     ],
@@ -366,7 +364,7 @@ def test_arithmetic_with_null_is_null(no_kernels, condition, code):
 
 
 def test_a_wrong_type_in_expect_comes_before_the_work(gpucli):
-    assert_fails(gpucli.run("stats", "absent.npy", "--expect", "mean % 2 == 0"), 2, "needs integers", "column 1 ")
+    assert_fails(gpucli.run("stats", "absent.npy", "--expect", "mean & 2 == 0"), 2, "needs integers", "column 1 ")
 
 
 def test_expect_rounds_literals_to_the_mapped_type(no_kernels):

@@ -7,7 +7,7 @@ import numpy as np
 import oracle
 import pytest
 from oracle import DTYPES, FLOATS, Term, edge_values
-from support import PATHS, assert_fails
+from support import PATHS, assert_fails, assert_same, f32
 
 LENGTH = 3001
 TREES = int(os.environ.get("GPUCLI_TEST_TREES", 60))  # Raise it for a longer search.
@@ -136,3 +136,74 @@ def test_random_trees(path, group):
         files, leaves = inputs(chance.choices(list(DTYPES), k=3), 777, seed)
         leaves.append(Term("index", "i64", np.arange(777)))
         check(path, files, oracle.random_term(chance, leaves, chance.choice([2, 3, 3, 4])))
+
+
+def spread(dtype, length=20_001, seed=0):
+    """Floats of either sign and of every exponent, and as many of ordinary sizes, with the awkward ones among them."""
+    chance, info = np.random.default_rng(seed), np.finfo(dtype)
+    exponents = np.where(chance.random(length) < 0.5, chance.integers(info.minexp - info.nmant, info.maxexp, length), 0)
+    values = np.ldexp(chance.uniform(-1, 1, length), exponents + (exponents == 0) * chance.integers(-3, 18, length))
+    awkward = [0.0, -0.0, 1, -1, 2, -2, 3, -3, 0.5, -0.5, 10, 257, -257, np.inf, -np.inf, np.nan, info.max, info.tiny]
+    values[: length // 5] = chance.choice(awkward, length // 5)
+    return values.astype(dtype)
+
+
+def float_types(gpucli):
+    return [("f4", 1e-6), *([("f8", 1e-14)] if gpucli.has_f64 else [])]
+
+
+def assert_near(got, wanted, relative=0, absolute=0):
+    """`wanted` may be of a wider type."""
+    wanted = wanted.astype(got.dtype)
+    np.testing.assert_allclose(got, wanted, relative, absolute + np.finfo(got.dtype).smallest_subnormal)
+    assert np.array_equal(np.signbit(got[wanted == 0]), np.signbit(wanted[wanted == 0]))
+
+
+def test_sin_and_cos_of_any_angle(path):
+    for dtype, bound in float_types(path):
+        x = np.append(spread(dtype), np.arange(-2000, 2000) * np.pi / 4).astype(dtype)
+        for name in ("sin", "cos"):
+            got = path.array("cat", x, "--map", f"{name}(x)")
+            assert_near(got, getattr(np, name)(x.astype(np.longdouble)), absolute=bound / 4)
+
+
+def test_tanh_log1p_sign_and_radians(path):
+    for dtype, bound in float_types(path):
+        x = spread(dtype)
+        for name in ("tanh", "log1p", "sign"):
+            got = path.array("cat", x, "--map", f"{name}(x)")
+            assert_near(got, getattr(np, name)(x.astype(np.longdouble)), bound / 2)
+    assert path.array("cat", f32(180, -90), "--map", "radians(x) / pi").tolist() == [1, -0.5]
+    assert_same(path.array("cat", np.array([-7, 0, 9], "i2"), "--map", "sign(x)"), np.array([-1, 0, 1]))
+
+
+def test_remainders_and_whole_quotients_of_floats(path):
+    for dtype, _ in float_types(path):
+        x, b = spread(dtype), spread(dtype, seed=1)
+        np.save("b.npy", b)
+        assert_near(path.array("cat", x, "--with", "b=b.npy", "--map", "x % b"), x % b)
+        assert_near(path.array("cat", x, "--with", "b=b.npy", "--map", "x // b"), x // b)
+
+
+def test_powers_with_any_exponent(path):
+    chance = np.random.default_rng(2)
+    for dtype, bound in float_types(path):
+        x, b = spread(dtype), spread(dtype, seed=1)
+        x[-3000:] = 1 + np.ldexp(chance.uniform(-1, 1, 3000), chance.integers(-np.finfo(dtype).nmant, 0, 3000))
+        b[-9000:] = (
+            chance.uniform(-1.1, 1.1, 9000) * np.log(np.finfo(dtype).max) / np.log(np.abs(x[-9000:]))
+        )  # In range.
+        np.save("b.npy", b)
+        assert_near(
+            path.array("cat", x, "--with", "b=b.npy", "--map", "x ** b"), x.astype(np.longdouble) ** b, bound / 2
+        )
+    assert path.array("cat", f32(0, 1, 2, 10, -1), "--map", "10 ** x").tolist() == f32(1, 10, 100, 1e10, 0.1).tolist()
+    assert path.array("cat", f32(4, 0.25), "--map", "x ** 0.5").tolist() == [2, 0.5]
+
+
+def test_powers_of_integers(path):
+    exponents = np.array([0, 1, 39, 64, 2**40 + 1, 2**64 - 1], "u8")
+    wanted = np.array([pow(-3, each, 2**64) for each in exponents.tolist()], "u8").view("i8")
+    assert_same(path.array("cat", exponents, "--map", "(-3) ** x"), wanted)
+    if path.has_f64:  # An exponent that may be negative gives floats.
+        assert_same(path.array("cat", np.array([-2, 0, 62], "i1"), "--map", "2 ** x"), np.array([0.25, 1, 2.0**62]))

@@ -22,3 +22,8 @@ fn min_$T(a: Bits_$T, b: Bits_$T) -> Bits_$T {
 fn max_$T(a: Bits_$T, b: Bits_$T) -> Bits_$T {
     return select(b, a, is_nan_$T(a) | less_$T(key_$T(b), key_$T(a)));
 }
+
+// Either zero gives 0.0, and NaN carries.
+fn sign_$T(a: Bits_$T) -> Bits_$T {
+    return select(select(ONE_$T | (a & SIGN_$T), Bits_$T(0u), is_zero_$T(a)), a, is_nan_$T(a));
+}

@@ -25,6 +25,10 @@ fn abs_$T(a: Wide) -> Wide {
     return select(a, negative_$T(a), is_negative_$T(a));
 }
 
+fn sign_$T(a: Wide) -> Wide {
+    return select(Wide(u32(any(a != Wide(0u))), 0u), Wide(0xffffffffu), is_negative_$T(a));
+}
+
 fn min_$T(a: Wide, b: Wide) -> Wide {
     return select(b, a, wide_less(plain_key_$T(a), plain_key_$T(b)));
 }
@@ -79,13 +83,17 @@ fn cube_$T(a: Wide) -> Wide {
     return wide_multiply(wide_multiply(a, a), a);
 }
 
-// The exponent must be from 0 up to 2^32.
+// The exponent is taken as unsigned.
 fn power_$T(base: Wide, exponent: Wide) -> Wide {
     var result = Wide(1u, 0u);
     var factor = base;
-    for (var rest = exponent.x; rest != 0u; rest >>= 1u) {
-        result = select(result, wide_multiply(result, factor), (rest & 1u) != 0u);
+    for (var rest = exponent; any(rest != Wide(0u)); rest = wide_right(rest, 1u)) {
+        result = select(result, wide_multiply(result, factor), (rest.x & 1u) != 0u);
         factor = wide_multiply(factor, factor);
     }
     return result;
+}
+
+fn any_power_$T(base: Wide, exponent: Wide) -> Wide {
+    return power_$T(base, exponent);
 }
