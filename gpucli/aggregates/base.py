@@ -11,6 +11,7 @@ from gpucli.expr.query import Query
 from gpucli.expr.tree import Value
 from gpucli.gpu.memory import Span
 from gpucli.gpu.recording import Recording, Rounds
+from gpucli.ground.errors import BadInput
 from gpucli.io.write.sinks import ArraySpec
 from gpucli.passes.arrays import ArrayPlace, renumbered
 from gpucli.passes.items import Items, Rows, in_blocks
@@ -19,7 +20,7 @@ from gpucli.passes.monoid import NO_CARRY, NOTHING, Carry, Monoid
 from gpucli.passes.reduction import reduce_arrays
 from gpucli.plan.operation import Tolerance
 from gpucli.types.comparison import Number
-from gpucli.types.elements import Array, ElementType
+from gpucli.types.elements import F32, F64, Array, ElementType, mean_type
 from gpucli.types.layout import Layout
 from gpucli.types.results import Item
 
@@ -27,18 +28,30 @@ Locate = Callable[[Array], Array]  # From positions to other positions, in the s
 
 
 class Request(NamedTuple):
-    """What `reduce` or `scan` asks of a row of table.py."""
+    """What `reduce`, `scan` or an expression asks of a row of table.py."""
 
     name: str
-    query: Query  # It has one value.
+    query: Query  # It has a value for each of the aggregate's arguments.
     use: Literal["reduce", "inclusive", "exclusive"]
     wanted: ElementType | None = None  # --dtype
     initial: Number | None = None
     skip_nan: bool = False  # The query already leaves NaN out.
+    serves: str | None = None  # In an expression: what its passes are called.
 
     @property
     def label(self) -> str:
-        return "reduce" if self.use == "reduce" else "scan"
+        return self.serves or ("reduce" if self.use == "reduce" else "scan")
+
+    def real_type(self, takes_initial: bool = False, takes_durations: bool = False) -> ElementType:
+        """For a row whose figure is always a float, and which dates do not have."""
+        element = self.query.values[0].type
+        if element.kind == "date" or (element.is_time and not takes_durations):
+            raise BadInput(f"{element.name} items are {element.kind}s, which have no {self.name}")
+        if self.wanted not in (None, F32, F64):
+            raise BadInput(f"--op {self.name} takes --dtype f32 or f64, not {self.wanted and self.wanted.name}")
+        if self.initial is not None and not takes_initial:
+            raise BadInput(f"--op {self.name} takes no --initial")
+        return self.wanted or mean_type(element)
 
 
 class Total(NamedTuple):
@@ -152,6 +165,8 @@ class Aggregate(ABC):
     def combine(self, earlier: Array, later: Array) -> Array:
         """Partial by partial. The two broadcast."""
         pairs = np.stack(np.broadcast_arrays(earlier, later))
+        if not pairs.size:
+            return np.asarray(pairs[0])
         return self.merged(pairs.reshape(-1), EvenLines(1, 2, pairs.size // 2)).reshape(pairs.shape[1:])
 
     def accumulate(self, partials: Array, lines: Lines) -> Array:

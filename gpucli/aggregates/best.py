@@ -44,7 +44,9 @@ class Best(Aggregate):
             self.identity[name] = element.all_bits
 
     def with_own_positions(self) -> Aggregate:
-        return _BestWithPositions(self.query._replace(values=(*self.query.values, POSITION)), self.largest, self.fields)
+        best = _BestWithPositions(self.query._replace(values=(*self.query.values, POSITION)), self.largest, self.fields)
+        best.label = self.label
+        return best
 
     @functools.cached_property
     def gpu_query(self) -> Query:
@@ -140,9 +142,9 @@ class _BestWithPositions(Best):
 class PickedItem(Best):
     """min or max, of lines that may be empty. Such a line has NaN or NaT, and for other types is an error."""
 
-    def __init__(self, query: Query, largest: bool, written: Layout) -> None:
+    def __init__(self, query: Query, largest: bool, written: Layout, label: str) -> None:
         super().__init__(query, largest, {"value": written})
-        self.label = "reduce"
+        self.label = label
 
     def with_own_positions(self) -> Aggregate:
         return self
@@ -151,7 +153,9 @@ class PickedItem(Best):
         (values,), is_empty, element = super().finish(partials), partials["position"] < 0, self.elements[0]
         if is_empty.any() and not element.has_nan:
             name = "max" if self.largest else "min"
-            raise BadInput(f"the {name} of no items would be NaN, which {element.name} lacks; give --initial")
+            raise BadInput(
+                f"the {name} of no items would be NaN, which {element.name} lacks; give --initial, or cast to a float"
+            )
         values = np.where(is_empty, missing(element), values) if element.has_nan else values
         return [values.astype(self.fields["value"].dtype, copy=False)]
 

@@ -6,13 +6,12 @@ import numpy as np
 
 from gpucli.aggregates.base import Aggregate, Request
 from gpucli.expr.tree import Apply, Value, cast
-from gpucli.ground.errors import BadInput
 from gpucli.passes.items import value_settings
 from gpucli.passes.lines import Lines
 from gpucli.passes.monoid import Monoid
 from gpucli.plan.operation import Tolerance
 from gpucli.types.comparison import rounded
-from gpucli.types.elements import F32, F64, Array, real_type
+from gpucli.types.elements import F64, Array
 from gpucli.types.layout import Layout
 
 _PARTIAL = np.dtype([("power", "<f8"), ("factor", "<f8")])
@@ -24,12 +23,7 @@ class LogSumExp(Aggregate):
     rounds = True
 
     def __init__(self, request: Request) -> None:
-        self.label, self.query, element = request.label, request.query, request.query.value.type
-        if element.is_time:
-            raise BadInput(f"{element.name} items are {element.kind}s, which have no logsumexp")
-        self.real = request.wanted or (real_type(element) if element.is_float else F64)
-        if self.real not in (F32, F64):
-            raise BadInput(f"--op logsumexp takes --dtype f32 or f64, not {self.real.name}")
+        self.label, self.query, self.real = request.label, request.query, request.real_type(takes_initial=True)
         self.fields, self.needs_f64 = {"value": Layout.of_type(self.real)}, self.real == F64
         self.identity = np.array([(-np.inf, 0)], _PARTIAL)
         if request.initial is not None:

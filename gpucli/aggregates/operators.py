@@ -8,7 +8,7 @@ import numpy as np
 
 from gpucli.aggregates.base import Aggregate, Locate, Request
 from gpucli.aggregates.best import PickedItem
-from gpucli.expr.tree import Value, cast
+from gpucli.expr.tree import Comparison, Value, Verdict, cast
 from gpucli.gpu.assembly import Settings
 from gpucli.gpu.memory import Span
 from gpucli.ground.errors import BadInput
@@ -16,7 +16,7 @@ from gpucli.passes.items import Rows, value_settings
 from gpucli.passes.lines import Lines, RaggedLines
 from gpucli.passes.monoid import Monoid
 from gpucli.types.comparison import Number, rounded
-from gpucli.types.elements import BOOL, TYPES, Array, DType, ElementType, real_type
+from gpucli.types.elements import BOOL, Array, DType, ElementType, sum_type
 from gpucli.types.layout import Layout
 from gpucli.types.results import Item
 from gpucli.types.times import NOT_A_TIME
@@ -54,9 +54,7 @@ def result_type(name: str, element: ElementType, wanted: ElementType | None) -> 
         floating = element if element.is_float else wanted or element
         raise BadInput(f"--op {name} needs integers or bool, not {floating.name}")
     if wanted is None:
-        if element.is_float:
-            return real_type(element)
-        return TYPES["u64" if element.kind == "unsigned" else "i64"] if operator.widens else element
+        return sum_type(element) if element.is_float or operator.widens else element
     if wanted.is_float and wanted.size < 4:
         raise BadInput(f"--dtype {wanted.name} is too narrow to accumulate in; use f32")
     if element.is_float and not wanted.is_float:
@@ -76,6 +74,16 @@ def _type_for_times(name: str, element: ElementType, wanted: ElementType | None)
     return element
 
 
+def of_tests(request: Request) -> "Operator":
+    """`any`, `all` or `count`. For the first two, any number but 0 is true."""
+    value = request.query.value
+    if value.type.is_time or (request.name == "count" and value.type != BOOL):
+        raise BadInput(f"--op {request.name} needs bools, not {value.type.name}; give a test, as in --map 'x > 0'")
+    test = value if value.type == BOOL else Verdict(Comparison("!=", value, 0.0))
+    name = {"any": "or", "all": "and", "count": "sum"}[request.name]
+    return Operator(request._replace(name=name, query=request.query._replace(values=(test,))))
+
+
 class Operator(Aggregate):
     """This is for those that never round: float_operators.py has the rest. Partials are values of the result's type.
 
@@ -83,7 +91,7 @@ class Operator(Aggregate):
     """
 
     def __init__(self, request: Request) -> None:
-        name, self.query, use, wanted, initial, skip_nan = self.request = request
+        name, self.query, use, wanted, initial, skip_nan, _ = self.request = request
         self.label, self.element = request.label, self.query.value.type
         self.result = result_type(name, self.element, wanted)
         operation = _OPERATIONS[name]  # Not stored, because lambdas cannot be pickled.
@@ -157,7 +165,7 @@ class Operator(Aggregate):
         """The identity of min or max would pass for an item."""
         if not self.picks or self.skips_nan or self.initial is not None:
             return self
-        return PickedItem(self.gpu_query, self.request.name == "max", self.fields["value"])
+        return PickedItem(self.gpu_query, self.request.name == "max", self.fields["value"], self.label)
 
     def _partial(self, value: Any) -> Array:
         return self.lift([np.array([value], self.result.dtype)])

@@ -1,5 +1,6 @@
 """Percentiles: the ranks that each needs, and its figure from the values at those."""
 
+import copy
 import math
 import re
 import struct
@@ -11,15 +12,17 @@ import numpy as np
 
 from gpucli.aggregates.summary import Summary
 from gpucli.expr.query import Query
-from gpucli.expr.tree import Value
+from gpucli.expr.tree import Apply, Value, cast
 from gpucli.gpu.recording import Inputs, Recording
 from gpucli.ground.arithmetic import ceil_div
 from gpucli.ground.errors import BadInput
 from gpucli.passes.items import Items, reader_for, value_settings
-from gpucli.types.elements import F64, Array, DType, missing
+from gpucli.types.elements import F64, U32, U64, Array, DType, missing, real_type
+from gpucli.types.keys import values_of
 from gpucli.types.layout import Layout
 
 _MOST_PERCENTILES = 1001
+Picked = tuple[Any, Any, int]  # The items on either side of a percentile, and how far it lies past the lower.
 
 
 class Percentile(NamedTuple):
@@ -81,8 +84,18 @@ class Percentiles:
         written = Layout.of_type(self.element if self.element.is_time else F64)
         self.fields = {**summary.fields, **{percentile.name: written for percentile in percentiles}}
 
+    @property
+    def label(self) -> str:
+        return f"{self.summary.label}.ranks"
+
     def on(self, query: Query) -> "Percentiles":
-        return Percentiles(Summary(query, self.summary.may_be_empty), self.percentiles)
+        """The same, of a query that gives the same values from other columns."""
+        other = copy.copy(self)
+        other.summary = Summary(query, self.summary.may_be_empty, self.summary.label)
+        return other
+
+    def for_empty_lines(self) -> "Percentiles":
+        return Percentiles(self.summary.for_empty_lines(), self.percentiles)
 
     def with_picks(self, record: DType) -> DType:
         """What wgsl/sort/pick_ranks.wgsl writes."""
@@ -94,10 +107,10 @@ class Percentiles:
         """Each record holds the State of a group or a line of `items`. `inputs` tell the order of that one's values."""
         size = records.stride + 16 * len(self.percentiles)
         output = Items.of(gpu.buffer(records.capacity * size), size, records.capacity)
-        settings, own_inputs = reader_for(gpu, "stats.ranks", items, Query((value,)), quads=False)
+        settings, own_inputs = reader_for(gpu, self.label, items, Query((value,)), quads=False)
         fractions = [math.ceil(percentile.fraction * 2**63) for percentile in self.percentiles]
         gpu.dispatch(
-            "stats.ranks",
+            self.label,
             gpu.kernel("sort/pick_ranks", {**settings, **value_settings(self.element), "OF": of}),
             ceil_div(records.capacity, gpu.tuning.workgroup_size),
             records.nbytes + output.nbytes,
@@ -127,3 +140,48 @@ class Percentiles:
             found = percentile.between(values[:, number, 0], values[:, number, 1], percentile.place_among(finite)[1])
             figures.append(np.where(finite, found, missing(self.element)))
         return figures
+
+    def finish_whole(self, figures: Sequence[Any], picks: Sequence[Picked]) -> list[Any]:
+        """A scalar for each of the `fields`, from its Summary's. There are no picks if no item is finite."""
+        found = [each.figure(*pick) for each, pick in zip(self.percentiles, picks, strict=False)]
+        return [*figures, *(found or [None] * len(self.percentiles))]
+
+
+class Quantiles(Percentiles):
+    """`median` and `percentile`, as NumPy has them: infinities have ranks too, and NaN carries. No items give NaN.
+
+    Floats are ranked as their order keys, which are all finite.
+    """
+
+    def __init__(self, query: Query, percentiles: Sequence[Percentile], label: str) -> None:
+        value = query.value
+        self._ranked = real_type(value.type) if value.type.is_float else value.type
+        if value.type.is_float:
+            value = Apply("order_key", U64 if self._ranked == F64 else U32, (cast(value, self._ranked),))
+        super().__init__(Summary(query._replace(values=(value,)), label=label), percentiles)
+        self.fields = {name: self.fields[name] for name in ("count", *(each.name for each in percentiles))}
+
+    def for_empty_lines(self) -> Percentiles:
+        return self
+
+    def finish(self, partials: Array, picks: Array) -> list[Array]:
+        ranked, nans, values = partials["finite"], partials["nans"], self.element.from_bits(picks)
+        places = [(*values[:, at].T, each.place_among(ranked)[1]) for at, each in enumerate(self.percentiles)]
+        return [ranked + nans, *self._between(places, (ranked == 0) | (nans != 0), partials["high"])]
+
+    def finish_whole(self, figures: Sequence[Any], picks: Sequence[Picked]) -> list[Any]:
+        count, nans, _, _, high, *_ = figures
+        found = self._between([tuple(map(np.atleast_1d, pick)) for pick in picks], nans != 0, high)
+        return [count, *([each[0] for each in found] or [None] * len(self.percentiles))]
+
+    def _between(self, picks: Sequence[tuple[Any, ...]], is_missing: Any, highest: Any) -> list[Array]:
+        found = []
+        if self._ranked.is_float:
+            is_missing = is_missing | (highest == self.element.all_bits)
+            picks = [
+                (values_of(lower, self._ranked), values_of(upper, self._ranked), past) for lower, upper, past in picks
+            ]
+        for percentile, (lower, upper, past) in zip(self.percentiles, picks, strict=False):
+            figures = np.where(past, percentile.between(lower, upper, past), lower)  # Beside an infinity too.
+            found.append(np.where(is_missing, missing(self._ranked), figures))
+        return found

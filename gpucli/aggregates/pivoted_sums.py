@@ -37,7 +37,9 @@ class PivotedSums(NamedTuple):
     squares: Array
 
 
-def pivoted_sums(gpu: Recording, items: Items, query: Query, places: Sequence[ArrayPlace]) -> Rounds[PivotedSums]:
+def pivoted_sums(
+    gpu: Recording, label: str, items: Items, query: Query, places: Sequence[ArrayPlace]
+) -> Rounds[PivotedSums]:
     """The first try is about zero. The items stay on the GPU, so a poor pivot costs one more pass and no reading."""
     element, count, to_do = query.value.type, len(places), np.arange(len(places))
     pivots, low, high = np.zeros((3, count), element.dtype)
@@ -48,7 +50,7 @@ def pivoted_sums(gpu: Recording, items: Items, query: Query, places: Sequence[Ar
         monoids = [_monoid(element, pivots[group], shifts[group]) for group in groups]
         tries = [
             reduce_arrays(
-                gpu, "stats", items, query, monoid, places if len(group) == count else renumbered(places, group)
+                gpu, label, items, query, monoid, places if len(group) == count else renumbered(places, group)
             )
             for group, monoid in zip(groups, monoids, strict=True)
         ]

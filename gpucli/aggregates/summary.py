@@ -34,10 +34,10 @@ class Summary(Aggregate):
     offset makes anything cancel. Both are in units of 2^scale, which follows from the range as the origin does.
     """
 
-    label, rounds = "stats", True
+    rounds = True
 
-    def __init__(self, query: Query, may_be_empty: bool = False) -> None:
-        self.query, self.element, self.may_be_empty = query, query.value.type, may_be_empty
+    def __init__(self, query: Query, may_be_empty: bool = False, label: str = "stats") -> None:
+        self.label, self.query, self.element, self.may_be_empty = label, query, query.value.type, may_be_empty
         self.needs_f64 = self.element == F64
         is_widened = may_be_empty and not self.element.has_nan  # An integer cannot hold an empty line's NaN.
         whole, item, real = map(Layout.of_type, (I64, F64 if is_widened else self.element, F64))
@@ -84,7 +84,7 @@ class Summary(Aggregate):
         self, gpu: Recording, items: Items, places: Sequence[ArrayPlace], before: Total | None
     ) -> Rounds[tuple[Array, list[int]]]:
         """Whole arrays are few enough to get a pivot each, which lets the GPU's own floats do the sums."""
-        found = yield from pivoted_sums(gpu, items, self.query, places)
+        found = yield from pivoted_sums(gpu, self.label, items, self.query, places)
         kept, nans, not_finite, zeros = found.tallies.T
         counts = {"finite": kept - not_finite, "above": not_finite - nans, "nans": nans, "zeros": zeros}
         partials, pivots = self._partials(counts, found.low, found.high), self._as_numbers(found.pivots)
@@ -128,12 +128,19 @@ class Summary(Aggregate):
 
     def finish(self, partials: Array) -> Sequence[Array]:
         finite, nans, infinities = partials["finite"], partials["nans"], partials["below"] + partials["above"]
-        scales, count = _scales(partials), np.where(finite * (self.element.kind != "date"), finite, np.nan)
-        origins = np.ldexp(_origins(partials).astype(np.float64), -scales)
-        mean = np.ldexp((origins * count + partials["total"]) / count, scales).clip(partials["low"], partials["high"])
-        std = np.ldexp(np.sqrt(partials["squares"] / count), scales)
         low, high = (self._end(partials[name], finite) for name in ("low", "high"))
-        return [finite + nans + infinities, nans, infinities, low, high, mean, std, partials["zeros"]]
+        moments = self.moment("mean", partials), self.moment("std", partials)
+        return [finite + nans + infinities, nans, infinities, low, high, *moments, partials["zeros"]]
+
+    def moment(self, name: str, partials: Array) -> Array:
+        """The "mean", "var" or "std" of the finite values, in f64."""
+        finite, scales = partials["finite"], _scales(partials)
+        count = np.where(finite * (self.element.kind != "date"), finite, np.nan)
+        if name == "mean":
+            total = np.ldexp(_origins(partials).astype(np.float64), -scales) * count + partials["total"]
+            return np.asarray(np.ldexp(total / count, scales).clip(partials["low"], partials["high"]))
+        variance = partials["squares"] / count
+        return np.asarray(np.ldexp(variance, 2 * scales) if name == "var" else np.ldexp(np.sqrt(variance), scales))
 
     def _end(self, numbers: Array, finite: Array) -> Array:
         items = self._as_items(numbers)

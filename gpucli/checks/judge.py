@@ -1,15 +1,15 @@
 """Holds each result of a job to its checks, and gives it its `ok`."""
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from gpucli.ground.errors import BadInput, Mismatch
-from gpucli.types.results import Event, Note, Problem, Result
+from gpucli.ground.errors import BadInput, CheckFailed, Mismatch
+from gpucli.types.results import Event, Finding, Note, Problem, Result
 
 if TYPE_CHECKING:
     from gpucli.checks.baseline import Baseline
-    from gpucli.checks.expect import Expectations, Finding
+    from gpucli.checks.expect import Expectations
 
 
 class Judge:
@@ -27,16 +27,19 @@ class Judge:
                 continue
             ready.append(event)
             if not event.more_follow:
-                findings = self._expectations.judge(ready) if self._expectations else [None] * len(ready)
-                yield from itertools.chain.from_iterable(map(self._judged, ready, findings))
+                yield from itertools.chain.from_iterable(
+                    map(self._judged, ready, findings_of(ready, self._expectations))
+                )
                 ready = []
         assert not ready
 
-    def _judged(self, result: Result, finding: "Finding | None") -> list[Event]:
+    def _judged(self, result: Result, finding: Finding | None) -> list[Event]:
         is_judged = self._is_self_checked or self._baseline is not None
         events: list[Event] = list(self._baseline.judge(result)) if self._baseline else [result]
         if result.fault:
             events.append(Problem(result.subject, Mismatch(result.fault)))
+        if result.doubt:
+            events.append(Problem(result.subject, CheckFailed(result.doubt)))
         if finding:
             is_judged |= finding.is_judged
             events += [Problem(result.subject, failure) for failure in finding.failures]
@@ -58,3 +61,9 @@ class Judge:
             Problem(None, BadInput(f"--expect {part} checks nothing, because every result is of dates"))
             for part in self._always_passed_over or ()
         ]
+
+
+def findings_of(results: Sequence[Result], expectations: "Expectations | None") -> Sequence[Finding | None]:
+    if expectations and not expectations.line_names:
+        return expectations.judge(results)
+    return [result.finding for result in results]

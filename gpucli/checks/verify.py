@@ -2,11 +2,12 @@
 
 import functools
 import math
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from gpucli.aggregates.base import Aggregate
 from gpucli.checks.device_arithmetic import checked_on_device
 from gpucli.expr.evaluation import FloatArithmetic, applied, fixed
 from gpucli.expr.selection import Rewrite
@@ -14,12 +15,16 @@ from gpucli.expr.tree import Apply, Predicate, Value, Verdict, cast
 from gpucli.gpu.tuning import Overrides
 from gpucli.ground.errors import CheckFailed
 from gpucli.io.source import Source
-from gpucli.io.write.output import ScratchOutput
-from gpucli.plan.operation import Operation, Tolerance
+from gpucli.io.write.output import Output, ScratchOutput
+from gpucli.plan.operation import Operation, Planner, Program, Tolerance
 from gpucli.runtime.numpy_runner import NumpyRunner
 from gpucli.runtime.runners import Runner
 from gpucli.types.elements import F64, Array
 from gpucli.types.results import Answer
+
+if TYPE_CHECKING:
+    from gpucli.nesting.folds import Fold
+    from gpucli.nesting.scope import Scope
 
 _SHRINK = 2.0**-64  # No sum of items this much smaller can overflow.
 # What NumPy gives for the values that are being compared, from the items or from what a Rewrite makes of them.
@@ -40,22 +45,63 @@ def verify(operation: Operation, source: Source, actual: Outcome, is_picture: bo
 
     That must be the one that gave the outcome. device_arithmetic.py says why it gets a say.
     """
+    found: Scope | None = actual.answer.found
+    for fold, results in found.results.items() if found else ():
+        assert found
+        _verify_fold(found, fold, source, results, runner)
+
+    def program(planner: Planner, output: Output, rewrite: Rewrite | None) -> Program[Answer]:
+        own = operation.rewritten(rewrite) if rewrite else operation
+        if not found:
+            return own.answer(planner, source, output)
+        from gpucli.nesting.program import answer_from
+
+        return answer_from(found, own, planner, source, output)
+
+    has_arithmetic = bool(operation.arithmetic_types(source.schema))
+    _Check(program, operation.tolerance(source), is_picture).run(actual, runner if has_arithmetic else None)
+
+
+def _verify_fold(found: "Scope", fold: "Fold", source: Source, results: Source, runner: Runner) -> None:
+    """An aggregate in an expression, from the device's values of any within it. Its last bits could tip a threshold."""
+    from gpucli.nesting.program import write_from
+
+    def program(planner: Planner, output: Output, rewrite: Rewrite | None) -> Program[Answer]:
+        yield from write_from(found, fold, planner, source, output, rewrite)
+        return Answer(0)
+
+    row = fold.row()
+    tolerances = dict(row.tolerances(source.length)) if isinstance(row, Aggregate) else {}
+    if len(row.fields) == len(tolerances) == 1:
+        (tolerances["items"],) = tolerances.values()
     try:
-        _verify(operation, source, actual, is_picture, applied)
-    except CheckFailed:
-        if not operation.arithmetic_types(source.schema):
-            raise
-        _verify(operation, source, actual, is_picture, functools.partial(checked_on_device, runner))
+        _Check(program, tolerances).run(Outcome(Answer(0), results), runner if fold.query().arithmetic_types else None)
+    except CheckFailed as failure:
+        raise CheckFailed(f"{failure}, for {fold.first.text}") from None
 
 
-def _verify(
-    operation: Operation, source: Source, actual: Outcome, is_picture: bool, float_arithmetic: FloatArithmetic
-) -> None:
+class _Check(NamedTuple):
+    program: Callable[[Planner, Output, Rewrite | None], Program[Answer]]
+    tolerances: Mapping[str, Tolerance]
+    is_picture: bool = False
+
+    def run(self, actual: Outcome, device: Runner | None) -> None:
+        """`device` is None if there is no float arithmetic for it to have a say in."""
+        try:
+            _verify(self, actual, applied)
+        except CheckFailed:
+            if not device:
+                raise
+            _verify(self, actual, functools.partial(checked_on_device, device))
+
+
+def _verify(check: _Check, actual: Outcome, float_arithmetic: FloatArithmetic) -> None:
+    program, tolerances, is_picture = check
+
     @functools.cache
     def recompute(rewrite: Rewrite | None) -> Outcome:
         output, runner = ScratchOutput(is_picture), NumpyRunner(Overrides(), float_arithmetic=float_arithmetic)
-        program = (operation.rewritten(rewrite) if rewrite else operation).answer(runner, source, output)
-        return Outcome(runner.drive(program), output.array())
+        return Outcome(runner.drive(program(runner, output, rewrite)), output.array())
 
     def field_by(name: str, rewrite: Rewrite | None) -> Array:
         return np.atleast_1d(recompute(rewrite).fields[name])
@@ -66,7 +112,7 @@ def _verify(
         return array.items(start, count) if field is None else array.items(start, count)[field]
 
     with np.errstate(all="ignore"):
-        expected, tolerances = recompute(None), operation.tolerance(source)
+        expected = recompute(None)
         for (name, got), wanted in zip(actual.fields.items(), expected.fields.values(), strict=True):
             if got is None or wanted is None:
                 if got is not wanted:

@@ -8,7 +8,16 @@ from collections.abc import Generator, Sequence
 from typing import NamedTuple
 
 from gpucli.cli.launch import Launch, device_choice, is_check, read_options
-from gpucli.cli.options import ItemOptions, ScopeOptions, Shared, Writing, parse_axes, parse_size
+from gpucli.cli.options import (
+    AggregateScope,
+    ItemOptions,
+    RankOptions,
+    ScopeOptions,
+    Shared,
+    Writing,
+    parse_axes,
+    parse_size,
+)
 from gpucli.cli.variants import CHUNK_SIZE, WORKGROUP_SIZE, Variant
 from gpucli.expr import syntax
 from gpucli.expr.selection import Selection, key_file
@@ -46,10 +55,12 @@ class Side(NamedTuple):
         return self.input.source
 
 
-def selection(item_options: ItemOptions, skip_nan: bool = False) -> Selection:
+def selection(item_options: ItemOptions, drops_nan: bool = False) -> Selection:
+    """For a command that `drops_nan`, --skip-nan leaves out items, and not only from the aggregates."""
     where = tuple(syntax.parse(text, "--where") for text in item_options.where or ())
     mapped = None if item_options.map is None else syntax.parse(item_options.map, "--map")
-    return Selection(item_options.field, where, mapped, skip_nan)
+    skip_nan = item_options.skip_nan
+    return Selection(item_options.field, where, mapped, skip_nan and drops_nan, aggregates_skip_nan=skip_nan)
 
 
 class Scoped(NamedTuple):
@@ -61,13 +72,17 @@ class Scoped(NamedTuple):
     side: Side
 
 
-def scoped(shared: Shared, item_options: ItemOptions, scope: ScopeOptions, skip_nan: bool = False) -> Scoped:
+def scoped(
+    shared: Shared, item_options: ItemOptions, scope: ScopeOptions | AggregateScope, drops_nan: bool = False
+) -> Scoped:
     given = [
         name for name, value in (("--by", scope.by), ("--axis", scope.axes), ("--offsets", scope.offsets)) if value
     ]
     if len(given) > 1:
         raise BadInput(f"{given[0]} cannot be combined with {given[1]}; give one of them")
-    chosen = selection(item_options, skip_nan)
+    chosen = selection(item_options, drops_nan)
+    if given and isinstance(scope, AggregateScope) and not chosen.has_aggregates:
+        raise BadInput(f"{given[0]} would go unused: here it is the scope of aggregates, as in 'x > mean(x)'")
     if scope.by:
         from gpucli.cli.keys import parse_keys
 
@@ -115,6 +130,7 @@ def start(
     writing: Writing,
     side: Side = Side(),  # noqa: B008
     other: str | None = None,
+    ranking: RankOptions = RankOptions(),  # noqa: B008
 ) -> int:
     """`other` is B of `compare`."""
     command, verify = shared.context.command.name or "", shared.streaming.verify
@@ -128,7 +144,9 @@ def start(
         writing.show,
         operation.figure_names,
         operation.null_fields,
+        operation.line_fields,
         other is not None,
+        ranking,
     )
     streaming, device, cluster = shared.streaming, device_choice(shared.hardware.device), shared.streaming.cluster
     _check_combination(command, operation, shared, item_options, writing)
@@ -159,6 +177,8 @@ def start(
         verify=streaming.verify,
         timing=launch.timing,
         expected_names=launch.expected_names,
+        line_expectations=launch.line_expectations,
+        is_served=launch.is_served,
         side_origins=side.input.origins if side.input else (),
         side_messages=tuple(side.messages),
         beside=(*beside, *(Beside(key_file(path), path) for path in key_paths)),
@@ -202,6 +222,9 @@ def _check_combination(
 ) -> None:
     if operation.axes and item_options.where and not operation.filters_lines:
         raise BadInput(f"{command} cannot combine --axis with --where, which would leave lines of different lengths")
+    chosen = operation.selection
+    if chosen.aggregates_skip_nan and not chosen.skip_nan and not chosen.has_aggregates:
+        raise BadInput(f"--skip-nan is for aggregates in {command}; to leave out items, add --where 'not isnan(x)'")
     if operation.axes and item_options.limit is not None:
         raise BadInput("--axis cannot be combined with --count, which flattens the array; --rows keeps its axes")
     if writing.output is not None and not operation.gives_array:

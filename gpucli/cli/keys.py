@@ -3,7 +3,7 @@
 import functools
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from gpucli.expr import syntax
 from gpucli.expr.selection import Key
@@ -13,7 +13,6 @@ from gpucli.io.contents import ReadOptions, repeats_among
 from gpucli.io.opening import STANDARD_INPUT, split_member
 
 _LIKE_A_PATH = re.compile(r"\.(npy|npz|safetensors|kv|bin|raw)(\[.*\])?$", re.IGNORECASE)
-_NAMED = re.compile(r"\s*([^\W\d]\w*)\s*=(?!=)(.*)", re.DOTALL)
 _MOST_KEYS = 4  # A kernel binds a column for each, and an adapter need allow only eight.
 
 
@@ -40,26 +39,19 @@ def parse_keys(texts: Sequence[str], path: str, beside: Mapping[str, str], optio
         raise BadInput(f"--by takes at most {_MOST_KEYS} keys, not {len(parts)}")
     keys = []
     for number, part in enumerate(parts):
-        named = None if is_literal(part) else _NAMED.fullmatch(part)
-        text = named[2].strip() if named else part
+        name, rest = (None, 0) if is_literal(part) else syntax.given_name(part)
+        text = part[rest:].strip() if name else part
         made_of = _made_of(text, has_field, is_known)
         is_bare = isinstance(made_of, syntax.Name) and not made_of.name.endswith("]")
         own_name = made_of.name if is_bare and isinstance(made_of, syntax.Name) else f"key{number}"
-        keys.append(Key(named[1] if named else own_name if len(parts) > 1 else "key", made_of))
+        keys.append(Key(name or (own_name if len(parts) > 1 else "key"), made_of))
     if repeated := repeats_among([key.name for key in keys]):
         raise BadInput(f"--by has two keys named {repeated[0]!r}")
     return tuple(keys)
 
 
-def _split(text: str) -> Iterator[str]:
-    """At the commas that are outside brackets and quotes."""
-    start = depth = 0
-    for mark in re.finditer(r"""'[^']*'|"[^"]*"|[][(),]""", text):
-        depth += (mark[0] in ("(", "[")) - (mark[0] in (")", "]"))
-        if mark[0] == "," and not depth:
-            yield text[start : mark.start()].strip()
-            start = mark.end()
-    yield text[start:].strip()
+def _split(text: str) -> list[str]:
+    return [text[part].strip() for part in syntax.parts_of_list(text)]
 
 
 def _exists(text: str) -> bool:

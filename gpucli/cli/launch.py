@@ -5,8 +5,8 @@ from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import ExitStack, closing
 from typing import NamedTuple
 
-from gpucli.checks.judge import Judge
-from gpucli.cli.options import Reading, Reporting, parse_shape, parse_size, parse_slicing
+from gpucli.checks.judge import Judge, findings_of
+from gpucli.cli.options import RankOptions, Reading, Reporting, parse_shape, parse_size, parse_slicing
 from gpucli.cli.variants import NO_SWEEP, Variant
 from gpucli.ground.errors import BadInput
 from gpucli.io.contents import ReadOptions
@@ -71,7 +71,9 @@ class Launch:
         show: str | None = None,
         figure_names: Sequence[str] = (),
         null_fields: Sequence[str] = (),
+        line_fields: Sequence[str] = (),
         is_itself_a_check: bool = False,
+        ranking: RankOptions = RankOptions(),  # noqa: B008
     ) -> None:
         self._command, self._surroundings, self._reporting = command, surroundings or Surroundings(), reporting
         self._format = self._surroundings.format or reporting.format
@@ -84,7 +86,16 @@ class Launch:
         if reporting.expect:
             from gpucli.checks.expect import Expectations
 
-            self._expectations = Expectations(reporting.expect, answer_type, figure_names, null_fields)
+            self._expectations = Expectations(reporting.expect, answer_type, figure_names, null_fields, line_fields)
+        self._ranking, self._top = None, ranking.top
+        if ranking.rank is not None:
+            from gpucli.checks.ranking import Ranking
+
+            self._ranking = Ranking(ranking.rank, answer_type, figure_names, null_fields)
+        elif ranking.top is not None:
+            raise BadInput("--top needs --rank, to say which results come first")
+        self.line_expectations = self._expectations if self._expectations and self._expectations.line_names else None
+        self.is_served = self._surroundings.served
         self.expected_names = self._expectations.nested_names if self._expectations else ()
 
     def read_options(self, reading: Reading) -> ReadOptions:
@@ -127,10 +138,15 @@ class Launch:
                     check_may_replace(trace.path)
             judge, timelines = Judge(self._expectations, baseline, self._is_self_checked), []
             events = cleanup.enter_context(closing(start(reporter.progress)))
+            held: list[Result] = []
             for event in judge.events(self._as_reported(each) if isinstance(each, Result) else each for each in events):
-                reporter.add(event)
                 if isinstance(event, Result) and event.timeline:
                     timelines.append(event.timeline)
+                if isinstance(event, Result) and self._ranking:
+                    held.append(event)
+                else:
+                    reporter.add(event)
+            self._report_ranked(held, reporter)
             for each in () if reporter.exit_code else judge.at_the_end():
                 reporter.add(each)
             if trace and timelines:
@@ -141,11 +157,18 @@ class Launch:
         return reporter.exit_code
 
     def meets_expectations(self, result: Result) -> bool:
-        return not self._expectations or not self._expectations.judge([self._as_reported(result)])[0].failures
+        (finding,) = findings_of([self._as_reported(result)], self._expectations)
+        return not result.doubt and not (finding and finding.failures)
+
+    def _report_ranked(self, results: Sequence[Result], reporter: Reporter) -> None:
+        ordered, problems = self._ranking.ordered(results) if self._ranking else ([], [])
+        for problem in problems:
+            reporter.add(problem)
+        for place, result in enumerate(ordered):
+            reporter.add(result._replace(more_follow=True), is_shown=self._top is None or place < self._top)
 
     def _as_reported(self, result: Result) -> Result:
-        served = self._surroundings.served
-        return result._replace(served=served, resident=served and result.resident)
+        return result if self._command == "info" else result.as_served(self.is_served)
 
 
 def _parse_show(text: str | None) -> int | None:

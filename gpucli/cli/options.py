@@ -130,7 +130,9 @@ Where = Annotated[
     option("--where", metavar="EXPR", help="Only the items that match, as in '0 <= x < 10'. May repeat."),
 ]
 Map = Annotated[
-    str | None, option("--map", metavar="EXPR", help="Work on this in place of each item, as in 'abs(x - b)'."), ONCE
+    str | None,
+    option("--map", metavar="EXPR", help="Work on this in place of each item, as in 'abs(x - mean(x))'."),
+    ONCE,
 ]
 With = Annotated[
     list[str] | None,
@@ -142,7 +144,10 @@ With = Annotated[
     ),
 ]
 OneAxis = Annotated[list[str] | None, option("--axis", metavar="N", help="Work along this axis, not the flat array.")]
-SkipNan = Annotated[bool, option("--skip-nan", help="Leave out NaN.")]
+SkipNan = Annotated[
+    bool,
+    option("--skip-nan", help="Leave NaN out of each aggregate, as in mean(x), and out of reduce, argmin and argmax."),
+]
 FieldName = Annotated[
     str | None, option("--field", metavar="F", panel="Input", help="Work on this field of each record."), ONCE
 ]
@@ -169,6 +174,16 @@ Format = Annotated[
     Literal["table", "json", "csv"],
     option("--format", panel="Report", help="JSON is one object a line. A table fits $COLUMNS."),
 ]
+Expect = Annotated[
+    list[str] | None,
+    option(
+        "--expect",
+        metavar="EXPR",
+        panel="Report",
+        help="Exit 1 unless this holds for each result, line or group; may repeat.",
+    ),
+]
+Quiet = Annotated[bool, option("--quiet", "-q", panel="Report", help="Print only the results that fail a check.")]
 NoServer = Annotated[bool, option("--no-server", panel="Device", help="Run here even if 'gpucli serve' is running.")]
 
 
@@ -228,6 +243,7 @@ class ItemOptions(NamedTuple):
     concat: Concat = False
     map: Map = None
     beside: With = None
+    skip_nan: SkipNan = False
 
 
 class ScopeOptions(NamedTuple):
@@ -253,6 +269,21 @@ class ScopeOptions(NamedTuple):
     ] = None
 
 
+class AggregateScope(NamedTuple):
+    """The same, for a command that has use for a scope only in its aggregates."""
+
+    axes: Annotated[
+        list[str] | None,
+        option("--axis", metavar="N,N", help="Take each aggregate over the item's line along these axes."),
+    ] = None
+    by: Annotated[
+        list[str] | None, option("--by", metavar="KEY,KEY", help="Take each aggregate over the item's group.")
+    ] = None
+    offsets: Annotated[
+        str | None, option("--offsets", metavar="FILE", help="Take each aggregate over the item's segment."), ONCE
+    ] = None
+
+
 class Writing(NamedTuple):
     output: Annotated[
         str | None,
@@ -271,16 +302,25 @@ class Writing(NamedTuple):
 
 class Reporting(NamedTuple):
     format: Format = "table"
-    expect: Annotated[
-        list[str] | None,
-        option(
-            "--expect", metavar="EXPR", panel="Report", help="Exit 1 unless this holds for each result; may repeat."
-        ),
-    ] = None
-    quiet: Annotated[
-        bool, option("--quiet", "-q", panel="Report", help="Print only the results that fail a check.")
-    ] = False
+    expect: Expect = None
+    quiet: Quiet = False
     timings: Annotated[bool, option("--timings", panel="Report", help="Add the time of each GPU pass.")] = False
+
+
+class RankOptions(NamedTuple):
+    rank: Annotated[
+        str | None,
+        option(
+            "--rank",
+            metavar="EXPR",
+            panel="Report",
+            help="Print the results by this, of their fields: NaN, then the largest.",
+        ),
+        ONCE,
+    ] = None
+    top: Annotated[
+        int | None, option("--top", metavar="K", min=0, panel="Report", help="With --rank, print only the first K.")
+    ] = None
 
 
 class Hardware(NamedTuple):

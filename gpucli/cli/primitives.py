@@ -5,9 +5,10 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 import typer
 
-from gpucli.aggregates.table import AGGREGATES
+from gpucli.aggregates.table import OPERATORS, RUNNING_OPERATORS
 from gpucli.cli.options import (
     ONCE,
+    AggregateScope,
     Concat,
     Count,
     FieldName,
@@ -15,6 +16,7 @@ from gpucli.cli.options import (
     ItemOptions,
     Map,
     OneAxis,
+    RankOptions,
     Reading,
     Reporting,
     ScopeOptions,
@@ -40,7 +42,9 @@ Range = Annotated[
 class Operator(NamedTuple):
     op: Annotated[
         str | None,
-        option("--op", metavar="OP", help=f"One of {', '.join(AGGREGATES)}. By default, sum."),
+        option(
+            "--op", metavar="OP", help=f"By default, sum. One of {', '.join(OPERATORS)}; scan lacks the last three."
+        ),
         ONCE,
     ] = None
     op_file: Annotated[
@@ -52,33 +56,27 @@ class Operator(NamedTuple):
     )
 
 
-def argmin(
-    shared: Shared, item_options: ItemOptions, writing: Writing, scope: ScopeOptions, skip_nan: SkipNan = False
-) -> int:
+def argmin(shared: Shared, item_options: ItemOptions, writing: Writing, scope: ScopeOptions) -> int:
     """Find the smallest item or record, and its position.
 
     Example: gpucli argmin loss.npy --skip-nan
     """
-    return _best(False, shared, item_options, writing, scope, skip_nan)
+    return _best(False, shared, item_options, writing, scope)
 
 
-def argmax(
-    shared: Shared, item_options: ItemOptions, writing: Writing, scope: ScopeOptions, skip_nan: SkipNan = False
-) -> int:
+def argmax(shared: Shared, item_options: ItemOptions, writing: Writing, scope: ScopeOptions) -> int:
     """Find the largest item or record, and its position.
 
     Example: gpucli argmax scores.npy --axis 1 -o labels.npy
     """
-    return _best(True, shared, item_options, writing, scope, skip_nan)
+    return _best(True, shared, item_options, writing, scope)
 
 
-def _best(
-    largest: bool, shared: Shared, item_options: ItemOptions, writing: Writing, scope: ScopeOptions, skip_nan: bool
-) -> int:
+def _best(largest: bool, shared: Shared, item_options: ItemOptions, writing: Writing, scope: ScopeOptions) -> int:
     from gpucli.cli import jobs
     from gpucli.commands.argmin import ArgBest
 
-    selection, axes, offsets, side = jobs.scoped(shared, item_options, scope, skip_nan)
+    selection, axes, offsets, side = jobs.scoped(shared, item_options, scope, drops_nan=True)
     return jobs.start(ArgBest(largest, selection, axes, offsets), shared, item_options, writing, side)
 
 
@@ -86,10 +84,12 @@ def mask(
     shared: Shared,
     writing: Writing,
     where: Annotated[list[str], option("--where", metavar="EXPR", help="The test, as in '0 <= x < 10'. May repeat.")],
+    scope: AggregateScope,
     limit: Count = None,
     field: FieldName = None,
     concat: Concat = False,
     beside: With = None,
+    skip_nan: SkipNan = False,
     form: Annotated[
         Literal["bool", "u32", "bits"],
         option("--as", metavar="FORM", help="bool, u32, or bits: eight to a byte, lowest first."),
@@ -102,8 +102,9 @@ def mask(
     from gpucli.cli import jobs
     from gpucli.commands.mask import Mask
 
-    item_options = ItemOptions(where, limit, field, concat, beside=beside)
-    return jobs.start(Mask(jobs.selection(item_options), form), shared, item_options, writing)
+    item_options = ItemOptions(where, limit, field, concat, beside=beside, skip_nan=skip_nan)
+    selection, axes, offsets, side = jobs.scoped(shared, item_options, scope)
+    return jobs.start(Mask(selection, axes, offsets, form), shared, item_options, writing, side)
 
 
 def scan(
@@ -125,7 +126,7 @@ def scan(
         raise BadInput("--append-total cannot be combined with --by; 'gpucli reduce --by' gives each key's total")
     parse_one_axis(scope.axes, "scan")
     own = {"exclusive": exclusive, "append_total": append_total}
-    return _accumulate("scan", shared, item_options, writing, operator, scope, False, own)
+    return _accumulate("scan", shared, item_options, writing, operator, scope, own, RankOptions())
 
 
 def reduce(
@@ -134,14 +135,50 @@ def reduce(
     writing: Writing,
     operator: Operator,
     scope: ScopeOptions,
-    skip_nan: SkipNan = False,
+    ranking: RankOptions,
+    figures: Annotated[
+        list[str] | None,
+        option(
+            "--agg",
+            metavar="NAME=EXPR,...",
+            help="Figures made of aggregates, as in 'sum(x), cv = std(x) / mean(x)'. May repeat.",
+        ),
+    ] = None,
 ) -> int:
-    """Fold an array to its sum, product, minimum or another total.
+    """Fold an array to its sum, mean or another total, or to any figures that aggregates can make.
 
     Example: gpucli reduce sales.kv --by key -o totals.csv
     """
     own = {"writes_array": writing.output is not None}
-    return _accumulate("reduce", shared, item_options, writing, operator, scope, skip_nan, own)
+    if figures or (operator.op in OPERATORS and operator.op not in RUNNING_OPERATORS):
+        return _give_figures(figures, shared, item_options, writing, operator, scope, ranking)
+    return _accumulate("reduce", shared, item_options, writing, operator, scope, own, ranking)
+
+
+def _give_figures(
+    texts: list[str] | None,
+    shared: Shared,
+    item_options: ItemOptions,
+    writing: Writing,
+    operator: Operator,
+    scope: ScopeOptions,
+    ranking: RankOptions,
+) -> int:
+    from gpucli.cli import jobs
+    from gpucli.commands.figures import Figures
+    from gpucli.expr.figures import Figure, parse_figures
+    from gpucli.report.fields import names_in_results
+
+    for name, value in operator._asdict().items():
+        if value is not None and (texts or name != "op"):
+            raise BadInput(
+                f"--{name.replace('_', '-')} cannot be combined with {'--agg' if texts else f'--op {operator.op}'}"
+            )
+    selection, axes, offsets, side = jobs.scoped(shared, item_options, scope, drops_nan=not texts)
+    taken = [*names_in_results(Figures.answer_type), *(key.name for key in selection.by)]
+    figures = parse_figures(texts, taken) if texts else (Figure.of_operator(operator.op or ""),)
+    operation = Figures(selection._replace(figures=figures), axes, offsets, writing.output is not None, not texts)
+    return jobs.start(operation, shared, item_options, writing, side, ranking=ranking)
 
 
 def _accumulate(
@@ -151,8 +188,8 @@ def _accumulate(
     writing: Writing,
     operator: Operator,
     scope: ScopeOptions,
-    skip_nan: bool,
     own: dict[str, Any],
+    ranking: RankOptions,
 ) -> int:
     """`own` has the arguments that only this command's operation takes."""
     from gpucli.cli import jobs
@@ -161,9 +198,10 @@ def _accumulate(
     from gpucli.expr.syntax import parse_number
     from gpucli.types.layout import parse_type
 
-    if operator.op not in (None, *AGGREGATES):
-        raise BadInput(f"--op takes one of {', '.join(AGGREGATES)}; not {operator.op!r:.40}")
-    selection, axes, offsets, side = jobs.scoped(shared, item_options, scope, skip_nan)
+    if operator.op not in (None, *RUNNING_OPERATORS):
+        names = RUNNING_OPERATORS if command == "scan" else OPERATORS
+        raise BadInput(f"--op takes one of {', '.join(names)}; not {operator.op!r:.40}")
+    selection, axes, offsets, side = jobs.scoped(shared, item_options, scope, drops_nan=command == "reduce")
     operation: Reduce | Scan
     if operator.op_file is None:
         dtype = None if operator.dtype is None else parse_type(operator.dtype)
@@ -183,7 +221,7 @@ def _accumulate(
         operation = (UserScan if command == "scan" else UserReduce)(
             selection, axes, offsets, file=file, first=first, **own
         )
-    return jobs.start(operation, shared, item_options, writing, side)
+    return jobs.start(operation, shared, item_options, writing, side, ranking=ranking)
 
 
 def stats(
@@ -191,6 +229,7 @@ def stats(
     item_options: ItemOptions,
     writing: Writing,
     scope: ScopeOptions,
+    ranking: RankOptions,
     percentiles: Annotated[
         list[str] | None, option("--percentiles", metavar="P,P", help="Add these exact percentiles, as in 1,50,99.9.")
     ] = None,
@@ -205,7 +244,7 @@ def stats(
 
     selection, axes, offsets, side = jobs.scoped(shared, item_options, scope)
     operation = Stats(selection, axes, offsets, parse_percentiles(percentiles or ()))
-    return jobs.start(operation, shared, item_options, writing, side)
+    return jobs.start(operation, shared, item_options, writing, side, ranking=ranking)
 
 
 def compact(
@@ -307,6 +346,7 @@ def take(
     concat: Concat = False,
     map: Map = None,
     beside: With = None,
+    skip_nan: SkipNan = False,
 ) -> int:
     """Give the items at some indices, as np.take does.
 
@@ -315,7 +355,7 @@ def take(
     from gpucli.cli import jobs
     from gpucli.commands.take import Take
 
-    item_options = ItemOptions(None, limit, field, concat, map, beside)
+    item_options = ItemOptions(None, limit, field, concat, map, beside, skip_nan)
     indices = jobs.open_side(at, shared, "--at")
     operation = Take(jobs.selection(item_options), indices.source, parse_one_axis(axis, "take"))
     return jobs.start(operation, shared, item_options, writing, indices)
@@ -352,6 +392,7 @@ def render(
     field: FieldName = None,
     map: Map = None,
     beside: With = None,
+    skip_nan: SkipNan = False,
     output: Annotated[
         str | None,
         option("--output", "-o", metavar="FILE", panel="Output", help="A .png, or a .npy of levels from 0 to 1."),
@@ -378,14 +419,14 @@ def render(
     from gpucli.cli import jobs
     from gpucli.commands.render import Render
 
-    item_options = ItemOptions(field=field, map=map, beside=beside)
+    item_options = ItemOptions(field=field, map=map, beside=beside, skip_nan=skip_nan)
     operation = Render(
         jobs.selection(item_options), scale, range, percentile, gamma, invert, component, magnitude, cmap
     )
     return jobs.start(operation, shared, item_options, Writing(output, to, show=show))
 
 
-def cat(shared: Shared, item_options: ItemOptions, writing: Writing) -> int:
+def cat(shared: Shared, item_options: ItemOptions, writing: Writing, scope: AggregateScope) -> int:
     """Show the chosen items, or with -o write them. A form that lacks bf16 or fp8 gets those as f32.
 
     Example: gpucli cat scan.bin --layout f32 --shape -1,4 --rows 0:10
@@ -393,7 +434,8 @@ def cat(shared: Shared, item_options: ItemOptions, writing: Writing) -> int:
     from gpucli.cli import jobs
     from gpucli.commands.cat import Cat
 
-    return jobs.start(Cat(jobs.selection(item_options), bool(shared.reporting.expect)), shared, item_options, writing)
+    selection, axes, offsets, side = jobs.scoped(shared, item_options, scope)
+    return jobs.start(Cat(selection, axes, offsets, bool(shared.reporting.expect)), shared, item_options, writing, side)
 
 
 def compare(
@@ -404,6 +446,7 @@ def compare(
     reporting: Reporting,
     hardware: Hardware,
     streaming: Streaming,
+    ranking: RankOptions,
     rtol: Annotated[
         float, option("--rtol", metavar="R", help="Allow R times the size of B's item. By default, 0."), ONCE
     ] = 0.0,
@@ -420,6 +463,7 @@ def compare(
     limit: Count = None,
     field: FieldName = None,
     beside: With = None,
+    skip_nan: SkipNan = False,
 ) -> int:
     """Compare two arrays or archives item by item, and exit 1 unless they match. Without a tolerance, exactly.
 
@@ -435,8 +479,9 @@ def compare(
     from gpucli.commands.compare import Compare
 
     shared = Shared(context, [a], reading, reporting, hardware, streaming)
-    item_options = ItemOptions(where, limit, field, map=map, beside=beside)
-    return jobs.start(Compare(jobs.selection(item_options), b, rtol, atol), shared, item_options, Writing(), other=b)
+    item_options = ItemOptions(where, limit, field, map=map, beside=beside, skip_nan=skip_nan)
+    operation = Compare(jobs.selection(item_options), b, rtol, atol)
+    return jobs.start(operation, shared, item_options, Writing(), other=b, ranking=ranking)
 
 
 def _check_range(ends: tuple[float, float] | None, name: str, may_be_equal: bool = False) -> None:

@@ -7,10 +7,14 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from gpucli.cli.options import (
+    Expect,
     Files,
     Format,
     NoServer,
+    Quiet,
+    RankOptions,
     Reading,
+    Reporting,
     option,
     parse_size,
 )
@@ -29,15 +33,24 @@ def _show(label: str, format: str, events: Iterable["Event"], is_check: bool = F
     return reporter.exit_code
 
 
-def info(files: Files, reading: Reading, format: Format = "table", no_server: NoServer = False) -> int:
+def info(
+    files: Files,
+    reading: Reading,
+    ranking: RankOptions,
+    format: Format = "table",
+    expect: Expect = None,
+    quiet: Quiet = False,
+    no_server: NoServer = False,
+) -> int:
     """Show each array's format, type, shape and order, and the file's metadata, without starting a device.
 
     Example: gpucli info model.safetensors
     """
-    from gpucli.cli.launch import read_options
+    from gpucli.cli.launch import Launch
     from gpucli.inputs import describe
 
-    return _show("info", format, describe.info(files, read_options(reading)))
+    launch = Launch("info", None, Reporting(format, expect, quiet), describe.InfoAnswer, ranking=ranking)
+    return launch.report([], lambda _: describe.info(files, launch.read_options(reading)))
 
 
 def devices(

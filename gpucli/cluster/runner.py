@@ -42,7 +42,7 @@ class ClusterRunner(Runner):
     def compute(self, output: Output) -> Computed:
         self._output, operation = output, self._job.operation
         with np.errstate(all="ignore"):
-            answer = self.drive(operation.answer(self, self._source, output))
+            answer = self.drive(self._job.program(self, self._source, output))
         only_copies = operation.only_copies(self._source, output)
         return Computed(answer, operation.copier if only_copies else ", ".join(sorted(self.devices)) or None)
 

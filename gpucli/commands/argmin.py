@@ -54,6 +54,15 @@ class ArgBest(Operation):
     answer_type = ArgBestAnswer
     can_batch = filters_lines = True
 
+    @property
+    def scope_figures(self) -> tuple[str, ...]:
+        return ("index",) if self.has_lines else ("index", "value")
+
+    def line_counter(self) -> Operation | None:
+        from gpucli.commands.reduce import counter_of_lines
+
+        return counter_of_lines(self)
+
     def nested_names(self, source: Source) -> list[str]:
         return leaf_names(source.layout.stored, "record")
 

@@ -15,22 +15,25 @@ from gpucli.phases.keep import Keep
 from gpucli.plan.evaluation import WriteValues
 from gpucli.plan.operation import Operation, Planner, Program, once_for_each
 from gpucli.plan.phase import Pending, Phase, Portion, StatelessPhase, Work, writing_at
+from gpucli.plan.segments import Offsets
 from gpucli.plan.sweep import Sweep
 from gpucli.types.results import Answer
 
 
 @dataclass(frozen=True)
 class Cat(Operation):
-    """It keeps the input's shape, unless a condition or nulls leave items out."""
+    """It keeps the input's shape, unless a condition or nulls leave items out. A scope is only for its aggregates."""
 
     selection: Selection
+    axes: tuple[int, ...] = ()
+    offsets: Offsets | None = None
     is_checked: bool = False  # Then it reads even what is not shown.
     answer_type = Answer
-    writes_array = writes_items = keeps_rows = True
+    writes_array = writes_items = keeps_rows = filters_lines = can_batch = True
 
     @property
     def batches(self) -> bool:
-        return not self.selection.where
+        return super().batches and not self.selection.where
 
     def only_copies(self, source: Source, output: Output) -> bool:
         return isinstance(self._phase(source.schema), _Copy)
@@ -58,7 +61,7 @@ class Cat(Operation):
         if self.selection.where or schema.may_have_nulls:
             return Keep("cat", self.selection.query(schema)._replace(payload=payload))
         value = payload.computed
-        if value is None or (isinstance(value, Load) and value != POSITION):
+        if value is None or (isinstance(value, Load) and value != POSITION and not self.selection.has_aggregates):
             return _Copy(payload)
         return WriteValues("cat.map", value)
 

@@ -80,7 +80,7 @@ class Compare(Operation):
     atol: float = 0.0
     answer_type = CompareAnswer
     has_array_fields = False
-    can_batch = compares_nulls = True
+    can_batch = tells_nulls_apart = True
 
     def run(self, planner: Planner, source: Source, output: Output) -> Program[CompareAnswer]:
         found = yield from Sweep(self._phase(source.schema), source).state()
@@ -103,7 +103,7 @@ class Compare(Operation):
         if not answer.mismatched:
             return None
         fault = f"differs from {self.other}" + (" by more than the tolerance" if self.rtol or self.atol else "")
-        if source is None or source.is_read_once or answer.index is None:
+        if source is None or source.is_read_once or answer.index is None or self.selection.has_aggregates:
             return fault
         position = bisect.bisect_left(range(source.length), answer.index - source.first_position, key=source.locator)
         items = self._items_at(answer.index, position, source)
@@ -179,6 +179,10 @@ class Compare(Operation):
                 used.update(Load(column, field) for field in layout.fields)
             used |= loads_within([mapped] if mapped else [])
         return used
+
+    def for_items(self, schema: Schema) -> Sequence[Value | Condition]:
+        sides = (self._mapped(schema, column) for column in (INPUT, FIRST_BESIDE))
+        return [*self.selection.conditions(schema), *filter(None, sides)]
 
     def fields_carried(self, schema: Schema) -> set[Load]:
         return set()  # It pairs null with null.

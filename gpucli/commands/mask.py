@@ -21,6 +21,7 @@ from gpucli.passes.items import Rows, reader_for
 from gpucli.passes.monoid import new_tallies, read_tallies
 from gpucli.plan.operation import Operation, Planner, Program, once_for_each
 from gpucli.plan.phase import Pending, Phase, Portion, Work, places_of
+from gpucli.plan.segments import Offsets
 from gpucli.plan.sweep import Sweep
 from gpucli.types.results import Answer
 
@@ -37,11 +38,17 @@ class Mask(Operation):
     """NaN passes no comparison but `!=`. Bits are packed lowest first, and the last byte is padded with zeros."""
 
     selection: Selection
+    axes: tuple[int, ...] = ()
+    offsets: Offsets | None = None
     form: str = "bool"
     writes_array = True
     answer_type = MaskAnswer
-    can_batch = True
+    can_batch = filters_lines = True
     uses_item = counts_kept_items = False
+
+    @property
+    def null_fields(self) -> tuple[str, ...]:
+        return ()  # A scope is only for its aggregates.
 
     def run(self, planner: Planner, source: Source, output: Output) -> Program[MaskAnswer]:
         phase = self._phase(source.schema)
@@ -65,7 +72,7 @@ class _Verdicts(Phase[int]):
 
     def __init__(self, query: Query, form: str) -> None:
         self.query, self.form, self.dtype = query, form, _FORMS[form]
-        self.per_output = 8 if form == "bits" else 1  # Chunks start on multiples of eight.
+        self.grain = self.per_output = 8 if form == "bits" else 1
 
     def start(self) -> int:
         return 0

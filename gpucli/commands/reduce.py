@@ -7,13 +7,15 @@ import numpy as np
 
 from gpucli.aggregates.base import Aggregate
 from gpucli.commands.accumulation import Accumulation
+from gpucli.expr.tree import Fixed, Value
 from gpucli.ground.errors import BadInput
 from gpucli.io.source import Source
 from gpucli.io.write.output import Output
 from gpucli.plan.chunks import Axis
-from gpucli.plan.operation import Planner, Program, once_for_each
+from gpucli.plan.operation import Operation, Planner, Program, once_for_each
 from gpucli.scopes.folding import write_folded
 from gpucli.scopes.whole import FoldArrays
+from gpucli.types.elements import BOOL
 from gpucli.types.results import GroupedAnswer, Item, Role
 
 
@@ -32,6 +34,13 @@ class Reduce(Accumulation):
 
     answer_type = ReduceAnswer
     can_batch = filters_lines = True
+
+    @property
+    def scope_figures(self) -> tuple[str, ...]:
+        return ("value",)
+
+    def line_counter(self) -> Operation | None:
+        return counter_of_lines(self)
 
     def run(self, planner: Planner, source: Source, output: Output) -> Program[ReduceAnswer]:
         aggregate = yield from self.aggregate_of(source)
@@ -55,3 +64,13 @@ class Reduce(Accumulation):
     @once_for_each
     def _phase(self, aggregate: Aggregate) -> FoldArrays:
         return FoldArrays(aggregate)
+
+
+def counter_of_lines(operation: Operation) -> Operation | None:
+    """It counts the items whose numbers the operation takes."""
+    selection = operation.selection._replace(rewrite=_as_one, figures=())
+    return Reduce(selection, operation.axes, operation.offsets) if operation.has_lines else None
+
+
+def _as_one(value: Value) -> Value:
+    return Fixed(BOOL, 1)

@@ -30,7 +30,8 @@ from gpucli.io.write.sinks import ArraySpec
 from gpucli.phases.colour_maps import colours
 from gpucli.phases.remap import Remap, ToneCurve
 from gpucli.plan.operation import Operation, Planner, Program, Tolerance
-from gpucli.plan.sweep import Sweep, Uploads
+from gpucli.plan.sweep import Sweep
+from gpucli.plan.uploads import Uploads
 from gpucli.scopes.narrowing import FiniteRange, WholeRanks
 from gpucli.scopes.whole import FoldArrays
 from gpucli.types.elements import F64, I64, ElementType

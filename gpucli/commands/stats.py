@@ -71,11 +71,15 @@ class Stats(Operation):
 
     @property
     def spreads(self) -> bool:
-        return not self.has_lines and not (self.percentiles and self.selection.by)
+        return super().spreads and not (self.percentiles and self.selection.by)
 
     @property
     def null_fields(self) -> tuple[str, ...]:
         return tuple(name for name in super().null_fields if name != "field")
+
+    @property
+    def scope_figures(self) -> tuple[str, ...]:
+        return tuple(name for name in self.null_fields if name != "groups")
 
     @property
     def bytes_for_each_array(self) -> int:
@@ -87,10 +91,12 @@ class Stats(Operation):
     def run(self, planner: Planner, source: Source, output: Output) -> Program[StatsAnswer]:
         field, summary, folding, ranks = self._plan(source.schema)
         if self.has_scope:
-            kept, groups = yield from self._write(planner, source, summary, output)
+            kept, groups = yield from write_folded(self, planner, source, self._row(summary), output)
             return StatsAnswer(kept, field, groups=groups, named=dict.fromkeys(self.figure_names))
         source = source.in_any_order
-        program = summarised(planner, source, ranks, self.percentiles) if self.percentiles else folding.figures(source)
+        program = folding.figures(source)
+        if self.percentiles:
+            program = summarised(planner, source, ranks, Percentiles(summary, self.percentiles))
         kept, (_, nan, inf, low, high, mean, std, zeros, *percentiles) = yield from program
         named = dict(zip(self.figure_names, percentiles, strict=True))
         answer = StatsAnswer(kept, field, int(nan), int(inf), zeros=int(zeros), named=named)
@@ -100,28 +106,12 @@ class Stats(Operation):
                 answer.mean, answer.std = float(mean), float(std)
         return answer
 
-    def _write(
-        self, planner: Planner, source: Source, summary: Summary, output: Output
-    ) -> Program[tuple[int, int | None]]:
-        if not self.percentiles:
-            return (yield from write_folded(self, planner, source, summary, output))
-        row = Percentiles(summary, self.percentiles)
-        if self.has_lines:
-            from gpucli.scopes.lines import scope_of
-            from gpucli.scopes.ranked_lines import write_ranked_lines
-
-            return (yield from write_ranked_lines(planner, source, scope_of(self, source), row, output)), None
-        from gpucli.scopes.keys.ranking import write_ranked_groups
-
-        return (
-            yield from write_ranked_groups(
-                planner, source.in_any_order, self.selection.keys(source.schema), row, output
-            )
-        )
+    def _row(self, summary: Summary) -> Summary | Percentiles:
+        return Percentiles(summary, self.percentiles) if self.percentiles else summary
 
     def omissions(self, answer: Answer, schema: Schema) -> Sequence[Omission]:
         assert isinstance(answer, StatsAnswer)
-        if self.has_scope or not (answer.nan or answer.inf or answer.nulls):
+        if not (answer.nan or answer.inf or answer.nulls):
             return ()
         figures = (*answer.figures_of_finite_items, *self.figure_names)
         counts = {"nan": answer.nan, "inf": answer.inf, "nulls": answer.nulls}

@@ -31,7 +31,8 @@ from gpucli.plan.chunks import Axis, flat_chunk
 from gpucli.plan.fetching import Fetch, fetched
 from gpucli.plan.operation import Operation, Planner, Program
 from gpucli.plan.phase import ChunkPhase, Portion, Work
-from gpucli.plan.sweep import Sweep, Uploads
+from gpucli.plan.sweep import Sweep
+from gpucli.plan.uploads import Uploads
 from gpucli.scopes.whole import FoldArrays
 from gpucli.types.elements import I64, Array
 from gpucli.types.layout import Layout
@@ -56,7 +57,8 @@ class Take(Operation):
 
     @property
     def reads_every_item(self) -> bool:
-        return self.indices.length > _FEW_INDICES or any(self.axes) or "index" in self.selection.names
+        reads_few = self.indices.length <= _FEW_INDICES and not any(self.axes)
+        return not reads_few or "index" in self.selection.names or self.selection.has_aggregates
 
     def run(self, planner: Planner, source: Source, output: Output) -> Program[Answer]:
         layout = self.indices.layout

@@ -20,6 +20,8 @@ class Unique(Operation):
     answer_type = GroupedAnswer
     writes_array = True
 
+    line_fields = ("value",)
+
     def run(self, planner: Planner, source: Source, output: Output) -> Program[GroupedAnswer]:
         query = self.selection.number_query(source.schema)
         grouping = Grouping({"value": query.value}, Count("unique", query._replace(values=())))

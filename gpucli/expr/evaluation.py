@@ -7,6 +7,7 @@ import numpy as np
 
 from gpucli.expr.functions import FUNCTIONS
 from gpucli.expr.tree import (
+    Aggregated,
     Apply,
     Cast,
     Comparison,
@@ -102,6 +103,8 @@ class Evaluation:
                 return np.logical_not(self.of(term))
             case Constant(holds):
                 return np.full(self._columns.length, holds)
+            case Aggregated():
+                raise AssertionError("an aggregate must be worked out first")
 
     def _joined(self, word: str, terms: Sequence[Condition]) -> Array:
         holds = self.of(terms[0])

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpucli.types.comparison import difference
-from gpucli.types.elements import Array, ElementType
+from gpucli.types.elements import F32, F64, Array, ElementType
+from gpucli.types.keys import narrow_keys
 
 
 class Code(NamedTuple):
@@ -51,6 +52,10 @@ def _power(base: Array, exponent: Array) -> Array:
     if base.dtype.kind not in "iu":
         return np.asarray(np.power(base, exponent))
     return np.power(base.astype(np.uint64), exponent.astype(np.uint64)).view(base.dtype)  # u64 with i64 gives floats.
+
+
+def _order_key(values: Array) -> Array:
+    return narrow_keys(values, F32 if values.itemsize == 4 else F64)
 
 
 def _distance(a: Array, b: Array) -> Array:
@@ -115,9 +120,11 @@ FUNCTIONS = {
     "tanh": Function(np.tanh, None, Code("hyperbolic", 130, rounds=True)),
     # Its first operand is a bool.
     "where": Function(np.where, Code("choice", 3), Code("choice", 2)),
-    # The rest are for `compare` and decoding, and have no name in the grammar. They equal NumPy's on every adapter.
+    # The rest are for `compare`, decoding and ranks: users cannot name them. They equal NumPy's on every adapter.
     "ieee_add": Function(np.add, None, Code("ieee", 60)),
     "ieee_multiply": Function(np.multiply, None, Code("ieee", 60)),
+    # Its operand is a float of the same size.
+    "order_key": Function(_order_key, Code("order_key", 6), None),
     # Its operands are finite, and keep their own types.
     "distance": Function(_distance, None, Code("distance", 60)),
 }
@@ -131,4 +138,12 @@ CALLABLE = {
     "where": (3, 3),
     **dict.fromkeys(("sign", "floor", "ceil", "round", "sqrt", "exp", "log", "log2", "log10", "log1p"), (1, 1)),
     **dict.fromkeys(("sin", "cos", "tanh", "radians"), (1, 1)),
+}
+
+# The aggregates that they may call, with how many arguments each takes. aggregates/table.py says how each is folded.
+AGGREGATE_ARGUMENTS = {
+    **dict.fromkeys(("sum", "prod", "min", "max", "mean", "var", "std", "any", "all"), (1, 1)),
+    **dict.fromkeys(("argmin", "argmax", "norm", "logsumexp", "median"), (1, 1)),
+    **dict.fromkeys(("average", "percentile"), (2, 2)),
+    "count": (0, 1),
 }

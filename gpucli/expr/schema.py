@@ -13,7 +13,7 @@ from gpucli.types.layout import SUPPORTED_TYPES, Field, Layout
 
 # The names of further inputs, which no expression can spell.
 SAME_TEXT = "--text"  # Of bools that tell where the two sides of `compare` have the same text.
-PRESENCE = "--nulls"  # Of records that tell which rows of any tables have no null. It comes last.
+PRESENCE = "--nulls"  # Of records that tell which rows of any tables have no null.
 WHOLE_ROW = "all"  # Their first field. Each further one is about one column.
 
 
@@ -27,10 +27,13 @@ class Schema(NamedTuple):
 
     @property
     def may_have_nulls(self) -> bool:
-        return bool(self.beside) and self.beside[-1][0] == PRESENCE
+        return bool(self.beside) and any(name == PRESENCE for name, _ in self.beside)
 
     def presence(self, within: Iterable[Value | Condition] | None = None) -> tuple[Condition, ...]:
-        """That a row has no null: in any column, or for an operation that `compares_nulls` in those that these read."""
+        """That a row has no null: in any column that is used item by item, or in those that these read.
+
+        The second is only for an operation that `tells_nulls_apart`.
+        """
         if not self.may_have_nulls:
             return ()
         names = (
@@ -38,8 +41,9 @@ class Schema(NamedTuple):
             if within is None
             else {presence_name(load.column, load.field.name) for load in loads_within(within)}
         )
-        fields = filter(None, map(self.beside[-1][1].find, sorted(names)))
-        return tuple(Comparison("!=", Load(FIRST_BESIDE + len(self.beside) - 1, field), 0.0) for field in fields)
+        column = FIRST_BESIDE + [name for name, _ in self.beside].index(PRESENCE)
+        fields = filter(None, map(self.layout_of(column).find, sorted(names)))
+        return tuple(Comparison("!=", Load(column, field), 0.0) for field in fields)
 
 
 def presence_name(column: int, field: str) -> str:
@@ -54,7 +58,7 @@ def item_of(layout: Layout, field: str | None) -> Field | None:
 
 
 class Names(NamedTuple):
-    """The names of `--where` and `--map`."""
+    """The names in an expression about items."""
 
     schema: Schema
     field: str | None  # --field

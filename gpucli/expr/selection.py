@@ -1,16 +1,30 @@
 """Which items, and what of each, an operation works on."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
+from gpucli.expr import syntax
+from gpucli.expr.aggregate_rules import Aggregating
 from gpucli.expr.decoding import decoded
+from gpucli.expr.figures import ITEM, Figure, name_is_taken
 from gpucli.expr.query import Payload, Query
 from gpucli.expr.schema import Names, Schema, item_of
-from gpucli.expr.syntax import Expression, names
-from gpucli.expr.tree import FIRST_BESIDE, INPUT, Condition, Junction, Load, Value, loads_within
-from gpucli.expr.typing_rules import typed_condition, typed_value
+from gpucli.expr.syntax import Expression, Literal, Name, names
+from gpucli.expr.tree import (
+    FIRST_BESIDE,
+    INPUT,
+    Condition,
+    Junction,
+    Load,
+    Node,
+    Value,
+    aggregates_in,
+    loads_within,
+    with_aggregates_replaced,
+)
+from gpucli.expr.typing_rules import Aggregator, LookUp, Term, typed_condition, typed_value
 from gpucli.ground.errors import BadInput
-from gpucli.types.layout import Field, parse_type
+from gpucli.types.layout import Field, Layout, parse_type
 
 Rewrite = Callable[[Value], Value]
 
@@ -23,14 +37,18 @@ class Key(NamedTuple):
 
 
 class Selection(NamedTuple):
-    """The options `--field`, `--where`, `--map`, `--skip-nan` and `--by`."""
+    """The options `--field`, `--where`, `--map`, `--skip-nan`, `--by` and `--agg`."""
 
     field: str | None = None
     where: tuple[Expression, ...] = ()
     map: Expression | None = None
-    skip_nan: bool = False
+    skip_nan: bool = False  # Whether an item is left out if its own number is NaN.
     by: tuple[Key, ...] = ()
     rewrite: Rewrite | None = None  # Of the number that an aggregate is given, once the items have been chosen.
+    figures: tuple[Figure, ...] = ()
+    aggregates_skip_nan: bool = False
+    # What stands for each aggregate in its expressions, once nesting/ has worked them out for one array.
+    known: Mapping[Value, Value] = {}
 
     def field_name(self, schema: Schema) -> str | None:
         """That of the field which is the item. Where all fields but one make the keys, it is that one."""
@@ -62,12 +80,45 @@ class Selection(NamedTuple):
         """What --map makes of the items of that column."""
         if self.map is None:
             return None
-        value = typed_value(self.map, Names(schema, self.field_name(schema), column).look_up)
-        if self.field is not None and not any(_is_within(load.field, self.field) for load in loads_within([value])):
-            is_hidden = self.field != "x" and schema.layout_of(column).find("x")
-            cause = ", because x there is the field of that name" if is_hidden else ""
-            raise BadInput(f"--map never reads --field {self.field}{cause}; name it in --map, or leave --field out")
-        return value
+        look_up = Names(schema, self.field_name(schema), column).look_up
+        value = typed_value(self.map, look_up, self._aggregating("--map", schema, look_up))
+        self._check_reads_field("--map", [value], schema.layout_of(column))
+        return self._with_known(value)
+
+    def figure_values(self, schema: Schema) -> dict[str, Value]:
+        """By name. They have no Load outside an aggregate. Within one, x is what any --map makes of the item."""
+        names, reads_item = Names(schema, self.field_name(schema)), False
+
+        def within(name: Name) -> Term:
+            nonlocal reads_item
+            if name.name == ITEM or (name.name == "x" and self.map and not schema.layout.find("x")):
+                reads_item = True
+                return self.number(schema)
+            return names.look_up(name)
+
+        def outside(name: Name) -> Term:
+            if not isinstance(term := within(name), Literal):
+                raise name.place.error(
+                    f"{name.name!r} stands outside any aggregate",
+                    f"put it in one, as in sum({name.name}), or use --map",
+                )
+            return term
+
+        values = {}
+        for figure in self.figures:
+            is_a_column = schema.layout.find(figure.name) or figure.name in (
+                name.partition("[")[0] for name, _ in schema.beside
+            )
+            if is_a_column and figure.place.option == "--agg":
+                raise name_is_taken(figure)
+            values[figure.name] = typed_value(
+                figure.expression, outside, self._aggregating(figure.name, schema, within)
+            )
+        if self.figures and self.map and not reads_item:
+            raise BadInput("--map would go unused, because --agg never reads the x that it makes")
+        if self.figures and self.figures[0].place.option == "--agg":
+            self._check_reads_field("--agg", values.values(), schema.layout)
+        return values
 
     def computed(self, schema: Schema) -> Value | None:
         """What stands in for the stored item: what --map makes of it, or else what its encoding does."""
@@ -77,13 +128,21 @@ class Selection(NamedTuple):
 
     @property
     def has_expressions(self) -> bool:
-        return bool(self.where or self.map or self.by)
+        return bool(self.where or self.map or self.by or self.figures)
+
+    @property
+    def has_aggregates(self) -> bool:
+        return bool(self.figures) or self.has_aggregates_for_items
+
+    @property
+    def has_aggregates_for_items(self) -> bool:
+        return any(any(syntax.aggregates(each)) for each in (*self.where, self.map) if each)
 
     @property
     def names(self) -> set[str]:
         """Those in the user's expressions."""
-        used = {each.name for expression in (*self.where, self.map) if expression for each in names(expression)}
-        return used | self.key_names
+        expressions = *self.where, self.map, *(figure.expression for figure in self.figures)
+        return {each.name for expression in expressions if expression for each in names(expression)} | self.key_names
 
     def number(self, schema: Schema) -> Value:
         """For an operation that needs one number of each item."""
@@ -106,9 +165,7 @@ class Selection(NamedTuple):
 
     def conditions(self, schema: Schema) -> tuple[Condition, ...]:
         """Those of --where."""
-        scope = Names(schema, self.field_name(schema))
-        terms = tuple(typed_condition(each, scope.look_up) for each in self.where)
-        return (Junction("and", terms),) if terms else ()
+        return tuple(map(self._with_known, self._typed_conditions(schema)))
 
     def number_query(self, schema: Schema) -> Query:
         query = self.query(schema, self.number(schema))
@@ -118,13 +175,47 @@ class Selection(NamedTuple):
         """What is written of each item."""
         if computed := self.computed(schema):
             return Payload.of_value(computed)
-        layout, name = schema.layout, self.field_name(schema)
+        layout, name = schema.layout, schema.field if self.field is None else self.field
         return Payload(0, layout) if name is None else Payload.of(layout.field(name))
 
     def expressions(self, schema: Schema) -> Query:
         """Just what the user's expressions compute."""
         values = self.mapped(schema), *self.keys(schema).values()
         return self.query(schema, *filter(None, values))
+
+    def kept(self, schema: Schema) -> tuple[Condition, ...]:
+        """Which items an aggregate sees, unless it stands in --where."""
+        where = self._typed_conditions(schema)
+        return tuple(dict.fromkeys([*where, *schema.presence(where), *self.in_groups(schema)]))
+
+    def in_groups(self, schema: Schema) -> tuple[Condition, ...]:
+        """Which items one in --where sees: all but those with a null key."""
+        return schema.presence(self.keys(schema).values()) if schema.may_have_nulls else ()
+
+    def _typed_conditions(self, schema: Schema) -> tuple[Condition, ...]:
+        if not self.where:
+            return ()
+        look_up = Names(schema, self.field_name(schema)).look_up
+        aggregating = Aggregating("--where", schema, look_up, self.in_groups(schema), self.aggregates_skip_nan).typed
+        return (Junction("and", tuple(typed_condition(each, look_up, aggregating) for each in self.where)),)
+
+    def _aggregating(self, owner: str, schema: Schema, look_up: LookUp) -> Aggregator:
+        return lambda call: Aggregating(owner, schema, look_up, self.kept(schema), self.aggregates_skip_nan).typed(call)
+
+    def _with_known(self, node: Node) -> Node:
+        return with_aggregates_replaced(node, self.known) if self.known else node
+
+    def _check_reads_field(self, option: str, values: Iterable[Value], layout: Layout) -> None:
+        if self.field is None:
+            return
+        values = list(values)
+        operands = [each for node in aggregates_in(values, at_any_depth=True) for each in node.operands]
+        if not any(_is_within(load.field, self.field) for load in loads_within([*values, *operands])):
+            is_hidden = self.field != "x" and layout.find("x")
+            cause = ", because x there is the field of that name" if is_hidden else ""
+            raise BadInput(
+                f"{option} never reads --field {self.field}{cause}; name it in {option}, or leave --field out"
+            )
 
 
 def key_file(path: str) -> str:

@@ -1,14 +1,15 @@
-"""The grammar of `--where`, `--map` and `--expect`: parsed with `ast` against an allow-list, without types."""
+"""The grammar of expressions: parsed with `ast` against an allow-list, without types."""
 
 import ast
 import math
 import re
+import unicodedata
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
-from gpucli.expr.functions import CALLABLE
+from gpucli.expr.functions import AGGREGATE_ARGUMENTS, CALLABLE
 from gpucli.ground.errors import BadInput
 from gpucli.ground.text import counted
 from gpucli.types.comparison import Number
@@ -47,6 +48,9 @@ _OPERATORS = {
     ast.Or: "or",
 }
 _FUNCTION_NAMES = f"{', '.join([*CALLABLE, *TESTS])}, and casts such as f32"
+_TAKE_AGGREGATES = ("--agg", "--map", "--where")
+_ABOUT_RESULTS = ("--expect", "--rank")  # Their names are a result's fields, of which some are text.
+_NAMED = re.compile(r"\s*([^\W\d]\w*)\s*=(?!=)")
 _PARTS_OF_TIMES = "datetime64[D](t) is the day, and timedelta64[h](t - datetime64[D](t)) the hour of the day"
 _GRAMMAR = "use names, numbers, arithmetic, comparisons, and, or, not, in, brackets, and functions such as abs or isnan"
 
@@ -86,8 +90,9 @@ class Literal(NamedTuple):
     """It has no type: that depends on what it meets."""
 
     number: Number
-    kind: str  # How it was written: "bool", "integer", "float", "date" or "duration".
+    kind: str  # How it was written: "bool", "integer", "float", "date", "duration" or "text".
     place: Place
+    text: str | None = None  # If it was in quotes. It may then be a date or a duration too.
 
     @property
     def is_time(self) -> bool:
@@ -96,20 +101,41 @@ class Literal(NamedTuple):
 
 
 class Call(NamedTuple):
-    """Of a function, a cast, a test, a comparison's symbol, an operator's name in functions.py, or and, or, not."""
+    """Of a function, an aggregate, a cast, a test, a comparison's symbol, an operator's name, or and, or, not."""
 
     function: str
     arguments: tuple["Expression", ...]
     place: Place
     size: int  # Its nodes, counting shared ones each time.
 
+    @property
+    def is_aggregate(self) -> bool:
+        return self.function in AGGREGATE_ARGUMENTS and (self.function not in CALLABLE or len(self.arguments) == 1)
+
 
 Expression = Name | Literal | Call
 
 
-def parse(text: str, option: str) -> Expression:
-    """Raises BadInput, which names the `option` and the place in the text."""
-    return _Parser(text, option).expression()
+def parse(text: str, option: str, part: slice = slice(None), known: Mapping[str, Expression] = {}) -> Expression:
+    """Raises BadInput, which names the `option` and the place in the text. Names that are `known` stand for those."""
+    return _Parser(text, option, part, known).expression()
+
+
+def parts_of_list(text: str) -> Iterator[slice]:
+    """It is cut at the commas that are outside brackets and quotes."""
+    start = depth = 0
+    for mark in re.finditer(r"""'[^']*'|"[^"]*"|[][(),]""", text):
+        depth += (mark[0] in ("(", "[")) - (mark[0] in (")", "]"))
+        if mark[0] == "," and not depth:
+            yield slice(start, mark.start())
+            start = mark.end()
+    yield slice(start, len(text))
+
+
+def given_name(text: str) -> tuple[str | None, int]:
+    """That of `NAME = EXPR`, if the text has that form, and where the rest starts."""
+    named = _NAMED.match(text)
+    return (unicodedata.normalize("NFKC", named[1]), named.end()) if named else (None, 0)  # As `ast` reads names.
 
 
 def parse_number(text: str, option: str) -> Number:
@@ -140,42 +166,57 @@ def calls(expression: Expression) -> Iterator[Call]:
             yield from calls(argument)
 
 
+def aggregates(expression: Expression) -> Iterator[Call]:
+    return (call for call in calls(expression) if call.is_aggregate)
+
+
+def _height(expression: Expression) -> int:
+    return 1 + max(map(_height, expression.arguments), default=0) if isinstance(expression, Call) else 0
+
+
 class _Parser:
-    def __init__(self, text: str, option: str) -> None:
-        if len(text) > _MAX_LENGTH:
+    def __init__(self, text: str, option: str, part: slice, known: Mapping[str, Expression]) -> None:
+        if len(text[part]) > _MAX_LENGTH:
             raise BadInput(f"{option}: the expression is over {_MAX_LENGTH} characters long")
-        self.option, self.text = option, re.sub(r"\s", " ", text).rstrip()
-        self.indent = len(self.text) - len(self.text.lstrip())  # Which Python would not accept.
+        self.option, self.text, self.known = option, re.sub(r"\s", " ", text).rstrip(), known
+        self.source = self.text[part].strip()  # Python would not accept an indent.
+        self.indent = (part.start or 0) + len(self.text[part]) - len(self.text[part].lstrip())
         self.height = 0
 
     def expression(self) -> Expression:
         depth = 0
-        for bracket in re.findall(r"[][(){}]", self.text):
+        for bracket in re.findall(r"[][(){}]", self.source):
             depth += 1 if bracket in "([{" else -1
             self._check_depth(depth)
         try:
             with warnings.catch_warnings(action="ignore"):
-                root = ast.parse(self.text[self.indent :], mode="eval").body
+                root = ast.parse(self.source, mode="eval").body
         except (RecursionError, MemoryError):
             raise self._too_deep() from None
         except (SyntaxError, ValueError) as error:
             offset = getattr(error, "offset", None)
-            at = min(self.indent + offset - 1, len(self.text)) if offset else len(self.text)
-            raise Place(self.option, self.text, at, at).error("cannot parse this", _advice_on(self.text)) from None
+            at = self.indent + (min(offset - 1, len(self.source)) if offset else len(self.source))
+            raise Place(self.option, self.text, at, at).error("cannot parse this", _advice_on(self.source)) from None
         return self._converted(root, 0)
 
     def _converted(self, node: ast.expr, depth: int) -> Expression:
         self._check_depth(depth)
         place = self._place(node)
         match node:
+            case ast.Name(name) if name in self.known:
+                if self.height + depth + _height(self.known[name]) > _MAX_HEIGHT:
+                    raise place.error("too many figures build on one another", "write this one out")
+                return self.known[name]
             case ast.Name(name):
                 return Name(name, place)
             case ast.Attribute(parent, member) if isinstance(owner := self._converted(parent, depth + 1), Name):
                 return Name(f"{owner.name}.{member}", place)
             case ast.Subscript(ast.Name(owner_name), ast.Constant(str(member))):  # For a name with spaces or signs.
                 return Name(member if owner_name == "x" else f"{owner_name}.{member}", place)
-            case ast.Subscript(ast.Name("index"), axis) if re.fullmatch("-?[0-9]{1,2}", ast.unparse(axis)):
-                return Name(f"index[{int(ast.unparse(axis))}]", place)
+            case ast.Subscript(ast.Name("index" | "shape" as name), axis) if re.fullmatch(
+                "-?[0-9]{1,2}", ast.unparse(axis)
+            ):
+                return Name(f"{name}[{int(ast.unparse(axis))}]", place)
             case ast.Subscript(parent, ast.Tuple(parts) | parts) if (axes := _new_axes(parts)) and isinstance(
                 owner := self._converted(parent, depth + 1), Name
             ):
@@ -187,7 +228,9 @@ class _Parser:
                 return Literal(_decimal(self.text[place.start : place.end]), "float", place)
             case ast.Constant(str(text)):
                 if time := parse_time(text):
-                    return Literal(time.seconds, time.kind, place)
+                    return Literal(time.seconds, time.kind, place, text)
+                if self.option in _ABOUT_RESULTS:
+                    return Literal(Fraction(0), "text", place, text)
                 raise place.error(f"{place.part} is not allowed", _QUOTED)
             case ast.UnaryOp(sign, operand):
                 inner = self._converted(operand, depth + 1)
@@ -207,6 +250,8 @@ class _Parser:
                 f"{family}[{unit}]" in TYPES
             ):
                 return self._call(f"{family}[{unit}]", [self._converted(argument, depth + 1)], place)
+            case ast.Call(ast.Name(function), _, [_, *_]) if function in AGGREGATE_ARGUMENTS:
+                raise place.error(f"{function} takes no keywords", "--axis, --by or --offsets gives its scope")
         raise place.error(f"{place.part} is not allowed", _GRAMMAR)
 
     def _binary(self, node: ast.BinOp, depth: int) -> Expression:
@@ -252,15 +297,25 @@ class _Parser:
         name = LONG_NAMES.get(name, name)
         if name in ("year", "month", "day", "date", "hour", "minute"):
             raise place.error(f"there is no function {name!r}", _PARTS_OF_TIMES)
-        if name not in CALLABLE and name not in TESTS and name not in TYPES:
-            raise place.error(f"the function {name[:40]!r} is not allowed", f"there are {_FUNCTION_NAMES}")
-        fewest, most = CALLABLE.get(name, (1, 1))
+        is_aggregate = name in AGGREGATE_ARGUMENTS and (name not in CALLABLE or given == 1)
+        if is_aggregate and self.option not in _TAKE_AGGREGATES:
+            advice = "name it in 'reduce --agg'" if self.option in _ABOUT_RESULTS else "use --map, and save the result"
+            raise place.error(f"{place.part} is an aggregate, which only {', '.join(_TAKE_AGGREGATES)} take", advice)
+        if not is_aggregate and name not in CALLABLE and name not in TESTS and name not in TYPES:
+            raise place.error(f"the function {name[:40]!r} is not allowed", self._advice_on_function(name))
+        fewest, most = AGGREGATE_ARGUMENTS[name] if is_aggregate else CALLABLE.get(name, (1, 1))
         if not fewest <= given <= most:
             wanted = str(fewest) if fewest == most else f"{fewest} to {most}"
-            raise place.error(
-                f"{name} is given {counted(given, 'argument')}", f"it takes {wanted}, and works on each item alone"
-            )
+            how = "and --axis, --by or --offsets gives its scope" if is_aggregate else "and works on each item alone"
+            raise place.error(f"{name} is given {counted(given, 'argument')}", f"it takes {wanted}, {how}")
         return name
+
+    def _advice_on_function(self, name: str) -> str:
+        if self.option not in _TAKE_AGGREGATES:
+            return f"there are {_FUNCTION_NAMES}"
+        if name.startswith("nan") and name[3:] in AGGREGATE_ARGUMENTS:
+            return f"write {name[3:]}, and add --skip-nan"
+        return f"there are {_FUNCTION_NAMES}, and the aggregates {', '.join(AGGREGATE_ARGUMENTS)}"
 
     def _call(self, function: str, arguments: Sequence[Expression], place: Place) -> Call:
         size = 1 + sum(each.size if isinstance(each, Call) else 1 for each in arguments)
@@ -271,7 +326,7 @@ class _Parser:
     def _place(self, node: ast.expr) -> Place:
         start, end = node.col_offset, node.end_col_offset or 0
         if not self.text.isascii():  # Python counts bytes.
-            encoded = self.text[self.indent :].encode()
+            encoded = self.source.encode()
             start, end = len(encoded[:start].decode()), len(encoded[:end].decode())
         return Place(self.option, self.text, self.indent + start, self.indent + end)
 
@@ -304,7 +359,7 @@ def _signed(operand: Expression, is_negated: bool) -> Literal | None:
     """A number with a sign is one literal. So is `-inf`, even where a field is named inf."""
     if isinstance(operand, Name) and operand.name == "inf":
         operand = Literal(math.inf, "float", operand.place)
-    if not isinstance(operand, Literal) or operand.is_time:
+    if not isinstance(operand, Literal) or operand.text is not None:
         return None
     number = float(operand.number) if operand.kind == "float" and not operand.number else operand.number
     return Literal(-number if is_negated else number, "float" if operand.kind == "float" else "integer", operand.place)

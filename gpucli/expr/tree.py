@@ -4,8 +4,11 @@ A *value* is a number for each item, and a *condition* a verdict on each. evalua
 NumPy, and wgsl_expressions.py writes it for a GPU.
 """
 
+import functools
 import typing
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from fractions import Fraction
 from typing import Any, Literal, NamedTuple, TypeVar
 
 from gpucli.types.comparison import Number
@@ -14,6 +17,7 @@ from gpucli.types.layout import Field, parse_type
 
 # The numbers of the columns. Any further inputs, as from --with, follow from FIRST_BESIDE.
 INPUT, POSITIONS, FIRST_BESIDE = range(3)
+FIRST_HANDED_BACK = 1 << 20  # From this one on, nothing stores them: nesting/columns.py makes them for each chunk.
 
 
 class Load(NamedTuple):
@@ -69,7 +73,43 @@ class Magnitude(NamedTuple):
         return real_type(self.components[0].type)
 
 
-Value = Load | Fixed | Cast | Apply | Verdict | Magnitude
+@dataclass(frozen=True)
+class Aggregated:
+    """An aggregate of the item's own scope. It is a leaf: its own operands are not among a tree's `children`.
+
+    nesting/ works it out, and puts a Fixed or a Load in its place. So no kernel or evaluation ever meets one.
+    """
+
+    function: str
+    type: ElementType
+    operands: tuple["Value", ...]
+    conditions: tuple["Condition", ...]  # Which items it takes.
+    fraction: Fraction | None = None  # Of a percentile.
+    text: str = field(default="", compare=False)  # As it was typed.
+    owner: str = field(default="", compare=False)  # The figure or the option in which it stands.
+    nesting: int = field(default=1, compare=False)  # How many aggregates deep it is.
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: each for name, each in vars(self).items() if name != "_hash"}  # Another process has other hashes.
+
+    @functools.cached_property
+    def _hash(self) -> int:
+        return hash((self.function, self.operands, self.conditions, self.fraction))
+
+    @functools.cached_property
+    def needs(self) -> list["Aggregated"]:
+        """Those that must be worked out before it."""
+        return aggregates_in(self.trees)
+
+    @property
+    def trees(self) -> tuple["Value | Condition", ...]:
+        return (*self.conditions, *self.operands)
+
+
+Value = Load | Fixed | Cast | Apply | Verdict | Magnitude | Aggregated
 
 
 class Comparison(NamedTuple):
@@ -126,7 +166,7 @@ def children(node: Value | Condition) -> tuple[Value | Condition, ...]:
             return terms
         case Comparison(_, left, right):
             return (left, right) if isinstance(right, Value) else (left,)
-        case Load() | Fixed() | Constant():
+        case Load() | Fixed() | Constant() | Aggregated():
             return ()
 
 
@@ -148,6 +188,23 @@ def loads_within(roots: Iterable[Value | Condition]) -> set[Load]:
     return {value for value in values_within(roots) if isinstance(value, Load)}
 
 
+def aggregates_in(roots: Iterable[Value | Condition], at_any_depth: bool = False) -> list[Aggregated]:
+    """Each once, in the order in which they were written. With `at_any_depth`, each comes after those that it needs."""
+    found: dict[Aggregated, None] = {}
+
+    def visit(node: Value | Condition) -> None:
+        if isinstance(node, Aggregated) and node not in found:
+            for inner in node.needs if at_any_depth else ():
+                visit(inner)
+            found[node] = None
+        for child in children(node):
+            visit(child)
+
+    for root in roots:
+        visit(root)
+    return list(found)
+
+
 def with_children(node: Node, change: Callable[[Any], Value | Condition]) -> Node:
     """The node, with `change` applied to each of its children."""
 
@@ -156,7 +213,7 @@ def with_children(node: Node, change: Callable[[Any], Value | Condition]) -> Nod
             return change(member)
         return tuple(map(change, member)) if type(member) is tuple else member  # Or it is a type, a name or a number.
 
-    return type(node)(*map(changed, node))
+    return node if isinstance(node, Aggregated) else type(node)(*map(changed, node))
 
 
 def with_values_replaced(node: Node, replacement: Callable[[Value], Value | None]) -> Node:
@@ -164,3 +221,7 @@ def with_values_replaced(node: Node, replacement: Callable[[Value], Value | None
     if isinstance(node, Value) and (new := replacement(node)):
         return typing.cast("Node", new)
     return with_children(node, lambda child: with_values_replaced(child, replacement))
+
+
+def with_aggregates_replaced(node: Node, known: Mapping[Value, Value]) -> Node:
+    return with_values_replaced(node, lambda value: known[value] if isinstance(value, Aggregated) else None)

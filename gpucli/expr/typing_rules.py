@@ -30,6 +30,7 @@ from gpucli.types.elements import BOOL, F32, F64, I64, TYPES, U64, ElementType
 
 Term = Value | Literal  # A literal has no type until it meets something.
 LookUp = Callable[[Name], Term]  # It raises the error for a name that it does not know.
+Aggregator = Callable[[Call], Value]  # It types the call of an aggregate.
 
 _LARGEST_EXPONENT = 10_000  # Beyond it, a power of an f64 by squaring would miss its bound.
 _SMALL_POWERS = {1: ["positive"], 2: ["square"], 3: ["cube"], 4: ["square", "square"]}
@@ -37,13 +38,23 @@ _NAMED_NUMBERS = {"inf": math.inf, "nan": math.nan, "pi": math.pi}
 _LOGIC = ("and", "or", "not")
 
 
-def typed_value(expression: Expression, look_up: LookUp) -> Value:
-    return _settled(_Typing(look_up).term(expression))
+def typed_value(expression: Expression, look_up: LookUp, aggregate: Aggregator | None = None) -> Value:
+    return settled(typed_term(expression, look_up, aggregate))
 
 
-def typed_condition(expression: Expression, look_up: LookUp) -> Condition:
+def typed_condition(expression: Expression, look_up: LookUp, aggregate: Aggregator | None = None) -> Condition:
     """Any number other than zero counts as true."""
-    return _truth(_Typing(look_up).term(expression))
+    return _truth(typed_term(expression, look_up, aggregate))
+
+
+def typed_term(expression: Expression, look_up: LookUp, aggregate: Aggregator | None) -> Term:
+    return _Typing(look_up, aggregate).term(expression)
+
+
+def as_floats(terms: Sequence[Term], place: Place) -> tuple[Value, ...]:
+    """In the type in which they would be divided."""
+    element = _common_type(terms, place, needs_floats=True)
+    return tuple(_as(term, element) for term in terms)
 
 
 def named_literal(name: Name) -> Literal | None:
@@ -52,14 +63,17 @@ def named_literal(name: Name) -> Literal | None:
 
 
 class _Typing:
-    def __init__(self, look_up: LookUp) -> None:
-        self._look_up = look_up
+    def __init__(self, look_up: LookUp, aggregate: Aggregator | None) -> None:
+        self._look_up, self._aggregate = look_up, aggregate
 
     def term(self, node: Expression) -> Term:
         if isinstance(node, Literal):
             return node
         if isinstance(node, Name):
             return self._look_up(node)
+        if node.is_aggregate:
+            assert self._aggregate  # The parser lets one stand only where there is a scope.
+            return self._aggregate(node)
         function, arguments, place, _ = node
         if function in COMPARISONS:
             left, right = map(self._compared_side, arguments)
@@ -149,12 +163,12 @@ def _cast(term: Term, target: ElementType) -> Value:
     if target == BOOL:
         return Verdict(_truth(term))
     if time_rules.is_time(term):
-        return cast(_settled(term), target)
+        return cast(settled(term), target)
     if isinstance(term, Literal) and term.kind != "float" and not target.is_float:
         return Fixed(target, int(term.number) & target.all_bits)
     if isinstance(term, Literal) and not -(2**63) <= term.number < 2**64:
         term = term._replace(kind="float")
-    value = cast(_settled(term), target)
+    value = cast(settled(term), target)
     if not isinstance(term, Literal):
         return value
     with np.errstate(all="ignore"):
@@ -165,8 +179,8 @@ def _power(base: Term, exponent: Term, place: Place) -> Term:
     if not isinstance(exponent, Literal):
         # A kernel could not refuse a negative exponent of an integer, so any that may be one makes it a float.
         if _is_float(base) or exponent.type.kind not in ("bool", "unsigned"):
-            element = _common_type([base, exponent], place, needs_floats=True)
-            return Apply("any_power", element, (_as(base, element), cast(exponent, element)))
+            operands = as_floats([base, exponent], place)
+            return Apply("any_power", operands[0].type, operands)
         element = _common_type([base], place)
         return Apply("any_power", element, (_as(base, element), cast(exponent, U64)))
     number = exponent.number
@@ -252,7 +266,7 @@ def _as(term: Term, element: ElementType) -> Value:
     return fixed(rounded(term.number, element.name) if element.is_float else int(term.number), element)
 
 
-def _settled(term: Term) -> Value:
+def settled(term: Term) -> Value:
     """A literal that met nothing is a bool, an i64 (or u64) or an f64."""
     if not isinstance(term, Literal):
         return term

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 
 from gpucli.expr.functions import FUNCTIONS
 from gpucli.expr.key_tests import Joined, KeyTest, Negated, Ordered, Within, as_key_test
-from gpucli.expr.tree import Apply, Cast, Constant, Fixed, Load, Magnitude, Value, Verdict
+from gpucli.expr.tree import Aggregated, Apply, Cast, Constant, Fixed, Load, Magnitude, Value, Verdict
 from gpucli.expr.wgsl_types import declarations, float_shape, minifloat_shape
 from gpucli.types.elements import F32, F64, ElementType
 
@@ -107,6 +107,8 @@ class ExpressionWriter:
                 )
                 self._include("functions/magnitude", parameters)
                 return f"magnitude(Components({', '.join(map(self.value, components))}))"
+            case Aggregated():
+                raise AssertionError("an aggregate must be worked out first")
 
     def _decoded(self, stored: str, element: ElementType) -> str:
         if not element.minifloat:

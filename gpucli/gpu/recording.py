@@ -43,6 +43,11 @@ class Move(NamedTuple):
     target: Place
 
 
+class Fill(NamedTuple):
+    target: Place
+    data: bytes
+
+
 class Download:
     """Bytes that the host wants back. `data` holds them once the recording has run."""
 
@@ -51,7 +56,7 @@ class Download:
         self.data = b""
 
 
-Command = Dispatch | ForeignDispatch | Move | Download
+Command = Dispatch | ForeignDispatch | Move | Fill | Download
 
 
 class Recording:
@@ -120,6 +125,10 @@ class Recording:
         """Whole words, between different buffers."""
         self.commands.append(Move(source.place, target.place))
 
+    def fill(self, target: Span, data: bytes) -> None:
+        """Copies a few whole words from the host, to the start of the span."""
+        self.commands.append(Fill(target.place, data))
+
     def download(self, span: Span) -> Download:
         """The span as the commands so far leave it. It needs no alignment."""
         wanted = Download(span.place)
@@ -135,7 +144,7 @@ class Recording:
                     named += command.inputs.values()
                 case ForeignDispatch():
                     named += command.bindings.values()
-                case Move():
+                case Move() | Fill():
                     named += command
                 case Download():
                     named.append(command.source)

@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 from gpucli.gpu.device import Buffer, Command, ComputePass, Copy, Device, Launch, Region, Resolve
 from gpucli.gpu.kernels import Compiled, Compiler
 from gpucli.gpu.memory import ALIGNMENT, Place, Pool, padded
-from gpucli.gpu.recording import Dispatch, Download, ForeignDispatch, Move, Recording
+from gpucli.gpu.recording import Dispatch, Download, Fill, ForeignDispatch, Move, Recording
 from gpucli.gpu.tuning import KIB, MIB
 from gpucli.ground.timeline import GpuPass, Timeline
 
 _SMALLEST_ARENA = 128 * KIB
+_LARGEST_FILL = 4 * MIB
 _SMALLEST_READBACK, _LARGEST_READBACK = 64 * KIB, 4 * MIB
 _MAX_TIMED_PASSES = 256
 _MAX_BIND_GROUPS = 4096
@@ -81,6 +82,8 @@ class Submitter:
                     self._add_pass(record, [Launch(pipeline, self.device.bind(pipeline, regions), grid)])
                 case Move(source, target):
                     self._commands.append(Copy(source.on(self.device), target.on(self.device)))
+                case Fill(target, data):
+                    self._fill(target, data)
                 case Download():
                     self._download(command.source, downloads[command], readback_size)
         self._submit()
@@ -144,6 +147,17 @@ class Submitter:
             record.dispatches, record.workgroups = len(launches), sum(launch.grid[0] for launch in launches)
             self._add_pass(record, launches)
             record, firsts = GpuPass(record.label, 0, 0, 0), firsts[room:]
+
+    def _fill(self, target: Place, data: bytes) -> None:
+        """By way of the arena, so that it takes its turn among the commands."""
+        buffer, start, _ = target.on(self.device)
+        for at in range(0, len(data), _LARGEST_FILL):
+            piece = data[at : at + _LARGEST_FILL]
+            arena = self._own_buffer("arena", padded(len(piece), _SMALLEST_ARENA), "device")
+            if len(self._arena) + len(piece) > arena.size:
+                self._submit()
+            staged = self._region(piece, arena)._replace(size=len(piece))
+            self._commands.append(Copy(staged, Region(buffer, start + at, len(piece))))
 
     def _region(self, bound: object, arena: Buffer) -> Region:
         """Where a buffer lies on the device. Host bytes are added to this submission's arena."""

@@ -1,13 +1,13 @@
 """The commands that compute nothing: info and devices."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Annotated, ClassVar
 
 from gpucli.gpu import adapters
 from gpucli.gpu.adapters import Adapter
 from gpucli.ground.errors import Failure
-from gpucli.inputs.accounting import Origin, after_reading_all, file_problem
+from gpucli.inputs.accounting import Origin, after_reading_all, file_problem, messages_on_skipped
 from gpucli.inputs.opened import Input, OpenedFile
 from gpucli.io.contents import ReadOptions
 from gpucli.io.unread import Unread
@@ -44,7 +44,7 @@ class AdapterFacts(Facts):
         return AdapterFacts(adapter.number, adapter.name, adapter.backend, adapter.type, features, adapter.limits)
 
 
-def info(paths: Sequence[str], options: ReadOptions) -> Iterator[Event]:
+def info(paths: Sequence[str], options: ReadOptions) -> Generator[Event, None, None]:
     for path in paths:
         try:
             yield from _describe_file(path, options)
@@ -63,7 +63,10 @@ def _describe_file(typed: str, options: ReadOptions) -> Iterator[Event]:
         try:
             stored = describe()
             if isinstance(stored, Unread):
-                yield Note(f"skipped ({stored.what})", subject(path, name))
+                if options.is_check and stored.holds_numbers:
+                    yield from messages_on_skipped(path, {str(name): stored}, options)
+                else:
+                    yield Note(f"skipped ({stored.what})", subject(path, name))
                 continue
             source = stored.source.with_columns(options.columns) if options.columns else stored.source
             source = sliced(source, options.slicing)

@@ -18,10 +18,11 @@ _NULL_IN_WHOLE_ROWS = "whole rows cannot carry those; --exclude it, or name it i
 def narrowed(input: Input, operation: Operation) -> Input:
     """Raises BadInput if the operation would lose a column, or a row whose null no option is about."""
     source, schema = input.source, input.source.schema
-    used, carried = operation.fields_used(schema), operation.fields_carried(schema)
+    by_item, carried = operation.fields_used(schema), operation.fields_carried(schema)
+    used = by_item | operation.fields_aggregated(schema)
     reads_text = bool(operation.text_pairs(schema))
     sides = {INPUT: ("", source), **dict(enumerate(source.beside, FIRST_BESIDE))}
-    presences: dict[str, Source] = {}
+    presences: dict[Load, Source] = {}
     for number, (owner, side) in sides.items():
         if not isinstance(side.storage, Table):
             continue
@@ -35,7 +36,7 @@ def narrowed(input: Input, operation: Operation) -> Input:
                 continue
             values[field.name] = column.values
             if column.presence:
-                presences[presence_name(number, field.name)] = column.presence
+                presences[Load(number, field)] = column.presence
         narrow = as_records(values) if values else all_true(side.length)  # That is a stand-in, which nothing reads.
         # Text takes no room in the records, but its fields stay, so that the two sides pair as before.
         layout = Layout.packed(wanted) if wanted else narrow.layout
@@ -44,7 +45,13 @@ def narrowed(input: Input, operation: Operation) -> Input:
     if presences and operation.axes and not operation.filters_lines:
         raise BadInput("--axis cannot leave out rows with nulls, which these columns may have; a table needs no --axis")
     if presences:
-        marks = {WHOLE_ROW: all_of(list(presences.values())), **(presences if operation.compares_nulls else {})}
+        marks = {
+            WHOLE_ROW: all_of(
+                [each for load, each in presences.items() if load in by_item] or [all_true(source.length)]
+            )
+        }
+        if operation.tells_nulls_apart:
+            marks |= {presence_name(column, field.name): each for (column, field), each in presences.items()}
         beside.append((PRESENCE, as_records(marks)._replace(shape=source.shape)))
     own = own._replace(beside=tuple(beside), field=source.field)
     if isinstance(source.storage, Table) and own.storage.is_decoded and not source.beside:

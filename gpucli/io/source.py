@@ -54,6 +54,14 @@ class Source(NamedTuple):
         """Likewise, from a flat position within these axes that counts from 0."""
         return self.view.locator(axes) if self.view else Locator()
 
+    def line_named(self, number: int, axes: Sequence[int]) -> str:
+        """For a message: a line along these axes by its place in the file, or with no axes a segment by its number."""
+        others = [axis for axis in range(len(self.shape)) if axes and not {axis, axis - len(self.shape)} & set(axes)]
+        view = self.view or View.whole(self.shape)
+        places = np.unravel_index(number, [self.shape[axis] for axis in others]) if others else ()
+        in_file = [view.box[view.axes[axis]][at] for axis, at in zip(others, places, strict=True)]
+        return f"line {tuple(in_file) if len(in_file) > 1 else in_file[0] if in_file else number}"
+
     @property
     def with_those_beside(self) -> list["Source"]:
         return [self, *[other for _, other in self.beside]] if self.beside else [self]

@@ -1,5 +1,6 @@
 """Slices, broadcasts and transposes of a source and the columns beside it. None of them reads anything yet."""
 
+import bisect
 import itertools
 import math
 from collections.abc import Sequence
@@ -9,7 +10,7 @@ import numpy as np
 from gpucli.io.slicing import Slicing, View
 from gpucli.io.source import Source
 from gpucli.io.storage.base import Storage
-from gpucli.io.storage.strided import Strided, c_strides
+from gpucli.io.storage.strided import Strided, c_strides, opaque
 from gpucli.types.layout import Layout
 
 
@@ -112,3 +113,30 @@ def _at_strides(origin: Source, first: int, shape: tuple[int, ...], strides: Seq
     return Source(
         Strided(start.storage, start.offset, shape, tuple(strides), start.layout.stride), 0, start.layout, shape
     )
+
+
+def over_segments(values: Source, offsets: Source, shape: tuple[int, ...]) -> Source:
+    """Each value, for every item of its segment. Both sources must be readable in any order."""
+    return Source(_OverSegments(values, offsets), 0, values.layout, shape)
+
+
+class _OverSegments(Storage):
+    size, is_decoded = None, True
+
+    def __init__(self, values: Source, offsets: Source) -> None:
+        self._values, self._offsets = values, offsets
+
+    def read(self, offset: int, into: memoryview) -> None:
+        target = np.frombuffer(into, opaque(self._values.layout.stride))
+        start, stop = offset // target.itemsize, offset // target.itemsize + len(target)
+        first, last = (self._segment_of(position) for position in (start, stop - 1))
+        bounds = self._offsets.items(first, last + 2 - first).astype(np.int64).clip(start, stop)
+        target[:] = np.repeat(self._values.items(first, last + 1 - first).view(target.dtype), np.diff(bounds))
+
+    def _segment_of(self, position: int) -> int:
+        return (
+            bisect.bisect_right(
+                range(self._offsets.length), position, key=lambda at: int(self._offsets.items(at, 1)[0])
+            )
+            - 1
+        )

@@ -18,7 +18,7 @@ from gpucli.io.write.output import Output
 from gpucli.jobs.job import Computed, Entry, Job, accounted, result_of
 from gpucli.passes.items import Column, Items, Positions
 from gpucli.plan.chunks import Chunk
-from gpucli.plan.phase import ChunkPhase, Phase
+from gpucli.plan.phase import Phase
 from gpucli.plan.sweep import Sweep
 from gpucli.runtime.executor import Assignment, Executor
 from gpucli.runtime.packing import Packing, Shelf, alignment_for
@@ -70,7 +70,7 @@ class _Member:
         except Failure as failure:
             self.fail(failure)
         else:
-            self._program = job.operation.answer(executor, self.source, output)
+            self._program = job.program(executor, self.source, output)
             self.advance(None)
 
     def advance(self, state: Any) -> None:
@@ -137,7 +137,7 @@ class Batch:
             return
         if not self._by_phase:
             self._executor.foresee(sweep)
-        if sweep.phase not in self._by_phase or not _takes_many(sweep.phase):
+        if sweep.phase not in self._by_phase or not sweep.phase.takes_many:
             self._assignment_count += 1
         self._by_phase.setdefault(sweep.phase, []).append((member, sweep.source))
 
@@ -197,9 +197,11 @@ class Batch:
                 member.advance(running.state)
 
     def _packed_chunk(self, member: _Member, sweep: Sweep[Any]) -> Chunk | None:
-        """The sweep's one chunk, if that is just what was packed. All of a program's sweeps read the same columns."""
+        """The sweep's one chunk, if that is just what was packed."""
         packed = member.packed
         if not packed or sweep.source is not packed.source or sweep.part is not None or sweep.fixed_chunks is not None:
+            return None
+        if not sweep.phase.columns <= {POSITIONS, *packed.columns}:
             return None
         length = sweep.source.length
         return next(sweep.phase.chunks(0, length, length)) if length else None
@@ -208,7 +210,7 @@ class Batch:
         self, phase: Phase[Any], sharing: list[tuple[_Member, RunningSweep, Chunk]]
     ) -> Iterator[Assignment]:
         """Members that share a phase have the same types, and so share a shelf."""
-        portions, takes_many = [], _takes_many(phase)
+        portions, takes_many = [], phase.takes_many
         for member, running, chunk in sharing:
             assert member.packed
             packed = member.packed
@@ -241,11 +243,6 @@ class Batch:
         was_resident = bool(were_resident and member.packed and were_resident.issuperset(member.packed.numbers))
         computed = Computed(member.outcome, self._executor.session.device.adapter.name, was_resident)
         return result_of(self._job, member.input, member.source, member.output, computed, more_follow=True)
-
-
-def _takes_many(phase: Phase[Any]) -> bool:
-    """Otherwise each array gets dispatches of its own. Kernels know the positions of only one array at a time."""
-    return not isinstance(phase, ChunkPhase) and POSITIONS not in phase.columns
 
 
 def most_open_files() -> int:

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from gpucli.gpu.tuning import MIB, Overrides
 from gpucli.ground.errors import BadInput, DamagedInput, Failure
@@ -21,8 +21,8 @@ from gpucli.io.source import Source
 from gpucli.io.views import sliced
 from gpucli.io.write.forms import OutputFile
 from gpucli.io.write.output import Output, ScratchOutput, ShownOutput
-from gpucli.plan.operation import Operation
-from gpucli.runtime.devices import Needs
+from gpucli.plan.operation import Operation, Planner, Program
+from gpucli.runtime.devices import Needs, attempt
 from gpucli.runtime.runners import Runner
 from gpucli.types.layout import Layout
 from gpucli.types.results import (
@@ -37,6 +37,9 @@ from gpucli.types.results import (
     Showing,
     Timing,
 )
+
+if TYPE_CHECKING:
+    from gpucli.checks.expect import Expectations
 
 _NOT_INDEPENDENT = Note("--verify is not an independent check here, because the result itself came from NumPy")
 _TOO_LARGE_FOR_SOFTWARE = 64 * MIB
@@ -62,6 +65,8 @@ class Job(NamedTuple):
     verify: bool = False
     timing: Timing | None = None
     expected_names: tuple[str, ...] = ()  # Those in --expect that depend on the input, such as `record.key`.
+    line_expectations: "Expectations | None" = None  # --expect, if it must see each result's lines or groups.
+    is_served: bool = False
     # A file that is read beside each input, as a --mask is, and what there was to say about it.
     side_origins: tuple[Origin, ...] = ()
     side_messages: tuple[Message, ...] = ()
@@ -73,6 +78,11 @@ class Job(NamedTuple):
     def other_paths(self) -> list[str]:
         """Those that are read beside its own."""
         return [*([] if self.other is None else [self.other]), *(each.path for each in self.beside)]
+
+    @property
+    def looks_at_arrays(self) -> bool:
+        """Whether a check needs each array result whole. The inputs then go one at a time."""
+        return self.verify or self.line_expectations is not None
 
     def open_output(self, named: bool = False) -> Output:
         if not self.output:
@@ -175,7 +185,7 @@ class Job(NamedTuple):
 
     def _can_take(self, source: Source) -> bool:
         try:
-            self.operation.needs_f64(source)  # It works out every type.
+            self._needs_f64(source)  # It works out every type.
         except BadInput:
             return False
         return True
@@ -183,6 +193,14 @@ class Job(NamedTuple):
     def _reads_too_much(self, source: Source) -> bool:
         chosen = self.cut(source).with_those_beside
         return self.operation.reads_every_item and any(each.nbytes > MOST_UNWRITTEN for each in chosen)
+
+    def program(self, planner: Planner, source: Source, output: Output) -> Program[Answer]:
+        """For one input, once it has been `prepared`."""
+        if not self.operation.selection.has_aggregates:
+            return self.operation.answer(planner, source, output)
+        from gpucli.nesting.program import answer
+
+        return answer(self.operation, planner, source, output, keeps_all=self.verify)
 
     def prepared(self, source: Source) -> Source:
         if self.expected_names:
@@ -196,6 +214,10 @@ class Job(NamedTuple):
         if self.operation.has_lines:
             return source.with_random_access()
         repeats = self.verify or self.operation.reads_twice or (self.timing and self.timing.repeat)
+        if self.operation.selection.has_aggregates and not repeats:
+            from gpucli.nesting.folds import plan_of
+
+            repeats = plan_of(self.operation, source.schema).reads_twice
         return source.rereadable() if repeats else source
 
     def cut(self, source: Source) -> Source:
@@ -213,11 +235,19 @@ class Job(NamedTuple):
         # Each of these would be pointless on NumPy.
         is_about_kernels = self.verify or self.timing is not None or self.overrides != Overrides()
         return Needs(
-            operation.needs_f64(source),
+            self._needs_f64(source),
             not operation.has_twin,
             operation.only_copies(source, output),
             outgrows_software=not is_about_kernels and self._size_of_input(source) >= _TOO_LARGE_FOR_SOFTWARE,
         )
+
+    def _needs_f64(self, source: Source) -> bool:
+        needs_f64 = self.operation.needs_f64(source)
+        if not self.operation.selection.has_aggregates:
+            return needs_f64
+        from gpucli.nesting.folds import plan_of
+
+        return plan_of(self.operation, source.schema).needs_f64 or needs_f64
 
     def _size_of_input(self, source: Source) -> int:
         """That of the whole job where it is known, so that all of its arrays go to one device."""
@@ -251,24 +281,42 @@ def conclude(
     job: Job, input: Input, source: Source, output: Output, runner: Runner, compute: Callable[[Output], Computed]
 ) -> Result:
     """Computes one input's result into the output. With --verify, it gets there only once it has passed."""
+    if not job.looks_at_arrays:
+        return result_of(job, input, source, output, compute(output))
+    scratch = ScratchOutput(output.is_picture)
+    computed = compute(scratch)
+    array = scratch.array()
     if job.verify:
         from gpucli.checks.verify import Outcome, verify
 
-        scratch = ScratchOutput(output.is_picture)
-        computed = compute(scratch)
-        outcome = Outcome(computed.answer, scratch.array())
-        verify(job.operation, source, outcome, output.is_picture, runner)
-        if outcome.array:
-            output.copy(outcome.array, scratch.narrow)
-    else:
-        computed = compute(output)
-    return result_of(job, input, source, output, computed)
+        verify(job.operation, source, Outcome(computed.answer, array), output.is_picture, runner)
+    counts = _line_counts(job, source, runner)
+    if array:
+        output.copy(array, scratch.narrow)
+    result = result_of(job, input, source, output, computed)
+    if not job.line_expectations or not array:
+        return result
+    from gpucli.checks.lines import Lines
+
+    lines = Lines(job.operation, source, array, scratch.narrow, counts)
+    return result._replace(finding=job.line_expectations.judge([result.as_served(job.is_served)], lines)[0])
+
+
+def _line_counts(job: Job, source: Source, runner: Runner) -> Source | None:
+    """If --expect wants them and the array lacks them. It takes a sweep, which reads only what conditions need."""
+    counter = job.operation.line_counter()
+    if not counter or not job.line_expectations or "count" not in job.line_expectations.line_names:
+        return None
+    output = ScratchOutput()
+    attempt(runner, lambda: runner.drive(job._replace(operation=counter).program(runner, source, output)), lambda: True)
+    return output.array()
 
 
 def result_of(
     job: Job, input: Input, source: Source, output: Output, computed: Computed, more_follow: bool = False
 ) -> Result:
     """Ends the output's open array, if there is one."""
+    found, computed.answer.found = computed.answer.found, None  # It may keep temporary files.
     answer = computed.answer if job.concat else computed.answer.located_in(input.source.shape)
     array = output.finish(input.name)
     if array and source.first_position and job.operation.keeps_rows and answer.count == source.length:
@@ -285,6 +333,7 @@ def result_of(
         computed.passes,
         computed.timeline,
         fault=job.operation.fault_in(answer, None if job.takes_whole_archive(input) else source),
+        doubt=found.doubt() if found and job.reading.is_check else None,
         more_follow=more_follow,
         field=source.field,
         nulls=(answer.nulls or 0) if input.reads_table else None,

@@ -41,14 +41,17 @@ class _Schedule:
         self._placement = Placement(job.device, job.overrides, self._progress.within_input if self._progress else None)
         # Timing and checking are of one input, and a file that holds one array cannot have it opened twice.
         has_one_array = job.concat or (job.output and not job.output.is_archive)
-        self._may_batch = job.operation.batches and not (job.timing or job.verify or has_one_array)
+        self._may_batch = job.operation.batches and not (job.timing or job.looks_at_arrays or has_one_array)
         self._executor: Executor | None = None  # The one that batches share.
         self._goes_to_an_adapter: dict[Needs, bool] = {}
         self._batches: list[Batch] = []  # Oldest first. All but the last have been sent.
 
     def events(self, entries: Iterable[Entry]) -> Iterator[Event]:
         """It holds nothing back once the entries end."""
-        takes_one_at_a_time = self._job.timing or self._job.verify or self._job.variants
+        job = self._job
+        takes_one_at_a_time = (
+            job.timing or job.looks_at_arrays or job.variants or job.operation.selection.has_aggregates
+        )
         for records, group in itertools.groupby(entries, lambda entry: not takes_one_at_a_time and records_of(entry)):
             if not records:
                 yield from self._in_batches(group)
@@ -197,7 +200,7 @@ def run_input(job: Job, input: Input, placement: Placement, output: Output) -> R
     def compute(target: Output) -> Computed:
         def once(keep: bool) -> Answer:
             used = target if keep else Output(target.is_picture)
-            return attempt(runner, lambda: runner.drive(operation.answer(runner, source, used)), can_restart)
+            return attempt(runner, lambda: runner.drive(job.program(runner, source, used)), can_restart)
 
         computed = timed(runner, job.timing, sum(each.nbytes for each in source.with_those_beside), once)
         return computed._replace(device=operation.copier) if needs.only_copies else computed

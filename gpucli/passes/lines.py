@@ -42,6 +42,18 @@ class EvenLines:
         """Where each line starts once they are `end_to_end`, and where the last one ends."""
         return np.arange(self.count + 1) * self.sizes
 
+    @property
+    def box(self) -> tuple[int, int, int, int, int]:
+        """The items' shape, if a line has the second axis and the fourth."""
+        if not self.then:
+            return 1, 1, self.outer, self.length, self.inner
+        return self.then.outer, self.then.length, self.then.inner // self.inner, self.length, self.inner
+
+    def repeated(self, results: Array) -> Array:
+        """Each line's result in the place of each of its items, as a flat array."""
+        outer, _, middle, _, inner = self.box
+        return np.broadcast_to(results.reshape(outer, 1, middle, 1, inner), self.box).reshape(-1)
+
     def cut(self, span: int, needs_owners: bool = False) -> Pieces:
         each = ceil_div(self.length, span) or 1
         number, above = self.outer * each * self.inner, self.then
@@ -58,9 +70,7 @@ class EvenLines:
 
     def end_to_end(self, items: Array) -> Array:
         """The flat items, a line after another."""
-        rows = self.then.length if self.then else 1
-        box = items.reshape(self.then.outer if self.then else 1, rows, -1, self.length, self.inner)
-        return box.transpose(0, 2, 4, 1, 3).reshape(-1)
+        return items.reshape(self.box).transpose(0, 2, 4, 1, 3).reshape(-1)
 
     # The rest is for NumPy's steps. There is no `then`, and no line is empty.
 
@@ -123,6 +133,8 @@ class RaggedLines:
 
     def spread(self, results: Array) -> Array:
         return np.repeat(results, self.sizes)
+
+    repeated = spread
 
     def reduce(self, ufunc: np.ufunc, items: Array, dtype: Any = None) -> Array:
         return ufunc.reduceat(items, self.starts, dtype=dtype or items.dtype.type)

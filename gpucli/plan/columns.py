@@ -23,6 +23,11 @@ class Upload(NamedTuple):
     nbytes: int  # Enough for any chunk of this shape.
     digits: bytes = b""  # For wgsl/load/broadcast.wgsl.
 
+    @property
+    def stored_stride(self) -> int | None:
+        """That of its items, if they are the chunk's own, as they are stored."""
+        return None if self.digits or self.addressing.stride == PACKED_BITS else self.addressing.stride
+
     @staticmethod
     def as_stored(source: Source, chunk: Chunk) -> "Upload":
         return Upload(source, chunk, Addressing(source.layout.stride), chunk.size * source.layout.stride)

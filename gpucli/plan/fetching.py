@@ -11,7 +11,8 @@ from gpucli.passes.items import Items, evaluated
 from gpucli.plan.chunks import flat_chunk
 from gpucli.plan.operation import Program
 from gpucli.plan.phase import ChunkPhase, Portion, Work
-from gpucli.plan.sweep import Sweep, Uploads
+from gpucli.plan.sweep import Sweep
+from gpucli.plan.uploads import Uploads
 from gpucli.types.elements import Array
 
 

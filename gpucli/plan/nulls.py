@@ -6,8 +6,7 @@ import numpy as np
 
 from gpucli.expr.evaluation import Columns
 from gpucli.expr.query import Query
-from gpucli.expr.schema import Schema
-from gpucli.expr.tree import Junction, Negation
+from gpucli.expr.tree import Condition, Junction, Negation
 from gpucli.gpu.recording import Rounds
 from gpucli.passes.monoid import NOTHING
 from gpucli.passes.reduction import reduce_arrays
@@ -15,10 +14,10 @@ from gpucli.plan.phase import Phase, Portion, Work, places_of
 
 
 class CountNulls(Phase[int]):
-    """It counts over all the rows, whatever --where keeps."""
+    """It counts the rows that fail any of these tests of `Schema.presence`, whatever --where keeps."""
 
-    def __init__(self, schema: Schema) -> None:
-        self.query = Query((), (Negation(Junction("and", schema.presence())),))
+    def __init__(self, presence: tuple[Condition, ...]) -> None:
+        self.query = Query((), (Negation(Junction("and", presence)),))
 
     def start(self) -> int:
         return 0

@@ -18,8 +18,9 @@ def nulls_among_matches(answer: Answer, selection: Selection) -> list[Omission]:
     if not answer.nulls:
         return []
     is_tested = selection.map and any(call.function in ("isnan", "isfinite") for call in syntax.calls(selection.map))
-    if is_tested or any(map(_may_mean_a_null, selection.where)):
-        return [Omission("nulls", answer.nulls, ["count", "selected", "value", "total"])]
+    tests = *selection.where, *(figure.expression for figure in selection.figures)
+    if is_tested or any(map(_may_mean_a_null, tests)):
+        return [Omission("nulls", answer.nulls, ["count", "selected", "value", "total", *answer.named])]
     return []
 
 

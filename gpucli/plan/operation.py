@@ -1,5 +1,6 @@
 """What an operation is: a short program that asks for sweeps, and makes an answer of their states."""
 
+import dataclasses
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Hashable, Mapping, Sequence
@@ -7,7 +8,7 @@ from typing import Any, Literal, NamedTuple, Protocol, TypeVar
 
 from gpucli.expr.schema import Schema
 from gpucli.expr.selection import Rewrite, Selection
-from gpucli.expr.tree import INPUT, Load
+from gpucli.expr.tree import INPUT, Aggregated, Condition, Load, Value, aggregates_in, loads_within
 from gpucli.io.source import Source
 from gpucli.io.write.output import Output
 from gpucli.plan.omissions import nulls_among_matches
@@ -82,7 +83,6 @@ class Operation(ABC):
     has_array_fields = True  # `shape` and `items`, though they may be null.
     keeps_rows = False  # Its array has the rows of its input, unless --where picks among them.
     counts_kept_items = True  # Otherwise its `count` is of all that it tested.
-    compares_nulls = False  # Then it must know which of a row's columns have them.
     has_twin = True  # Its phases can run on NumPy.
     can_batch = False  # With some options: `batches` says whether with these.
     can_spread = True  # Likewise, for `spreads`.
@@ -107,17 +107,40 @@ class Operation(ABC):
         else:
             from gpucli.plan.nulls import CountNulls
 
-            answer.nulls = yield from Sweep(CountNulls(source.schema), source).state()
+            answer.nulls = yield from Sweep(CountNulls(source.schema.presence()), source).state()
         return answer
 
     def fields_used(self, schema: Schema) -> set[Load]:
-        """All that it needs of the input and of those beside it. No other column of a table is read."""
+        """What it needs of each item, of the input and of those beside it."""
         selection, layout = self.selection, schema.layout
         if item := selection.item(schema):
             own = [item] if self.uses_item or selection.field is not None else []
         else:
             own = list(layout.fields) if self.uses_item else []
         return selection.expressions(schema).loads | {Load(INPUT, field) for field in own}
+
+    def fields_aggregated(self, schema: Schema) -> set[Load]:
+        """What the aggregates in its expressions need besides. A null in those drops no row."""
+        return loads_within(tree for node in self.aggregates(schema) for tree in node.trees)
+
+    def for_items(self, schema: Schema) -> Sequence[Value | Condition]:
+        """What the user's expressions compute of each item."""
+        query = self.selection.expressions(schema)
+        return [*query.conditions, *query.values]
+
+    def for_scopes(self, schema: Schema) -> Sequence[Value]:
+        """And what they compute once for each scope."""
+        return ()
+
+    def aggregates(self, schema: Schema) -> list[Aggregated]:
+        """All those in its expressions. Each comes after any that it needs."""
+        if not self.selection.has_aggregates:
+            return []
+        return aggregates_in([*self.for_items(schema), *self.for_scopes(schema)], at_any_depth=True)
+
+    def given(self, known: Mapping[Value, Value], found: Any) -> "Operation":
+        """Itself for one array, once nesting/ has `found` its aggregates. `known` is as for a Selection."""
+        return dataclasses.replace(self, selection=self.selection._replace(known=known))  # type: ignore[type-var]
 
     def fields_carried(self, schema: Schema) -> set[Load]:
         """Those that it uses only as part of whole rows. No option names them, so their nulls must not drop a row."""
@@ -130,6 +153,11 @@ class Operation(ABC):
     def text_pairs(self, schema: Schema) -> Sequence[tuple[Field, Field]]:
         """For an operation with two sides: the fields of text that the host must hold against each other."""
         return ()
+
+    @property
+    def tells_nulls_apart(self) -> bool:
+        """Whether it must know which of a row's columns have nulls."""
+        return self.selection.has_aggregates
 
     @property
     def reads_every_item(self) -> bool:
@@ -163,7 +191,12 @@ class Operation(ABC):
     @property
     def spreads(self) -> bool:
         """Whether one array may be shared out among a cluster's workers."""
-        return self.can_spread and not self.has_lines
+        return self.can_spread and not self.has_lines and not self.hands_back_by_key
+
+    @property
+    def hands_back_by_key(self) -> bool:
+        """Whether each item needs an aggregate of its group."""
+        return bool(self.selection.by) and self.selection.has_aggregates_for_items
 
     @property
     def reads_twice(self) -> bool:
@@ -181,6 +214,21 @@ class Operation(ABC):
         if self.selection.by:
             return tuple(name for name in self.field_names if name != "groups")
         return self.field_names if self.has_lines else ()
+
+    @property
+    def line_fields(self) -> tuple[str, ...]:
+        """What its array has for each line or group, besides a count. With lines, a single one is the whole item."""
+        keys = tuple(key.name for key in self.selection.by)
+        return (*keys, *self.scope_figures) if self.has_scope and self.scope_figures else ()
+
+    @property
+    def scope_figures(self) -> tuple[str, ...]:
+        """Those that it gives for each line or group, if it has a scope."""
+        return ()
+
+    def line_counter(self) -> "Operation | None":
+        """What gives the count of each of its lines, if its own array has no such field."""
+        return None
 
     @property
     def bytes_for_each_array(self) -> int:

@@ -7,6 +7,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from gpucli.expr.evaluation import Columns
 from gpucli.expr.query import Query
+from gpucli.expr.tree import POSITIONS
 from gpucli.gpu.recording import Recording, Rounds
 from gpucli.io.write.sinks import Sink
 from gpucli.passes.arrays import ArrayPlace
@@ -87,6 +88,7 @@ class Phase(ABC, Generic[State]):
     splittable = True  # Ranges may run apart, and be merged afterwards.
     needs_earlier_state = False  # What a chunk writes depends on the chunks before it.
     is_serial_on_numpy = False  # `on_numpy` needs `portion.before` from the start, and so may also write at once.
+    grain = 1  # Each of its chunks must start on a multiple of so many items. It is at most GRAIN.
     numpy_scratch = 48  # About the most bytes of temporary arrays that it has for each item.
     dry_runs_all_rounds = False  # Its passes assume the worst of downloads that a dry run leaves empty.
     holds_results = False  # Between chunks, its state keeps up to half of the GPU's memory.
@@ -97,6 +99,11 @@ class Phase(ABC, Generic[State]):
     def columns(self) -> frozenset[int]:
         """The numbers of those that it reads. No other is uploaded."""
         return self.query.columns
+
+    @property
+    def takes_many(self) -> bool:
+        """Otherwise each array of a batch gets dispatches of its own. Kernels know the positions of only one."""
+        return POSITIONS not in self.columns
 
     @property
     def shared(self) -> "Phase[State] | None":
@@ -148,6 +155,8 @@ class Phase(ABC, Generic[State]):
 
 class ChunkPhase(Phase[State]):
     """A phase whose passes take one chunk. In a batch, several such still share uploads and submissions."""
+
+    takes_many = False
 
     def on_gpu(self, work: Work, portions: Sequence[Portion[State]]) -> Rounds[list[State]]:
         (portion,) = portions

@@ -6,21 +6,17 @@ from typing import Any, Generic, NamedTuple
 import numpy as np
 
 from gpucli.expr.evaluation import Columns
-from gpucli.expr.tree import INPUT, POSITIONS
-from gpucli.gpu.memory import Span
+from gpucli.expr.tree import FIRST_HANDED_BACK, INPUT, POSITIONS
 from gpucli.io.source import Source
 from gpucli.io.write.sinks import ArraySpec, Sink
 from gpucli.passes.items import Positions
 from gpucli.plan.chunks import Chunk
 from gpucli.plan.columns import Upload, is_sent_smaller, upload_of
 from gpucli.plan.phase import Phase, State
+from gpucli.plan.uploads import Uploads
 from gpucli.types.elements import Array
 
 _NOTHING = ArraySpec(np.dtype("u1"), None)
-
-
-class Uploads(dict[tuple[int, Chunk], Span]):
-    """By column and chunk. Sweeps of one source that share this upload it once, if it fits half of the GPU's memory."""
 
 
 class Sweep(NamedTuple, Generic[State]):
@@ -43,7 +39,8 @@ class Sweep(NamedTuple, Generic[State]):
     @property
     def columns(self) -> dict[int, Source]:
         """The stored columns that the phase reads, by number."""
-        return {number: self.source.column(number) for number in sorted(self.phase.columns - {POSITIONS})}
+        numbers = sorted(self.phase.columns - {POSITIONS})
+        return {number: self.source.column(number) for number in numbers if number < FIRST_HANDED_BACK}
 
     @property
     def full_columns(self) -> dict[int, Source]:

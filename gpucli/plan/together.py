@@ -1,7 +1,7 @@
 """Runs several programs over one source in step, so that each of its chunks is read once for them all."""
 
 import functools
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from gpucli.expr.evaluation import Columns
@@ -9,11 +9,14 @@ from gpucli.gpu.recording import Rounds
 from gpucli.io.write.sinks import Sink
 from gpucli.plan.chunks import Chunk
 from gpucli.plan.operation import Program
-from gpucli.plan.phase import ChunkPhase, Pending, Portion, Work
-from gpucli.plan.sweep import Sweep, Uploads, discarding_sink
+from gpucli.plan.phase import Pending, Phase, Portion, Work
+from gpucli.plan.sweep import Sweep, discarding_sink
+from gpucli.plan.uploads import Uploads
 
 T = TypeVar("T")
 States = tuple[Any, ...]
+# In a dry run. More members than a command may have aggregates are fields, and those of one type need the same.
+_MOST_TRIED = 256
 
 
 def in_step(programs: Sequence[Program[T]]) -> Program[list[T]]:
@@ -35,8 +38,7 @@ def in_step(programs: Sequence[Program[T]]) -> Program[list[T]]:
             if not others:
                 states[next(iter(sweeps))] = yield first
                 continue
-            joint = Sweep(_Together([first, *others]), first.source, part=first.part, fixed_chunks=first.fixed_chunks)
-            found = yield joint._replace(uploads=None if first.uploads is None else uploads)
+            found = yield _joint([first, *others], uploads)
             states.update(zip(sweeps, found, strict=True))
     return [results[number] for number in range(len(programs))]
 
@@ -47,20 +49,51 @@ def _kind_of(sweep: Sweep[Any]) -> Hashable:
     return kind if sweep.phase.shared else None
 
 
-class _Together(ChunkPhase[States]):
-    """Each of its members has a sink of its own, and takes a chunk in turn."""
+def _joint(sweeps: Sequence[Sweep[Any]], uploads: Uploads) -> Sweep[States]:
+    first = sweeps[0]
+    return first._replace(
+        phase=_Together(tuple(sweep.phase.shared or sweep.phase for sweep in sweeps)),
+        sink=_Sinks([sweep.sink or discarding_sink() for sweep in sweeps])
+        if any(each.sink for each in sweeps)
+        else None,
+        given=[sweep.given for sweep in sweeps],
+        before=tuple(sweep.first_state for sweep in sweeps),
+        uploads=first.uploads and uploads,
+    )
 
-    splittable = ignores_chunk_ends = False
 
-    def __init__(self, sweeps: Sequence[Sweep[Any]]) -> None:
-        self._sweeps, self._sinks = sweeps, [sweep.sink or discarding_sink() for sweep in sweeps]
-        self._phases = [sweep.phase.shared or sweep.phase for sweep in sweeps]
-        self.wants_large_chunks = self._phases[0].wants_large_chunks
-        self.appended_size = sum(each.appended_size for each in self._phases)
+class _Sinks(Sink):
+    """One for each member."""
+
+    def __init__(self, members: Sequence[Sink]) -> None:
+        super().__init__(members[0].spec)
+        self.members = members
+
+
+class _Together(Phase[States]):
+    """Its members take each chunk in turn. Those with the same members are equal, so a batch's arrays can share one."""
+
+    ignores_chunk_ends = False
+
+    def __init__(self, phases: tuple[Phase[Any], ...]) -> None:
+        self._phases = phases
+        self.wants_large_chunks = phases[0].wants_large_chunks
+        self.appended_size = sum(each.appended_size for each in phases)
+        self.splittable = not self.appended_size and all(each.splittable for each in phases)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Together) and self._phases == other._phases
+
+    def __hash__(self) -> int:
+        return hash(self._phases)
 
     @functools.cached_property
     def columns(self) -> frozenset[int]:
         return frozenset[int]().union(*(phase.columns for phase in self._phases))
+
+    @property
+    def takes_many(self) -> bool:
+        return all(phase.takes_many for phase in self._phases)
 
     def chunks(self, start: int, stop: int, limit: int) -> Iterator[Chunk]:
         return self._phases[0].chunks(start, stop, limit)
@@ -69,21 +102,22 @@ class _Together(ChunkPhase[States]):
         return self._phases[0].largest_chunk(limit)
 
     def start(self) -> States:
-        return tuple(sweep.first_state for sweep in self._sweeps)
+        return tuple(phase.start() for phase in self._phases)
 
-    def on_chunk(self, work: Work, portion: Portion[States]) -> Rounds[States]:
-        states = []
-        for phase, own in zip(self._phases, self._portions(portion, portion.before), strict=True):
-            states += yield from phase.on_gpu(work, [own])
+    def on_gpu(self, work: Work, portions: Sequence[Portion[States]]) -> Rounds[list[States]]:
+        by_member = []
+        for phase, *own in zip(self._phases, *(self._portions(each, each.before) for each in portions), strict=True):
+            by_member.append((yield from phase.on_gpu(work, own)))
             if work.deliveries:  # So that the next can have their memory.
                 yield
-        return tuple(states)
+        return list(zip(*by_member, strict=True))
 
     def dry_run(self, work: Work, portion: Portion[States]) -> None:
-        """Members whose values have the same types need the same."""
+        members: Iterable[tuple[Phase[Any], Portion[Any]]]
         members = zip(self._phases, self._portions(portion, portion.before), strict=True)
-        by_types = {tuple(each.type for each in phase.query.values): (phase, own) for phase, own in members}
-        for phase, own in by_types.values():
+        if len(self._phases) > _MOST_TRIED:
+            members = {tuple(each.type for each in phase.query.values): (phase, own) for phase, own in members}.values()
+        for phase, own in members:
             phase.dry_run(work._replace(deliveries=[]), own)
 
     def on_numpy(self, columns: Columns, portion: Portion[States]) -> Pending[States]:
@@ -101,9 +135,12 @@ class _Together(ChunkPhase[States]):
         return tuple(phase.merge(*states) for phase, *states in zip(self._phases, earlier, later, strict=True))
 
     def settle(self, state: States, chunk: Chunk, sink: Sink) -> States:
-        members = zip(self._phases, state, self._sinks, strict=True)
+        members = zip(self._phases, state, self._sinks(sink), strict=True)
         return tuple(phase.settle(own, chunk, own_sink) for phase, own, own_sink in members)
 
+    def _sinks(self, sink: Sink) -> Sequence[Sink]:
+        return sink.members if isinstance(sink, _Sinks) else [sink] * len(self._phases)
+
     def _portions(self, portion: Portion[States], states: Sequence[Any]) -> Iterator[Portion[Any]]:
-        for sweep, sink, before in zip(self._sweeps, self._sinks, states, strict=True):
-            yield Portion(portion.chunk, sink, before, sweep.given, is_last=portion.is_last)
+        for sink, before, given in zip(self._sinks(portion.sink), states, portion.given, strict=True):
+            yield portion._replace(sink=sink, before=before, given=given)

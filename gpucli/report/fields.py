@@ -7,12 +7,27 @@ from typing import Any
 import numpy as np
 
 from gpucli.report.values import members
-from gpucli.types.results import ArrayFields, Description, Facts, Identity, ProfileRow, Result, Role
+from gpucli.types.results import (
+    SERVER_FIELDS,
+    Answer,
+    ArrayFields,
+    Description,
+    Facts,
+    Identity,
+    ProfileRow,
+    Result,
+    Role,
+)
 
 IDENTITY_FIELDS = Identity._fields
 ARRAY_FIELDS = ArrayFields._fields
 
 _MAY_HAVE_MEMBERS = frozenset({np.void, dict})
+
+
+def names_in_results(answer_type: type[Answer]) -> list[str]:
+    """Of every field that a command's result can have, but for those that its options add."""
+    return [*IDENTITY_FIELDS, *answer_type.field_names(), *ARRAY_FIELDS, *SERVER_FIELDS, "nulls", "ok", "passes"]
 
 
 def reported_fields(result: Result | Description) -> dict[str, Any]:

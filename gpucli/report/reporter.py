@@ -62,7 +62,7 @@ class Reporter:
             signals.cleanups.remove(self._say_the_rest)
             self._say_the_rest()
 
-    def add(self, event: Event) -> None:
+    def add(self, event: Event, is_shown: bool = True) -> None:
         """Raises ReaderGone, to end the job, if nobody reads its results and it need not go on.
 
         Whatever the format can print of a result has been flushed when this returns, unless more follow at once.
@@ -70,7 +70,7 @@ class Reporter:
         if isinstance(event, Result):
             self._results += 1
             self._nbytes += event.nbytes
-            if event.failed or not self._style.quiet:
+            if is_shown and (event.failed or not self._style.quiet):
                 self._print(event)
             if event.failed or not event.more_follow:
                 self._flush()

@@ -81,6 +81,8 @@ def _dry_run(sweep: Sweep[Any], tuning: Tuning, limit: int) -> DryRun:
     for_other_chunks = 0 if is_only_chunk else pool.size  # The next one's upload.
     if not is_only_chunk and (sweep.phase.holds_results or keeps_uploads(sweep, tuning)):
         for_other_chunks += tuning.gpu_memory // 2
+    if sweep.uploads and (is_only_chunk or sweep.phase.holds_results):
+        for_other_chunks += sweep.uploads.bytes_besides(chunk)
     portion = Portion(chunk, discarding_sink(), sweep.first_state, sweep.given, is_last=is_only_chunk)
     sweep.phase.dry_run(Work(gpu, Items(columns, chunk.size, positions=sweep.positions_in_file(chunk)), []), portion)
     largest_buffer = max((slot.size for slot in pool.slots), default=0)

@@ -13,8 +13,10 @@ from gpucli.ground.errors import Failure
 from gpucli.io.source import Source
 from gpucli.passes.items import Column, Items
 from gpucli.plan.chunks import Chunk
+from gpucli.plan.columns import Upload
 from gpucli.plan.phase import Delivery, Phase, Portion, State, Work
 from gpucli.plan.sweep import Sweep
+from gpucli.plan.uploads import Uploads
 from gpucli.runtime.dry_run import DryRun, fitting_dry_run, keeps_uploads
 from gpucli.runtime.lanes import Transfer
 from gpucli.runtime.progress import Progress
@@ -215,12 +217,23 @@ class Executor(Runner):
         for number, upload in sweep.uploads_for(chunk).items():
             span = residents[number].span_of(chunk) if number in residents else None
             if span is None and kept:
-                span = kept.get((number, chunk))
+                span = kept.find(number, chunk) or self._pieced_together(kept, number, upload)
             if span is None:
                 span = self.session.submitter.pool.take(upload.nbytes)
                 transfers += self.session.lanes.upload(upload.source, upload.chunk, span, self.tuning)
-                # Sweeps that cut other chunks must not keep the source twice.
-                if kept is not None and sum(each.size for each in kept.values()) < self.gpu_memory // 2:
-                    kept[number, chunk] = span
+                if kept and kept.nbytes < self.gpu_memory // 2:  # Other cuts may have left the same items there.
+                    kept.keep(number, chunk, span, upload.stored_stride)
             columns[number] = Column(span, upload.addressing, upload.digits)
         return _Arriving(chunk, Items(columns, chunk.size, positions=sweep.positions_in_file(chunk)), transfers)
+
+    def _pieced_together(self, kept: Uploads, column: int, upload: Upload) -> Span | None:
+        pieces = kept.pieces_of(column, upload.chunk, upload.stored_stride) if upload.stored_stride else []
+        if not pieces:
+            return None
+        gpu, used = self.recording(), 0
+        span = gpu.buffer(upload.nbytes)
+        for piece in pieces:
+            gpu.copy(piece, span.part(used, piece.size))
+            used += piece.size
+        self.submit(gpu)
+        return span

@@ -42,17 +42,29 @@ def write_lines(
     planner: Planner, source: Source, scope: Axis | Segments, aggregate: Aggregate, output: Output
 ) -> Program[int]:
     """The results of each line. Returns how many items were kept."""
-    if aggregate.query.conditions or scope.has_empty_lines:
-        aggregate = aggregate.for_empty_lines()
-    sink = output.open(aggregate.spec(scope.result_shape))
-    locator = source.locator_along(scope.numbers) if isinstance(scope, Axis) else source.locator
+    phase = folding_phase(source, scope, aggregate)
+    sweep = Sweep(phase, source, output.open(phase.aggregate.spec(scope.result_shape)))
     if isinstance(scope, Axis) and scope.runs > 1:
-        phase = _FoldLines(scope, aggregate.with_own_positions(), _within_axes(source, scope))
-        sweep = Sweep(phase, source._replace(first_position=0), sink)
-        if scope.runs == 2 and scope.grain <= planner.chunk_limit(sweep):
-            return (yield from sweep.state()).kept
-        source, scope = with_axes_last(source, scope)
-    return (yield from Sweep(_FoldLines(scope, aggregate, locator), source, sink).state()).kept
+        sweep = sweep._replace(source=source._replace(first_position=0))
+        if scope.runs > 2 or scope.grain > planner.chunk_limit(sweep):
+            moved, last_axes = with_axes_last(source, scope)
+            phase = FoldLines(last_axes, _for_scope(aggregate, scope), source.locator_along(scope.numbers))
+            sweep = sweep._replace(phase=phase, source=moved)
+    return (yield from sweep.state()).kept
+
+
+def folding_phase(source: Source, scope: Axis | Segments, aggregate: Aggregate) -> "FoldLines":
+    """With two runs of axes, its sweep must count positions from 0."""
+    aggregate = _for_scope(aggregate, scope)
+    if isinstance(scope, Segments):
+        return FoldLines(scope, aggregate, source.locator)
+    if scope.runs > 1:
+        return FoldLines(scope, aggregate.with_own_positions(), _within_axes(source, scope))
+    return FoldLines(scope, aggregate, source.locator_along(scope.numbers))
+
+
+def _for_scope(aggregate: Aggregate, scope: Axis | Segments) -> Aggregate:
+    return aggregate.for_empty_lines() if aggregate.query.conditions or scope.has_empty_lines else aggregate
 
 
 def _within_axes(source: Source, axis: Axis) -> Locator:
@@ -82,7 +94,7 @@ def accurately(aggregate: Aggregate, before: Total | None, attempt: Callable[[Mo
     return outcome
 
 
-class _FoldLines(LinesPhase[Subtotal]):
+class FoldLines(LinesPhase[Subtotal]):
     """Whole lines go from the GPU straight to the sink. Only parts of lines come to the host, to be merged."""
 
     def __init__(self, scope: Axis | Segments, aggregate: Aggregate, locator: Locator) -> None:

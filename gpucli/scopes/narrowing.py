@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpucli.aggregates.base import Aggregate
-from gpucli.aggregates.percentiles import Percentile, Percentiles
+from gpucli.aggregates.percentiles import Percentiles
 from gpucli.expr.evaluation import Columns
 from gpucli.expr.query import Query
 from gpucli.gpu.recording import Rounds
@@ -17,7 +17,8 @@ from gpucli.passes.arrays import ArrayPlace, array_table
 from gpucli.passes.items import reader_for, value_settings
 from gpucli.plan.operation import Planner, Program
 from gpucli.plan.phase import Phase, Portion, Work
-from gpucli.plan.sweep import Sweep, Uploads
+from gpucli.plan.sweep import Sweep
+from gpucli.plan.uploads import Uploads
 from gpucli.scopes.whole import Figures, FoldArrays
 from gpucli.types.elements import Array, missing
 from gpucli.types.keys import narrow_keys, order_keys, values_of
@@ -128,25 +129,21 @@ class WholeRanks:
         return dict(zip(buckets, values_of(keys, element), strict=True))
 
 
-def summarised(
-    planner: Planner, source: Source, ranks: WholeRanks, percentiles: Sequence[Percentile]
-) -> Program[Figures]:
-    """The figures of a Summary, and then the percentiles. Those are None if no item is finite."""
+def summarised(planner: Planner, source: Source, ranks: WholeRanks, row: Percentiles) -> Program[Figures]:
+    """The row's figures, of which the percentiles are None if no item is finite. The ranks are of its Summary."""
     uploads = Uploads()
     kept, figures = yield from ranks.figures(planner, source, uploads)
     _, nans, infinities, low, high, *_ = figures
     if not (finite := int(kept - nans - infinities)):
-        return Figures(kept, [*figures, *[None] * len(percentiles)])
-    places = [percentile.place_among(finite) for percentile in percentiles]
+        return Figures(kept, row.finish_whole(figures, []))
+    places = [percentile.place_among(finite) for percentile in row.percentiles]
     wanted = {each for rank, past in places for each in (rank, rank + bool(past))}
     values = yield from ranks.values(planner, source, uploads, FiniteRange(finite, low, high), wanted)
-    pairs = zip(percentiles, places, strict=True)
-    return Figures(
-        kept, [*figures, *(each.figure(values[at], values[at + bool(past)], past) for each, (at, past) in pairs)]
-    )
+    picks = [(values[at], values[at + bool(past)], past) for at, past in places]
+    return Figures(kept, row.finish_whole(figures, picks))
 
 
 def record_of_whole(planner: Planner, source: Source, row: Percentiles) -> Program[tuple[int, list[Array]]]:
     """For a line or a group that outgrows a chunk: how many items it kept, and an array of one for each field."""
-    kept, figures = yield from summarised(planner, source, WholeRanks(row.summary, "stats.ranks"), row.percentiles)
+    kept, figures = yield from summarised(planner, source, WholeRanks(row.summary, row.label), row)
     return kept, [np.array([missing(row.element) if each is None else each]) for each in figures]

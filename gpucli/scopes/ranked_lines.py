@@ -31,7 +31,7 @@ def write_ranked_lines(
 ) -> Program[int]:
     """A record for each line. Returns how many items were kept."""
     if row.summary.query.conditions or scope.has_empty_lines:
-        row = Percentiles(row.summary.for_empty_lines(), row.percentiles)
+        row = row.for_empty_lines()
     spec = ArraySpec.of_records(row.fields, scope.result_shape)
 
     def one_line(line: Source, query: Query, target: Sink) -> Program[int]:
@@ -39,11 +39,11 @@ def write_ranked_lines(
         target.write(0, spec.records(figures))
         return kept
 
-    work = LineWork(1, lambda scope, query: _RankLines(scope, row.on(query)), one_line)
+    work = LineWork(1, lambda scope, query: RankLines(scope, row.on(query)), one_line)
     return (yield from along_whole_lines(planner, source, scope, row.summary.query, work, output.open(spec)))
 
 
-class _RankLines(LinesPhase[int], CountingPhase):
+class RankLines(LinesPhase[int], CountingPhase):
     """It writes each line's record. Its chunks must have whole lines."""
 
     dry_runs_all_rounds = True
@@ -58,8 +58,8 @@ class _RankLines(LinesPhase[int], CountingPhase):
         if not portion.chunk.size:
             portion.sink.write(portion.chunk.first_line, self._records(np.repeat(row.summary.identity, lines.count)))
             return 0
-        ranked = yield from rank_lines(gpu, "stats", work.items, lines, self.ranked, False, lines.length)
-        reduction = reduce_lines(gpu, "stats", Level(work.items, lines, self.query), monoid)
+        ranked = yield from rank_lines(gpu, row.summary.label, work.items, lines, self.ranked, False, lines.length)
+        reduction = reduce_lines(gpu, row.summary.label, Level(work.items, lines, self.query), monoid)
         states = Items.of(reduction.results, monoid.state.itemsize, lines.count)
         tallies = reduction.download_tallies(gpu)
         uncut = lines.cut(portion.chunk.size)

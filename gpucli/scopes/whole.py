@@ -18,7 +18,8 @@ from gpucli.passes.lines import EvenLines
 from gpucli.plan.chunks import Chunk, flat_chunk
 from gpucli.plan.operation import Program
 from gpucli.plan.phase import Phase, Portion, Work, places_of
-from gpucli.plan.sweep import Sweep, Uploads
+from gpucli.plan.sweep import Sweep
+from gpucli.plan.uploads import Uploads
 from gpucli.scopes.numpy_fold import fold_chunk
 from gpucli.types.elements import Array
 

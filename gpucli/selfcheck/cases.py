@@ -48,6 +48,11 @@ CASES = {
     "two axes, and a broadcast": _verified("reduce box.npy --axis 0,2 --with w=weights.npy --map 'x * w[:, None]'"),
     "segments": _verified("argmin special.npy --offsets offsets.npy", "scan i32.npy --offsets offsets.npy"),
     "logsumexp": _verified("reduce rows.npy --op logsumexp --axis 1"),
+    "aggregates in expressions": _verified(
+        "reduce rows.npy --axis 1 --agg 'n = norm(x - mean(x)), a = average(x, abs(x)), median(x)'",
+        "cat f32.npy --offsets short.npy --count 45057 --map 'x / norm(x)'",
+        "mask f32.npy --by u8.npy --count 45057 --where 'x == max(x)'",
+    ),
     "integer sum": _at_tile_ends("reduce i32.npy"),
     "float sum": _verified("reduce f32.npy", "reduce tiny.npy", "reduce special.npy"),
     "float product": _verified("reduce near_one.npy --op prod"),
@@ -74,6 +79,9 @@ CASES = {
     "take": _verified("take i32.npy --at order.npy"),
     "compare": Case((f"compare f32.npy nearly.npy --rtol 1e-3 {_VERIFY}",)),
     "float functions": _verified("cat special.npy --map 'sqrt(abs(x)) / 3 + log(x) - exp(round(x))'"),
+    "angles and powers": _verified(
+        "cat special.npy --map 'sin(x * 1e5) + cos(x % 0.3) + tanh(x) + log1p(abs(x) ** x)'"
+    ),
     "integer functions": _verified("cat i64.npy --map 'x // 1000003 * x ^ (x >> 7)'"),
     "narrow floats": _verified("cat special.npy --map 'max(f32(bf16(x)), f32(f8_e4m3(x)))'"),
     "render": _verified("render rows.npy -o levels.npy"),
@@ -119,6 +127,7 @@ def write_files(folder: Path) -> None:
         "box": normal[:-1].reshape(32, 128, 32),
         "weights": normal[:128],
         "offsets": np.array([0, 0, 1, 9, 1000, 1257, 40000, 40000, _LENGTH]),
+        "short": np.array([0, 0, 1, 9, 1000, 1257, 40000, 40000, 45057]),
         "u8": small,
         "runs": small.astype(np.uint32),
         "i32": random.integers(-(2**31), 2**31, _LENGTH, np.int32),

@@ -171,3 +171,15 @@ def as_number(value: Any) -> Any:
 def real_type(element: ElementType) -> ElementType:
     """The float type in which a GPU does arithmetic on these elements."""
     return F64 if element == F64 else F32
+
+
+def sum_type(element: ElementType) -> ElementType:
+    """That of a sum or a product of these elements."""
+    if element.is_time:
+        return element
+    return real_type(element) if element.is_float else U64 if element.kind == "unsigned" else I64
+
+
+def mean_type(element: ElementType) -> ElementType:
+    """That of a mean, a norm and the like."""
+    return real_type(element) if element.is_float else F64

@@ -110,7 +110,9 @@ class Facts:
     @functools.cache
     def field_names(cls) -> tuple[str, ...]:
         """In order, and without those that every Answer has."""
-        return tuple(field.name for field in dataclasses.fields(cls) if field.name not in ("count", "nulls", "named"))
+        return tuple(
+            field.name for field in dataclasses.fields(cls) if field.name not in ("count", "nulls", "named", "found")
+        )
 
     def members_by_name(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.field_names()}
@@ -129,6 +131,7 @@ class Answer(Facts):
     count: int
     named: Mapping[str, Any] = dataclasses.field(default_factory=dict, kw_only=True)  # Figures that options add, last.
     nulls: int | None = dataclasses.field(default=None, kw_only=True)  # The rows left out, if some may have nulls.
+    found: Any = dataclasses.field(default=None, kw_only=True)  # What nesting/ found of any aggregates, for checks.
 
     def members_by_name(self) -> dict[str, Any]:
         return {**Facts.members_by_name(self), **self.named}
@@ -197,6 +200,14 @@ class Omission(NamedTuple):
     figures: Collection[str]
 
 
+class Finding(NamedTuple):
+    """What `--expect` makes of one result."""
+
+    failures: list[Failure]
+    passed_over: list[str]  # The parts of expressions that cannot take its dates, as they were typed.
+    is_judged: bool  # Otherwise all was passed over.
+
+
 class Result(NamedTuple):
     """One input's result. Its fields are reported in this order: identity, answer, array, server, nulls, ok."""
 
@@ -212,12 +223,17 @@ class Result(NamedTuple):
     timeline: Timeline | None = None
     served: bool | None = None  # None if the command never uses the server. Then `resident` is not reported either.
     fault: str | None = None  # Why the result itself fails, if the command is a check.
+    finding: Finding | None = None  # If --expect had to judge it while its lines were at hand.
+    doubt: str | None = None  # Why it must fail any check, whatever its figures.
     ok: bool | None = None  # Whether it passed its checks. None if there were none.
     more_follow: bool = False  # Another result is ready too, so the report need not be flushed yet.
     field: str | None = None  # The one that it is about, where each field of the input gets a result.
     nulls: int | None = None  # None unless a table was read.
     omissions: Sequence[Omission] = ()
     is_incidental_date: bool = False  # As for an Input.
+
+    def as_served(self, served: bool) -> "Result":
+        return self._replace(served=served, resident=served and self.resident)
 
     @property
     def failed(self) -> bool:

@@ -64,7 +64,7 @@ def test_results_of_many_types_are_judged_together(text, holds):
         result(ReduceAnswer(3, value), item_fields={"value": parse_type(name)} if name else {})
         for value, name in singles + others
     ]
-    findings = expect.Expectations([text], ReduceAnswer, (), ()).judge(results)
+    findings = expect.Expectations([text], ReduceAnswer, (), (), ()).judge(results)
     assert "".join("0" if finding.failures else "1" for finding in findings) == holds
 
 

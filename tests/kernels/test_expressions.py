@@ -285,7 +285,7 @@ def test_types(no_kernels, dtype, text, result_type, items):
         ("x > 0 & x < 5", 5, "brackets"),
         ("x > 0 | isnan(b)", 5, "brackets"),
         ("2 * sinh(b)", 5, "'sinh'"),
-        ("max(x)", 1, "2 to 32"),
+        ("max()", 1, "2 to 32"),
         ("x in b", 6, "not a list"),
         ("x if b else 1", 1, "not allowed"),
         ("x + * 2", 5, "cannot parse"),

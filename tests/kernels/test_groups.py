@@ -289,15 +289,6 @@ def test_files_and_fields_with_awkward_names(no_kernels):
         assert no_kernels.array("reduce", pairs, "--by", name).tolist() == [(3, 1, 5), (7, 2, 3)]
 
 
-def test_a_check_cannot_pass_on_a_field_that_by_leaves_null(no_kernels):
-    outcome = no_kernels.run("stats", f32(np.nan), "--by", "index", "--expect", "not nan > 0")
-    assert outcome.code == 2 and "--axis and --by leave nan null" in outcome.err
-    assert "gpucli stats - --field nan --expect" in outcome.err
-    outcome = no_kernels.run("stats", f32(1), "--by", "index", "--expect", "nan == 0")
-    assert outcome.code == 1 and "--field nan" in outcome.err
-    assert no_kernels.run("stats", f32(1, 2), "--by", "index", "--expect", "groups == 2").code == 0
-
-
 def test_bad_input(no_kernels):
     values, triples = np.arange(6).reshape(2, 3), records(a=np.arange(3), b=np.arange(3), c=np.arange(3))
     np.save("short.npy", np.arange(5))

@@ -101,9 +101,9 @@ def test_only_exact_names_narrow_a_check_past_unread_data(no_kernels):
 
 
 def test_a_field_that_is_always_null_cannot_pass(gpucli):
-    outcome = gpucli.installed("reduce", DIRTY, "--axis", 0, "--expect", "not isnan(value)")
+    outcome = gpucli.installed("scan", DIRTY, "--axis", 0, "--expect", "not isnan(total)")
     assert outcome.code == 2 and "checks nothing" in outcome.err
-    assert gpucli.run("reduce", DIRTY, "--axis", 0, "--expect", "value > 0").code == 1
+    assert gpucli.run("argmin", DIRTY, "--axis", 0, "--expect", "value > 0").code == 1
     assert gpucli.run("reduce", DIRTY, "--axis", 0, "--expect", "count == 2").code == 0
 
 

@@ -77,6 +77,21 @@ def remote(gpucli, dask):
     return gpucli.with_options("--cluster", dask.scheduler.address, "--chunk-size", "16KiB")
 
 
+def test_aggregates_in_expressions(remote):
+    spread = np.abs(JOINED.astype("i8") - JOINED.min())
+    found = remote.result("reduce", *SHARDS, "--concat", "--agg", "min(x), s = sum(abs(x - min)), median(x), argmax(x)")
+    assert [found[name] for name in ("s", "median", "argmax")] == [spread.sum(), np.median(JOINED), JOINED.argmax()]
+    assert_same(remote.array("cat", *SHARDS, "--concat", "--map", "x - min(x)"), spread)
+    by_key = "--by", "x & 3", "--agg", "max(x), n = count(x > 0)", "--expect", "n < count"
+    groups = [JOINED[key == JOINED & 3] for key in range(4)]
+    expected = [(key, len(each), each.max(), (each > 0).sum()) for key, each in enumerate(groups)]
+    assert remote.array("reduce", *SHARDS, "--concat", *by_key).tolist() == expected
+    lowest = np.array([each.min() for each in groups], "i8")
+    assert_same(remote.array("cat", JOINED, "--by", "x & 3", "--map", "x - min(x)"), JOINED - lowest[JOINED & 3])
+    outcome = remote.run("reduce", np.eye(3), "--axis", 1, "--agg", "argmax(x)", "--expect", "argmax < 2")
+    assert outcome.code == 1 and "first for line 2" in outcome.err
+
+
 NEGATIVE = np.flatnonzero(JOINED[:9999] < 0)
 COUNTS, EDGES = np.histogram(JOINED, 99)
 

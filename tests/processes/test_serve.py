@@ -80,6 +80,15 @@ def test_scopes_and_views(server):
     assert flags(weighted) == (True, True)
 
 
+def test_aggregates_in_expressions(server):
+    np.save("grid.npy", grid := DATA.reshape(400, 250))
+    for _ in range(2):  # The second time, the file is resident.
+        by_row = ask("reduce", "grid.npy", "--axis", 1, "--map", "x - min(x)", "--expect", "value >= 0 and served")
+        assert by_row["items"] == (grid - grid.min(1, keepdims=True)).sum(1).tolist() and by_row["ok"]
+        assert ask("mask", "grid.npy", "--where", "x == max(x)")["selected"] == (grid == grid.max()).sum()
+    assert flags(by_row) == (True, True)
+
+
 def test_files_become_resident(server):
     first, second, local = ask("argmin", "data.npy"), ask("stats", "data.npy"), ask("argmin", "data.npy", "--no-server")
     assert [flags(each) for each in (first, second, local)] == [(True, False), (True, True), (False, False)]

@@ -15,23 +15,11 @@
 @group(0) @binding(auto) var<storage, read> prefixes: array<State>;
 #endif
 
-fn group_of(index: u32) -> u32 {
-    var low = 0u;
-    var high = args.groups - 1u;
-    while low < high {
-        let middle = (low + high) / 2u;
-        let has_ended = lasts[middle] < index;
-        low = select(low, middle + 1u, has_ended);
-        high = select(middle, high, has_ended);
-    }
-    return low;
-}
-
 @compute @workgroup_size(WORKGROUP)
 fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
     let index = workgroup_number(id) * WORKGROUP + thread;
     if index < args.elements {
-        let group = group_of(index);
+        let group = group_of(index, args.groups);
         var state = fold_range(group_start(group), index + u32(!EXCLUSIVE)).state;
 #if PREFIXED
         state = combine(prefixes[group], state);

@@ -1,6 +1,8 @@
 """Places that an array result goes. Items are written by position, from any thread."""
 
+import io
 import math
+import sys
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
@@ -9,11 +11,12 @@ import numpy as np
 
 from gpucli.io.slicing import Locator
 from gpucli.io.source import Source
-from gpucli.io.storage.base import InMemory, ScratchFile
+from gpucli.io.storage.base import InMemory, ScratchFile, Storage
 from gpucli.io.write.mapped import MappedScratchFile
 from gpucli.types.elements import Array, DType
 from gpucli.types.layout import Layout
 
+MOST_HELD = 256 << 10  # Bytes of a ScratchSink, in memory.
 _moving_an_end = threading.Lock()
 
 
@@ -108,28 +111,40 @@ class WholeSink(Sink):
         return [positions]
 
 
-class _FileOnDemand:
+class _Spool:
+    """Bytes in memory while they are few, and from then on in a temporary file."""
+
     def __init__(self) -> None:
-        self.file: ScratchFile | None = None
-        self._making = threading.Lock()
+        self._file: ScratchFile | None = None
+        self._held = io.BytesIO()
+        self._holding = threading.Lock()
 
     def write(self, offset: int, data: memoryview) -> None:
-        with self._making:
-            self.file = self.file or MappedScratchFile()
-        self.file.write(offset, data)
+        with self._holding:
+            if not self._file and offset + len(data) <= MOST_HELD:
+                self._held.seek(offset)
+                self._held.write(data)
+                return
+            if not self._file:
+                self._file = MappedScratchFile()
+                if held := self._held.getvalue():
+                    self._file.write(0, memoryview(held))
+                self._held.close()
+        self._file.write(offset, data)
+
+    def storage(self) -> Storage:
+        return self._file or InMemory(self._held.getvalue())
 
 
 class ScratchSink(WholeSink):
-    """Its temporary file is made at the first write, since many that are there to spill into stay empty."""
+    """Keeps an array to be read again. Most are small or stay empty, and those get no file."""
 
     def __init__(self, spec: ArraySpec) -> None:
-        self._scratch = _FileOnDemand()
-        super().__init__(spec, self._scratch.write)
+        self._spool = _Spool()
+        super().__init__(spec, self._spool.write)
 
     def source(self) -> Source:
-        return Source(
-            self._scratch.file or InMemory(b""), 0, self.spec.narrow or Layout.of(self.spec.dtype), self.shape
-        )
+        return Source(self._spool.storage(), 0, self.spec.narrow or Layout.of(self.spec.dtype), self.shape)
 
 
 class ShiftedSink(Sink):
@@ -217,3 +232,12 @@ class ExcerptSink(Sink):
             range(positions.start, min(positions.stop, head)),
             range(max(positions.start, head, end - tail), positions.stop),
         ]
+
+
+class RoundSink(ExcerptSink):
+    """Keeps all in memory. What a phase delivers to it has arrived by the end of that round."""
+
+    ordered = True
+
+    def __init__(self, dtype: DType) -> None:
+        super().__init__(Excerpt(ArraySpec(dtype, None), head=sys.maxsize))

@@ -11,7 +11,6 @@ from gpucli.expr.evaluation import Columns, evaluate
 from gpucli.expr.tree import Value
 from gpucli.gpu.recording import Recording, Rounds
 from gpucli.gpu.tuning import MIB
-from gpucli.ground.errors import BadInput
 from gpucli.io.slicing import Locator
 from gpucli.io.write.sinks import ArraySpec
 from gpucli.passes.groups import Groups, entry_dtype, groups_of_entries, groups_of_items
@@ -19,7 +18,8 @@ from gpucli.passes.items import Items
 from gpucli.passes.lines import RaggedLines
 from gpucli.passes.tables import SortedTable, sorted_by_all, table_of
 from gpucli.scopes.keys.key_table import Slotted
-from gpucli.types.elements import I64, Array
+from gpucli.scopes.keys.records import leading_fields
+from gpucli.types.elements import Array
 from gpucli.types.host_sort import order_of_keys
 from gpucli.types.keys import narrow_keys, values_of
 from gpucli.types.layout import Layout
@@ -64,11 +64,8 @@ class Grouping:
 
     def spec_for(self, figures: Mapping[str, Layout]) -> ArraySpec:
         """Of records that have the keys, the count and these."""
-        fields = {"count": Layout.of_type(I64), **figures}
-        if taken := next((name for name in self.names if name in fields), None):
-            raise BadInput(f"--by: the records already have a field {taken!r}; name the key, as in --by 'k = {taken}'")
-        keys = {name: Layout.of_type(key.type) for name, key in zip(self.names, self.keys, strict=True)}
-        return ArraySpec.of_records(keys | fields, None)
+        keys = dict(zip(self.names, self.keys, strict=True))
+        return ArraySpec.of_records({**leading_fields(keys, figures), **figures}, None)
 
     @functools.cached_property
     def spec(self) -> ArraySpec:

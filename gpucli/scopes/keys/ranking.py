@@ -75,9 +75,9 @@ class _RankGroups(WholeGroupsPhase):
         self.appended_size = self.spec.dtype.itemsize
 
     def on_chunk(self, work: Work, portion: Portion[GroupCounts]) -> Rounds[GroupCounts]:
-        gpu, entry = work.gpu, self.grouping.entry
-        table = table_of(gpu, "stats", work.items, self.query)
-        rows = yield from sorted_by_all(gpu, "stats", table, table.values)
+        gpu, entry, label = work.gpu, self.grouping.entry, self.grouping.label
+        table = table_of(gpu, label, work.items, self.query)
+        rows = yield from sorted_by_all(gpu, label, table, table.values)
         del table  # So that later passes can have its memory.
         groups = yield from self.grouping.groups_among(gpu, rows)
         if not groups:
@@ -85,7 +85,7 @@ class _RankGroups(WholeGroupsPhase):
         assert entry.fields
         picked, state_offset, value = self.row.with_picks(entry), entry.fields["state"][1], rows.table.values[-1]
         for window in windows(gpu, groups.group_count, picked.itemsize):
-            entries = total_groups(gpu, "stats", groups, window)
+            entries = total_groups(gpu, label, groups, window)
             bounds: Inputs = {"lasts": groups.lasts, "first_group": window.start}
             output = self.row.pick_on_gpu(gpu, entries, state_offset, rows.table.items, value, "groups", bounds)
             records = Rows(output.span, output.stride, picked, in_blocks(self._decode, self.spec.dtype))
@@ -132,8 +132,8 @@ class _SpillByKey(ChunkPhase[_Spilled]):
         return _Spilled()
 
     def on_chunk(self, work: Work, portion: Portion[_Spilled]) -> Rounds[_Spilled]:
-        table = table_of(work.gpu, "stats", work.items, self.query)
-        table, _ = yield from sorted_by_all(work.gpu, "stats", table, table.values[:-1])
+        table = table_of(work.gpu, self.grouping.label, work.items, self.query)
+        table, _ = yield from sorted_by_all(work.gpu, self.grouping.label, table, table.values[:-1])
         for value, sink in zip(table.values, portion.given, strict=True):
             work.deliver(table.rows(value), table.items.capacity, sink, portion.before.written)
         return _Spilled(table.items.capacity, (table.items.capacity,))

@@ -1,0 +1,22 @@
+// The two sums of a weighted mean of f32 or f64. The first value is the item, and the second its weight.
+#include lib/scaled_sum
+
+struct State {
+    total: Scaled,
+    weight: Scaled,
+}
+
+fn identity() -> State {
+    return State(no_terms(), no_terms());
+}
+
+fn combine(a: State, b: State) -> State {
+    return State(scaled_sum(a.total, b.total), scaled_sum(a.weight, b.weight));
+}
+
+#if !FROM_STATES
+fn lift(item: Item, position: u32) -> State {
+    let weight = as_term(value_1(item));
+    return State(scaled_product(as_term(value_0(item)), weight), weight);
+}
+#endif
