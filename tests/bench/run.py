@@ -31,6 +31,7 @@ import ranks
 import scaling
 import scopes
 import server_memory
+import several_passes
 import torch_kernels
 import uncached
 from answers import WrongAnswer
@@ -50,6 +51,7 @@ ROWS = {
     **many_arrays.ROWS,
     **groups.ROWS,
     **scopes.ROWS,
+    **several_passes.ROWS,
     **compiles.ROWS,
     **cluster.ROWS,
     **server_memory.ROWS,
