@@ -93,3 +93,14 @@ starts = np.datetime64("2024-03-01", "ms") + np.sort(generator.integers(0, 7 * 8
 fares = generator.gamma(3, 6, 300).round(2)
 tips = pa.array((fares * generator.uniform(0, 0.25, 300)).round(2), mask=generator.random(300) < 0.1)
 pq.write_table(pa.table({"start": starts, "fare": fares, "tip": tips}), folder / "trips.parquet")
+
+# A language model's logits for 24 tokens, those of a rougher copy of it, and each token's true successor.
+logits = generator.normal(-60, 3, (24, 100)).astype("f4")
+np.save(folder / "logits.npy", logits)
+np.save(folder / "other_logits.npy", logits + generator.normal(0, 0.3, logits.shape).astype("f4"))
+np.save(folder / "labels.npy", generator.integers(0, 100, 24))
+
+# Embeddings of 50 sentences, and that of a query which is close to one of them.
+embeddings = generator.normal(0, 1, (50, 32)).astype("f4")
+np.save(folder / "embeddings.npy", embeddings)
+np.save(folder / "query.npy", embeddings[17] + generator.normal(0, 0.5, 32).astype("f4"))

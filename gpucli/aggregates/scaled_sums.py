@@ -40,7 +40,7 @@ class _ScaledSums(Aggregate):
         return [cast(value, self.real) for value in values]
 
     def from_states(self, states: Array) -> Array:
-        return self._partials([_scaled(states[name]["factor"], states[name]["exponent"]) for name in self.sums])
+        return states.astype(self.identity.dtype)
 
     def to_states(self, partials: Array) -> Array:
         return partials.astype(self._state)

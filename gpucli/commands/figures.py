@@ -143,9 +143,9 @@ class _Plan:
         kept = self.nodes[0].conditions if is_operator else selection.kept(schema)
         keys = selection.keys(schema)
         self.leading = leading_fields(keys, self.figures) if keys else {}
-        # The `lead` has every kept row, and so every group. Groups count their rows anyway, and else it may have to.
+        # The `lead` has a result for every line or group. Groups count their rows anyway, and else it may have to.
         self.counts = bool(kept) and not keys
-        alike = (node for node in self.nodes if node.conditions == kept and not self.counts)
+        alike = (node for node in self.nodes if (node.conditions == kept if keys else not self.counts))
         self.lead = next(alike, count_of(kept, "count"))
         self.nodes = list(dict.fromkeys([*self.nodes, self.lead]))
         self._handed = [Handed(node, column) for column, node in enumerate(self.nodes)]

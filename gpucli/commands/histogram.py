@@ -68,9 +68,8 @@ class Histogram(Operation):
     def reads_twice(self) -> bool:
         return True  # For the range, and when the bins do not fit at once.
 
-    @property
-    def bytes_for_each_array(self) -> int:
-        return 4 * _BYTES_FOR_A_BIN * self.bins  # The host has edges and counts too.
+    def further_bytes(self, source: Source) -> int:
+        return super().further_bytes(source) + 4 * _BYTES_FOR_A_BIN * self.bins  # The host has edges and counts too.
 
     def run(self, planner: Planner, source: Source, output: Output) -> Program[HistogramAnswer]:
         (find_extremes, count), source = self._phases(source.schema), source.in_any_order

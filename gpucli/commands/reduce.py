@@ -6,6 +6,7 @@ from typing import Annotated
 import numpy as np
 
 from gpucli.aggregates.base import Aggregate
+from gpucli.aggregates.table import MOMENTS
 from gpucli.commands.accumulation import Accumulation
 from gpucli.expr.tree import Fixed, Value
 from gpucli.ground.errors import BadInput
@@ -38,6 +39,9 @@ class Reduce(Accumulation):
     @property
     def scope_figures(self) -> tuple[str, ...]:
         return ("value",)
+
+    def further_bytes(self, source: Source) -> int:
+        return super().further_bytes(source) + self.bytes_of_states(source, self.operator in MOMENTS)
 
     def line_counter(self) -> Operation | None:
         return counter_of_lines(self)

@@ -13,10 +13,10 @@ from gpucli.expr.tree import Load
 from gpucli.io.source import Source
 from gpucli.io.write.output import Output
 from gpucli.plan.omissions import nulls_among_nan
-from gpucli.plan.operation import Operation, Planner, Program, Tolerance, once_for_each
+from gpucli.plan.operation import BYTES_FOR_A_PERCENTILE, Operation, Planner, Program, Tolerance, once_for_each
 from gpucli.plan.segments import Offsets
 from gpucli.scopes.folding import write_folded
-from gpucli.scopes.narrowing import MOST_BINS, WholeRanks, summarised
+from gpucli.scopes.narrowing import WholeRanks, summarised
 from gpucli.scopes.whole import FoldArrays
 from gpucli.types.layout import Field
 from gpucli.types.results import Answer, GroupedAnswer, Item, Omission
@@ -81,9 +81,8 @@ class Stats(Operation):
     def scope_figures(self) -> tuple[str, ...]:
         return tuple(name for name in self.null_fields if name != "groups")
 
-    @property
-    def bytes_for_each_array(self) -> int:
-        return 2 * len(self.percentiles) * 4 * MOST_BINS
+    def further_bytes(self, source: Source) -> int:
+        return super().further_bytes(source) + BYTES_FOR_A_PERCENTILE * len(self.percentiles)
 
     def takes_fields_apart(self, schema: Schema) -> bool:
         return self.selection.map is None and self.selection.item(schema) is None

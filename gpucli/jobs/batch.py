@@ -38,10 +38,11 @@ def batch_capacity(tuning: Tuning) -> int:
 def cost_in_batch(job: Job, source: Source) -> int:
     """The bytes of a batch's capacity that an input takes."""
     source = sliced(source, job.reading.slicing)
+    further = job.operation.further_bytes(source)
     if not source.beside:
-        return source.nbytes + alignment_for(source.layout.stride) + job.operation.bytes_for_each_array
+        return source.nbytes + alignment_for(source.layout.stride) + further
     item_size = sum(each.layout.stride for each in source.with_those_beside)
-    return (source.length + ALIGNMENT) * item_size + job.operation.bytes_for_each_array  # Its columns share a padding.
+    return (source.length + ALIGNMENT) * item_size + further  # Its columns share a padding.
 
 
 class _Packed(NamedTuple):

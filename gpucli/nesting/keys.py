@@ -29,6 +29,7 @@ from gpucli.scopes.keys.folding import key_of_entries
 from gpucli.scopes.keys.grouping import Grouping, windows
 from gpucli.types.elements import Array
 
+_MOST_SLOTS = 1 << 20  # Keys within a range this short are found without a search.
 LookUp = Callable[[Aggregated, Array], Array]  # Gives its value at each of some order keys.
 
 
@@ -96,13 +97,19 @@ class _Table:
         keys = ScratchSink(ArraySpec(self._searchable(np.zeros(0, self._key_type)).dtype, results.shape))
         for start, records in results.blocks():
             keys.write(start, self._searchable(grouping.order_keys([records[name] for name in grouping.names])))
-        self._keys, self._results = _as_array(keys.source()), _as_array(results)
+        self._keys, self._results, self._places = _as_array(keys.source()), _as_array(results), None
+        if len(self._keys) and not self._key_type.names and self._keys[-1] - self._keys[0] < _MOST_SLOTS:
+            self._places = np.zeros(int(self._keys[-1] - self._keys[0]) + 1, np.int32)
+            self._places[self._keys - self._keys[0]] = np.arange(len(self._keys))
 
     def values(self, node: Aggregated, keys: Array, is_strict: bool) -> Array:
         if not len(self._keys):
             return np.repeat(self._fold.of_no_items(node, is_strict), len(keys))
         keys = self._searchable(keys)
-        places = np.minimum(self._keys.searchsorted(keys), len(self._keys) - 1)
+        if self._places is None:
+            places = np.minimum(self._keys.searchsorted(keys), len(self._keys) - 1)
+        else:
+            places = self._places.take((keys - self._keys[0]).astype(np.intp), mode="clip")
         values = self._fold.values(node, self._results.take(places))
         if (is_absent := self._keys.take(places) != keys).any():
             return np.where(is_absent, self._fold.of_no_items(node, is_strict), values)

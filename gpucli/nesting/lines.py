@@ -75,12 +75,16 @@ class FusedLinesScope(LinesScope):
             self._steps.append(Step(fold, phase, dtype, own, self._sinks.get(fold)))
 
     def fits(self) -> bool:
-        """Whether the command sweeps the input as it lies, in chunks that can have whole lines."""
+        """Whether the command sweeps the input as it lies, in chunks that can have whole lines.
+
+        It finds that out by starting the command's program, with an output that discards.
+        """
         lines, source = self.lines, self.source
         has_ranks = any(node.function == "percentile" for node in self.plan.fold_of)
         if not source.length or (isinstance(lines, Axis) and lines.runs > (1 if has_ranks else 2)):
             return False
-        for self._is_large in (False, True):
+        for is_large in (False, True):
+            self._is_large = is_large
             sweep = self._own_sweep() if self.plan.for_scopes else next(super().answer(Output()), None)
             if not sweep or not isinstance(sweep.phase, WithFoldedLines) or not self.is_of_input(sweep) or sweep.part:
                 return False

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Hashable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, Protocol, TypeVar
@@ -11,6 +12,7 @@ from gpucli.expr.selection import Rewrite, Selection
 from gpucli.expr.tree import INPUT, Aggregated, Condition, Load, Value, aggregates_in, loads_within
 from gpucli.io.source import Source
 from gpucli.io.write.output import Output
+from gpucli.plan.chunks import Axis
 from gpucli.plan.omissions import nulls_among_matches
 from gpucli.plan.segments import Offsets
 from gpucli.plan.sweep import Sweep
@@ -21,6 +23,9 @@ from gpucli.types.results import Answer, Omission
 T = TypeVar("T")
 Given = TypeVar("Given", bound=Hashable)
 SomeOperation = TypeVar("SomeOperation", bound="Operation")
+
+BYTES_FOR_A_PERCENTILE = 16 << 10  # The counts of the two buckets around it: see scopes/narrowing.py.
+_LARGEST_STATE = 80  # That of wgsl/monoids/summary.wgsl.
 
 # It yields each sweep, and is sent that sweep's state. So the engine can advance many programs together.
 Program = Generator[Sweep[Any], Any, T]
@@ -132,6 +137,7 @@ class Operation(ABC):
         """And what they compute once for each scope."""
         return ()
 
+    @once_for_each
     def aggregates(self, schema: Schema) -> list[Aggregated]:
         """All those in its expressions. Each comes after any that it needs."""
         if not self.selection.has_aggregates:
@@ -230,10 +236,19 @@ class Operation(ABC):
         """What gives the count of each of its lines, if its own array has no such field."""
         return None
 
-    @property
-    def bytes_for_each_array(self) -> int:
-        """Memory that an array needs however short it is, where that can be large. It bounds a batch."""
-        return 0
+    def further_bytes(self, source: Source) -> int:
+        """Memory that an array needs beyond what its size suggests, where that can be large. It bounds a batch."""
+        if not self.selection.has_aggregates:
+            return 0
+        nodes = self.aggregates(source.schema)
+        return self.bytes_of_states(source, len(nodes)) + BYTES_FOR_A_PERCENTILE * sum(
+            node.fraction is not None for node in nodes
+        )
+
+    def bytes_of_states(self, source: Source, count: int) -> int:
+        """At most, for so many aggregates of each line."""
+        lines = math.prod(Axis.of(source.shape, *self.axes).result_shape) if self.axes and count else 0
+        return _LARGEST_STATE * count * lines
 
     @once_for_each
     def arithmetic_types(self, schema: Schema) -> frozenset[ElementType]:

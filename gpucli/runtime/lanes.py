@@ -133,10 +133,12 @@ class Lanes:
             self._device.submit([Copy(source, Region(staging, 0, source.size))])
             # Without its span, so that the next chunk can have that memory while this is being written.
             write = partial(self._write, staging, skew, piece._replace(rows=rows._replace(span=Span.fresh(0))))
-            if sink.ordered:
+            if sink.ordered or (sink.is_awaited and length <= step):
                 write()
             else:
                 self._down.start(write)
+        if sink.is_awaited and length > step:
+            self._down.finish()
 
     def finish_downloads(self) -> None:
         """Waits until every delivery is in its sink, and raises the first error."""

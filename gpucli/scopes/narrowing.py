@@ -23,7 +23,7 @@ from gpucli.scopes.whole import Figures, FoldArrays
 from gpucli.types.elements import Array, missing
 from gpucli.types.keys import narrow_keys, order_keys, values_of
 
-MOST_BINS = 2048  # They fit the workgroup memory of any adapter, and take a key of 32 bits in three sweeps.
+_MOST_BINS = 2048  # They fit the workgroup memory of any adapter, and take a key of 32 bits in three sweeps.
 
 
 class FiniteRange(NamedTuple):
@@ -48,7 +48,7 @@ class _CountInBuckets(Phase[Array]):
 
     def __init__(self, query: Query, label: str) -> None:
         self.query, self.label, self.element = query, label, query.value.type
-        self.bins = MOST_BINS if self.element.size > 2 else 256  # Fewer are quicker to read, where they cost no sweep.
+        self.bins = _MOST_BINS if self.element.size > 2 else 256  # Fewer are quicker to read, where they cost no sweep.
 
     def shift_of(self, bucket: _Bucket) -> int:
         return max(0, bucket.bits - (self.bins.bit_length() - 1))

@@ -88,7 +88,7 @@ def test_recipes(gpucli):
     totals = [(key, (prices == key).sum(), bidders[prices == key].sum()) for key in np.unique(prices)]
     assert read_csv("totals.csv").tolist() == totals
     amplitudes = np.load(SAMPLES / "amplitudes.npy").astype("f8")
-    for name, figure in (("mean", np.mean), ("p50", np.median)):
+    for name, figure in (("mean", np.mean), ("median", np.median)):
         expected = [figure(amplitudes[clusters == each]) for each in np.unique(clusters)]
         np.testing.assert_allclose(read_csv("by_cluster.csv")[name], expected, 1e-6)
     tokens, counts = np.unique(np.load(SAMPLES / "tokens.npy"), return_counts=True)
@@ -98,3 +98,29 @@ def test_recipes(gpucli):
     assert list(scales) == ["layers.0.q_proj.weight", "layers.1.q_proj.weight"]
     for name, scale in scales.items():
         assert_same(scale, np.abs(weights[name]).max(1).astype("f4"))
+    check_recipes_with_aggregates()
+
+
+def check_recipes_with_aggregates():
+    logits, others, embeddings, query, weights = (
+        np.load(SAMPLES / f"{name}.npy").astype("f8")
+        for name in ("logits", "other_logits", "embeddings", "query", "weights")
+    )
+    p, q = (each - np.logaddexp.reduce(each, 1, keepdims=True) for each in (logits, others))
+    unit, scales = (
+        embeddings / np.linalg.norm(embeddings, axis=1, keepdims=True),
+        abs(weights).max(1, keepdims=True) / 127,
+    )
+    for name, expected in {
+        "log_softmax": p,
+        "entropy": -(np.exp(p) * p).sum(1),
+        "kl": (np.exp(p) * (p - q)).sum(1),
+        "losses": -p[np.arange(len(p)), np.load(SAMPLES / "labels.npy")],
+        "unit": unit,
+        "cosines": unit @ query / np.linalg.norm(query),
+    }.items():
+        np.testing.assert_allclose(np.load(f"{name}.npy"), expected, atol=2e-5)
+    errors = weights - scales * np.round(weights / scales)
+    np.testing.assert_allclose(read_csv("int8.csv")["rmse"], np.sqrt((errors**2).mean(1)), 1e-4)
+    rows, columns = np.nonzero(np.load(SAMPLES / "waves.npy") > 1.99)
+    assert np.load("box.npy").item() == (rows.min(), rows.max(), columns.min(), columns.max())

@@ -54,6 +54,7 @@ class Sink:
     """Discards what it is given. Subclasses keep it."""
 
     ordered = False  # Needs one write at a time, by rising position.
+    is_awaited = False  # What a phase delivers to it must have arrived by the end of that round.
     ends: int | None = 0  # The most items that it wants from each end. None when it wants those between too.
 
     def __init__(self, spec: ArraySpec) -> None:
@@ -235,9 +236,9 @@ class ExcerptSink(Sink):
 
 
 class RoundSink(ExcerptSink):
-    """Keeps all in memory. What a phase delivers to it has arrived by the end of that round."""
+    """Keeps all in memory. It is for a phase that needs its own deliveries."""
 
-    ordered = True
+    is_awaited = True
 
     def __init__(self, dtype: DType) -> None:
         super().__init__(Excerpt(ArraySpec(dtype, None), head=sys.maxsize))
