@@ -214,6 +214,8 @@ class Aggregate(ABC):
 
     def rows(self, finished: Span, locate: Locate = np.asarray) -> Rows:
         """The `results`, from what a kernel that was told to finish has written."""
+        if size := self.monoid().finished_size:
+            return Rows(finished, size, self._spec.dtype)
         state = self.monoid().state
         decode = in_blocks(
             lambda states: self.results(self.located(self.from_states(states), locate)), self._spec.dtype

@@ -9,8 +9,8 @@ from gpucli.aggregates.summary import Summary
 from gpucli.expr.tree import Comparison
 from gpucli.gpu.recording import Recording, Rounds
 from gpucli.passes.arrays import ArrayPlace
-from gpucli.passes.items import Items
-from gpucli.passes.monoid import NOTHING
+from gpucli.passes.items import Items, value_settings
+from gpucli.passes.monoid import NOTHING, Monoid
 from gpucli.passes.reduction import reduce_arrays
 from gpucli.plan.operation import Tolerance
 from gpucli.types.elements import Array
@@ -32,6 +32,16 @@ class Moments(Summary):
 
     def for_empty_lines(self) -> Summary:
         return self
+
+    def monoid(self, exactly: bool = False) -> Monoid:
+        settings = {
+            **value_settings(self.element, self.real),
+            "REAL": self.real.name,
+            "MEMBERS": ", ".join(f"field_{at}: Bits_{self.real.name}" for at in range(len(self._wanted))),
+            "MOMENTS": ", ".join(f"{name}_of(state)" for name in self._wanted.values()),
+        }
+        size = self.real.size * len(self._wanted)
+        return super().monoid()._replace(name="mean_and_spread", settings=settings, finished_size=size)
 
     def tolerances(self, length: int) -> Mapping[str, Tolerance]:
         tiniest = float(np.finfo(self.real.dtype).smallest_subnormal)

@@ -34,7 +34,14 @@ class _ScaledSums(Aggregate):
 
     def monoid(self, exactly: bool = False) -> Monoid:
         settings = {**value_settings(self.real), "REAL": self.real.name}
-        return Monoid(self.name, settings, self._state, is_vector=len(self.sums) == 1, is_costly=True)
+        return Monoid(
+            self.name,
+            settings,
+            self._state,
+            is_vector=len(self.sums) == 1,
+            is_costly=True,
+            finished_size=self.real.size,
+        )
 
     def operands(self, values: Sequence[Value]) -> Sequence[Value]:
         return [cast(value, self.real) for value in values]

@@ -5,19 +5,22 @@ from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from gpucli.expr.evaluation import Columns
-from gpucli.expr.query import Query
+from gpucli.expr.query import Payload, Query
 from gpucli.expr.tree import FIRST_HANDED_BACK, Aggregated, Load, Value, cast
 from gpucli.gpu.recording import Recording, Rounds
 from gpucli.io.write.sinks import RoundSink, Sink
 from gpucli.nesting.folds import Fold
-from gpucli.passes.items import Items
+from gpucli.passes.compaction import gather
+from gpucli.passes.items import Items, Rows
 from gpucli.passes.spreading import along_lines
 from gpucli.plan.chunks import Axis, Chunk
-from gpucli.plan.phase import ChunkPhase, LinesPhase, Pending, Phase, Portion, State, StatelessPhase, Work
+from gpucli.plan.phase import ChunkPhase, Delivery, LinesPhase, Pending, Phase, Portion, State, StatelessPhase, Work
 from gpucli.plan.segments import Segments
 from gpucli.types.elements import Array, DType, ElementType, real_type
-from gpucli.types.layout import parse_type
+from gpucli.types.layout import Layout, parse_type
 
 
 class Handed(NamedTuple):
@@ -134,22 +137,33 @@ class WithFoldedLines(WithColumns[State]):
     def added_on_gpu(self, work: Work, chunk: Chunk) -> Rounds[Items]:
         gpu, lines = work.gpu, self._scope.lines_of(chunk)
         for step in self._steps:
-            sink = RoundSink(step.dtype)
-            portion, results = Portion(chunk, sink, step.phase.start()), None
-            if gpu.is_dry_run:
-                step.phase.dry_run(work._replace(deliveries=[]), portion)
-            else:
-                (state,) = yield from step.phase.on_gpu(work, [portion])
-                yield
-                results = self._results(step, state, portion, lines.count)
             columns = dict(work.items.columns)
-            for handed in step.handed:
-                values = handed.buffer(gpu, lines.count)
-                if results is not None:
-                    handed.fill(gpu, values, 0, step.fold.values(handed.node, results))
+            for handed, values in zip(
+                step.handed, (yield from self._folded(work, step, chunk, lines.count)), strict=True
+            ):
                 columns[handed.column] = along_lines(gpu, step.fold.label, values, lines)
             work = work._replace(items=work.items._replace(columns=columns))
         return work.items
+
+    def _folded(self, work: Work, step: Step, chunk: Chunk, count: int) -> Rounds[list[Items]]:
+        """The values of each that it hands back. Only those that a kernel cannot finish go by way of the host."""
+        gpu, portion = work.gpu, Portion(chunk, RoundSink(step.dtype), step.phase.start())
+        if gpu.is_dry_run:
+            step.phase.dry_run(work._replace(deliveries=[]), portion)
+            return [handed.buffer(gpu, count) for handed in step.handed]
+        deliveries: list[Delivery] = []
+        (state,) = yield from step.phase.on_gpu(work._replace(deliveries=deliveries), [portion])
+        if len(deliveries) == 1 and deliveries[0].rows.decode is np.asarray:
+            rows = deliveries[0].rows
+            if step.sink:
+                work.deliver(rows, count, step.sink, chunk.first_line)
+            return [_field_of(gpu, step, rows, count, handed) for handed in step.handed]
+        work.deliveries.extend(deliveries)
+        yield
+        results, buffers = self._results(step, state, portion, count), [each.buffer(gpu, count) for each in step.handed]
+        for handed, buffer in zip(step.handed, buffers, strict=True):
+            handed.fill(gpu, buffer, 0, step.fold.values(handed.node, results))
+        return buffers
 
     def added_on_numpy(self, columns: Columns, chunk: Chunk) -> Columns:
         lines, arrays = self._scope.lines_of(chunk), dict(columns.arrays)
@@ -172,6 +186,15 @@ class WithFoldedLines(WithColumns[State]):
         if step.sink:
             step.sink.write(chunk.first_line, results)
         return results
+
+
+def _field_of(gpu: Recording, step: Step, rows: Rows, count: int, handed: Handed) -> Items:
+    results = Items.of(rows.span, rows.stride, count)
+    if not rows.dtype.names:
+        return results
+    return gather(
+        gpu, step.fold.label, results, Payload.of(Layout.of(rows.dtype).field(step.fold.field_name(handed.node))), None
+    )
 
 
 class NoWork(StatelessPhase):

@@ -18,18 +18,17 @@ from gpucli.nesting.columns import Handed, WithColumns
 from gpucli.nesting.folds import Fold
 from gpucli.nesting.scope import Block, Scope
 from gpucli.passes.groups import total_groups
-from gpucli.passes.items import Items, Rows
+from gpucli.passes.items import Items, Rows, in_blocks
 from gpucli.passes.spreading import over_groups
 from gpucli.plan.chunks import Chunk
 from gpucli.plan.operation import Operation, Planner, Program
 from gpucli.plan.phase import Phase, State, Work
 from gpucli.plan.sweep import Sweep
 from gpucli.scopes.folding import write_by_keys
-from gpucli.scopes.keys.folding import key_of_entries
 from gpucli.scopes.keys.grouping import Grouping, windows
 from gpucli.types.elements import Array
 
-_MOST_SLOTS = 1 << 20  # Keys within a range this short are found without a search.
+_MOST_SLOTS = 1 << 24  # Keys within a range this short are found without a search.
 LookUp = Callable[[Aggregated, Array], Array]  # Gives its value at each of some order keys.
 
 
@@ -98,7 +97,11 @@ class _Table:
         for start, records in results.blocks():
             keys.write(start, self._searchable(grouping.order_keys([records[name] for name in grouping.names])))
         self._keys, self._results, self._places = _as_array(keys.source()), _as_array(results), None
-        if len(self._keys) and not self._key_type.names and self._keys[-1] - self._keys[0] < _MOST_SLOTS:
+        if (
+            len(self._keys)
+            and not self._key_type.names
+            and self._keys[-1] - self._keys[0] < min(_MOST_SLOTS, 4096 * len(self._keys))
+        ):
             self._places = np.zeros(int(self._keys[-1] - self._keys[0]) + 1, np.int32)
             self._places[self._keys - self._keys[0]] = np.arange(len(self._keys))
 
@@ -110,7 +113,7 @@ class _Table:
             places = np.minimum(self._keys.searchsorted(keys), len(self._keys) - 1)
         else:
             places = self._places.take((keys - self._keys[0]).astype(np.intp), mode="clip")
-        values = self._fold.values(node, self._results.take(places))
+        values = self._results[self._fold.field_name(node)][places]
         if (is_absent := self._keys.take(places) != keys).any():
             return np.where(is_absent, self._fold.of_no_items(node, is_strict), values)
         return values
@@ -133,26 +136,30 @@ class _WithGroupValues(WithColumns[State]):
     def __init__(self, inner: Phase[State], grouping: Grouping, handed: Sequence[Handed], look_up: LookUp) -> None:
         super().__init__(inner, grouping.query.columns)
         self._grouping, self._handed, self._look_up = grouping, handed, look_up
+        self._spec = ArraySpec(np.dtype([(str(each.column), each.element.dtype) for each in handed]), None)
 
     def added_on_gpu(self, work: Work, chunk: Chunk) -> Rounds[Items]:
-        gpu, grouping = work.gpu, self._grouping
+        gpu, grouping, decode = work.gpu, self._grouping, in_blocks(self._values_of, self._spec.dtype)
         groups = yield from grouping.groups_in(gpu, work.items, is_tracked=True)
         assert groups
         buffers = [handed.buffer(gpu, groups.group_count) for handed in self._handed]
         for window in windows(gpu, groups.group_count, groups.entry_size):
-            entries, sink = total_groups(gpu, grouping.label, groups, window), RoundSink(grouping.entry["key"])
+            entries, sink = total_groups(gpu, grouping.label, groups, window), RoundSink(self._spec.dtype)
             if gpu.is_dry_run:
                 continue
-            work.deliver(Rows(entries.span, entries.stride, grouping.entry, key_of_entries), len(window), sink, 0)
+            work.deliver(Rows(entries.span, entries.stride, grouping.entry, decode), len(window), sink, 0)
             yield
-            keys = sink.items(range(len(window)))
+            values = sink.items(range(len(window)))
             for handed, buffer in zip(self._handed, buffers, strict=True):
-                handed.fill(gpu, buffer, window.start, self._look_up(handed.node, keys))
+                handed.fill(gpu, buffer, window.start, values[str(handed.column)])
         columns = {
             handed.column: over_groups(gpu, grouping.label, buffer, groups.lasts, chunk.size, groups.rows.origins)
             for handed, buffer in zip(self._handed, buffers, strict=True)
         }
         return work.items._replace(columns={**work.items.columns, **columns})
+
+    def _values_of(self, entries: Array) -> Array:
+        return self._spec.records([self._look_up(handed.node, entries["key"]) for handed in self._handed])
 
     def added_on_numpy(self, columns: Columns, chunk: Chunk) -> Columns:
         keys = self._grouping.order_keys(self._grouping.kept_in_numpy(columns)[0])

@@ -25,6 +25,7 @@ from gpucli.runtime.runners import Runner, RunningSweep
 from gpucli.runtime.session import Session
 
 _SMALL_DELIVERY = 256 * KIB  # Up to this, results come down with the round's other downloads.
+_SMALL_AWAITED_DELIVERY = 4 * MIB  # The lanes may be busy with an earlier chunk's output.
 _MOST_IDLE_SLOTS = 1024
 _LEAST_GPU_MEMORY = 256 * KIB
 
@@ -114,7 +115,8 @@ class Executor(Runner):
             for wanted in sink.wanted(position, length):
                 part = Delivery(rows.after(wanted.start - position), len(wanted), sink, wanted.start)
                 size = part.length * rows.stride
-                parts.append((part, gpu.download(part.rows.span.part(0, size)) if size <= _SMALL_DELIVERY else None))
+                is_small = size <= (_SMALL_AWAITED_DELIVERY if sink.is_awaited else _SMALL_DELIVERY)
+                parts.append((part, gpu.download(part.rows.span.part(0, size)) if is_small else None))
         self.session.submitter.run(gpu)
         for part, download in parts:
             if download:

@@ -1,5 +1,6 @@
 """Transfer lanes: threads that move pieces between files and reused staging buffers."""
 
+import itertools
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -124,8 +125,10 @@ class Lanes:
         """Queues the copies out of its rows before it returns. Writing may go on afterwards."""
         rows, length, sink, position = delivery
         step = _piece_items(tuning, rows.stride)
-        for first in range(0, length, step):
-            piece = Delivery(rows.after(first), min(step, length - first), sink, position + first)
+        # Pieces end on round positions of the sink. Two that share a huge page of a file would fault it in bit by bit.
+        cuts = range(step - position % step, length, step) if length > step else ()
+        for first, stop in itertools.pairwise([0, *cuts, length] if length else ()):
+            piece = Delivery(rows.after(first), stop - first, sink, position + first)
             skew = piece.rows.span.offset % 4  # GPU copies go by whole words.
             source = piece.rows.span.part(-skew, padded(skew + piece.length * rows.stride, 4)).place.on(self._device)
             self._down.finish(leaving=tuning.transfer_lanes - 1)
@@ -133,11 +136,11 @@ class Lanes:
             self._device.submit([Copy(source, Region(staging, 0, source.size))])
             # Without its span, so that the next chunk can have that memory while this is being written.
             write = partial(self._write, staging, skew, piece._replace(rows=rows._replace(span=Span.fresh(0))))
-            if sink.ordered or (sink.is_awaited and length <= step):
+            if sink.ordered:
                 write()
             else:
                 self._down.start(write)
-        if sink.is_awaited and length > step:
+        if sink.is_awaited:
             self._down.finish()
 
     def finish_downloads(self) -> None:

@@ -6,6 +6,10 @@ import pyarrow.parquet as pq
 import pytest
 from support import assert_fails, assert_same, f32, npy_bytes, random_array, records, safetensors_bytes
 
+from gpucli.aggregates.scaled_sums import Norm
+from gpucli.expr.tree import Apply
+from gpucli.types.elements import F32
+
 INF, NAN = np.inf, np.nan
 PAIRS = np.array([(7, 1), (3, 5), (7, 3)], [("key", "u4"), ("value", "f4")])
 GRID = np.random.default_rng(0).normal(size=(60, 500)).astype("f4")
@@ -243,12 +247,9 @@ def test_a_pipe_is_spooled(no_kernels):
 
 
 def test_verify_finds_a_wrong_aggregate(gpucli, monkeypatch):
-    from gpucli.aggregates.scaled_sums import Norm
-
     words = "cat", GRID, "--axis", 1, "--map", "x / norm(x)", "--verify"
     assert gpucli.result(*words)["ok"]
-    right = Norm.from_states
-    monkeypatch.setattr(Norm, "from_states", lambda self, states: right(self, states[::-1]))
+    monkeypatch.setattr(Norm, "operands", lambda self, values: [Apply("square", F32, tuple(values))])
     assert_fails(gpucli.run(*words), 1, "--verify", "norm(x)")
 
 

@@ -5,28 +5,18 @@
 #include functions/logarithm T=$T
 #include functions/float_power T=$T
 #include functions/float_rounding T=$T
-
-fn number_difference_$T(a: Number, b: Number) -> Number {
-    return number_sum(a, Number(!b.negative, b.mantissa, b.exponent));
-}
+#include lib/number_division
 
 // ln |a|, by the series of functions/logarithm. It must be finite, and neither 0 nor 1.
 fn precise_logarithm_$T(a: Bits_$T) -> Number {
     let number = number_$T(a);
     let is_halved = i32(number.mantissa.y > UPPER_WORD_OF_ROOT_2_$T);
     let m = Number(false, number.mantissa, -is_halved);
-    let one = number_from_word(false, 1u, 0);
-    let two = number_from_word(false, 2u, 0);
-    let divisor = number_sum(m, one);
-    // Each step of Newton's method doubles the bits that are right.
-    var inverse = number_from_word(false, u32(0x1p62f / f32(divisor.mantissa.y)), -31 - divisor.exponent);
-    for (var k = 0; k < FRACTION_BITS_$T / 23; k++) {
-        inverse = number_product(inverse, number_difference_$T(two, number_product(divisor, inverse)));
-    }
-    let s = number_product(number_difference_$T(m, one), inverse);
+    let one = whole_number(1u);
+    let s = number_product(number_difference(m, one), number_inverse(number_sum(m, one), FRACTION_BITS_$T / 23));
     let squared = number_product(s, s);
     let tail = number_$T(bits_$T(logarithm_tail_$T(left_$T(rounded_to_$T(squared)))));
-    let of_m = number_product(s, number_sum(two, number_product(squared, tail)));
+    let of_m = number_product(s, number_sum(whole_number(2u), number_product(squared, tail)));
     let k = number.exponent + is_halved;
     let ln_2 = Number(false, Wide(0xd1cf79acu, 0xb17217f7u), -1);
     return number_sum(number_product(number_from_word(k < 0, u32(abs(k)), 0), ln_2), of_m);
@@ -38,7 +28,7 @@ fn exp_of_number_$T(power: Number) -> Bits_$T {
     }
     let rough = rounded_to_$T(power);
     let k = doublings_$T(left_$T(rough));
-    let lost = left_$T(rounded_to_$T(number_difference_$T(power, number_$T(rough))));
+    let lost = left_$T(rounded_to_$T(number_difference(power, number_$T(rough))));
     let r = hidden_$T(after_doublings_$T(left_$T(rough), k) + lost);
     return times_power_of_two_$T(horner_$T(growth_$T(r), r, 1.0), k);
 }

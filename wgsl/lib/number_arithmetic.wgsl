@@ -36,3 +36,7 @@ fn number_product(a: Number, b: Number) -> Number {
     let mantissa = select(wide_left(top, 1u), top, carried == 1u) | Wide(min(second.x | lowest.x, 1u), 0u);
     return Number(a.negative != b.negative, mantissa, a.exponent + b.exponent + i32(carried));
 }
+
+fn number_difference(a: Number, b: Number) -> Number {
+    return number_sum(a, Number(!b.negative, b.mantissa, b.exponent));
+}

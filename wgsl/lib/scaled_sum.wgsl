@@ -2,6 +2,7 @@
 // is that of the largest term. NaN and infinities are in the factor.
 #include load/value
 #include lib/real
+#include lib/number_division
 
 #if REAL == f64
 alias Scaled = vec4<u32>;
@@ -26,6 +27,17 @@ fn as_term(value: Value) -> Scaled {
     let has_no_mantissa = (number.exponent == ZERO_EXPONENT) | (number.exponent == INFINITE_EXPONENT);
     let mantissa = scaled(Number(number.negative, number.mantissa, 0), 0);
     return scaled_of(select(mantissa, real_from(value), has_no_mantissa), number.exponent);
+}
+
+fn is_finite_sum(sum: Scaled) -> bool {
+    return is_finite_$VALUE(real_bits(factor_of(sum)));
+}
+
+// It must be finite.
+fn number_of_sum(sum: Scaled) -> Number {
+    var number = number_$VALUE(real_bits(factor_of(sum)));
+    number.exponent += select(exponent_of(sum), 0, number.mantissa.y == 0u);
+    return number;
 }
 
 fn scaled_product(a: Scaled, b: Scaled) -> Scaled {

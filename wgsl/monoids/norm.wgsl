@@ -1,4 +1,4 @@
-// The sum of the squares of f32 or f64.
+// The sum of the squares of f32 or f64, whose result is its root.
 #include lib/scaled_sum
 
 alias State = Scaled;
@@ -20,5 +20,13 @@ fn combine(a: State, b: State) -> State {
 fn lift(item: Item, position: u32) -> State {
     let term = as_term(value_0(item));
     return scaled_product(term, term);
+}
+#endif
+
+#if FINISH
+alias Output = Value;
+
+fn finish(state: State) -> Output {
+    return select(real_bits(factor_of(state)), rounded_to_$REAL(number_root(number_of_sum(state))), is_finite_sum(state));
 }
 #endif
