@@ -10,7 +10,8 @@ from gpucli.ground.text import printable
 from gpucli.report.screen import Screen
 from gpucli.types.results import Judgement, ProfileRow
 
-_BAR_WIDTH = 16
+_WIDEST_BAR, _NARROWEST_BAR = 16, 4
+_WIDTH_OF_FIGURES = 39  # The columns between a name and its bar, with their gaps.
 
 
 def print_passes(screen: Screen, rows: list[ProfileRow]) -> None:
@@ -59,6 +60,8 @@ def _pass_table(screen: Screen, rows: list[ProfileRow]) -> Table:
     for name in ("median", "min", "GB/s", *(("baseline", "change") if judged else ("of copy",))):
         table.add_column(name, justify="right", no_wrap=True)
     table.add_column("verdict" if judged else "", no_wrap=True)
+    room = screen.width - _WIDTH_OF_FIGURES - max(len(_label(row)) for row in rows)
+    bar_width = min(max(room, _NARROWEST_BAR), _WIDEST_BAR)
     for kind in ("gpu", "host", "total"):
         group = [row for row in rows if row.kind == kind]
         longest = max((row.max_ns or 0 for row in group), default=0)
@@ -70,7 +73,7 @@ def _pass_table(screen: Screen, rows: list[ProfileRow]) -> Table:
             else:
                 share = (row.median_ns or 0) / longest if longest and kind != "total" else 0
                 percent = "" if row.pct_of_copy is None else f"{row.pct_of_copy:.0f}%"
-                cells += [percent, Text(screen.bar(share, _BAR_WIDTH), "cyan")]
+                cells += [percent, Text(screen.bar(share, bar_width), "cyan")]
             table.add_row(*cells, end_section=row is group[-1])
     return table
 

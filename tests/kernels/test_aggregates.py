@@ -296,3 +296,8 @@ def test_the_limits_can_be_reached_and_no_option_goes_unused(no_kernels):
     assert list(many.values()) == [3 + 2 * at for at in range(256)]
     assert_fails(no_kernels.run("cat", GRID, "--axis", 1, "--map", "x + 1"), 2, "--axis would go unused")
     assert_fails(no_kernels.run("sort", GRID, "--skip-nan"), 2, "not isnan(x)")
+
+
+def test_bars_make_way_for_the_long_name_of_a_pass(gpucli):
+    table = gpucli.run("mask", GRID, "--where", "x > mean(x) + std(x)", "--timings").stdout
+    assert "\nwhere.mean(x)+where.std(x).level.0 " in table
