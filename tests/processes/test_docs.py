@@ -44,6 +44,7 @@ def tensors_in(path):
             f"docs/{name}.md"
             for name in (
                 "commands",
+                "aggregates",
                 "groups",
                 "expressions",
                 "profiles",
