@@ -299,5 +299,5 @@ def test_the_limits_can_be_reached_and_no_option_goes_unused(no_kernels):
 
 
 def test_bars_make_way_for_the_long_name_of_a_pass(gpucli):
-    table = gpucli.run("mask", GRID, "--where", "x > mean(x) + std(x)", "--timings").stdout
+    table = gpucli.run("mask", GRID, "--where", "x > mean(x) + std(x)", "--timings").out
     assert "\nwhere.mean(x)+where.std(x).level.0 " in table
