@@ -154,7 +154,8 @@ class PickedItem(Best):
         if is_empty.any() and not element.has_nan:
             name = "max" if self.largest else "min"
             raise BadInput(
-                f"the {name} of no items would be NaN, which {element.name} lacks; give --initial, or cast to a float"
+                f"the {name} of no items would be NaN, which {element.name} lacks; "
+                "cast to a float, as in f64(x), or give --initial with --op"
             )
         values = np.where(is_empty, missing(element), values) if element.has_nan else values
         return [values.astype(self.fields["value"].dtype, copy=False)]

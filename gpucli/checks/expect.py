@@ -8,7 +8,7 @@ from gpucli.checks.over_results import Formula, Row
 from gpucli.expr import syntax
 from gpucli.expr.syntax import Call, Expression, Name
 from gpucli.ground.errors import BadInput, CheckFailed, Failure
-from gpucli.ground.text import counted
+from gpucli.ground.text import counted, listing
 from gpucli.report.values import plain
 from gpucli.types.comparison import COMPARISONS
 from gpucli.types.results import Answer, Finding, Result
@@ -37,6 +37,11 @@ class Expectations:
     ) -> None:
         """Refuses unknown names and wrong types. `always_null` are the fields that a scope leaves so."""
         self._always_null = [name for name in always_null if name not in line_fields]
+        self._instead_of_null = (
+            f"each line or group has {listing(line_fields)}"
+            if line_fields
+            else "to check the array, pipe '-o -' into 'gpucli stats -'"
+        )
         of_finite_items = answer_type.figures_of_finite_items
         self._of_finite_items = (*of_finite_items, *named) if of_finite_items else ()
         self._expectations = []
@@ -103,10 +108,7 @@ class Expectations:
     def _failure(self, expectation: _Expectation, verdict: _Verdict, row: Row) -> Failure | None:
         text, formula, _ = expectation
         null = next((name for name in formula.names if name.partition(".")[0] in self._always_null), None)
-        advice = (
-            null
-            and f"--offsets, --axis and --by leave {null} null; to check the array, pipe '-o -' into 'gpucli stats -'"
-        )
+        advice = null and f"--offsets, --axis and --by leave {null} null; {self._instead_of_null}"
         if isinstance(verdict, Failure):
             return verdict
         if not verdict:

@@ -1,6 +1,7 @@
 """Expressions over a result's fields, as `--expect` and `--rank` have them. A field is a number, text or null."""
 
 import functools
+import re
 import typing
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from fractions import Fraction
@@ -23,6 +24,7 @@ from gpucli.types.results import SERVER_FIELDS, Answer, Identity, Result
 # Not nan, as it is elsewhere: `nan == 0` on a command without that field is a mistake.
 _LITERAL_NAMES = ("inf", "pi")
 _FIXED_TYPES: dict[object, str] = {int: "i64", int | None: "i64", float | None: "f64"}
+_OTHER_TYPES = re.compile(r"text|object|raw bytes|complex\d+|float128|.+:.+")  # The last is a record's.
 _QUOTED = "quotes are for a real date or a duration, as in '2024-01-31' or '90s', or to test a field of text with =="
 
 
@@ -62,7 +64,7 @@ class Formula(NamedTuple):
         """Refuses unknown names, and as many wrong types as can be told before the work. Options add the `named`."""
         formula = Formula.of(syntax.parse(text, option))
         own_fields = dict.fromkeys([*answer_type.field_names(), *named])
-        known = [*IDENTITY_FIELDS, *own_fields, *SERVER_FIELDS, "nulls"]
+        known = [*IDENTITY_FIELDS, *own_fields, *SERVER_FIELDS, *(["nulls"] if answer_type.reports_nulls else [])]
         for name, place in syntax.names(formula.expression):
             field, dot, _ = name.partition(".")
             if name in ("shape", "items"):
@@ -73,6 +75,7 @@ class Formula(NamedTuple):
         hints = {name: hint for name, hint in hints.items() if name in answer_type.field_names() or name not in named}
         texts = [name for name in formula.names if hints.get(name) in (str, str | None)]
         _check_text(formula.expression, texts)
+        _check_types_ruled_out(formula.expression)
         fields = [name for name in formula.names if name in known or name not in _LITERAL_NAMES]
         if all(name in texts or hints.get(name) in _FIXED_TYPES for name in fields):
             kinds = ((name, Text("") if name in texts else _FIXED_TYPES[hints[name]]) for name in fields)
@@ -144,6 +147,24 @@ def _check_text(node: Expression, texts: Collection[str]) -> None:
         raise node.place.error(f"{node.place.part} is not allowed here", _QUOTED)
 
 
+def _check_types_ruled_out(node: Expression, is_negated: bool = False) -> None:
+    """A misspelt type differs from every `dtype`, so a test that rules it out would always pass."""
+    if not isinstance(node, Call):
+        return
+    for side in node.arguments:
+        _check_types_ruled_out(side, is_negated != (node.function in ("not", "invert")))
+        rules_out = node.function == ("==" if is_negated else "!=") and _is_of_dtype(node)
+        if rules_out and isinstance(side, Literal) and side.text and not _OTHER_TYPES.fullmatch(side.text):
+            try:
+                parse_type(side.text)
+            except BadInput as failure:
+                raise side.place.error(f"no dtype is {side.text!r}", str(failure)) from None
+
+
+def _is_of_dtype(test: Call) -> bool:
+    return any(isinstance(side, Name) and side.name == "dtype" for side in test.arguments)
+
+
 @functools.lru_cache(64)
 def _type_name(dtype: DType) -> str | None:
     field = Layout.of(dtype).fields[0]
@@ -170,13 +191,20 @@ def _of_numbers(node: Expression, kinds: Mapping[str, Kind]) -> Expression | Non
         return None if isinstance(node, Name) and kinds.get(node.name, "") is None else node
     texts = [_text_of(argument, kinds) for argument in node.arguments]
     if node.function in ("==", "!=") and None not in texts:
-        if any(isinstance(side, Name) and side.name == "dtype" for side in node.arguments):
-            texts = [LONG_NAMES.get(text or "", text) for text in texts]
-        return _verdict(node, (texts[0] == texts[1]) == (node.function == "=="))
+        left, right = map(str, texts if isinstance(node.arguments[0], Name) else texts[::-1])
+        return _verdict(
+            node, (_is_type(left, right) if _is_of_dtype(node) else left == right) == (node.function == "==")
+        )
     arguments = [_of_numbers(argument, kinds) for argument in node.arguments]
     if all(arguments) or node.function in ("and", "or", "not"):
         return node._replace(arguments=tuple(argument or _verdict(node, False) for argument in arguments))
     return _verdict(node, False) if node.function in (*COMPARISONS, *syntax.TESTS) else None
+
+
+def _is_type(dtype: str, wanted: str) -> bool:
+    """A name that gives no byte order stands for both."""
+    name = LONG_NAMES.get(wanted.lstrip("<>"), wanted.lstrip("<>"))
+    return dtype in {"<": [name], ">": [f">{name}"]}.get(wanted[:1], [name, f">{name}"])
 
 
 def _text_of(node: Expression, kinds: Mapping[str, Kind]) -> str | None:

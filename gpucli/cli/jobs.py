@@ -175,6 +175,7 @@ def start(
         overrides=overrides,
         variants=tuple((each.params, _swept(overrides, each)) for each in launch.variants if each.params),
         verify=streaming.verify,
+        judges_data=launch.judges_data,
         timing=launch.timing,
         expected_names=launch.expected_names,
         line_expectations=launch.line_expectations,

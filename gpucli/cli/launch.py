@@ -82,6 +82,7 @@ class Launch:
         self.variants = self._surroundings.variants
         self.is_check = is_check(surroundings, reporting, verify) or is_itself_a_check
         self._is_self_checked = verify or is_itself_a_check
+        self.judges_data = bool(reporting.expect) or is_itself_a_check
         self._expectations = None
         if reporting.expect:
             from gpucli.checks.expect import Expectations

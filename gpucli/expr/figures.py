@@ -47,7 +47,9 @@ def parse_figures(texts: Sequence[str], taken: Collection[str]) -> tuple[Figure,
 
 
 def name_is_taken(figure: Figure) -> BadInput:
-    return figure.place.error(f"the name {figure.name!r} is already in use", "give the figure another, as in 'n = ...'")
+    return figure.place.error(
+        f"the name {figure.name!r} is already in use", f"give the figure another, as in 'my_{figure.name} = ...'"
+    )
 
 
 def _own_name(expression: Expression, place: Place) -> str:

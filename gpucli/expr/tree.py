@@ -205,6 +205,17 @@ def aggregates_in(roots: Iterable[Value | Condition], at_any_depth: bool = False
     return list(found)
 
 
+def aggregates_compared(roots: Iterable[Value | Condition]) -> list[Aggregated]:
+    """Those in a comparison that items are in too, as in `x > 2 * std(x)`."""
+    found: list[Aggregated] = []
+    for node in roots:
+        if not isinstance(node, Comparison | KeyBetween):
+            found += aggregates_compared(children(node))
+        elif loads_within([node]):
+            found += aggregates_in([node])
+    return found
+
+
 def with_children(node: Node, change: Callable[[Any], Value | Condition]) -> Node:
     """The node, with `change` applied to each of its children."""
 

@@ -63,6 +63,7 @@ class Job(NamedTuple):
     overrides: Overrides = Overrides()
     variants: tuple[tuple[str, Overrides], ...] = ()  # Of a --sweep: the `params` of each, and its overrides.
     verify: bool = False
+    judges_data: bool = False  # As --expect and compare do. Other checks are only of the work, or of its speed.
     timing: Timing | None = None
     expected_names: tuple[str, ...] = ()  # Those in --expect that depend on the input, such as `record.key`.
     line_expectations: "Expectations | None" = None  # --expect, if it must see each result's lines or groups.
@@ -333,7 +334,7 @@ def result_of(
         computed.passes,
         computed.timeline,
         fault=job.operation.fault_in(answer, None if job.takes_whole_archive(input) else source),
-        doubt=found.doubt() if found and job.reading.is_check else None,
+        doubt=found.doubt(only_in_where=not job.judges_data) if found and job.reading.is_check else None,
         more_follow=more_follow,
         field=source.field,
         nulls=(answer.nulls or 0) if input.reads_table else None,

@@ -14,8 +14,8 @@ from gpucli.aggregates.table import MOMENTS, aggregate_for
 from gpucli.expr.aggregate_rules import count_of
 from gpucli.expr.query import Query
 from gpucli.expr.schema import Schema
-from gpucli.expr.selection import Rewrite
-from gpucli.expr.tree import Aggregated, Value, aggregates_in, with_aggregates_replaced
+from gpucli.expr.selection import Rewrite, Selection
+from gpucli.expr.tree import Aggregated, Value, aggregates_compared, aggregates_in, with_aggregates_replaced
 from gpucli.ground.errors import BadInput
 from gpucli.plan.operation import Operation, once_for_each
 from gpucli.scopes.whole import FoldArrays
@@ -97,6 +97,13 @@ class Fold:
         return node.function if node.fraction is None else f"percentile({float(100 * node.fraction):.10g})"
 
 
+class Tested(NamedTuple):
+    """An aggregate that is in --where, or that items are compared with. A check needs it to be finite."""
+
+    node: Aggregated
+    items: Aggregated | None  # Counts those that meet it in each scope, unless every scope of its results has some.
+
+
 class Plan(NamedTuple):
     depths: list[list[Fold]]  # The folds of each need only those of earlier ones, and share a read of the input.
     fold_of: dict[Aggregated, Fold]
@@ -104,8 +111,7 @@ class Plan(NamedTuple):
     # Those of them whose nulls may leave a scope with no value, for items that need one.
     vital: set[Aggregated]
     for_scopes: list[Aggregated]  # Those that figures are made of.
-    tested: list[Aggregated]  # Those in --where.
-    every_group: Aggregated | None  # Counts each group of --by, if any of those may leave one out.
+    tested: list[Tested]
     arithmetic_types: frozenset[ElementType]
     needs_f64: bool
 
@@ -123,11 +129,13 @@ def plan_of(operation: Operation, schema: Schema) -> Plan:
     nodes, for_items = operation.aggregates(schema), operation.for_items(schema)
     if sum(node.owner != "count" for node in nodes) > _MOST_AGGREGATES:
         raise BadInput(f"a command may have at most {_MOST_AGGREGATES} different aggregates; ask for fewer at a time")
-    tested, every_group = [node for node in nodes if node.owner == "--where"], None
-    in_groups = operation.selection.in_groups(schema)
-    if operation.selection.by and any(node.conditions != in_groups for node in tested):
-        every_group = count_of(in_groups, "--where")
-        nodes = list(dict.fromkeys([*nodes, every_group]))
+    compared = set(aggregates_compared([*for_items, *(operand for node in nodes for operand in node.operands)]))
+    tested = [
+        Tested(node, _count_of_tested(node, operation.selection, schema))
+        for node in nodes
+        if node.type.has_nan and (node.owner == "--where" or node in compared)
+    ]
+    nodes = list(dict.fromkeys([*nodes, *(each.items for each in tested if each.items)]))
     handed_back: dict[Aggregated, None] = {}
     vital = set()
     for trees in [*(node.trees for node in nodes), for_items]:
@@ -145,10 +153,16 @@ def plan_of(operation: Operation, schema: Schema) -> Plan:
         vital,
         aggregates_in(operation.for_scopes(schema)),
         tested,
-        every_group,
         types,
         F64 in types or any(isinstance(row, Aggregate) and row.needs_f64 for row in rows),
     )
+
+
+def _count_of_tested(node: Aggregated, selection: Selection, schema: Schema) -> Aggregated | None:
+    """--where may leave a line with no item to test. NaN or nulls may leave a group with items, but no result."""
+    conditions = selection.in_groups(schema) if node.owner == "--where" else selection.kept(schema)
+    is_needed = node.conditions != conditions if selection.by else bool(conditions)
+    return count_of(conditions, node.owner) if is_needed else None
 
 
 def _by_depth(nodes: Sequence[Aggregated]) -> list[list[Fold]]:

@@ -4,6 +4,7 @@ Where lines fit a chunk, each chunk is folded and then worked on while it is the
 and its results become a column that is broadcast.
 """
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -64,7 +65,7 @@ class FusedLinesScope(LinesScope):
         plan, self._is_large = self.plan, False
         handed = [Handed(node, column) for column, node in enumerate(plan.handed_back, FIRST_HANDED_BACK)]
         self.known = {each.node: each.value for each in handed}
-        wanted = {plan.fold_of[node] for node in (*plan.for_scopes, *plan.tested)}
+        wanted = {plan.fold_of[node] for node in itertools.chain(plan.for_scopes, *plan.tested) if node}
         self._steps: list[Step] = []
         self._sinks: dict[Fold, ScratchSink] = {}
         for fold in (fold for folds in plan.depths for fold in folds):

@@ -122,18 +122,19 @@ class Scope(ABC):
         fold = self.plan.fold_of[node]
         return fold.values(node, self.results[fold].items(start, length))
 
-    def doubt(self) -> str | None:
+    def doubt(self, only_in_where: bool) -> str | None:
         """Why no check can pass: a test against an aggregate that is not finite holds of nothing, or of everything."""
-        for node in self.plan.tested:
-            for block in (
-                self.blocks([node], self.plan.every_group or node) if node.type.has_nan and self.source.length else ()
-            ):
+        for node, items in self.plan.tested if self.source.length else ():
+            if only_in_where and node.owner != "--where":
+                continue
+            for block in self.blocks([node, items] if items else [node], items or node):
                 values = block.values[node]
-                if (is_wrong := ~np.isfinite(values) & self.has_items(block)).any():
+                has_items = block.values[items] > 0 if items else self.has_items(block)
+                if (is_wrong := ~np.isfinite(values) & has_items).any():
                     at = int(is_wrong.argmax())
                     place = self.place_of(block, at)
                     advice = "" if self.operation.selection.aggregates_skip_nan else "; --skip-nan leaves out NaN"
-                    return f"the check fails, because {node.text} in --where is {values[at]}{place}{advice}"
+                    return f"the check fails, because {node.text} in {node.owner} is {values[at]}{place}{advice}"
         return None
 
     def has_items(self, block: Block) -> Array | bool:

@@ -178,6 +178,27 @@ def test_a_check_fails_where_an_aggregate_in_where_is_not_finite(no_kernels):
     assert no_kernels.result("mask", f32(1, 2), "--offsets", "offsets.npy", *words)["ok"]
 
 
+def test_so_it_does_where_items_are_compared_with_one_anywhere(no_kernels):
+    grid, beyond = np.array([[1, 2], [3, NAN], [-1, -2]]), "abs(x - mean(x)) / std(x) > 6"
+    counted = "--agg", f"n = count({beyond})", "--expect", "n == 0"
+    np.save("keys.npy", [[0, 0], [1, 1], [2, 2]])
+    for words, phrase in (
+        (["reduce", grid, *counted], "mean(x) in n is nan;"),
+        (["reduce", grid, *counted, "--axis", 1], "mean(x) in n is nan in line 1"),
+        (["reduce", grid, *counted, "--by", "keys.npy", "--where", "x != 1"], "is nan for the key 1"),
+        (["reduce", f32(1, INF), *counted, "--skip-nan"], "mean(x) in n is inf"),
+        (["reduce", grid, "--map", beyond, "--op", "any", "--expect", "not value"], "mean(x) in --map is nan"),
+        (["compare", grid, grid[::-1], "--map", "x > mean(x)"], "mean(x) in --map is nan"),
+    ):
+        outcome = no_kernels.run(*words)
+        assert outcome.code == 1 and phrase in outcome.err
+    for scope in ([], ["--axis", 1], ["--by", "keys.npy"]):  # The last line is left with no item to test.
+        assert no_kernels.result("reduce", grid, *counted, *scope, "--where", "x > 0")["ok"]
+    guarded = "n = sum(where(std(x) > 0, x / std(x), 0))"  # No item is in this test.
+    assert no_kernels.result("reduce", grid, "--agg", guarded, "--expect", "n == 0")["ok"]
+    assert no_kernels.run("reduce", grid, *counted[:2], "--verify").code == 0
+
+
 def test_every_command_takes_them(both):
     data = np.random.default_rng(1).integers(0, 50, (70, 90)).astype("f4")
     lowered, above = data - data.max(), data > np.median(data)
