@@ -14,7 +14,8 @@ class Ranking:
     def __init__(self, text: str, answer_type: type[Answer], named: Sequence[str], always_null: Sequence[str]) -> None:
         """Refuses unknown names and wrong types, and the fields that a scope leaves `always_null`."""
         self._formula = Formula.checked(text, "--rank", answer_type, named)
-        if null := next((name for name in self._formula.names if name.partition(".")[0] in always_null), None):
+        self.names = self._formula.names
+        if null := next((name for name in self.names if name.partition(".")[0] in always_null), None):
             raise BadInput(
                 f"--rank orders results, whose {null} is null with --axis, --by or --offsets; "
                 "to order lines or groups, pipe '-o -' into 'gpucli sort -'"
@@ -25,7 +26,7 @@ class Ranking:
 
         A result whose types do not suit the expression is a problem, unless it is of dates that nobody chose.
         """
-        ranks = self._formula.of_rows([Row.of(result, self._formula.names) for result in results])
+        ranks = self._formula.of_rows([Row.of(result, self.names) for result in results])
         pairs = list(zip(results, ranks, strict=True))
         problems = [
             Problem(result.subject, rank)

@@ -123,6 +123,7 @@ class Launch:
             quiet=self._reporting.quiet,
             is_check=self.is_check,
             show=self._show,
+            asked=frozenset(name for each in (self._expectations, self._ranking) if each for name in each.names),
             outlasts_reader=self.is_check or surroundings.trace is not None,
         )
         with Reporter(self._command, style) as reporter, ExitStack() as cleanup:

@@ -21,6 +21,7 @@ class Style(NamedTuple):
     quiet: bool = False
     is_check: bool = False
     show: int | None = None  # --show, if it was given.
+    asked: frozenset[str] = frozenset()  # The fields that --expect and --rank name.
     outlasts_reader: bool = False  # It goes on when nobody reads its results, for a verdict or a file still to come.
 
 
@@ -125,7 +126,7 @@ def _format(style: Style, outlet: Outlet) -> Format:
     if style.format == "table":
         from gpucli.report.tables import TableReport
 
-        return TableReport(outlet, style.is_check, style.show)
+        return TableReport(outlet, style.is_check, style.show, style.asked)
     if style.format == "json":
         from gpucli.report.json_report import JsonReport
 

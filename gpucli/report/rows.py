@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -68,8 +68,8 @@ class _Plan(NamedTuple):
     tail: _Tail | None
 
 
-def _plan(answer: Answer) -> _Plan:
-    declared = roles(answer)
+def _plan(answer: Answer, asked: Collection[str]) -> _Plan:
+    declared = {name: role for name, role in roles(answer).items() if role is not Role.DETAIL or name not in asked}
     by_role = {role: name for name, role in declared.items()}
     defaults = {field.name: field.default for field in dataclasses.fields(answer)}
     return _Plan(
@@ -100,15 +100,22 @@ class _Columns(NamedTuple):
 
 class RowTable:
     def __init__(
-        self, screen: Screen, sample: Sequence[Result], is_whole: bool, is_check: bool, show: int | None
+        self,
+        screen: Screen,
+        sample: Sequence[Result],
+        is_whole: bool,
+        is_check: bool,
+        show: int | None,
+        asked: Collection[str],
     ) -> None:
         """Prints the heading and `sample`, by which it lays out the columns.
 
         `is_whole` says that no rows will follow. Otherwise the columns leave room for later ones to be wider.
+        The fields that are `asked` about get a column, even if they are details.
         """
         self.left_items_out = False
         self._screen, self._show, self._is_whole = screen, show, is_whole
-        self._plan = _plan(sample[0].answer)  # A job has one command, so its answers have one type.
+        self._plan = _plan(sample[0].answer, asked)  # A job has one command, so its answers have one type.
         self._gutter = 2 if is_check else 0
         first = sample[0].identity
         # The heading says these once. A row repeats one only where it differs.

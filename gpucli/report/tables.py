@@ -13,8 +13,8 @@ _SAMPLE_BYTES = 512 << 20
 
 
 class TableReport:
-    def __init__(self, outlet: Outlet, is_check: bool, show: int | None) -> None:
-        self._screen, self._is_check, self._show = Screen(outlet), is_check, show
+    def __init__(self, outlet: Outlet, is_check: bool, show: int | None, asked: frozenset[str]) -> None:
+        self._screen, self._is_check, self._show, self._asked = Screen(outlet), is_check, show, asked
         self._waiting: list[Result] = []
         self._waiting_bytes = 0
         self._rows: RowTable | None = None
@@ -57,7 +57,7 @@ class TableReport:
 
     def _start_rows(self, is_whole: bool) -> None:
         waiting, self._waiting = self._waiting, []
-        self._rows = RowTable(self._screen, waiting, is_whole, self._is_check, self._show)
+        self._rows = RowTable(self._screen, waiting, is_whole, self._is_check, self._show, self._asked)
 
     def _print_summary(self, totals: Totals, last: Result) -> None:
         summary = (

@@ -84,7 +84,7 @@ class Role(enum.Enum):
     DEVICE = enum.auto()  # Goes in a description's heading, as a result's device does.
     LINES = enum.auto()  # A list whose entries get a line each, from their `str`.
     SHARED = enum.auto()  # Likely the same in every row, so their heading says it once.
-    DETAIL = enum.auto()  # Worth a line when the result is alone, but not a column.
+    DETAIL = enum.auto()  # Worth a line when the result is alone, but a column only if --expect or --rank names it.
     EXCEPTION = enum.auto()  # Worth a column only where it differs from the field's default.
     COORDINATES = enum.auto()  # Left out when there is only one, which would repeat the index.
     COORDINATES_IN_DETAIL = enum.auto()  # Likewise, and not worth a column.
