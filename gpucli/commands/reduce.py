@@ -8,7 +8,8 @@ import numpy as np
 from gpucli.aggregates.base import Aggregate
 from gpucli.aggregates.table import MOMENTS
 from gpucli.commands.accumulation import Accumulation
-from gpucli.expr.tree import Fixed, Value
+from gpucli.expr.aggregate_rules import EACH_ITEM
+from gpucli.expr.tree import Value
 from gpucli.ground.errors import BadInput
 from gpucli.io.source import Source
 from gpucli.io.write.output import Output
@@ -16,7 +17,6 @@ from gpucli.plan.chunks import Axis
 from gpucli.plan.operation import Operation, Planner, Program, once_for_each
 from gpucli.scopes.folding import write_folded
 from gpucli.scopes.whole import FoldArrays
-from gpucli.types.elements import BOOL
 from gpucli.types.results import GroupedAnswer, Item, Role
 
 
@@ -77,4 +77,4 @@ def counter_of_lines(operation: Operation) -> Operation | None:
 
 
 def _as_one(value: Value) -> Value:
-    return Fixed(BOOL, 1)
+    return EACH_ITEM

@@ -110,7 +110,7 @@ class Call(NamedTuple):
 
     @property
     def is_aggregate(self) -> bool:
-        return self.function in AGGREGATE_ARGUMENTS and (self.function not in CALLABLE or len(self.arguments) == 1)
+        return _is_aggregate(self.function, len(self.arguments))
 
 
 Expression = Name | Literal | Call
@@ -168,6 +168,11 @@ def calls(expression: Expression) -> Iterator[Call]:
 
 def aggregates(expression: Expression) -> Iterator[Call]:
     return (call for call in calls(expression) if call.is_aggregate)
+
+
+def _is_aggregate(function: str, argument_count: int) -> bool:
+    """`min` and `max` of several arguments work item by item."""
+    return function in AGGREGATE_ARGUMENTS and (function not in CALLABLE or argument_count == 1)
 
 
 def _height(expression: Expression) -> int:
@@ -297,7 +302,7 @@ class _Parser:
         name = LONG_NAMES.get(name, name)
         if name in ("year", "month", "day", "date", "hour", "minute"):
             raise place.error(f"there is no function {name!r}", _PARTS_OF_TIMES)
-        is_aggregate = name in AGGREGATE_ARGUMENTS and (name not in CALLABLE or given == 1)
+        is_aggregate = _is_aggregate(name, given)
         if is_aggregate and self.option not in _TAKE_AGGREGATES:
             advice = "name it in 'reduce --agg'" if self.option in _ABOUT_RESULTS else "use --map, and save the result"
             raise place.error(f"{place.part} is an aggregate, which only {', '.join(_TAKE_AGGREGATES)} take", advice)

@@ -305,8 +305,8 @@ def conclude(
 
 def _line_counts(job: Job, source: Source, runner: Runner) -> Source | None:
     """If --expect wants them and the array lacks them. It takes a sweep, which reads only what conditions need."""
-    counter = job.operation.line_counter()
-    if not counter or not job.line_expectations or "count" not in job.line_expectations.line_names:
+    is_wanted = job.line_expectations and "count" in job.line_expectations.line_names
+    if not is_wanted or not (counter := job.operation.line_counter()):
         return None
     output = ScratchOutput()
     attempt(runner, lambda: runner.drive(job._replace(operation=counter).program(runner, source, output)), lambda: True)

@@ -19,7 +19,7 @@ from gpucli.expr.tree import Aggregated, Value, aggregates_compared, aggregates_
 from gpucli.ground.errors import BadInput
 from gpucli.plan.operation import Operation, once_for_each
 from gpucli.scopes.whole import FoldArrays
-from gpucli.types.elements import F64, I64, Array, ElementType, missing
+from gpucli.types.elements import F64, I64, Array, missing
 from gpucli.types.layout import Layout
 
 Row = Aggregate | Percentiles
@@ -112,7 +112,6 @@ class Plan(NamedTuple):
     vital: set[Aggregated]
     for_scopes: list[Aggregated]  # Those that figures are made of.
     tested: list[Tested]
-    arithmetic_types: frozenset[ElementType]
     needs_f64: bool
 
     @property
@@ -144,7 +143,7 @@ def plan_of(operation: Operation, schema: Schema) -> Plan:
         vital |= {node for node in needed if not present.issuperset(schema.presence(node.operands))}
     depths = _by_depth(nodes)
     folds = list(itertools.chain.from_iterable(depths))
-    types = frozenset[ElementType]().union(*(fold.query().arithmetic_types for fold in folds))
+    computes_in_f64 = any(F64 in fold.query().arithmetic_types for fold in folds)
     rows = [fold.row() for fold in folds]
     return Plan(
         depths,
@@ -153,8 +152,7 @@ def plan_of(operation: Operation, schema: Schema) -> Plan:
         vital,
         aggregates_in(operation.for_scopes(schema)),
         tested,
-        types,
-        F64 in types or any(isinstance(row, Aggregate) and row.needs_f64 for row in rows),
+        computes_in_f64 or any(isinstance(row, Aggregate) and row.needs_f64 for row in rows),
     )
 
 

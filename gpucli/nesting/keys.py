@@ -50,8 +50,9 @@ class KeysScope(Scope):
         """A cluster's workers can send back the groups of only one at a time."""
         if self.is_local:
             yield from super().together(programs)
-        for program in () if self.is_local else programs:
-            yield from program
+        else:
+            for program in programs:
+                yield from program
 
     def hand_back(self, node: Aggregated) -> Value:
         self._table(self.plan.fold_of[node])  # Now, because threads will share it.
