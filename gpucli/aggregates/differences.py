@@ -3,10 +3,11 @@
 import functools
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpucli.aggregates.norms import Norms
 from gpucli.expr.decoding import unrounded
 from gpucli.expr.evaluation import Columns, Evaluation
 from gpucli.expr.query import Query
@@ -27,8 +28,10 @@ _FIELDS_AT_ONCE = 8
 _STATE = np.dtype(
     [
         *[("gap", "<f8"), ("ratio", "<u8"), ("ratio_gap", "<f8"), ("ratio_base", "<u8")],
-        *[("gap_position", "<u4"), ("first_mismatch", "<u4"), ("mismatched", "<u4")],
+        *[("first_a", "<u8"), ("first_b", "<u8")],
+        *[("gap_position", "<u4"), ("first_mismatch", "<u4"), ("mismatched", "<u4"), ("products", "<f4")],
         *[("squares", "<f4"), ("scale", "<i4")],
+        *[("a_squares", "<f4"), ("a_scale", "<i4"), ("b_squares", "<f4"), ("b_scale", "<i4")],
     ],
     align=True,
 )
@@ -57,11 +60,13 @@ class Differences(NamedTuple):
     kept: int = 0
     mismatched: int = 0
     first_mismatch: int | None = None
+    first_pair: tuple[Any, Any] | None = None  # The two numbers there, of whichever pair counts the items.
     finite: int = 0
     gap: float = 0.0  # The largest.
     gap_position: int | None = None
     ratio: float | None = None  # The largest gap over |B|.
     squares: float = 0.0  # The sum of (each gap / the largest) squared, which cannot overflow.
+    norms: Norms = Norms()
 
     @property
     def root_mean_square(self) -> float:
@@ -70,15 +75,18 @@ class Differences(NamedTuple):
     def joined(self, other: "Differences") -> "Differences":
         sides = self, other
         widest = min(sides, key=lambda side: (-side.gap, side.gap_position is None, side.gap_position or 0))
+        first = min(sides, key=lambda side: (side.first_mismatch is None, side.first_mismatch or 0))
         return Differences(
             self.kept + other.kept,
             self.mismatched + other.mismatched,
-            min((side.first_mismatch for side in sides if side.first_mismatch is not None), default=None),
+            first.first_mismatch,
+            first.first_pair,
             self.finite + other.finite,
             widest.gap,
             widest.gap_position,
             max((side.ratio for side in sides if side.ratio is not None), default=None),
             sum(side.squares * (side.gap / widest.gap) ** 2 for side in sides if side.gap),
+            self.norms.joined(other.norms),
         )
 
 
@@ -158,10 +166,12 @@ def _decoded(
         states["ratio_gap"] / bases,
         states["squares"] / gap_mantissas**2,
     )
+    rows = zip(*(each.tolist() for each in columns), strict=True)
+    a, b, *_ = query.values
+    pairs = zip(a.type.from_bits(states["first_a"]), b.type.from_bits(states["first_b"]), strict=True)
+    all_norms = map(Norms._make, states[list(Norms._fields)].tolist())
     found = []
-    for portion, tally, row in zip(
-        portions, tallies, zip(*(each.tolist() for each in columns), strict=True), strict=True
-    ):
+    for portion, tally, row, pair, norms in zip(portions, tallies, rows, pairs, all_norms, strict=True):
         mismatched, first_mismatch, gap, gap_position, has_ratio, ratio, squares = row
         start = portion.chunk.start
         found.append(
@@ -169,11 +179,13 @@ def _decoded(
                 tally.kept,
                 mismatched,
                 start + first_mismatch if mismatched else None,
+                pair if mismatched else None,
                 tally.kept - tally.not_finite,
                 gap,
                 None if gap_position == NO_POSITION else start + gap_position,
                 ratio if has_ratio else None,
                 squares if gap else 0.0,
+                norms,
             )
         )
     return found
@@ -190,10 +202,16 @@ def _in_numpy(query: Query, columns: Columns, start: int) -> Differences:
         mask = query.mask(columns)
         fails, finite, kept = fails & mask, finite & mask, int(np.count_nonzero(mask))
     mismatched, count = int(np.count_nonzero(fails)), int(np.count_nonzero(finite))
-    found = Differences(kept, mismatched, start + int(fails.argmax()) if mismatched else None, count)
+    found = Differences(kept, mismatched, finite=count)
+    if mismatched:
+        first = int(fails.argmax())
+        found = found._replace(first_mismatch=start + first, first_pair=(a[first], b[first]))
     if not count:
         return found
-    b = b.view(np.int64) if b.dtype.kind in "mM" else b
+    a, b = (each.view(np.int64) if each.dtype.kind in "mM" else each for each in (a, b))
+    finite_a = a if count == len(a) else a.compress(finite)
+    finite_b = finite_a if gaps is None else b if count == len(b) else b.compress(finite)
+    found = found._replace(norms=Norms.of(finite_a, finite_b))
     divides = finite & (b != 0)
     if gaps is None:
         return found._replace(gap_position=start + int(finite.argmax()), ratio=0.0 if divides.any() else None)

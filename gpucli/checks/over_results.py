@@ -16,6 +16,7 @@ from gpucli.expr.tree import Load, Value
 from gpucli.expr.typing_rules import Term, named_literal, typed_value
 from gpucli.ground.errors import BadInput
 from gpucli.report.fields import IDENTITY_FIELDS, flattened_fields
+from gpucli.types.blocks import GGUF_FORMATS
 from gpucli.types.comparison import COMPARISONS, rounded
 from gpucli.types.elements import LONG_NAMES, TYPES, Array, DType
 from gpucli.types.layout import Layout, parse_type
@@ -24,7 +25,9 @@ from gpucli.types.results import SERVER_FIELDS, Answer, Identity, Result
 # Not nan, as it is elsewhere: `nan == 0` on a command without that field is a mistake.
 _LITERAL_NAMES = ("inf", "pi")
 _FIXED_TYPES: dict[object, str] = {int: "i64", int | None: "i64", float | None: "f64"}
-_OTHER_TYPES = re.compile(r"text|object|raw bytes|complex\d+|float128|.+:.+")  # The last is a record's.
+_OTHER_TYPES = re.compile(
+    r"text|object|raw bytes|complex\d+|float128|.+ \(unsupported\)|.+:.+"
+)  # The last is a record's.
 _QUOTED = "quotes are for a real date or a duration, as in '2024-01-31' or '90s', or to test a field of text with =="
 
 
@@ -154,11 +157,16 @@ def _check_types_ruled_out(node: Expression, is_negated: bool = False) -> None:
     for side in node.arguments:
         _check_types_ruled_out(side, is_negated != (node.function in ("not", "invert")))
         rules_out = node.function == ("==" if is_negated else "!=") and _is_of_dtype(node)
-        if rules_out and isinstance(side, Literal) and side.text and not _OTHER_TYPES.fullmatch(side.text):
+        if rules_out and isinstance(side, Literal) and side.text and not _is_only_reported(side.text):
             try:
                 parse_type(side.text)
             except BadInput as failure:
                 raise side.place.error(f"no dtype is {side.text!r}", str(failure)) from None
+
+
+def _is_only_reported(dtype: str) -> bool:
+    """Whether a result may have this type, although no option takes it."""
+    return dtype in GGUF_FORMATS or bool(_OTHER_TYPES.fullmatch(dtype))
 
 
 def _is_of_dtype(test: Call) -> bool:

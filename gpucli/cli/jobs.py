@@ -38,7 +38,7 @@ from gpucli.plan.operation import Operation
 from gpucli.plan.segments import Offsets
 from gpucli.runtime.progress import Progress
 from gpucli.types.layout import parse_layout
-from gpucli.types.results import Event
+from gpucli.types.results import Event, Note
 
 _PLAINLY = ReadOptions()
 
@@ -161,11 +161,17 @@ def start(
     )
     beside = _beside(item_options.beside or (), ["x"] if other is None else ["x", OTHER])
     output = None if writing.output is None else output_file(writing.output, writing.to, command == "render")
+    writes_archive, messages = bool(output and output.is_archive), list(side.messages)
+    reading = launch.read_options(shared.reading)._replace(
+        gathers=item_options.concat or writes_archive, keeps_metadata=writes_archive and operation.keeps_metadata
+    )
+    if reading.transposed and len(shared.files) > 1:
+        messages.append(Note(f"--transpose is only for the first input, {shared.files[0]}"))
     job = Job(
         command,
         operation,
         tuple(shared.files),
-        launch.read_options(shared.reading)._replace(gathers=item_options.concat or bool(output and output.is_archive)),
+        reading,
         limit=item_options.limit,
         concat=item_options.concat,
         output=output,
@@ -181,7 +187,7 @@ def start(
         line_expectations=launch.line_expectations,
         is_served=launch.is_served,
         side_origins=side.input.origins if side.input else (),
-        side_messages=tuple(side.messages),
+        side_messages=tuple(messages),
         beside=(*beside, *(Beside(key_file(path), path) for path in key_paths)),
         other=other,
     ).with_size_on_disk()

@@ -10,6 +10,7 @@ from gpucli.cli.options import RankOptions, Reading, Reporting, parse_shape, par
 from gpucli.cli.variants import NO_SWEEP, Variant
 from gpucli.ground.errors import BadInput
 from gpucli.io.contents import ReadOptions
+from gpucli.io.renaming import Rename
 from gpucli.io.write.destination import STANDARD_OUTPUT, Destination
 from gpucli.report.reporter import Reporter, Style
 from gpucli.types.layout import parse_layout
@@ -42,7 +43,10 @@ def read_options(reading: Reading) -> ReadOptions:
         parse_size(reading.offset, "--offset", least=0),
         () if reading.columns is None else tuple(reading.columns.split(",")),
         tuple(reading.arrays or ()),
-        None if reading.view is None else parse_layout(reading.view),
+        view=None if reading.view is None else parse_layout(reading.view),
+        dequantizes=reading.dequantize,
+        renames=tuple(map(Rename.parsed, reading.renames or ())),
+        transposed=tuple(reading.transposed or ()),
         as_stored=reading.stored,
         excluded=tuple(reading.excluded or ()),
         shape=parse_shape(reading.shape),

@@ -212,6 +212,22 @@ class Reading(NamedTuple):
         list[str] | None,
         option("--exclude", metavar="PATTERN", panel="Input", help="Leave out these columns or members. May repeat."),
     ] = None
+    renames: Annotated[
+        list[str] | None,
+        option("--rename", metavar="OLD=NEW", panel="Input", help="Rename members, as in 'module.*=*'. May repeat."),
+    ] = None
+    transposed: Annotated[
+        list[str] | None,
+        option(
+            "--transpose",
+            metavar="PATTERN",
+            panel="Input",
+            help="Transpose these 2-D members of the first input. May repeat.",
+        ),
+    ] = None
+    dequantize: Annotated[
+        bool, option("--dequantize", panel="Input", help="Apply the scales of a model's fp8, int8 or MXFP4 weights.")
+    ] = False
     stored: Annotated[
         bool,
         option("--stored", panel="Input", help="NetCDF, HDF5 and Zarr as stored: no scale, fill value or dates."),

@@ -426,16 +426,31 @@ def render(
     return jobs.start(operation, shared, item_options, Writing(output, to, show=show))
 
 
-def cat(shared: Shared, item_options: ItemOptions, writing: Writing, scope: AggregateScope) -> int:
+def cat(
+    shared: Shared,
+    item_options: ItemOptions,
+    writing: Writing,
+    scope: AggregateScope,
+    dtype: Annotated[
+        str | None,
+        option("--dtype", metavar="TYPE", help="Convert floats to this, as in bf16. Exit 2 if one would overflow."),
+        ONCE,
+    ] = None,
+) -> int:
     """Show the chosen items, or with -o write them. A form that lacks bf16 or fp8 gets those as f32.
 
-    Example: gpucli cat scan.bin --layout f32 --shape -1,4 --rows 0:10
+    Example: gpucli cat model.pt --rename 'module.*=*' --dtype bf16 -o model.safetensors
     """
     from gpucli.cli import jobs
     from gpucli.commands.cat import Cat
+    from gpucli.types.layout import parse_type
 
+    field = None if dtype is None else parse_type(dtype)
+    if field and (not field.is_float or field.is_big_endian or field.type == "f8_e8m0"):
+        raise BadInput(f"--dtype takes a little-endian float with a sign, not {dtype}; a cast in --map gives others")
     selection, axes, offsets, side = jobs.scoped(shared, item_options, scope)
-    return jobs.start(Cat(selection, axes, offsets, bool(shared.reporting.expect)), shared, item_options, writing, side)
+    operation = Cat(selection, axes, offsets, bool(shared.reporting.expect), field.element if field else None)
+    return jobs.start(operation, shared, item_options, writing, side)
 
 
 def compare(
@@ -467,7 +482,7 @@ def compare(
 ) -> int:
     """Compare two arrays or archives item by item, and exit 1 unless they match. Without a tolerance, exactly.
 
-    max_abs, max_rel and rmse leave out pairs with a NaN or an infinity, which count only as mismatched.
+    max_abs, max_rel, rmse, rel_l2 and cosine leave out pairs with a NaN or an infinity, which count as mismatched.
 
     --expect is a further test. To have only that one, allow any finite difference with --atol inf.
 

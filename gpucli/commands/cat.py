@@ -1,33 +1,43 @@
-"""cat: the chosen items, as they are or as --map makes them."""
+"""cat: the chosen items, as they are or as --map and --dtype make them."""
 
 from dataclasses import dataclass
+from fractions import Fraction
 
 from gpucli.expr.evaluation import Columns
 from gpucli.expr.query import Payload, Query
 from gpucli.expr.schema import Schema
 from gpucli.expr.selection import Selection
-from gpucli.expr.tree import POSITION, Load
+from gpucli.expr.tree import POSITION, Cast, Comparison, Junction, Load, Negation, Predicate, Value
 from gpucli.gpu.recording import Rounds
+from gpucli.ground.errors import BadInput
+from gpucli.ground.text import counted, listing
 from gpucli.io.source import Source
 from gpucli.io.write.output import Output
 from gpucli.io.write.sinks import ArraySpec
 from gpucli.phases.keep import Keep
+from gpucli.plan.counting import CountMatches
 from gpucli.plan.evaluation import WriteValues
 from gpucli.plan.operation import Operation, Planner, Program, once_for_each
 from gpucli.plan.phase import Pending, Phase, Portion, StatelessPhase, Work, writing_at
 from gpucli.plan.segments import Offsets
 from gpucli.plan.sweep import Sweep
+from gpucli.plan.uploads import Uploads
+from gpucli.types.elements import ElementType
 from gpucli.types.results import Answer
 
 
 @dataclass(frozen=True)
 class Cat(Operation):
-    """It keeps the input's shape, unless a condition or nulls leave items out. A scope is only for its aggregates."""
+    """It keeps the input's shape, unless a condition or nulls leave items out. A scope is only for its aggregates.
+
+    Floats are rounded to any `dtype`, and other items stay as they are. A finite one that overflows is an error.
+    """
 
     selection: Selection
     axes: tuple[int, ...] = ()
     offsets: Offsets | None = None
     is_checked: bool = False  # Then it reads even what is not shown.
+    dtype: ElementType | None = None
     answer_type = Answer
     writes_array = writes_items = keeps_rows = filters_lines = can_batch = True
 
@@ -35,25 +45,66 @@ class Cat(Operation):
     def batches(self) -> bool:
         return super().batches and not self.selection.where
 
+    @property
+    def keeps_metadata(self) -> bool:
+        return self.dtype is not None or not (self.selection.map or self.selection.where)
+
+    @property
+    def reads_twice(self) -> bool:
+        return self.dtype is not None
+
     def only_copies(self, source: Source, output: Output) -> bool:
         return isinstance(self._phase(source.schema), _Copy)
 
     def run(self, planner: Planner, source: Source, output: Output) -> Program[Answer]:
         phase, layout = self._phase(source.schema), self._payload(source.schema).item_layout
+        uploads = None
+        if overflows := self._overflows(source.schema):
+            uploads = Uploads()
+            if count := (yield from Sweep(overflows, source, uploads=uploads).state()):
+                raise BadInput(
+                    f"{counted(count, 'finite item')} would overflow {layout.name}; "
+                    "choose a wider --dtype, or bound them with clip() in --map"
+                )
         if isinstance(phase, Keep):
-            return Answer((yield from Sweep(phase, source, output.open(ArraySpec.of(layout, None))).state()))
+            sink = output.open(ArraySpec.of(layout, None))
+            return Answer((yield from Sweep(phase, source, sink, uploads=uploads).state()))
         sink = output.open(ArraySpec.of(layout, source.shape))
         # What will not be shown is not read, but for a check, for nulls, and from a pipe, which may be cut short.
         if isinstance(phase, _Copy) and not (self.is_checked or source.storage.refuses_nulls or source.is_read_once):
             for part in sink.wanted(0, source.length):
                 yield from Sweep(phase, source, sink, part=part).state()
         else:
-            yield from Sweep(phase, source, sink).state()
+            yield from Sweep(phase, source, sink, uploads=uploads).state()
         return Answer(source.length)
 
     @once_for_each
     def _payload(self, schema: Schema) -> Payload:
-        return self.selection.payload(schema)
+        value = self._to_convert(schema)
+        return Payload.computed_as(Cast(self.dtype, value)) if self.dtype and value else self.selection.payload(schema)
+
+    def _to_convert(self, schema: Schema) -> Value | None:
+        if self.dtype is None:
+            return None
+        layout = self.selection.payload(schema).item_layout
+        floats = [field.name for field in layout.leaves() if field.is_float and field.element != self.dtype]
+        if floats and layout.is_record:
+            raise BadInput(f"--dtype converts plain items, not records; choose one of {listing(floats)} with --field")
+        return self.selection.number(schema) if floats else None
+
+    @once_for_each
+    def _overflows(self, schema: Schema) -> CountMatches | None:
+        value, dtype = self._to_convert(schema), self.dtype
+        if not value or not dtype or dtype.largest >= value.type.largest:
+            return None
+        largest = Fraction(dtype.largest)
+        # The first test spares NumPy the cast. What lies a little beyond still rounds to the largest.
+        tests = (
+            Junction("or", (Comparison(">", value, largest), Comparison("<", value, -largest))),
+            Negation(Predicate("isfinite", Cast(dtype, value))),
+            Predicate("isfinite", value),
+        )
+        return CountMatches("cat.overflows", self.selection.query(schema).where(*tests).conditions)
 
     @once_for_each
     def _phase(self, schema: Schema) -> Phase[None] | Keep:

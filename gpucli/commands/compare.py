@@ -1,15 +1,14 @@
 """compare: whether two arrays match, where they first do not, and how far apart they are."""
 
-import bisect
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Annotated
+from typing import Annotated, Any
 
-from gpucli.aggregates.differences import NO_NUMBERS, FindDifferences, Pair
+from gpucli.aggregates.differences import NO_NUMBERS, Differences, FindDifferences, Pair
 from gpucli.expr import syntax
-from gpucli.expr.decoding import decoded, unrounded
-from gpucli.expr.evaluation import evaluate, fixed
+from gpucli.expr.decoding import decoded
+from gpucli.expr.evaluation import fixed
 from gpucli.expr.query import Query
 from gpucli.expr.schema import SAME_TEXT, Schema
 from gpucli.expr.selection import Selection
@@ -32,8 +31,8 @@ from gpucli.expr.tree import (
 )
 from gpucli.ground.errors import BadInput
 from gpucli.inputs.field_pairs import paired_fields, unlike_time_units
+from gpucli.inputs.paired_items import against, both_items
 from gpucli.io.source import Source
-from gpucli.io.storage.strided import Strided
 from gpucli.io.write.output import Output
 from gpucli.plan.chunks import flat_chunk
 from gpucli.plan.operation import Operation, Planner, Program, Tolerance, once_for_each
@@ -41,7 +40,7 @@ from gpucli.plan.sweep import Sweep
 from gpucli.types.comparison import rounded
 from gpucli.types.elements import F32, F64, TYPES, ElementType, real_type
 from gpucli.types.layout import Field
-from gpucli.types.results import Answer, Omission, Role, coordinates
+from gpucli.types.results import Answer, Item, Omission, Role, coordinates
 from gpucli.types.times import UNITS
 
 _F16 = TYPES["f16"]
@@ -49,7 +48,10 @@ _F16 = TYPES["f16"]
 
 @dataclass(slots=True)
 class CompareAnswer(Answer):
-    """The last four are over the pairs in which both are finite. With `shape` or `missing`, nothing was compared."""
+    """From `max_abs` to `cosine`, all is over the pairs in which both are finite. `a` and `b` are the items at `index`.
+
+    With `shape` or `missing`, nothing was compared.
+    """
 
     other: Annotated[str, Role.TITLE]
     status: str
@@ -58,8 +60,14 @@ class CompareAnswer(Answer):
     coords: Annotated[list[int] | None, Role.COORDINATES_IN_DETAIL] = None
     max_abs: float | None = None
     max_abs_index: Annotated[int | None, Role.DETAIL] = None
-    max_rel: float | None = None
+    max_rel: Annotated[float | None, Role.DETAIL] = None
     rmse: Annotated[float | None, Role.DETAIL] = None
+    rel_l2: float | None = None
+    cosine: Annotated[float | None, Role.DETAIL] = None
+    a: Annotated[Item | str | None, Role.PAIR] = None
+    b: Annotated[Item | str | None, Role.PAIR] = None
+
+    csv_tail = ("nulls", "rel_l2", "cosine", "a", "b")
 
     def located_in(self, shape: tuple[int, ...]) -> "CompareAnswer":
         return self if self.index is None else replace(self, coords=coordinates(self.index, shape))
@@ -88,11 +96,14 @@ class Compare(Operation):
         answer = CompareAnswer(found.kept, self.other, status, found.mismatched, max_rel=found.ratio)
         if found.first_mismatch is not None:
             answer.index = source.locator(source.first_position + found.first_mismatch)
+            answer.a, answer.b = self._first_items(found, answer.index, source)
         if found.gap_position is not None and self._pairs(source.schema):
             answer.max_abs, answer.max_abs_index = found.gap, source.locator(source.first_position + found.gap_position)
             answer.rmse = found.root_mean_square
+            answer.rel_l2, answer.cosine = found.norms.rel_l2_and_cosine(found.gap, found.squares)
         elif found.kept and not found.mismatched and not self._pairs(source.schema):  # Equal text meets any bound.
-            answer.max_abs = answer.max_rel = answer.rmse = 0.0
+            answer.max_abs = answer.max_rel = answer.rmse = answer.rel_l2 = 0.0
+            answer.cosine = 1.0
         return answer
 
     def unpaired(self, status: str) -> CompareAnswer:
@@ -103,44 +114,34 @@ class Compare(Operation):
         if not answer.mismatched:
             return None
         fault = f"differs from {self.other}" + (" by more than the tolerance" if self.rtol or self.atol else "")
-        if source is None or source.is_read_once or answer.index is None or self.selection.has_aggregates:
-            return fault
-        position = bisect.bisect_left(range(source.length), answer.index - source.first_position, key=source.locator)
-        items = self._items_at(answer.index, position, source)
+        items = source and (unlike_time_units(source.schema) or against(answer.a, answer.b))
         return f"{fault}, first with {items}" if items else fault
 
-    def _items_at(self, index: int, position: int, source: Source) -> str | None:
-        """The index is in the file, and the position in the source."""
-        if units := unlike_time_units(source.schema):
-            return units
-        if texts := dict(source.beside).get(SAME_TEXT):
-            from gpucli.io.texts import SameText
-
-            storage = texts.storage.origin if isinstance(texts.storage, Strided) else texts.storage
-            assert isinstance(storage, SameText)
-            if difference := storage.difference_at(index):
-                return difference
-        if source.schema.may_have_nulls:
-            return None
-        pairs = self._pairs(source.schema)
-        columns = Sweep(self._phase(source.schema), source).read(flat_chunk(position, 1))
-
-        def shown(side: Value) -> str:
-            (item,) = evaluate(side, columns)
-            return str(item if item != item else evaluate(unrounded(side), columns)[0])
-
-        ours, theirs = (", ".join(map(shown, sides)) for sides in zip(*pairs, strict=True))
-        return f"{ours} against {theirs}"
+    def _first_items(self, found: Differences, index: int, source: Source) -> tuple[Any, ...]:
+        """The sweep has found two plain numbers. Anything else is read again, unless it came through a pipe."""
+        assert found.first_mismatch is not None
+        schema, pairs = source.schema, self._pairs(source.schema)
+        if unlike_time_units(schema):
+            return None, None
+        is_plain = len(pairs) == 1 and not schema.may_have_nulls and SAME_TEXT not in dict(schema.beside)
+        if is_plain and found.first_pair and (source.is_read_once or pairs[0] == _in_one_unit(pairs[0].exact)):
+            return found.first_pair
+        if source.is_read_once:
+            return None, None
+        names = [ours.name for ours, _ in self._fields(schema) if ours.is_numeric] or [""]
+        columns = Sweep(self._phase(schema), source).read(flat_chunk(found.first_mismatch, 1))
+        return both_items(source, index, columns, dict(zip(names, pairs, strict=False)))
 
     def omissions(self, answer: Answer, schema: Schema) -> Sequence[Omission]:
         """A null in one column leaves the row's other columns out of the figures too."""
         if answer.nulls and len(self._pairs(schema)) > 1:
-            return [Omission("nulls", answer.nulls, ["max_abs", "max_rel", "rmse"])]
+            return [Omission("nulls", answer.nulls, ["max_abs", "max_rel", "rmse", "rel_l2", "cosine"])]
         return super().omissions(answer, schema)
 
     def tolerance(self, source: Source) -> Mapping[str, Tolerance]:
         tiniest = math.ulp(0.0)
-        return {"max_abs": Tolerance(1e-15), "max_rel": Tolerance(1e-5, tiniest), "rmse": Tolerance(1e-5, tiniest)}
+        rounding = dict.fromkeys(("max_rel", "rmse", "rel_l2"), Tolerance(1e-5, tiniest))
+        return {"max_abs": Tolerance(1e-15), **rounding, "cosine": Tolerance(0, 1e-5)}
 
     @once_for_each
     def arithmetic_types(self, schema: Schema) -> frozenset[ElementType]:

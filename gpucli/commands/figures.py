@@ -101,10 +101,10 @@ class Figures(Operation):
             else self._write(plan, self.found, output)
         )
         if source.schema.may_have_nulls:
-            from gpucli.plan.nulls import CountNulls
+            from gpucli.plan.counting import counting_nulls
 
             presence = source.schema.presence(self.fields_aggregated(source.schema) | self.fields_used(source.schema))
-            answer.nulls = yield from Sweep(CountNulls(presence), source).state()
+            answer.nulls = yield from Sweep(counting_nulls(presence), source).state()
         return answer
 
     def _of_whole(self, plan: "_Plan", found: WholeScope, output: Output) -> ReduceAnswer:

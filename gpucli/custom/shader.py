@@ -44,13 +44,13 @@ def run_shader(job: ShaderJob, passes: MeetsExpectations) -> Iterator[Event]:
 def _events(job: ShaderJob, text: str, outputs: Sequence[Output]) -> Iterator[Event]:
     inputs: list[Input] = []
     for path in job.read_paths:
-        input, messages = open_one(path, job.reading, "input")
+        input, messages = open_one(path, job.reading.after_the_first if inputs else job.reading, "input")
         inputs.append(input._replace(source=_little_endian(input.source)))
         yield from messages
     origins = [origin for input in inputs for origin in input.origins]
     for file, output, name in zip(job.written_files, outputs, _names_in_archives(job, inputs), strict=True):
         output.check_names([name])
-        guard_inputs(file.path, output, origins, [name])
+        guard_inputs(file.path, output, origins, [name], job.reading.renames)
     placement = Placement(job.device, Overrides(max_workgroups=job.dispatching.max_workgroups))
     runner = placement.runner(Needs(adapter=True))
     assert isinstance(runner, Executor)

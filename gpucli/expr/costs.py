@@ -17,6 +17,7 @@ _MOST_IN_A_KERNEL = 800
 NEGLIGIBLE = _MOST_IN_A_KERNEL // 32
 _SEARCH = 50
 _DECODING = 12
+_BLOCK_DECODING = 60
 
 
 @functools.lru_cache(64)
@@ -51,6 +52,8 @@ def cost_of_step(value: Value) -> int:
             if element != F64:
                 return code.cost
             return 2 * code.cost + (60 if code.file == "arithmetic" else 0)  # It may have to keep denormals itself.
+        case Load(_, field) if field.encoding and field.encoding.blocks:
+            return _BLOCK_DECODING
         case Load(_, field) if field.element.minifloat:
             return _DECODING
         case Cast(target, operand):

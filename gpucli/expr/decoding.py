@@ -58,6 +58,9 @@ def unrounded(value: Value) -> Value:
 def _decoded(load: Load) -> Value:
     encoding = load.field.encoding
     assert encoding
+    if encoding.blocks:
+        # The load itself decodes these. This step changes nothing, but no pass takes its result for bytes as they lie.
+        return Apply("positive", load.type, (load,))
     value = number = _number(load)
     is_missing = [Comparison("==", number, each if np.isinf(each) else Fraction(each)) for each in encoding.missing]
     if encoding.real:

@@ -8,6 +8,9 @@ from gpucli.expr.key_tests import as_key_test
 from gpucli.expr.query import Payload, Query
 from gpucli.expr.tree import INPUT, POSITIONS, Fixed, Junction, Load
 from gpucli.expr.wgsl_expressions import ExpressionWriter
+from gpucli.expr.wgsl_types import block_declarations
+from gpucli.ground.arithmetic import ceil_div
+from gpucli.types.blocks import BlockFormat
 from gpucli.types.elements import U32
 
 PACKED_BITS = 0  # The stride of a column that has eight items in a byte.
@@ -16,12 +19,19 @@ _NARROW_RECORD = 16
 
 
 class Addressing(NamedTuple):
-    """How a kernel finds an item in a column's buffer. All but the stride is for wgsl/load/broadcast.wgsl."""
+    """How a kernel finds an item in a column's buffer. The digits are for wgsl/load/broadcast.wgsl."""
 
     stride: int  # Bytes from one item to the next, or PACKED_BITS.
-    digit_count: int | None = None  # None unless the column is broadcast.
+    digit_count: int | None = None  # None if the buffer has just the chunk's items, in their order.
     row_digit: int = 0
     has_pitch: bool = False
+    blocks: BlockFormat | None = None  # Then the stride is that of the values which the load makes of them.
+
+    def size_of(self, count: int) -> int:
+        """The bytes that so many items take, from the start of the buffer."""
+        if self.blocks:
+            return ceil_div(count, self.blocks.items) * self.blocks.size
+        return ceil_div(count, 8) if self.stride == PACKED_BITS else count * self.stride
 
 
 class GeneratedLoad(NamedTuple):
@@ -58,6 +68,7 @@ class _Columns:
     def __init__(self, numbers: list[int], stored: dict[int, Addressing]) -> None:
         self.numbers, self.strides = numbers, {column: each.stride for column, each in stored.items()}
         self.broadcast = {column: each for column, each in stored.items() if each.digit_count is not None}
+        self.blocks = {column: each.blocks for column, each in stored.items() if each.blocks}
         self.writer = ExpressionWriter(self.stored)
 
     def item(self, quads: bool) -> list[str]:
@@ -93,7 +104,7 @@ class _Columns:
 
     def _broadcast_includes(self) -> Iterator[str]:
         first = 0
-        for column, (_, count, row_digit, has_pitch) in self.broadcast.items():
+        for column, (_, count, row_digit, has_pitch, _) in self.broadcast.items():
             if column in self.numbers:
                 digits = f"FIRST={first}u COUNT={count}u ROW_DIGIT={row_digit}u HAS_PITCH={has_pitch or ''}"
                 yield f"#include load/broadcast C={column} {digits}"
@@ -148,6 +159,8 @@ class _Columns:
     def _include(self, column: int) -> str:
         if column == POSITIONS:
             return f"#include load/positions C={column}"
+        if column in self.blocks:
+            return block_declarations(column, self.blocks[column])
         stride = self.strides[column]
         if stride == PACKED_BITS:
             return f"#include load/bits C={column}"

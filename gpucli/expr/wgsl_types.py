@@ -19,13 +19,23 @@ Integers also have `extended_T` (as 64 bits of two's complement), `gap_T` (a dif
 
 from collections.abc import Iterable
 
-from gpucli.types.elements import F32, ElementType
+from gpucli.types.blocks import BlockFormat
+from gpucli.types.elements import F32, TYPES, ElementType
 from gpucli.types.minifloats import Minifloat
 
 
 def declarations(elements: Iterable[ElementType]) -> str:
     includes = (_include(element.as_computed) for element in elements)
     return "\n".join(["#switch HALF_WIDENING: unpack|rebias", *dict.fromkeys(includes)])
+
+
+def block_declarations(column: int, format: BlockFormat) -> str:
+    """For a column that is quantised: wgsl/load/blocks.wgsl, and the types that it needs."""
+    lines = [declarations([TYPES["f16"], F32])]
+    if format.name in TYPES and (minifloat := TYPES[format.name].minifloat):
+        lines.append(f"#include functions/minifloat {minifloat_shape(format.name, minifloat)}")
+    shape = f"ITEMS={format.items}u SIZE={format.size}u LAYOUT={format.layout} NAME={format.name}"
+    return "\n".join([*lines, f"#include load/blocks C={column} {shape}"])
 
 
 def float_shape(element: ElementType) -> str:

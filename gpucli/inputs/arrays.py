@@ -10,6 +10,7 @@ from gpucli.inputs.opened import Input, OpenedFile, only_array
 from gpucli.io.contents import Contents, ReadOptions
 from gpucli.io.formats.registry import has_header
 from gpucli.io.opening import STANDARD_INPUT, may_block, open_file, split_member
+from gpucli.io.signatures import gguf_part
 from gpucli.io.source import concatenate
 from gpucli.io.views import sliced
 from gpucli.types.layout import Layout
@@ -22,11 +23,22 @@ def each_array(paths: Sequence[str], options: ReadOptions) -> Iterator[Input | M
 
     A file may change at any time, so report no result before `after_reading_all` has passed the input's origins.
     """
-    for path in paths:
+    for path, its_options in files_to_open(paths, options):
         try:
-            yield from OpenedFile(path, options).arrays()
+            yield from OpenedFile(path, its_options).arrays()
         except Failure as failure:
             yield file_problem(failure, path)
+
+
+def files_to_open(paths: Sequence[str], options: ReadOptions) -> Iterator[tuple[str, ReadOptions]]:
+    """Any part of a split GGUF file stands for the whole, so a shell pattern that names them all gives it once."""
+    later_options, models = options.after_the_first, set()
+    for number, path in enumerate(paths):
+        if not options.layout and (part := gguf_part(path)):
+            if (part.stem, part.of) in models:
+                continue
+            models.add((part.stem, part.of))
+        yield path, later_options if number else options
 
 
 def options_for_all(paths: Sequence[str], options: ReadOptions, others: Sequence[str] = ()) -> ReadOptions:
@@ -79,7 +91,7 @@ def _asked_of(typed: str, options: ReadOptions, question: Callable[[Contents, Re
     if _is_pipe(typed):
         return None
     try:
-        file = OpenedFile(typed, options, is_lenient=True)
+        file = OpenedFile(typed, options.after_the_first, is_lenient=True)
         return question(file.contents, file.options)
     except Failure:  # It is reported in its turn.
         return None
@@ -128,7 +140,7 @@ def joined(inputs: Sequence[Input], keeps_rows: bool) -> Input:
         source = JoinedTables([(each.subject or "", each.source) for each in inputs]).source
     else:
         source = concatenate([(each.subject or "", each.source.rereadable()) for each in inputs])
-        whole_type = inputs[0].type_name
+        whole_type = inputs[0].type_name if len({each.type_name for each in inputs}) == 1 else None
     if keeps_rows:
         shapes = [each.source.shape or (1,) for each in inputs]
         if len({shape[1:] for shape in shapes}) > 1:

@@ -8,6 +8,7 @@ from gpucli.gpu import adapters
 from gpucli.gpu.adapters import Adapter
 from gpucli.ground.errors import Failure
 from gpucli.inputs.accounting import Origin, after_reading_all, file_problem, messages_on_skipped
+from gpucli.inputs.arrays import files_to_open
 from gpucli.inputs.opened import Input, OpenedFile
 from gpucli.io.contents import ReadOptions
 from gpucli.io.unread import Unread
@@ -22,7 +23,7 @@ class InfoAnswer(Answer):
     shape: list[int]
     order: Annotated[str, Role.EXCEPTION] = "C"
     members: Annotated[int | None, Role.DETAIL] = None  # Of the archive that holds the array.
-    bytes: Annotated[int | None, Role.DETAIL] = None  # Of its items, decoded.
+    bytes: Annotated[int | None, Role.DETAIL] = None  # Of its items or their blocks, decompressed.
     metadata: Annotated[dict[str, str] | None, Role.METADATA] = None
     # Items of the whole array, where its format can leave some out.
     unwritten: Annotated[int | None, Role.EXCEPTION] = 0
@@ -45,9 +46,9 @@ class AdapterFacts(Facts):
 
 
 def info(paths: Sequence[str], options: ReadOptions) -> Generator[Event, None, None]:
-    for path in paths:
+    for path, its_options in files_to_open(paths, options):
         try:
-            yield from _describe_file(path, options)
+            yield from _describe_file(path, its_options)
         except Failure as failure:
             yield file_problem(failure, path)
 
@@ -75,10 +76,9 @@ def _describe_file(typed: str, options: ReadOptions) -> Iterator[Event]:
             yield file_problem(failure, path, name)
             continue
         order, members = "F" if stored.fortran else "C", None if name is None else len(contents.members)
-        answer = InfoAnswer(
-            source.length, contents.format, list(source.shape), order, members, source.nbytes, metadata, unwritten
-        )
-        yield Result(Input(path, name, source).identity("info", answer.count, None), answer, nbytes=source.nbytes)
+        shape, size = list(source.shape), source.bytes_in_file
+        answer = InfoAnswer(source.length, contents.format, shape, order, members, size, metadata, unwritten)
+        yield Result(Input(path, name, source).identity("info", answer.count, None), answer, nbytes=size)
         if not source.layout.stored.hasobject:  # A pickle's length is not in the header.
             yield from after_reading_all([Origin.of(path, name, stored, contents)], options)[0]
 

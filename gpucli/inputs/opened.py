@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from gpucli.ground.errors import BadInput, DamagedInput, Failure
@@ -15,8 +15,8 @@ from gpucli.inputs.accounting import (
     remarks_on,
     summary_of,
 )
+from gpucli.inputs.members import contents_as_asked
 from gpucli.io.contents import Members, ReadOptions, Stored
-from gpucli.io.formats.registry import read_contents
 from gpucli.io.opening import open_file, split_member
 from gpucli.io.source import Source
 from gpucli.io.storage.base import CHANGED, DiskFile
@@ -36,6 +36,7 @@ class Input(NamedTuple):
     whole_type: str | None = None  # Its type's name as stored, if it has since been narrowed or decoded.
     reads_table: bool = False  # Itself, or beside it.
     is_incidental_date: bool = False  # Numbers that were decoded to dates, in a member that nobody chose by name.
+    metadata: Mapping[str, str] = {}  # Its file's, if the output is to keep that.
 
     @property
     def type_name(self) -> str:
@@ -68,7 +69,7 @@ class OpenedFile:
     def __init__(self, typed: str, options: ReadOptions, is_lenient: bool = False) -> None:
         """If it `is_lenient`, --array and --columns may be meant for another file, and apply only where they can."""
         self.path, member = split_member(typed)
-        self.contents = read_contents(open_file(self.path, reads_ahead=options.slicing is None), options)
+        self.contents = contents_as_asked(open_file(self.path, reads_ahead=options.slicing is None), options)
         self.is_archive = None not in self.contents.members
         self.is_whole_archive = self.is_archive and member is None
         if member is not None:
@@ -78,6 +79,7 @@ class OpenedFile:
         elif is_lenient and not self.is_archive:
             options = options._replace(arrays=())
         self.options, self._is_lenient = options, is_lenient
+        self._metadata = self.contents.metadata() if options.keeps_metadata else {}
         self.unreadable: set[str | None] = set()  # The members with numbers that `arrays` could not give.
 
     @functools.cached_property
@@ -106,9 +108,8 @@ class OpenedFile:
         if options.columns and not (self._is_lenient and (source.layout.is_record or unread)):
             source = source.decoded().with_columns(options.columns)
         origins = (Origin.of(self.path, name, stored, self.contents),)
-        return Input(
-            self.path, name, source, origins, is_incidental_date=is_date and name not in (None, *options.arrays)
-        )
+        is_incidental_date = is_date and name not in (None, *options.arrays)
+        return Input(self.path, name, source, origins, is_incidental_date=is_incidental_date, metadata=self._metadata)
 
     def arrays_among(self, wanted: Sequence[str]) -> Iterator[Input | Message]:
         """In place of its own choice, so before any use of `members`. Names that match nothing here are no error."""

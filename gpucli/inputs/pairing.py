@@ -1,12 +1,15 @@
 """The two sides of `compare`: which array of one goes with which of the other, and which have no partner."""
 
+import shlex
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from gpucli.ground.errors import BadInput, Failure
+from gpucli.ground.errors import BadInput, CheckFailed, Failure
+from gpucli.ground.text import counted
 from gpucli.inputs.accounting import Message, file_problem
 from gpucli.inputs.opened import Input, OpenedFile, only_array
 from gpucli.io.contents import ReadOptions
+from gpucli.io.renaming import prefix_remedy
 from gpucli.io.source import Source
 from gpucli.types.results import Problem
 
@@ -34,7 +37,7 @@ def side_by_side(
     try:
         ours = OpenedFile(path, options, is_lenient=True)
         at_fault = other_path
-        theirs = OpenedFile(other_path, options, is_lenient=True)
+        theirs = OpenedFile(other_path, options.after_the_first, is_lenient=True)
     except Failure as failure:
         yield file_problem(failure, at_fault)
         return
@@ -85,6 +88,11 @@ def _by_name(ours: OpenedFile, theirs: OpenedFile) -> Iterator[_Pair | Message |
         listed.append({entry.array: entry for entry in entries if isinstance(entry, Input)})
         yield from (entry for entry in entries if not isinstance(entry, Input))
     our_arrays, their_arrays = listed
+    if remedy := prefix_remedy(list(map(str, our_arrays)), list(map(str, their_arrays))):
+        what = f"only a prefix keeps {counted(len(remedy.pairs), 'member')} from pairing with {theirs.path}"
+        yield Problem(ours.path, CheckFailed(f"{what}; add --rename {shlex.quote(remedy.rename.typed)}"))
+        for our_name, their_name in remedy.pairs:
+            del our_arrays[our_name], their_arrays[their_name]
     # A member that could not be read is not missing, and has had its own message.
     for name, input in our_arrays.items():
         if name in their_arrays:

@@ -9,33 +9,37 @@ from gpucli.inputs.accounting import Origin
 from gpucli.io.contents import ReadOptions, Stored
 from gpucli.io.formats.registry import read_contents
 from gpucli.io.opening import open_file
+from gpucli.io.renaming import Rename, new_names
 from gpucli.io.unread import trailing
 from gpucli.io.write.output import Output
 
 
-def guard_inputs(path: str, output: Output, origins: Iterable[Origin], written: Collection[str]) -> None:
+def guard_inputs(
+    path: str, output: Output, origins: Iterable[Origin], written: Collection[str], renames: tuple[Rename, ...]
+) -> None:
     """`origins` are of all that the job reads, and `written` the names of the results that will go to the path."""
     if not _is_among(path, origins):
         return
     try:
         contents = read_contents(open_file(path, reads_ahead=False), ReadOptions())
     except Failure:  # It is raw, and so has no parts to lose.
-        output.replace_input({})
+        output.replaces_input = True
         return
+    names = new_names((name for name in contents.members if name is not None), renames)
     lost = [remark.what for remark in contents.remarks]
-    if members := [
-        *contents.repeated,
-        *(name for name in contents.members if name is not None and name not in written),
-    ]:
+    if members := [*contents.repeated, *(old for old, new in names.items() if new not in written)]:
         lost.insert(0, f"{listing(members)} would not be written back")
     if contents.format in ("parquet", "arrow"):
         lost.append("no table is written back as one")
+    if contents.format == "gguf":
+        lost.append("its vocabulary and settings are not written back as GGUF")
     stored = contents.members[None]() if contents.format == "npy" else None
     if isinstance(stored, Stored) and stored.end is not None and (appended := trailing(contents.storage, stored.end)):
         lost.append(appended.what)
     if lost:
         raise BadInput(f"-o {path} would replace an input and lose part of it ({lost[0]}); write to another file")
-    output.replace_input(contents.metadata())
+    output.replaces_input = True
+    output.keep_metadata(contents.metadata())
 
 
 def _is_among(path: str, origins: Iterable[Origin]) -> bool:

@@ -16,7 +16,8 @@ def with_text_compared(input: Input, fields: Sequence[tuple[Field, Field]]) -> I
     source = input.source
     # Records are read twice at once: for their numbers, and for their text.
     source = source.with_random_access() if source.layout.is_record else source.rereadable()
-    pairs = [TextPair(_texts(source, ours), _texts(source.column(FIRST_BESIDE), theirs)) for ours, theirs in fields]
+    other = source.column(FIRST_BESIDE)
+    pairs = [TextPair(ours.name, _texts(source, ours), _texts(other, theirs)) for ours, theirs in fields]
     verdicts = Source(SameText(pairs, source.length), 0, BOOLS, source.shape)
     return input._replace(source=source.with_beside(SAME_TEXT, verdicts))
 

@@ -46,7 +46,7 @@ class WithFile:
         self._columns, self._is_used_once = options.columns, is_used_once and len(self._spellings) == 1
         self._only: Input | None = None
         with self._named_in_errors():
-            self._file = OpenedFile(beside.path, options._replace(arrays=(), columns=(), excluded=()))
+            self._file = OpenedFile(beside.path, options.after_the_first._replace(arrays=(), columns=(), excluded=()))
         self.messages = self._file.remarks()
         self.pairs_by_name = self._file.is_whole_archive
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from gpucli.ground.errors import BadInput, Failure
 from gpucli.ground.text import listing
+from gpucli.io.renaming import Rename
 from gpucli.io.slicing import Slicing
 from gpucli.io.source import Source
 from gpucli.io.storage.base import Storage
@@ -22,12 +23,16 @@ class ReadOptions(NamedTuple):
     offset: int | None = None
     columns: tuple[str, ...] = ()
     arrays: tuple[str, ...] = ()  # Names or shell patterns. With none, every member.
+    dequantizes: bool = False
+    renames: tuple[Rename, ...] = ()
+    transposed: tuple[str, ...] = ()  # Names or shell patterns, for the first input alone.
     view: Layout | None = None
     as_stored: bool = False  # No encoding applies.
     excluded: tuple[str, ...] = ()  # Names or shell patterns, of members and of the fields of records.
     reads_text: bool = False  # Then text is an array like any other, and nothing at all may be skipped.
     is_check: bool = False  # Then numbers that cannot be read are an error.
     gathers: bool = False  # Likewise, because one result or one output will stand for all of the arrays.
+    keeps_metadata: bool = False  # The output is a copy of the input, though perhaps of another type.
     needs_bytes: bool = False  # Then a raw file of none is an error: whatever should have written it has failed.
     views_only_unreadable: bool = False  # Because some input of the job has such items: see `_viewed`.
     shape: tuple[int, ...] | None = None  # Of a raw file. One extent may be -1.
@@ -39,6 +44,11 @@ class ReadOptions(NamedTuple):
     @property
     def needs_every_number(self) -> bool:
         return self.is_check or self.gathers
+
+    @property
+    def after_the_first(self) -> "ReadOptions":
+        """For any other input."""
+        return self._replace(transposed=())
 
 
 class Stored(NamedTuple):
@@ -118,7 +128,7 @@ class Contents(NamedTuple):
         return {
             name: functools.partial(_without_fields, describe, options.excluded)
             for name, describe in members.items()
-            if name is None or not _is_among(name, options.excluded)
+            if name is None or not is_among(name, options.excluded)
         }
 
     def matching(self, wanted: str) -> Sequence[str | None]:
@@ -142,7 +152,7 @@ def repeats_among(names: Iterable[str]) -> list[str]:
     return [name for name, times in Counter(names).items() if times > 1]
 
 
-def _is_among(name: str, patterns: Sequence[str]) -> bool:
+def is_among(name: str, patterns: Sequence[str]) -> bool:
     return any(name == pattern or fnmatch.fnmatchcase(name, pattern) for pattern in patterns)
 
 
@@ -152,9 +162,9 @@ def _without_fields(describe: Member, patterns: Sequence[str]) -> Stored | Unrea
     if isinstance(stored, Unread) or not stored.source.layout.is_record or stored.source.layout.stored.hasobject:
         return stored
     fields = stored.source.layout.fields
-    structs = (pattern for pattern in patterns if not any(_is_among(field.name, [pattern]) for field in fields))
+    structs = (pattern for pattern in patterns if not any(is_among(field.name, [pattern]) for field in fields))
     with_members = [*patterns, *(f"{pattern}.*" for pattern in structs)]
-    kept = [field for field in fields if not _is_among(field.name, with_members)]
+    kept = [field for field in fields if not is_among(field.name, with_members)]
     if len(kept) == len(fields):
         return stored
     if not kept:

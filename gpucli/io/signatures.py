@@ -1,7 +1,9 @@
 """Tells what a file is from its first bytes."""
 
 import codecs
+import re
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from gpucli.io.storage.base import Storage
 
@@ -10,6 +12,7 @@ ZIP_MEMBER_MAGIC, ZIP_END_MAGIC = b"PK\x03\x04", b"PK\x05\x06"
 ZIP_MAGIC = (ZIP_MEMBER_MAGIC, ZIP_END_MAGIC)  # An empty zip has only its end.
 PARQUET_MAGIC = b"PAR1"
 ARROW_MAGIC = b"ARROW1"
+GGUF_MAGIC = b"GGUF"
 ZARR_HEADERS = ("zarr.json", ".zarray", ".zgroup")
 LFS_POINTER = "this is the text of a Git LFS pointer; fetch the data with 'git lfs pull'"
 
@@ -30,6 +33,7 @@ _FOREIGN = {
     b"PARE": "this is an encrypted Parquet file; save it without encryption",
     b"FEA1": "this is Feather version 1; save it again with pyarrow",
     b"\x89PNG": "this is a PNG image; save its pixels with np.save",
+    **dict.fromkeys((b"lmgg", b"fmgg", b"tjgg"), "this is a GGML file from before GGUF; convert it with llama.cpp"),
     **dict.fromkeys(_PICKLE_MAGIC, "this is a pickle, which is never loaded; save the array with np.save"),
 }
 
@@ -45,6 +49,27 @@ def is_safetensors(storage: Storage, suffix: str) -> bool:
         fits = 2 <= size <= (storage.size or 2**40) - 8
         return fits and start[1:].lstrip(_WHITESPACE)[:1] in (b'"', b"}") and b"\0" not in start[: min(size, 4)]
     return size < 2**40
+
+
+def is_gguf(storage: Storage, suffix: str) -> bool:
+    """Its version follows, in either byte order. That is small, and so has zeros in its middle."""
+    head = storage.peek(0, 8)
+    return head.startswith(GGUF_MAGIC) and (suffix == ".gguf" or head[5:7] == bytes(2))
+
+
+class GgufPart(NamedTuple):
+    stem: str
+    number: int  # From 1.
+    of: int
+
+    def paths_of_all(self) -> list[str]:
+        return [f"{self.stem}-{number:05}-of-{self.of:05}.gguf" for number in range(1, self.of + 1)]
+
+
+def gguf_part(path: str) -> GgufPart | None:
+    """If it is named as llama.cpp names the files of a model that is split."""
+    match = re.fullmatch(r"(?s)(.*)-([0-9]{5})-of-([0-9]{5})\.gguf", path) if path.endswith(".gguf") else None
+    return GgufPart(match[1], int(match[2]), int(match[3])) if match and 0 < int(match[2]) <= int(match[3]) else None
 
 
 def is_hdf5(storage: Storage) -> bool:
@@ -104,7 +129,7 @@ def own_header(storage: Storage) -> str | None:
         return "zip"
     if is_safetensors(storage, ".bin"):
         return "safetensors"
-    for format, matches in (("Parquet", is_parquet), ("Arrow", is_arrow)):
+    for format, matches in (("Parquet", is_parquet), ("Arrow", is_arrow), ("GGUF", is_gguf)):
         if matches(storage, ".bin"):
             return format
     if is_hdf5(storage):
@@ -135,10 +160,12 @@ def _likely_cause(storage: Storage, suffix: str) -> str:
             return description
     if head.startswith((b"\xff\xfe", b"\xfe\xff")) or all(byte >= 32 or byte in _WHITESPACE for byte in head):
         return "this looks like text or CSV; convert it with np.loadtxt and np.save, or give --layout for raw binary"
+    if suffix == ".gguf":
+        return "it does not start as a GGUF file must, so it is corrupt or misnamed; fetch or save it again"
     if suffix in (".npy", ".npz", ".safetensors", ".pt", ".pth", ".parquet", ".arrow", ".feather", ".h5", ".hdf5"):
         return f"it does not start as a {suffix} file must, so it is corrupt or misnamed; raw binary needs --layout"
     return (
-        "not a .npy, .npz, safetensors, PyTorch, Parquet, Arrow or HDF5 file; "
+        "not a .npy, .npz, safetensors, PyTorch, GGUF, Parquet, Arrow or HDF5 file; "
         "raw binary needs a type, such as --layout f32, or --layout kv for u32 pairs"
     )
 

@@ -79,6 +79,11 @@ class Source(NamedTuple):
         return math.prod(self.shape) * self.layout.stride
 
     @property
+    def bytes_in_file(self) -> int:
+        """As `nbytes`, but quantised items count as their blocks."""
+        return self.layout.bytes_in_file(math.prod(self.shape))
+
+    @property
     def in_any_order(self) -> "Source":
         """The same items in whichever order is quickest to read."""
         return self.transposed or self.shuffled or self
@@ -196,6 +201,10 @@ class Source(NamedTuple):
         plain = parse_type(element.name)._replace(encoding=field.encoding.once_decoded)
         return Source(_Decoded(self, element.dtype), 0, Layout.plain(plain), self.shape)
 
+    def negated(self) -> "Source":
+        """As it is read. Its items must be plain numbers, and not fp8."""
+        return Source(_Negated(self, self.layout.stored), 0, self.layout, self.shape)
+
     def converted(self, layout: Layout) -> "Source":
         """The same values in another byte order or packing."""
         if layout.stored == self.layout.stored:
@@ -224,6 +233,12 @@ class _Decoded(_Converted):
 
     def _values(self, items: Array) -> Array:
         return decoded_items(self._source.layout.fields[0], items)
+
+
+class _Negated(_Converted):
+    def _values(self, items: Array) -> Array:
+        field = self._source.layout.fields[0]
+        return np.asarray(items ^ field.element.sign_bit if field.is_widened else -items)
 
 
 def concatenate(sources: Sequence[tuple[str, Source]]) -> Source:

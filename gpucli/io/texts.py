@@ -69,6 +69,7 @@ class ChunkedTexts(Texts):
 
 
 class TextPair(NamedTuple):
+    name: str  # Of our field.
     ours: Texts
     theirs: Texts
 
@@ -86,23 +87,20 @@ class SameText(Storage):
         self._pairs, self.size = pairs, length
 
     def files(self) -> list[DiskFile]:
-        return list(dict.fromkeys(file for pair in self._pairs for side in pair for file in side.files()))
+        return list(dict.fromkeys(file for _, *sides in self._pairs for side in sides for file in side.files()))
 
     def read(self, offset: int, into: memoryview) -> None:
         verdicts = np.ones(len(into), bool)
         for pair in self._pairs:
-            step = max(side.step for side in pair)
+            step = max(pair.ours.step, pair.theirs.step)
             for start in range(0, len(verdicts), step):
                 part = verdicts[start : start + step]
                 part &= pair.same(offset + start, len(part))
         copy_bytes(verdicts.view(np.uint8).data, into)
 
-    def difference_at(self, position: int) -> str | None:
-        """The first two texts that differ there, quoted."""
-        for pair in self._pairs:
-            if not pair.same(position, 1)[0]:
-                return " against ".join(_quoted(side.fetch(position, 1).tolist()[0]) for side in pair)
-        return None
+    def texts_at(self, position: int) -> dict[str, tuple[str | None, ...]]:
+        """Both sides' texts there, by the name of the field."""
+        return {name: tuple(_text_at(side, position) for side in sides) for name, *sides in self._pairs}
 
 
 def _same_strings(ours: Any, theirs: Any) -> Array:
@@ -117,6 +115,6 @@ def _as_bytes(item: object) -> object:
     return item.encode(errors="surrogatepass") if isinstance(item, str) else item
 
 
-def _quoted(item: object) -> str:
-    text = item.decode(errors="backslashreplace") if isinstance(item, bytes) else item
-    return "null" if text is None else f"{text!r:.80}"
+def _text_at(texts: Texts, position: int) -> str | None:
+    item: str | bytes | None = texts.fetch(position, 1).tolist()[0]
+    return item.decode(errors="backslashreplace") if isinstance(item, bytes) else item

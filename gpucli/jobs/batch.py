@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from gpucli.expr.tree import POSITIONS
-from gpucli.gpu.memory import ALIGNMENT, padded
+from gpucli.expr.wgsl_load import Addressing
+from gpucli.gpu.memory import padded
 from gpucli.gpu.tuning import Tuning
 from gpucli.ground.errors import Failure
 from gpucli.inputs.accounting import Message
@@ -18,11 +19,13 @@ from gpucli.io.write.output import Output
 from gpucli.jobs.job import Computed, Entry, Job, accounted, result_of
 from gpucli.passes.items import Column, Items, Positions
 from gpucli.plan.chunks import Chunk
+from gpucli.plan.columns import as_sent, bytes_sent_for_an_item, starts_with_a_block
 from gpucli.plan.phase import Phase
 from gpucli.plan.sweep import Sweep
 from gpucli.runtime.executor import Assignment, Executor
-from gpucli.runtime.packing import Packing, Shelf, alignment_for
+from gpucli.runtime.packing import Packing, Shelf, grain_for
 from gpucli.runtime.runners import RunningSweep
+from gpucli.types.layout import Layout
 from gpucli.types.results import Answer, Event, Result
 
 _MOST_ENTRIES = 2048
@@ -38,11 +41,13 @@ def batch_capacity(tuning: Tuning) -> int:
 def cost_in_batch(job: Job, source: Source) -> int:
     """The bytes of a batch's capacity that an input takes."""
     source = sliced(source, job.reading.slicing)
-    further = job.operation.further_bytes(source)
-    if not source.beside:
-        return source.nbytes + alignment_for(source.layout.stride) + further
-    item_size = sum(each.layout.stride for each in source.with_those_beside)
-    return (source.length + ALIGNMENT) * item_size + further  # Its columns share a padding.
+    columns = source.with_those_beside
+    padding = max([grain_for(_addressing_of(each.layout)) for each in columns])
+    return (source.length + padding) * sum(map(bytes_sent_for_an_item, columns)) + job.operation.further_bytes(source)
+
+
+def _addressing_of(layout: Layout) -> Addressing:
+    return Addressing(layout.stride, blocks=layout.blocks)
 
 
 class _Packed(NamedTuple):
@@ -90,7 +95,7 @@ class _Member:
         for origin in self.input.origins:
             yield from origin.storage.files()
         for source in self.source.with_those_beside:
-            storage = source.storage
+            storage = as_sent(source).storage
             if not storage.sequential and not storage.place_in_file():  # It was inflated or transposed into a file.
                 yield storage
 
@@ -136,6 +141,8 @@ class Batch:
         sweep = member.sweep
         if not sweep or sweep.part is not None:  # Only whole arrays are packed. Any other sweep uploads for itself.
             return
+        if any(each.layout.blocks and not starts_with_a_block(each) for each in sweep.source.with_those_beside):
+            return
         if not self._by_phase:
             self._executor.foresee(sweep)
         if sweep.phase not in self._by_phase or not sweep.phase.takes_many:
@@ -143,20 +150,21 @@ class Batch:
         self._by_phase.setdefault(sweep.phase, []).append((member, sweep.source))
 
     def send(self) -> None:
-        """Members that share a phase have the same columns and types. Others with columns as wide join their shelf."""
-        by_strides: dict[tuple[tuple[int, int], ...], list[tuple[_Member, Source]]] = {}
+        """Members that share a phase have the same columns and types. Others that lie alike join their shelf."""
+        alike: dict[tuple[tuple[int, Addressing], ...], list[tuple[_Member, Source]]] = {}
         for members in self._by_phase.values():
             sweep = members[0][0].sweep
             assert sweep
-            if strides := tuple((number, column.layout.stride) for number, column in sweep.columns.items()):
-                by_strides.setdefault(strides, []).extend(members)
+            if form := tuple((number, _addressing_of(column.layout)) for number, column in sweep.columns.items()):
+                alike.setdefault(form, []).extend(members)
         self._by_phase = {}
-        for strides, members in by_strides.items():
-            columns = tuple(number for number, _ in strides)
-            shelf = self._packing.add_alike([[source.column(number) for _, source in members] for number in columns])
+        for form, members in alike.items():
+            columns, addressings = zip(*form, strict=True)
+            sources = [[source.column(number) for _, source in members] for number in columns]
+            shelf = self._packing.add_alike(sources, addressings)
             for nth, (member, source) in enumerate(members):
                 member.packed = _Packed(source, columns, shelf, nth)
-        if by_strides:
+        if alike:
             self._packing.send()
 
     def events(self) -> list[Event]:
@@ -229,11 +237,11 @@ class Batch:
     def _items(self, packed: _Packed, first: int, length: int) -> Items:
         """A stretch of a member's shelf."""
         columns = {}
-        for column, offset, number in zip(packed.columns, packed.shelf.offsets, packed.numbers, strict=True):
-            stride = self._packing.arrays[number].source.layout.stride
-            columns[column] = Column.plain(
-                self._packing.span.part(offset + first * stride, padded(length * stride)), stride
-            )
+        for column, offset, addressing in zip(
+            packed.columns, packed.shelf.offsets, packed.shelf.addressings, strict=True
+        ):
+            span = self._packing.span.part(offset + addressing.size_of(first), padded(addressing.size_of(length)))
+            columns[column] = Column(span, addressing)
         return Items(columns, length)
 
     def _result(self, member: _Member) -> Result | Failure:

@@ -111,8 +111,8 @@ class Job(NamedTuple):
         else:
             blocking = [at for at, path in enumerate(self.paths) if at and may_block(split_member(path)[0])]
             for start, stop in itertools.pairwise([0, *blocking, len(self.paths)]):
-                entries = with_files_attached(each_array(self.paths[start:stop], options), with_files)
-                yield self._settled(entries, options)
+                entries = each_array(self.paths[start:stop], options.after_the_first if start else options)
+                yield self._settled(with_files_attached(entries, with_files), options)
 
     def _paired_inputs(self, other: str, options: ReadOptions, with_files: list[WithFile]) -> Iterator[Entry]:
         (path,) = self.paths
@@ -150,7 +150,9 @@ class Job(NamedTuple):
         output.check_names(names)
         if self.output:
             origins = [*self.side_origins, *(origin for each in inputs for origin in each.origins)]
-            guard_inputs(self.output.path, output, origins, set(names))
+            guard_inputs(self.output.path, output, origins, set(names), options.renames)
+        for metadata in {each.file: each.metadata for each in inputs}.values():
+            output.keep_metadata(metadata)
         yield from inputs
 
     def _settled(self, entries: Iterable[Input | Message], options: ReadOptions) -> Iterator[Input | Message]:
@@ -329,7 +331,7 @@ def result_of(
         ArrayFields.of(array) if job.operation.has_array_fields else None,
         (array,) if array else (),
         job.operation.item_fields(source.schema),
-        source.nbytes if source.field is None else source.length * source.layout.field(source.field).stored.itemsize,
+        source.bytes_in_file if source.field is None else source.length * source.layout.field(source.field).size,
         computed.resident,
         computed.passes,
         computed.timeline,

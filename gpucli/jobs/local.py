@@ -149,7 +149,7 @@ class _Schedule:
             yield entry
             return
         job, placement = self._job, self._placement
-        with self._counted(entry.source.nbytes):
+        with self._counted(entry.source.bytes_in_file):
             if job.variants:
                 events: Sequence[Event] = list(self._in_each_variant(entry))
             else:
@@ -202,7 +202,7 @@ def run_input(job: Job, input: Input, placement: Placement, output: Output) -> R
             used = target if keep else Output(target.is_picture)
             return attempt(runner, lambda: runner.drive(job.program(runner, source, used)), can_restart)
 
-        computed = timed(runner, job.timing, sum(each.nbytes for each in source.with_those_beside), once)
+        computed = timed(runner, job.timing, sum(each.bytes_in_file for each in source.with_those_beside), once)
         return computed._replace(device=operation.copier) if needs.only_copies else computed
 
     return conclude(job, input, source, output, runner, compute)

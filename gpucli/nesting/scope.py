@@ -11,7 +11,7 @@ from gpucli.expr.tree import Aggregated, Value
 from gpucli.io.source import Source
 from gpucli.io.write.output import Output, ScratchOutput
 from gpucli.nesting.folds import Fold, plan_of
-from gpucli.plan.columns import is_sent_smaller
+from gpucli.plan.columns import as_sent, is_sent_smaller
 from gpucli.plan.operation import Operation, Planner, Program
 from gpucli.plan.sweep import Sweep
 from gpucli.plan.together import in_step
@@ -89,7 +89,7 @@ class Scope(ABC):
         """Sweeps of the input share their uploads, if there are several and that leaves them room."""
         if not self.plan.reads_twice or not self.is_of_input(sweep):
             return sweep
-        size = sum(each.nbytes for each in self.source.with_those_beside if not is_sent_smaller(each))
+        size = sum(as_sent(each).nbytes for each in self.source.with_those_beside if not is_sent_smaller(each))
         if size <= self.gpu_memory // (4 if sweep.phase.holds_results or sweep.phase.wants_large_chunks else 2):
             return sweep._replace(uploads=self._uploads)
         self._uploads.clear()

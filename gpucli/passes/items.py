@@ -20,7 +20,7 @@ from gpucli.expr.tree import (
     Verdict,
     with_values_replaced,
 )
-from gpucli.expr.wgsl_load import PACKED_BITS, Addressing, generate_load
+from gpucli.expr.wgsl_load import Addressing, generate_load
 from gpucli.expr.wgsl_types import declarations
 from gpucli.gpu.assembly import Settings
 from gpucli.gpu.memory import Span, padded
@@ -36,7 +36,7 @@ _DECODED_AT_ONCE = 3 << 19  # Bytes. With fewer, lanes queue for the GIL.
 class Column(NamedTuple):
     span: Span
     addressing: Addressing
-    digits: bytes = b""  # Only if it is broadcast.
+    digits: bytes = b""  # If its addressing has any.
 
     @staticmethod
     def plain(span: Span, stride: int) -> "Column":
@@ -85,14 +85,15 @@ class Items(NamedTuple):
         return [column.stride for column in self.columns.values()]
 
     @property
-    def has_broadcasts(self) -> bool:
-        return any(column.digits for column in self.columns.values())
+    def can_be_parted(self) -> bool:
+        """Whether a `part` may start at any multiple of ALIGNMENT items."""
+        return not any(column.digits or column.addressing.blocks for column in self.columns.values())
 
     def part(self, first: int, length: int) -> "Items":
         """The `length` items from `first` on.
 
-        They must be neighbours in the file, and not `counted`. No column may be packed or broadcast, and each must be
-        aligned for a binding at `first`.
+        They must be neighbours in the file, and not `counted`. No column may be packed, broadcast or in blocks, and
+        each must be aligned for a binding at `first`.
         """
         columns = {
             number: each._replace(span=each.span.part(first * each.stride, padded(length * each.stride)))
@@ -108,9 +109,8 @@ class Items(NamedTuple):
     @property
     def nbytes(self) -> int:
         """Of the known count, in all the columns that are not broadcast."""
-        count = self.known_count
-        strides = [column.stride for column in self.columns.values() if not column.digits]
-        return sum(ceil_div(count, 8) if stride == PACKED_BITS else count * stride for stride in strides)
+        whole = (column.addressing for column in self.columns.values() if column.addressing.blocks or not column.digits)
+        return sum(addressing.size_of(self.known_count) for addressing in whole)
 
     @property
     def inputs(self) -> Inputs:

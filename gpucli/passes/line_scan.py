@@ -72,7 +72,7 @@ def _suits_tiles(tuning: Tuning, level: Level, monoid: Monoid) -> bool:
         and inner == 1
         and not level.items.positions.row_pitch
         and is_long
-        and (outer == 1 or (outer <= _FEW_LINES and length % ALIGNMENT == 0 and not level.items.has_broadcasts))
+        and (outer == 1 or (outer <= _FEW_LINES and length % ALIGNMENT == 0 and level.items.can_be_parted))
     )
 
 

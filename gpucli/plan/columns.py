@@ -1,4 +1,4 @@
-"""What goes to the GPU of a column, for one chunk. A broadcast array is not expanded, and packed bits stay packed."""
+"""What goes to the GPU of a column, for one chunk. Broadcast arrays, packed bits and quantised blocks stay small."""
 
 import struct
 from typing import NamedTuple
@@ -7,6 +7,7 @@ from gpucli.expr.wgsl_load import PACKED_BITS, Addressing
 from gpucli.ground.arithmetic import ceil_div
 from gpucli.io.source import Source
 from gpucli.io.storage.bits import UnpackedBits
+from gpucli.io.storage.quantised import Quantised
 from gpucli.io.storage.strided import Strided, c_strides
 from gpucli.io.views import without_repeats
 from gpucli.plan.chunks import Chunk, flat_chunk
@@ -26,16 +27,38 @@ class Upload(NamedTuple):
     @property
     def stored_stride(self) -> int | None:
         """That of its items, if they are the chunk's own, as they are stored."""
-        return None if self.digits or self.addressing.stride == PACKED_BITS else self.addressing.stride
+        is_packed = self.addressing.stride == PACKED_BITS or self.addressing.blocks
+        return None if self.digits or is_packed else self.addressing.stride
 
     @staticmethod
     def as_stored(source: Source, chunk: Chunk) -> "Upload":
+        """Every item of the chunk, in its blocks if a kernel could find it there."""
+        if source.layout.blocks and (upload := _in_blocks(source, chunk)):
+            return upload
         return Upload(source, chunk, Addressing(source.layout.stride), chunk.size * source.layout.stride)
 
 
 def is_sent_smaller(source: Source) -> bool:
     """Then its chunks are no stretches of its bytes, and it can be neither resident nor in a batch."""
     return isinstance(source.storage, UnpackedBits) or without_repeats(source) is not None
+
+
+def as_sent(source: Source) -> Source:
+    """The whole column as a GPU holds it: its items, or the blocks that they lie in."""
+    upload = _in_blocks(source, flat_chunk(0, source.length)) if source.layout.blocks else None
+    return upload.source if upload else source
+
+
+def bytes_sent_for_an_item(source: Source) -> int:
+    """Rounded up, which leaves room for what passes make of items that have only a few bits."""
+    format = source.layout.blocks
+    return ceil_div(format.size, format.items) if format and as_sent(source) is not source else source.layout.stride
+
+
+def starts_with_a_block(source: Source) -> bool:
+    """Of a quantised column: whether what is sent can be read with no digits, as a batch needs."""
+    upload = _in_blocks(source, flat_chunk(0, source.length))
+    return upload is not None and not upload.digits
 
 
 def upload_of(source: Source, chunk: Chunk) -> Upload:
@@ -48,6 +71,26 @@ def upload_of(source: Source, chunk: Chunk) -> Upload:
     if found and (not chunk.pitch or chunk.pitch in c_strides(found[1].shape)):
         return _of_broadcast(*found, chunk._replace(start=start))
     return Upload.as_stored(source, chunk)
+
+
+def _in_blocks(source: Source, chunk: Chunk) -> Upload | None:
+    """None for a view that has gathered its items. Digits skip what a block has before the chunk, or before a row."""
+    format, storage = source.layout.blocks, source.storage
+    if not format or not isinstance(storage, Quantised) or chunk.pitch % format.items:
+        return None
+    stride, each = source.layout.stride, format.items
+    first_block, lead = divmod(source.offset // stride, each)
+    blocks = storage.blocks.at_offset(first_block, (ceil_div(lead + source.length, each),))
+    first, skipped = divmod(lead + chunk.start, each)
+    rows, width = (chunk.size // chunk.shape[2], chunk.shape[2]) if chunk.pitch else (1, chunk.size)
+    in_a_row = ceil_div(skipped + width, each) if width else 0
+    sent = Chunk(first, (1, rows, in_a_row), chunk.pitch // each) if chunk.pitch else flat_chunk(first, in_a_row)
+    if not skipped and not (chunk.pitch and width % each):
+        return Upload(blocks, sent, Addressing(stride, blocks=format), sent.size * format.size)
+    digits = [(skipped, _LARGEST_EXTENT, 1, 0), (0, _LARGEST_EXTENT, in_a_row * each, 0)]
+    packed = struct.pack("<I12x8I", width, *digits[0], *digits[1])
+    nbytes = rows * (ceil_div(width, each) + 1) * format.size
+    return Upload(blocks, sent, Addressing(stride, len(digits), 1, bool(chunk.pitch), format), nbytes, packed)
 
 
 class _Digit(NamedTuple):

@@ -110,9 +110,9 @@ class Operation(ABC):
         if self.counts_kept_items and not self.selection.where and not self.selection.skip_nan:
             answer.nulls = source.length - answer.count
         else:
-            from gpucli.plan.nulls import CountNulls
+            from gpucli.plan.counting import counting_nulls
 
-            answer.nulls = yield from Sweep(CountNulls(source.schema.presence()), source).state()
+            answer.nulls = yield from Sweep(counting_nulls(source.schema.presence()), source).state()
         return answer
 
     def fields_used(self, schema: Schema) -> set[Load]:
@@ -164,6 +164,11 @@ class Operation(ABC):
     def tells_nulls_apart(self) -> bool:
         """Whether it must know which of a row's columns have nulls."""
         return self.selection.has_aggregates
+
+    @property
+    def keeps_metadata(self) -> bool:
+        """Whether an archive that it writes is still the model or the data that it read."""
+        return False
 
     @property
     def reads_every_item(self) -> bool:

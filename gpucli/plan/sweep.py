@@ -11,7 +11,7 @@ from gpucli.io.source import Source
 from gpucli.io.write.sinks import ArraySpec, Sink
 from gpucli.passes.items import Positions
 from gpucli.plan.chunks import Chunk
-from gpucli.plan.columns import Upload, is_sent_smaller, upload_of
+from gpucli.plan.columns import Upload, bytes_sent_for_an_item, is_sent_smaller, upload_of
 from gpucli.plan.phase import Phase, State
 from gpucli.plan.uploads import Uploads
 from gpucli.types.elements import Array
@@ -53,12 +53,17 @@ class Sweep(NamedTuple, Generic[State]):
 
     @property
     def item_size(self) -> int:
-        """The bytes that are read for each item, or the input's if that is more. It sizes the chunks."""
+        """The bytes that NumPy reads for each item, or the input's if that is more. It sizes the chunks."""
         return max(self.source.layout.stride, sum(each.layout.stride for each in self.full_columns.values()))
+
+    @property
+    def sent_size(self) -> int:
+        """The same for a GPU."""
+        return max(bytes_sent_for_an_item(self.source), sum(map(bytes_sent_for_an_item, self.full_columns.values())))
 
     def fits_in(self, size: int) -> bool:
         """Whether all that it could read of the source takes at most so many bytes."""
-        return self.source.length * self.item_size <= size
+        return self.source.length * self.sent_size <= size
 
     def ends_with(self, chunk: Chunk) -> bool:
         if self.fixed_chunks is not None:

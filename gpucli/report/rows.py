@@ -51,10 +51,11 @@ class _Tail(NamedTuple):
     name: str
     least_width: int
     role: Role | None = None  # None for an array result's items.
+    fields: tuple[str, ...] = ()  # Those that have that role.
 
 
 _ITEMS = _Tail("items", 23)
-_TAIL_WIDTHS = {Role.BIN_COUNTS: 10, Role.RECORD: 20}
+_TAIL_WIDTHS = {Role.BIN_COUNTS: 10, Role.RECORD: 20, Role.PAIR: 32}
 
 
 class _Plan(NamedTuple):
@@ -72,13 +73,17 @@ def _plan(answer: Answer, asked: Collection[str]) -> _Plan:
     declared = {name: role for name, role in roles(answer).items() if role is not Role.DETAIL or name not in asked}
     by_role = {role: name for name, role in declared.items()}
     defaults = {field.name: field.default for field in dataclasses.fields(answer)}
+    tail = None
+    for role in _TAIL_WIDTHS.keys() & by_role.keys():
+        names = tuple(name for name in declared if declared[name] is role)
+        tail = _Tail(", ".join(names), _TAIL_WIDTHS[role], role, names)
     return _Plan(
         always=tuple(name for name in answer.members_by_name() if declared.get(name) in (None, Role.TOTAL)),
         unless_usual={name: defaults[name] for name, role in declared.items() if role is Role.EXCEPTION},
         shared=by_role.get(Role.SHARED),
         coordinates=by_role.get(Role.COORDINATES),
         edges=by_role.get(Role.BIN_EDGES),
-        tail=next((_Tail(by_role[role], width, role) for role, width in _TAIL_WIDTHS.items() if role in by_role), None),
+        tail=tail,
     )
 
 
@@ -155,7 +160,7 @@ class RowTable:
         if plan.edges:
             edges = getattr(answer, plan.edges)
             values["from"], values["to"] = edges[0], edges[-1]
-        tail = plan.tail if plan.tail and getattr(answer, plan.tail.name) is not None else None
+        tail = plan.tail if plan.tail and any(getattr(answer, name) is not None for name in plan.tail.fields) else None
         if array := result.first_array:
             if array.path is not None:
                 kind = "records" if array.dtype.names else array.layout.name
@@ -287,8 +292,8 @@ class RowTable:
 
     def _tail_text(self, result: Result, tail: _Tail, room: int) -> str:
         """What is shown whole may be longer than the room, and then goes below the row."""
-        if tail.role is Role.RECORD:
-            return shown(getattr(result.answer, tail.name))
+        if tail.role in (Role.RECORD, Role.PAIR):
+            return " against ".join(shown(getattr(result.answer, name)) for name in tail.fields)
         if tail.role is Role.BIN_COUNTS:
             self.left_items_out |= self._show is None
             _, merged = bin_runs(getattr(result.answer, tail.name), room)

@@ -23,6 +23,8 @@ def shown(value: Any) -> str:
         return str(plain(value))
     if kind is str:
         return printable(value)
+    if value is None:
+        return "null"
     if kind is np.timedelta64:
         return str(value)
     if kind is list:

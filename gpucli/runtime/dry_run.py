@@ -53,7 +53,7 @@ def keeps_uploads(sweep: Sweep[Any], tuning: Tuning) -> bool:
 
 
 def _wanted_limit(sweep: Sweep[Any], tuning: Tuning) -> int:
-    source, item_size = sweep.source, sweep.item_size
+    source, item_size = sweep.source, sweep.sent_size
     stride = max([source.layout.stride, *(column.layout.stride for column in sweep.columns.values())])
     bindable = min(tuning.max_binding // stride, _MAX_CHUNK_ITEMS)
     if not bindable:

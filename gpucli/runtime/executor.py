@@ -13,7 +13,7 @@ from gpucli.ground.errors import Failure
 from gpucli.io.source import Source
 from gpucli.passes.items import Column, Items
 from gpucli.plan.chunks import Chunk
-from gpucli.plan.columns import Upload
+from gpucli.plan.columns import Upload, as_sent
 from gpucli.plan.phase import Delivery, Phase, Portion, State, Work
 from gpucli.plan.sweep import Sweep
 from gpucli.plan.uploads import Uploads
@@ -169,7 +169,7 @@ class Executor(Runner):
         residency = self.session.residency
         if residency is None or not 0 < len(sweep.positions) == sweep.source.length:
             return {}
-        sources = sweep.full_columns
+        sources = {number: as_sent(column) for number, column in sweep.full_columns.items()}
         residents = {number: found for number, source in sources.items() if (found := residency.find(source))}
         if self.found_resident is None:
             self.found_resident = bool(residents) and len(residents) == len(sources)
@@ -217,7 +217,7 @@ class Executor(Runner):
         columns, transfers = {}, []
         kept = sweep.uploads if keeps_uploads(sweep, self.tuning) else None
         for number, upload in sweep.uploads_for(chunk).items():
-            span = residents[number].span_of(chunk) if number in residents else None
+            span = residents[number].span_of(upload.chunk) if number in residents else None
             if span is None and kept:
                 span = kept.find(number, chunk) or self._pieced_together(kept, number, upload)
             if span is None:

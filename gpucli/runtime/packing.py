@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from typing import NamedTuple
 
+from gpucli.expr.wgsl_load import Addressing
 from gpucli.gpu.memory import ALIGNMENT, Span, padded
 from gpucli.gpu.recording import Recording
 from gpucli.gpu.tuning import MIB
@@ -15,6 +16,7 @@ from gpucli.ground.errors import Failure, OutOfGpuMemory
 from gpucli.io.source import Source
 from gpucli.passes.arrays import ARRAY_GRAIN
 from gpucli.plan.chunks import flat_chunk
+from gpucli.plan.columns import as_sent
 from gpucli.runtime import freshness
 from gpucli.runtime.executor import Executor
 from gpucli.runtime.lanes import Placed, Transfer
@@ -24,9 +26,10 @@ _LEAST_PIECE_LIMIT = 1 * MIB  # A batch is not spread over more lanes than this 
 
 
 @functools.cache
-def alignment_for(stride: int) -> int:
-    """An array that starts on a multiple of this can be bound by itself, or be an array of the whole buffer."""
-    return math.lcm(ALIGNMENT, ARRAY_GRAIN * stride)
+def grain_for(addressing: Addressing) -> int:
+    """An array that starts on a multiple of so many items can be bound by itself, or be one of the whole buffer."""
+    items = addressing.blocks.items if addressing.blocks else 1
+    return math.lcm(ARRAY_GRAIN, items * ALIGNMENT // math.gcd(ALIGNMENT, addressing.size_of(items)))
 
 
 class Shelf(NamedTuple):
@@ -34,6 +37,7 @@ class Shelf(NamedTuple):
 
     firsts: list[int]  # Each input's first item, within a column.
     offsets: list[int]  # Each column's first byte.
+    addressings: Sequence[Addressing]
     first_number: int  # The numbers go through each column in turn.
 
     def numbers(self, nth: int) -> range:
@@ -56,20 +60,18 @@ class Packing:
         self._alone: list[tuple[int, Transfer]] = []
         self._together: list[tuple[list[int], Future[list[Failure | None]]]] = []
 
-    def add_alike(self, columns: Sequence[Sequence[Source]]) -> Shelf:
-        """Each column has a source for each input, all of one stride. An input starts at the same item in them all."""
-        strides = [sources[0].layout.stride for sources in columns]
-        grain = math.lcm(*(alignment_for(stride) // stride for stride in strides))
-        lengths = [source.length for source in columns[0]]
-        *firsts, end = itertools.accumulate([round_up(length, grain) for length in lengths], initial=0)
-        shelf = Shelf(firsts, [], len(self.arrays))
-        for sources, stride in zip(columns, strides, strict=True):
+    def add_alike(self, columns: Sequence[Sequence[Source]], addressings: Sequence[Addressing]) -> Shelf:
+        """Each column has a source for each input. An input starts at the same item in them all."""
+        grain = math.lcm(*map(grain_for, addressings))
+        *firsts, end = itertools.accumulate([round_up(source.length, grain) for source in columns[0]], initial=0)
+        shelf = Shelf(firsts, [], addressings, len(self.arrays))
+        for sources, addressing in zip(columns, addressings, strict=True):
             shelf.offsets.append(self.size)
             self.arrays += [
-                Placed(source, self.size + first * stride, length * stride)
-                for source, first, length in zip(sources, firsts, lengths, strict=True)
+                Placed(source, self.size + addressing.size_of(first), source.nbytes)
+                for source, first in zip(map(as_sent, sources), firsts, strict=True)
             ]
-            self.size += end * stride
+            self.size += addressing.size_of(end)
         return shelf
 
     def send(self) -> None:

@@ -60,5 +60,5 @@ class RunningSweep:
         self.state = phase.settle(phase.merge(self.state, state), chunk, self.sink)
         if self._progress:
             self._done += chunk.size
-            stride = self._sweep.source.layout.stride
-            self._progress(self._done * stride, len(self._sweep.positions) * stride)
+            size_of = self._sweep.source.layout.bytes_in_file
+            self._progress(size_of(self._done), size_of(len(self._sweep.positions)))

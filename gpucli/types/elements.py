@@ -76,6 +76,12 @@ class ElementType(NamedTuple):
     def exponent_bias(self) -> int:
         return self.infinity_bits >> (self.fraction_bits + 1)
 
+    @property
+    def largest(self) -> float:
+        """A float's largest finite value."""
+        code = self.minifloat.largest_code if self.minifloat else self.infinity_bits - 1
+        return float(self.from_stored(np.array([code], np.uint64))[0])
+
     def holds_exactly(self, other: "ElementType") -> bool:
         """Whether every value of the other type is one of this type's."""
         if other.is_float:

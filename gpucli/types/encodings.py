@@ -1,6 +1,8 @@
-"""How stored numbers stand for other values, as NetCDF's conventions allow. decoding.py applies this."""
+"""How stored numbers stand for other values, as in NetCDF or a quantised model. decoding.py applies this."""
 
 from typing import NamedTuple
+
+from gpucli.types.blocks import BlockFormat
 
 
 class Ticks(NamedTuple):
@@ -22,6 +24,7 @@ class Encoding(NamedTuple):
     ticks: Ticks | None = None
     # What a time counts, calendar included, whether or not it has `ticks`. Like units are spelt alike.
     time_units: str | None = None
+    blocks: BlockFormat | None = None  # In place of all those: the field is the f32 that the file's blocks stand for.
 
     @property
     def once_decoded(self) -> "Encoding | None":

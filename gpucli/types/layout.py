@@ -10,6 +10,7 @@ import numpy as np
 
 from gpucli.ground.errors import BadInput
 from gpucli.ground.text import listing
+from gpucli.types.blocks import BlockFormat
 from gpucli.types.elements import LONG_NAMES, TYPES, Array, DType, ElementType
 from gpucli.types.encodings import Encoding
 
@@ -134,7 +135,19 @@ class Layout:
         return [field.type for field in self.fields] == ["u32", "u32"]
 
     @functools.cached_property
+    def blocks(self) -> BlockFormat | None:
+        """If its file holds the items quantised."""
+        encoding = self.fields[0].encoding if self.fields else None
+        return encoding.blocks if encoding else None
+
+    def bytes_in_file(self, count: int) -> int:
+        """Of so many items, were they not compressed."""
+        return count * self.blocks.size // self.blocks.items if self.blocks else count * self.stride
+
+    @functools.cached_property
     def name(self) -> str:
+        if self.blocks:
+            return self.blocks.name
         types = [f">{field.type}" if field.is_big_endian and field.is_numeric else field.type for field in self.fields]
         if not self.is_record:
             return types[0]

@@ -90,6 +90,7 @@ class Role(enum.Enum):
     COORDINATES_IN_DETAIL = enum.auto()  # Likewise, and not worth a column.
     TOTAL = enum.auto()  # Says something even of no items, so the table does not call the result empty.
     RECORD = enum.auto()  # Shown whole, at the end of the row.
+    PAIR = enum.auto()  # Two fields, shown exactly at the end of the row. Rounded, they might look the same.
     BIN_COUNTS = enum.auto()  # Drawn as bars, in place of the array result. It needs a field of BIN_EDGES.
     BIN_EDGES = enum.auto()
     METADATA = enum.auto()  # Texts by name, about the whole file. Each gets a line, cut to fit, once for each file.

@@ -1,5 +1,6 @@
 """compare agrees with np.isclose, and without a tolerance with Python's exact comparison."""
 
+import decimal
 from fractions import Fraction
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import oracle
 import pytest
 from support import SIZES, assert_fails, f32, npy_bytes, on_terminal, records, safetensors_bytes
 
-FIGURES = ("max_abs", "max_abs_index", "max_rel", "rmse")
+FIGURES = ("max_abs", "max_abs_index", "max_rel", "rmse", "rel_l2", "cosine")
 
 
 def compared(gpucli, *words):
@@ -28,6 +29,11 @@ def check_figures(result, a, b):
         assert float(result["max_rel"]) == pytest.approx((gaps / divisors)[divisors != 0].max(), 1e-5, 0)
         rmse = gaps.max() * np.sqrt(np.mean((gaps / gaps.max()) ** 2)) if 0 < gaps.max() < np.inf else gaps.max()
     assert float(result["rmse"]) == pytest.approx(rmse, 1e-5, 0)
+    with decimal.localcontext(prec=60):
+        ours, theirs = (np.array(list(map(decimal.Decimal, side[finite].tolist()))) for side in (a, b))
+        our_norm, their_norm, distance = (side.dot(side).sqrt() for side in (ours, theirs, ours - theirs))
+        assert float(result["rel_l2"]) == pytest.approx(float(distance / their_norm), 1e-5, 0)
+        assert result["cosine"] == pytest.approx(float(ours.dot(theirs) / our_norm / their_norm), 0, 1e-5)
 
 
 def check_mismatches(result, matches):
@@ -58,6 +64,8 @@ def test_edge_values(tiny_path, types):
         result = compared(tiny_path, *files)
         check_mismatches(result, (a.astype(object) == b.astype(object)) | (np.isnan(a) & np.isnan(b)))
         check_figures(result, a, b)
+        pair = [side.dtype.type(result[name]) for name, side in (("a", a), ("b", b))]
+        np.testing.assert_equal(pair, [a[result["index"]], b[result["index"]]])
         is_close = np.isclose(a, b, 1e-3, 1e-41, equal_nan=True)
         if types == ("u64", "i64"):  # NumPy rounds them before it subtracts.
             is_close = np.abs(a.astype(object) - b.astype(object)).astype("f8") <= 1e-41 + 1e-3 * np.abs(b.astype("f8"))
@@ -79,6 +87,7 @@ def test_sizes(every_path):
         b[-1] *= 2
         result = compared(every_path, a, b)
         assert (result["count"], result["mismatched"], result["index"], result["max_abs"]) == (size, 1, size - 1, size)
+        assert (result["a"], result["b"]) == (size, 2 * size)
         assert (result["max_rel"], result["rmse"]) == (0.5, pytest.approx(size**0.5, 1e-5))
 
 
@@ -94,16 +103,52 @@ def test_the_largest_workgroup(gpucli):
 
 def test_statuses(every_path):
     equal = compared(every_path, f32(np.inf, np.nan, 0.0), f32(np.inf, np.nan, -0.0))
-    assert [equal[name] for name in ("status", "mismatched", "index", *FIGURES)] == ["equal", 0, None, 0, 2, None, 0]
+    assert [equal[name] for name in ("status", "mismatched", "index", *FIGURES)] == [
+        "equal",
+        0,
+        None,
+        0,
+        2,
+        None,
+        0,
+        0,
+        1,
+    ]
     assert equal["other"].endswith(".npy")
     assert compared(every_path, f32(1, 2), f32(1, 2), "--rtol", 0.1)["status"] == "equal"
     assert compared(every_path, f32(1, 2), f32(1, 2.1), "--rtol", 0.1)["status"] == "close"
     assert compared(every_path, f32(1e-45), f32(0), "--rtol", 0.1)["status"] == "differs"
     assert compared(every_path, f32(np.inf), f32(1), "--atol", "inf")["status"] == "differs"
     nothing = compared(every_path, f32(), f32())
-    assert [nothing[name] for name in ("status", *FIGURES)] == ["equal", None, None, None, None]
+    assert [nothing[name] for name in ("status", *FIGURES)] == ["equal", *[None] * 6]
     large = compared(every_path, np.array([2**53 + 1]), np.array([2.0**53]))
     assert (large["status"], large["max_abs"]) == ("differs", 1)
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "rel_l2", "cosine"),
+    [
+        ([3, 4], [4, 3], 2**0.5 / 5, 0.96),
+        ([1, np.nan, 0], [0, 5, 1], 2**0.5, 0),
+        ([0, 0], [0, 0], 0, 1),
+        ([1, 0], [0, 0], np.inf, 0),
+        ([0, 0], [0, 2], 1, 0),
+        ([3e-300, 4e-300], [4e300, 3e300], 1, 0.96),
+        ([1.5e308, 0], [-1.5e308, 0], 2, -1),
+    ],
+)
+def test_the_distance_and_the_angle(both, a, b, rel_l2, cosine):
+    result = compared(both, np.array(a, "f8"), np.array(b, "f8"))
+    assert (float(result["rel_l2"]), result["cosine"]) == pytest.approx((rel_l2, cosine), 1e-6, 1e-6)
+
+
+def test_the_first_pair_of_a_pipe_and_of_records(no_kernels):
+    (piped,) = no_kernels.installed("compare", "-", f32(1, 2), "--format", "json", input=npy_bytes(f32(1, 3))).results
+    assert (piped["a"], piped["b"]) == (3, 2)
+    a, b = (records(n=[1, 2], v=f32(5, last), name=["p", "q"]) for last in (6, 7))
+    result = compared(no_kernels, a, b, "--verify")
+    assert (result["a"], result["b"]) == ({"n": 2, "v": 6, "name": "q"}, {"n": 2, "v": 7, "name": "q"})
+    assert no_kernels.run("compare", a, b).err.endswith("first with 6.0 against 7.0 in v\n")
 
 
 def test_orders_and_formats(gpucli):
@@ -223,7 +268,8 @@ def test_the_table_fits_a_terminal(no_kernels, archives):
     lines = on_terminal(no_kernels, "compare", *archives, "--rtol", 0.01, env={"NO_COLOR": "1"}).splitlines()
     assert "compare a.npz with b.safetensors" in lines[0]
     rows = {line.replace("!", " ").split()[0]: line for line in lines[2:8]}
-    assert "!" in rows["far"] and rows["far"].split()[-5:] == ["differs", "300", "0", "1.0", "0.5"]
+    assert "!" in rows["far"] and " ".join(rows["far"].split()).endswith("differs 300 0 1.0 0.5 1.0 against 2.0")
+    assert " ".join(lines[1].split()).endswith("max_abs rel_l2 a, b")
     assert "!" not in rows["near"] and "missing" in rows["gained"] and max(map(len, rows.values())) <= 80
     assert "6 arrays" in lines[8] and "4 failures" in lines[8]
 

@@ -1,4 +1,4 @@
-"""A model's directory, or its index: the tensors of all its shards as one archive."""
+"""A model's directory, its index, or a part of a split GGUF file: the tensors of all its shards as one archive."""
 
 import functools
 import json
@@ -13,18 +13,21 @@ from gpucli.io.contents import Contents, Member, Members, ReadOptions, Stored
 from gpucli.io.formats.model_files import left_out, model_files
 from gpucli.io.formats.registry import read_contents
 from gpucli.io.opening import STANDARD_INPUT, InputFile, open_file
+from gpucli.io.signatures import gguf_part
 from gpucli.io.storage.base import Extent, Joined
 from gpucli.io.unread import Unread
 
 _LARGEST_INDEX = 100_000_000
 _MOST_OPEN_SHARDS = 16
-_SHARD_FORMATS = ("safetensors", "pytorch")
+_SHARD_FORMATS = ("safetensors", "pytorch", "gguf")
 _REPEATED = Unread(
     "a shard repeats tensors that the index places in another, and those went unread", True, "save it again"
 )
 
 
 def contents(file: InputFile, options: ReadOptions) -> Contents:
+    if not file.is_folder and (part := gguf_part(file.path)):
+        return _joined(os.path.dirname(file.path), list(map(os.path.basename, part.paths_of_all())), {}, options)
     if not file.is_folder:
         if file.path == STANDARD_INPUT or not os.path.isfile(file.path):
             raise BadInput("a model's index cannot come from a pipe, because its shards must lie beside it")
@@ -83,6 +86,10 @@ def _joined(folder: str, shards: Sequence[str], places: dict[str, str], options:
                 found_in[name], members[name] = shard, functools.partial(_described, shard, describe)
             else:
                 remarks.append(_REPEATED)
+    for part in parts.values():
+        total = part.metadata().get("split.tensors.count", "") if part.format == "gguf" else ""
+        if total.isdecimal() and int(total) > len(members):
+            raise BadInput(f"its parts hold {len(members):,} of the model's {total} tensors; fetch or split it again")
     return Contents(
         next((part.format for part in parts.values()), _SHARD_FORMATS[0]),
         Joined([Extent(part.storage, 0, 0) for part in parts.values()]),  # No bytes, but it lists every shard's file.

@@ -23,6 +23,7 @@ _MODEL_PATTERNS = (
     "adapter_model.bin",
     "*.pt",
     "*.ckpt",
+    "*.gguf",
 )
 _TRAINERS_STATE = ("optimizer.*", "scheduler.*", "scaler.*", "rng_state*", "random_states*", "training_args.*")
 _COPIES_AT_THE_TOP = ("pytorch_model*", "tf_model*", "flax_model*", "rust_model.ot", "consolidated*")

@@ -44,6 +44,7 @@ _STORAGE_TYPES = {
     "ComplexDouble": "complex128",
 }
 _NUMPY_CODES = {row.stored_code for row in TYPES.values() if not row.is_time}
+_NEGATED_TYPES = ("f64", "f32", "f16", "bf16", "i64", "i32", "i16", "i8", "u8")
 _NOT_READ = {
     "_rebuild_sparse_tensor": Unread("a sparse tensor", True, "save it with to_dense()"),
     "_rebuild_qtensor": Unread("a quantized tensor", True, "save it with dequantize() or int_repr()"),
@@ -97,14 +98,17 @@ class _Checkpoint:
                 named := _storage_named(storage)
             ) and _is_geometry(offset, shape, strides):
                 # The rest are requires_grad, the hooks, in version 3 a dtype, and perhaps a dict of flags.
-                if len(rest) > 2 and isinstance(rest[-1], Node) and any(value for _, value in rest[-1].pairs[:8]):
-                    return Unread("a negated or conjugated view", True, "save it with resolve_neg() or resolve_conj()")
+                has_flags = len(rest) > 2 and isinstance(rest[-1], Node)
+                flags = [flag for flag, is_set in rest[-1].pairs[:8] if is_set] if has_flags else []
                 storage_class, key = named
                 has_own_type = function == "_rebuild_tensor_v3" and len(rest) > 2 and isinstance(rest[2], Node)
                 layout = self._layout((rest[2].name if has_own_type else storage_class).rpartition(".")[2])
                 if isinstance(layout, Unread):
                     return layout
-                return self._tensor(key, layout, offset, tuple(shape), tuple(strides))
+                if flags and (flags != ["neg"] or layout.fields[0].type not in _NEGATED_TYPES):
+                    return Unread("a conjugated or negated view", True, "save it with resolve_conj() and resolve_neg()")
+                stored = self._tensor(key, layout, offset, tuple(shape), tuple(strides))
+                return stored._replace(source=stored.source.negated()) if flags else stored
         raise BadInput(_CORRUPT)
 
     def storages_other_than(self, arrays: list[Node]) -> int:

@@ -39,6 +39,8 @@ FORMATS = (
     Format("zarr", lambda file: signatures.is_zarr(file.zip_names), title="Zarr", extra="zarr"),
     Format("npz", lambda file: file.starts_with(signatures.ZIP_MAGIC)),
     Format("safetensors", lambda file: signatures.is_safetensors(file.storage, file.suffix)),
+    Format("model", lambda file: bool(signatures.gguf_part(file.path))),
+    Format("gguf", lambda file: signatures.is_gguf(file.storage, file.suffix)),
     Format("parquet", lambda file: signatures.is_parquet(file.storage, file.suffix), title="Parquet", extra="tables"),
     Format("arrow", lambda file: signatures.is_arrow(file.storage, file.suffix), title="Arrow", extra="tables"),
     Format("hdf5", lambda file: signatures.is_hdf5(file.storage), title="HDF5", extra="hdf5"),
@@ -59,7 +61,7 @@ def read_contents(file: InputFile, options: ReadOptions, among: Sequence[str] = 
         options = options._replace(layout=None, offset=None, shape=None)
     if options.layout and file.is_folder:
         raise BadInput("is a directory, and --layout is for raw files; name the files in it")
-    format = _RAW if options.layout else _format_of(file)
+    format = _RAW if options.layout else _format_of(file, is_part=bool(among))
     if among and format.module not in among:
         raise BadInput(f"this is not {' or '.join(among)}")
     contents = _reader(format)(file, options)
@@ -70,9 +72,9 @@ def read_contents(file: InputFile, options: ReadOptions, among: Sequence[str] = 
     return contents
 
 
-def _format_of(file: InputFile) -> Format:
+def _format_of(file: InputFile, is_part: bool) -> Format:
     for format in FORMATS:
-        if format.recognises(file):
+        if not (is_part and format.module == "model") and format.recognises(file):
             return format
     raise BadInput(signatures.why_unreadable(file.storage, file.suffix))
 

@@ -1,22 +1,20 @@
 """The tensors of a .safetensors file: a JSON table of contents, then their bytes."""
 
 import functools
-import itertools
 import json
 import math
 from typing import Any, NamedTuple
 
 from gpucli.ground.errors import BadInput
 from gpucli.io.contents import Contents, Members, ReadOptions, Stored, repeats_among
+from gpucli.io.formats.tensor_places import check_apart, remarks_on_gaps
 from gpucli.io.opening import InputFile
 from gpucli.io.source import MOST_AXES, Source, is_possible_shape
 from gpucli.io.storage.base import Storage
-from gpucli.io.unread import Unread
 from gpucli.types.layout import Layout, parse_type
 
 _LARGEST_HEADER = 100_000_000
 METADATA = "__metadata__"
-_MOST_PADDING = 4096  # Some writers align each tensor.
 
 
 class _Entry(NamedTuple):
@@ -45,12 +43,12 @@ def contents(file: InputFile, options: ReadOptions) -> Contents:
     members: Members = {name: functools.partial(_tensor, storage, data_start, entry) for name, entry in entries.items()}
     cut_off = frozenset(name for name, entry in entries.items() if entry and entry.end > data_size)
 
-    _check_apart(entries)
-    remarks, repeated = [], repeats_among([name for name, _ in pairs if name != METADATA])
-    sound = [entry for entry in entries.values() if entry]
+    places = {name: (entry.begin, entry.end) for name, entry in entries.items() if entry}
+    check_apart(places, "safetensors")
+    repeated = repeats_among([name for name, _ in pairs if name != METADATA])
     # A repeated name or a corrupt entry would explain a gap, and has its own message.
-    if not repeated and len(sound) == len(entries) and (unclaimed := _unclaimed(storage, data_start, sound)):
-        remarks.append(Unread(f"{unclaimed:,} bytes belong to no tensor, and were not read", True, "save it again"))
+    is_sound = not repeated and len(places) == len(entries)
+    remarks = remarks_on_gaps(storage, data_start, places.values()) if is_sound else []
     return Contents(
         "safetensors",
         storage,
@@ -82,28 +80,6 @@ def _entry(described: Any) -> _Entry | None:
     if 0 in shape and not is_possible_shape(shape):  # Any other must fit its offsets.
         return None
     return _Entry(type_name, tuple(shape), *offsets)
-
-
-def _check_apart(entries: dict[str, _Entry | None]) -> None:
-    """The format forbids tensors that share bytes: one of them would have lost its own."""
-    placed = sorted(
-        (entry.begin, entry.end, name) for name, entry in entries.items() if entry and entry.begin < entry.end
-    )
-    for (_, end, earlier), (begin, _, later) in itertools.pairwise(placed):
-        if begin < end:
-            raise BadInput(f"the safetensors header is corrupt: {earlier!r:.200} and {later!r:.200} overlap")
-
-
-def _unclaimed(storage: Storage, data_start: int, entries: list[_Entry]) -> int:
-    """The bytes in gaps between and after the tensors, but for short runs of zeros or spaces."""
-    extents = sorted((data_start + entry.begin, data_start + entry.end) for entry in entries)
-    unclaimed, covered = 0, data_start
-    for begin, end in [*extents, (storage.size or 0, 0)]:
-        gap = begin - covered
-        if gap > _MOST_PADDING or (gap > 0 and storage.peek(covered, gap).strip(b"\0 \n")):
-            unclaimed += gap
-        covered = max(covered, end)
-    return unclaimed
 
 
 def _tensor(storage: Storage, data_start: int, entry: _Entry | None) -> Stored:

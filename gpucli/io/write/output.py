@@ -19,7 +19,7 @@ class Output:
 
     sink: Sink | None = None
     has_narrow_types = False  # Otherwise bf16 and fp8 become f32.
-    replaces_input = False
+    replaces_input = False  # The file is one of the job's inputs.
 
     def __init__(self, is_picture: bool = False, matrix: bool = False) -> None:
         self.is_picture, self.matrix = is_picture, matrix
@@ -49,9 +49,8 @@ class Output:
         for start, items in source.blocks():
             sink.copy(start, items, source.layout)
 
-    def replace_input(self, metadata: Mapping[str, str]) -> None:
-        """Says that the file is one of the job's inputs. It keeps that one's metadata, if its form has any."""
-        self.replaces_input = True
+    def keep_metadata(self, metadata: Mapping[str, str]) -> None:
+        """Adds an input's text about itself to the file's, if its form has any."""
 
     @property
     def can_restart(self) -> bool:

@@ -156,9 +156,8 @@ class EncodedOutput(FileOutput):
     def check_names(self, names: Sequence[str]) -> None:
         self._encoder.check_names(names)
 
-    def replace_input(self, metadata: Mapping[str, str]) -> None:
-        super().replace_input(metadata)
-        self._encoder.metadata = metadata
+    def keep_metadata(self, metadata: Mapping[str, str]) -> None:
+        self._encoder.metadata = {**self._encoder.metadata, **metadata}
 
     def finish(self, name: str) -> ArrayResult | None:
         array, gathering = super().finish(name), self._gathering

@@ -1,4 +1,4 @@
-"""Counts the rows that were left out because a table has a null in them."""
+"""The phase that only counts the items which pass some conditions."""
 
 from collections.abc import Sequence
 
@@ -13,17 +13,15 @@ from gpucli.passes.reduction import reduce_arrays
 from gpucli.plan.phase import Phase, Portion, Work, places_of
 
 
-class CountNulls(Phase[int]):
-    """It counts the rows that fail any of these tests of `Schema.presence`, whatever --where keeps."""
-
-    def __init__(self, presence: tuple[Condition, ...]) -> None:
-        self.query = Query((), (Negation(Junction("and", presence)),))
+class CountMatches(Phase[int]):
+    def __init__(self, label: str, conditions: Sequence[Condition]) -> None:
+        self.label, self.query = label, Query((), tuple(conditions))
 
     def start(self) -> int:
         return 0
 
     def on_gpu(self, work: Work, portions: Sequence[Portion[int]]) -> Rounds[list[int]]:
-        awaited = reduce_arrays(work.gpu, "nulls", work.items, self.query, NOTHING, places_of(portions))
+        awaited = reduce_arrays(work.gpu, self.label, work.items, self.query, NOTHING, places_of(portions))
         yield
         return [tally.kept for tally in awaited.read()[1]]
 
@@ -32,3 +30,8 @@ class CountNulls(Phase[int]):
 
     def merge(self, earlier: int, later: int) -> int:
         return earlier + later
+
+
+def counting_nulls(presence: tuple[Condition, ...]) -> CountMatches:
+    """It counts the rows that fail any of these tests of `Schema.presence`, whatever --where keeps."""
+    return CountMatches("nulls", [Negation(Junction("and", presence))])

@@ -1,0 +1,91 @@
+"""The patterns of `--rename`, and the one that would pair the members of two archives."""
+
+import itertools
+import operator
+import re
+from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple
+
+from gpucli.ground.errors import BadInput
+
+_SEPARATORS = (".", "/", "_")  # A prefix ends in one.
+
+
+class Rename(NamedTuple):
+    """Only `*` is special. Each on the left matches as little as it can, and those on the right take that in turn."""
+
+    old: re.Pattern[str]
+    new: list[str]  # The text around its stars.
+    typed: str
+
+    @staticmethod
+    def parsed(text: str) -> "Rename":
+        old, _, new = text.partition("=")
+        if not old or not new:
+            raise BadInput(f"--rename takes OLD=NEW, as in 'module.*=*'; not {text[:80]!r}")
+        if new.count("*") > old.count("*"):
+            raise BadInput(f"--rename {text[:80]!r} has more * on its right than on its left")
+        first, *rest = map(re.escape, old.split("*"))
+        # A star that has found the text after it never gives that up, so no name takes long to match.
+        stars = [*(f"(?>(.*?){after})" for after in rest[:-1]), *(f"(.*){after}" for after in rest[-1:])]
+        return Rename(re.compile("".join([first, *stars]), re.DOTALL), new.split("*"), text)
+
+    def applied(self, name: str) -> str:
+        match = self.old.fullmatch(name)
+        if not match:
+            return name
+        return self.new[0] + "".join(part + after for part, after in zip(match.groups(), self.new[1:], strict=False))
+
+
+def new_names(names: Iterable[str], renames: Sequence[Rename]) -> dict[str, str]:
+    """By the old ones. Raises BadInput unless each member still has a name of its own."""
+    old_by_new: dict[str, str] = {}
+    for old in names:
+        new = old
+        for rename in renames:
+            new = rename.applied(new)
+        if old and not new:
+            raise BadInput(f"--rename leaves {old!r:.200} without a name")
+        if old_by_new.setdefault(new, old) != old:
+            raise BadInput(f"--rename gives both {old_by_new[new]!r:.200} and {old!r:.200} the name {new!r:.200}")
+    return {old: new for new, old in old_by_new.items()}
+
+
+class Remedy(NamedTuple):
+    rename: Rename
+    pairs: list[tuple[str, str]]  # The names on each side that it would bring together.
+
+
+def prefix_remedy(ours: Collection[str], theirs: Collection[str]) -> Remedy | None:
+    """The change of a prefix that pairs most of the names that have no partner, if there is one.
+
+    Where some names pair already, it only takes a prefix away. `layers.7.` and `layers.8.` are then different layers.
+    """
+    lone_ours, lone_theirs = sorted(set(ours).difference(theirs)), sorted(set(theirs).difference(ours))
+    fewer, more = sorted((lone_ours, lone_theirs), key=len)
+    for sample in dict.fromkeys(fewer[len(fewer) * quarter // 4] for quarter in range(4)) if fewer else ():
+        candidates = filter(None, (_prefixes(sample, name) for name in more))
+        closest = min(candidates, key=lambda prefixes: list(map(len, prefixes)), default=("", ""))
+        shorter, longer = sorted(closest, key=len)
+        if not longer or (shorter and len(lone_ours) < len(ours)) or re.search("[*=]", longer + shorter):
+            continue
+        rename = Rename.parsed(f"{longer}*={shorter}*")
+        try:
+            our_names, their_names = new_names(ours, [rename]), new_names(theirs, [rename])
+        except BadInput:
+            continue
+        partners = {their_names[name]: name for name in lone_theirs}
+        pairs = [(name, partners[our_names[name]]) for name in lone_ours if our_names[name] in partners]
+        if 2 * len(pairs) > len(fewer):
+            return Remedy(rename, pairs)
+    return None
+
+
+def _prefixes(a: str, b: str) -> tuple[str, str] | None:
+    """What is left of each without the longest end that they share, of whole parts."""
+    longest = len(list(itertools.takewhile(bool, map(operator.eq, reversed(a), reversed(b)))))
+    for shared in range(longest, 0, -1):
+        prefixes = a[:-shared], b[:-shared]
+        if all(not prefix or prefix.endswith(_SEPARATORS) for prefix in prefixes):
+            return prefixes
+    return None
