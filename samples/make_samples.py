@@ -1,11 +1,18 @@
 """Writes the sample arrays beside this script. They are synthetic, and the same on every run."""
 
 import json
+import sys
 from pathlib import Path
 
+import gguf
+import ml_dtypes
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))  # For its writers of checkpoints.
+import checkpoint_files
+import gguf_files
 
 folder = Path(__file__).parent
 generator = np.random.default_rng(7)
@@ -49,7 +56,8 @@ def save_checkpoint(name: str, tensors: dict[str, np.ndarray]) -> None:
     header, data = {}, b""
     for key, tensor in tensors.items():
         offsets = [len(data), len(data) + tensor.nbytes]
-        header[key] = {"dtype": f"F{8 * tensor.itemsize}", "shape": tensor.shape, "data_offsets": offsets}
+        dtype = "F8_E4M3" if tensor.itemsize == 1 else f"F{8 * tensor.itemsize}"
+        header[key] = {"dtype": dtype, "shape": tensor.shape, "data_offsets": offsets}
         data += tensor.tobytes()
     text = json.dumps(header).encode()
     text += b" " * (-len(text) % 8)
@@ -104,3 +112,29 @@ np.save(folder / "labels.npy", generator.integers(0, 100, 24))
 embeddings = generator.normal(0, 1, (50, 32)).astype("f4")
 np.save(folder / "embeddings.npy", embeddings)
 np.save(folder / "query.npy", embeddings[17] + generator.normal(0, 0.5, 32).astype("f4"))
+
+# The f32 checkpoint: in two shards, with a wrapper's prefix, after some training, and with one weight transposed.
+(folder / "sharded").mkdir(exist_ok=True)
+for number, names in enumerate((list(before)[:3], list(before)[3:]), 1):
+    save_checkpoint(f"sharded/model-0000{number}-of-00002.safetensors", {name: before[name] for name in names})
+checkpoint_files.save(
+    folder / "ddp.pt", {f"module.{name}": checkpoint_files.tensor(each) for name, each in before.items()}
+)
+moved = {name: each + generator.normal(0, 1e-3 * generator.random(), each.shape) for name, each in before.items()}
+save_checkpoint("tuned.safetensors", {name: each.astype("<f4") for name, each in moved.items()})
+save_checkpoint("conv1d.safetensors", before | {"layer.weight": before["layer.weight"].T})
+
+# Its matrices as fp8, with a scale for each row.
+fp8 = dict(before)
+for name in (name for name in before if name.endswith("weight")):
+    fp8[f"{name}_scale"] = np.abs(before[name]).max(1, keepdims=True) / 448
+    fp8[name] = (before[name] / fp8[f"{name}_scale"]).astype(ml_dtypes.float8_e4m3fn)
+save_checkpoint("fp8.safetensors", fp8)
+
+# A model in GGUF, as f16 and quantised.
+halves = {f"blk.0.ffn_{part}.weight": generator.normal(0, 0.02, (16, 64)).astype("<f2") for part in ("up", "down")}
+gguf_files.save(folder / "f16.gguf", **halves)
+q4_0 = gguf.GGMLQuantizationType.Q4_0
+gguf_files.save(
+    folder / "q4_0.gguf", **{name: ("q4_0", gguf.quants.quantize(each, q4_0)) for name, each in halves.items()}
+)

@@ -166,7 +166,7 @@ def _check_types_ruled_out(node: Expression, is_negated: bool = False) -> None:
 
 def _is_only_reported(dtype: str) -> bool:
     """Whether a result may have this type, although no option takes it."""
-    return dtype in GGUF_FORMATS or bool(_OTHER_TYPES.fullmatch(dtype))
+    return any(dtype == format.name for format in GGUF_FORMATS.values()) or bool(_OTHER_TYPES.fullmatch(dtype))
 
 
 def _is_of_dtype(test: Call) -> bool:

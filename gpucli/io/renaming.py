@@ -3,7 +3,7 @@
 import itertools
 import operator
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from gpucli.ground.errors import BadInput
@@ -63,11 +63,9 @@ def prefix_remedy(ours: Collection[str], theirs: Collection[str]) -> Remedy | No
     """
     lone_ours, lone_theirs = sorted(set(ours).difference(theirs)), sorted(set(theirs).difference(ours))
     fewer, more = sorted((lone_ours, lone_theirs), key=len)
-    for sample in dict.fromkeys(fewer[len(fewer) * quarter // 4] for quarter in range(4)) if fewer else ():
-        candidates = filter(None, (_prefixes(sample, name) for name in more))
-        closest = min(candidates, key=lambda prefixes: list(map(len, prefixes)), default=("", ""))
-        shorter, longer = sorted(closest, key=len)
-        if not longer or (shorter and len(lone_ours) < len(ours)) or re.search("[*=]", longer + shorter):
+    samples = dict.fromkeys(fewer[len(fewer) * quarter // 4] for quarter in range(4)) if fewer else {}
+    for shorter, longer in (prefixes for sample in samples for prefixes in _prefixes_to_try(sample, more)):
+        if (len(lone_ours) < len(ours) and not longer.endswith(shorter)) or re.search("[*=]", longer + shorter):
             continue
         rename = Rename.parsed(f"{longer}*={shorter}*")
         try:
@@ -81,11 +79,17 @@ def prefix_remedy(ours: Collection[str], theirs: Collection[str]) -> Remedy | No
     return None
 
 
-def _prefixes(a: str, b: str) -> tuple[str, str] | None:
-    """What is left of each without the longest end that they share, of whole parts."""
-    longest = len(list(itertools.takewhile(bool, map(operator.eq, reversed(a), reversed(b)))))
-    for shared in range(longest, 0, -1):
-        prefixes = a[:-shared], b[:-shared]
-        if all(not prefix or prefix.endswith(_SEPARATORS) for prefix in prefixes):
-            return prefixes
-    return None
+def _prefixes_to_try(name: str, others: Sequence[str]) -> Iterator[list[str]]:
+    """Its own and that of the name which ends most like it, the shorter first.
+
+    The least that sets them apart may not do, since a rename applies to both sides: `model.*=*` leaves
+    `model.model.w` and `model.w` as different as they were. So a few longer ones follow.
+    """
+
+    def shared_end(other: str) -> int:
+        return len(list(itertools.takewhile(bool, map(operator.eq, reversed(name), reversed(other)))))
+
+    closest = max(others, key=shared_end)
+    cuts = (sorted((name[:-size], closest[:-size]), key=len) for size in range(shared_end(closest), 0, -1))
+    whole_parts = (pair for pair in cuts if all(not prefix or prefix.endswith(_SEPARATORS) for prefix in pair))
+    return itertools.islice(whole_parts, 4)

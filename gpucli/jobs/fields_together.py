@@ -27,7 +27,7 @@ def computed_together(
 
     by_needs: dict[Needs, list[int]] = {}
     for at, input in enumerate(inputs):
-        by_needs.setdefault(job.needs(input.source, output), []).append(at)
+        by_needs.setdefault(job.needs(job.cut(input.source), output), []).append(at)
     prepared = job.prepared(inputs[0].source)
     sources = [prepared._replace(field=each.source.field) for each in inputs]
     outputs = [ScratchOutput() for _ in inputs]

@@ -234,6 +234,7 @@ class Job(NamedTuple):
         return input.array is not None and input.file in self.paths
 
     def needs(self, source: Source, output: Output) -> Needs:
+        """Of a source that has been `cut`."""
         operation = self.operation
         # Each of these would be pointless on NumPy.
         is_about_kernels = self.verify or self.timing is not None or self.overrides != Overrides()
@@ -254,7 +255,7 @@ class Job(NamedTuple):
 
     def _size_of_input(self, source: Source) -> int:
         """That of the whole job where it is known, so that all of its arrays go to one device."""
-        size = sum(each.nbytes for each in self.cut(source).with_those_beside)
+        size = sum(each.nbytes for each in source.with_those_beside)
         if self.size_on_disk is None:
             return size
         # A model's shards are known only once it is open.

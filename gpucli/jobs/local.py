@@ -106,7 +106,7 @@ class _Schedule:
         if any(is_sent_smaller(column) for _, column in entry.source.beside):
             return None
         try:
-            needs = self._job.needs(entry.source, self._output)
+            needs = self._job.needs(self._job.cut(entry.source), self._output)
             if needs not in self._goes_to_an_adapter:
                 executor = self._placement.executor(needs)
                 self._goes_to_an_adapter[needs] = executor is not None
@@ -190,7 +190,7 @@ class _Schedule:
 
 
 def run_input(job: Job, input: Input, placement: Placement, output: Output) -> Result:
-    needs = job.needs(input.source, output)  # First, so that an error in an expression comes before any copying.
+    needs = job.needs(job.cut(input.source), output)  # First, so that a faulty expression fails before any copying.
     operation, source = job.operation, job.prepared(input.source)
     runner = placement.runner(needs)
 

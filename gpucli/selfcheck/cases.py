@@ -1,6 +1,7 @@
 """What is checked: command lines that between them run every shader in wgsl/, and the files that they read."""
 
 import shlex
+import struct
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -9,6 +10,7 @@ import numpy as np
 
 from gpucli.gpu.tuning import Tuning
 from gpucli.passes import radix
+from gpucli.types.blocks import GGUF_FORMATS
 from gpucli.types.elements import Array
 
 _CHUNK = "256KiB"
@@ -84,6 +86,7 @@ CASES = {
     ),
     "integer functions": _verified("cat i64.npy --map 'x // 1000003 * x ^ (x >> 7)'"),
     "narrow floats": _verified("cat special.npy --map 'max(f32(bf16(x)), f32(f8_e4m3(x)))'"),
+    "quantised blocks": _verified("cat blocks.gguf -o blocks.npz", "stats scaled.npz --dequantize"),
     "render": _verified("render rows.npy -o levels.npy"),
     "a user's operator": Case((f"scan order.npy --op-file largest.wgsl --expect 'total == {_LENGTH - 1}'",)),
     "a user's shader": Case(("run double.wgsl -i order.npy -o got.npy", "compare got.npy doubled.npy")),
@@ -141,5 +144,16 @@ def write_files(folder: Path) -> None:
     np.savez(folder / "many.npz", *many)
     np.savez(folder / "last_differs.npz", *(np.append(part[:-1], part[-1:] + 1) for part in many))
     random.integers(0, 1000, 2 * _LENGTH).astype("<u4").tofile(folder / "pairs.kv")
+    np.savez(folder / "scaled.npz", weight=small[:-1].view(np.int8).reshape(-1, 256), weight_scale=normal[:512])
+    (folder / "blocks.gguf").write_bytes(_gguf_of_every_type(random))
     for name, text in _SHADERS.items():
         (folder / name).write_text(text)
+
+
+def _gguf_of_every_type(random: np.random.Generator) -> bytes:
+    """Its blocks are random bytes, so some of their scales are NaN or denormal."""
+    header, data = b"GGUF" + struct.pack("<I2Q", 3, len(GGUF_FORMATS), 0), b""
+    for number, (name, items, size, _) in GGUF_FORMATS.items():
+        header += struct.pack(f"<Q{len(name)}sIQIQ", len(name), name.encode(), 1, 256 * items, number, len(data))
+        data += random.bytes(256 * size)
+    return header + bytes(-len(header) % 32) + data

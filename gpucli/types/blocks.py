@@ -1,7 +1,7 @@
 """Formats that quantise weights in blocks, and their values in NumPy. wgsl/load/blocks.wgsl gives the same on a GPU.
 
 A block holds a small integer for each of its items, the item's *code*, and the scales that those share. The values are
-f32. The layouts of GGUF's types are those of ggml-common.h, in llama.cpp.
+f32. GGUF's types are laid out as in llama.cpp, whose Python package `gguf` checks them in the tests.
 """
 
 from collections.abc import Callable
@@ -117,24 +117,24 @@ def _scaled_codes(codes: Array, type_name: str) -> Array:
 
 
 _Decoder = Callable[[Array], Array]
-# The items and the bytes of a block, and its decoder.
-_GGUF: dict[str, tuple[int, int, _Decoder]] = {
-    "q4_0": (32, 18, lambda b: _in_groups(_centred(_codes(b, 2, 32, 4, 16), 8), _half(b, 0))),
-    "q4_1": (32, 20, lambda b: _in_groups(_codes(b, 4, 32, 4, 16), _half(b, 0), -_half(b, 2))),
-    "q5_0": (32, 22, lambda b: _in_groups(_centred(_five_bits(b, 2), 16), _half(b, 0))),
-    "q5_1": (32, 24, lambda b: _in_groups(_five_bits(b, 4), _half(b, 0), -_half(b, 2))),
-    "q8_0": (32, 34, lambda b: _in_groups(b[:, 2:].view(np.int8), _half(b, 0))),
-    "q2_k": (256, 84, _q2_k),
-    "q3_k": (256, 110, _q3_k),
-    "q4_k": (256, 144, lambda b: _q4_k_or_q5_k(b, _codes(b, 16, 256, 4, 32))),
-    "q5_k": (256, 176, lambda b: _q4_k_or_q5_k(b, _codes(b, 48, 256, 4, 32) | _codes(b, 16, 256, 1, 32) * 16)),
-    "q6_k": (256, 210, _q6_k),
-    "iq4_nl": (32, 18, lambda b: _in_groups(_iq4(_codes(b, 2, 32, 4, 16)), _half(b, 0))),
-    "iq4_xs": (256, 136, _iq4_xs),
-    "mxfp4": (32, 17, _mxfp4),
+# By their numbers in a file: the name of each, the items and the bytes of a block, and its decoder.
+_GGUF: dict[int, tuple[str, int, int, _Decoder]] = {
+    2: ("q4_0", 32, 18, lambda b: _in_groups(_centred(_codes(b, 2, 32, 4, 16), 8), _half(b, 0))),
+    3: ("q4_1", 32, 20, lambda b: _in_groups(_codes(b, 4, 32, 4, 16), _half(b, 0), -_half(b, 2))),
+    6: ("q5_0", 32, 22, lambda b: _in_groups(_centred(_five_bits(b, 2), 16), _half(b, 0))),
+    7: ("q5_1", 32, 24, lambda b: _in_groups(_five_bits(b, 4), _half(b, 0), -_half(b, 2))),
+    8: ("q8_0", 32, 34, lambda b: _in_groups(b[:, 2:].view(np.int8), _half(b, 0))),
+    10: ("q2_k", 256, 84, _q2_k),
+    11: ("q3_k", 256, 110, _q3_k),
+    12: ("q4_k", 256, 144, lambda b: _q4_k_or_q5_k(b, _codes(b, 16, 256, 4, 32))),
+    13: ("q5_k", 256, 176, lambda b: _q4_k_or_q5_k(b, _codes(b, 48, 256, 4, 32) | _codes(b, 16, 256, 1, 32) * 16)),
+    14: ("q6_k", 256, 210, _q6_k),
+    20: ("iq4_nl", 32, 18, lambda b: _in_groups(_iq4(_codes(b, 2, 32, 4, 16)), _half(b, 0))),
+    23: ("iq4_xs", 256, 136, _iq4_xs),
+    39: ("mxfp4", 32, 17, _mxfp4),
 }
-_DECODERS = {"mxfp4_pairs": _mxfp4_pairs, **{name: decoder for name, (_, _, decoder) in _GGUF.items()}}
+_DECODERS = {"mxfp4_pairs": _mxfp4_pairs, **{name: decoder for name, _, _, decoder in _GGUF.values()}}
 
-GGUF_FORMATS = {name: BlockFormat(name, items, size, name) for name, (items, size, _) in _GGUF.items()}
+GGUF_FORMATS = {number: BlockFormat(name, items, size, name) for number, (name, items, size, _) in _GGUF.items()}
 # A scale's byte, and then neighbouring items two to a byte, as safetensors has them. scales.py puts these together too.
 MXFP4_PAIRS = BlockFormat("mxfp4", 32, 17, "mxfp4_pairs")

@@ -20,7 +20,7 @@ class Model(NamedTuple):
 
 def dense(files):
     """290 tensors and 16.1 GB of bf16 in four files."""
-    return _model(files, "dense", "BF16", _dense_shapes(files), shards=4)
+    return of_shapes(files, "dense", "BF16", dense_shapes(files), shards=4)
 
 
 def dense_and_nudged(files):
@@ -28,7 +28,7 @@ def dense_and_nudged(files):
 
     Returns both paths, and each tensor's largest difference.
     """
-    shapes = _dense_shapes(files)
+    shapes = dense_shapes(files)
     header, bits = (
         safetensors_header("BF16", shapes),
         stored_as("BF16", np.random.default_rng(0).normal(0, 0.02, 4 * _PIECE)),
@@ -56,7 +56,7 @@ def dense_and_nudged(files):
     return before, after, largest
 
 
-def _dense_shapes(files):
+def dense_shapes(files):
     """Those of a language model of 8 billion weights."""
     width, narrow, wide, words = (files.fewer(size) for size in (4096, 1024, 14336, 128256))
     layer = {
@@ -85,20 +85,22 @@ def experts(files):
         for number in range(files.fewer(2000))
         for part, shape in expert.items()
     }
-    return _model(files, "experts", "BF16", shapes)
+    return of_shapes(files, "experts", "BF16", shapes)
 
 
 def crumbs(files):
     """10,000 tensors of 100 f32."""
-    return _model(files, "crumbs", "F32", {f"layers.{number}.weight": (100,) for number in range(files.fewer(10000))})
+    return of_shapes(
+        files, "crumbs", "F32", {f"layers.{number}.weight": (100,) for number in range(files.fewer(10000))}
+    )
 
 
 def sample(files):
     """A few bf16 tensors, to warm up with."""
-    return _model(files, "sample", "BF16", {"matrix": (512, 512), "norm": (2048,), "embedding": (4096, 1024)})
+    return of_shapes(files, "sample", "BF16", {"matrix": (512, 512), "norm": (2048,), "embedding": (4096, 1024)})
 
 
-def _model(files, name, dtype, shapes, shards=1):
+def of_shapes(files, name, dtype, shapes, shards=1):
     nbytes = ITEM_SIZES[dtype] * sum(map(math.prod, shapes.values()))
     folder = files.made(name, nbytes, lambda folder: _write(folder, dtype, shapes, shards))
     return Model(sorted(folder.glob("*.safetensors")), json.loads((folder / "stats.json").read_text()))

@@ -27,6 +27,7 @@ import groups
 import kernels
 import large_files
 import many_arrays
+import quantised
 import ranks
 import scaling
 import scopes
@@ -48,6 +49,7 @@ ROWS = {
     **checkpoints.ROWS,
     **formats.ROWS,
     **comparing.ROWS,
+    **quantised.ROWS,
     **many_arrays.ROWS,
     **groups.ROWS,
     **scopes.ROWS,

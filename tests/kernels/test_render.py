@@ -82,3 +82,8 @@ def test_refusals(gpucli, monkeypatch):
     assert_fails(gpucli.run("render", DATA, "-o", "out.jpg"), 2, ".png")
     monkeypatch.setitem(sys.modules, "PIL", None)
     assert_fails(gpucli.run("render", DATA, "-o", "out.png"), 2, "pip install pillow")
+
+
+def test_a_slice_of_more_axes(no_kernels):
+    steps = np.stack([-DATA, DATA]).repeat(2, -1)
+    assert_same(no_kernels.array("render", steps, "--slice", "1,:,::2"), no_kernels.array("render", DATA))

@@ -49,6 +49,7 @@ def tensors_in(path):
                 "expressions",
                 "profiles",
                 "checks",
+                "checkpoints",
                 "results",
                 "formats",
                 "tables",

@@ -66,7 +66,7 @@ def test_the_check_passes_and_covers_every_shader_and_boundary(gpucli):
     (result,) = outcome.results
     assert (result["failed"], outcome.code, outcome.err) == ([], 0, "")
     has_f64 = {"shader-f64", "shader-int64"} <= set(result["features"])
-    assert result["passed"] == (80 if has_f64 else 78)  # 39 cases on each path, and two in f64 on the tuned one.
+    assert result["passed"] == (82 if has_f64 else 80)  # 40 cases on each path, and two in f64 on the tuned one.
 
     runs = [json.loads(line) for log in Path("logs").iterdir() for line in log.read_text().splitlines()]
     kernels = [path for path in (ROOT / "wgsl").rglob("*.wgsl") if "@compute" in path.read_text()]

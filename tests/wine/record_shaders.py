@@ -50,6 +50,9 @@ cat dates.npy --map 'x - x'
 cat f32.npy --map 'where(x > 0, x ** 5, f32(i64(x))) + f32(f16(x))'
 cat f64.npy --map 'f32(f16(x))'
 cat i32.npy --map 'x % 7 + x ** 5'
+stats blocks.gguf
+compare blocks.gguf blocks.gguf --array q4_k --array mxfp4 --slice 5:
+stats samples/fp8.safetensors --dequantize
 render rows.npy --scale symlog -o picture.png
 render field.npy --magnitude -o picture.png
 scan samples/smoothing.npy --op-file samples/recurrence.wgsl

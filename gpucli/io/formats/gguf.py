@@ -20,23 +20,8 @@ from gpucli.types.blocks import GGUF_FORMATS
 from gpucli.types.layout import Layout, parse_type
 
 _USUAL_ALIGNMENT = 32
-# By their numbers in ggml's `enum ggml_type`.
+# By their numbers in ggml's `enum ggml_type`, as are the GGUF_FORMATS.
 _PLAIN_TYPES = {0: "f32", 1: "f16", 24: "i8", 25: "i16", 26: "i32", 27: "i64", 28: "f64", 30: "bf16"}
-_BLOCK_TYPES = {
-    2: "q4_0",
-    3: "q4_1",
-    6: "q5_0",
-    7: "q5_1",
-    8: "q8_0",
-    10: "q2_k",
-    11: "q3_k",
-    12: "q4_k",
-    13: "q5_k",
-    14: "q6_k",
-    20: "iq4_nl",
-    23: "iq4_xs",
-    39: "mxfp4",
-}
 # These are not decoded. The items and bytes of their blocks show whether the file is whole.
 _OTHER_TYPES = {
     15: ("q8_k", 256, 292),
@@ -55,7 +40,7 @@ _OTHER_TYPES = {
 # The name of each, and the items and bytes of its blocks.
 _TYPES: dict[int, tuple[str, int, int]] = {
     **{number: (name, 1, parse_type(name).size) for number, name in _PLAIN_TYPES.items()},
-    **{number: GGUF_FORMATS[name][:3] for number, name in _BLOCK_TYPES.items()},
+    **{number: (format.name, format.items, format.size) for number, format in GGUF_FORMATS.items()},
     **_OTHER_TYPES,
 }
 
@@ -114,8 +99,8 @@ def _tensor(storage: Storage, data_start: int, order: str, entry: TensorEntry) -
     name = _TYPES[number][0] if number in _TYPES else f"ggml type {number}"
     if number in _PLAIN_TYPES:
         return Stored(Source(storage, start, _plain(order + name), entry.shape))
-    if number in _BLOCK_TYPES and order == "<":
-        return Stored(quantised(storage, start, GGUF_FORMATS[name], entry.shape))
+    if number in GGUF_FORMATS and order == "<":
+        return Stored(quantised(storage, start, GGUF_FORMATS[number], entry.shape))
     name = name if order == "<" else f"big-endian {name}"
     return Stored(Source(storage, start, Layout.opaque(f"{name} (unsupported)", 0), entry.shape))
 
