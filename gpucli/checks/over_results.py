@@ -161,7 +161,7 @@ def _check_types_ruled_out(node: Expression, is_negated: bool = False) -> None:
             try:
                 parse_type(side.text)
             except BadInput as failure:
-                raise side.place.error(f"no dtype is {side.text!r}", str(failure)) from None
+                raise side.place.error(f"no dtype is {side.text!r}", f"{failure}, or GGUF's q4_k and its kin") from None
 
 
 def _is_only_reported(dtype: str) -> bool:

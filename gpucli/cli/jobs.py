@@ -163,7 +163,9 @@ def start(
     output = None if writing.output is None else output_file(writing.output, writing.to, command == "render")
     writes_archive, messages = bool(output and output.is_archive), list(side.messages)
     reading = launch.read_options(shared.reading)._replace(
-        gathers=item_options.concat or writes_archive, keeps_metadata=writes_archive and operation.keeps_metadata
+        gathers=item_options.concat or writes_archive,
+        keeps_metadata=writes_archive and operation.keeps_metadata,
+        converts_floats=writes_archive and operation.converts_floats,
     )
     if reading.transposed and len(shared.files) > 1:
         messages.append(Note(f"--transpose is only for the first input, {shared.files[0]}"))

@@ -46,12 +46,16 @@ class Cat(Operation):
         return super().batches and not self.selection.where
 
     @property
+    def converts_floats(self) -> bool:
+        return self.dtype is not None
+
+    @property
     def keeps_metadata(self) -> bool:
-        return self.dtype is not None or not (self.selection.map or self.selection.where)
+        return self.converts_floats or not (self.selection.map or self.selection.where)
 
     @property
     def reads_twice(self) -> bool:
-        return self.dtype is not None
+        return self.converts_floats  # First for what would overflow.
 
     def only_copies(self, source: Source, output: Output) -> bool:
         return isinstance(self._phase(source.schema), _Copy)

@@ -14,10 +14,10 @@ from gpucli.io.unread import Unread
 def contents_as_asked(file: InputFile, options: ReadOptions) -> Contents:
     contents = read_contents(file, options)
     is_archive = None not in contents.members
-    if options.dequantizes and is_archive:
-        from gpucli.io.formats.scales import dequantized
+    if is_archive and (options.dequantizes or options.converts_floats):
+        from gpucli.io.formats import scales
 
-        contents = dequantized(contents, file)
+        contents = scales.dequantized(contents, file) if options.dequantizes else scales.refusing_bare_codes(contents)
     if options.renames and is_archive:
         names = new_names(map(str, contents.members), options.renames)
         contents = contents._replace(

@@ -1,5 +1,6 @@
 """The two sides of `compare`: which array of one goes with which of the other, and which have no partner."""
 
+import itertools
 import shlex
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -9,7 +10,7 @@ from gpucli.ground.text import counted
 from gpucli.inputs.accounting import Message, file_problem
 from gpucli.inputs.opened import Input, OpenedFile, only_array
 from gpucli.io.contents import ReadOptions
-from gpucli.io.renaming import prefix_remedy
+from gpucli.io.renaming import prefix_remedies
 from gpucli.io.source import Source
 from gpucli.types.results import Problem
 
@@ -88,20 +89,27 @@ def _by_name(ours: OpenedFile, theirs: OpenedFile) -> Iterator[_Pair | Message |
         listed.append({entry.array: entry for entry in entries if isinstance(entry, Input)})
         yield from (entry for entry in entries if not isinstance(entry, Input))
     our_arrays, their_arrays = listed
-    if remedy := prefix_remedy(list(map(str, our_arrays)), list(map(str, their_arrays))):
-        what = f"only a prefix keeps {counted(len(remedy.pairs), 'member')} from pairing with {theirs.path}"
-        yield Problem(ours.path, CheckFailed(f"{what}; add --rename {shlex.quote(remedy.rename.typed)}"))
-        for our_name, their_name in remedy.pairs:
-            del our_arrays[our_name], their_arrays[their_name]
+    if remedies := prefix_remedies(list(map(str, our_arrays)), list(map(str, their_arrays))):
+        count, renames = max(map(len, remedies.values())), " or ".join(map(shlex.quote, remedies))
+        what = f"only a prefix keeps {counted(count, 'member')} from pairing with {theirs.path}"
+        yield Problem(ours.path, CheckFailed(f"{what}; add --rename {renames}"))
+        for our_name, their_name in itertools.chain.from_iterable(remedies.values()):
+            our_arrays.pop(our_name, None)
+            their_arrays.pop(their_name, None)
     # A member that could not be read is not missing, and has had its own message.
     for name, input in our_arrays.items():
         if name in their_arrays:
             yield _Pair(input, their_arrays[name])
         elif name not in theirs.unreadable:
-            yield Unpaired(ours.path, name, input.source.layout.name, "missing", f"missing from {theirs.path}")
+            yield Unpaired(ours.path, name, input.source.layout.name, "missing", _missing(name, theirs.path))
     for name in their_arrays:
         if name not in our_arrays and name not in ours.unreadable:
-            yield Unpaired(ours.path, name, None, "missing", f"missing from {ours.path}, but not from {theirs.path}")
+            yield Unpaired(ours.path, name, None, "missing", _missing(name, f"{ours.path}, but not from {theirs.path}"))
+
+
+def _missing(name: str | None, where: str) -> str:
+    is_scale = str(name).endswith(("weight_scale", "weight_scale_inv"))
+    return f"missing from {where}" + ("; --dequantize applies such scales" if is_scale else "")
 
 
 def _as_one_input(ours: Input, theirs: Input, cut: Callable[[Source], Source]) -> Input | Message | Unpaired:

@@ -33,6 +33,7 @@ class ReadOptions(NamedTuple):
     is_check: bool = False  # Then numbers that cannot be read are an error.
     gathers: bool = False  # Likewise, because one result or one output will stand for all of the arrays.
     keeps_metadata: bool = False  # The output is a copy of the input, though perhaps of another type.
+    converts_floats: bool = False  # That copy is by --dtype.
     needs_bytes: bool = False  # Then a raw file of none is an error: whatever should have written it has failed.
     views_only_unreadable: bool = False  # Because some input of the job has such items: see `_viewed`.
     shape: tuple[int, ...] | None = None  # Of a raw file. One extent may be -1.

@@ -3,12 +3,13 @@
 import itertools
 import operator
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from gpucli.ground.errors import BadInput
 
-_SEPARATORS = (".", "/", "_")  # A prefix ends in one.
+_TRIED = 4  # Of names, of their possible partners, and of prefixes. Each try goes through all the names.
 
 
 class Rename(NamedTuple):
@@ -16,7 +17,6 @@ class Rename(NamedTuple):
 
     old: re.Pattern[str]
     new: list[str]  # The text around its stars.
-    typed: str
 
     @staticmethod
     def parsed(text: str) -> "Rename":
@@ -28,7 +28,7 @@ class Rename(NamedTuple):
         first, *rest = map(re.escape, old.split("*"))
         # A star that has found the text after it never gives that up, so no name takes long to match.
         stars = [*(f"(?>(.*?){after})" for after in rest[:-1]), *(f"(.*){after}" for after in rest[-1:])]
-        return Rename(re.compile("".join([first, *stars]), re.DOTALL), new.split("*"), text)
+        return Rename(re.compile("".join([first, *stars]), re.DOTALL), new.split("*"))
 
     def applied(self, name: str) -> str:
         match = self.old.fullmatch(name)
@@ -51,45 +51,55 @@ def new_names(names: Iterable[str], renames: Sequence[Rename]) -> dict[str, str]
     return {old: new for new, old in old_by_new.items()}
 
 
-class Remedy(NamedTuple):
-    rename: Rename
-    pairs: list[tuple[str, str]]  # The names on each side that it would bring together.
+Remedies = dict[str, list[tuple[str, str]]]  # For each --rename, the names on each side that it would bring together.
 
 
-def prefix_remedy(ours: Collection[str], theirs: Collection[str]) -> Remedy | None:
-    """The change of a prefix that pairs most of the names that have no partner, if there is one.
+def prefix_remedies(ours: Collection[str], theirs: Collection[str]) -> Remedies:
+    """The changes of a prefix that pair most of the names that have no partner. `model.` and `ema.` may both do so.
 
-    Where some names pair already, it only takes a prefix away. `layers.7.` and `layers.8.` are then different layers.
+    Where some names pair already, they only take a part away. `layers.7.` and `layers.8.` are then different layers.
     """
     lone_ours, lone_theirs = sorted(set(ours).difference(theirs)), sorted(set(theirs).difference(ours))
     fewer, more = sorted((lone_ours, lone_theirs), key=len)
-    samples = dict.fromkeys(fewer[len(fewer) * quarter // 4] for quarter in range(4)) if fewer else {}
-    for shorter, longer in (prefixes for sample in samples for prefixes in _prefixes_to_try(sample, more)):
-        if (len(lone_ours) < len(ours) and not longer.endswith(shorter)) or re.search("[*=]", longer + shorter):
-            continue
-        rename = Rename.parsed(f"{longer}*={shorter}*")
-        try:
-            our_names, their_names = new_names(ours, [rename]), new_names(theirs, [rename])
-        except BadInput:
-            continue
-        partners = {their_names[name]: name for name in lone_theirs}
-        pairs = [(name, partners[our_names[name]]) for name in lone_ours if our_names[name] in partners]
-        if 2 * len(pairs) > len(fewer):
-            return Remedy(rename, pairs)
-    return None
+
+    def best_for(name: str, other: str) -> Remedies:
+        best: Remedies = {}
+        to_beat = len(fewer) // 2
+        for shorter, longer in _prefixes_to_try(name, other):
+            takes_away = longer.startswith(shorter) or longer.endswith(shorter)
+            if (len(lone_ours) < len(ours) and not takes_away) or re.search("[*=]", longer + shorter):
+                continue
+            rename = f"{longer}*={shorter}*"
+            with suppress(BadInput):
+                our_names, their_names = (new_names(side, [Rename.parsed(rename)]) for side in (ours, theirs))
+                partners = {their_names[name]: name for name in lone_theirs}
+                pairs = [(name, partners[our_names[name]]) for name in lone_ours if our_names[name] in partners]
+                if len(pairs) > to_beat:
+                    best, to_beat = {rename: pairs}, len(pairs)
+        return best
+
+    for sample in dict.fromkeys(fewer[len(fewer) * quarter // _TRIED] for quarter in range(_TRIED)) if fewer else ():
+        likeness = {other: _shared_end(sample, other) for other in more}
+        most = max(likeness.values())
+        closest = [other for other in more if likeness[other] == most][:_TRIED]
+        if found := {rename: pairs for other in closest for rename, pairs in best_for(sample, other).items()}:
+            return found
+    return {}
 
 
-def _prefixes_to_try(name: str, others: Sequence[str]) -> Iterator[list[str]]:
-    """Its own and that of the name which ends most like it, the shorter first.
+def _prefixes_to_try(a: str, b: str) -> list[list[str]]:
+    """Pairs of them that leave the same of both names, each with the shorter first.
 
-    The least that sets them apart may not do, since a rename applies to both sides: `model.*=*` leaves
-    `model.model.w` and `model.w` as different as they were. So a few longer ones follow.
+    The least that sets the names apart may not do, since a rename applies to both sides: `model.*=*` leaves
+    `model.model.w` and `model.w` as different as they were. So longer ones follow, and last those that cut a word.
     """
+    cuts = [sorted((a[:-size], b[:-size]), key=len) for size in range(_shared_end(a, b), 0, -1)]
+    return [
+        pair
+        for separators in ((".", "/"), ("_",))
+        for pair in [pair for pair in cuts if all(not each or each.endswith(separators) for each in pair)][:_TRIED]
+    ]
 
-    def shared_end(other: str) -> int:
-        return len(list(itertools.takewhile(bool, map(operator.eq, reversed(name), reversed(other)))))
 
-    closest = max(others, key=shared_end)
-    cuts = (sorted((name[:-size], closest[:-size]), key=len) for size in range(shared_end(closest), 0, -1))
-    whole_parts = (pair for pair in cuts if all(not prefix or prefix.endswith(_SEPARATORS) for prefix in pair))
-    return itertools.islice(whole_parts, 4)
+def _shared_end(a: str, b: str) -> int:
+    return len(list(itertools.takewhile(bool, map(operator.eq, reversed(a), reversed(b)))))

@@ -171,6 +171,11 @@ class Operation(ABC):
         return False
 
     @property
+    def converts_floats(self) -> bool:
+        """Whether it writes its input's floats as another type."""
+        return False
+
+    @property
     def reads_every_item(self) -> bool:
         """Of those that --rows and --count leave."""
         return True

@@ -67,16 +67,23 @@ def test_renames_come_before_choosing_and_pairing(gpucli, no_kernels):
         ("", "model._orig_mod.", "model._orig_mod.*=*"),
         ("module.", "net/", "module.*=net/*"),
         ("model.", "model.model.", "model.model.*=model.*"),
+        ("model.language_model.", "model.", "model.language_model.*=model.*"),
+        ("ema_", "", "ema_*=*"),
         ("module.model.", "model.", "module.*=*"),
     ],
 )
 def test_a_prefix_gets_one_line(no_kernels, ours, theirs, rename):
-    names = [f"layers.{number}.{part}" for number in range(12) for part in ("weight", "bias")]
+    names = [f"layers.{number}.{part}" for number in range(12) for part in ("weight", "bias")] + ["head"]
     a, b = (archive(path, *(prefix + name for name in names)) for path, prefix in (("a.npz", ours), ("b.npz", theirs)))
     outcome = no_kernels.run("compare", a, b)
     assert_fails(outcome, 1, f"add --rename '{rename}'\n")
     assert len(outcome.err.splitlines()) == 1
     assert no_kernels.run("compare", a, b, *shlex.split(outcome.err)[-2:]).code == 0
+
+
+def test_prefixes_that_fit_equally_are_all_named(no_kernels):
+    a, b = archive("a.npz", "model.w", "model.v", "ema.w", "ema.v"), archive("b.npz", "w", "v")
+    assert_fails(no_kernels.run("compare", a, b), 1, "--rename 'ema.*=*' or 'model.*=*'")
 
 
 def test_members_that_are_really_missing_keep_their_rows(no_kernels):
@@ -152,6 +159,7 @@ def test_where_scales_apply(gpucli, no_kernels, config, of_scales, tile):
         ({"weight": W, "weight_scale": f32(1)}, "not f32"),
         ({"weight": CODES, "weight_scale": np.ones(1, "u1")}, "scales of u8"),
         ({"weight": CODES, "SCB": f32(1, 1, 1, 1)}, "finds no weight_scale"),
+        ({"experts.up_proj": CODES}, "finds no weight_scale"),
         ({"weight_scale": f32(1)}, "lacks its partner"),
         ({"qweight": CODES.astype("i4"), "scales": W}, "does not know"),
         ({"weight": CODES, "weight_scale": f32(1), "config": {"quant_method": "bitnet"}}, "'bitnet'"),
@@ -188,6 +196,15 @@ def test_dtype_converts_floats_and_keeps_the_rest(both):
     outcome = both.run("cat", "m", "--dtype", "bf16", "-o", "new.safetensors")
     assert outcome.code == 2 and "m[w]: 1 finite item would overflow bf16" in outcome.err
     assert not Path("new.safetensors").exists()
+
+
+def test_scaled_weights_are_never_converted_bare(no_kernels):
+    codes = W.astype(ml_dtypes.float8_e4m3fn)
+    Path("m").write_bytes(safetensors_bytes(weight=("F8_E4M3", codes), weight_scale=("F32", f32(0.5))))
+    assert_fails(no_kernels.run("cat", "m", "--dtype", "f16", "-o", "out.npz"), 2, "add --dequantize")
+    no_kernels.results("cat", "m", "--dtype", "f16", "-o", "out.npz", "--dequantize")
+    assert_same(np.load("out.npz")["weight"], (W / 2).astype("f2"))
+    assert "--dequantize applies" in no_kernels.run("compare", "m", "out.npz").err
 
 
 def test_what_dtype_takes(no_kernels):

@@ -97,8 +97,14 @@ def _joined(folder: str, shards: Sequence[str], places: dict[str, str], options:
         list(dict.fromkeys(remarks)),
         frozenset().union(*(part.cut_off for part in parts.values())),
         [name for part in parts.values() for name in part.repeated],
-        lambda: {key: text for part in parts.values() for key, text in part.metadata().items()},
+        functools.partial(_metadata_of, list(parts.values())),
     )
+
+
+def _metadata_of(parts: Sequence[Contents]) -> dict[str, str]:
+    """Without what GGUF says of each part."""
+    items = ((part.format, *item) for part in parts for item in part.metadata().items())
+    return {key: text for format, key, text in items if not (format == "gguf" and key.startswith("split."))}
 
 
 def _shard(path: str, options: ReadOptions, parks: bool) -> Contents:

@@ -28,6 +28,7 @@ class Format(NamedTuple):
 
 
 _RAW = Format("raw", lambda file: True, has_header=False)
+_SPLIT_GGUF = Format("model", lambda file: bool(signatures.gguf_part(file.path)))
 
 # The first that recognises a file gets it. Content decides, except that any bytes at all can start a .kv.
 FORMATS = (
@@ -39,7 +40,7 @@ FORMATS = (
     Format("zarr", lambda file: signatures.is_zarr(file.zip_names), title="Zarr", extra="zarr"),
     Format("npz", lambda file: file.starts_with(signatures.ZIP_MAGIC)),
     Format("safetensors", lambda file: signatures.is_safetensors(file.storage, file.suffix)),
-    Format("model", lambda file: bool(signatures.gguf_part(file.path))),
+    _SPLIT_GGUF,
     Format("gguf", lambda file: signatures.is_gguf(file.storage, file.suffix)),
     Format("parquet", lambda file: signatures.is_parquet(file.storage, file.suffix), title="Parquet", extra="tables"),
     Format("arrow", lambda file: signatures.is_arrow(file.storage, file.suffix), title="Arrow", extra="tables"),
@@ -74,7 +75,7 @@ def read_contents(file: InputFile, options: ReadOptions, among: Sequence[str] = 
 
 def _format_of(file: InputFile, is_part: bool) -> Format:
     for format in FORMATS:
-        if not (is_part and format.module == "model") and format.recognises(file):
+        if not (is_part and format is _SPLIT_GGUF) and format.recognises(file):
             return format
     raise BadInput(signatures.why_unreadable(file.storage, file.suffix))
 

@@ -22,6 +22,7 @@ from gpucli.io.unread import Unread
 _USUAL_BLOCK = (128, 128)
 _SCALE_ENDINGS = ("_scale", "_scale_inv")  # Either one multiplies.
 _KNOWN_METHODS = ("fp8", "fbgemm_fp8", "compressed-tensors", "modelopt", "mxfp4")
+_CONFIG_KEYS = ("quantization_config", "compression_config")
 _CODE_TYPES = ("i8", "f8_e4m3", "f8_e5m2", "f8_e4m3fnuz", "f8_e5m2fnuz")
 # Beside a weight, these mean that its scale is not the whole story.
 _ZERO_POINTS = ("_zero_point", "_offset")
@@ -29,6 +30,7 @@ _FURTHER_PARTS = ("_scale_2", "_global_scale", "_g_idx")
 # The packed weights of GPTQ, AWQ, compressed-tensors, HQQ, ExLlama and quanto, and scales that have lost their weight.
 _FOREIGN = re.compile(r"(?:.*\.)?(?:qweight|weight_packed|W_q|q_weight|weight\._data|weight_scale(?:_inv)?)", re.DOTALL)
 _ADVICE = "--exclude it, or leave out --dequantize to read its codes"
+_ADVICE_ON_PARTNERS = f"name the model's directory if it has more shards, {_ADVICE}"
 
 
 class _Config(NamedTuple):
@@ -52,6 +54,20 @@ def dequantized(contents: Contents, file: InputFile) -> Contents:
         if not contents.cut_off.isdisjoint(parts):
             cut_off.add(name)
     return contents._replace(members=members, cut_off=frozenset(cut_off))
+
+
+def refusing_bare_codes(contents: Contents) -> Contents:
+    """For a conversion without --dequantize, whose widened fp8 codes would load as if they were the weights."""
+
+    def unless_fp8(describe: Member) -> Stored | Unread:
+        stored = describe()
+        if isinstance(stored, Stored) and stored.source.layout.name.startswith("f8_"):
+            raise BadInput("this fp8 has scales beside it, which --dtype alone would not apply; add --dequantize")
+        return stored
+
+    members = contents.members
+    scaled = [name for name in members if any(f"{name}{ending}" in members for ending in _SCALE_ENDINGS)]
+    return contents._replace(members=members | {name: functools.partial(unless_fp8, members[name]) for name in scaled})
 
 
 def _parts_by_member(names: dict[str, Member]) -> dict[str, list[str]]:
@@ -80,10 +96,11 @@ def _member(given: dict[str, Member], parts: list[str], config: _Config) -> Stor
     if config.method not in (None, *_KNOWN_METHODS) and (scale_names or (is_matrix and (is_integer or is_fp8))):
         raise BadInput(f"--dequantize does not know the scheme {config.method!r:.80} of config.json; {_ADVICE}")
     if _FOREIGN.fullmatch(name) or (name.endswith(("_blocks", ".blocks")) and field.type == "u8"):
-        raise BadInput(f"this is part of a scheme that --dequantize does not know, or lacks its partner; {_ADVICE}")
+        raise BadInput(f"--dequantize does not know its scheme, or it lacks its partner; {_ADVICE_ON_PARTNERS}")
     if not scale_names:
-        if is_matrix and (is_fp8 or (is_integer and name.rpartition(".")[2] == "weight")):
-            raise BadInput(f"--dequantize finds no weight_scale or weight_scale_inv for this {field.type}; {_ADVICE}")
+        if is_matrix and (is_fp8 or (is_integer and re.search("weight|proj", name.rpartition(".")[2]))):
+            what = f"--dequantize finds no weight_scale or weight_scale_inv for this {field.type}"
+            raise BadInput(f"{what}; {_ADVICE_ON_PARTNERS}")
         return stored
     if zero_points := [name + ending for ending in _ZERO_POINTS if name + ending in given]:
         raise BadInput(f"--dequantize does not apply a zero point, such as {zero_points[0]!r:.200}; {_ADVICE}")
@@ -142,13 +159,14 @@ def _config_in(folder: str | None) -> _Config:
     try:
         with open(path, "rb") as file:
             model = json.load(file)
-        settings = model.get("quantization_config") or model.get("text_config", {}).get("quantization_config") or {}
+        places = (part.get(key) for part in (model, model.get("text_config") or {}) for key in _CONFIG_KEYS)
+        settings: Any = next(filter(None, places), {})
         blocks = frozenset((height, width) for height, width in _blocks_in(settings))
         if not all(type(side) is int and side > 0 for block in blocks for side in block):
             raise ValueError("the size of a block is not two whole numbers")
         return _Config(settings.get("quant_method"), blocks or _Config().blocks)
     except (OSError, ValueError, TypeError, AttributeError, RecursionError) as error:
-        raise BadInput(f"--dequantize cannot read {path}: {one_line(error)}") from None
+        raise BadInput(f"--dequantize cannot read the size of a block from {path} ({one_line(error)})") from None
 
 
 def _blocks_in(settings: Any) -> Iterator[Any]:
