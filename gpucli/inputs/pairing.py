@@ -1,7 +1,6 @@
 """The two sides of `compare`: which array of one goes with which of the other, and which have no partner."""
 
 import itertools
-import shlex
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -10,11 +9,12 @@ from gpucli.ground.text import counted
 from gpucli.inputs.accounting import Message, file_problem
 from gpucli.inputs.opened import Input, OpenedFile, only_array
 from gpucli.io.contents import ReadOptions
-from gpucli.io.renaming import prefix_remedies
 from gpucli.io.source import Source
 from gpucli.types.results import Problem
 
 OTHER = "other"  # What expressions call the second side.
+
+_Arrays = dict[str | None, Input]
 
 
 class Unpaired(NamedTuple):
@@ -79,7 +79,7 @@ def _by_name(ours: OpenedFile, theirs: OpenedFile) -> Iterator[_Pair | Message |
                 ours.contents.matching(pattern)
             except BadInput as failure:
                 raise BadInput(f"{theirs.path} has no {pattern!r}, and in {ours.path} {failure}") from None
-    listed: list[dict[str | None, Input]] = []
+    listed: list[_Arrays] = []
     for file in (ours, theirs):
         try:
             entries = list(file.arrays_among(wanted))
@@ -89,13 +89,8 @@ def _by_name(ours: OpenedFile, theirs: OpenedFile) -> Iterator[_Pair | Message |
         listed.append({entry.array: entry for entry in entries if isinstance(entry, Input)})
         yield from (entry for entry in entries if not isinstance(entry, Input))
     our_arrays, their_arrays = listed
-    if remedies := prefix_remedies(list(map(str, our_arrays)), list(map(str, their_arrays))):
-        count, renames = max(map(len, remedies.values())), " or ".join(map(shlex.quote, remedies))
-        what = f"only a prefix keeps {counted(count, 'member')} from pairing with {theirs.path}"
-        yield Problem(ours.path, CheckFailed(f"{what}; add --rename {renames}"))
-        for our_name, their_name in itertools.chain.from_iterable(remedies.values()):
-            our_arrays.pop(our_name, None)
-            their_arrays.pop(their_name, None)
+    if our_arrays.keys() != their_arrays.keys():
+        yield from _set_aside_if_prefixed(our_arrays, their_arrays, ours.path, theirs.path)
     # A member that could not be read is not missing, and has had its own message.
     for name, input in our_arrays.items():
         if name in their_arrays:
@@ -105,6 +100,21 @@ def _by_name(ours: OpenedFile, theirs: OpenedFile) -> Iterator[_Pair | Message |
     for name in their_arrays:
         if name not in our_arrays and name not in ours.unreadable:
             yield Unpaired(ours.path, name, None, "missing", _missing(name, f"{ours.path}, but not from {theirs.path}"))
+
+
+def _set_aside_if_prefixed(ours: _Arrays, theirs: _Arrays, path: str, other_path: str) -> Iterator[Problem]:
+    """Removes from both sides the arrays that only a prefix keeps apart, and gives one problem for them all."""
+    import shlex
+
+    from gpucli.inputs.prefixes import prefix_remedies
+
+    if remedies := prefix_remedies(list(map(str, ours)), list(map(str, theirs))):
+        count, renames = max(map(len, remedies.values())), " or ".join(map(shlex.quote, remedies))
+        what = f"only a prefix keeps {counted(count, 'member')} from pairing with {other_path}"
+        yield Problem(path, CheckFailed(f"{what}; add --rename {renames}"))
+        for our_name, their_name in itertools.chain.from_iterable(remedies.values()):
+            ours.pop(our_name, None)
+            theirs.pop(their_name, None)
 
 
 def _missing(name: str | None, where: str) -> str:

@@ -145,4 +145,4 @@ def test_a_table_has_a_column_for_what_is_ranked_or_expected(no_kernels):
     np.savez("b.npz", near=f32(1, 1), far=f32(0.5, 0.5))
     for words, has_column in (([], False), (["--rank", "rmse"], True), (["--expect", "rmse < 3"], True)):
         table = no_kernels.run("compare", "a.npz", "b.npz", "--atol", 9, *words).out
-        assert table.splitlines()[1].endswith("rmse") == has_column
+        assert ("rmse" in table.splitlines()[1].split()) == has_column
