@@ -203,14 +203,13 @@ def test_columns_of_a_wide_table_share_dispatches_and_name_only_their_own_type(b
         assert found == [(name, items.min(), np.median(items)) for name, items in columns.items()]
 
 
-def test_a_baseline_that_names_every_field_of_wide_records_is_of_the_same_work(gpucli):
-    items = np.zeros(5, [(f"c{at}", "f4") for at in range(101)])
+def test_a_baseline_that_names_every_field_of_wide_records_is_of_the_same_work(gpucli, monkeypatch):
+    monkeypatch.setattr("gpucli.inputs.fields._WIDEST_TYPE", 3)  # A profile of each of 101 fields would take seconds.
+    items = np.zeros(5, [(f"c{at}", "f4") for at in range(4)])
     words = "profile", "stats", items, "--repeat", 1, "--warmup", 0
-    rows = "".join(f'"{{0}}",c{at},gpu,stats.level.0,1000000000\n' for at in range(101))
+    rows = "".join(f'"{{0}}",c{at},gpu,stats.level.0,1000000000\n' for at in range(4))
     for type, code in (("f32", 0), ("f64", 2)):
         with open("old.csv", "w") as file:
-            file.write(
-                "dtype,field,kind,pass,median_ns\n" + rows.format(",".join(f"c{at}:{type}" for at in range(101)))
-            )
+            file.write("dtype,field,kind,pass,median_ns\n" + rows.format(",".join(f"c{at}:{type}" for at in range(4))))
         outcome = gpucli.run(*words, "--baseline", "old.csv", "--format", "json")
         assert (outcome.code, "of other work" in outcome.err) == (code, bool(code))
