@@ -43,6 +43,7 @@ PATHS = {
     ),
     "numpy": (["--device", "cpu", "--chunk-size", "4KiB"], [pytest.mark.numpy_path]),
 }
+on_both = pytest.mark.parametrize("device", [pytest.param("wgpu", marks=pytest.mark.portable), "cpu"])
 TYPES = ["?", "u1", "i1", ">u2", "i2", "u4", ">i4", "u8", "i8", "f2", "f4", ">f8"]
 # Around quads, words of bits, subgroups, tiles, levels and chunks, on each path.
 SIZES = sorted(
@@ -232,6 +233,11 @@ def assert_same(actual, expected):
     if expected.dtype.names is None:
         np.testing.assert_array_equal(actual, expected)
         assert actual.tobytes() == expected.tobytes()
+
+
+def assert_same_values(actual, expected):
+    """A NaN may have any bits, but a zero must have its sign."""
+    assert_same(np.where(np.isnan(actual), np.nan, actual), np.where(np.isnan(expected), np.nan, expected))
 
 
 def assert_accurate(actual, data, axis=None, fold=np.cumsum):

@@ -159,7 +159,8 @@ def _monoid(query: Query) -> Monoid:
 def _decoded(
     query: Query, states: Array, tallies: list[Tally], portions: Sequence[Portion[Differences]]
 ) -> list[Differences]:
-    bases = np.abs(converted(query.values[1].type.from_bits(states["ratio_base"]), F64))
+    a, b, *_ = query.values
+    bases = np.abs(converted(b.type.from_bits(states["ratio_base"]), F64))
     gap_mantissas = np.ldexp(states["gap"], -states["scale"])
     columns = (
         *(states[name] for name in ("mismatched", "first_mismatch", "gap", "gap_position", "ratio")),
@@ -167,7 +168,6 @@ def _decoded(
         states["squares"] / gap_mantissas**2,
     )
     rows = zip(*(each.tolist() for each in columns), strict=True)
-    a, b, *_ = query.values
     pairs = zip(a.type.from_bits(states["first_a"]), b.type.from_bits(states["first_b"]), strict=True)
     all_norms = map(Norms._make, states[list(Norms._fields)].tolist())
     found = []

@@ -25,9 +25,8 @@ from gpucli.types.results import SERVER_FIELDS, Answer, Identity, Result
 # Not nan, as it is elsewhere: `nan == 0` on a command without that field is a mistake.
 _LITERAL_NAMES = ("inf", "pi")
 _FIXED_TYPES: dict[object, str] = {int: "i64", int | None: "i64", float | None: "f64"}
-_OTHER_TYPES = re.compile(
-    r"text|object|raw bytes|complex\d+|float128|.+ \(unsupported\)|.+:.+"
-)  # The last is a record's.
+# The last is a record's.
+_OTHER_TYPES = re.compile(r"text|object|raw bytes|complex\d+|float128|.+ \(unsupported\)|.+:.+")
 _QUOTED = "quotes are for a real date or a duration, as in '2024-01-31' or '90s', or to test a field of text with =="
 
 

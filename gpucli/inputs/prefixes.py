@@ -36,6 +36,8 @@ def prefix_remedies(ours: Collection[str], theirs: Collection[str]) -> Remedies:
                 pairs = [(name, partners[our_names[name]]) for name in lone_ours if our_names[name] in partners]
                 if len(pairs) > to_beat:
                     best, to_beat = {rename: pairs}, len(pairs)
+            if to_beat == len(fewer):
+                break
         return best
 
     for sample in dict.fromkeys(fewer[len(fewer) * quarter // _TRIED] for quarter in range(_TRIED)) if fewer else ():

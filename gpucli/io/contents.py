@@ -101,10 +101,7 @@ class Contents(NamedTuple):
         """Those that --array names, in the order asked for, or else all. They have --exclude and --view applied."""
         members = self._named(options)
         if missing := self.cut_off & members.keys():
-            raise BadInput(
-                f"truncated: the header claims more data than the file has, for {len(missing):,} of its "
-                f"{len(self.members):,} tensors; fetch or save it again"
-            )
+            raise truncated(len(missing), len(self.members))
         return _viewed(members, options) if options.view else members
 
     def needs_view(self, options: ReadOptions) -> bool:
@@ -147,6 +144,13 @@ class Contents(NamedTuple):
             if name in self.members:
                 return [name]
         return [name for name in map(str, self.members) if fnmatch.fnmatchcase(name, wanted)]
+
+
+def truncated(cut_off: int, tensors: int) -> BadInput:
+    return BadInput(
+        f"truncated: the header claims more data than the file has, for {cut_off:,} of its {tensors:,} tensors; "
+        "fetch or save it again"
+    )
 
 
 def repeats_among(names: Iterable[str]) -> list[str]:

@@ -120,7 +120,7 @@ class Remap(StatelessPhase):
 def _nearest(value: Fraction, element: ElementType, positive: bool) -> Any:
     """The finite value of the type that is nearest, as a NumPy scalar."""
     if element.is_float:
-        largest = Fraction(value_of(element.sign_bit + element.infinity_bits - 1, element).item())
+        largest = Fraction(element.as_computed.largest)
         smallest = Fraction(value_of(element.sign_bit + 1, element).item()) if positive else -largest
         return rounded(min(max(value, smallest), largest), element.as_computed.name)
     lowest, highest = (int(value_of(key, element)) for key in (0, element.all_bits))

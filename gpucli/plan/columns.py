@@ -11,6 +11,7 @@ from gpucli.io.storage.quantised import Quantised
 from gpucli.io.storage.strided import Strided, c_strides
 from gpucli.io.views import without_repeats
 from gpucli.plan.chunks import Chunk, flat_chunk
+from gpucli.types.blocks import BlockFormat
 
 _LARGEST_EXTENT = 1 << 31  # That a kernel is told of, so that its coordinates fit a word.
 
@@ -45,20 +46,28 @@ def is_sent_smaller(source: Source) -> bool:
 
 def as_sent(source: Source) -> Source:
     """The whole column as a GPU holds it: its items, or the blocks that they lie in."""
-    upload = _in_blocks(source, flat_chunk(0, source.length)) if source.layout.blocks else None
-    return upload.source if upload else source
+    format, storage = source.layout.blocks, source.storage
+    if not format or not isinstance(storage, Quantised):  # A view with gaps has gathered its items.
+        return source
+    first, lead = divmod(source.offset // source.layout.stride, format.items)
+    return storage.blocks.at_offset(first, (ceil_div(lead + source.length, format.items),))
 
 
 def bytes_sent_for_an_item(source: Source) -> int:
     """Rounded up, which leaves room for what passes make of items that have only a few bits."""
-    format = source.layout.blocks
-    return ceil_div(format.size, format.items) if format and as_sent(source) is not source else source.layout.stride
+    format = _format_sent(source)
+    return ceil_div(format.size, format.items) if format else source.layout.stride
 
 
 def starts_with_a_block(source: Source) -> bool:
     """Of a quantised column: whether what is sent can be read with no digits, as a batch needs."""
-    upload = _in_blocks(source, flat_chunk(0, source.length))
-    return upload is not None and not upload.digits
+    format = _format_sent(source)
+    return format is not None and not source.offset // source.layout.stride % format.items
+
+
+def _format_sent(source: Source) -> BlockFormat | None:
+    format = source.layout.blocks
+    return format if format and isinstance(source.storage, Quantised) else None
 
 
 def upload_of(source: Source, chunk: Chunk) -> Upload:
@@ -74,14 +83,12 @@ def upload_of(source: Source, chunk: Chunk) -> Upload:
 
 
 def _in_blocks(source: Source, chunk: Chunk) -> Upload | None:
-    """None for a view that has gathered its items. Digits skip what a block has before the chunk, or before a row."""
-    format, storage = source.layout.blocks, source.storage
-    if not format or not isinstance(storage, Quantised) or chunk.pitch % format.items:
+    """None if it cannot go up in blocks. Digits skip what a block has before the chunk, or before a row."""
+    format = _format_sent(source)
+    if not format or chunk.pitch % format.items:
         return None
-    stride, each = source.layout.stride, format.items
-    first_block, lead = divmod(source.offset // stride, each)
-    blocks = storage.blocks.at_offset(first_block, (ceil_div(lead + source.length, each),))
-    first, skipped = divmod(lead + chunk.start, each)
+    blocks, stride, each = as_sent(source), source.layout.stride, format.items
+    first, skipped = divmod(source.offset // stride % each + chunk.start, each)
     rows, width = (chunk.size // chunk.shape[2], chunk.shape[2]) if chunk.pitch else (1, chunk.size)
     in_a_row = ceil_div(skipped + width, each) if width else 0
     sent = Chunk(first, (1, rows, in_a_row), chunk.pitch // each) if chunk.pitch else flat_chunk(first, in_a_row)

@@ -5,7 +5,7 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 import pytest
-from support import assert_fails, assert_same, assert_stats, safetensors_bytes
+from support import assert_fails, assert_same, assert_same_values, assert_stats, on_both, safetensors_bytes
 
 TYPES = {
     "f8_e4m3": ml_dtypes.float8_e4m3fn,
@@ -16,7 +16,6 @@ TYPES = {
 }
 EVERY_CODE = np.arange(256, dtype="u1")
 each_type = pytest.mark.parametrize("name", TYPES)
-on_both = pytest.mark.parametrize("device", [pytest.param("wgpu", marks=pytest.mark.portable), "cpu"])
 
 
 def saved(name, codes):
@@ -24,11 +23,6 @@ def saved(name, codes):
     Path("q").write_bytes(safetensors_bytes(w=(name.upper(), codes)))
     with np.errstate(invalid="ignore"):
         return codes.view(TYPES[name]).astype("f4")
-
-
-def assert_same_values(actual, expected):
-    """A NaN may have any bits, but a zero must have its sign."""
-    assert_same(np.where(np.isnan(actual), np.nan, actual), np.where(np.isnan(expected), np.nan, expected))
 
 
 @each_type

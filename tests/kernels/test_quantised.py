@@ -6,17 +6,11 @@ import ml_dtypes
 import numpy as np
 import pytest
 from gguf_files import BLOCK_TYPES, random_blocks, save, values_of
-from support import assert_same, assert_stats, safetensors_bytes
+from support import assert_same, assert_same_values, assert_stats, on_both, safetensors_bytes
 
 from gpucli.io.storage.quantised import Quantised
 
 E4M3 = ml_dtypes.float8_e4m3fn
-on_both = pytest.mark.parametrize("device", [pytest.param("wgpu", marks=pytest.mark.portable), "cpu"])
-
-
-def assert_same_values(actual, expected):
-    """A NaN may have any bits, but a zero must have its sign."""
-    assert_same(np.where(np.isnan(actual), np.nan, actual), np.where(np.isnan(expected), np.nan, expected))
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ import numpy as np
 
 from gpucli.ground.arithmetic import round_up
 from gpucli.ground.errors import BadInput
-from gpucli.io.contents import Contents, Members, ReadOptions, Stored, repeats_among
+from gpucli.io.contents import Contents, Members, ReadOptions, Stored, repeats_among, truncated
 from gpucli.io.formats.gguf_header import Header, TensorEntry, read_header
 from gpucli.io.formats.tensor_places import check_apart, remarks_on_gaps
 from gpucli.io.opening import InputFile
@@ -55,10 +55,7 @@ def contents(file: InputFile, options: ReadOptions) -> Contents:
     data_start = round_up(header.size, alignment)
     places = {each.name: (each.offset, each.offset + _size_of(each)) for each in header.tensors}
     if cut_off := sum(data_start + end > (storage.size or 0) for _, end in places.values() if end):
-        raise BadInput(
-            f"truncated: the header claims more data than the file has, for {cut_off:,} of its "
-            f"{len(places):,} tensors; fetch or save it again"
-        )
+        raise truncated(cut_off, len(places))
     check_apart(places, "GGUF")
     repeated = repeats_among(each.name for each in header.tensors)
     # A repeated name or a type of unknown size would explain a gap, and has its own message.

@@ -135,9 +135,7 @@ def _grid(shape: tuple[int, ...], of_scales: tuple[int, ...], config: _Config) -
     length = math.prod(shape)
     if math.prod(of_scales) == 1 or not length:
         return Grid(1, length or 1, 1, length or 1)
-    for axes in range(
-        1, len(shape)
-    ):  # One for each row, each of a stack's matrices, or each of a convolution's filters.
+    for axes in range(1, len(shape)):  # One for each row, each matrix of a stack, or each filter of a convolution.
         if of_scales in (shape[:axes], shape[:axes] + (1,) * (len(shape) - axes)):
             width = math.prod(shape[axes:])
             return Grid(1, width, 1, width)

@@ -90,7 +90,5 @@ class _ScaledBlocks(Storage):
             scales = self._scales.layout.decode(scales).astype("<f4")
         blocks = np.empty(count, [("scale", scales.dtype), ("codes", f"V{self._code_size}")])
         blocks["scale"] = scales[numbers - lowest]
-        blocks["codes"] = self._codes.items(first * self._code_size, count * self._code_size).view(
-            f"V{self._code_size}"
-        )
+        blocks["codes"] = self._codes.items(first * self._code_size, count * self._code_size).view(blocks.dtype[1])
         return blocks
