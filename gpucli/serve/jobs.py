@@ -4,8 +4,8 @@ The job writes straight to the client's own streams, so a result costs no more h
 """
 
 import io
+import math
 import os
-import signal
 import socket
 import sys
 import threading
@@ -17,9 +17,11 @@ from typing import Any, NamedTuple
 from gpucli.ground import effects
 from gpucli.ground.errors import INTERRUPTED
 from gpucli.serve import protocol
+from gpucli.serve.interrupts import Interrupter
 
 assert sys.platform != "win32"  # As in protocol.py.
 
+_INTERRUPT_EVERY_SECONDS = 0.005
 _UNWIND_SECONDS = 0.4  # An interrupted job that takes longer is inside a compile, which nothing can cut short.
 
 # Runs a command line on this process's standard streams, and gives its exit code.
@@ -58,23 +60,21 @@ class RunningJob:
         self.began = time.monotonic()
         self.may_block = False  # Then other clients must not wait for it.
         self._announced = False  # The client has been sent STARTED.
-        self._interruptible = False  # The command is running, and has not been interrupted yet.
-        self._abandoned = False  # The client has gone, or wants to. Any other SIGINT is not for this job.
+        self._interrupter = Interrupter()
         self._unwound = threading.Event()
         self._streams = threading.Lock()  # Held while letting go of the client's.
 
     def run(self, run_command: RunCommand) -> int:
         """Must be called on the main thread, which alone can be interrupted."""
-        signal.signal(signal.SIGINT, self._on_interrupt)
         with _as_client(self.request):
             effects.listener = self._on_effect
             try:
-                self._interruptible = True
                 threading.Thread(target=self._watch_client, daemon=True).start()
+                self._interrupter.arm()
                 try:
                     return run_command(self.request.message["arguments"])
                 finally:
-                    self._interruptible = False
+                    self._interrupter.disarm()
             except KeyboardInterrupt:
                 return INTERRUPTED
             finally:
@@ -85,13 +85,18 @@ class RunningJob:
     def _watch_client(self) -> None:
         with suppress(OSError):
             self.request.connection.recv(1)  # Ctrl-C, the client's death, or the end of the job.
-        self._abandoned = True
-        if self._interruptible:
-            signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
-        self._unwound.wait(_UNWIND_SECONDS)
+        self._interrupt(for_seconds=_UNWIND_SECONDS)
         with self._streams:
             if not self._unwound.is_set():
                 self._release_client()
+        self._interrupt(for_seconds=math.inf)
+
+    def _interrupt(self, for_seconds: float) -> None:
+        """Returns sooner once the job has ended."""
+        deadline = time.monotonic() + for_seconds
+        while not self._unwound.is_set() and time.monotonic() < deadline:
+            self._interrupter.try_now()
+            self._unwound.wait(_INTERRUPT_EVERY_SECONDS)
 
     def _release_client(self) -> None:
         """Lets the client and the readers of its streams go, although the job has yet to notice the interrupt."""
@@ -99,12 +104,8 @@ class RunningJob:
         _disconnect_streams()
         self.request.answer(protocol.DONE + bytes([INTERRUPTED]))
 
-    def _on_interrupt(self, _number: int, _frame: object) -> None:
-        if self._interruptible and self._abandoned:
-            self._interruptible = False
-            raise KeyboardInterrupt
-
     def _on_effect(self, may_block: bool) -> None:
+        self._interrupter.raise_if_wanted()
         self.may_block |= may_block
         if not self._announced:
             try:

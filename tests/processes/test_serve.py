@@ -409,6 +409,33 @@ def test_a_signal_during_the_servers_compile(gpucli, number, code):
         wait_until(lambda: ask("argmin", DATA)["served"])
 
 
+def test_an_interrupt_waits_for_an_import_and_outlasts_a_finalizer(gpucli):
+    Path("slow.py").write_text("import time\nopen('importing', 'w')\ntime.sleep(0.3)\nopen('imported', 'w')")
+    first_job_is_hard_to_stop = """
+import itertools, os, sys, threading
+from gpucli.gpu.kernels import Compiler
+start, calls = Compiler.start, itertools.count()
+class Swallows:
+    def __del__(self):
+        threading.Event().wait()
+def start_late(*arguments):
+    if not next(calls):
+        sys.path.append(os.getcwd())
+        import slow
+        Swallows()
+        threading.Event().wait()
+    start(*arguments)
+Compiler.start = start_late
+"""
+    with faulty_server(first_job_is_hard_to_stop):
+        with gpucli.start("argmin", DATA, preexec_fn=default_signals) as process:
+            wait_until(Path("importing").exists)
+            process.send_signal(signal.SIGINT)
+            assert (process.communicate(timeout=30), process.returncode) == ((b"", b""), 130)
+        wait_until(lambda: ask("argmin", DATA)["served"])
+    assert Path("imported").exists()
+
+
 def test_compiled_kernels_are_bounded(gpucli):
     keeps_three = """
 from gpucli.gpu import tuning
