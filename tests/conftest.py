@@ -97,3 +97,14 @@ def limit_buffers(monkeypatch):
         return refused
 
     return limit
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    """So that a table's small groups share a block, large ones have several, and rows are gathered in many windows."""
+    monkeypatch.setattr("gpucli.io.formats.arrow_blocks._MOST_ROWS", 512)
+    monkeypatch.setattr("gpucli.io.formats.arrow_blocks._FEWEST_ROWS", 128)
+    monkeypatch.setattr("gpucli.io.tables._TURN", 300)
+    monkeypatch.setattr("gpucli.io.rows.gathering._BATCH_BYTES", 20_000)
+    monkeypatch.setattr("gpucli.io.rows.gathering._WINDOW_BYTES", 50_000)
+    monkeypatch.setattr("gpucli.io.write.table_encoders._GROUP_ROWS", 600)

@@ -89,7 +89,8 @@ class Expectations:
 
     def _finding(self, row: Row, verdicts: list[_Verdict], lines: Lines | None) -> Finding:
         judged, passed_over = list(zip(self._expectations, verdicts, strict=True)), []
-        if row.result.is_incidental_date:
+        is_date = row.result.is_incidental_date
+        if lacking := _NULL_FOR_DATES if is_date else frozenset(row.result.figures_lacking):
             terms = [
                 each._replace(formula=Formula.of(term))
                 for each in self._expectations
@@ -98,7 +99,7 @@ class Expectations:
             judged = []
             for term in terms:
                 (verdict,) = self._verdicts(term, [row], lines)
-                if isinstance(verdict, BadInput) or not _NULL_FOR_DATES.isdisjoint(term.formula.names):
+                if (is_date and isinstance(verdict, BadInput)) or not lacking.isdisjoint(term.formula.names):
                     passed_over.append(term.formula.expression.place.part)
                 else:
                     judged.append((term, verdict))

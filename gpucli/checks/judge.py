@@ -43,7 +43,7 @@ class Judge:
         if finding:
             is_judged |= finding.is_judged
             events += [Problem(result.subject, failure) for failure in finding.failures]
-            if finding.passed_over:
+            if finding.passed_over and result.is_incidental_date:
                 events.append(
                     Note(f"these are dates, so --expect {finding.passed_over[0]} passed over them", result.subject)
                 )
@@ -58,7 +58,7 @@ class Judge:
         if self._expectations and self._always_passed_over is None:
             return [Problem(None, BadInput("--expect checks nothing, because there is no result"))]
         return [
-            Problem(None, BadInput(f"--expect {part} checks nothing, because every result is of dates"))
+            Problem(None, BadInput(f"--expect {part} checks nothing, because every result is of dates or text"))
             for part in self._always_passed_over or ()
         ]
 

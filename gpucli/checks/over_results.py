@@ -13,7 +13,7 @@ from gpucli.expr import syntax
 from gpucli.expr.evaluation import Columns, evaluate
 from gpucli.expr.syntax import Call, Expression, Literal, Name
 from gpucli.expr.tree import Load, Value
-from gpucli.expr.typing_rules import Term, named_literal, typed_value
+from gpucli.expr.typing_rules import Term, Typing, named_literal
 from gpucli.ground.errors import BadInput
 from gpucli.report.fields import IDENTITY_FIELDS, flattened_fields
 from gpucli.types.blocks import GGUF_FORMATS
@@ -189,11 +189,11 @@ def _typed(expression: Expression, kinds: tuple[tuple[str, Kind], ...]) -> Value
         return term
 
     of_numbers = _of_numbers(expression, dict(kinds))
-    return of_numbers and typed_value(of_numbers, look_up)
+    return of_numbers and Typing(look_up).value(of_numbers)
 
 
 def _of_numbers(node: Expression, kinds: Mapping[str, Kind]) -> Expression | None:
-    """With all text and nulls settled. Arithmetic with a null is null, and a comparison or a test of one is false."""
+    """With all text and nulls settled. Arithmetic with a null is null, and only `isnull` holds of one."""
     if not isinstance(node, Call):
         return None if isinstance(node, Name) and kinds.get(node.name, "") is None else node
     texts = [_text_of(argument, kinds) for argument in node.arguments]
@@ -205,7 +205,7 @@ def _of_numbers(node: Expression, kinds: Mapping[str, Kind]) -> Expression | Non
     arguments = [_of_numbers(argument, kinds) for argument in node.arguments]
     if all(arguments) or node.function in ("and", "or", "not"):
         return node._replace(arguments=tuple(argument or _verdict(node, False) for argument in arguments))
-    return _verdict(node, False) if node.function in (*COMPARISONS, *syntax.TESTS) else None
+    return _verdict(node, node.function == "isnull") if node.function in (*COMPARISONS, *syntax.TESTS) else None
 
 
 def _is_type(dtype: str, wanted: str) -> bool:

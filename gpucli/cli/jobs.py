@@ -55,12 +55,17 @@ class Side(NamedTuple):
         return self.input.source
 
 
-def selection(item_options: ItemOptions, drops_nan: bool = False) -> Selection:
+def selection(item_options: ItemOptions, drops_nan: bool = False, select: Sequence[str] | None = None) -> Selection:
     """For a command that `drops_nan`, --skip-nan leaves out items, and not only from the aggregates."""
     where = tuple(syntax.parse(text, "--where") for text in item_options.where or ())
     mapped = None if item_options.map is None else syntax.parse(item_options.map, "--map")
     skip_nan = item_options.skip_nan
-    return Selection(item_options.field, where, mapped, skip_nan and drops_nan, aggregates_skip_nan=skip_nan)
+    patterns = tuple(part.strip() for text in select or () for part in text.split(","))
+    if not all(patterns):
+        raise BadInput("--select takes the names of columns, or patterns, as in a,b or 'price_*'")
+    return Selection(
+        item_options.field, where, mapped, skip_nan and drops_nan, aggregates_skip_nan=skip_nan, select=patterns
+    )
 
 
 class Scoped(NamedTuple):
@@ -73,14 +78,18 @@ class Scoped(NamedTuple):
 
 
 def scoped(
-    shared: Shared, item_options: ItemOptions, scope: ScopeOptions | AggregateScope, drops_nan: bool = False
+    shared: Shared,
+    item_options: ItemOptions,
+    scope: ScopeOptions | AggregateScope,
+    drops_nan: bool = False,
+    select: Sequence[str] | None = None,
 ) -> Scoped:
     given = [
         name for name, value in (("--by", scope.by), ("--axis", scope.axes), ("--offsets", scope.offsets)) if value
     ]
     if len(given) > 1:
         raise BadInput(f"{given[0]} cannot be combined with {given[1]}; give one of them")
-    chosen = selection(item_options, drops_nan)
+    chosen = selection(item_options, drops_nan, select)
     if given and isinstance(scope, AggregateScope) and not chosen.has_aggregates:
         raise BadInput(f"{given[0]} would go unused: here it is the scope of aggregates, as in 'x > mean(x)'")
     if scope.by:
@@ -164,6 +173,7 @@ def start(
     writes_archive, messages = bool(output and output.is_archive), list(side.messages)
     reading = launch.read_options(shared.reading)._replace(
         gathers=item_options.concat or writes_archive,
+        writes_table=bool(output and output.is_table),
         keeps_metadata=writes_archive and operation.keeps_metadata,
         converts_floats=writes_archive and operation.converts_floats,
     )
@@ -232,6 +242,10 @@ def _check_combination(
     if operation.axes and item_options.where and not operation.filters_lines:
         raise BadInput(f"{command} cannot combine --axis with --where, which would leave lines of different lengths")
     chosen = operation.selection
+    if chosen.select and not operation.moves_whole_rows:
+        raise BadInput(
+            f"--select chooses among the columns of whole rows, which {command} does not give with these options"
+        )
     if chosen.aggregates_skip_nan and not chosen.skip_nan and not chosen.has_aggregates:
         raise BadInput(f"--skip-nan is for aggregates in {command}; to leave out items, add --where 'not isnan(x)'")
     if operation.axes and item_options.limit is not None:

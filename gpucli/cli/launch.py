@@ -104,8 +104,12 @@ class Launch:
         self.expected_names = self._expectations.nested_names if self._expectations else ()
 
     def read_options(self, reading: Reading) -> ReadOptions:
-        counts_items = self._expectations is not None and "count" in self._expectations.names
-        return read_options(reading)._replace(is_check=self.is_check, needs_bytes=self.is_check and not counts_items)
+        names = self._expectations.names if self._expectations else ()
+        return read_options(reading)._replace(
+            is_check=self.is_check,
+            needs_bytes=self.is_check and "count" not in names,
+            counts_every_null="nulls" in names,
+        )
 
     @property
     def showing(self) -> Showing:

@@ -93,9 +93,14 @@ def _slice_part(text: str) -> slice | int | EllipsisType | None:
 
 def parse_axes(texts: Iterable[str] | None) -> tuple[int, ...]:
     parts = [part.strip() for text in texts or () for part in text.strip("()[] ").removesuffix(",").split(",")]
-    if not all(re.fullmatch("[-+]?[0-9]{1,9}", part) for part in parts):
-        raise BadInput(f"--axis takes the numbers of axes, as in 0, -1 or 1,2; not {','.join(parts)[:40]!r}")
-    return tuple(dict.fromkeys(map(int, parts)))
+    if not all(re.fullmatch(r"[-+]?[0-9]{1,9}|[^\W\d].*", part) for part in parts):
+        raise BadInput(f"--axis takes numbers or names, as in 0, -1, 1,2 or lat,lon; not {','.join(parts)[:40]!r}")
+    from gpucli.plan.chunks import NamedAxis
+
+    numbered = enumerate(dict.fromkeys(parts))
+    return tuple(
+        dict.fromkeys(int(part) if part[0] in "-+0123456789" else NamedAxis.of(part, at) for at, part in numbered)
+    )
 
 
 def parse_one_axis(texts: Iterable[str] | None, command: str) -> tuple[int, ...]:
@@ -158,10 +163,17 @@ Concat = Annotated[
     bool, option("--concat", panel="Input", help="Join the inputs: as one flat array, or with --axis by rows.")
 ]
 To = Annotated[
-    Literal["npy", "raw", "csv", "tsv", "npz", "safetensors"] | None,
+    Literal["npy", "raw", "csv", "tsv", "parquet", "arrow", "npz", "safetensors"] | None,
     option(
-        "--to", metavar="FORM", panel="Output", help="npy, raw, csv, tsv, npz or safetensors, whatever -o's suffix."
+        "--to",
+        metavar="FORM",
+        panel="Output",
+        help="npy, raw, csv, tsv, parquet, arrow, npz or safetensors, despite the suffix.",
     ),
+]
+Select = Annotated[
+    list[str] | None,
+    option("--select", metavar="A,B", panel="Output", help="Keep only these columns, or patterns, of each row."),
 ]
 Matrix = Annotated[bool, option("--matrix", panel="Output", help="Give records of one type as a last axis.")]
 Show = Annotated[
@@ -267,7 +279,7 @@ class ScopeOptions(NamedTuple):
 
     axes: Annotated[
         list[str] | None,
-        option("--axis", metavar="N,N", help="For each line along these axes. May repeat, but scan takes one."),
+        option("--axis", metavar="N,N", help="For each line along these axes, by number or name. scan takes one."),
     ] = None
     by: Annotated[
         list[str] | None,
@@ -308,7 +320,7 @@ class Writing(NamedTuple):
             "-o",
             metavar="FILE",
             panel="Output",
-            help="Write the array: .npy, .csv, .npz, .safetensors, .raw, .kv, or - for standard output.",
+            help="Write the array: .npy, .csv, .parquet, .arrow, .npz, .safetensors, .raw, .kv, or - for stdout.",
         ),
     ] = None
     to: To = None

@@ -20,6 +20,7 @@ from gpucli.cli.options import (
     Reading,
     Reporting,
     ScopeOptions,
+    Select,
     Shared,
     Show,
     SkipNan,
@@ -260,10 +261,9 @@ def compact(
     axis: Annotated[
         list[str] | None, option("--axis", metavar="N", help="Keep whole slices, which --mask marks.")
     ] = None,
+    select: Select = None,
 ) -> int:
     """Keep the items that match --where or that --mask marks, in order. One of the two is required.
-
-    Whole rows of a table cannot have text or nulls: choose columns with --field or --exclude, or ask for --indices.
 
     Example: gpucli compact clusters.npy --mask keep.npy -o kept.npy
     """
@@ -274,7 +274,7 @@ def compact(
     from gpucli.cli import jobs
     from gpucli.commands.compact import Compact
 
-    selection = jobs.selection(item_options)
+    selection = jobs.selection(item_options, select=select)
     if path is None:
         return jobs.start(Compact(selection, indices=indices), shared, item_options, writing)
     mask, is_raw = jobs.open_mask(path, shared)
@@ -305,21 +305,22 @@ def sort(
     shared: Shared,
     item_options: ItemOptions,
     writing: Writing,
-    descending: Annotated[bool, option("--descending", help="Largest first. NaN is still last.")] = False,
+    descending: Annotated[bool, option("--descending", help="Largest first. NaN and nulls are still last.")] = False,
     indices: Indices = False,
     top: Annotated[int | None, option("--top", metavar="K", min=0, help="Only the first K of the result.")] = None,
     axis: OneAxis = None,
+    select: Select = None,
 ) -> int:
     """Sort items or records, keeping equal ones in order.
-
-    Whole rows of a table cannot have text or nulls: leave such columns out with --exclude, or ask for --indices.
 
     Example: gpucli sort scores.npy --descending --top 100 --indices -o best.npy
     """
     from gpucli.cli import jobs
     from gpucli.commands.sort import Sort
 
-    operation = Sort(jobs.selection(item_options), descending, indices, top, parse_one_axis(axis, "sort"))
+    operation = Sort(
+        jobs.selection(item_options, select=select), descending, indices, top, parse_one_axis(axis, "sort")
+    )
     return jobs.start(operation, shared, item_options, writing)
 
 
@@ -347,6 +348,7 @@ def take(
     map: Map = None,
     beside: With = None,
     skip_nan: SkipNan = False,
+    select: Select = None,
 ) -> int:
     """Give the items at some indices, as np.take does.
 
@@ -357,7 +359,7 @@ def take(
 
     item_options = ItemOptions(None, limit, field, concat, map, beside, skip_nan)
     indices = jobs.open_side(at, shared, "--at")
-    operation = Take(jobs.selection(item_options), indices.source, parse_one_axis(axis, "take"))
+    operation = Take(jobs.selection(item_options, select=select), indices.source, parse_one_axis(axis, "take"))
     return jobs.start(operation, shared, item_options, writing, indices)
 
 
@@ -436,6 +438,7 @@ def cat(
         option("--dtype", metavar="TYPE", help="Convert floats to this, as in bf16. Exit 2 if one would overflow."),
         ONCE,
     ] = None,
+    select: Select = None,
 ) -> int:
     """Show the chosen items, or with -o write them. A form that lacks bf16 or fp8 gets those as f32.
 
@@ -448,7 +451,7 @@ def cat(
     field = None if dtype is None else parse_type(dtype)
     if field and (not field.is_float or field.is_big_endian or field.type == "f8_e8m0"):
         raise BadInput(f"--dtype takes a little-endian float with a sign, not {dtype}; a cast in --map gives others")
-    selection, axes, offsets, side = jobs.scoped(shared, item_options, scope)
+    selection, axes, offsets, side = jobs.scoped(shared, item_options, scope, select=select)
     operation = Cat(selection, axes, offsets, bool(shared.reporting.expect), field.element if field else None)
     return jobs.start(operation, shared, item_options, writing, side)
 

@@ -14,6 +14,7 @@ from gpucli.ground import signals
 from gpucli.ground.errors import BadInput, Failure
 from gpucli.inputs.opened import Input
 from gpucli.io.opening import may_block, open_file, split_member
+from gpucli.io.rows.presentations import TextAndNulls, WholeRows
 from gpucli.io.source import Source
 from gpucli.io.write.destination import STANDARD_OUTPUT, Destination
 from gpucli.io.write.output import Output
@@ -54,9 +55,10 @@ def _check_covered(job: Job) -> None:
         raise BadInput("on a cluster, -o must name a regular file that the workers can reach")
 
 
-def _for_workers(output: Output, cleanup: ExitStack) -> Output:
+def _for_workers(output: Output, input: Input, cleanup: ExitStack) -> Output:
     """Workers cannot encode together, so they write hidden raw items beside such an output. `_take_in` moves it."""
-    if not isinstance(output, EncodedOutput):
+    gives_table = isinstance(input.presentation, WholeRows | TextAndNulls)  # One process makes all of that.
+    if not isinstance(output, EncodedOutput) or (gives_table and output.takes_tables):
         return output
     part = DirectOutput(Destination(output.destination.path, named=True), "raw", is_picture=output.is_picture)
     return cleanup.enter_context(closing(part))
@@ -78,25 +80,29 @@ def _take_in(result: Result, name: str, written: Output, output: Output) -> Resu
 
 
 def _each_in_a_task(job: Job, cluster: Cluster, output: Output, cleanup: ExitStack) -> Iterator[Event]:
-    def submit(entry: Entry) -> Callable[[], Sequence[Event]]:
-        if not isinstance(entry, Input):
-            return lambda: [entry]
-        written = _for_workers(output, cleanup)
-        file = tasks.WholeFile.of(written) if isinstance(written, DirectOutput) else None
-        wait = cluster.submit(tasks.whole_input, job._replace(paths=()), entry, file)
-        notes: list[Event] = []
-
-        def work() -> Result:
-            reply = wait()
-            notes.extend(map(Note, reply.notes))
-            if isinstance(reply.outcome, Failure):
-                raise reply.outcome
-            return _take_in(reply.outcome, entry.name, written, output)
-
-        return lambda: [*events_of(job, entry, work), *notes]
-
-    for events in cluster.in_order(map(submit, job.inputs(output))):
+    for events in cluster.in_order(_submitted(job, cluster, output, cleanup, entry) for entry in job.inputs(output)):
         yield from events
+
+
+def _submitted(
+    job: Job, cluster: Cluster, output: Output, cleanup: ExitStack, entry: Entry
+) -> Callable[[], Sequence[Event]]:
+    """Starts one input's task. What it returns waits for that."""
+    if not isinstance(entry, Input):
+        return lambda: [entry]
+    written = _for_workers(output, entry, cleanup)
+    file = tasks.WholeFile.of(written) if isinstance(written, FileOutput) else None
+    wait = cluster.submit(tasks.whole_input, job._replace(paths=()), entry, file)
+    notes: list[Event] = []
+
+    def work() -> Result:
+        reply = wait()
+        notes.extend(map(Note, reply.notes))
+        if isinstance(reply.outcome, Failure):
+            raise reply.outcome
+        return _take_in(reply.outcome, entry.name, written, output)
+
+    return lambda: [*events_of(job, entry, work), *notes]
 
 
 def _each_in_ranges(job: Job, cluster: Cluster, output: Output, progress: Progress | None) -> Iterator[Event]:
@@ -111,7 +117,7 @@ def _each_in_ranges(job: Job, cluster: Cluster, output: Output, progress: Progre
             if origin.storage.has_checksum and job.limit is None and job.reading.slicing is None
         ]
         with ExitStack() as cleanup:
-            written = _for_workers(output, cleanup)
+            written = _for_workers(output, input, cleanup)
             runner = ClusterRunner(job, cluster, source, progress)
             result = conclude(job, input, source, written, runner, runner.compute)
             for wait in checksums:
@@ -120,5 +126,9 @@ def _each_in_ranges(job: Job, cluster: Cluster, output: Output, progress: Progre
             return _take_in(result, input.name, written, output)
 
     for entry in job.inputs(output):
-        yield from events_of(job, entry, functools.partial(work, entry)) if isinstance(entry, Input) else [entry]
+        if isinstance(entry, Input) and (not entry.presentation or job.operation.writes_groups):
+            yield from events_of(job, entry, functools.partial(work, entry))
+        else:  # An array that is still to be presented waits in a temporary file, which workers cannot share.
+            with ExitStack() as cleanup:
+                yield from _submitted(job, cluster, output, cleanup, entry)()
         yield from map(Note, notes)

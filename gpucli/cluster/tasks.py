@@ -11,8 +11,9 @@ from gpucli.ground.errors import Failure
 from gpucli.inputs.opened import Input
 from gpucli.io.storage.base import Storage
 from gpucli.io.write.destination import Destination
+from gpucli.io.write.forms import OutputFile
 from gpucli.io.write.sinks import Excerpt, ExcerptSink
-from gpucli.io.write.writers import DirectOutput, SharedFile
+from gpucli.io.write.writers import DIRECT_FORMS, DirectOutput, EncodedOutput, FileOutput, SharedFile
 from gpucli.jobs.job import Job
 from gpucli.jobs.local import run_input
 from gpucli.plan.sweep import Sweep
@@ -50,11 +51,13 @@ class WholeFile(NamedTuple):
     is_picture: bool
 
     @staticmethod
-    def of(output: DirectOutput) -> "WholeFile":
+    def of(output: FileOutput) -> "WholeFile":
         assert output.destination.temporary
         return WholeFile(output.destination.temporary, output.form, output.matrix, output.is_picture)
 
-    def open(self) -> DirectOutput:
+    def open(self) -> FileOutput:
+        if self.form not in DIRECT_FORMS:  # Then it takes a table, which it encodes at once.
+            return EncodedOutput(OutputFile(self.path, self.form), self.matrix, in_place=True)
         return DirectOutput(Destination(self.path, in_place=True), self.form, self.matrix, self.is_picture)
 
 

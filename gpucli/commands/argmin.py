@@ -1,14 +1,16 @@
 """argmin and argmax: the best item of an array, or of each line, segment or group."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Annotated
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Annotated, Any
 
 import numpy as np
 
 from gpucli.aggregates.best import Best
+from gpucli.expr.evaluation import Columns, evaluate
+from gpucli.expr.nulls import all_of
 from gpucli.expr.query import Payload
-from gpucli.expr.schema import Schema
+from gpucli.expr.schema import PRESENCE, Schema
 from gpucli.expr.selection import Selection
 from gpucli.expr.tree import INPUT, Load
 from gpucli.ground.errors import BadInput
@@ -31,12 +33,18 @@ class ArgBestAnswer(GroupedAnswer):
     coords: Annotated[list[int] | None, Role.COORDINATES] = None
     value: Item | None = None
     record: Annotated[Item | None, Role.RECORD] = None
+    labels: Annotated[dict[str, object] | None, Role.RECORD] = None
+
+    csv_tail = ("groups", "nulls", "labels")
 
     def located_in(self, shape: tuple[int, ...]) -> "ArgBestAnswer":
         if self.index is None:
             return self
         coords = coordinates(self.index, shape)
         return ArgBestAnswer(self.count, self.index, coords, self.value, self.record, nulls=self.nulls)
+
+    def labelled(self, labels_at: Callable[[Sequence[int]], dict[str, object]]) -> "ArgBestAnswer":
+        return self if self.coords is None else replace(self, labels=labels_at(self.coords))
 
 
 @dataclass(frozen=True)
@@ -55,6 +63,10 @@ class ArgBest(Operation):
     can_batch = filters_lines = True
 
     @property
+    def gives_labels(self) -> bool:  # type: ignore[override]
+        return not self.has_scope
+
+    @property
     def scope_figures(self) -> tuple[str, ...]:
         return ("index",) if self.has_lines else ("index", "value")
 
@@ -64,11 +76,11 @@ class ArgBest(Operation):
         return counter_of_lines(self)
 
     def nested_names(self, source: Source) -> list[str]:
-        return leaf_names(source.layout.stored, "record")
+        return leaf_names(_record_of(source.layout).stored, "record")
 
     @once_for_each
     def item_fields(self, schema: Schema) -> Mapping[str, Field]:
-        layout = schema.layout
+        layout = _record_of(schema.layout)
         item = self.selection.number_field(schema) if self.selection.computed(schema) else self.selection.item(schema)
         parts = {f"record.{field.name}": field for field in layout.fields if layout.is_record}
         return parts | ({"value": item} if item else {})
@@ -82,6 +94,8 @@ class ArgBest(Operation):
         kept, (index, *others) = yield from phase.figures(source.transposed or source)
         if kept:
             figures = dict(zip(list(best.fields)[1:], others, strict=True))
+            if source.schema.may_have_nulls and "record" in figures:
+                figures["record"] = _with_nulls(figures["record"], source, int(index))
             return ArgBestAnswer(kept, source.locator(source.first_position + int(index)), **figures)
         if source.layout.is_key_value and not self.largest:  # Nothing to pick from gives the identity of a u32 pair.
             return ArgBestAnswer(
@@ -99,10 +113,31 @@ class ArgBest(Operation):
             raise BadInput(f"records of over two fields need --field; choose one of {layout.field_names}")
         else:
             query = selection.query(schema, *(Load(INPUT, field.numeric()) for field in layout.fields))
-        if layout.is_record and not self.has_scope:
-            query, fields["record"] = query._replace(payload=Payload(0, layout)), layout
+        if layout.is_record and layout.stride and not self.has_scope:
+            fields["record"] = _record_of(layout)
+            query = query._replace(payload=Payload(0, fields["record"]))
         return Best(query, self.largest, fields)
 
     @once_for_each
     def _phase(self, schema: Schema) -> FoldArrays:
         return FoldArrays(self._best(schema))
+
+
+def _record_of(layout: Layout) -> Layout:
+    """A table's text has no place among its stored items."""
+    fields = [field for field in layout.fields if not field.words]
+    return Layout.packed(fields) if 0 < len(fields) < len(layout.fields) else layout
+
+
+def _with_nulls(record: Any, source: Source, index: int) -> Any:
+    """A row may be kept despite a null, as by one side of an `or`."""
+    schema = source.schema
+    column = schema.column_named(PRESENCE)
+    assert column
+    row, items = Columns({column: source.column(column).items(index, 1)}, 1), {}
+    for field in _record_of(schema.layout).fields:
+        is_present = evaluate(all_of(schema.presence([Load(INPUT, field)])), row)[0]
+        items[field.name] = record[field.name] if is_present else None
+    if all(item is not None for item in items.values()):
+        return record
+    return np.array([tuple(items.values())], [(name, object) for name in items])[0]

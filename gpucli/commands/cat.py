@@ -5,7 +5,7 @@ from fractions import Fraction
 
 from gpucli.expr.evaluation import Columns
 from gpucli.expr.query import Payload, Query
-from gpucli.expr.schema import Schema
+from gpucli.expr.schema import ROWS, Schema
 from gpucli.expr.selection import Selection
 from gpucli.expr.tree import POSITION, Cast, Comparison, Junction, Load, Negation, Predicate, Value
 from gpucli.gpu.recording import Rounds
@@ -28,7 +28,7 @@ from gpucli.types.results import Answer
 
 @dataclass(frozen=True)
 class Cat(Operation):
-    """It keeps the input's shape, unless a condition or nulls leave items out. A scope is only for its aggregates.
+    """It keeps the input's shape, unless a condition leaves items out. A scope is only for its aggregates.
 
     Floats are rounded to any `dtype`, and other items stay as they are. A finite one that overflows is an error.
     """
@@ -40,10 +40,15 @@ class Cat(Operation):
     dtype: ElementType | None = None
     answer_type = Answer
     writes_array = writes_items = keeps_rows = filters_lines = can_batch = True
+    leaves_out_nulls = False
 
     @property
     def batches(self) -> bool:
         return super().batches and not self.selection.where
+
+    @property
+    def moves_rows(self) -> bool:
+        return super().moves_rows and not self.converts_floats
 
     @property
     def converts_floats(self) -> bool:
@@ -58,9 +63,12 @@ class Cat(Operation):
         return self.converts_floats  # First for what would overflow.
 
     def only_copies(self, source: Source, output: Output) -> bool:
-        return isinstance(self._phase(source.schema), _Copy)
+        schema = source.schema
+        return not self.selection.where if schema.wants_positions else isinstance(self._phase(schema), _Copy)
 
     def run(self, planner: Planner, source: Source, output: Output) -> Program[Answer]:
+        if source.schema.wants_positions:
+            return Answer((yield from self._positions(source, output)))
         phase, layout = self._phase(source.schema), self._payload(source.schema).item_layout
         uploads = None
         if overflows := self._overflows(source.schema):
@@ -81,6 +89,14 @@ class Cat(Operation):
         else:
             yield from Sweep(phase, source, sink, uploads=uploads).state()
         return Answer(source.length)
+
+    def _positions(self, source: Source, output: Output) -> Program[int]:
+        positions = dict(source.beside)[ROWS]
+        if not self.selection.where:
+            output.refer_to(positions)
+            return source.length
+        keeping = Keep("cat", self.selection.query(source.schema), source.locator)
+        return (yield from Sweep(keeping, source, output.open(ArraySpec.of(positions.layout, None))).state())
 
     @once_for_each
     def _payload(self, schema: Schema) -> Payload:
@@ -108,12 +124,12 @@ class Cat(Operation):
             Negation(Predicate("isfinite", Cast(dtype, value))),
             Predicate("isfinite", value),
         )
-        return CountMatches("cat.overflows", self.selection.query(schema).where(*tests).conditions)
+        return CountMatches("cat.overflows", self.selection.query(schema, value).where(*tests).conditions)
 
     @once_for_each
     def _phase(self, schema: Schema) -> Phase[None] | Keep:
         payload = self._payload(schema)
-        if self.selection.where or schema.may_have_nulls:
+        if self.selection.where:
             return Keep("cat", self.selection.query(schema)._replace(payload=payload))
         value = payload.computed
         if value is None or (isinstance(value, Load) and value != POSITION and not self.selection.has_aggregates):

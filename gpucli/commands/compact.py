@@ -1,6 +1,6 @@
 """compact: the items that match, or that a mask marks, in order. Along an axis, whole slices."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -35,8 +35,8 @@ class Compact(Operation):
     mask_is_raw: bool = False  # Then its length alone tells its form.
     indices: bool = False
     axes: tuple[int, ...] = ()  # At most one.
-    writes_array = writes_items = True
-    counts_kept_items = False
+    writes_array = True
+    leaves_out_nulls = False
     answer_type = CompactAnswer
 
     @property
@@ -44,10 +44,16 @@ class Compact(Operation):
         return ()
 
     @property
+    def writes_items(self) -> bool:  # type: ignore[override]
+        return not self.indices
+
+    @property
     def uses_item(self) -> bool:
         return super().uses_item and not self.indices
 
     def run(self, planner: Planner, source: Source, output: Output) -> Program[CompactAnswer]:
+        if source.schema.wants_positions and not self.indices:
+            return (yield from replace(self, indices=True).run(planner, source, output))
         if self.axes:
             return (yield from self._keep_slices(planner, source, Axis.of(source.shape, *self.axes), output))
         payload = None if self.indices else self.selection.payload(source.schema)

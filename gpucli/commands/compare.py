@@ -9,6 +9,7 @@ from gpucli.aggregates.differences import NO_NUMBERS, Differences, FindDifferenc
 from gpucli.expr import syntax
 from gpucli.expr.decoding import decoded
 from gpucli.expr.evaluation import fixed
+from gpucli.expr.nulls import all_of
 from gpucli.expr.query import Query
 from gpucli.expr.schema import SAME_TEXT, Schema
 from gpucli.expr.selection import Selection
@@ -88,7 +89,7 @@ class Compare(Operation):
     atol: float = 0.0
     answer_type = CompareAnswer
     has_array_fields = False
-    can_batch = tells_nulls_apart = True
+    can_batch = True
 
     def run(self, planner: Planner, source: Source, output: Output) -> Program[CompareAnswer]:
         found = yield from Sweep(self._phase(source.schema), source).state()
@@ -155,7 +156,7 @@ class Compare(Operation):
         return FindDifferences(
             list(map(_in_one_unit, pairs)) or [NO_NUMBERS],
             matches,
-            self.selection.query(schema).conditions,
+            (*self.selection.conditions(schema), *([schema.has_no_null] if among_nulls else [])),
             among_nulls,
         )
 
@@ -163,12 +164,11 @@ class Compare(Operation):
         """Rows with nulls are left out of the figures. But their nulls must agree, and the rest must match."""
         terms = _besides_numbers(schema)
         for pair in pairs:
-            has_a, has_b = (Junction("and", (Constant(True), *schema.presence([side]))) for side in pair)
+            has_a, has_b = (all_of(schema.presence([side])) for side in pair)
             has_neither = Junction("and", (Negation(has_a), Negation(has_b)))
             terms.append(Junction("or", (has_neither, Junction("and", (has_a, has_b, self._is_close(pair))))))
-        where = self.selection.conditions(schema)
-        is_left_out = Negation(Junction("and", schema.presence()))
-        return Query((Verdict(Junction("and", tuple(terms))),), (*where, *schema.presence(where), is_left_out))
+        is_left_out = Negation(schema.has_no_null)
+        return Query((Verdict(Junction("and", tuple(terms))),), (*self.selection.conditions(schema), is_left_out))
 
     def fields_used(self, schema: Schema) -> set[Load]:
         used = loads_within(self.selection.conditions(schema))
@@ -190,7 +190,8 @@ class Compare(Operation):
 
     @once_for_each
     def text_pairs(self, schema: Schema) -> Sequence[tuple[Field, Field]]:
-        return [pair for pair in self._fields(schema) if pair[0].is_text]
+        is_exact = not self.rtol and not self.atol
+        return [pair for pair in self._fields(schema) if pair[0].is_text or (is_exact and _has_exact_decimals(*pair))]
 
     def _mapped(self, schema: Schema, column: int) -> Value | None:
         """An archive's members of text are compared as they are."""
@@ -244,6 +245,14 @@ class Compare(Operation):
             return fixed(rounded(self.atol, element.name), element)
         relative = step("ieee_multiply", self.rtol, Apply("abs", real, (cast(b, real),)))
         return step("ieee_add", self.atol, relative) if self.atol else relative
+
+
+def _has_exact_decimals(*sides: Field) -> bool:
+    """Against a float, a decimal is its nearest f64."""
+    are_exact = (
+        side.is_decimal or (side.element.kind in ("signed", "unsigned") and not side.encoding) for side in sides
+    )
+    return any(side.is_decimal for side in sides) and all(are_exact)
 
 
 def _besides_numbers(schema: Schema) -> list[Condition]:

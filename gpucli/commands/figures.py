@@ -13,7 +13,7 @@ from gpucli.expr.figures import Figure
 from gpucli.expr.query import Query
 from gpucli.expr.schema import Schema
 from gpucli.expr.selection import Selection
-from gpucli.expr.tree import Condition, Value, aggregates_in, with_aggregates_replaced
+from gpucli.expr.tree import Comparison, Condition, Junction, Value, Verdict, aggregates_in, with_aggregates_replaced
 from gpucli.io.source import Source
 from gpucli.io.write.output import Output
 from gpucli.io.write.sinks import ArraySpec
@@ -22,18 +22,19 @@ from gpucli.nesting.scope import Block, Scope
 from gpucli.nesting.whole import WholeScope
 from gpucli.plan.operation import Operation, Planner, Program, once_for_each
 from gpucli.plan.segments import Offsets
-from gpucli.plan.sweep import Sweep
 from gpucli.scopes.keys.records import leading_fields
 from gpucli.types.elements import F64, Array
 from gpucli.types.layout import Field, Layout, parse_type
+from gpucli.types.results import null_flag
 
 
 @dataclass(frozen=True)
 class Figures(Operation):
     """nesting/ folds the aggregates. What is left is the arithmetic on those, once for each scope, which the host does.
 
-    A whole array's figure is null if it needs a `min`, `max`, `argmin` or `argmax` of no items. The `count` is of the
-    rows that --where keeps, whatever each aggregate leaves out.
+    A whole array's figure is null if it needs a `min`, `max`, `argmin` or `argmax` of no items. A group's is, if it
+    needs an integer's `min` or `max` of only nulls. The `count` is of the rows that --where keeps, whatever each
+    aggregate leaves out.
     """
 
     selection: Selection
@@ -75,7 +76,10 @@ class Figures(Operation):
         return ()
 
     def for_scopes(self, schema: Schema) -> Sequence[Value]:
-        return [*self._plan(schema).figures.values(), self._plan(schema).lead]
+        return [*self._plan(schema).columns_by_name.values(), self._plan(schema).lead]
+
+    def has_null_figures(self, schema: Schema) -> bool:
+        return len(self._plan(schema).columns_by_name) > len(self.selection.figures)
 
     def given(self, known: Mapping[Value, Value], found: Any) -> Operation:
         return replace(self, found=found)
@@ -95,17 +99,10 @@ class Figures(Operation):
     def run(self, planner: Planner, source: Source, output: Output) -> Program[ReduceAnswer]:
         assert self.found and isinstance(self.found.operation, Figures)
         plan = self.found.operation._plan(source.schema)  # That one serves every array, and so has it already.
-        answer = (
-            self._of_whole(plan, self.found, output)
-            if isinstance(self.found, WholeScope)
-            else self._write(plan, self.found, output)
-        )
-        if source.schema.may_have_nulls:
-            from gpucli.plan.counting import counting_nulls
-
-            presence = source.schema.presence(self.fields_aggregated(source.schema) | self.fields_used(source.schema))
-            answer.nulls = yield from Sweep(counting_nulls(presence), source).state()
-        return answer
+        yield from ()  # Every sweep has been run.
+        if isinstance(self.found, WholeScope):
+            return self._of_whole(plan, self.found, output)
+        return self._write(plan, self.found, output)
 
     def _of_whole(self, plan: "_Plan", found: WholeScope, output: Output) -> ReduceAnswer:
         (block,) = found.blocks(plan.nodes, plan.lead)
@@ -139,9 +136,10 @@ class _Plan:
 
     def __init__(self, selection: Selection, schema: Schema, is_operator: bool) -> None:
         self.figures = selection.figure_values(schema)
-        self.nodes = aggregates_in(self.figures.values())
-        kept = self.nodes[0].conditions if is_operator else selection.kept(schema)
+        kept = aggregates_in(self.figures.values())[0].conditions if is_operator else selection.kept(schema)
         keys = selection.keys(schema)
+        self.columns_by_name = _with_null_flags(self.figures, kept) if keys else self.figures
+        self.nodes = aggregates_in(self.columns_by_name.values())
         self.leading = leading_fields(keys, self.figures) if keys else {}
         # The `lead` has a result for every line or group. Groups count their rows anyway, and else it may have to.
         self.counts = bool(kept) and not keys
@@ -150,8 +148,8 @@ class _Plan:
         self.nodes = list(dict.fromkeys([*self.nodes, self.lead]))
         self._handed = [Handed(node, column) for column, node in enumerate(self.nodes)]
         known: dict[Value, Value] = {each.node: each.value for each in self._handed}
-        self._trees = [with_aggregates_replaced(figure, known) for figure in self.figures.values()]
-        self._fields = self.leading | {name: Layout.of_type(figure.type) for name, figure in self.figures.items()}
+        self._trees = [with_aggregates_replaced(figure, known) for figure in self.columns_by_name.values()]
+        self._fields = self.leading | {name: Layout.of_type(each.type) for name, each in self.columns_by_name.items()}
 
     def spec(self, shape: tuple[int, ...] | None) -> ArraySpec:
         layout, *others = self._fields.values()
@@ -172,3 +170,14 @@ class _Plan:
     @functools.cached_property
     def _records(self) -> ArraySpec:
         return self.spec(None)
+
+
+def _with_null_flags(figures: Mapping[str, Value], kept: tuple[Condition, ...]) -> dict[str, Value]:
+    """For groups. An integer has no NaN for the `min` of none, and only nulls can leave a group with none."""
+    columns: dict[str, Value] = {}
+    for name, figure in figures.items():
+        picks = (node for node in aggregates_in([figure]) if node.function in ("min", "max") and not node.type.has_nan)
+        if counts := [count_of(node.conditions, "count") for node in picks if node.conditions != kept]:
+            columns[null_flag(name)] = Verdict(Junction("or", tuple(Comparison("==", each, 0.0) for each in counts)))
+        columns[name] = figure
+    return columns

@@ -44,7 +44,7 @@ class Mask(Operation):
     writes_array = True
     answer_type = MaskAnswer
     can_batch = filters_lines = True
-    uses_item = counts_kept_items = False
+    uses_item = leaves_out_nulls = False
 
     @property
     def null_fields(self) -> tuple[str, ...]:

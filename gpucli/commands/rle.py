@@ -1,6 +1,7 @@
 """rle: runs of items with equal bits, as (value, length) records."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,8 +9,9 @@ import numpy as np
 
 from gpucli.expr.evaluation import Columns, fixed
 from gpucli.expr.query import Payload, Query
+from gpucli.expr.schema import Schema
 from gpucli.expr.selection import Selection
-from gpucli.expr.tree import Apply, Load, Predicate, Verdict
+from gpucli.expr.tree import Apply, Load, Predicate, Value, Verdict
 from gpucli.gpu.recording import Rounds
 from gpucli.ground.errors import BadInput
 from gpucli.io.source import Source
@@ -40,10 +42,15 @@ class RunLengths(Operation):
     selection: Selection
     answer_type = RunLengthsAnswer
     writes_array = writes_items = True
-    can_spread = False
+    can_spread = moves_rows = False
+
+    def values_written(self, schema: Schema) -> Sequence[Value]:
+        return ()  # Its array has runs, and nulls are in none.
 
     def run(self, planner: Planner, source: Source, output: Output) -> Program[RunLengthsAnswer]:
-        phase = _Encode(self.selection.query(source.schema), _with_one_nan(self.selection.payload(source.schema)))
+        schema, selection = source.schema, self.selection
+        query = selection.query(schema).where(*schema.presence(selection.written(schema)))
+        phase = _Encode(query, _with_one_nan(selection.payload(schema)))
         if phase.payload.size > _LONGEST_RECORD:
             raise BadInput(f"rle compares records of up to 4 KiB, not {phase.payload.size} bytes; choose a --field")
         sink = output.open(

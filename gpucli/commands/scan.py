@@ -1,9 +1,14 @@
 """scan: running totals of a flat array, along an axis, or within segments or groups."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from gpucli.commands.accumulation import Accumulation
+from gpucli.commands.cat import Cat
+from gpucli.expr.schema import Schema
+from gpucli.expr.selection import Selection
+from gpucli.expr.tree import Value
 from gpucli.ground.errors import BadInput
 from gpucli.io.source import Source
 from gpucli.io.write.output import Output
@@ -24,7 +29,10 @@ class ScanAnswer(GroupedAnswer):
 
 @dataclass(frozen=True)
 class Scan(Accumulation):
-    """Dropped items have no place in the array. A float `total` may differ in its last bits from the last item."""
+    """Items that --where drops have no place in the array. A null stays one, and adds nothing.
+
+    A float `total` may differ in its last bits from the last item.
+    """
 
     exclusive: bool = False
     append_total: bool = False
@@ -43,6 +51,12 @@ class Scan(Accumulation):
     @property
     def spreads(self) -> bool:
         return not self.has_scope
+
+    def values_written(self, schema: Schema) -> Sequence[Value]:
+        return self.selection.written(schema)
+
+    def null_marker(self, selection: Selection) -> Cat:
+        return Cat(selection)
 
     def run(self, planner: Planner, source: Source, output: Output) -> Program[ScanAnswer]:
         aggregate = yield from self.aggregate_of(source)

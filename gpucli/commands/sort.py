@@ -1,16 +1,18 @@
 """sort: in one piece when that fits the GPU, else as sorted runs in a temporary file, then merged."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
+from gpucli.expr.nulls import all_of
 from gpucli.expr.query import Payload, Query
 from gpucli.expr.schema import Schema
 from gpucli.expr.selection import Selection
-from gpucli.expr.tree import INPUT, Load, Value
+from gpucli.expr.tree import INPUT, Condition, Load, Negation, Value
 from gpucli.io.source import Source
 from gpucli.io.write.output import Output
 from gpucli.io.write.sinks import ArraySpec, LocatedSink, ScratchSink, Sink
 from gpucli.passes.radix import Order
+from gpucli.phases.keep import Keep
 from gpucli.phases.sort_chunks import ItemForm, SortChunks, SortedRuns
 from gpucli.phases.sorted_runs import Slice, end_to_end, size_of, slices_by_key
 from gpucli.plan.chunks import Axis
@@ -26,7 +28,7 @@ _FAN_IN = 16  # The most runs that are merged at once.
 
 @dataclass(frozen=True)
 class Sort(Operation):
-    """Equal keys keep their order, the two zeros included, and NaN comes last. Both hold in either direction.
+    """Equal keys keep their order, the two zeros included, and NaN and then nulls come last, in either direction.
 
     The key is the mapped value, else the chosen field, else the first. `top` gives the start of that same order.
     """
@@ -37,20 +39,40 @@ class Sort(Operation):
     top: int | None = None
     axes: tuple[int, ...] = ()  # At most one.
     answer_type = Answer
-    writes_array = True
+    writes_array = takes_text = True
     can_spread = False
 
     @property
     def writes_items(self) -> bool:  # type: ignore[override]
         return not self.indices
 
+    @property
+    def leaves_out_nulls(self) -> bool:  # type: ignore[override]
+        """A key with nulls is sorted for its positions, unless --map makes it the array."""
+        return self.writes_items and not self.moves_rows
+
+    @property
+    def moves_whole_rows(self) -> bool:
+        return self.moves_rows
+
+    def keys(self, schema: Schema) -> Mapping[str, Value]:
+        return {"key": self._key(schema)}
+
+    def null_marker(self, selection: Selection) -> "Sort":
+        return replace(self, selection=selection, descending=True)
+
     def fields_used(self, schema: Schema) -> set[Load]:
-        moved = () if self.indices or self.selection.map else schema.layout.fields
-        item = set() if self.indices and self.selection.field is None else super().fields_used(schema)
-        return self.selection.query(schema, self._key(schema)).loads | item | {Load(INPUT, field) for field in moved}
+        moved = schema.layout.fields if self.moves_rows and not schema.wants_positions else ()
+        return super().fields_used(schema) | {Load(INPUT, field) for field in moved}
+
+    @property
+    def uses_item(self) -> bool:
+        return False  # Only as its key, or as part of whole rows.
 
     def run(self, planner: Planner, source: Source, output: Output) -> Program[Answer]:
         schema = source.schema
+        if schema.wants_positions and not self.indices:
+            return (yield from replace(self, indices=True).run(planner, source, output))
         key = self._key(schema)
         query, payload = self.selection.query(schema, key), self._form(source, key).payload
         axis = Axis.of(source.shape, *self.axes) if self.axes else Axis.of((source.length,), 0)
@@ -60,14 +82,28 @@ class Sort(Operation):
         if self.indices and source.view:
             sink = LocatedSink(sink, source.locator_along(axis.numbers) if self.axes else source.locator)
         if not self.axes:
-            return Answer((yield from self._sort_flat(planner, source, query, sink)))
+            kept = yield from self._sort_flat(planner, source, query, sink)
+            if self.indices and (present := schema.presence([key])):
+                kept += yield from self._append_nulls(source, present, sink, kept)
+            return Answer(kept)
         if width and source.length:
             yield from self._sort_lines(planner, source, key, axis, width, sink)
         return Answer(source.length)
 
+    def _append_nulls(self, source: Source, present: Sequence[Condition], sink: Sink, start: int) -> Program[int]:
+        """The positions of the kept rows that have no key. Returns how many there are."""
+        query = self.selection.query(source.schema).where(Negation(all_of(present)))
+        found = ScratchSink(sink.spec)
+        count = yield from Sweep(Keep("sort.nulls", query), source, found).state()
+        for at, positions in found.source().first(count if self.top is None else max(0, self.top - start)).blocks():
+            sink.write(start + at, positions)
+        return count
+
     def _key(self, schema: Schema) -> Value:
-        computed = self.selection.computed(schema)
-        return computed or Load(INPUT, (self.selection.item(schema) or schema.layout.fields[0]).numeric())
+        if computed := self.selection.computed(schema):
+            return computed
+        field = self.selection.item(schema) or schema.layout.fields[0]
+        return schema.value_of(Load(INPUT, field)) if field.words else Load(INPUT, field.numeric())
 
     def _form(self, source: Source, key: Value) -> ItemForm:
         if self.indices:

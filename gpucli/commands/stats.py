@@ -1,7 +1,7 @@
 """stats: counts of NaN, infinities and zeros, and the range, mean, spread and percentiles of the finite items."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from gpucli.aggregates.percentiles import Percentile, Percentiles
@@ -9,24 +9,28 @@ from gpucli.aggregates.summary import Summary
 from gpucli.expr.query import Query
 from gpucli.expr.schema import Schema
 from gpucli.expr.selection import Rewrite, Selection
-from gpucli.expr.tree import Load
+from gpucli.expr.tree import Load, Value, loads_within, with_values_replaced
 from gpucli.io.source import Source
 from gpucli.io.write.output import Output
+from gpucli.plan.counting import CountMatches
 from gpucli.plan.omissions import nulls_among_nan
 from gpucli.plan.operation import BYTES_FOR_A_PERCENTILE, Operation, Planner, Program, Tolerance, once_for_each
 from gpucli.plan.segments import Offsets
+from gpucli.plan.sweep import Sweep
 from gpucli.scopes.folding import write_folded
 from gpucli.scopes.narrowing import WholeRanks, summarised
 from gpucli.scopes.whole import FoldArrays
 from gpucli.types.layout import Field
 from gpucli.types.results import Answer, GroupedAnswer, Item, Omission
 
+_FIGURES = ("nan", "inf", "min", "max", "mean", "std", "zeros")
+
 
 @dataclass(slots=True)
 class StatsAnswer(GroupedAnswer):
     """From `min` to `std`, and any percentiles, are over the finite items, and null if there are none.
 
-    Dates have no mean or std. With a scope, all of its figures are null, and are in the array instead.
+    Dates have no mean or std, and text has no figure. With a scope, all figures are in the array instead.
     """
 
     field: str | None = None
@@ -84,6 +88,16 @@ class Stats(Operation):
     def further_bytes(self, source: Source) -> int:
         return super().further_bytes(source) + BYTES_FOR_A_PERCENTILE * len(self.percentiles)
 
+    @property
+    def takes_text(self) -> bool:  # type: ignore[override]
+        return not self.has_scope
+
+    def fields_used(self, schema: Schema) -> set[Load]:
+        return super().fields_used(schema) | loads_within(filter(None, [self._text(schema)]))
+
+    def figures_lacking(self, schema: Schema) -> Collection[str]:
+        return (*_FIGURES, *self.figure_names) if self._text(schema) else ()
+
     def takes_fields_apart(self, schema: Schema) -> bool:
         return self.selection.map is None and self.selection.item(schema) is None
 
@@ -93,6 +107,10 @@ class Stats(Operation):
             kept, groups = yield from write_folded(self, planner, source, self._row(summary), output)
             return StatsAnswer(kept, field, groups=groups, named=dict.fromkeys(self.figure_names))
         source = source.in_any_order
+        if self._text(source.schema):
+            counting = Sweep(CountMatches("stats.text", conditions := summary.query.conditions), source)
+            count = (yield from counting.state()) if conditions else source.length
+            return StatsAnswer(count, field, named=dict.fromkeys(self.figure_names))
         program = folding.figures(source)
         if self.percentiles:
             program = summarised(planner, source, ranks, Percentiles(summary, self.percentiles))
@@ -104,6 +122,9 @@ class Stats(Operation):
             if summary.element.kind != "date":
                 answer.mean, answer.std = float(mean), float(std)
         return answer
+
+    def _text(self, schema: Schema) -> Value | None:
+        return self.selection.text(schema) if schema.layout.is_record and self.takes_text else None
 
     def _row(self, summary: Summary) -> Summary | Percentiles:
         return Percentiles(summary, self.percentiles) if self.percentiles else summary
@@ -122,7 +143,7 @@ class Stats(Operation):
 
     @once_for_each
     def item_fields(self, schema: Schema) -> Mapping[str, Field]:
-        return dict.fromkeys(("min", "max"), self.selection.number_field(schema))
+        return {} if self._text(schema) else dict.fromkeys(("min", "max"), self.selection.number_field(schema))
 
     def tolerance(self, source: Source) -> Mapping[str, Tolerance]:
         return self._plan(source.schema)[1].tolerances(source.length)
@@ -134,9 +155,11 @@ class Stats(Operation):
     def _plan(self, schema: Schema) -> tuple[str | None, Summary, FoldArrays, WholeRanks]:
         """The name of the field that it is about, if any, and what arrays of this schema share."""
         item = None if self.selection.map and self.selection.field is None else self.selection.item(schema)
-        query = self.selection.number_query(schema)
-        if isinstance(load := query.value, Load):  # Without its name, a table's columns of one type share dispatches.
-            query = query._replace(values=(load._replace(field=load.field._replace(name="")),))
+        text = self._text(schema)
+        query = self.selection.query(schema, text) if text else self.selection.number_query(schema)
+        if isinstance(query.value, Load):  # Without their names, a table's columns of one type share dispatches.
+            conditions = tuple(with_values_replaced(each, _unnamed) for each in query.conditions)
+            query = Query((with_values_replaced(query.value, _unnamed),), conditions)
         strides = schema.layout.stride, *(layout.stride for _, layout in schema.beside)
         return item.name if item and schema.layout.is_record else None, *self._phases((query, strides))
 
@@ -145,3 +168,7 @@ class Stats(Operation):
         """Arrays may share a phase only if their columns have the same strides."""
         summary = Summary(reading[0])
         return summary, FoldArrays(summary), WholeRanks(summary, "stats.ranks")
+
+
+def _unnamed(value: Value) -> Value | None:
+    return value._replace(field=value.field._replace(name="")) if isinstance(value, Load) else None

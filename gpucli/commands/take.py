@@ -14,8 +14,9 @@ import numpy as np
 from gpucli.aggregates.extremes import Extremes
 from gpucli.expr.evaluation import Columns
 from gpucli.expr.query import Payload, Query
+from gpucli.expr.schema import ROWS
 from gpucli.expr.selection import Selection
-from gpucli.expr.tree import FIRST_BESIDE, INPUT, POSITIONS, Comparison, Junction, Load, Verdict, cast
+from gpucli.expr.tree import INPUT, POSITIONS, Load, cast
 from gpucli.gpu.recording import Rounds
 from gpucli.ground.arithmetic import contiguous_box
 from gpucli.ground.errors import BadInput
@@ -23,10 +24,9 @@ from gpucli.io.source import Source
 from gpucli.io.storage.base import InMemory
 from gpucli.io.storage.strided import COST_OF_A_READ
 from gpucli.io.write.output import Output
-from gpucli.io.write.sinks import ArraySpec, ScratchSink, Sink
+from gpucli.io.write.sinks import ArraySpec, Sink
 from gpucli.passes.compaction import Picking, gather_into, payload_rows
 from gpucli.passes.items import Items, whole_words
-from gpucli.phases.keep import Keep
 from gpucli.plan.chunks import Axis, flat_chunk
 from gpucli.plan.fetching import Fetch, fetched
 from gpucli.plan.operation import Operation, Planner, Program
@@ -43,17 +43,14 @@ _FEW_INDICES = 1 << 16  # So many are read on the host, to see whether most of t
 
 @dataclass(frozen=True)
 class Take(Operation):
-    """As np.take. Indices may repeat, and negative ones count from the end. One out of range is an error.
-
-    A row that has a null is left out, and then the array is flat.
-    """
+    """As np.take. Indices may repeat, and negative ones count from the end. One out of range is an error."""
 
     selection: Selection
     indices: Source
     axes: tuple[int, ...] = ()  # At most one.
     answer_type = Answer
     writes_array = writes_items = True
-    can_spread = False
+    can_spread = leaves_out_nulls = False
 
     @property
     def reads_every_item(self) -> bool:
@@ -66,26 +63,14 @@ class Take(Operation):
             advice = "'gpucli compact --mask' applies a mask" if layout.name == "bool" else "indices must be integers"
             raise BadInput(f"the --at file holds {layout.name}; {advice}")
         axis = Axis.of(source.shape, *self.axes) if self.axes else Axis.of((source.length,), 0)
-        payload = self.selection.payload(source.schema)
-        indices, nulls = self.indices, None
-        if source.schema.may_have_nulls:
-            indices = yield from _of_rows_without_nulls(planner, source, axis, indices)
-            nulls = self.indices.length - indices.length
-        sink = output.open(ArraySpec.of(payload.item_layout, axis.shape_with(*indices.shape)))
-        yield from take_into(planner, source, axis, payload, indices, sink)
-        return Answer(source.length, nulls=nulls)
-
-
-def _of_rows_without_nulls(planner: Planner, source: Source, axis: Axis, indices: Source) -> Program[Source]:
-    """Those of the indices, flat unless that is all of them."""
-    is_whole = Payload.computed_as(Verdict(Junction("and", source.schema.presence())))
-    marks = ScratchSink(ArraySpec(np.dtype(bool), (indices.length,)))
-    kept = ScratchSink(ArraySpec(indices.layout.dtype, None))
-    yield from take_into(planner, source, axis, is_whole, indices, marks)
-    is_marked = Comparison("!=", Load(FIRST_BESIDE, is_whole.layout.fields[0]), 0.0)
-    keep = Keep("take.nulls", Query((), (is_marked,), Payload(0, indices.layout)))
-    count = yield from Sweep(keep, indices.with_beside("", marks.source()), kept).state()
-    return indices if count == indices.length else kept.source()
+        if source.schema.wants_positions:
+            source = dict(source.beside)[ROWS]
+            payload = Payload(0, source.layout)
+        else:
+            payload = self.selection.payload(source.schema)
+        sink = output.open(ArraySpec.of(payload.item_layout, axis.shape_with(*self.indices.shape)))
+        yield from take_into(planner, source, axis, payload, self.indices, sink)
+        return Answer(source.length)
 
 
 def take_into(

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from gpucli.expr.schema import Schema
 from gpucli.expr.syntax import Call, Literal
 from gpucli.expr.tree import Aggregated, Condition, Fixed, Negation, Predicate, aggregates_in
-from gpucli.expr.typing_rules import LookUp, Term, as_floats, settled, typed_term
+from gpucli.expr.typing_rules import LookUp, Term, Typing, as_floats, settled
 from gpucli.types.elements import BOOL, F64, I64, ElementType, mean_type, sum_type
 
 EACH_ITEM = Fixed(BOOL, 1)  # What `count()` counts.
@@ -26,7 +26,7 @@ class Aggregating(NamedTuple):
 
     def typed(self, call: Call) -> Aggregated:
         function, place, fraction = call.function, call.place, None
-        terms = [typed_term(argument, self.look_up, self.typed) for argument in call.arguments]
+        terms = list(map(Typing(self.look_up, self.typed, self.schema.nulls).term, call.arguments))
         if function in ("median", "percentile"):
             fraction = _fraction_of(terms.pop(), call) if function == "percentile" else Fraction(1, 2)
         operands = tuple(map(settled, terms)) or (EACH_ITEM,)

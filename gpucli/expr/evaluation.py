@@ -92,6 +92,8 @@ class Evaluation:
             case Comparison(symbol, left, right):
                 other = Values(self.of(right), right.type.name) if isinstance(right, Value) else right
                 return np.asarray(compare(symbol, self._compared(left), other), bool)
+            case Predicate("isnull"):
+                return np.zeros(self._columns.length, bool)
             case Predicate(function, operand):
                 return np.asarray(getattr(np, function)(self.of(operand)))
             case KeyBetween(operand, low, high):

@@ -98,6 +98,8 @@ def _lowered(condition: Condition) -> KeyTest:
                 return _within(left, [_compared_keys(symbol, left.type, right)])
             left, right = _in_one_type(left, right)
             return Ordered(MIRRORED[symbol], right, left) if symbol in (">", ">=") else Ordered(symbol, left, right)
+        case Predicate("isnull"):
+            return Constant(False)
         case Predicate(function, operand):
             if operand.type.is_time and function != "isinf":
                 is_nat = _within(operand, [(operand.type.all_bits,) * 2])

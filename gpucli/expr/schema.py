@@ -4,8 +4,9 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from gpucli.expr.decoding import decoded
+from gpucli.expr.nulls import NO_NULLS, Nulls
 from gpucli.expr.syntax import Name
-from gpucli.expr.tree import FIRST_BESIDE, INPUT, POSITION, Comparison, Condition, Load, Value, loads_within
+from gpucli.expr.tree import FIRST_BESIDE, INPUT, POSITION, Comparison, Condition, Load, Value
 from gpucli.expr.typing_rules import Term, named_literal
 from gpucli.ground.errors import BadInput
 from gpucli.ground.text import listing
@@ -13,8 +14,10 @@ from gpucli.types.layout import SUPPORTED_TYPES, Field, Layout
 
 # The names of further inputs, which no expression can spell.
 SAME_TEXT = "--text"  # Of bools that tell where the two sides of `compare` have the same text.
-PRESENCE = "--nulls"  # Of records that tell which rows of any tables have no null.
-WHOLE_ROW = "all"  # Their first field. Each further one is about one column.
+PRESENCE = "--nulls"  # Of records with a bool for each column of a table that may have nulls: whether a row has none.
+WHOLE_ROW = "all"  # A further field of those, if there are several: whether all are true.
+CODES = "--codes"  # Of records with a field for each column of text that is used.
+ROWS = "--rows"  # Of each row's position. It is there if the host will move the rows, and needs only those.
 
 
 class Schema(NamedTuple):
@@ -25,29 +28,51 @@ class Schema(NamedTuple):
     def layout_of(self, column: int) -> Layout:
         return self.layout if column == INPUT else self.beside[column - FIRST_BESIDE][1]
 
+    def column_named(self, name: str) -> int | None:
+        return next((at for at, (known, _) in enumerate(self.beside, FIRST_BESIDE) if known == name), None)
+
     @property
     def may_have_nulls(self) -> bool:
-        return bool(self.beside) and any(name == PRESENCE for name, _ in self.beside)
+        return bool(self.beside) and self.column_named(PRESENCE) is not None
 
-    def presence(self, within: Iterable[Value | Condition] | None = None) -> tuple[Condition, ...]:
-        """That a row has no null: in any column that is used item by item, or in those that these read.
+    @property
+    def wants_positions(self) -> bool:
+        return bool(self.beside) and self.column_named(ROWS) is not None
 
-        The second is only for an operation that `tells_nulls_apart`.
-        """
-        if not self.may_have_nulls:
-            return ()
-        names = (
-            {WHOLE_ROW}
-            if within is None
-            else {presence_name(load.column, load.field.name) for load in loads_within(within)}
-        )
-        column = FIRST_BESIDE + [name for name, _ in self.beside].index(PRESENCE)
-        fields = filter(None, map(self.layout_of(column).find, sorted(names)))
-        return tuple(Comparison("!=", Load(column, field), 0.0) for field in fields)
+    @property
+    def nulls(self) -> Nulls:
+        return Nulls(self._is_present) if self.may_have_nulls else NO_NULLS
+
+    def presence(self, within: Iterable[Value | Condition]) -> tuple[Condition, ...]:
+        """That none of these is null."""
+        return self.nulls.presence(within) if self.may_have_nulls else ()
+
+    @property
+    def has_no_null(self) -> Condition:
+        """Of a row, in any column that is used. The input must be one that `may_have_nulls`."""
+        column = self.column_named(PRESENCE)
+        assert column
+        return Comparison("!=", Load(column, self.layout_of(column).fields[-1]), 0.0)
+
+    def value_of(self, load: Load) -> Value:
+        """What a field stands for: its decoded numbers, or for a table's text its codes."""
+        if not load.field.words:
+            return decoded(load)
+        codes = self._hidden(CODES, hidden_name(load))  # There are none until inputs/tables.py has seen what is used.
+        return codes or load._replace(field=load.field.coded(load.field.words))
+
+    def _is_present(self, load: Load) -> Condition | None:
+        flag = self._hidden(PRESENCE, load.field.name if load.column == self.column_named(CODES) else hidden_name(load))
+        return flag and Comparison("!=", flag, 0.0)
+
+    def _hidden(self, column_name: str, name: str) -> Load | None:
+        column = self.column_named(column_name)
+        return Load(column, field) if column and (field := self.layout_of(column).find(name)) else None
 
 
-def presence_name(column: int, field: str) -> str:
-    return f"{column}:{field}"
+def hidden_name(load: Load) -> str:
+    """That of its field in PRESENCE or CODES."""
+    return f"{load.column}:{load.field.name}"
 
 
 def item_of(layout: Layout, field: str | None) -> Field | None:
@@ -73,9 +98,9 @@ class Names(NamedTuple):
         if not own and name.name == "x":
             own = item
         if load := Load(self.column, own) if own else beside:
-            if not load.field.is_numeric:
+            if not load.field.is_numeric and not load.field.words:
                 raise name.place.error(f"{name.name!r} has type {load.field.type}", SUPPORTED_TYPES)
-            return decoded(load)
+            return self.schema.value_of(load)
         if name.name == "index":
             return POSITION
         if literal := named_literal(name):
@@ -84,6 +109,8 @@ class Names(NamedTuple):
 
     def _beside(self, name: Name) -> Load | None:
         owner, dot, member = name.name.partition(".")
+        if dot and (column := self.schema.column_named(name.name)):  # As `coord['x']` has it.
+            return Load(column, self.schema.layout_of(column).fields[0])
         for column, (known, layout) in enumerate(self.schema.beside, FIRST_BESIDE):
             if known != owner:
                 continue

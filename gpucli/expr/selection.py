@@ -7,11 +7,11 @@ from gpucli.expr import syntax
 from gpucli.expr.aggregate_rules import Aggregating
 from gpucli.expr.decoding import decoded
 from gpucli.expr.figures import ITEM, Figure, name_is_taken
+from gpucli.expr.keys import with_null_keys
 from gpucli.expr.query import Payload, Query
 from gpucli.expr.schema import Names, Schema, item_of
-from gpucli.expr.syntax import Expression, Literal, Name, names
+from gpucli.expr.syntax import Call, Expression, Literal, Name, names
 from gpucli.expr.tree import (
-    FIRST_BESIDE,
     INPUT,
     Condition,
     Junction,
@@ -22,7 +22,7 @@ from gpucli.expr.tree import (
     loads_within,
     with_aggregates_replaced,
 )
-from gpucli.expr.typing_rules import Aggregator, LookUp, Term, typed_condition, typed_value
+from gpucli.expr.typing_rules import LookUp, Term, Typing
 from gpucli.ground.errors import BadInput
 from gpucli.types.layout import Field, Layout, parse_type
 
@@ -49,6 +49,8 @@ class Selection(NamedTuple):
     aggregates_skip_nan: bool = False
     # What stands for each aggregate in its expressions, once nesting/ has worked them out for one array.
     known: Mapping[Value, Value] = {}
+    select: tuple[str, ...] = ()  # Names or patterns, of the fields that whole rows keep.
+    instead: Value | None = None  # What is written of each item, whatever the options say.
 
     def field_name(self, schema: Schema) -> str | None:
         """That of the field which is the item. Where all fields but one make the keys, it is that one."""
@@ -65,12 +67,13 @@ class Selection(NamedTuple):
         return {each.name for key in self.by if not isinstance(key.made_of, str) for each in names(key.made_of)}
 
     def keys(self, schema: Schema) -> dict[str, Value]:
-        """What --by groups the items by."""
-        look_up = Names(schema, schema.field if self.field is None else self.field).look_up
-        return {
-            name: _key_from_file(made_of, schema) if isinstance(made_of, str) else typed_value(made_of, look_up)
+        """What --by groups the items by, as `with_null_keys` has them."""
+        typing = Typing(Names(schema, schema.field if self.field is None else self.field).look_up, nulls=schema.nulls)
+        keys = {
+            name: _key_from_file(made_of, schema) if isinstance(made_of, str) else typing.key(made_of)
             for name, made_of in self.by
         }
+        return with_null_keys(keys, schema)
 
     def item(self, schema: Schema) -> Field | None:
         """The stored field to work on, unless that is the whole of a record."""
@@ -81,7 +84,7 @@ class Selection(NamedTuple):
         if self.map is None:
             return None
         look_up = Names(schema, self.field_name(schema), column).look_up
-        value = typed_value(self.map, look_up, self._aggregating("--map", schema, look_up))
+        value = self._typing("--map", schema, look_up, look_up).value(self.map)
         self._check_reads_field("--map", [value], schema.layout_of(column))
         return self._with_known(value)
 
@@ -111,9 +114,7 @@ class Selection(NamedTuple):
             )
             if is_a_column and figure.place.option == "--agg":
                 raise name_is_taken(figure)
-            values[figure.name] = typed_value(
-                figure.expression, outside, self._aggregating(figure.name, schema, within)
-            )
+            values[figure.name] = self._typing(figure.name, schema, outside, within).value(figure.expression)
         if self.figures and self.map and not reads_item:
             raise BadInput("--map would go unused, because --agg never reads the x that it makes")
         if self.figures and self.figures[0].place.option == "--agg":
@@ -122,6 +123,8 @@ class Selection(NamedTuple):
 
     def computed(self, schema: Schema) -> Value | None:
         """What stands in for the stored item: what --map makes of it, or else what its encoding does."""
+        if self.instead:
+            return self.instead
         if self.map is None and (item := self.item(schema)) and item.encoding:
             return decoded(Load(INPUT, item))
         return self.mapped(schema)
@@ -141,8 +144,22 @@ class Selection(NamedTuple):
     @property
     def names(self) -> set[str]:
         """Those in the user's expressions."""
-        expressions = *self.where, self.map, *(figure.expression for figure in self.figures)
-        return {each.name for expression in expressions if expression for each in names(expression)} | self.key_names
+        return {each.name for expression in self._written for each in names(expression)}
+
+    @property
+    def texts(self) -> set[str]:
+        """All that those have in quotes."""
+        return {text for expression in self._written for text in syntax.texts(expression)}
+
+    @property
+    def _written(self) -> list[Expression]:
+        keys = (key.made_of for key in self.by if not isinstance(key.made_of, str))
+        return list(filter(None, [*self.where, self.map, *(figure.expression for figure in self.figures), *keys]))
+
+    def text(self, schema: Schema) -> Value | None:
+        """The item's codes, if it is a table's text."""
+        item = None if self.map else self.item(schema)
+        return schema.value_of(Load(INPUT, item)) if item and item.words else None
 
     def number(self, schema: Schema) -> Value:
         """For an operation that needs one number of each item."""
@@ -159,13 +176,13 @@ class Selection(NamedTuple):
         return parse_type(self.number(schema).type.name)
 
     def query(self, schema: Schema, *values: Value) -> Query:
-        """These values of the chosen items. A table's rows with nulls are never among those."""
-        query = Query(values, (*self.conditions(schema), *schema.presence()))
+        """These values of the chosen items, where none of them is null."""
+        query = Query(values, (*self.conditions(schema), *schema.presence(values)))
         return query.without_nan() if self.skip_nan else query
 
     def conditions(self, schema: Schema) -> tuple[Condition, ...]:
         """Those of --where."""
-        return tuple(map(self._with_known, self._typed_conditions(schema)))
+        return tuple(map(self._with_known, self.kept(schema)))
 
     def number_query(self, schema: Schema) -> Query:
         query = self.query(schema, self.number(schema))
@@ -178,29 +195,33 @@ class Selection(NamedTuple):
         layout, name = schema.layout, schema.field if self.field is None else self.field
         return Payload(0, layout) if name is None else Payload.of(layout.field(name))
 
+    def written(self, schema: Schema) -> list[Value]:
+        """The numbers that the payload is made of."""
+        if computed := self.computed(schema):
+            return [computed]
+        fields = schema.layout.fields if self.field is None else [schema.layout.field(self.field)]
+        return [Load(INPUT, field) for field in fields]
+
     def expressions(self, schema: Schema) -> Query:
         """Just what the user's expressions compute."""
         values = self.mapped(schema), *self.keys(schema).values()
         return self.query(schema, *filter(None, values))
 
     def kept(self, schema: Schema) -> tuple[Condition, ...]:
-        """Which items an aggregate sees, unless it stands in --where."""
-        where = self._typed_conditions(schema)
-        return tuple(dict.fromkeys([*where, *schema.presence(where), *self.in_groups(schema)]))
-
-    def in_groups(self, schema: Schema) -> tuple[Condition, ...]:
-        """Which items one in --where sees: all but those with a null key."""
-        return schema.presence(self.keys(schema).values()) if schema.may_have_nulls else ()
-
-    def _typed_conditions(self, schema: Schema) -> tuple[Condition, ...]:
+        """Which items an aggregate sees. One that stands in --where sees them all."""
         if not self.where:
             return ()
         look_up = Names(schema, self.field_name(schema)).look_up
-        aggregating = Aggregating("--where", schema, look_up, self.in_groups(schema), self.aggregates_skip_nan).typed
-        return (Junction("and", tuple(typed_condition(each, look_up, aggregating) for each in self.where)),)
+        aggregating = Aggregating("--where", schema, look_up, (), self.aggregates_skip_nan).typed
+        return (Junction("and", tuple(map(Typing(look_up, aggregating, schema.nulls).condition, self.where))),)
 
-    def _aggregating(self, owner: str, schema: Schema, look_up: LookUp) -> Aggregator:
-        return lambda call: Aggregating(owner, schema, look_up, self.kept(schema), self.aggregates_skip_nan).typed(call)
+    def _typing(self, owner: str, schema: Schema, outside: LookUp, within: LookUp) -> Typing:
+        """The two are for the names outside any aggregate, and within one."""
+
+        def aggregate(call: Call) -> Value:
+            return Aggregating(owner, schema, within, self.kept(schema), self.aggregates_skip_nan).typed(call)
+
+        return Typing(outside, aggregate, schema.nulls)
 
     def _with_known(self, node: Node) -> Node:
         return with_aggregates_replaced(node, self.known) if self.known else node
@@ -224,16 +245,19 @@ def key_file(path: str) -> str:
 
 
 def _key_from_file(path: str, schema: Schema) -> Value:
-    column = FIRST_BESIDE + [name for name, _ in schema.beside].index(key_file(path))
+    column = schema.column_named(key_file(path))
+    assert column
     layout = schema.layout_of(column)
     if len(layout.fields) > 1:
         raise BadInput(
             f"--by {path} holds records, with {layout.field_names}; "
             f"choose one, as in --with k={path} --by k.{layout.fields[0].name}"
         )
-    return decoded(Load(column, layout.fields[0].numeric()))
+    field = layout.fields[0]
+    return schema.value_of(Load(column, field if field.words else field.numeric()))
 
 
 def _is_within(field: Field, name: str) -> bool:
     """Whether it is the field of that name, or one nested in that."""
-    return f"{field.name}.".startswith(f"{name}.")
+    own = field.name.partition(":")[2] if field.words and field.name.startswith(f"{INPUT}:") else field.name
+    return f"{own}.".startswith(f"{name}.")

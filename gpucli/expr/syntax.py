@@ -22,7 +22,7 @@ _MAX_HEIGHT = 128  # `a + b + c` is one level to its reader, but each operator i
 _MAX_SIZE = 50_000  # A chain of comparisons repeats its middle operands, so nested ones double and double again.
 _LONGEST_QUOTE = 60
 
-TESTS = ("isnan", "isinf", "isfinite")
+TESTS = ("isnan", "isinf", "isfinite", "isnull")
 BITWISE = ("bitwise_and", "bitwise_or", "bitwise_xor")
 PRECEDENCE_ADVICE = "& | ^ bind tighter than comparisons, so add brackets, as in (x > 0) & (x < 5), or write and, or"
 
@@ -53,8 +53,7 @@ _ABOUT_RESULTS = ("--expect", "--rank")  # Their names are a result's fields, of
 _NAMED = re.compile(r"\s*([^\W\d]\w*)\s*=(?!=)")
 _PARTS_OF_TIMES = "datetime64[D](t) is the day, and timedelta64[h](t - datetime64[D](t)) the hour of the day"
 _GRAMMAR = "use names, numbers, arithmetic, comparisons, and, or, not, in, brackets, and functions such as abs or isnan"
-
-_QUOTED = "quotes are for a real date or a duration, as in '2024-01-31T09:30' or '90s'; text cannot be compared"
+_IN_QUOTES = r"""'[^']*'|"[^"]*\""""
 
 
 class Place(NamedTuple):
@@ -124,7 +123,7 @@ def parse(text: str, option: str, part: slice = slice(None), known: Mapping[str,
 def parts_of_list(text: str) -> Iterator[slice]:
     """It is cut at the commas that are outside brackets and quotes."""
     start = depth = 0
-    for mark in re.finditer(r"""'[^']*'|"[^"]*"|[][(),]""", text):
+    for mark in re.finditer(rf"{_IN_QUOTES}|[][(),]", text):
         depth += (mark[0] in ("(", "[")) - (mark[0] in (")", "]"))
         if mark[0] == "," and not depth:
             yield slice(start, mark.start())
@@ -144,7 +143,7 @@ def parse_number(text: str, option: str) -> Number:
         parsed = parse(text, option)
     except BadInput:
         parsed = None
-    if isinstance(parsed, Literal) and not parsed.is_time:
+    if isinstance(parsed, Literal) and parsed.text is None:
         return parsed.number
     if isinstance(parsed, Name) and parsed.name == "inf":
         return math.inf
@@ -157,6 +156,12 @@ def names(expression: Expression) -> Iterator[Name]:
     elif isinstance(expression, Call):
         for argument in expression.arguments:
             yield from names(argument)
+
+
+def texts(expression: Expression) -> Iterator[str]:
+    """All that it has in quotes."""
+    for call in calls(expression):
+        yield from (each.text for each in call.arguments if isinstance(each, Literal) and each.text is not None)
 
 
 def calls(expression: Expression) -> Iterator[Call]:
@@ -183,14 +188,15 @@ class _Parser:
     def __init__(self, text: str, option: str, part: slice, known: Mapping[str, Expression]) -> None:
         if len(text[part]) > _MAX_LENGTH:
             raise BadInput(f"{option}: the expression is over {_MAX_LENGTH} characters long")
-        self.option, self.text, self.known = option, re.sub(r"\s", " ", text).rstrip(), known
+        self.option, self.known = option, known
+        self.text = re.sub(rf"({_IN_QUOTES})|\s", lambda match: match[1] or " ", text).rstrip()
         self.source = self.text[part].strip()  # Python would not accept an indent.
         self.indent = (part.start or 0) + len(self.text[part]) - len(self.text[part].lstrip())
         self.height = 0
 
     def expression(self) -> Expression:
         depth = 0
-        for bracket in re.findall(r"[][(){}]", self.source):
+        for bracket in re.findall(r"[][(){}]", re.sub(_IN_QUOTES, "", self.source)):
             depth += 1 if bracket in "([{" else -1
             self._check_depth(depth)
         try:
@@ -234,9 +240,7 @@ class _Parser:
             case ast.Constant(str(text)):
                 if time := parse_time(text):
                     return Literal(time.seconds, time.kind, place, text)
-                if self.option in _ABOUT_RESULTS:
-                    return Literal(Fraction(0), "text", place, text)
-                raise place.error(f"{place.part} is not allowed", _QUOTED)
+                return Literal(Fraction(0), "text", place, text)
             case ast.UnaryOp(sign, operand):
                 inner = self._converted(operand, depth + 1)
                 signed = _signed(inner, isinstance(sign, ast.USub)) if isinstance(sign, ast.USub | ast.UAdd) else None

@@ -14,6 +14,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 from gpucli.types.comparison import Number
 from gpucli.types.elements import BOOL, ElementType, real_type
 from gpucli.types.layout import Field, parse_type
+from gpucli.types.words import Words
 
 # The numbers of the columns. Any further inputs, as from --with, follow from FIRST_BESIDE.
 INPUT, POSITIONS, FIRST_BESIDE = range(3)
@@ -121,7 +122,7 @@ class Comparison(NamedTuple):
 
 
 class Predicate(NamedTuple):
-    function: str  # "isnan", "isinf" or "isfinite"
+    function: str  # "isnan", "isinf" or "isfinite". Or "isnull", of what is not known to have nulls: that is false.
     operand: Value
 
 
@@ -186,6 +187,20 @@ def values_within(roots: Iterable[Value | Condition]) -> set[Value]:
 
 def loads_within(roots: Iterable[Value | Condition]) -> set[Load]:
     return {value for value in values_within(roots) if isinstance(value, Load)}
+
+
+def words_of(value: Value) -> Words | None:
+    """If it is the codes of a table's text."""
+    return value.field.words if isinstance(value, Load) else None
+
+
+def texts_compared(roots: Iterable[Value | Condition]) -> list[Value]:
+    """Those that are held against another column of text."""
+    found: list[Value] = []
+    for node in roots:
+        is_pair = isinstance(node, Comparison) and isinstance(node.right, Value) and words_of(node.left)
+        found += loads_within([node]) if is_pair else texts_compared(children(node))
+    return found
 
 
 def aggregates_in(roots: Iterable[Value | Condition], at_any_depth: bool = False) -> list[Aggregated]:

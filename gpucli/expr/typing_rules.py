@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from fractions import Fraction
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from gpucli.expr import time_rules
 from gpucli.expr.evaluation import Columns, evaluate, fixed
 from gpucli.expr.functions import FUNCTIONS
 from gpucli.expr.literals import folded, literals_compare
+from gpucli.expr.nulls import NO_NULLS, Nulls
 from gpucli.expr.syntax import BITWISE, PRECEDENCE_ADVICE, TESTS, Call, Expression, Literal, Name, Place
 from gpucli.expr.tree import (
     Apply,
@@ -24,9 +26,11 @@ from gpucli.expr.tree import (
     Value,
     Verdict,
     cast,
+    words_of,
 )
 from gpucli.types.comparison import COMPARISONS, MIRRORED, rounded
 from gpucli.types.elements import BOOL, F32, F64, I64, TYPES, U64, ElementType
+from gpucli.types.words import Words
 
 Term = Value | Literal  # A literal has no type until it meets something.
 LookUp = Callable[[Name], Term]  # It raises the error for a name that it does not know.
@@ -36,19 +40,89 @@ _LARGEST_EXPONENT = 10_000  # Beyond it, a power of an f64 by squaring would mis
 _SMALL_POWERS = {1: ["positive"], 2: ["square"], 3: ["cube"], 4: ["square", "square"]}
 _NAMED_NUMBERS = {"inf": math.inf, "nan": math.nan, "pi": math.pi}
 _LOGIC = ("and", "or", "not")
+_QUOTED = "quotes are for a real date or a duration, as in '2024-01-31T09:30' or '90s', or to test a table's text"
+_USES_OF_TEXT = "text takes ==, !=, in and isnull, and may be a key"
 
 
-def typed_value(expression: Expression, look_up: LookUp, aggregate: Aggregator | None = None) -> Value:
-    return settled(typed_term(expression, look_up, aggregate))
+class Typing(NamedTuple):
+    """What the parts of an expression mean where it stands."""
 
+    look_up: LookUp
+    aggregate: Aggregator | None = None
+    nulls: Nulls = NO_NULLS
 
-def typed_condition(expression: Expression, look_up: LookUp, aggregate: Aggregator | None = None) -> Condition:
-    """Any number other than zero counts as true."""
-    return _truth(typed_term(expression, look_up, aggregate))
+    def value(self, expression: Expression) -> Value:
+        return settled(self.term(expression))
 
+    def key(self, expression: Expression) -> Value:
+        """Likewise, but it may be text."""
+        return settled(self._term_or_text(expression))
 
-def typed_term(expression: Expression, look_up: LookUp, aggregate: Aggregator | None) -> Term:
-    return _Typing(look_up, aggregate).term(expression)
+    def condition(self, expression: Expression) -> Condition:
+        """Any number other than zero counts as true, and a null does not."""
+        return self.nulls.is_true(_truth(self.term(expression)))
+
+    def term(self, node: Expression) -> Term:
+        term = self._term_or_text(node)
+        if isinstance(term, Literal) and term.kind == "text":
+            raise node.place.error(f"{node.place.part} is not allowed", _QUOTED)
+        if _words_of(term):
+            raise node.place.error(f"{node.place.part} is text", _USES_OF_TEXT)
+        return term
+
+    def _term_or_text(self, node: Expression) -> Term:
+        if isinstance(node, Literal):
+            return node
+        if isinstance(node, Name):
+            return self.look_up(node)
+        if node.is_aggregate:
+            assert self.aggregate  # The parser lets one stand only where there is a scope.
+            return self.aggregate(node)
+        function, arguments, place, _ = node
+        if function in COMPARISONS:
+            return self._comparison(node)
+        if function == "isnull":
+            return Verdict(self.nulls.is_null(self.key(arguments[0])))
+        terms = [self.term(argument) for argument in arguments]
+        if function in _LOGIC or (function in (*BITWISE, "invert") and all(map(_is_bool, terms))):
+            return _as_bool(_logic(function, [_truth(term) for term in terms]), place)
+        if function in TESTS:
+            return _as_bool(_tested(function, terms[0]), place)
+        if function in TYPES and TYPES[function].is_time:
+            return time_rules.cast_to(terms[0], TYPES[function], place)
+        if function in TYPES:
+            return _cast(terms[0], TYPES[function])
+        if function == "where":
+            return _chosen(Verdict(self.nulls.is_true(_truth(terms[0]))), terms[1:], place)
+        if function == "power" and not any(map(time_rules.is_time, terms)):
+            return _power(terms[0], terms[1], place)
+        if function == "radians":
+            return _applied("multiply", [terms[0], Literal(math.pi / 180, "float", place)], place)
+        if function in ("clip", "min", "max"):
+            return _bounded(function, terms, place)
+        return _applied(function, terms, place)
+
+    def _comparison(self, node: Call) -> Term:
+        symbol, arguments, place, _ = node
+        names = (self.look_up(side) for side in arguments if isinstance(side, Name))
+        if words := next(filter(None, map(_words_of, names)), None):
+            left, right = (_as_code(self._term_or_text(side), words, side.place) for side in arguments)
+            if symbol not in ("==", "!="):
+                raise place.error(f"{place.part} orders text", _USES_OF_TEXT)
+        else:
+            left, right = map(self._compared_side, arguments)
+        if time_rules.is_time(left) or time_rules.is_time(right):
+            return Verdict(time_rules.compared(symbol, left, right, place))
+        return _as_bool(_compared(symbol, left, right), place)
+
+    def _compared_side(self, node: Expression) -> Term:
+        term = self.term(node)
+        if isinstance(node, Name) and isinstance(term, Literal) and node.name == "nan":
+            raise node.place.error("no comparison with nan is ever true", "test for NaN with isnan(x)")
+        is_open_bitwise = isinstance(node, Call) and node.function in BITWISE and not node.place.is_bracketed
+        if is_open_bitwise and isinstance(term, Apply) and any(map(_was_bool, term.operands)):  # As in `x > 0 & flag`.
+            raise node.place.error(f"{node.place.part} would be worked out first", PRECEDENCE_ADVICE)
+        return term
 
 
 def as_floats(terms: Sequence[Term], place: Place) -> tuple[Value, ...]:
@@ -62,51 +136,17 @@ def named_literal(name: Name) -> Literal | None:
     return Literal(_NAMED_NUMBERS[name.name], "float", name.place) if name.name in _NAMED_NUMBERS else None
 
 
-class _Typing:
-    def __init__(self, look_up: LookUp, aggregate: Aggregator | None) -> None:
-        self._look_up, self._aggregate = look_up, aggregate
+def _words_of(term: Term) -> Words | None:
+    return None if isinstance(term, Literal) else words_of(term)
 
-    def term(self, node: Expression) -> Term:
-        if isinstance(node, Literal):
-            return node
-        if isinstance(node, Name):
-            return self._look_up(node)
-        if node.is_aggregate:
-            assert self._aggregate  # The parser lets one stand only where there is a scope.
-            return self._aggregate(node)
-        function, arguments, place, _ = node
-        if function in COMPARISONS:
-            left, right = map(self._compared_side, arguments)
-            if time_rules.is_time(left) or time_rules.is_time(right):
-                return Verdict(time_rules.compared(function, left, right, place))
-            return _as_bool(_compared(function, left, right), place)
-        terms = [self.term(argument) for argument in arguments]
-        if function in _LOGIC or (function in (*BITWISE, "invert") and all(map(_is_bool, terms))):
-            return _as_bool(_logic(function, [_truth(term) for term in terms]), place)
-        if function in TESTS:
-            return _as_bool(_tested(function, terms[0]), place)
-        if function in TYPES and TYPES[function].is_time:
-            return time_rules.cast_to(terms[0], TYPES[function], place)
-        if function in TYPES:
-            return _cast(terms[0], TYPES[function])
-        if function == "where":
-            return _chosen(Verdict(_truth(terms[0])), terms[1:], place)
-        if function == "power" and not any(map(time_rules.is_time, terms)):
-            return _power(terms[0], terms[1], place)
-        if function == "radians":
-            return _applied("multiply", [terms[0], Literal(math.pi / 180, "float", place)], place)
-        if function in ("clip", "min", "max"):
-            return _bounded(function, terms, place)
-        return _applied(function, terms, place)
 
-    def _compared_side(self, node: Expression) -> Term:
-        term = self.term(node)
-        if isinstance(node, Name) and isinstance(term, Literal) and node.name == "nan":
-            raise node.place.error("no comparison with nan is ever true", "test for NaN with isnan(x)")
-        is_open_bitwise = isinstance(node, Call) and node.function in BITWISE and not node.place.is_bracketed
-        if is_open_bitwise and isinstance(term, Apply) and any(map(_was_bool, term.operands)):  # As in `x > 0 & flag`.
-            raise node.place.error(f"{node.place.part} would be worked out first", PRECEDENCE_ADVICE)
-        return term
+def _as_code(term: Term, words: Words, place: Place) -> Term:
+    """One side of a comparison of text. All the columns of one input share their words."""
+    if isinstance(term, Literal) and term.text is not None:
+        return Literal(Fraction(words.code_of(term.text)), "integer", place)
+    if not _words_of(term):
+        raise place.error(f"{place.part} is held against text, and is not text", "put text in quotes, as in 'abc'")
+    return term
 
 
 def _is_bool(term: Term) -> bool:

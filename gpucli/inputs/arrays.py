@@ -135,9 +135,9 @@ def joined(inputs: Sequence[Input], keeps_rows: bool) -> Input:
     if len(inputs) == 1 and any(each.storage.is_table for each in inputs[0].source.with_those_beside):
         source = inputs[0].source  # Of several, none has a table beside it yet.
     elif any(each.source.storage.is_table for each in inputs):
-        from gpucli.io.tables import JoinedTables
+        from gpucli.io.formats.joined_tables import concatenated
 
-        source = JoinedTables([(each.subject or "", each.source) for each in inputs]).source
+        source = concatenated([(each.subject or "", each.source) for each in inputs])
     else:
         source = concatenate([(each.subject or "", each.source.rereadable()) for each in inputs])
         whole_type = inputs[0].type_name if len({each.type_name for each in inputs}) == 1 else None
@@ -150,7 +150,13 @@ def joined(inputs: Sequence[Input], keeps_rows: bool) -> Input:
         beside = tuple((name, each._replace(shape=shape)) for name, each in source.beside)
         source = source._replace(shape=shape, beside=beside)
     origins = tuple(origin for each in inputs for origin in each.origins)
-    return Input(None, names.pop() if len(names) == 1 else None, source, origins, whole_type)
+    whole = Input(None, names.pop() if len(names) == 1 else None, source, origins, whole_type)
+    if not keeps_rows or not inputs[0].dimensions:
+        return whole
+    from gpucli.inputs.dimensions import joined_dimensions
+
+    dimensions = joined_dimensions(inputs)
+    return whole._replace(dimensions=lambda: dimensions)
 
 
 def open_one(path: str, options: ReadOptions, role: str) -> tuple[Input, list[Message]]:

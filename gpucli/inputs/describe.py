@@ -11,6 +11,7 @@ from gpucli.inputs.accounting import Origin, after_reading_all, file_problem, me
 from gpucli.inputs.arrays import files_to_open
 from gpucli.inputs.opened import Input, OpenedFile
 from gpucli.io.contents import ReadOptions
+from gpucli.io.slicing import View
 from gpucli.io.unread import Unread
 from gpucli.io.views import sliced
 from gpucli.types.results import Answer, Description, Event, Facts, Note, Result, Role, subject
@@ -27,7 +28,9 @@ class InfoAnswer(Answer):
     metadata: Annotated[dict[str, str] | None, Role.METADATA] = None
     # Items of the whole array, where its format can leave some out.
     unwritten: Annotated[int | None, Role.EXCEPTION] = 0
-    csv_tail = ("bytes", "metadata", "unwritten")
+    dims: list[str | None] | None = None
+    units: str | None = None
+    csv_tail = ("bytes", "metadata", "unwritten", "dims", "units")
 
 
 @dataclass(slots=True)
@@ -71,13 +74,18 @@ def _describe_file(typed: str, options: ReadOptions) -> Iterator[Event]:
                 continue
             source = stored.source.with_columns(options.columns) if options.columns else stored.source
             source = sliced(source, options.slicing)
+            named = [each.name for each in stored.dimensions()] if stored.dimensions else []
+            dims = [named[axis] for axis in (source.view or View.whole(source.shape)).axes] if named else None
+            units = stored.units() if stored.units else None
             unwritten = stored.unwritten() if stored.unwritten else None
         except Failure as failure:
             yield file_problem(failure, path, name)
             continue
         order, members = "F" if stored.fortran else "C", None if name is None else len(contents.members)
         shape, size = list(source.shape), source.bytes_in_file
-        answer = InfoAnswer(source.length, contents.format, shape, order, members, size, metadata, unwritten)
+        answer = InfoAnswer(
+            source.length, contents.format, shape, order, members, size, metadata, unwritten, dims, units
+        )
         yield Result(Input(path, name, source).identity("info", answer.count, None), answer, nbytes=size)
         if not source.layout.stored.hasobject:  # A pickle's length is not in the header.
             yield from after_reading_all([Origin.of(path, name, stored, contents)], options)[0]

@@ -47,4 +47,5 @@ def _transposed(describe: Member) -> Stored | Unread:
     stored = describe()
     if isinstance(stored, Unread) or len(stored.source.shape) != 2:
         return stored
-    return stored._replace(source=stored.source._replace(shape=stored.source.shape[::-1]), fortran=not stored.fortran)
+    source, named = stored.source._replace(shape=stored.source.shape[::-1]), stored.dimensions
+    return stored._replace(source=source, fortran=not stored.fortran, dimensions=named and (lambda: named()[::-1]))

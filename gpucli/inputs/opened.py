@@ -2,8 +2,8 @@
 
 import functools
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 from gpucli.ground.errors import BadInput, DamagedInput, Failure
 from gpucli.inputs.accounting import (
@@ -16,7 +16,7 @@ from gpucli.inputs.accounting import (
     summary_of,
 )
 from gpucli.inputs.members import contents_as_asked
-from gpucli.io.contents import Members, ReadOptions, Stored
+from gpucli.io.contents import Members, ReadOptions, Stored, is_among
 from gpucli.io.opening import open_file, split_member
 from gpucli.io.source import Source
 from gpucli.io.storage.base import CHANGED, DiskFile
@@ -24,6 +24,10 @@ from gpucli.io.unread import Unread, unreadable_type
 from gpucli.types.elements import TYPES
 from gpucli.types.layout import SUPPORTED_TYPES
 from gpucli.types.results import Identity, Problem, subject
+
+if TYPE_CHECKING:
+    from gpucli.io.dimensions import Dimensions
+    from gpucli.io.rows.presentations import Presentation
 
 
 class Input(NamedTuple):
@@ -37,6 +41,10 @@ class Input(NamedTuple):
     reads_table: bool = False  # Itself, or beside it.
     is_incidental_date: bool = False  # Numbers that were decoded to dates, in a member that nobody chose by name.
     metadata: Mapping[str, str] = {}  # Its file's, if the output is to keep that.
+    dimensions: "Callable[[], Dimensions] | None" = None  # Until inputs/dimensions.py has made the next two of them.
+    axes: tuple[int, ...] = ()  # What --axis means for it, if that has names.
+    labels: tuple[tuple[str, int, Source], ...] = ()  # Each coordinate with its name and axis, if answers want those.
+    presentation: "Presentation | None" = None  # What makes its result of the device's array, if they differ.
 
     @property
     def type_name(self) -> str:
@@ -70,6 +78,8 @@ class OpenedFile:
         """If it `is_lenient`, --array and --columns may be meant for another file, and apply only where they can."""
         self.path, member = split_member(typed)
         self.contents = contents_as_asked(open_file(self.path, reads_ahead=options.slicing is None), options)
+        if member is not None and self.contents.column:
+            self.contents = self.contents._replace(members={member: functools.partial(self.contents.column, member)})
         self.is_archive = None not in self.contents.members
         self.is_whole_archive = self.is_archive and member is None
         if member is not None:
@@ -109,7 +119,8 @@ class OpenedFile:
             source = source.decoded().with_columns(options.columns)
         origins = (Origin.of(self.path, name, stored, self.contents),)
         is_incidental_date = is_date and name not in (None, *options.arrays)
-        return Input(self.path, name, source, origins, is_incidental_date=is_incidental_date, metadata=self._metadata)
+        dimensions = stored.dimensions and functools.partial(_as_read, stored.dimensions, len(source.shape), options)
+        return Input(self.path, name, source, origins, None, False, is_incidental_date, self._metadata, dimensions)
 
     def arrays_among(self, wanted: Sequence[str]) -> Iterator[Input | Message]:
         """In place of its own choice, so before any use of `members`. Names that match nothing here are no error."""
@@ -147,6 +158,11 @@ class OpenedFile:
         if skipped:
             self.unreadable.update(name for name, unread in skipped.items() if unread.holds_numbers)
             yield from messages_on_skipped(path, skipped, options)
+
+
+def _as_read(stored: "Callable[[], Dimensions]", count: int, options: ReadOptions) -> "Dimensions":
+    """--columns may have taken the last. A coordinate that --exclude names is held against no other."""
+    return [each._replace(must_agree=not is_among(each.member or "", options.excluded)) for each in stored()[:count]]
 
 
 def _check_unchanged(files: Sequence[DiskFile]) -> None:

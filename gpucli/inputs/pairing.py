@@ -1,7 +1,7 @@
 """The two sides of `compare`: which array of one goes with which of the other, and which have no partner."""
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple
 
 from gpucli.ground.errors import BadInput, CheckFailed, Failure
@@ -13,6 +13,7 @@ from gpucli.io.source import Source
 from gpucli.types.results import Problem
 
 OTHER = "other"  # What expressions call the second side.
+_PANDAS_INDEX = "__index_level_0__"
 
 _Arrays = dict[str | None, Input]
 
@@ -50,12 +51,13 @@ def side_by_side(
     else:
         pairs = _one_with_one(ours, theirs)
     for entry in pairs:
-        yield _as_one_input(entry.ours, entry.theirs, cut) if isinstance(entry, _Pair) else entry
+        yield _as_one_input(entry, cut) if isinstance(entry, _Pair) else entry
 
 
 class _Pair(NamedTuple):
     ours: Input
     theirs: Input
+    compared: Collection[str | None]  # The names of all the arrays of ours that are.
 
 
 def _one_with_one(ours: OpenedFile, theirs: OpenedFile) -> Iterator[_Pair | Message]:
@@ -68,7 +70,7 @@ def _one_with_one(ours: OpenedFile, theirs: OpenedFile) -> Iterator[_Pair | Mess
             return
         sides.append(side)
         yield from messages
-    yield _Pair(*sides)
+    yield _Pair(sides[0], sides[1], [sides[0].array])
 
 
 def _by_name(ours: OpenedFile, theirs: OpenedFile) -> Iterator[_Pair | Message | Unpaired]:
@@ -94,7 +96,7 @@ def _by_name(ours: OpenedFile, theirs: OpenedFile) -> Iterator[_Pair | Message |
     # A member that could not be read is not missing, and has had its own message.
     for name, input in our_arrays.items():
         if name in their_arrays:
-            yield _Pair(input, their_arrays[name])
+            yield _Pair(input, their_arrays[name], our_arrays)
         elif name not in theirs.unreadable:
             yield Unpaired(ours.path, name, input.source.layout.name, "missing", _missing(name, theirs.path))
     for name in their_arrays:
@@ -122,8 +124,15 @@ def _missing(name: str | None, where: str) -> str:
     return f"missing from {where}" + ("; --dequantize applies such scales" if is_scale else "")
 
 
-def _as_one_input(ours: Input, theirs: Input, cut: Callable[[Source], Source]) -> Input | Message | Unpaired:
+def _as_one_input(pair: _Pair, cut: Callable[[Source], Source]) -> Input | Message | Unpaired:
+    ours, theirs = _without_lone_index(pair.ours, pair.theirs), _without_lone_index(pair.theirs, pair.ours)
     try:
+        if ours.dimensions and theirs.dimensions:
+            from gpucli.inputs.dimensions import check_sides_agree, in_the_order_of
+
+            theirs = in_the_order_of(ours, theirs)
+            if ours.source.shape[1:] == theirs.source.shape[1:] and cut(ours.source).shape == cut(theirs.source).shape:
+                check_sides_agree(ours, theirs, cut(ours.source).view, pair.compared)
         our_part, their_part = cut(ours.source), cut(theirs.source)
     except Failure as failure:
         return Problem(ours.subject, failure.without_frames())
@@ -135,6 +144,15 @@ def _as_one_input(ours: Input, theirs: Input, cut: Callable[[Source], Source]) -
     if have_like_rows and our_part.shape == their_part.shape:
         reason += ", so the slice picks different rows of each"
     return Unpaired(ours.file or "", ours.array, ours.source.layout.name, "shape", reason)
+
+
+def _without_lone_index(side: Input, other: Input) -> Input:
+    """pandas stores an unnamed index of integers only once it is no longer a range, as after a filter."""
+    layout = side.source.layout
+    index = layout.find(_PANDAS_INDEX) if side.source.storage.is_table and len(layout.fields) > 1 else None
+    if not index or index.dtype.kind not in "iu" or other.source.layout.find(_PANDAS_INDEX):
+        return side
+    return side._replace(source=side.source.with_fields([field for field in layout.fields if field != index]))
 
 
 def _picks(part: Source) -> tuple[object, ...]:

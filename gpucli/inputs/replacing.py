@@ -10,15 +10,24 @@ from gpucli.io.contents import ReadOptions, Stored
 from gpucli.io.formats.registry import read_contents
 from gpucli.io.opening import open_file
 from gpucli.io.renaming import Rename, new_names
+from gpucli.io.storage.base import DiskFile
 from gpucli.io.unread import trailing
 from gpucli.io.write.output import Output
 
 
 def guard_inputs(
-    path: str, output: Output, origins: Iterable[Origin], written: Collection[str], renames: tuple[Rename, ...]
+    path: str,
+    output: Output,
+    origins: Iterable[Origin],
+    written: Collection[str],
+    renames: tuple[Rename, ...],
+    rewritten_tables: Iterable[DiskFile] = (),
 ) -> None:
-    """`origins` are of all that the job reads, and `written` the names of the results that will go to the path."""
-    if not _is_among(path, origins):
+    """`origins` are of all that the job reads, and `written` the names of the results that will go to the path.
+
+    The `rewritten_tables` will go there as tables, with all of their columns.
+    """
+    if not _is_among(path, (file for each in {origin.container for origin in origins} for file in each.files())):
         return
     try:
         contents = read_contents(open_file(path, reads_ahead=False), ReadOptions())
@@ -29,8 +38,8 @@ def guard_inputs(
     lost = [remark.what for remark in contents.remarks]
     if members := [*contents.repeated, *(old for old, new in names.items() if new not in written)]:
         lost.insert(0, f"{listing(members)} would not be written back")
-    if contents.format in ("parquet", "arrow"):
-        lost.append("no table is written back as one")
+    if contents.format in ("parquet", "arrow") and not _is_among(path, rewritten_tables):
+        lost.append("its columns would not all be written back as a table")
     if contents.format == "gguf":
         lost.append("its vocabulary and settings are not written back as GGUF")
     stored = contents.members[None]() if contents.format == "npy" else None
@@ -42,11 +51,10 @@ def guard_inputs(
     output.keep_metadata(contents.metadata())
 
 
-def _is_among(path: str, origins: Iterable[Origin]) -> bool:
+def _is_among(path: str, files: Iterable[DiskFile]) -> bool:
     """Under any name, and also as a shard of a model."""
     try:
         status = os.stat(path)
     except OSError:
         return False
-    files = (file for container in {origin.container for origin in origins} for file in container.files())
     return any((file.fingerprint.device, file.fingerprint.inode) == (status.st_dev, status.st_ino) for file in files)

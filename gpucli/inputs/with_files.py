@@ -55,7 +55,7 @@ class WithFile:
         with self._named_in_errors():
             other, shape = self._array_for(input), input.source.shape
             for spelling in self._spellings:
-                source = self._fitted(other.source, shape, is_joined, spelling)
+                source = self._by_name(other, input, spelling) or self._fitted(other.source, shape, is_joined, spelling)
                 input = input.with_beside(spelling, other._replace(source=source))
         return input
 
@@ -73,6 +73,14 @@ class WithFile:
                 # It will be read again and again, and by several lanes at once.
                 self._only = self._only._replace(source=self._only.source.with_random_access())
         return self._only
+
+    def _by_name(self, other: Input, input: Input, spelling: str) -> Source | None:
+        """A subscript, as in `s[:, None]`, places the axes itself."""
+        if not other.dimensions or not input.dimensions or (self._may_broadcast and "[" in spelling):
+            return None
+        from gpucli.inputs.dimensions import lined_up
+
+        return lined_up(other, input)
 
     def _fitted(self, source: Source, shape: tuple[int, ...], is_joined: bool, spelling: str) -> Source:
         """--columns applies to it too, if that is what makes the shapes agree."""

@@ -5,7 +5,7 @@ import functools
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from gpucli.ground.errors import BadInput, Failure
 from gpucli.ground.text import listing
@@ -15,7 +15,10 @@ from gpucli.io.source import Source
 from gpucli.io.storage.base import Storage
 from gpucli.io.unread import Unread, unreadable_type
 from gpucli.types.encodings import Encoding
-from gpucli.types.layout import Layout
+from gpucli.types.layout import Field, Layout
+
+if TYPE_CHECKING:
+    from gpucli.io.dimensions import Dimensions
 
 
 class ReadOptions(NamedTuple):
@@ -34,6 +37,8 @@ class ReadOptions(NamedTuple):
     gathers: bool = False  # Likewise, because one result or one output will stand for all of the arrays.
     keeps_metadata: bool = False  # The output is a copy of the input, though perhaps of another type.
     converts_floats: bool = False  # That copy is by --dtype.
+    writes_table: bool = False  # The output can hold any column of a table as it is.
+    counts_every_null: bool = False  # Even in the columns that whole rows only carry along, because --expect asks.
     needs_bytes: bool = False  # Then a raw file of none is an error: whatever should have written it has failed.
     views_only_unreadable: bool = False  # Because some input of the job has such items: see `_viewed`.
     shape: tuple[int, ...] | None = None  # Of a raw file. One extent may be -1.
@@ -61,6 +66,8 @@ class Stored(NamedTuple):
     whole: Source | None = None  # As it lies in its storage, if `source` has only some of its fields.
     encoding: Callable[[], Encoding | None] | None = None  # Finds what its numbers stand for, if its format can say.
     unwritten: Callable[[], int] | None = None  # Counts the items that only a fill value stands for, likewise.
+    dimensions: "Callable[[], Dimensions] | None" = None  # Likewise. There is one for each axis, or none at all.
+    units: Callable[[], str | None] | None = None
 
     @property
     def end(self) -> int | None:
@@ -88,6 +95,14 @@ Members = dict[str | None, Member]
 Headers = dict[str | None, Stored]
 
 
+def coordinate_in(describe: Member | None, length: int, as_stored: bool) -> Source | None:
+    """The member, if it can be the coordinate of a dimension of this length."""
+    found = describe() if describe else None
+    source = found.in_c_order(as_stored) if isinstance(found, Stored) else found and found.text
+    is_plain = source and (isinstance(found, Unread) or not (source.layout.is_record or unreadable_type(source)))
+    return source if source and is_plain and source.shape == (length,) else None
+
+
 class Contents(NamedTuple):
     format: str
     storage: Storage
@@ -96,6 +111,7 @@ class Contents(NamedTuple):
     cut_off: frozenset[str] = frozenset()  # Members whose data lies past the end of the file.
     repeated: Sequence[str] = ()  # Names that several members share. Only the last of each is listed.
     metadata: Callable[[], dict[str, str]] = dict  # Reads the file's own text about itself.
+    column: Callable[[str], Stored] | None = None  # Of a table, for FILE[COLUMN].
 
     def chosen(self, options: ReadOptions) -> Members:
         """Those that --array names, in the order asked for, or else all. They have --exclude and --view applied."""
@@ -133,7 +149,7 @@ class Contents(NamedTuple):
         """An exact name wins over a pattern. Raises BadInput if there is no match."""
         if None in self.members:
             if self.format in ("parquet", "arrow"):
-                raise BadInput(f"this is a table, so choose a column with --field {wanted}, not as a member")
+                raise BadInput(f"this is a table, so choose a column with --field {wanted}, or as FILE[{wanted}]")
             raise BadInput(f"--array needs an archive, as does FILE[MEMBER], but this is one {self.format} array")
         if matches := self._matches(wanted):
             return matches
@@ -161,15 +177,29 @@ def is_among(name: str, patterns: Sequence[str]) -> bool:
     return any(name == pattern or fnmatch.fnmatchcase(name, pattern) for pattern in patterns)
 
 
+def selected(layout: Layout, patterns: Sequence[str]) -> list[Field]:
+    """For --select: the fields in the order asked for, or with no patterns all."""
+    if not layout.is_record:
+        raise BadInput(f"--select chooses among columns or fields, but the items are {layout.name}")
+    matches = {pattern: _fields_matching(layout.fields, pattern) for pattern in patterns}
+    if missed := next((pattern for pattern, found in matches.items() if not found), None):
+        raise BadInput(f"--select {missed!r:.100} matches none of {layout.field_names}")
+    return list(dict.fromkeys(field for found in matches.values() for field in found) or layout.fields)
+
+
+def _fields_matching(fields: Sequence[Field], pattern: str) -> list[Field]:
+    """A pattern for a table's struct stands for its members, which are the fields `at.x` and `at.y`."""
+    own = [field for field in fields if is_among(field.name, [pattern])]
+    return own or [field for field in fields if is_among(field.name, [f"{pattern}.*"])]
+
+
 def _without_fields(describe: Member, patterns: Sequence[str]) -> Stored | Unread:
-    """A pattern for a table's struct also leaves out its members, which are the fields `at.x` and `at.y`."""
     stored = describe()
     if isinstance(stored, Unread) or not stored.source.layout.is_record or stored.source.layout.stored.hasobject:
         return stored
     fields = stored.source.layout.fields
-    structs = (pattern for pattern in patterns if not any(is_among(field.name, [pattern]) for field in fields))
-    with_members = [*patterns, *(f"{pattern}.*" for pattern in structs)]
-    kept = [field for field in fields if not is_among(field.name, with_members)]
+    left_out = {field.name for pattern in patterns for field in _fields_matching(fields, pattern)}
+    kept = [field for field in fields if field.name not in left_out]
     if len(kept) == len(fields):
         return stored
     if not kept:

@@ -3,13 +3,13 @@
 import functools
 import itertools
 from abc import abstractmethod
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from gpucli.ground.errors import BadInput
-from gpucli.io.source import Source, concatenate
+from gpucli.io.source import Source
 from gpucli.io.storage.base import Derived, DiskFile, Storage, copy_bytes
 from gpucli.io.storage.strided import opaque
 from gpucli.io.texts import Texts
@@ -38,12 +38,20 @@ class Table(Storage):
         self.size = self.length * self.layout.stride
 
     @abstractmethod
-    def columns(self, fields: Sequence[Field]) -> list[Column]:
-        """These, which will be read together."""
+    def columns(self, fields: Sequence[Field], keys: Collection[str] = ()) -> list[Column]:
+        """These, which will be read together. Text must be `coded`. Any `keys` among them must not be rounded."""
 
+    @abstractmethod
+    def distinct(self, fields: Sequence[Field]) -> set[bytes]:
+        """The texts of these columns, and perhaps some that no row has. It reads all the rows."""
+
+    @abstractmethod
     def texts(self, field: Field) -> Texts:
-        """A column that `is_text`."""
-        raise NotImplementedError
+        """A column as the host compares it."""
+
+    @abstractmethod
+    def is_rounded(self, field: Field) -> bool:
+        """Whether the column may have different values that are read as one number."""
 
     @property
     def source(self) -> Source:
@@ -136,41 +144,6 @@ class _Interleaved(_OfColumns):
             dtype = opaque(column.layout.stride)
             np.ndarray(count, dtype, records, at, self._stride)[:] = column.items(start, count).view(dtype)
         copy_bytes(records.data, into)
-
-
-class JoinedTables(Table):
-    """It has every column of any of them. Only those that are read must be alike in all."""
-
-    def __init__(self, parts: Sequence[tuple[str, Source]]) -> None:
-        """Each has a name, for errors."""
-        self._parts: list[tuple[str, Table]] = []
-        fields: dict[str, Field] = {}
-        for name, part in parts:
-            if not isinstance(part.storage, Table):
-                raise BadInput(f"--concat joins tables only to tables, and {name} is not one")
-            self._parts.append((name, part.storage))
-            fields |= {each.name: each for each in part.layout.fields if each.name not in fields or each.is_numeric}
-        super().__init__(list(fields.values()), [size for _, part in self._parts for size in part.group_sizes])
-
-    def files(self) -> list[DiskFile]:
-        return [file for _, part in self._parts for file in part.files()]
-
-    def columns(self, fields: Sequence[Field]) -> list[Column]:
-        for name, part in self._parts:
-            types = {field.name: field.type for field in part.layout.fields}
-            if odd := next((field for field in fields if types.get(field.name) != field.type), None):
-                found = types.get(odd.name, "missing")
-                raise BadInput(
-                    f"--concat needs like columns, but {odd.name!r} is {found} in {name}, and {odd.type} elsewhere"
-                )
-        return [_end_to_end(parts) for parts in zip(*(part.columns(fields) for _, part in self._parts), strict=True)]
-
-
-def _end_to_end(parts: Sequence[Column]) -> Column:
-    values = concatenate([("", part.values) for part in parts])
-    if not any(part.presence for part in parts):
-        return Column(values, None)
-    return Column(values, concatenate([("", part.presence or all_true(part.values.length)) for part in parts]))
 
 
 def all_of(columns: Sequence[Source]) -> Source:

@@ -116,5 +116,8 @@ def _as_bytes(item: object) -> object:
 
 
 def _text_at(texts: Texts, position: int) -> str | None:
-    item: str | bytes | None = texts.fetch(position, 1).tolist()[0]
+    return decoded_text(texts.fetch(position, 1).tolist()[0])
+
+
+def decoded_text(item: str | bytes | None) -> str | None:
     return item.decode(errors="backslashreplace") if isinstance(item, bytes) else item

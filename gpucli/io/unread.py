@@ -37,10 +37,8 @@ def unreadable_type(source: Source, is_check: bool = False) -> Unread | None:
     if layout.stored.hasobject:
         holds_numbers = any(field.is_numeric for field in layout.fields) or (is_check and _pickles_numbers(source))
         return Unread("object", holds_numbers, "nothing is ever unpickled, so save each array by itself")
-    if source.storage.is_table and not layout.stride:
-        if not layout.fields:
-            return Unread("a table without columns", False)
-        return Unread(f"a table of only {layout.name:.200}", False, text=source)
+    if source.storage.is_table:
+        return None if layout.fields else Unread("a table without columns", False)
     if layout.is_record:
         return None if layout.stride and layout.fields else Unread("an empty record", False)
     field = layout.fields[0]

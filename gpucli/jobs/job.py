@@ -1,5 +1,7 @@
 """A validated command line, and the steps that it takes wherever it runs."""
 
+import dataclasses
+import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
@@ -21,6 +23,7 @@ from gpucli.io.source import Source
 from gpucli.io.views import sliced
 from gpucli.io.write.forms import OutputFile
 from gpucli.io.write.output import Output, ScratchOutput, ShownOutput
+from gpucli.jobs.naming import with_names_settled
 from gpucli.plan.operation import Operation, Planner, Program
 from gpucli.runtime.devices import Needs, attempt
 from gpucli.runtime.runners import Runner
@@ -135,6 +138,11 @@ class Job(NamedTuple):
         inputs, messages = all_arrays(with_files_attached(inputs, for_parts), False)
         yield from messages
         if self.concat and inputs:
+            if inputs[0].dimensions:  # Each part has its own coordinates.
+                from gpucli.inputs.dimensions import with_coordinates
+
+                unknown = self.operation.selection.names - {each.name for each in self.beside}
+                inputs = [with_coordinates(each, unknown) for each in inputs]
             whole = joined(inputs, keeps_rows=bool(options.slicing or self.operation.axes))
             for with_file in for_whole:
                 whole = with_file.attached(whole, is_joined=True)
@@ -150,13 +158,19 @@ class Job(NamedTuple):
         output.check_names(names)
         if self.output:
             origins = [*self.side_origins, *(origin for each in inputs for origin in each.origins)]
-            guard_inputs(self.output.path, output, origins, set(names), options.renames)
+            presented = (each.presentation for each in inputs if each.presentation and self.output.is_table)
+            tables = [file for each in presented for file in each.files_kept_whole]
+            guard_inputs(self.output.path, output, origins, set(names), options.renames, tables)
         for metadata in {each.file: each.metadata for each in inputs}.values():
             output.keep_metadata(metadata)
         yield from inputs
 
     def _settled(self, entries: Iterable[Input | Message], options: ReadOptions) -> Iterator[Input | Message]:
         """The inputs as the operation will read them, or the reason why it will not."""
+        is_chosen = (
+            bool(options.arrays) or self.concat or any(split_member(path)[1] for path in self.paths if "[" in path)
+        )
+        entries = with_names_settled(entries, self.operation, options, is_chosen, self.expected_names)
         if any(name.partition("[")[0] == "index" for name in self.operation.selection.names):
             entries = map(self._with_positions, entries)
         for entry in each_field(entries, self.operation, options):
@@ -197,6 +211,12 @@ class Job(NamedTuple):
         chosen = self.cut(source).with_those_beside
         return self.operation.reads_every_item and any(each.nbytes > MOST_UNWRITTEN for each in chosen)
 
+    def for_input(self, input: Input) -> "Job":
+        """With that one's numbers for any names in --axis."""
+        if not input.axes:
+            return self
+        return self._replace(operation=dataclasses.replace(self.operation, axes=input.axes))  # type: ignore[type-var]
+
     def program(self, planner: Planner, source: Source, output: Output) -> Program[Answer]:
         """For one input, once it has been `prepared`."""
         if not self.operation.selection.has_aggregates:
@@ -208,7 +228,9 @@ class Job(NamedTuple):
     def prepared(self, source: Source) -> Source:
         if self.expected_names:
             known = self.operation.nested_names(source)
-            if unknown := [name for name in self.expected_names if name not in known]:
+            if unknown := [
+                name for name in self.expected_names if name not in known and not name.startswith("labels.")
+            ]:
                 others = listing([name for name in known if "." in name], most=12)
                 raise BadInput(f"--expect: unknown name {unknown[0]!r}; the nested fields are {others or 'none'}")
         source = self.cut(source)
@@ -285,7 +307,7 @@ def conclude(
     job: Job, input: Input, source: Source, output: Output, runner: Runner, compute: Callable[[Output], Computed]
 ) -> Result:
     """Computes one input's result into the output. With --verify, it gets there only once it has passed."""
-    if not job.looks_at_arrays:
+    if not job.looks_at_arrays and not input.presentation:
         return result_of(job, input, source, output, compute(output))
     scratch = ScratchOutput(output.is_picture)
     computed = compute(scratch)
@@ -295,7 +317,9 @@ def conclude(
 
         verify(job.operation, source, Outcome(computed.answer, array), output.is_picture, runner)
     counts = _line_counts(job, source, runner)
-    if array:
+    if array and input.presentation and output.is_final:
+        input.presentation.write(array, scratch.narrow, output)
+    elif array:
         output.copy(array, scratch.narrow)
     result = result_of(job, input, source, output, computed)
     if not job.line_expectations or not array:
@@ -322,6 +346,7 @@ def result_of(
     """Ends the output's open array, if there is one."""
     found, computed.answer.found = computed.answer.found, None  # It may keep temporary files.
     answer = computed.answer if job.concat else computed.answer.located_in(input.source.shape)
+    answer = answer.labelled(functools.partial(_labels_at, input)) if input.labels else answer
     array = output.finish(input.name)
     if array and source.first_position and job.operation.keeps_rows and answer.count == source.length:
         is_flat = job.concat or job.limit is not None or not source.shape
@@ -342,8 +367,15 @@ def result_of(
         field=source.field,
         nulls=(answer.nulls or 0) if input.reads_table else None,
         is_incidental_date=input.is_incidental_date,
+        figures_lacking=job.operation.figures_lacking(source.schema),
         omissions=job.operation.omissions(answer, source.schema),
     )
+
+
+def _labels_at(input: Input, coords: Sequence[int]) -> dict[str, object]:
+    from gpucli.io.dimensions import values_at
+
+    return {name: values_at(coordinate, coords[axis], 1)[0] for name, axis, coordinate in input.labels}
 
 
 def events_of(job: Job, input: Input, work: Callable[[], Result]) -> Sequence[Event]:

@@ -99,7 +99,7 @@ class _Schedule:
         """None if it must go alone."""
         if not isinstance(entry, Input):
             return 0 if self._batches else None
-        if not self._may_batch or entry.source.is_read_once:
+        if not self._may_batch or entry.source.is_read_once or entry.presentation or entry.axes:
             return None
         if entry.source.schema.may_have_nulls and self._job.operation.gives_array:  # Its length may not be known.
             return None
@@ -190,6 +190,7 @@ class _Schedule:
 
 
 def run_input(job: Job, input: Input, placement: Placement, output: Output) -> Result:
+    job = job.for_input(input)
     needs = job.needs(job.cut(input.source), output)  # First, so that a faulty expression fails before any copying.
     operation, source = job.operation, job.prepared(input.source)
     runner = placement.runner(needs)

@@ -158,7 +158,7 @@ def plan_of(operation: Operation, schema: Schema) -> Plan:
 
 def _count_of_tested(node: Aggregated, selection: Selection, schema: Schema) -> Aggregated | None:
     """--where may leave a line with no item to test. NaN or nulls may leave a group with items, but no result."""
-    conditions = selection.in_groups(schema) if node.owner == "--where" else selection.kept(schema)
+    conditions = () if node.owner == "--where" else selection.kept(schema)
     is_needed = node.conditions != conditions if selection.by else bool(conditions)
     return count_of(conditions, node.owner) if is_needed else None
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from gpucli.aggregates.base import Count
 from gpucli.expr.evaluation import Columns
+from gpucli.expr.keys import as_meant
 from gpucli.expr.query import Query
 from gpucli.expr.selection import Rewrite
 from gpucli.expr.tree import FIRST_HANDED_BACK, Aggregated, Value
@@ -74,11 +75,12 @@ class KeysScope(Scope):
             if self.results[fold].length == results.length:
                 values[node] = self.values(node, start, length)
             else:
-                values[node] = self._table(fold).values(node, self._grouping.order_keys(keys), is_strict=True)
+                values[node] = self._table(fold).values(node, self._grouping.order_keys(keys), is_strict=False)
         return Block(start, length, values, [*keys, records["count"]])
 
     def place_of(self, block: Block, at: int) -> str:
-        return f" for the key {', '.join(str(keys[at]) for keys in block.leading[:-1])}"
+        meant = as_meant({name: keys[at] for name, keys in zip(self._keys, block.leading, strict=False)}, self._keys)
+        return f" for the key {', '.join('null' if key is None else str(key) for key in meant.values())}"
 
     def _for_items(self, node: Aggregated, keys: Array) -> Array:
         return self._tables[self.plan.fold_of[node]].values(node, keys, node in self.plan.vital)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from gpucli.ground.errors import BadInput
+from gpucli.io.source import MOST_AXES
 from gpucli.passes.lines import EvenLines
 
 GRAIN = 8  # Flat chunks start on multiples of this, so that packed bits start on a byte.
@@ -52,6 +53,18 @@ def whole_grains(items: int) -> int:
 
 def flat_chunk(start: int, size: int) -> Chunk:
     return Chunk(start, (1, size, 1))
+
+
+class NamedAxis(int):
+    """One that --axis gives by its name. Each input has its own number for that, and this one is out of any range."""
+
+    name: str
+
+    @staticmethod
+    def of(name: str, place: int) -> "NamedAxis":
+        axis = NamedAxis(MOST_AXES + place)
+        axis.name = name
+        return axis
 
 
 class Axis(NamedTuple):

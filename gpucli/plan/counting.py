@@ -6,7 +6,8 @@ import numpy as np
 
 from gpucli.expr.evaluation import Columns
 from gpucli.expr.query import Query
-from gpucli.expr.tree import Condition, Junction, Negation
+from gpucli.expr.schema import Schema
+from gpucli.expr.tree import Condition, Negation
 from gpucli.gpu.recording import Rounds
 from gpucli.passes.monoid import NOTHING
 from gpucli.passes.reduction import reduce_arrays
@@ -32,6 +33,6 @@ class CountMatches(Phase[int]):
         return earlier + later
 
 
-def counting_nulls(presence: tuple[Condition, ...]) -> CountMatches:
-    """It counts the rows that fail any of these tests of `Schema.presence`, whatever --where keeps."""
-    return CountMatches("nulls", [Negation(Junction("and", presence))])
+def counting_nulls(schema: Schema) -> CountMatches:
+    """It counts the rows with a null in any column that is used, whatever --where keeps."""
+    return CountMatches("nulls", [Negation(schema.has_no_null)])

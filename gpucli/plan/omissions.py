@@ -14,7 +14,7 @@ def nulls_among_nan(answer: Answer, query: Query) -> list[Omission]:
 
 
 def nulls_among_matches(answer: Answer, selection: Selection) -> list[Omission]:
-    """A row with a null is always left out, though a test for NaN, or one side of an `or`, may be meant to find it."""
+    """A test for NaN never finds a null, though pandas stores NaN as one."""
     if not answer.nulls:
         return []
     is_tested = selection.map and any(call.function in ("isnan", "isfinite") for call in syntax.calls(selection.map))
@@ -30,8 +30,5 @@ def _may_mean_a_null(test: syntax.Expression, is_negated: bool = False) -> bool:
     if test.function in ("not", "invert"):
         return _may_mean_a_null(test.arguments[0], not is_negated)
     if test.function == ("isfinite" if is_negated else "isnan"):
-        return True
-    is_either = test.function.removeprefix("bitwise_") == ("and" if is_negated else "or")
-    if is_either and len({each.name for each in syntax.names(test)}) > 1:
         return True
     return any(_may_mean_a_null(part, is_negated) for part in test.arguments)

@@ -4,14 +4,15 @@ import dataclasses
 import functools
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Generator, Hashable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, Protocol, TypeVar
 
+from gpucli.expr.nulls import all_of
 from gpucli.expr.schema import Schema
 from gpucli.expr.selection import Rewrite, Selection
-from gpucli.expr.tree import INPUT, Aggregated, Condition, Load, Value, aggregates_in, loads_within
+from gpucli.expr.tree import INPUT, Aggregated, Condition, Load, Value, Verdict, aggregates_in, loads_within
 from gpucli.io.source import Source
-from gpucli.io.write.output import Output
+from gpucli.io.write.output import Output, ScratchOutput
 from gpucli.plan.chunks import Axis
 from gpucli.plan.omissions import nulls_among_matches
 from gpucli.plan.segments import Offsets
@@ -87,7 +88,9 @@ class Operation(ABC):
     writes_items = False  # Its array is made of its input's own items, and so of a table's whole rows.
     has_array_fields = True  # `shape` and `items`, though they may be null.
     keeps_rows = False  # Its array has the rows of its input, unless --where picks among them.
-    counts_kept_items = True  # Otherwise its `count` is of all that it tested.
+    leaves_out_nulls = True  # Of its `count` and its array, which are then of just the kept items.
+    gives_labels = False  # Its answers can be `labelled`.
+    takes_text = False  # Its item may be a table's text.
     has_twin = True  # Its phases can run on NumPy.
     can_batch = False  # With some options: `batches` says whether with these.
     can_spread = True  # Likewise, for `spreads`.
@@ -103,29 +106,81 @@ class Operation(ABC):
         """The program for one input. It opens `output` at most once, and only if it `gives_array`."""
 
     def answer(self, planner: Planner, source: Source, output: Output) -> Program[Answer]:
-        """`run`, and then the count of any rows that nulls left out."""
-        answer = yield from self.run(planner, source, output)
-        if not source.schema.may_have_nulls or answer.nulls is not None:
-            return answer
-        if self.counts_kept_items and not self.selection.where and not self.selection.skip_nan:
-            answer.nulls = source.length - answer.count
-        else:
-            from gpucli.plan.counting import counting_nulls
+        """`run`, with any nulls put in their places, and then the count of the rows that have some."""
+        schema, selection = source.schema, self.selection
+        if not schema.may_have_nulls:
+            return (yield from self.run(planner, source, output))
+        from gpucli.plan.counting import counting_nulls
 
-            answer.nulls = yield from Sweep(counting_nulls(source.schema.presence()), source).state()
+        if present := self.items_present(schema):
+            answer = yield from self._with_null_flags(present, planner, source, output)
+        else:
+            answer = yield from self.run(planner, source, output)
+            if self.leaves_out_nulls and not selection.has_expressions and not selection.skip_nan:
+                answer.nulls = source.length - answer.count
+        if answer.nulls is None:
+            answer.nulls = yield from Sweep(counting_nulls(schema), source).state()
         return answer
+
+    def _with_null_flags(
+        self, present: Sequence[Condition], planner: Planner, source: Source, output: Output
+    ) -> Program[Answer]:
+        from gpucli.plan.null_items import write_with_null_flags
+
+        own, marked = ScratchOutput(), ScratchOutput()
+        answer = yield from self.run(planner, source, own)
+        marker = self.null_marker(self.selection._replace(instead=Verdict(all_of(present))))
+        answer.count = (yield from marker.run(planner, source, marked)).count
+        values, marks = own.array(), marked.array()
+        assert values and marks
+        write_with_null_flags(values, marks, self.leaves_out_nulls, output)
+        return answer
+
+    @property
+    def moves_rows(self) -> bool:
+        """Whether its array is some of the input's rows as they are, or else of their --field.
+
+        For a schema that `wants_positions`, `run` must then write where those rows are instead.
+        """
+        return self.writes_items and self.selection.map is None
+
+    @property
+    def moves_whole_rows(self) -> bool:
+        return self.moves_rows and self.selection.field is None
+
+    def values_written(self, schema: Schema) -> Sequence[Value]:
+        """If its array has an item for each kept row: the numbers without which that is null."""
+        return self.selection.written(schema) if self.writes_items else ()
+
+    def items_present(self, schema: Schema) -> Sequence[Condition]:
+        """If such an item may be null: that it is not."""
+        return () if schema.wants_positions else schema.presence(self.values_written(schema))
+
+    def has_null_figures(self, schema: Schema) -> bool:
+        """Whether its groups' records have a `null_flag` for any figure."""
+        return False
+
+    def null_marker(self, selection: Selection) -> "Operation":
+        """What writes a bool for each such item, null or not. The selection has that bool `instead`."""
+        return dataclasses.replace(self, selection=selection)  # type: ignore[type-var]
+
+    def keys(self, schema: Schema) -> Mapping[str, Value]:
+        """What it groups or orders the items by."""
+        return self.selection.keys(schema)
 
     def fields_used(self, schema: Schema) -> set[Load]:
         """What it needs of each item, of the input and of those beside it."""
         selection, layout = self.selection, schema.layout
+        uses_item = self.uses_item and not schema.wants_positions
         if item := selection.item(schema):
-            own = [item] if self.uses_item or selection.field is not None else []
+            own = [item] if uses_item or selection.field is not None else []
         else:
-            own = list(layout.fields) if self.uses_item else []
-        return selection.expressions(schema).loads | {Load(INPUT, field) for field in own}
+            own = list(layout.fields) if uses_item else []
+        in_keys = loads_within(self.keys(schema).values())
+        return selection.expressions(schema).loads | in_keys | {Load(INPUT, field) for field in own}
 
     def fields_aggregated(self, schema: Schema) -> set[Load]:
-        """What the aggregates in its expressions need besides. A null in those drops no row."""
+        """What the aggregates in its expressions need besides."""
         return loads_within(tree for node in self.aggregates(schema) for tree in node.trees)
 
     def for_items(self, schema: Schema) -> Sequence[Value | Condition]:
@@ -151,19 +206,14 @@ class Operation(ABC):
     def fields_carried(self, schema: Schema) -> set[Load]:
         """Those that it uses only as part of whole rows. No option names them, so their nulls must not drop a row."""
         selection = self.selection
-        named = selection.expressions(schema).loads
+        named = selection.expressions(schema).loads | loads_within(self.keys(schema).values())
         if (item := selection.item(schema)) and (selection.field is not None or not self.writes_items):
             named.add(Load(INPUT, item))
         return self.fields_used(schema) - named
 
     def text_pairs(self, schema: Schema) -> Sequence[tuple[Field, Field]]:
-        """For an operation with two sides: the fields of text that the host must hold against each other."""
+        """For an operation with two sides: the text and the decimals that the host must hold against each other."""
         return ()
-
-    @property
-    def tells_nulls_apart(self) -> bool:
-        """Whether it must know which of a row's columns have nulls."""
-        return self.selection.has_aggregates
 
     @property
     def keeps_metadata(self) -> bool:
@@ -238,6 +288,11 @@ class Operation(ABC):
         return (*keys, *self.scope_figures) if self.has_scope and self.scope_figures else ()
 
     @property
+    def writes_groups(self) -> bool:
+        """Whether its array has a record for each group, which starts with the `keys`."""
+        return bool(self.line_fields) and not self.has_lines
+
+    @property
     def scope_figures(self) -> tuple[str, ...]:
         """Those that it gives for each line or group, if it has a scope."""
         return ()
@@ -291,6 +346,10 @@ class Operation(ABC):
     def omissions(self, answer: Answer, schema: Schema) -> Sequence[Omission]:
         """What the answer's figures leave out. `--expect` holds those figures to account for it."""
         return nulls_among_matches(answer, self.selection)
+
+    def figures_lacking(self, schema: Schema) -> Collection[str]:
+        """Those that mean nothing for this input, which is text. `--expect` passes over them."""
+        return ()
 
     def nested_names(self, source: Source) -> list[str]:
         """The flattened names within any field that is a record, such as `record.key`."""

@@ -161,6 +161,9 @@ class RowTable:
             edges = getattr(answer, plan.edges)
             values["from"], values["to"] = edges[0], edges[-1]
         tail = plan.tail if plan.tail and any(getattr(answer, name) is not None for name in plan.tail.fields) else None
+        if tail and tail.role is Role.RECORD:  # Of several such fields, a result has one.
+            own = next(name for name in tail.fields if getattr(answer, name) is not None)
+            tail = tail._replace(name=own, fields=(own,))
         if array := result.first_array:
             if array.path is not None:
                 kind = "records" if array.dtype.names else array.layout.name

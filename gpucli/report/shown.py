@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,8 @@ def shown(value: Any) -> str:
         return printable(value)
     if value is None:
         return "null"
+    if kind is Decimal:
+        return f"{value:f}"
     if kind is np.timedelta64:
         return str(value)
     if kind is list:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -61,7 +62,7 @@ def _plain_array(array: Array) -> Any:
 
 
 def _plain_other(value: Any) -> Any:
-    """Records, times, and the types that only a record's uncompared fields can have."""
+    """Records, times, and the types that only a record's uncompared fields or a table's rows can have."""
     if (parts := members(value)) is not None:
         return {name: plain(part) for name, part in parts.items()}
     if isinstance(value, np.ndarray):
@@ -72,11 +73,13 @@ def _plain_other(value: Any) -> Any:
         return "NaT" if np.isnat(value) else int(value.astype(np.int64))
     if isinstance(value, np.integer):
         return value.item()
-    if isinstance(value, np.bytes_):
+    if isinstance(value, Decimal):  # As a number only if that has all of its digits.
+        return float(value) if Decimal(repr(float(value))) == value else f"{value:f}"
+    if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
     if isinstance(value, np.void):
         return value.tobytes().hex()
-    return str(value) if isinstance(value, np.generic) else value
+    return value if isinstance(value, str | int | float) and not isinstance(value, np.generic) else str(value)
 
 
 # By exact type, because a chain of `isinstance` would be most of the cost of a report.

@@ -13,6 +13,7 @@ from gpucli.ground.text import listing
 from gpucli.types.blocks import BlockFormat
 from gpucli.types.elements import LONG_NAMES, TYPES, Array, DType, ElementType
 from gpucli.types.encodings import Encoding
+from gpucli.types.words import Words
 
 _NAMES = {row.stored_code: name for name, row in TYPES.items() if row.stored_code == row.decoded_code}
 _KINDS_IN_WORDS = {"S": "text", "U": "text", "O": "object", "V": "raw bytes"}
@@ -27,6 +28,8 @@ class Field(NamedTuple):
     stored: DType
     type: str  # A layout name such as "f32", or a description of a type that cannot be compared.
     encoding: Encoding | None = None  # Only decoding.py heeds it. All else here is about the stored numbers.
+    words: Words | None = None  # Only a table's text has any. If the field is numeric, its items are their codes.
+    is_decimal: bool = False  # In its table. It is read as the nearest f64.
 
     @property
     def is_numeric(self) -> bool:
@@ -34,7 +37,7 @@ class Field(NamedTuple):
 
     @property
     def is_text(self) -> bool:
-        """Strings of characters or of bytes, which only `compare` reads."""
+        """Strings of characters or of bytes."""
         return self.stored.kind in "SU" and (self.type == "text" or "binary" in self.type)
 
     @property
@@ -76,6 +79,16 @@ class Field(NamedTuple):
         if self.type == "bool":
             return np.asarray(items.view("u1") != 0)
         return items.astype(self.dtype.base, copy=False)
+
+    @property
+    def type_in_file(self) -> str:
+        return (
+            "decimal" if self.is_decimal else f">{self.type}" if self.is_big_endian and self.is_numeric else self.type
+        )
+
+    def coded(self, words: Words) -> "Field":
+        """Of a table's text: the field of its codes."""
+        return parse_type(words.type_name, self.name)._replace(words=words)
 
     def numeric(self) -> "Field":
         """Itself, unless it is not numeric: then it raises BadInput."""
@@ -148,10 +161,9 @@ class Layout:
     def name(self) -> str:
         if self.blocks:
             return self.blocks.name
-        types = [f">{field.type}" if field.is_big_endian and field.is_numeric else field.type for field in self.fields]
         if not self.is_record:
-            return types[0]
-        return ",".join(f"{field.name}:{type}" for field, type in zip(self.fields, types, strict=True))
+            return self.fields[0].type_in_file
+        return ",".join(f"{field.name}:{field.type_in_file}" for field in self.fields)
 
     @functools.cached_property
     def dtype(self) -> DType:

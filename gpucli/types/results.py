@@ -5,7 +5,7 @@ import enum
 import functools
 import math
 import sys
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
@@ -17,6 +17,7 @@ from gpucli.types.elements import Array, DType
 from gpucli.types.layout import Field, Layout
 
 SERVER_FIELDS = ("served", "resident")
+PLAIN_FIELD = "value"  # What plain items are called, where only columns can be had.
 
 # The defaults of --show.
 JSON_ITEMS = 1000
@@ -55,7 +56,7 @@ class ArrayResult(NamedTuple):
     items: Array | None = None
     ends: tuple[Array, Array] | None = None  # Flat, and with at least one item left out between them.
     first_row: int = 0  # What a table numbers its rows from, where they are those of a file.
-    narrow: Layout | None = None  # If it was written as bf16 or fp8, for which NumPy has no `dtype`.
+    narrow: Layout | None = None  # If it was written in types for which NumPy has no `dtype`: bf16, fp8 or a table's.
 
     @property
     def layout(self) -> Layout:
@@ -141,6 +142,10 @@ class Answer(Facts):
         """With any flat position also given as coordinates. `shape` is the input's own, before --rows and --count."""
         return self
 
+    def labelled(self, labels_at: Callable[[Sequence[int]], dict[str, object]]) -> Self:
+        """Once it is located: with the values of its input's named coordinates there."""
+        return self
+
 
 @dataclass(slots=True)
 class GroupedAnswer(Answer):
@@ -205,7 +210,7 @@ class Finding(NamedTuple):
     """What `--expect` makes of one result."""
 
     failures: list[Failure]
-    passed_over: list[str]  # The parts of expressions that cannot take its dates, as they were typed.
+    passed_over: list[str]  # The parts of expressions that cannot take its dates or text, as they were typed.
     is_judged: bool  # Otherwise all was passed over.
 
 
@@ -232,6 +237,7 @@ class Result(NamedTuple):
     nulls: int | None = None  # None unless a table was read.
     omissions: Sequence[Omission] = ()
     is_incidental_date: bool = False  # As for an Input.
+    figures_lacking: Collection[str] = ()  # Those that it cannot have, being of text.
 
     def as_served(self, served: bool) -> "Result":
         return self._replace(served=served, resident=served and self.resident)
@@ -284,6 +290,11 @@ class Totals(NamedTuple):
     results: int
     nbytes: int
     failures: int
+
+
+def null_flag(name: str) -> str:
+    """A device's records have a bool of this name before a field that may be null. Users never see it."""
+    return f"{name} is null"
 
 
 def coordinates(index: int, shape: tuple[int, ...]) -> list[int]:

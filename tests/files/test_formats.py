@@ -274,6 +274,8 @@ def test_info(gpucli):
         "bytes": 24,
         "metadata": None,
         "unwritten": None,
+        "dims": None,
+        "units": None,
         "ok": None,
     }
     assert second["dtype"] == "complex64"

@@ -30,7 +30,7 @@ def assert_refused_and_intact(gpucli, words, path, phrase):
 
 @pytest.mark.parametrize(
     "suffix",
-    ["h5", "hdf5", "nc", "zarr", "pt", "pth", "gguf", "mat", "json", "parquet", "arrow", "feather", "csv.gz", "H5"],
+    ["h5", "hdf5", "nc", "zarr", "pt", "pth", "gguf", "mat", "json", "orc", "csv.gz", "H5"],
 )
 def test_no_format_goes_under_anothers_suffix(no_kernels, suffix):
     assert_fails(no_kernels.run("cat", f32(1), "-o", f"out.{suffix}"), 2, "--to")

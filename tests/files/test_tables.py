@@ -1,6 +1,5 @@
 """Parquet and Arrow files."""
 
-import decimal
 import io
 from pathlib import Path
 
@@ -10,9 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from support import Gpucli, assert_fails, assert_same, random_array, records
-
-from gpucli.io import tables
-from gpucli.io.formats import arrow_columns
+from table_files import WRITERS, write_arrow
 
 ROWS = 3000
 KEY, PRICE = np.arange(ROWS, dtype="i4") * 7 % 5, random_array("f4", ROWS, special=False)
@@ -28,30 +25,7 @@ SALES = pa.table(
 )
 
 
-def write_arrow(table, path, new=pa.ipc.new_file, rows=700, **options):
-    with new(path, table.schema, options=pa.ipc.IpcWriteOptions(**options)) as writer:
-        writer.write_table(table, max_chunksize=rows)
-
-
-WRITERS = {
-    "parquet": lambda table, path: pq.write_table(table, path, row_group_size=700),
-    "parquet, one group": lambda table, path: pq.write_table(table, path, compression="zstd", data_page_size=1024),
-    "parquet, no statistics": lambda table, path: pq.write_table(
-        table, path, row_group_size=90, write_statistics=False
-    ),
-    "arrow": write_arrow,
-    "arrow, compressed": lambda table, path: write_arrow(table, path, compression="lz4"),
-    "arrow stream": lambda table, path: write_arrow(table, path, pa.ipc.new_stream, rows=333),
-    "arrow stream, compressed": lambda table, path: write_arrow(table, path, pa.ipc.new_stream, compression="zstd"),
-}
-
-
-@pytest.fixture(autouse=True)
-def small_blocks(monkeypatch):
-    """So that small groups share a block, and large ones have several."""
-    monkeypatch.setattr(arrow_columns, "_MOST_ROWS", 512)
-    monkeypatch.setattr(arrow_columns, "_FEWEST_ROWS", 128)
-    monkeypatch.setattr(tables, "_TURN", 300)
+pytestmark = pytest.mark.usefixtures("small_blocks")
 
 
 @pytest.fixture
@@ -76,8 +50,9 @@ def test_every_type_with_and_without_nulls(no_kernels, writer):
     WRITERS[writer](pa.table({**others, **plain, **gappy}), "t")
     expected = columns | {f"{name}_": items[HAS_PRICE] for name, items in columns.items()}
     expected |= {"at.x": columns["f4"][HAS_SIZE], "coded": columns["i4"], "zoned": columns["M8"]}
+    chunks = "--chunk-size", "5000"
     for name, items in expected.items():
-        assert_same(no_kernels.array("cat", "t", "--field", name, "--chunk-size", "5000"), items)
+        assert_same(no_kernels.array("cat", "t", "--field", name, "--where", "not isnull(x)", *chunks), items)
         assert no_kernels.last["nulls"] == ROWS - len(items)
 
 
@@ -111,10 +86,10 @@ def test_only_nulls_in_the_columns_used_leave_a_row_out(both, sales):
     outcome = both.run("stats", "t", "--format", "json")
     assert [(each["field"], each["count"], each["nulls"]) for each in outcome.results] == [
         ("key", ROWS, 0),
+        ("name", ROWS // 2, ROWS // 2),
         ("price", HAS_PRICE.sum(), (~HAS_PRICE).sum()),
         ("size", ROWS - 3, 3),
     ]
-    assert "skipped name (text)" in outcome.err
     whole = HAS_PRICE & HAS_SIZE
     found = both.result("reduce", "t", "--field", "size", "--where", "price > 0", "--expect", "nulls > 3")
     assert (found["value"], found["nulls"]) == (SIZE[whole & (PRICE > 0)].sum(), (~whole).sum())
@@ -125,7 +100,7 @@ def test_only_nulls_in_the_columns_used_leave_a_row_out(both, sales):
 
 def test_every_primitive(both, sales):
     size, price = SIZE[HAS_SIZE], PRICE[HAS_PRICE]
-    assert_same(both.array("scan", "t", "--field", "size"), size.cumsum())
+    assert_same(both.array("scan", "t", "--field", "size", "--where", "not isnull(x)"), size.cumsum())
     assert_same(both.array("histogram", "t", "--field", "price"), np.histogram(price)[0])
     assert_same(both.array("unique", "t", "--field", "key")["count"], np.bincount(KEY))
     assert_same(both.array("rle", "t", "--field", "size")["value"], size)
@@ -135,11 +110,12 @@ def test_every_primitive(both, sales):
     )
     assert both.result("stats", "t", "--field", "size", "--percentiles", 50)["p50"] == np.median(size)
     order = np.flatnonzero(HAS_PRICE)[np.argsort(price, kind="stable")]
+    order = np.append(order, np.flatnonzero(~HAS_PRICE))
     assert_same(both.array("sort", "t", "--field", "price", "--indices"), order)
-    assert_same(both.array("take", "t", "--field", "price", "--at", np.array([5, 3, -1])), PRICE[[5, -1]])
-    assert both.last["nulls"] == 1
+    price = np.where(HAS_PRICE, PRICE, np.nan)
+    assert_same(both.array("take", "t", "--field", "price", "--at", np.array([5, 3, -1])), price[[5, 3, -1]])
     rows = both.array("sort", "t", "--field", "price", "--exclude", "name", "--exclude", "s*")
-    assert_same(rows, records(key=KEY, price=PRICE)[order])
+    assert_same(rows, records(key=KEY, price=price)[order])
 
 
 def test_tables_beside_other_inputs(no_kernels, sales):
@@ -184,14 +160,15 @@ def test_other_columns_are_not_read(no_kernels):
 
 
 def test_columns_that_cannot_be_read(no_kernels):
-    pq.write_table(pa.table({"name": ["a"], "cost": [decimal.Decimal("1.5")], "v": [[1.0]], "n": [1], "m": [2]}), "t")
-    assert_fails(no_kernels.run("stats", "t", "--field", "name"), 2, "'name' has type text")
-    assert_fails(no_kernels.run("sort", "t"), 2, "'name' has type text")
-    assert_fails(no_kernels.run("stats", "t[n]"), 2, "--field n")
+    pq.write_table(pa.table({"name": ["a"], "v": [[1.0]], "n": [1], "m": [2]}), "t")
+    for words in (["reduce", "--field", "name"], ["rle", "--field", "name"], ["scan", "--field", "name"]):
+        assert_fails(no_kernels.run(*words, "t"), 2, "'name' has type text")
+    assert_fails(no_kernels.run("sort", "t", "--field", "v"), 2, "'v' has type list")
+    assert_fails(no_kernels.run("rle", "t"), 2, "name (text)", "--exclude 'name'")
     outcome = no_kernels.run("stats", "t", "--expect", "nan == 0")
-    assert outcome.code == 2 and all(each in outcome.err for each in ("could not read cost", "(decimal), v", "(list)"))
-    assert_fails(no_kernels.run("compare", "t", "t"), 2, "cannot compare decimal in 'cost'", "--exclude")
-    assert no_kernels.result("compare", "t", "t", "--exclude", "cost", "--exclude", "v")["status"] == "equal"
+    assert outcome.code == 2 and "could not read v (list)" in outcome.err
+    assert_fails(no_kernels.run("compare", "t", "t"), 2, "cannot compare list in 'v'", "--exclude")
+    assert no_kernels.result("compare", "t", "t", "--exclude", "v")["status"] == "equal"
 
 
 @pytest.mark.parametrize("writer", ["parquet", "arrow", "arrow stream"])
@@ -226,14 +203,6 @@ def test_what_other_writers_do(no_kernels):
     assert no_kernels.result("reduce", "polars", "--field", "key")["value"] == KEY.sum()
 
 
-def test_concat_minds_only_the_columns_used(no_kernels):
-    pq.write_table(pa.table({"a": [1], "b": [2]}), "one")
-    pq.write_table(pa.table({"c": [0], "b": [0.5], "a": [3]}), "two")
-    assert no_kernels.result("reduce", "one", "two", "--concat", "--field", "a")["value"] == 4
-    assert_fails(no_kernels.run("reduce", "one", "two", "--concat", "--field", "b"), 2, "'b' is i64 in one")
-    assert_fails(no_kernels.run("reduce", "one", "two", "--concat", "--field", "c"), 2, "'c' is missing in one")
-
-
 @pytest.mark.parametrize("claimed", [77, 2**48])
 def test_a_batch_that_claims_another_length(no_kernels, claimed):
     write_arrow(pa.table({"v": np.zeros(333, "f4")}), "t", compression="lz4")
@@ -246,32 +215,27 @@ def test_no_row_is_dropped_for_a_null_that_no_option_is_about(both, writer):
     WRITERS[writer](pa.table({"fare": [10.0, 500, 20], "n": [1, None, 2]}), "t")
     top, gate = ["sort", "t", "--field", "fare", "--top", 1, "--descending"], ["--expect", "selected == 0"]
     np.save("at.npy", [1])
-    for words in (top, ["compact", "t", "--where", "fare > 100", *gate], ["take", "t", "--at", "at.npy"]):
-        assert_fails(both.run(*words), 2, "column 'n' has nulls", "--exclude")
-    for command in ("cat", "rle", "argmax"):
+    assert (
+        both.result(*top)["items"] == both.result("take", "t", "--at", "at.npy")["items"] == [{"fare": 500, "n": None}]
+    )
+    assert both.run("compact", "t", "--where", "fare > 100", *gate).code == 1
+    assert both.run("cat", "t", "--expect", "nulls == 0").code == 1
+    for command in ("rle", "argmax"):
         assert_fails(both.run(command, "t"), 2, "column 'n' has nulls")
     assert both.result(*top, "--exclude", "n")["items"] == [{"fare": 500}]
     assert both.result(*top, "--indices")["items"] == [1]
-    assert both.result("cat", "t", "--rows", "2:")["items"] == [{"fare": 20, "n": 2}]
     assert both.result("compact", "t", "--where", "n > 0")["selected"] == 2
-    assert_fails(both.run("cat", "t", "--exclude", "fare"), 2, "column 'n' has nulls")
     assert both.result("reduce", "t", "--exclude", "fare")["value"] == 3
+    found = both.result("argmax", "t", "--field", "fare", "--where", "fare > 0 or n > 0")
+    assert found["record"] == {"fare": 500, "n": None}
 
 
-def test_no_column_is_dropped_from_whole_rows(no_kernels):
+def test_exclude_takes_a_struct_or_its_members(no_kernels):
     pq.write_table(pa.table({"v": [2, 1], "name": ["a", "b"], "at": [{"x": 1, "y": 2}] * 2}), "t")
-    for words in (["cat"], ["sort"], ["compact", "--where", "v > 0"], ["rle"], ["take", "--at", np.array([0])]):
-        assert_fails(no_kernels.run(*words, "t", "-o", "out.npy"), 2, "name (text)", "--exclude 'name'")
     assert no_kernels.result("sort", "t", "--exclude", "name", "--exclude", "at")["items"] == [{"v": 1}, {"v": 2}]
     assert Gpucli().result("info", "t", "--exclude", "at.y")["dtype"] == "v:i64,name:text,at.x:i64"
     assert no_kernels.result("cat", "t", "t", "--concat", "--exclude", "[na]*")["shape"] == [4]
     assert_fails(no_kernels.run("cat", "t", "--exclude", "*"), 2, "leaves none")
-
-
-def test_a_null_is_found_in_rows_that_are_not_shown(no_kernels):
-    pq.write_table(pa.table({"a": range(2001), "b": [1] * 1000 + [None] + [1] * 1000}), "t")
-    assert_fails(no_kernels.run("cat", "t"), 2, "column 'b' has nulls")
-    assert_fails(no_kernels.run("cat", "t", "--field", "a", "-o", "t"), 2, "would replace an input")
 
 
 def test_excluding_a_column_keeps_one_whose_name_goes_on_with_a_dot(no_kernels):

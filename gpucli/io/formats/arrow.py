@@ -11,7 +11,7 @@ import pyarrow as pa
 from gpucli.ground.errors import BadInput
 from gpucli.io.contents import Contents, ReadOptions
 from gpucli.io.formats.arrow_columns import ArrowTable
-from gpucli.io.formats.arrow_types import Leaf, within_column
+from gpucli.io.formats.arrow_types import Leaf, stored, within_column
 from gpucli.io.opening import InputFile
 from gpucli.io.signatures import ARROW_MAGIC, ends_with
 from gpucli.io.source import Source
@@ -56,14 +56,14 @@ class _Arrow(ArrowTable):
                 group_sizes, self.end = self._sizes_in_file(mapped), len(mapped)
             super().__init__(storage, schema, group_sizes)
 
-    def batches(self, leaves: Sequence[Leaf], groups: range, size: int) -> Iterator[pa.RecordBatch]:
+    def batches(self, leaves: Sequence[Leaf], groups: range, size: int) -> Iterator[list[pa.Array]]:
         reader = self._open(self.file(), leaves)
         for batch in reader if self._is_stream else map(reader.get_batch, groups):
             batch.validate()  # pyarrow takes the sizes of buffers on trust.
-            yield batch
+            yield list(map(within_column, leaves, batch.columns))
 
     def may_have_nulls(self, leaf: Leaf) -> bool:
-        return leaf.is_nullable
+        return bool(leaf.declared.nullable)
 
     def in_place(self, leaf: Leaf) -> Source | None:
         """Reading through a map of the file copies nothing, so the buffers' addresses tell where they lie."""
@@ -75,7 +75,7 @@ class _Arrow(ArrowTable):
         batches = reader if self._is_stream else map(reader.get_batch, range(reader.num_record_batches))
         for batch in _leaving_no_pages(mapped, batches):
             batch.validate()
-            if len(array := within_column(leaf, batch.column(0))):
+            if len(array := stored(within_column(leaf, batch.column(0)))):
                 start = array.buffers()[1].address - whole.address + array.offset * size
                 if array.null_count or not 0 <= start <= whole.size - len(array) * size:
                     return None

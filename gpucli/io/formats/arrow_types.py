@@ -1,98 +1,96 @@
-"""Which element type each Arrow type is read as."""
+"""Which element type each Arrow type is read as. arrow_values.py makes the items."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
-import numpy as np
 import pyarrow as pa
 
 from gpucli.io.tables import unreadable_field
-from gpucli.types.elements import Array
 from gpucli.types.layout import Field, parse_type
+from gpucli.types.words import NO_WORDS
 
 
 class Leaf(NamedTuple):
     """A column, or a member of a column of structs."""
 
     field: Field
+    declared: pa.Field  # As Arrow has it, but with the field's name.
     path: tuple[int, ...]  # The column's number, and then that of the member in each struct.
-    number: int  # Among the primitive columns that Parquet stores.
-    is_nullable: bool
-    is_stored_as_read: bool  # Arrow's buffer has the field's very bytes.
+    numbers: range  # Of the primitive columns in which Parquet stores it.
+    is_key: bool = False  # Then no two of its values may be read as one number.
+    width: int | None = None  # If it is lists, whose items are read: how many each must have.
+
+    def __hash__(self) -> int:
+        return hash(self.path)
+
+    @property
+    def is_struct(self) -> bool:
+        kind = without_extension(self.declared.type)
+        return bool(pa.types.is_struct(kind) and kind.num_fields)
+
+    @property
+    def is_stored_as_read(self) -> bool:
+        """Whether Arrow's buffer has the field's very bytes."""
+        kind = without_extension(self.declared.type)
+        return bool(_type_name(kind)) and kind.bit_width == 8 * self.field.size
 
 
-def leaves_of(schema: pa.Schema) -> Iterator[Leaf]:
-    pending: list[tuple[str, pa.Field, tuple[int, ...], bool]] = []
-    pending += [(each.name or f"f{at}", each, (at,), False) for at, each in reversed(list(enumerate(schema)))]
+def leaves_of(schema: pa.Schema, with_structs: bool = False) -> Iterator[Leaf]:
+    """`with_structs`, each of those comes as a whole too, before its members."""
+    named = [each if each.name else each.with_name(f"f{at}") for at, each in enumerate(schema)]
+    pending: list[tuple[pa.Field, tuple[int, ...]]] = [(each, (at,)) for at, each in reversed(list(enumerate(named)))]
     number = 0
     while pending:
-        name, member, path, is_nullable = pending.pop()
-        kind, is_nullable = _without_extension(member.type), is_nullable or member.nullable
-        if pa.types.is_struct(kind) and kind.num_fields:
-            pending += [(f"{name}.{each.name}", each, (*path, at), is_nullable) for at, each in enumerate(kind)][::-1]
+        declared, path = pending.pop()
+        kind = without_extension(declared.type)
+        leaf = Leaf(field_of(declared.name, kind), declared, path, range(number, number + len(_primitives(kind))))
+        if with_structs or not leaf.is_struct:
+            yield leaf
+        if not leaf.is_struct:
+            number = leaf.numbers.stop
             continue
-        field = _field(name, kind.value_type if pa.types.is_dictionary(kind) else kind)
-        is_plain = field.is_numeric and not pa.types.is_dictionary(kind) and not pa.types.is_null(kind)
-        is_as_read = is_plain and kind.bit_width == 8 * field.size
-        yield Leaf(field, path, number, is_nullable, is_as_read)
-        number += len(_primitives(kind))
+        for at, member in reversed(list(enumerate(kind))):
+            member = member.with_name(f"{declared.name}.{member.name}")
+            pending.append((member.with_nullable(member.nullable or declared.nullable), (*path, at)))
 
 
 def within_column(leaf: Leaf, array: pa.Array) -> pa.Array:
     """A struct may have all its members, or just the wanted one. Its own nulls become the member's."""
     for number in leaf.path[1:]:
-        members = _stored(array).flatten()
+        members = stored(array).flatten()
         array = members[number if len(members) > 1 else 0]
-    return _stored(array)
+    return array
 
 
-def as_numpy(leaf: Leaf, columns: Sequence[pa.Array]) -> tuple[Array, Array | None]:
-    """The bits of the leaf's items, and if some are null, which are not.
-
-    It takes the buffers as they are, because pyarrow's own conversions import pandas and make floats of integers.
-    """
-    arrays = [within_column(leaf, column) for column in columns]
-    arrays = [array.dictionary_decode() if pa.types.is_dictionary(array.type) else array for array in arrays]
-    array = arrays[0] if len(arrays) == 1 else pa.concat_arrays(arrays)
-    if pa.types.is_null(array.type):
-        return np.zeros(len(array), np.uint64), np.zeros(len(array), np.uint8)
-    presence, data = array.buffers()
-    if pa.types.is_boolean(array.type):
-        values = unpacked_bits(data, array)
-    else:
-        size = array.type.bit_width // 8
-        values = np.frombuffer(data, f"i{size}", len(array), array.offset * size)
-    values = values.astype(f"i{leaf.field.size}", copy=False).view(f"u{leaf.field.size}")
-    return values, unpacked_bits(presence, array) if array.null_count else None
+def items_of_lists(kind: pa.DataType) -> pa.DataType | None:
+    """Their type, if it is one of lists."""
+    kind = without_extension(kind)
+    return kind.value_type if re.match(r"\w*list\w*<", str(kind)) else None
 
 
-def unpacked_bits(buffer: pa.Buffer, array: pa.Array) -> Array:
-    skipped_bytes, skipped_bits = divmod(array.offset, 8)
-    packed = np.frombuffer(buffer, np.uint8)[skipped_bytes:]
-    return np.unpackbits(packed, count=skipped_bits + len(array), bitorder="little")[skipped_bits:]
-
-
-def _stored(array: pa.Array) -> pa.Array:
+def stored(array: pa.Array) -> pa.Array:
     return array.storage if isinstance(array.type, pa.BaseExtensionType) else array
 
 
-def _without_extension(kind: pa.DataType) -> pa.DataType:
+def without_extension(kind: pa.DataType) -> pa.DataType:
     return kind.storage_type if isinstance(kind, pa.BaseExtensionType) else kind
 
 
 def _primitives(kind: pa.DataType) -> list[pa.DataType]:
-    kind = _without_extension(kind)
+    kind = without_extension(kind)
     return [each for at in range(kind.num_fields) for each in _primitives(kind.field(at).type)] or [kind]
 
 
-def _field(name: str, kind: pa.DataType) -> Field:
+def field_of(name: str, kind: pa.DataType) -> Field:
+    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
     if type_name := "f64" if pa.types.is_null(kind) else _type_name(kind):  # Nothing but nulls, so of no type.
         return parse_type(type_name, name)
     if pa.types.is_decimal(kind):
-        return unreadable_field(name, "decimal", holds_numbers=True)
+        return parse_type("f64", name)._replace(is_decimal=True)
     what = "interval" if "interval" in str(kind) and not kind.num_fields else re.split(r"[<\[]", str(kind))[0]
-    return unreadable_field(name, "text" if "string" in what else what, holds_numbers=not _is_only_text(kind))
+    field = unreadable_field(name, "text" if "string" in what else what, holds_numbers=not _is_only_text(kind))
+    return field._replace(words=NO_WORDS) if field.is_text else field
 
 
 def _is_only_text(kind: pa.DataType) -> bool:

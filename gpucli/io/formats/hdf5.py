@@ -2,11 +2,13 @@
 
 import functools
 import importlib
+import itertools
 import math
 import operator
+import os
 import posixpath
 import zlib
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -15,9 +17,10 @@ import numpy as np
 
 from gpucli.ground.cores import usable_cores
 from gpucli.ground.errors import BadInput, DamagedInput
-from gpucli.io.contents import Contents, Members, ReadOptions, Stored
+from gpucli.io.contents import Contents, Member, Members, ReadOptions, Stored, coordinate_in
+from gpucli.io.dimensions import Dimension, Dimensions
 from gpucli.io.formats import netcdf
-from gpucli.io.formats.attributes import encoding_of, texts_among
+from gpucli.io.formats.attributes import encoding_of, text_of, texts_among
 from gpucli.io.formats.hdf5_types import ItemType, item_type
 from gpucli.io.opening import InputFile
 from gpucli.io.source import Source
@@ -48,6 +51,7 @@ def contents(file: InputFile, options: ReadOptions) -> Contents:
         root.id.links.visit(lambda path, link: kinds.__setitem__(path, link.type), info=True)
         members: Members = {}
         variables = netcdf.Variables(root)
+        by_path: dict[str, Member] = {}
         for path in kinds:
             name, target = netcdf.variable_name(path), _resolved(root, path, kinds)
             if kinds.get(target) == h5py.h5l.TYPE_EXTERNAL:
@@ -55,7 +59,8 @@ def contents(file: InputFile, options: ReadOptions) -> Contents:
             elif kinds.get(target) == h5py.h5l.TYPE_HARD and isinstance(dataset := root[target], h5py.Dataset):
                 variables.add(target, dataset)
                 if not netcdf.is_only_a_dimension(dataset):
-                    members[name] = functools.partial(_describe, storage, root, target, variables)
+                    describe = functools.partial(_describe, storage, root, target, variables, by_path, options)
+                    members[name] = by_path[os.fsdecode(path)] = describe
     return Contents("hdf5", storage, members, metadata=functools.partial(_metadata, root))
 
 
@@ -78,7 +83,14 @@ def _resolved(root: h5py.File, path: bytes, kinds: dict[bytes, int]) -> bytes:
     return path
 
 
-def _describe(storage: Storage, root: h5py.File, name: bytes, variables: netcdf.Variables) -> Stored | Unread:
+def _describe(
+    storage: Storage,
+    root: h5py.File,
+    name: bytes,
+    variables: netcdf.Variables,
+    by_path: Mapping[str, Member],
+    options: ReadOptions,
+) -> Stored | Unread:
     with as_damage(_DAMAGED):
         dataset = root[name]
         if dataset.is_virtual or dataset.external:
@@ -108,7 +120,24 @@ def _describe(storage: Storage, root: h5py.File, name: bytes, variables: netcdf.
         with as_damage(_DAMAGED):
             return encoding_of(source, variables.attributes(name, dataset), variables.is_netcdf)
 
-    return Stored(source, encoding=encoding, unwritten=lambda: array.unwritten() * math.prod(item.axes) if array else 0)
+    def dimensions() -> Dimensions:
+        with as_damage(_DAMAGED):
+            scales = netcdf.scales_of(dataset)
+        found = [dimension(*pair) for pair in itertools.zip_longest(scales, source.shape)]
+        return found if scales else []
+
+    def dimension(path: str | None, length: int) -> Dimension:
+        coordinate = functools.partial(coordinate_in, by_path.get(path or ""), length, options.as_stored)
+        return Dimension(path and posixpath.basename(path), path, coordinate)
+
+    def units() -> str | None:
+        with as_damage(_DAMAGED):
+            return text_of(dataset.attrs.get("units"))
+
+    def unwritten() -> int:
+        return array.unwritten() * math.prod(item.axes) if array else 0
+
+    return Stored(source, encoding=encoding, unwritten=unwritten, dimensions=dimensions, units=units)
 
 
 class _Dataset(ChunkedArray):

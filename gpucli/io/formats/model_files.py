@@ -5,10 +5,11 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from pathlib import Path
+from contextlib import suppress
 
 from gpucli.ground.errors import BadInput, from_os_error
 from gpucli.ground.text import listing
+from gpucli.io.formats.folders import files_under
 from gpucli.io.unread import Unread
 from gpucli.io.versioned_tables import check_none_is_versioned
 
@@ -59,13 +60,20 @@ def model_files(folder: str) -> list[str]:
     check_none_is_versioned([folder])
     if state := [name for name in names if name not in candidates]:
         raise BadInput(f"it has no model, only a trainer's state: {listing(state)}; name those files to read them")
-    raise BadInput("is a directory, with no model's shards or Zarr store at its top; name the files in it")
+    raise BadInput("is a directory, with no Parquet files, model's shards or Zarr store; name the files in it")
+
+
+def has_model(folder: str) -> bool:
+    """Whether any file at its top is named like a part of one."""
+    with suppress(OSError):
+        return any(_matches(name, (*_MODEL_PATTERNS, "*.pth", "*.distcp")) for name in os.listdir(folder))
+    return False
 
 
 def left_out(folder: str, shards: Collection[str]) -> Iterator[Unread]:
     """A trainer's state and a known copy of the model are only noted. A check must not pass over any other weights."""
     others = sorted(
-        name for name in _files_under(folder) if name.lower().endswith(_WEIGHT_SUFFIXES) and name not in shards
+        name for name in files_under(folder) if name.lower().endswith(_WEIGHT_SUFFIXES) and name not in shards
     )
     # What is named like the shards themselves is more of them. A folder of such a name is DeepSpeed's, or FSDP's.
     at_the_top = [pattern for pattern in _COPIES_AT_THE_TOP if not any(_matches(name, [pattern]) for name in shards)]
@@ -86,17 +94,6 @@ def left_out(folder: str, shards: Collection[str]) -> Iterator[Unread]:
 
 def _matches(name: str, patterns: Sequence[str]) -> bool:
     return any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns)
-
-
-def _files_under(folder: str) -> Iterator[str]:
-    """At any depth, but for hidden ones. A linked directory is entered once."""
-    seen = set()
-    for place, folders, names in os.walk(folder, followlinks=True):
-        is_new = os.path.realpath(place) not in seen
-        seen.add(os.path.realpath(place))
-        folders[:] = [name for name in folders if is_new and not name.startswith(".")]
-        inner = Path(place).relative_to(folder)
-        yield from ((inner / name).as_posix() for name in names if is_new and not name.startswith("."))
 
 
 def _check_numbers(shards: Sequence[str]) -> None:

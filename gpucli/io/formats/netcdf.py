@@ -1,6 +1,7 @@
 """What NetCDF-4 adds to HDF5: variables whose length and meaning depend on other variables."""
 
 import math
+import os
 import posixpath
 from collections.abc import Hashable, Iterator
 from typing import Any
@@ -26,6 +27,16 @@ def variable_name(path: bytes) -> str:
 def is_only_a_dimension(dataset: h5py.Dataset) -> bool:
     purpose = dataset.attrs.get("NAME")
     return isinstance(purpose, bytes) and purpose.startswith(_ONLY_A_DIMENSION)
+
+
+def scales_of(dataset: h5py.Dataset) -> list[str | None]:
+    """For each axis, the path of the dataset that stands for its dimension. There are none if no axis has one."""
+    scales = [dataset.name if dataset.is_scale and not axis else None for axis in range(dataset.ndim)]
+    if "DIMENSION_LIST" in dataset.attrs:
+        scales = [
+            attached[0].name if len(attached) else own for attached, own in zip(dataset.dims, scales, strict=True)
+        ]
+    return [name and os.fsdecode(name).lstrip("/") for name in scales] if any(scales) else []
 
 
 class Variables:

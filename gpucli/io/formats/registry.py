@@ -33,6 +33,7 @@ _SPLIT_GGUF = Format("model", lambda file: bool(signatures.gguf_part(file.path))
 # The first that recognises a file gets it. Content decides, except that any bytes at all can start a .kv.
 FORMATS = (
     Format("zarr", lambda file: file.is_folder and _is_zarr_folder(file.path), title="Zarr", extra="zarr"),
+    Format("parquet_folder", lambda file: file.is_folder and _is_table(file.path), title="Parquet", extra="tables"),
     Format("model", lambda file: file.is_folder),
     Format("key_value", lambda file: file.suffix == ".kv", has_header=False),
     Format("npy", lambda file: file.starts_with(signatures.NPY_MAGIC)),
@@ -82,6 +83,13 @@ def _format_of(file: InputFile, is_part: bool) -> Format:
 
 def _is_zarr_folder(path: str) -> bool:
     return any(os.path.isfile(os.path.join(path, name)) for name in signatures.ZARR_HEADERS)
+
+
+def _is_table(folder: str) -> bool:
+    from gpucli.io.formats import folders, model_files
+
+    files = () if model_files.has_model(folder) else folders.table_files(folder)
+    return any(folders.is_parquet_name(folder, name) for name in files)
 
 
 @functools.cache

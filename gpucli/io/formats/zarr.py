@@ -14,7 +14,7 @@ import warnings
 import zipfile
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,8 +23,9 @@ from zarr.storage import LocalStore, ZipStore
 
 from gpucli.ground.arithmetic import ceil_div
 from gpucli.ground.errors import BadInput, DamagedInput
-from gpucli.io.contents import Contents, Members, ReadOptions, Stored
-from gpucli.io.formats.attributes import encoding_of, inherited_by_bounds, texts_among
+from gpucli.io.contents import Contents, Members, ReadOptions, Stored, coordinate_in
+from gpucli.io.dimensions import Dimension, Dimensions
+from gpucli.io.formats.attributes import encoding_of, inherited_by_bounds, text_of, texts_among
 from gpucli.io.formats.zarr_listing import CHUNK_KEY, Header, headers_under
 from gpucli.io.opening import InputFile
 from gpucli.io.source import Source
@@ -91,7 +92,7 @@ def contents(file: InputFile, options: ReadOptions) -> Contents:
     store = _Store(os.path.abspath(file.path), file.storage if isinstance(file.storage, DiskFile) else None)
     with as_damage(_DAMAGED_STORE):
         listing = _Listing(store, file)
-    members: Members = {path or None: functools.partial(_describe, listing, path) for path in listing.headers}
+    members: Members = {path or None: functools.partial(_describe, listing, path, options) for path in listing.headers}
     return Contents(
         "zarr", file.storage, members, metadata=dict if None in members else functools.partial(_metadata, store)
     )
@@ -105,7 +106,7 @@ def _metadata(store: _Store) -> dict[str, str]:
             return {}
 
 
-def _describe(listing: _Listing, path: str) -> Stored | Unread:
+def _describe(listing: _Listing, path: str, options: ReadOptions) -> Stored | Unread:
     header = listing.headers[path]
     if header is None:
         raise BadInput(
@@ -132,7 +133,31 @@ def _describe(listing: _Listing, path: str) -> Stored | Unread:
         with as_damage(_DAMAGED_ARRAY):
             return encoding_of(source, listing.inherited.get(path, {}) | _attributes(header, array.opened))
 
-    return Stored(source, encoding=encoding, unwritten=array.unwritten)
+    def dimensions() -> Dimensions:
+        names = _dimension_names(header)
+        return list(map(dimension, names, shape)) if len(names) == len(shape) and any(names) else []
+
+    def dimension(name: str | None, length: int) -> Dimension:
+        """Its coordinate is the array of its name in the nearest group, if that lies along it."""
+        paths = (posixpath.normpath(group / name) for group in PurePosixPath(path).parents if name)
+        member = next((each for each in paths if each in listing.headers), None)
+        own = listing.headers.get(member) if member else None
+        is_along = member and isinstance(own, Header) and _dimension_names(own) == [name]
+        describe = functools.partial(_describe, listing, member or "", options) if is_along else None
+        return Dimension(name, member, functools.partial(coordinate_in, describe, length, options.as_stored))
+
+    def units() -> str | None:
+        with as_damage(_DAMAGED_ARRAY):
+            return text_of(_own_attributes(header).get("units"))
+
+    return Stored(source, encoding=encoding, unwritten=array.unwritten, dimensions=dimensions, units=units)
+
+
+def _dimension_names(header: Header) -> list[str | None]:
+    """Version 2 has them only as xarray's attribute."""
+    with as_damage(_DAMAGED_ARRAY):
+        names = json.loads(header.text).get("dimension_names") or _own_attributes(header).get("_ARRAY_DIMENSIONS")
+        return [name if isinstance(name, str) and name else None for name in names or ()]
 
 
 def _own_attributes(header: Header) -> dict[str, Any]:

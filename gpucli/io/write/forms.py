@@ -16,13 +16,15 @@ _BY_SUFFIX = {
     ".tsv": "tsv",
     ".txt": "tsv",
     ".npz": "npz",
+    **dict.fromkeys((".parquet", ".pq"), "parquet"),
+    **dict.fromkeys((".arrow", ".feather", ".ipc"), "arrow"),
     ".safetensors": "safetensors",
 }
 # Other programs would take a file of such a name for a format that gpucli does not write.
 _FOREIGN_SUFFIXES = (
     *(".h5", ".hdf5", ".hdf", ".he5", ".nc", ".nc4", ".zarr", ".mat", ".fits", ".grib", ".grib2"),
     *(".pt", ".pth", ".ckpt", ".gguf", ".onnx", ".pkl", ".pickle"),
-    *(".parquet", ".pq", ".arrow", ".arrows", ".feather", ".ipc", ".orc", ".json", ".jsonl", ".xls", ".xlsx"),
+    *(".arrows", ".orc", ".json", ".jsonl", ".xls", ".xlsx"),
     *(".gz", ".bz2", ".xz", ".zst", ".zip", ".tar", ".jpg", ".jpeg", ".tif", ".tiff", ".wav"),
 )
 
@@ -35,6 +37,11 @@ class OutputFile(NamedTuple):
     def is_archive(self) -> bool:
         """Whether it takes many results."""
         return self.form in ("npz", "safetensors")
+
+    @property
+    def is_table(self) -> bool:
+        """Whether it holds any column that a table can have."""
+        return self.form in ("parquet", "arrow")
 
 
 def output_file(path: str, to: str | None, pictures: bool = False) -> OutputFile:
@@ -49,6 +56,6 @@ def output_file(path: str, to: str | None, pictures: bool = False) -> OutputFile
     if suffix in _FOREIGN_SUFFIXES:
         raise BadInput(
             f"gpucli does not write {suffix} files ({path}); "
-            "use .npy, .csv, .npz, .safetensors or .raw, or name the form with --to"
+            "use .npy, .csv, .parquet, .npz, .safetensors or .raw, or name the form with --to"
         )
     return OutputFile(path, _BY_SUFFIX.get(suffix, "npy"))

@@ -2,13 +2,19 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
 
 from gpucli.ground.errors import BadInput
 from gpucli.io.source import Source
 from gpucli.io.write.sinks import ArraySpec, Excerpt, ExcerptSink, ScratchSink, Sink
-from gpucli.types.elements import DType
+from gpucli.types.elements import Array, DType
 from gpucli.types.layout import Layout
 from gpucli.types.results import ArrayResult, Showing
+
+if TYPE_CHECKING:
+    from gpucli.io.rows.result_table import ResultTable
 
 
 class Output:
@@ -19,6 +25,7 @@ class Output:
 
     sink: Sink | None = None
     has_narrow_types = False  # Otherwise bf16 and fp8 become f32.
+    is_final = False  # Users get it. Otherwise a device's own array will do, with its positions, codes and flags.
     replaces_input = False  # The file is one of the job's inputs.
 
     def __init__(self, is_picture: bool = False, matrix: bool = False) -> None:
@@ -48,6 +55,20 @@ class Output:
         sink = self.open(ArraySpec.of(narrow or source.layout, source.shape))
         for start, items in source.blocks():
             sink.copy(start, items, source.layout)
+
+    def refer_to(self, source: Source) -> None:
+        """As `copy`, for a source that is as quick to read again as a copy would be."""
+        if self.is_final:
+            self.copy(source)
+
+    def copy_table(self, table: "ResultTable") -> None:
+        """As `copy`. It raises BadInput for a null, or anything else, that NumPy's arrays cannot hold."""
+        from gpucli.io.rows.to_numpy import exact_items, exact_type
+
+        sink, position = self.open(ArraySpec(exact_type(table), table.shape)), 0
+        for items in exact_items(table):
+            sink.write(position, items)
+            position += len(items)
 
     def keep_metadata(self, metadata: Mapping[str, str]) -> None:
         """Adds an input's text about itself to the file's, if its form has any."""
@@ -90,25 +111,45 @@ class ShownOutput(Output):
     """Keeps as much of an array as the report will show."""
 
     sink: ExcerptSink | None
+    is_final = True
 
     def __init__(self, showing: Showing, matrix: bool = False) -> None:
         super().__init__(matrix=matrix)
         self._showing = showing
+        self._of_table: ArrayResult | None = None
 
     def another(self) -> "ShownOutput":
         return ShownOutput(self._showing, self.matrix)
 
+    def open(self, spec: ArraySpec) -> Sink:
+        self._of_table = None
+        return super().open(spec)
+
+    def copy_table(self, table: "ResultTable") -> None:
+        from gpucli.io.rows.to_numpy import shown
+
+        if self.matrix:
+            super().copy_table(table)
+            return
+        parts = self._parts_shown(table.shape, math.prod(table.shape))
+        items = shown(table, parts)
+        pieces = np.split(items, len(parts)) if parts else []
+        self.sink, self._of_table = None, _with_items(ArrayResult(table.shape, items.dtype), pieces)
+
     def finish(self, name: str) -> ArrayResult | None:
         if not self.sink:
-            return None
-        array, length = self._described(self.sink), math.prod(self.sink.shape)
-        if self._showing.allows_whole(array.shape):
-            return array._replace(items=self.sink.items(range(length)).view(array.dtype).reshape(array.shape))
-        if not self._showing.ends:
-            return array
+            return self._of_table
+        array = self._described(self.sink)
+        return _with_items(
+            array, list(map(self.sink.items, self._parts_shown(array.shape, math.prod(self.sink.shape))))
+        )
+
+    def _parts_shown(self, shape: tuple[int, ...], length: int) -> list[range]:
+        """All of an array's items, or its two ends, or none."""
+        if self._showing.allows_whole(shape):
+            return [range(length)]
         each = min(self._showing.ends, max(0, length - 1) // 2)
-        head, tail = (self.sink.items(part) for part in (range(each), range(length - each, length)))
-        return array._replace(ends=(head, tail))
+        return [range(each), range(length - each, length)] if self._showing.ends else []
 
     def _make_sink(self, spec: ArraySpec) -> Sink:
         most_items, most_rows, ends = self._showing
@@ -119,19 +160,29 @@ class ShownOutput(Output):
         return Excerpt(spec, max(head, ends), ends).sink()
 
 
+def _with_items(array: ArrayResult, parts: Sequence[Array]) -> ArrayResult:
+    if len(parts) == 1:
+        return array._replace(items=parts[0].view(array.dtype).reshape(array.shape))
+    return array._replace(ends=(parts[0], parts[1])) if parts else array
+
+
 class ScratchOutput(Output):
     """Keeps the array in a temporary file, with bf16 and fp8 as f32."""
 
     sink: ScratchSink | None
     narrow: Layout | None = None  # What it would have been in a form that has those.
+    _referred: Source | None = None
 
     def open(self, spec: ArraySpec) -> Sink:
-        self.narrow = spec.narrow
+        self.narrow, self._referred = spec.narrow, None
         return super().open(spec)
+
+    def refer_to(self, source: Source) -> None:
+        self.sink, self._referred = None, source
 
     def array(self) -> Source | None:
         """What was written, if an array was opened."""
-        return self.sink.source() if self.sink else None
+        return self.sink.source() if self.sink else self._referred
 
     def _make_sink(self, spec: ArraySpec) -> Sink:
         return ScratchSink(spec)

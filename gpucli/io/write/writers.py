@@ -5,7 +5,7 @@ import functools
 import math
 import os
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from gpucli.ground.errors import BadInput, from_os_error
 from gpucli.io.formats import npy
@@ -20,18 +20,23 @@ from gpucli.io.write.sinks import ArraySpec, ScratchSink, Sink, WholeSink
 from gpucli.types.layout import Layout
 from gpucli.types.results import ArrayResult
 
-_DIRECT_FORMS = ("npy", "raw", "kv")
+if TYPE_CHECKING:
+    from gpucli.io.rows.result_table import ResultTable
+
+DIRECT_FORMS = ("npy", "raw", "kv")
 
 
 def open_output(file: OutputFile, matrix: bool = False, is_check: bool = False, named: bool = False) -> "FileOutput":
-    """Fails now if the path cannot be written. `named` lets a cluster's workers write to a DirectOutput."""
-    if file.form in _DIRECT_FORMS:
+    """Fails now if the path cannot be written. `named` lets a cluster's workers write to its file."""
+    if file.form in DIRECT_FORMS:
         return DirectOutput(Destination(file.path, named, is_check=is_check), file.form, matrix)
-    return EncodedOutput(file, matrix, is_check)
+    return EncodedOutput(file, matrix, is_check, named)
 
 
 class FileOutput(Output):
     destination: Destination
+    form: str
+    is_final = True
 
     def another(self) -> "FileOutput":
         return self  # The file holds one array.
@@ -136,12 +141,15 @@ class _Gathering:
 class EncodedOutput(FileOutput):
     """Arrays that gather in a temporary file, and are encoded once they are all there."""
 
-    def __init__(self, file: OutputFile, matrix: bool, is_check: bool) -> None:
-        from gpucli.io.write.encoders import ENCODERS
+    def __init__(
+        self, file: OutputFile, matrix: bool, is_check: bool = False, named: bool = False, in_place: bool = False
+    ) -> None:
+        from gpucli.io.write.encoders import encoder_for
 
         super().__init__(file.form == "png", matrix)
-        self._encoder = ENCODERS[file.form]()
-        self.destination = Destination(file.path, is_text=file.form in ("csv", "tsv"), is_check=is_check)
+        self.form, self._encoder = file.form, encoder_for(file.form)
+        self.destination = Destination(file.path, named, in_place, file.form in ("csv", "tsv"), is_check)
+        self._of_table: ArrayResult | None = None  # That is encoded at once.
         self._is_archive, self.has_narrow_types = file.is_archive, file.form in FORMS_WITH_NARROW_TYPES
         self._gathering = _Gathering(self.destination.folder)
         self._stretch: range | None = None  # The open array's bytes. Empty if its length is not yet known.
@@ -159,7 +167,25 @@ class EncodedOutput(FileOutput):
     def keep_metadata(self, metadata: Mapping[str, str]) -> None:
         self._encoder.metadata = {**self._encoder.metadata, **metadata}
 
+    @property
+    def takes_tables(self) -> bool:
+        return self._encoder.takes_tables and not self.matrix
+
+    @property
+    def can_restart(self) -> bool:
+        return not self.destination.written
+
+    def copy_table(self, table: "ResultTable") -> None:
+        if not self.takes_tables:
+            super().copy_table(table)
+            return
+        self._of_table = ArrayResult(table.shape, table.layout.stored, self.destination.path, narrow=table.layout)
+        self._encoder.check_array(self._of_table)
+        self._encoder.write_table(table, DestinationWriter(self.destination))
+
     def finish(self, name: str) -> ArrayResult | None:
+        if self._of_table:
+            return self._of_table
         array, gathering = super().finish(name), self._gathering
         assert array and self._stretch is not None
         source = Source(gathering.file, self._stretch.start, array.layout, array.shape)
@@ -171,7 +197,8 @@ class EncodedOutput(FileOutput):
         return array
 
     def commit(self) -> None:
-        self._encoder.write(self._gathering.finished, DestinationWriter(self.destination))
+        if self._gathering.finished or not self.takes_tables:
+            self._encoder.write(self._gathering.finished, DestinationWriter(self.destination))
         self.destination.commit(synced=self.replaces_input)
 
     def _make_sink(self, spec: ArraySpec) -> Sink:

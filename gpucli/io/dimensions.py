@@ -1,0 +1,61 @@
+"""The names of an array's axes, and their coordinates, as NetCDF and Zarr give them."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from gpucli.io.source import Source
+from gpucli.io.texts import Texts, decoded_text
+from gpucli.types.elements import Array
+
+_AT_ONCE = 1 << 18
+
+
+class Dimension(NamedTuple):
+    name: str | None  # None for an axis without one.
+    member: str | None = None  # The file's own array that would hold its coordinate.
+    coordinate: Callable[[], Source | None] = lambda: None  # It is 1-D: numbers, or text.
+    must_agree: bool = True  # With the same dimension of another input.
+
+
+Dimensions = Sequence[Dimension]
+
+
+def names_of(dimensions: Dimensions) -> list[str] | None:
+    """None unless each axis has a name of its own."""
+    names = [each.name for each in dimensions if each.name is not None]
+    return names if names and len(set(names)) == len(dimensions) else None
+
+
+def values_at(coordinate: Source, start: int, count: int) -> Array:
+    if isinstance(coordinate.storage, Texts):
+        return np.array(list(map(decoded_text, coordinate.storage.fetch(start, count).tolist())), object)
+    decoded = coordinate.decoded()
+    return decoded.layout.decode(decoded.items(start, count))
+
+
+def disagreement(ours: Dimension, theirs: Dimension, positions: range) -> str | None:
+    """Where the two coordinates first differ. Floats need only agree as far as the narrower can tell."""
+    sides = [side.coordinate() for side in (ours, theirs) if ours.must_agree and theirs.must_agree]
+    if len(coordinates := list(filter(None, sides))) < 2:
+        return None
+    units = [
+        encoding and encoding.once_decoded for encoding in (each.layout.fields[0].encoding for each in coordinates)
+    ]
+    if units[0] and units[1] and units[0] != units[1]:
+        return f"its {ours.name} is in {units[1].time_units}, against {units[0].time_units}"
+    for start in range(positions.start, positions.stop, _AT_ONCE * positions.step):
+        count = min(_AT_ONCE * positions.step, positions.stop - start)
+        a, b = (values_at(each, start, count)[:: positions.step] for each in coordinates)
+        if len(differing := np.flatnonzero(~_are_same(a, b))):
+            at = differing[0]
+            return f"its {ours.name} at {start + at * positions.step} is {b[at]}, against {a[at]}"
+    return None
+
+
+def _are_same(a: Array, b: Array) -> Array:
+    if a.dtype.kind == b.dtype.kind == "f":
+        narrower = min(a.dtype, b.dtype, key=lambda dtype: dtype.itemsize)
+        a, b = a.astype(narrower), b.astype(narrower)
+    return np.asarray((a == b) | ((a != a) & (b != b)))
