@@ -16,8 +16,7 @@ from typing import Any, NamedTuple
 
 from gpucli.ground import effects
 from gpucli.ground.errors import INTERRUPTED
-from gpucli.serve import protocol
-from gpucli.serve.interrupts import Interrupter
+from gpucli.serve import interrupts, protocol
 
 assert sys.platform != "win32"  # As in protocol.py.
 
@@ -60,7 +59,7 @@ class RunningJob:
         self.began = time.monotonic()
         self.may_block = False  # Then other clients must not wait for it.
         self._announced = False  # The client has been sent STARTED.
-        self._interrupter = Interrupter()
+        self._interrupter = interrupts.Interrupter()
         self._unwound = threading.Event()
         self._streams = threading.Lock()  # Held while letting go of the client's.
 
