@@ -2,6 +2,7 @@
 
 import json
 import sys
+from decimal import Decimal
 from pathlib import Path
 
 import gguf
@@ -9,6 +10,7 @@ import ml_dtypes
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+import xarray as xr
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))  # For its writers of checkpoints.
 import checkpoint_files
@@ -138,3 +140,20 @@ q4_0 = gguf.GGMLQuantizationType.Q4_0
 gguf_files.save(
     folder / "q4_0.gguf", **{name: ("q4_0", gguf.quants.quantize(each, q4_0)) for name, each in halves.items()}
 )
+
+# Sales as Spark or DuckDB partition them, with text, decimals and nulls.
+for month in (1, 2):
+    (part := folder / f"sales/month={month}").mkdir(parents=True, exist_ok=True)
+    columns = {
+        "shop": pa.array(generator.choice(["Bergen", "Oslo", "Tromsø"], 100), mask=generator.random(100) < 0.05),
+        "price": [Decimal(int(cents)).scaleb(-2) for cents in generator.integers(100, 9000, 100)],
+        "rating": pa.array(generator.integers(1, 6, 100), mask=generator.random(100) < 0.3),
+    }
+    pq.write_table(pa.table(columns), part / "part.parquet")
+
+# A year of monthly temperatures on a coarse grid, and their mean.
+latitudes, months = np.arange(75.0, -90, -30), np.arange("2024-01", "2025-01", dtype="M8[M]").astype("M8[ns]")
+heat = 255 + 45 * np.cos(np.radians(latitudes))[:, None] + generator.normal(0, 3, (12, 6, 8))
+coordinates = {"time": months, "lat": latitudes, "lon": np.arange(8) * 45.0}
+t2m = xr.DataArray(heat.astype("f4"), coordinates, attrs={"units": "K"})
+xr.Dataset({"t2m": t2m, "usual": t2m.mean("time")}).to_netcdf(folder / "climate.nc")

@@ -34,6 +34,7 @@ import scopes
 import server_memory
 import several_passes
 import torch_kernels
+import tpch
 import uncached
 from answers import WrongAnswer
 from harness import Bench
@@ -50,6 +51,7 @@ ROWS = {
     **formats.ROWS,
     **comparing.ROWS,
     **quantised.ROWS,
+    **tpch.ROWS,
     **many_arrays.ROWS,
     **groups.ROWS,
     **scopes.ROWS,

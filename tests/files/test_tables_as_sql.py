@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from support import assert_fails
-from table_files import WRITERS, random_table
+from table_files import TPCH, WRITERS, lineitem, random_table, tpch_rows
 
 pytestmark = pytest.mark.usefixtures("small_blocks")
 
@@ -95,6 +95,17 @@ def test_sorts_and_distinct_values(on_table, seed):
     assert rows_written(on_table, "unique", "t", "--field", key) == sql(
         f"from t select {key}, count(*) group by all order by 1"
     )
+
+
+@pytest.mark.parametrize(("query", "device"), [(1, "cpu"), (6, "cpu"), (6, "wgpu")])
+def test_tpch(gpucli, query, device):
+    pq.write_table(lineitem(5000), "lineitem.parquet")
+    options, text = TPCH[query]
+    found = tpch_rows(gpucli.result("reduce", "lineitem.parquet", *options, "--device", device))
+    wanted = duckdb.sql(text.format("lineitem.parquet")).fetchall()
+    assert found == [
+        [each if isinstance(each, str) else pytest.approx(float(each), 1e-13) for each in row] for row in wanted
+    ]
 
 
 def test_a_null_keeps_its_place(both):

@@ -1,5 +1,6 @@
 """One short job for each library. tests/run also runs these on the lowest versions that pyproject.toml allows."""
 
+from decimal import Decimal
 from pathlib import Path
 
 import h5py
@@ -43,6 +44,19 @@ def test_text(no_kernels, format):
     write_words(format, "a", ["cat", "dog"])
     write_words(format, "b", ["cat", "cow"])
     assert no_kernels.run("compare", "a", "b", "--format", "json").results[0]["index"] == 1
+
+
+@pytest.mark.parametrize("to", ["parquet", "arrow"])
+def test_tables(no_kernels, to):
+    for number, kind in enumerate((pa.int8(), pa.int64())):
+        Path(f"t/part={number}").mkdir(parents=True)
+        columns = {"k": ["b", None], "n": pa.array([number, None], kind), "d": [Decimal("0.07"), None]}
+        pq.write_table(pa.table(columns), f"t/part={number}/0.parquet")
+    no_kernels.result(
+        "sort", "t", "--field", "n", "--descending", "--where", "d == 0.07 or part == 1", "-o", f"out.{to}"
+    )
+    found = no_kernels.result("reduce", f"out.{to}", "--by", "k", "--agg", "sum(n)")["items"]
+    assert found == [{"key": "b", "count": 2, "sum_n": 1}, {"key": None, "count": 1, "sum_n": 0}]
 
 
 def test_packed_values(no_kernels):

@@ -156,8 +156,8 @@ def test_each_aggregate_leaves_out_its_own_nulls(both):
 def test_nulls_never_give_a_wrong_value_or_a_false_pass(no_kernels):
     pq.write_table(pa.table({"k": [1, 1, 2], "a": [1, 2, 3], "n": [4, 6, None], "f": [1.0, None, 2.0]}), "t.parquet")
     assert_fails(no_kernels.run("cat", "t.parquet", "--by", "k", "--map", "a - min(n)"), 2, "min of no items")
-    assert no_kernels.array("cat", "t.parquet", "--by", "k", "--map", "n - min(n)").tolist() == [0, 2]
-    assert_fails(no_kernels.run("compact", "t.parquet", "--exclude", "f", "--where", "a < mean(n)"), 2, "has nulls")
+    assert no_kernels.result("cat", "t.parquet", "--by", "k", "--map", "n - min(n)")["items"] == [0, 2, None]
+    assert no_kernels.result("compact", "t.parquet", "--where", "a < mean(n)")["selected"] == 3
     outcome = no_kernels.run("reduce", "t.parquet", "--agg", "bad = count(isnan(f))", "--expect", "bad == 0")
     assert outcome.code == 1 and "1 null was left out" in outcome.err
     outcome = no_kernels.run("mask", "t.parquet", "--by", "k", "--where", "a > mean(n)", "--expect", "selected == 0")

@@ -155,7 +155,7 @@ def test_refusals(no_kernels):
     ):
         assert_fails(no_kernels.run("reduce", BOX, *scopes), 2, "cannot be combined", scopes[0], scopes[2])
     assert_fails(no_kernels.run("reduce", BOX, "--axis", "2,-1"), 2, "twice")
-    assert_fails(no_kernels.run("reduce", BOX, "--axis", "lat"), 2, "'lat'")
+    assert_fails(no_kernels.run("reduce", BOX, "--axis", "1.5"), 2, "'1.5'")
     assert_fails(no_kernels.run("scan", BOX, "--axis", 0, "--where", "x > 0"), 2, "--where")
     assert_fails(no_kernels.run("reduce", BOX, "--op", "mode"), 2, "logsumexp", "'mode'")
 

@@ -35,6 +35,7 @@ def test_json(gpucli):
         "coords": [1],
         "value": 0.1,
         "record": None,
+        "labels": None,
         "served": False,
         "resident": False,
         "shape": None,
