@@ -1,3 +1,4 @@
+import gc
 import os
 from collections import Counter
 
@@ -41,6 +42,7 @@ def pytest_collection_modifyitems(config, items):
 @pytest.fixture(scope="session", autouse=True)
 def isolated_environment(tmp_path_factory):
     """Demands a real adapter, so that no test passes on NumPy, and hides any server of the developer's."""
+    gc.freeze()  # Or each full collection would go through all the tests, and the libraries that they import.
     os.environ["GPUCLI_DEVICE"] = "wgpu"
     os.environ["XDG_RUNTIME_DIR"] = str(tmp_path_factory.mktemp("run"))
     for name in ("GPUCLI_DEBUG", "NO_COLOR", "FORCE_COLOR", "COLUMNS"):

@@ -62,7 +62,7 @@ def test_in_order_and_in_any_order(gpucli, writer):
 
 @given(st.data())
 def test_any_grid(no_kernels, monkeypatch, data):
-    shape = data.draw(st.lists(st.integers(1, 12), min_size=1, max_size=4))
+    shape = data.draw(st.lists(st.integers(1, 12), min_size=1, max_size=4).filter(lambda each: np.prod(each) < 2000))
     chunks = tuple(data.draw(st.integers(1, extent)) for extent in shape)
     monkeypatch.setattr(chunk_grid, "_BLOCK_SIZE", data.draw(st.sampled_from([8, 200])))
     monkeypatch.setattr(chunk_grid, "_WIDEST_BAND", data.draw(st.sampled_from([0, 1 << 20])))

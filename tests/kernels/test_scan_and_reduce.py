@@ -210,6 +210,7 @@ def test_look_back_falls_back_when_tiles_never_answer(gpucli, monkeypatch):
     assert_same(gpucli.array("sort", data), np.sort(data))
 
 
+@pytest.mark.tuned_path
 @pytest.mark.subgroups
 def test_many_tiles_in_flight(gpucli):
     data = random_array("u4", 6_000_011)

@@ -79,14 +79,14 @@ def test_unread_numbers_fail_a_check_and_are_otherwise_noted(gpucli, no_kernels,
     make, phrase = UNREAD[case]
     Path("data").write_bytes(make())
     words = ["stats", "data", "--format", "json"]
-    for outcome, code in ((no_kernels.installed(*words, *GATE), 2), (gpucli.run(*words), 0)):
+    for outcome, code in ((no_kernels.run(*words, *GATE), 2), (gpucli.run(*words), 0)):
         assert (outcome.code, [result["max"] for result in outcome.results]) == (code, [2])
         assert len(outcome.err.splitlines()) == 1 and phrase in outcome.err
 
 
 def test_bytes_saved_as_a_string_are_not_text(no_kernels):
     np.savez("data.npz", w=DIRTY.tobytes(), names=np.array([b"a", b"bcd"]), a=CLEAN)
-    outcome = no_kernels.installed("stats", "data.npz", *GATE)
+    outcome = no_kernels.run("stats", "data.npz", *GATE)
     assert outcome.code == 2 and "could not read w (binary strings);" in outcome.err
 
 
@@ -94,14 +94,14 @@ def test_only_exact_names_narrow_a_check_past_unread_data(no_kernels):
     Path("joined").write_bytes(npz_bytes(b=DIRTY) + npz_bytes(a=CLEAN))
     Path("repeated").write_bytes(repeated_in_zip())
     codes = [
-        no_kernels.installed("stats", *words, *GATE).code
+        no_kernels.run("stats", *words, *GATE).code
         for words in (["joined", "--array=*"], ["repeated", "--array=a"], ["joined", "--array=a"])
     ]
     assert codes == [2, 2, 0]
 
 
 def test_a_field_that_is_always_null_cannot_pass(gpucli):
-    outcome = gpucli.installed("scan", DIRTY, "--axis", 0, "--expect", "not isnan(total)")
+    outcome = gpucli.run("scan", DIRTY, "--axis", 0, "--expect", "not isnan(total)")
     assert outcome.code == 2 and "checks nothing" in outcome.err
     assert gpucli.run("argmin", DIRTY, "--axis", 0, "--expect", "value > 0").code == 1
     assert gpucli.run("reduce", DIRTY, "--axis", 0, "--expect", "count == 2").code == 0
@@ -118,7 +118,7 @@ def test_text_and_settings_are_only_noted(no_kernels):
     with zipfile.ZipFile("a.npz", "a") as archive:
         archive.writestr("about.json", '{"by": "é"}')
     Path("b.npy").write_bytes(npy_bytes(CLEAN) + b"saved at noon\n")
-    outcome = no_kernels.installed("stats", "a.npz", "b.npy", *GATE)
+    outcome = no_kernels.run("stats", "a.npz", "b.npy", *GATE)
     skipped, followed = outcome.err.splitlines()
     assert outcome.code == 0 and "text is appended" in followed
     assert all(name in skipped for name in ("names", "settings", "none", "about.json"))
@@ -139,15 +139,15 @@ def test_every_kind_of_check_minds_unread_numbers(gpucli):
         ["compact", CLEAN, "--mask", "mask.npy", "--expect", "selected == 2"],
         [*saxpy, "--expect", "count == 2"],
     ):
-        outcome = gpucli.installed(*words)
+        outcome = gpucli.run(*words)
         assert outcome.code == 2 and outcome.out and "check is incomplete" in outcome.err, words
     assert not Path("out.npy").exists()
-    assert gpucli.installed("stats", "data.npz", "--array", "a", *GATE)[::2] == (0, "")
+    assert gpucli.run("stats", "data.npz", "--array", "a", *GATE)[::2] == (0, "")
 
 
 def test_the_advice_to_view_works_and_spares_other_members(gpucli):
     np.savez("data.npz", w=BF16_WITH_NAN, half=DIRTY.astype("f2"), a=CLEAN)
-    outcome = gpucli.installed("stats", "data.npz", "--view", "bf16", *GATE, "--format", "json")
+    outcome = gpucli.run("stats", "data.npz", "--view", "bf16", *GATE, "--format", "json")
     assert outcome.code == 1
     assert [(each["dtype"], each["nan"]) for each in outcome.results] == [("bf16", 1), ("f16", 1), ("f32", 0)]
 
@@ -162,9 +162,9 @@ def test_the_advice_to_view_holds_across_files(gpucli):
 
 def test_no_advice_leads_a_check_past_a_nan(gpucli):
     Path("fp8").write_bytes(UNREAD["fp8"][0]())
-    assert "--view" not in gpucli.installed("stats", "fp8", *GATE).err
+    assert "--view" not in gpucli.run("stats", "fp8", *GATE).err
     complex_numbers = DIRTY.astype(">c16")
-    view = re.search("--view '(.*?)'", gpucli.installed("stats", complex_numbers, *GATE).err)[1]
+    view = re.search("--view '(.*?)'", gpucli.run("stats", complex_numbers, *GATE).err)[1]
     assert gpucli.run("stats", complex_numbers, "--view", view, "--field", "re", *GATE).code == 1
 
 
@@ -197,7 +197,7 @@ def test_a_file_that_claims_to_be_empty_is_still_read(gpucli):
 
 def test_a_pointer_is_not_the_data(no_kernels):
     Path("weights").write_text("version https://git-lfs.github.com/spec/v1\n")
-    outcome = no_kernels.installed("stats", "weights", "--layout", "u8", *GATE)
+    outcome = no_kernels.run("stats", "weights", "--layout", "u8", *GATE)
     assert outcome.code == 2 and "Git LFS" in outcome.err
 
 
@@ -250,12 +250,12 @@ def test_another_pipe_that_closes_has_lost_output(gpucli):
 
 def test_every_expect_counts(gpucli):
     assert gpucli.installed("stats", DIRTY, *GATE, "--expect", "inf == 0").code == 1
-    assert gpucli.installed("stats", f32(inf), *GATE, "--expect", "inf == 0").code == 1
-    assert gpucli.installed("stats", CLEAN, *GATE, "--expect", "inf == 0").code == 0
+    assert gpucli.run("stats", f32(inf), *GATE, "--expect", "inf == 0").code == 1
+    assert gpucli.run("stats", CLEAN, *GATE, "--expect", "inf == 0").code == 0
 
 
 def test_every_where_counts(gpucli):
-    outcome = gpucli.installed("compact", np.arange(9), "--where", "x > 2", "--where", "x < 5", "--format", "json")
+    outcome = gpucli.run("compact", np.arange(9), "--where", "x > 2", "--where", "x < 5", "--format", "json")
     assert outcome.results[0]["items"] == [3, 4]
 
 
@@ -264,7 +264,7 @@ def test_every_array_counts(no_kernels):
 
     def chosen(*names):
         options = [word for name in names for word in ("--array", name)]
-        outcome = no_kernels.installed("stats", "data.npz", *options, *GATE, "--format", "json")
+        outcome = no_kernels.run("stats", "data.npz", *options, *GATE, "--format", "json")
         return outcome.code, [result["array"] for result in outcome.results]
 
     assert chosen("a.w", "a.b") == (1, ["a.w", "a.b"])
@@ -283,7 +283,7 @@ def test_every_array_counts(no_kernels):
     ],
 )
 def test_a_repeat_that_would_be_dropped_is_refused(gpucli, words, option):
-    assert_fails(gpucli.installed(*words), 2, option)
+    assert_fails(gpucli.run(*words), 2, option)
 
 
 @pytest.mark.parametrize("condition", ["nans == 0", "record.key == 0", "not items < 0"])
@@ -294,7 +294,7 @@ def test_a_bad_name_in_expect_is_refused_before_the_work(gpucli, condition):
 
 def test_a_nested_name_is_held_against_the_inputs_type(gpucli):
     pairs = records(key=CLEAN, value=CLEAN)
-    assert_fails(gpucli.installed("argmin", pairs, "--expect", "record.ky == 1"), 2, "record.key")
+    assert_fails(gpucli.run("argmin", pairs, "--expect", "record.ky == 1"), 2, "record.key")
     extremes = ["reduce", CLEAN, "--op-file", SAMPLES / "min_max.wgsl", "--expect"]
     assert gpucli.run(*extremes, "value.high == 2").code == 0
     assert_fails(gpucli.run(*extremes, "value.top == 2"), 2, "value.high")

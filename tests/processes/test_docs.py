@@ -9,7 +9,17 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import EXECUTABLE, ROOT, SAMPLES, assert_same
+from support import EXECUTABLE, ROOT, SAMPLES, Gpucli, assert_same
+
+
+@pytest.fixture(scope="module", autouse=True)
+def server(tmp_path_factory):
+    """It spares most of the commands their start-up."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_RUNTIME_DIR", str(tmp_path_factory.mktemp("run")))
+        assert Gpucli().installed("serve", "start").code == 0
+        yield
+        Gpucli().installed("serve", "stop")
 
 
 def run_examples(page):
@@ -53,6 +63,7 @@ def tensors_in(path):
                 "results",
                 "formats",
                 "tables",
+                "dimensions",
             )
         ),
     ],

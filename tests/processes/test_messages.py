@@ -32,8 +32,8 @@ def test_many_skipped_members(no_kernels):
     fp8 = dict.fromkeys(NAMES, ("F8_E3M4", np.zeros(2, "u1")))
     Path("model").write_bytes(safetensors_bytes(**fp8, scale=("F32", DATA)))
     assert_one_line(no_kernels.installed("stats", "model"), 0, "skipped", "198 more", "f8_e3m4")
-    assert_one_line(no_kernels.installed("stats", "model", "--expect", "nan == 0"), 2, "198 more", "--array")
-    assert_one_line(no_kernels.installed("stats", "model", "--array", "model.*"), 2, "no numeric arrays", "198 more")
+    assert_one_line(no_kernels.run("stats", "model", "--expect", "nan == 0"), 2, "198 more", "--array")
+    assert_one_line(no_kernels.run("stats", "model", "--array", "model.*"), 2, "no numeric arrays", "198 more")
 
 
 @pytest.mark.parametrize(
@@ -47,7 +47,7 @@ def test_many_skipped_members(no_kernels):
 )
 def test_a_mistake_that_every_array_shares(gpucli, options, code, phrase):
     Path("model").write_bytes(MODEL)
-    assert_one_line(gpucli.installed("argmin", "model", *options, "--format", "json"), code, phrase, "199 more")
+    assert_one_line(gpucli.run("argmin", "model", *options, "--format", "json"), code, phrase, "199 more")
 
 
 def test_files_that_fail_for_themselves_are_each_named(gpucli):
@@ -60,14 +60,14 @@ def test_a_pytorch_checkpoint_is_named(gpucli):
     with zipfile.ZipFile("model.pt", "w") as archive:
         for name in ("data.pkl", *(f"data/{number}" for number in range(300))):
             archive.writestr(f"model/{name}", b"\x80\x02")
-    assert_one_line(gpucli.installed("stats", "model.pt"), 2, "PyTorch")
+    assert_one_line(gpucli.run("stats", "model.pt"), 2, "PyTorch")
 
 
 def test_a_near_miss_suggests_a_member(gpucli):
     Path("model").write_bytes(MODEL)
     typo = NAMES[150].replace("weight", "wieght")
-    assert_one_line(gpucli.installed("stats", "model", "--array", typo), 2, f"did you mean '{NAMES[150]}'")
-    assert_one_line(gpucli.installed("stats", "model", "--array", "q_proj"), 2, "'*q_proj*'")
+    assert_one_line(gpucli.run("stats", "model", "--array", typo), 2, f"did you mean '{NAMES[150]}'")
+    assert_one_line(gpucli.run("stats", "model", "--array", "q_proj"), 2, "'*q_proj*'")
 
 
 @pytest.mark.parametrize(
@@ -81,15 +81,15 @@ def test_a_near_miss_suggests_a_member(gpucli):
     ],
 )
 def test_habits_point_to_a_command_that_does_the_job(gpucli, typed, advice, field, expected):
-    assert_one_line(gpucli.installed(typed, DATA), 2, f"'gpucli {advice}'")
+    assert_one_line(gpucli.run(typed, DATA), 2, f"'gpucli {advice}'")
     assert gpucli.result(*(DATA if word == "FILE" else word for word in advice.split()))[field] == expected
 
 
 def test_other_habits(gpucli):
-    assert_one_line(gpucli.installed("help"), 2, "gpucli --help")
-    assert_one_line(gpucli.installed("profile", "sum", DATA), 2, "reduce")
+    assert_one_line(gpucli.run("help"), 2, "gpucli --help")
+    assert_one_line(gpucli.run("profile", "sum", DATA), 2, "reduce")
     for words in (["stats", DATA, "--json"], ["--json", "stats", DATA]):
-        assert_one_line(gpucli.installed(*words), 2, "--format json")
+        assert_one_line(gpucli.run(*words), 2, "--format json")
 
 
 def test_help_marks_what_is_required(gpucli):
@@ -111,7 +111,7 @@ def test_help_marks_what_is_required(gpucli):
 )
 def test_a_bin_file_that_is_something_else(gpucli, data, phrase):
     Path("data.bin").write_bytes(data + bytes(-len(data) % 8))
-    assert_fails(gpucli.installed("argmin", "data.bin"), 2, phrase)
+    assert_fails(gpucli.run("argmin", "data.bin"), 2, phrase)
 
 
 @pytest.mark.parametrize("key", [0, 0x8B1F, 0x088B1F, 0x0280, 0x2E0480])
@@ -135,7 +135,7 @@ def test_layout_on_a_file_with_a_header(no_kernels, data, format):
 def test_view(gpucli):
     assert gpucli.result("sort", np.asfortranarray([[1, -2], [0, 3]], "f4"), "--view", "i32")["items"][0] == -(2**30)
     parts = ["--view", "re:f32,im:f32", "--field"]
-    assert_one_line(gpucli.installed("stats", np.array([1 + 5j], "c8")), 2, "--view 're:f32,im:f32' with --field")
+    assert_one_line(gpucli.run("stats", np.array([1 + 5j], "c8")), 2, "--view 're:f32,im:f32' with --field")
     assert gpucli.result("stats", np.array([1 + 5j], "c8"), *parts, "im")["max"] == 5
     assert_fails(gpucli.run("stats", DATA, "--view", "bf16"), 2, "same size", "f32")
     assert_fails(gpucli.run("stats", DATA, "--view", "u32", "--layout", "u32"), 2, "--view")

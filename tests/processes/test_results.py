@@ -17,7 +17,7 @@ TENSORS += ["model.norm.weight"]
 
 
 def reported(gpucli, *words):
-    outcome = gpucli.installed(*words, "--format", "json")
+    outcome = gpucli.run(*words, "--format", "json")
     assert (outcome.code, outcome.err) == (0, "")
     return outcome.results[0]["shape"], outcome.results[0]["items"]
 
@@ -72,7 +72,7 @@ def test_csv_reports_put_the_new_fields_last(gpucli):
 
 def test_csv_reports_stay_readable_with_wide_records(gpucli):
     words = ["sort", random_array("f8", (1000, 6)), "--columns", "a,b,c,d,e,f", "--format", "csv"]
-    assert rows(gpucli.installed(*words).out)[0]["items"] == ""
+    assert rows(gpucli.run(*words).out)[0]["items"] == ""
     assert len(gpucli.run(*words, "--show", 1000).out) > 1 << 17
 
 
@@ -89,10 +89,10 @@ def numbers_in(text):
 
 def test_a_table_shows_a_result_whole_up_to_40_rows(no_kernels):
     data = np.arange(1000, 1041)
-    assert numbers_in(no_kernels.installed("sort", data, "--top", 40).out) == data[:40].tolist()
-    cut = no_kernels.installed("sort", data).out
+    assert numbers_in(no_kernels.run("sort", data, "--top", 40).out) == data[:40].tolist()
+    cut = no_kernels.run("sort", data).out
     assert numbers_in(cut) == [*data[:4], *data[-4:]] and "--show all" in cut and "-o FILE" in cut
-    assert numbers_in(no_kernels.installed("sort", data, "--show", 41).out) == data.tolist()
+    assert numbers_in(no_kernels.run("sort", data, "--show", 41).out) == data.tolist()
     assert numbers_in(no_kernels.run("sort", data[:3], "--show", 1).out) == [1000, 1002]
     assert_fails(no_kernels.run("sort", data, "--show", "some"), 2, "--show")
 
@@ -113,7 +113,7 @@ def test_wide_records_wrap_and_any_width_works(gpucli):
 
 
 def test_a_table_names_what_it_wrote(gpucli):
-    assert "out.npy: i64, shape (3, 4)" in gpucli.installed("scan", GRID, "--axis", 1, "-o", "out.npy").out
+    assert "out.npy: i64, shape (3, 4)" in gpucli.run("scan", GRID, "--axis", 1, "-o", "out.npy").out
 
 
 @pytest.fixture
@@ -177,7 +177,7 @@ def test_rows_stream_once_the_columns_are_sized(gpucli):
 
 def test_small_arrays_are_shown_whole_among_several(gpucli):
     np.savez("data.npz", a=np.arange(1000, 1100), b=np.arange(2000, 2100))
-    top = gpucli.installed("sort", "data.npz", "--top", 30).out
+    top = gpucli.run("sort", "data.npz", "--top", 30).out
     assert numbers_in(top) == [*range(1000, 1030), *range(2000, 2030)]
     for command in ("sort", "histogram"):
         _, _, first, second, summary = gpucli.run(command, "data.npz").out.splitlines()
@@ -188,14 +188,14 @@ def test_small_arrays_are_shown_whole_among_several(gpucli):
 def test_quiet_prints_only_failures(no_kernels, format):
     np.savez("data.npz", good=f32(1), bad=f32(np.nan))
     quiet = no_kernels.with_options("--quiet", "--format", format)
-    failing = quiet.installed("stats", "data.npz", "--expect", "nan == 0")
+    failing = quiet.run("stats", "data.npz", "--expect", "nan == 0")
     assert failing.code == 1 and "bad" in failing.out and "good" not in failing.out
     assert quiet.run("stats", "data.npz", "--expect", "count == 1") == (0, "", "")
 
 
 def test_a_piped_histogram_keeps_its_table(gpucli):
     data = np.repeat(np.arange(20, dtype="f4"), np.arange(20))
-    lines = gpucli.installed("histogram", data, "--bins", 20, "--range", 0, 20).out.splitlines()
+    lines = gpucli.run("histogram", data, "--bins", 20, "--range", 0, 20).out.splitlines()
     assert [line.split()[:3] for line in lines[-20:]] == [[str(n), str(n + 1), str(n)] for n in range(20)]
     joined = gpucli.run("histogram", data, "--bins", 20, "--range", 0, 20, "--show", 2).out.splitlines()
     assert [line.split()[2] for line in joined[-3:-1]] == ["45", "145"] and "--show all" in joined[-1]
@@ -203,7 +203,7 @@ def test_a_piped_histogram_keeps_its_table(gpucli):
 
 def test_a_baseline_table_shows_the_old_time_and_the_change(gpucli):
     Path("old.csv").write_text("kind,pass,median_ns\ngpu,argmin.level.0,4321000000000\n")
-    outcome = gpucli.installed("profile", "argmin", GRID, "--repeat", 1, "--warmup", 0, "--baseline", "old.csv")
+    outcome = gpucli.run("profile", "argmin", GRID, "--repeat", 1, "--warmup", 0, "--baseline", "old.csv")
     assert re.search(r"argmin.level.0 .* 4321 s +-100.0% +faster", outcome.out)
     assert max(map(len, outcome.out.splitlines()[1:])) <= 80
     assert outcome.code == 0 and "not judged" in outcome.err and "dispatch" in outcome.err
