@@ -55,7 +55,7 @@ def random_table(rows, seed=0):
 
 
 def lineitem(rows, seed=0):
-    """The columns of TPC-H's table that its queries 1 and 6 read, in its types and about as its generator draws them."""
+    """The columns of TPC-H's table that its queries 1 and 6 read, in its types, with about its distributions."""
     generator = np.random.default_rng(seed)
 
     def decimals(hundredths):
@@ -99,7 +99,8 @@ _SOLD = (
 TPCH = {
     1: (
         ["--where", _SHIPPED, "--by", _KEYS, "--agg", ", ".join(f"{name} = {text}" for name, text in _FIGURES.items())],
-        f"select {_KEYS}, count(*), {', '.join(_FIGURES.values())} from '{{}}' where {_SHIPPED} group by all order by all",
+        f"select {_KEYS}, count(*), {', '.join(_FIGURES.values())} from '{{}}' where {_SHIPPED} "
+        "group by all order by all",
     ),
     6: (["--where", _SOLD, "--agg", f"revenue = {_REVENUE}"], f"select {_REVENUE} from '{{}}' where {_SOLD}"),
 }
