@@ -48,6 +48,7 @@ class Side(NamedTuple):
 
     input: Input | None = None
     messages: Sequence[Message] = ()  # What there was to say about it.
+    is_mask: bool = False
 
     @property
     def source(self) -> Source:
@@ -123,7 +124,7 @@ def open_mask(path: str, shared: Shared) -> tuple[Side, bool]:
     suffix = os.path.splitext(path)[1].lower()
     is_raw = suffix == ".raw" or (suffix == ".bin" and not is_headed(path))
     options = ReadOptions(parse_layout("u8"), offset=0) if is_raw else ReadOptions()
-    return open_side(path, shared, "--mask", options), is_raw
+    return open_side(path, shared, "--mask", options)._replace(is_mask=True), is_raw
 
 
 def open_side(path: str, shared: Shared, option: str, options: ReadOptions = _PLAINLY) -> Side:
@@ -199,6 +200,7 @@ def start(
         line_expectations=launch.line_expectations,
         is_served=launch.is_served,
         side_origins=side.input.origins if side.input else (),
+        named_mask=side.input if side.is_mask and side.input and side.input.dimensions else None,
         side_messages=tuple(messages),
         beside=(*beside, *(Beside(key_file(path), path) for path in key_paths)),
         other=other,
@@ -243,9 +245,8 @@ def _check_combination(
         raise BadInput(f"{command} cannot combine --axis with --where, which would leave lines of different lengths")
     chosen = operation.selection
     if chosen.select and not operation.moves_whole_rows:
-        raise BadInput(
-            f"--select chooses among the columns of whole rows, which {command} does not give with these options"
-        )
+        advice = "; for rows in the order of --map, write --indices and 'take' those" if command == "sort" else ""
+        raise BadInput(f"--select is for whole rows, which {command} does not give with these options{advice}")
     if chosen.aggregates_skip_nan and not chosen.skip_nan and not chosen.has_aggregates:
         raise BadInput(f"--skip-nan is for aggregates in {command}; to leave out items, add --where 'not isnan(x)'")
     if operation.axes and item_options.limit is not None:

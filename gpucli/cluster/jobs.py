@@ -19,7 +19,8 @@ from gpucli.io.source import Source
 from gpucli.io.write.destination import STANDARD_OUTPUT, Destination
 from gpucli.io.write.output import Output
 from gpucli.io.write.writers import DirectOutput, EncodedOutput, FileOutput
-from gpucli.jobs.job import Entry, Job, MeetsExpectations, committed, conclude, events_of
+from gpucli.jobs.concluding import MeetsExpectations, committed, conclude, events_of
+from gpucli.jobs.job import Entry, Job
 from gpucli.runtime.progress import Progress
 from gpucli.types.results import ArrayFields, Event, Note, Result
 
@@ -92,7 +93,7 @@ def _submitted(
         return lambda: [entry]
     written = _for_workers(output, entry, cleanup)
     file = tasks.WholeFile.of(written) if isinstance(written, FileOutput) else None
-    wait = cluster.submit(tasks.whole_input, job._replace(paths=()), entry, file)
+    wait = cluster.submit(tasks.whole_input, job._replace(paths=(), named_mask=None), entry, file)
     notes: list[Event] = []
 
     def work() -> Result:

@@ -15,7 +15,8 @@ from gpucli.io.storage.base import InMemory
 from gpucli.io.write.output import Output
 from gpucli.io.write.sinks import Excerpt, ExcerptSink, ShiftedSink, Sink
 from gpucli.io.write.writers import DirectOutput
-from gpucli.jobs.job import Computed, Job
+from gpucli.jobs.concluding import Computed
+from gpucli.jobs.job import Job
 from gpucli.plan.chunks import whole_grains
 from gpucli.plan.phase import State
 from gpucli.plan.sweep import Sweep

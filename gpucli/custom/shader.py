@@ -20,7 +20,7 @@ from gpucli.io.source import Source
 from gpucli.io.write.output import Output, ScratchOutput
 from gpucli.io.write.sinks import ArraySpec
 from gpucli.io.write.writers import open_output
-from gpucli.jobs.job import MeetsExpectations, committed
+from gpucli.jobs.concluding import MeetsExpectations, committed
 from gpucli.jobs.local import timed
 from gpucli.jobs.variants import VariantRun, joined_variants
 from gpucli.passes.items import Rows

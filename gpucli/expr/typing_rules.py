@@ -26,6 +26,7 @@ from gpucli.expr.tree import (
     Value,
     Verdict,
     cast,
+    loads_within,
     words_of,
 )
 from gpucli.types.comparison import COMPARISONS, MIRRORED, rounded
@@ -89,6 +90,7 @@ class Typing(NamedTuple):
         if function in TESTS:
             return _as_bool(_tested(function, terms[0]), place)
         if function in TYPES and TYPES[function].is_time:
+            _check_is_no_other_calendar(arguments[0], terms[0])
             return time_rules.cast_to(terms[0], TYPES[function], place)
         if function in TYPES:
             return _cast(terms[0], TYPES[function])
@@ -112,6 +114,8 @@ class Typing(NamedTuple):
         else:
             left, right = map(self._compared_side, arguments)
         if time_rules.is_time(left) or time_rules.is_time(right):
+            for side, term in zip(arguments, (left, right), strict=True):
+                _check_is_no_other_calendar(side, term)
             return Verdict(time_rules.compared(symbol, left, right, place))
         return _as_bool(_compared(symbol, left, right), place)
 
@@ -134,6 +138,15 @@ def as_floats(terms: Sequence[Term], place: Place) -> tuple[Value, ...]:
 def named_literal(name: Name) -> Literal | None:
     """What `inf`, `nan` and `pi` mean, where nothing else has those names."""
     return Literal(_NAMED_NUMBERS[name.name], "float", name.place) if name.name in _NAMED_NUMBERS else None
+
+
+def _check_is_no_other_calendar(node: Expression, term: Term) -> None:
+    """Such times stay numbers, which are no ticks since 1970."""
+    for load in loads_within([term]) if isinstance(node, Name) and not isinstance(term, Literal) else ():
+        if (encoding := load.field.encoding) and encoding.time_units and not encoding.ticks:
+            raise node.place.error(
+                f"{node.place.part} counts {encoding.time_units}, and is no date", "work on those numbers"
+            )
 
 
 def _words_of(term: Term) -> Words | None:

@@ -20,7 +20,7 @@ from gpucli.io.write.forms import FORMS_WITH_NARROW_TYPES, OutputFile
 from gpucli.io.write.output import Output
 from gpucli.io.write.sinks import ArraySpec, Sink
 from gpucli.io.write.writers import open_output
-from gpucli.jobs.job import committed
+from gpucli.jobs.concluding import committed
 from gpucli.runtime.progress import Progress
 from gpucli.types.elements import Array
 from gpucli.types.layout import Layout

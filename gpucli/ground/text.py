@@ -23,7 +23,11 @@ def printable(text: str) -> str:
 def spreadsheet_safe(text: str) -> str:
     """For a CSV cell. A spreadsheet would run text that starts like a formula."""
     text = printable(text)
-    return "'" + text if text.startswith(("=", "+", "-", "@")) else text
+    return "'" + text if looks_like_a_formula(text) else text
+
+
+def looks_like_a_formula(text: str) -> bool:
+    return text.startswith(("=", "+", "-", "@"))
 
 
 def listing(names: Collection[str], most: int = 3) -> str:

@@ -112,13 +112,39 @@ def check_sides_agree(ours: Input, theirs: Input, view: View | None, compared: C
             _check_agree(one, other, range(side.start, min(side.stop, length), side.step))
 
 
+def check_mask_agrees(input: Input, mask: Input, axes: Sequence[int], slicing: Slicing | None) -> None:
+    """A --mask goes by position, so any names and coordinates that it has must be those of the axes that it marks."""
+    ours, theirs, shape = dimensions_of(input), dimensions_of(mask), input.source.shape
+    if not names_of(ours) or not (their_names := names_of(theirs)):
+        return
+    view = slicing.of(shape) if slicing else View.whole(shape)
+    marked = [view.axes[axis] for axis in axes if -len(view.axes) <= axis < len(view.axes)] if axes else view.axes
+    if len(theirs) == len(ours) and not axes:  # It may cover the whole array, or just the slice.
+        marked = list(range(len(ours)))
+    if their_names != (names := [str(ours[axis].name) for axis in marked]):
+        raise BadInput(
+            f"the --mask has the dimensions {listing(their_names, 8)}, for {listing(names, 8)}; "
+            "--with m=FILE --where m lines them up"
+        )
+    for axis, dimension, length in zip(marked, theirs, mask.source.shape, strict=True):
+        side = range(length) if length == shape[axis] else view.box[axis]
+        if len(side) == length:
+            _check_agree(ours[axis], dimension, side, range(length))
+
+
 def joined_dimensions(inputs: Sequence[Input]) -> Dimensions:
     """Of arrays that --concat joins along their first axis."""
     first, *others = every = list(map(dimensions_of, inputs))
-    if not first or any([each.name for each in own] != [each.name for each in first] for own in others):
+    names = [[each.name for each in own] for own in every]
+    for input, own in zip(inputs, names, strict=True):
+        if any(name and name in names[0] and name != usual for name, usual in zip(own, names[0], strict=False)):
+            raise BadInput(
+                f"--concat cannot join {input.subject} to {inputs[0].subject}: its dimensions are in another order"
+            )
+    if not first or any(own != names[0] for own in names):
         return ()
-    for input, own in zip(inputs[1:], others, strict=True):
-        for ours, theirs, length in list(zip(first, own, input.source.shape, strict=True))[1:]:
+    for input, dimensions in zip(inputs[1:], others, strict=True):
+        for ours, theirs, length in list(zip(first, dimensions, input.source.shape, strict=True))[1:]:
             if difference := disagreement(ours, theirs, range(length)):
                 raise BadInput(f"--concat cannot join {input.subject} to {inputs[0].subject}: {difference}")
     return [first[0]._replace(coordinate=functools.partial(_end_to_end, [own[0] for own in every])), *first[1:]]
@@ -137,8 +163,8 @@ def _numbers_of(dimension: Dimension, axis: int) -> Source:
     return coordinate
 
 
-def _check_agree(ours: Dimension, theirs: Dimension, positions: range) -> None:
-    if difference := disagreement(ours, theirs, positions):
+def _check_agree(ours: Dimension, theirs: Dimension, positions: range, their_positions: range | None = None) -> None:
+    if difference := disagreement(ours, theirs, positions, their_positions):
         raise BadInput(f"the coordinates differ: {difference}; to pair them all the same, add --exclude {ours.member}")
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 
 from gpucli.expr.schema import CODES, PRESENCE, ROWS, WHOLE_ROW, Schema, hidden_name
-from gpucli.expr.tree import FIRST_BESIDE, INPUT, Load, texts_compared, words_of
+from gpucli.expr.tree import FIRST_BESIDE, INPUT, Load, loads_within, texts_compared, words_of
 from gpucli.ground.errors import BadInput
 from gpucli.ground.text import listing
 from gpucli.inputs.opened import Input
@@ -24,58 +24,70 @@ def narrowed(input: Input, operation: Operation, options: ReadOptions) -> Input:
     """Raises BadInput if the operation would lose a column, or a row whose null no option is about."""
     rows = _rows_for_the_host(input.source, operation, options)
     source = input.source.with_beside(ROWS, counting(input.source.length)) if rows else input.source
-    schema = source.schema
-    used = operation.fields_used(schema) | operation.fields_aggregated(schema)
-    carried = operation.fields_carried(schema)
-    if rows and (rows.is_plain or options.counts_every_null):
-        counted = (field for field in map(schema.layout.field, rows.names) if field.is_numeric or field.words)
-        used |= {Load(INPUT, field.coded(field.words) if field.words else field) for field in counted}
-    sides = {INPUT: ("", source), **dict(enumerate(source.beside, FIRST_BESIDE))}
-    tables = {number: side.storage for number, (_, side) in sides.items() if isinstance(side.storage, Table)}
-    words = _words_needed(operation, schema, tables)
-    keys = operation.keys(schema).values() if operation.writes_groups or operation.selection.by else ()
-    presences: dict[str, Source] = {}
-    codes: dict[str, Source] = {}
-    texts: dict[str, Field] = {}
-    for number, table in tables.items():
-        owner, side = sides[number]
-        loads = [load for load in used if load.column == number]
+    counted = rows.names if rows and (rows.is_plain or options.counts_every_null) else ()
+    columns = _Columns(source, operation, counted)
+    own = columns.of(INPUT)._replace(field=source.field)
+    beside = [(name, columns.of(number)) for number, (name, _) in enumerate(source.beside, FIRST_BESIDE)]
+    own = own._replace(beside=(*beside, *columns.hidden()))
+    takes_rows_as_they_are = rows and not operation.keys(source.schema)
+    if columns.presences and operation.axes and not operation.filters_lines and not takes_rows_as_they_are:
+        raise BadInput("--axis cannot take the nulls that these columns may have; a table needs no --axis")
+    is_decoded = any(each.storage.is_decoded for each in own.with_those_beside)
+    if isinstance(source.storage, Table) and not source.beside and is_decoded:
+        turns = source.storage.rows_in_turns(len(own.layout.fields))
+        own = own._replace(shuffled=own.picked(turns)._replace(field=source.field) if turns else None)
+    presentation = rows or _text_and_nulls(operation, own.schema, columns.texts)
+    return input._replace(source=own, whole_type=input.type_name, reads_table=True, presentation=presentation)
+
+
+class _Columns:
+    """What an operation reads of the input and of those beside it. Nulls and codes gather as each is asked for."""
+
+    def __init__(self, source: Source, operation: Operation, counted: Sequence[str]) -> None:
+        """The input's `counted` fields are wanted just for their nulls."""
+        self._source, self._operation, self._schema = source, operation, (schema := source.schema)
+        self._carried = operation.fields_carried(schema)
+        self._used = operation.fields_used(schema) | operation.fields_aggregated(schema)
+        fields = (field for field in map(schema.layout.field, counted) if field.is_numeric or field.words)
+        self._used |= loads_within(schema.value_of(Load(INPUT, field)) for field in fields)
+        self._group_keys = operation.keys(schema).values() if operation.writes_groups or operation.selection.by else ()
+        self._words = _words_needed(source, operation)
+        # All three are by the `hidden_name` of their columns.
+        self.presences: dict[str, Source] = {}
+        self.texts: dict[str, Field] = {}
+        self._codes: dict[str, Source] = {}
+
+    def of(self, number: int) -> Source:
+        """A table becomes records of the numbers that are used."""
+        side = self._source.column(number)
+        if not isinstance(side.storage, Table):
+            return side
+        loads = [load for load in self._used if load.column == number]
+        _check_can_read([load.field for load in loads if _is_read_as_it_is(load, self._operation, self._schema)])
         wanted = sorted({side.layout.field(load.field.name) for load in loads}, key=side.layout.places.__getitem__)
-        _check_can_read([load.field for load in loads if _is_read_as_it_is(load, operation, schema)])
-        coded = {load.field.name for load in loads if load.field.words and load.field.is_numeric}
-        fields = [each.coded(words) if each.words else each for each in wanted if each.is_numeric or each.name in coded]
-        exact = [key.field.name for key in keys if isinstance(key, Load) and key.column == number]
-        values = {}
-        for field, column in zip(fields, table.columns(fields, exact) if fields else (), strict=True):
-            load = Load(number, field)
-            if load in carried:
+        read = {load.field.name for load in loads if load.field.is_numeric}
+        fields = [each.coded(self._words) if each.words else each for each in wanted if each.name in read]
+        keys = [key.field.name for key in self._group_keys if isinstance(key, Load) and key.column == number]
+        numbers = {}
+        for field, column in zip(fields, side.storage.columns(fields, keys) if fields else (), strict=True):
+            name = hidden_name(load := Load(number, field))
+            if load in self._carried:
                 column = Column(refusing_nulls(column, field.name, _NULL_IN_WHOLE_ROWS), None)
             if column.presence:
-                presences[hidden_name(load)] = column.presence
+                self.presences[name] = column.presence
             if field.words:
-                codes[hidden_name(load)] = column.values
-                texts[hidden_name(load)] = side.layout.field(field.name)._replace(words=words)
+                self._codes[name] = column.values
+                self.texts[name] = side.layout.field(field.name)._replace(words=self._words)
             else:
-                values[field.name] = column.values
-        narrow = as_records(values) if values else all_true(side.length)  # That is a stand-in, which nothing reads.
+                numbers[field.name] = column.values
+        narrow = as_records(numbers) if numbers else all_true(side.length)  # That is a stand-in, which nothing reads.
         # Text takes no room in the records, but its fields stay, so that expressions and `compare` still find them.
-        sides[number] = (
-            owner,
-            narrow._replace(layout=Layout.packed(wanted) if wanted else narrow.layout, shape=side.shape),
-        )
-    (_, own), *beside = sides.values()
-    if presences and operation.axes and not operation.filters_lines and not (rows and not operation.keys(schema)):
-        raise BadInput("--axis cannot take the nulls that these columns may have; a table needs no --axis")
-    if len(presences) > 1:
-        presences[WHOLE_ROW] = all_of(list(presences.values()))
-    hidden = {PRESENCE: presences, CODES: codes}
-    beside += [(name, as_records(each)._replace(shape=source.shape)) for name, each in hidden.items() if each]
-    own = own._replace(beside=tuple(beside), field=source.field)
-    if INPUT in tables and not source.beside and any(each.storage.is_decoded for each in own.with_those_beside):
-        turns = tables[INPUT].rows_in_turns(len(own.layout.fields))
-        own = own._replace(shuffled=own.picked(turns)._replace(field=source.field) if turns else None)
-    presentation = rows or _text_and_nulls(operation, own.schema, texts)
-    return input._replace(source=own, whole_type=input.type_name, reads_table=True, presentation=presentation)
+        return narrow._replace(layout=Layout.packed(wanted) if wanted else narrow.layout, shape=side.shape)
+
+    def hidden(self) -> list[tuple[str, Source]]:
+        of_whole_rows = {WHOLE_ROW: all_of(list(self.presences.values()))} if len(self.presences) > 1 else {}
+        columns = {PRESENCE: self.presences | of_whole_rows, CODES: self._codes}
+        return [(name, as_records(each)._replace(shape=self._source.shape)) for name, each in columns.items() if each]
 
 
 def without_nulls(table: Source, role: str) -> Source:
@@ -103,14 +115,17 @@ def _rows_for_the_host(source: Source, operation: Operation, options: ReadOption
     return WholeRows(table, tuple(each.name for each in fields), is_plain=not is_whole)
 
 
-def _words_needed(operation: Operation, schema: Schema, tables: Mapping[int, Table]) -> Words:
+def _words_needed(source: Source, operation: Operation) -> Words:
     """A column that is only held against quoted text needs no codes but for that, whatever else it has."""
+    schema = source.schema
     trees = [*operation.for_items(schema), *(tree for node in operation.aggregates(schema) for tree in node.trees)]
     keys = operation.keys(schema).values()
     whole = {each for each in (*keys, *texts_compared([*trees, *keys])) if isinstance(each, Load) and words_of(each)}
     texts = set(map(as_bytes, operation.selection.texts))
     for number in {load.column for load in whole}:
-        texts |= tables[number].distinct([load.field for load in whole if load.column == number])
+        table = source.column(number).storage
+        assert isinstance(table, Table)
+        texts |= table.distinct([load.field for load in whole if load.column == number])
     return Words(texts)
 
 

@@ -35,7 +35,9 @@ def values_at(coordinate: Source, start: int, count: int) -> Array:
     return decoded.layout.decode(decoded.items(start, count))
 
 
-def disagreement(ours: Dimension, theirs: Dimension, positions: range) -> str | None:
+def disagreement(
+    ours: Dimension, theirs: Dimension, positions: range, their_positions: range | None = None
+) -> str | None:
     """Where the two coordinates first differ. Floats need only agree as far as the narrower can tell."""
     sides = [side.coordinate() for side in (ours, theirs) if ours.must_agree and theirs.must_agree]
     if len(coordinates := list(filter(None, sides))) < 2:
@@ -45,12 +47,15 @@ def disagreement(ours: Dimension, theirs: Dimension, positions: range) -> str | 
     ]
     if units[0] and units[1] and units[0] != units[1]:
         return f"its {ours.name} is in {units[1].time_units}, against {units[0].time_units}"
-    for start in range(positions.start, positions.stop, _AT_ONCE * positions.step):
-        count = min(_AT_ONCE * positions.step, positions.stop - start)
-        a, b = (values_at(each, start, count)[:: positions.step] for each in coordinates)
+    for start in range(0, len(positions), _AT_ONCE):
+        parts = [each[start : start + _AT_ONCE] for each in (positions, their_positions or positions)]
+        a, b = (
+            values_at(each, part[0], part[-1] - part[0] + 1)[:: part.step]
+            for each, part in zip(coordinates, parts, strict=True)
+        )
         if len(differing := np.flatnonzero(~_are_same(a, b))):
             at = differing[0]
-            return f"its {ours.name} at {start + at * positions.step} is {b[at]}, against {a[at]}"
+            return f"its {ours.name} at {parts[1][at]} is {b[at]}, against {a[at]}"
     return None
 
 

@@ -16,7 +16,8 @@ from gpucli.io.source import Source
 from gpucli.io.storage.base import Storage
 from gpucli.io.views import sliced
 from gpucli.io.write.output import Output
-from gpucli.jobs.job import Computed, Entry, Job, accounted, result_of
+from gpucli.jobs.concluding import Computed, accounted, result_of
+from gpucli.jobs.job import Entry, Job
 from gpucli.passes.items import Column, Items, Positions
 from gpucli.plan.chunks import Chunk
 from gpucli.plan.columns import as_sent, bytes_sent_for_an_item, starts_with_a_block

@@ -5,7 +5,8 @@ from collections.abc import Hashable, Sequence
 from gpucli.inputs.opened import Input
 from gpucli.io.source import Source
 from gpucli.io.write.output import Output, ScratchOutput
-from gpucli.jobs.job import Computed, Entry, Job, result_of
+from gpucli.jobs.concluding import Computed, result_of
+from gpucli.jobs.job import Entry, Job
 from gpucli.runtime.devices import Needs, Placement, attempt, device_name
 from gpucli.runtime.executor import Executor
 from gpucli.runtime.runners import Runner

@@ -12,8 +12,9 @@ from gpucli.ground.errors import Failure
 from gpucli.inputs.opened import Input
 from gpucli.io.write.output import Output, ScratchOutput
 from gpucli.jobs.batch import Batch, batch_capacity, cost_in_batch, most_open_files
+from gpucli.jobs.concluding import Computed, MeetsExpectations, committed, conclude, events_of
 from gpucli.jobs.fields_together import computed_together, delivered, records_of
-from gpucli.jobs.job import Computed, Entry, Job, MeetsExpectations, committed, conclude, events_of
+from gpucli.jobs.job import Entry, Job
 from gpucli.plan.columns import is_sent_smaller
 from gpucli.runtime.devices import Needs, Placement, attempt, device_name
 from gpucli.runtime.executor import Executor

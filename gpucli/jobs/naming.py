@@ -18,6 +18,7 @@ def with_names_settled(
     options: ReadOptions,
     is_chosen_by_name: bool,
     expected: Collection[str],
+    mask: Input | None,
 ) -> Iterator[Input | Message]:
     """`expected` are the nested names in --expect.
 
@@ -35,6 +36,8 @@ def with_names_settled(
 
         try:
             axes = dimensions.numbered_axes(entry, operation.axes, options.slicing) if has_named_axes else ()
+            if mask:
+                dimensions.check_mask_agrees(entry, mask, axes or operation.axes, options.slicing)
             labels = dimensions.labels_of(entry) if operation.gives_labels else ()
             _check_labels(expected, [f"labels.{name}" for name, _, _ in labels])
             entry = dimensions.with_coordinates(entry, operation.selection.names)

@@ -28,7 +28,7 @@ def print_block(screen: Screen, result: Result, most_rows: int) -> None:
     if identity.count == 0 and identity.device and not array and value_in_role(answer, Role.TOTAL) is None:
         lines.insert(0, ("result", "empty"))
     if result.nulls:
-        lines.append(("nulls", f"{counted(result.nulls, 'row')} left out of whatever uses a column that is null there"))
+        lines.append(("nulls", f"{counted(result.nulls, 'row')} with a null in a column that is used"))
     if result.written_to is not None:
         lines += [("wrote", _written(each)) for each in result.arrays]
     elif array and counts is None:

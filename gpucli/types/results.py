@@ -302,5 +302,5 @@ def coordinates(index: int, shape: tuple[int, ...]) -> list[int]:
 
 
 def subject(file: str | None, array: str | None, field: str | None = None) -> str | None:
-    name = file if array is None else f"{file}[{array}]"
+    name = file if array is None else array if file is None else f"{file}[{array}]"
     return name if field is None else f"{name or 'the joined inputs'}, field {field}"

@@ -85,6 +85,31 @@ def test_coordinates_must_agree(no_kernels):
     assert_fails(no_kernels.run("reduce", "heat[t2m]", "flipped[t2m]", "--concat", "--axis", "time"), 2, "its lat")
 
 
+def test_what_goes_by_position_is_held_to_the_names(no_kernels):
+    HEAT.to_netcdf("heat")
+    HEAT.transpose("time", "x", "lat").to_netcdf("turned")
+    north = (HEAT.lat > 0).rename("m")
+    xr.Dataset({"m": north, "all": HEAT > 280, "turned": (HEAT > 280).transpose("time", "x", "lat")}).to_netcdf("marks")
+    north[::-1].to_netcdf("flipped")
+    north[1:5].to_netcdf("part")
+    along = "compact", "heat[t2m]", "--axis", "lat", "--mask"
+    assert no_kernels.result(*along, "marks[m]")["selected"] == 3
+    assert no_kernels.result(*along, "part[m]", "--slice", ":,1:5")["selected"] == 2
+    assert no_kernels.result("compact", "heat[t2m]", "--mask", "marks[all]")["selected"] == (HEAT > 280).sum()
+    assert_fails(no_kernels.run(*along, "flipped[m]"), 2, "coordinates differ")
+    assert_fails(no_kernels.run(*along, "part[m]", "--slice", ":,2:6"), 2, "coordinates differ")
+    assert_fails(no_kernels.run("compact", "heat[t2m]", "--mask", "marks[turned]"), 2, "time, x, lat")
+    assert_fails(no_kernels.run("reduce", "heat[t2m]", "turned[t2m]", "--concat", "--axis", 0), 2, "another order")
+
+
+def test_times_of_another_calendar_are_no_dates(no_kernels):
+    time = xr.Variable("time", [0, 400], {"units": "days since 2020-01-01", "calendar": "noleap"})
+    xr.DataArray([1, 2], {"time": time}, name="v").to_netcdf("model")
+    for test in ("time >= '2021-01-01'", "datetime64[D](time) >= '2021-01-01'"):
+        assert_fails(no_kernels.run("reduce", "model[v]", "--where", test), 2, "2020-01-01", "is no date")
+    assert no_kernels.result("reduce", "model[v]", "--where", "time >= 365")["value"] == 2
+
+
 def test_joined_files_keep_their_coordinates(no_kernels):
     HEAT[:10].to_netcdf("a")
     HEAT[10:].to_netcdf("b")

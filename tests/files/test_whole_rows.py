@@ -2,6 +2,7 @@
 
 import csv
 import datetime
+import uuid
 from decimal import Decimal
 from pathlib import Path
 
@@ -66,6 +67,20 @@ def test_pandas_gets_its_frame_back(both):
         assert_fails(both.run("cat", "t", *lossy, "-o", "t", "--to", "parquet"), 2, "would replace an input")
 
 
+@pytest.mark.parametrize("save", [pd.DataFrame.to_parquet, pd.DataFrame.to_feather], ids=["parquet", "arrow"])
+def test_an_index_that_is_only_a_range_stays_with_its_rows(no_kernels, save):
+    frame = pd.DataFrame({"v": np.arange(1500) % 7}, pd.RangeIndex(2000, -1000, -2, name="year"))
+    save(frame, "t")
+    no_kernels.result("sort", "t", "--where", "year != 0", "-o", "out.parquet")
+    pd.testing.assert_frame_equal(pd.read_parquet("out.parquet"), frame.drop(0).sort_values("v", kind="stable"))
+    save(frame.set_axis(pd.RangeIndex(1500, name="year")), "other")
+    assert no_kernels.run("compare", "t", "other").code == 1
+    save(frame.rename_axis(None), "t")
+    for command, index in (("cat", frame.index), ("sort", range(1500))):
+        no_kernels.result(command, "t", "-o", "out.parquet")
+        assert list(pd.read_parquet("out.parquet").index) == list(index)
+
+
 def test_select(no_kernels):
     pq.write_table(TABLE, "t")
     found = written(no_kernels, "compact", "t", "--where", "row < 9", "--select", "word,l*", "--select", "at")
@@ -124,10 +139,32 @@ def test_int96_loses_nothing(no_kernels, times):
 def test_what_other_writers_give_arrow_files(no_kernels):
     grades = pa.chunked_array([pa.array([word] * 700).dictionary_encode() for word in "abc"])
     views = pa.array(["a long text, which a view only points to"] * 2100, pa.string_view())
-    table = pa.table({"grade": grades, "view": views, "row": np.arange(2100)})
+    nested = {
+        "coded": pa.DictionaryArray.from_arrays([0] * 2100, views[:1]),
+        "list": pa.LargeListArray.from_arrays(range(2101), views),
+        "at": pa.StructArray.from_arrays([views], ["tag"]),
+    }
+    table = pa.table({"grade": grades, "view": views, **nested, "row": np.arange(2100)})
     write_arrow(table, "t", pa.ipc.new_stream)
     found = written(no_kernels, "sort", "t", "--field", "row", "--descending", "--where", "view != ''", to="out.arrow")
     assert found.to_pylist() == table.to_pylist()[::-1]
+    assert no_kernels.result("cat", "t", "--count", 1)["items"][0]["coded"] == views[0].as_py()
+    assert no_kernels.result("compare", "t", "t", "--exclude", "list")["status"] == "equal"
+
+
+def test_a_uuid_is_its_usual_text(no_kernels):
+    one = uuid.UUID(int=2**100 + 1)
+    pq.write_table(table := pa.table({"id": pa.array([one.bytes, None, bytes(16)], pa.uuid())}), "t")
+    assert no_kernels.result("cat", "t", "--where", f"id == '{one}'")["items"] == [{"id": str(one)}]
+    assert written(no_kernels, "sort", "t") == table.take([2, 0, 1])
+
+
+def test_csv_keeps_line_breaks(no_kernels):
+    texts = ["a\nb", "c\rd\te", "C:\\new", "\t=1", "\x1b", None]
+    pq.write_table(pa.table({"text": texts}), "t")
+    no_kernels.result("cat", "t", "-o", "out.csv")
+    with open("out.csv", newline="") as file:
+        assert [text for (text,) in csv.reader(file)] == ["text", *texts[:3], "'\t=1", "\\x1b", ""]
 
 
 @pytest.mark.parametrize(

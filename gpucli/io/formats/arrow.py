@@ -12,6 +12,7 @@ from gpucli.ground.errors import BadInput
 from gpucli.io.contents import Contents, ReadOptions
 from gpucli.io.formats.arrow_columns import ArrowTable
 from gpucli.io.formats.arrow_types import Leaf, stored, within_column
+from gpucli.io.formats.joined_tables import with_pandas_index
 from gpucli.io.opening import InputFile
 from gpucli.io.signatures import ARROW_MAGIC, ends_with
 from gpucli.io.source import Source
@@ -31,7 +32,7 @@ _NOT_ENDED = Unread("this Arrow stream has no end marker, so it may have been cu
 def contents(file: InputFile, options: ReadOptions) -> Contents:
     table = _Arrow(file.seekable())
     remark = trailing(table.storage, table.end) if table.has_ended else _NOT_ENDED
-    return table.contents()._replace(remarks=[remark] if remark else [])
+    return with_pandas_index(table).contents()._replace(remarks=[remark] if remark else [])
 
 
 class _Arrow(ArrowTable):

@@ -20,7 +20,14 @@ from gpucli.ground.text import listing
 from gpucli.io.contents import Contents, Stored, repeats_among
 from gpucli.io.formats.arrow_blocks import Blocks, Cursor, Presence, Run, Values
 from gpucli.io.formats.arrow_types import Leaf, field_of, items_of_lists, leaves_of, stored, without_extension
-from gpucli.io.formats.arrow_values import EXACT_DIGITS, as_dictionary, unpacked_bits, without_dictionary
+from gpucli.io.formats.arrow_values import (
+    EXACT_DIGITS,
+    as_codes,
+    as_dictionary,
+    unpacked_bits,
+    unwrapped,
+    without_dictionary,
+)
 from gpucli.io.source import Source
 from gpucli.io.storage.base import DiskFile, Fingerprint, InMemory, Storage, StorageReader
 from gpucli.io.storage.block_cache import as_damage
@@ -30,7 +37,7 @@ from gpucli.io.texts import Texts
 from gpucli.types.elements import Array
 from gpucli.types.layout import Field, Layout
 
-_FEW_COLUMNS, _ITEMS_IN_A_BAND = 32, 1 << 21
+_FEW_COLUMNS, _NUMBERS_IN_A_BAND = 32, 1 << 21
 _TEXTS_AT_ONCE, _MOST_THREADS = 1 << 18, 16
 
 
@@ -47,7 +54,9 @@ class ArrowTable(Table):
             raise BadInput(f"several columns are named {listing(repeated)}; give each its own name")
         self.leaves = {leaf.field.name: leaf for leaf in with_structs}
         super().__init__([leaf.field for leaf in with_structs if not leaf.is_struct], group_sizes)
-        self._bands = _Bands(self, [leaf for leaf in with_structs if leaf.field.is_numeric and len(leaf.path) == 1])
+        columns = [leaf for leaf in with_structs if len(leaf.path) == 1]
+        self._number_bands = _Bands(self, [leaf for leaf in columns if leaf.field.is_numeric], _NUMBERS_IN_A_BAND)
+        self._text_bands = _Bands(self, [leaf for leaf in columns if leaf.field.words], _TEXTS_AT_ONCE)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.storage,)
@@ -98,7 +107,7 @@ class ArrowTable(Table):
         for field in fields:
             leaf = self._leaf_as(field)._replace(is_key=field.name in keys)
             with as_damage(self.damaged):
-                whole = self._bands.column(leaf)
+                whole = self._bands_for(leaf).column(leaf)
                 in_place = self.in_place(leaf) if whole is None else None
                 has_nulls = not in_place and self.may_have_nulls(leaf) and (whole is None or _may_hold_nulls(whole))
             values = Source(Values(blocks, leaf, has_nulls), 0, Layout.plain(leaf.field), (self.length,))
@@ -111,8 +120,8 @@ class ArrowTable(Table):
 
         def collect(field: Field, run: Run) -> None:
             with as_damage(self.damaged):
-                for array in self.arrays(self._leaf_as(field), run, _TEXTS_AT_ONCE):
-                    found.update(as_dictionary(stored(array))[1].to_pylist())
+                for array in self._stored_arrays(self._leaf_as(field), run, _TEXTS_AT_ONCE):
+                    found.update(as_dictionary(unwrapped(array))[1].to_pylist())
 
         pool = ThreadPoolExecutor(min(_MOST_THREADS, usable_cores()))
         try:
@@ -124,7 +133,12 @@ class ArrowTable(Table):
         return found - {None}
 
     def arrays(self, leaf: Leaf, run: Run, size: int) -> Iterator[pa.Array]:
-        if (whole := self._bands.column(leaf, is_new=False)) is not None:
+        """Text becomes codes a batch at a time, since a block of it could be of any size."""
+        arrays, words = self._stored_arrays(leaf, run, size), leaf.field.words
+        return (as_codes(unwrapped(array), words) for array in arrays) if words else arrays
+
+    def _stored_arrays(self, leaf: Leaf, run: Run, size: int) -> Iterator[pa.Array]:
+        if (whole := self._bands_for(leaf).column(leaf, is_new=False)) is not None:
             return iter(list(whole[run.rows.start : run.rows.stop].chunks))
         return (array for (array,) in self.batches([leaf], run.groups, size))
 
@@ -154,6 +168,9 @@ class ArrowTable(Table):
         storage = Values(Blocks(self, 1, width), leaf, False) if width else InMemory(b"")
         return Stored(Source(storage, 0, Layout.plain(field), (self.length, width)))
 
+    def _bands_for(self, leaf: Leaf) -> "_Bands":
+        return self._text_bands if leaf.field.words else self._number_bands
+
     def _leaf_as(self, field: Field) -> Leaf:
         """The field may be that of some text's codes."""
         leaf = self.leaves[field.name]
@@ -167,10 +184,10 @@ class ArrowTable(Table):
 class _Bands:
     """Decodes the short columns of a wide table many at a time. Opening a reader costs as much as there are columns."""
 
-    def __init__(self, table: ArrowTable, leaves: list[Leaf]) -> None:
+    def __init__(self, table: ArrowTable, leaves: list[Leaf], items_in_a_band: int) -> None:
         self._table, self._leaves, self._asked = weakref.proxy(table), leaves, 0
         self._numbers = {leaf.path: at for at, leaf in enumerate(leaves)}
-        self._width = _ITEMS_IN_A_BAND // (table.length or 1)
+        self._width = items_in_a_band // (table.length or 1)
         self._kept: dict[int, list[pa.ChunkedArray]] = {}
         self._lock = threading.Lock()
 
@@ -217,7 +234,7 @@ class _Texts(Texts):
     def fetch(self, start: int, count: int) -> pa.Array:
         with self._cursor.lock, as_damage(self._table.damaged):
             self._move_to(start)
-            arrays = [without_dictionary(stored(array)) for array in self._cursor.take(count)]
+            arrays = [without_dictionary(unwrapped(array)) for array in self._cursor.take(count)]
             return pa.concat_arrays(
                 [array.cast(pa.large_binary()) if self._leaf.field.is_text else array for array in arrays]
             )

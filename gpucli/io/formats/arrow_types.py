@@ -10,6 +10,8 @@ from gpucli.io.tables import unreadable_field
 from gpucli.types.layout import Field, parse_type
 from gpucli.types.words import NO_WORDS
 
+_VIEWS = re.compile("(string|binary)_view")
+
 
 class Leaf(NamedTuple):
     """A column, or a member of a column of structs."""
@@ -38,13 +40,18 @@ class Leaf(NamedTuple):
 
 def leaves_of(schema: pa.Schema, with_structs: bool = False) -> Iterator[Leaf]:
     """`with_structs`, each of those comes as a whole too, before its members."""
-    named = [each if each.name else each.with_name(f"f{at}") for at, each in enumerate(schema)]
+    named = [_without_views(each if each.name else each.with_name(f"f{at}")) for at, each in enumerate(schema)]
     pending: list[tuple[pa.Field, tuple[int, ...]]] = [(each, (at,)) for at, each in reversed(list(enumerate(named)))]
     number = 0
     while pending:
         declared, path = pending.pop()
         kind = without_extension(declared.type)
-        leaf = Leaf(field_of(declared.name, kind), declared, path, range(number, number + len(_primitives(kind))))
+        leaf = Leaf(
+            field_of(declared.name, pa.string() if is_uuid(declared.type) else kind),
+            declared,
+            path,
+            range(number, number + len(_primitives(kind))),
+        )
         if with_structs or not leaf.is_struct:
             yield leaf
         if not leaf.is_struct:
@@ -60,7 +67,11 @@ def within_column(leaf: Leaf, array: pa.Array) -> pa.Array:
     for number in leaf.path[1:]:
         members = stored(array).flatten()
         array = members[number if len(members) > 1 else 0]
-    return array
+    return array.cast(leaf.declared.type) if _VIEWS.search(str(array.type)) else array
+
+
+def is_uuid(kind: pa.DataType) -> bool:
+    return getattr(kind, "extension_name", None) == "arrow.uuid"
 
 
 def items_of_lists(kind: pa.DataType) -> pa.DataType | None:
@@ -75,6 +86,25 @@ def stored(array: pa.Array) -> pa.Array:
 
 def without_extension(kind: pa.DataType) -> pa.DataType:
     return kind.storage_type if isinstance(kind, pa.BaseExtensionType) else kind
+
+
+def _without_views(declared: pa.Field) -> pa.Field:
+    """Polars writes all text as views, from which pyarrow cannot take items."""
+    kind = declared.type
+    if not _VIEWS.search(str(kind)):
+        return declared
+    inner = [_without_views(kind.field(at)) for at in range(kind.num_fields)]
+    if pa.types.is_dictionary(kind):
+        kind = pa.dictionary(kind.index_type, _without_views(pa.field("", kind.value_type)).type, kind.ordered)
+    elif pa.types.is_struct(kind):
+        kind = pa.struct(inner)
+    elif pa.types.is_map(kind):
+        kind = pa.map_(*inner[0].type)
+    elif inner:
+        kind = pa.list_(inner[0], kind.list_size) if pa.types.is_fixed_size_list(kind) else pa.large_list(inner[0])
+    else:
+        kind = pa.large_string() if kind == pa.string_view() else pa.large_binary()
+    return declared.with_type(kind)
 
 
 def _primitives(kind: pa.DataType) -> list[pa.DataType]:

@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 
 from gpucli.ground.errors import BadInput
-from gpucli.io.formats.arrow_types import Leaf, stored
-from gpucli.types.elements import Array, DType
+from gpucli.io.formats.arrow_types import Leaf, is_uuid, stored
+from gpucli.types.elements import TYPES, Array
 from gpucli.types.words import Words
 
 EXACT_DIGITS = 15  # Decimals of so many digits each have an f64 of their own.
@@ -19,12 +19,8 @@ _LARGEST_EXACT_SCALE = 22  # An f64 holds ten to this power.
 
 
 def as_numpy(leaf: Leaf, columns: Sequence[pa.Array]) -> tuple[Array, Array | None]:
-    """The bits of the leaf's items, and if some are null, which are not."""
+    """The bits of the leaf's items, and if some are null, which are not. Text must come `as_codes`."""
     arrays = [stored(column) if leaf.width is None else _items_of_lists(leaf, stored(column)) for column in columns]
-    if words := leaf.field.words:
-        coded = [_codes(array, words, leaf.field.dtype) for array in arrays]
-        values, present = (np.concatenate(each) for each in zip(*coded, strict=True))
-        return values, None if present.all() else present
     arrays = list(map(without_dictionary, arrays))
     array = arrays[0] if len(arrays) == 1 else pa.concat_arrays(arrays)
     if pa.types.is_null(array.type) or not len(array):
@@ -38,6 +34,16 @@ def as_numpy(leaf: Leaf, columns: Sequence[pa.Array]) -> tuple[Array, Array | No
         values = unpacked_bits(array.buffers()[1], array) if pa.types.is_boolean(array.type) else _integers(array)
     values = values.astype(f"i{leaf.field.size}", copy=False).view(f"u{leaf.field.size}")
     return values, presence_of(array) if array.null_count else None
+
+
+def unwrapped(array: pa.Array) -> pa.Array:
+    """Without any extension type. UUIDs become the text that people know them by."""
+    if not is_uuid(array.type):
+        return stored(array)
+    texts = from_texts([str(each).encode() for each in array.to_pylist()])
+    return pa.Array.from_buffers(
+        pa.large_string(), len(array), [_packed_bits(presence_of(array.storage)), *texts.buffers()[1:]]
+    )
 
 
 def without_dictionary(array: pa.Array) -> pa.Array:
@@ -73,6 +79,23 @@ def as_dictionary(array: pa.Array) -> tuple[pa.Array, pa.Array]:
         array = array.cast(pa.large_binary()).dictionary_encode()
     texts = array.dictionary
     return array.indices, texts.view(pa.binary()) if texts.type == pa.string() else texts.cast(pa.large_binary())
+
+
+def as_codes(array: pa.Array, words: Words) -> pa.Array:
+    """Of text. A null stays one, and has its code too."""
+    dtype = TYPES[words.type_name].dtype
+    codes, present = np.full(len(array), words.other, dtype), np.zeros(len(array), bool)
+    if array.null_count < len(array) and not words.codes and not pa.types.is_dictionary(array.type):
+        present = presence_of(array)
+    elif array.null_count < len(array):
+        indices, texts = as_dictionary(array)
+        places, present = _integers(indices, "u"), presence_of(indices)
+        if texts.null_count:
+            present &= presence_of(texts).take(places, mode="clip")
+        _codes_of_distinct(texts, words).astype(dtype).take(places, out=codes, mode="clip")
+        if array.null_count:
+            codes[~present] = words.other
+    return from_numbers(codes, pa.from_numpy_dtype(dtype), present)
 
 
 def are_told_apart(array: pa.Array) -> bool:
@@ -111,23 +134,6 @@ def _nearest_floats(decimals: pa.Array) -> Array:
     if digits is not None and 0 <= scale <= _LARGEST_EXACT_SCALE:
         return np.asarray(digits / float(10**scale))
     return _integers(decimals.cast(pa.string()).cast(pa.float64())).view("f8")
-
-
-def _codes(array: pa.Array, words: Words, dtype: DType) -> tuple[Array, Array]:
-    """Also tells which items are not null."""
-    codes = np.full(len(array), words.other, dtype)
-    if array.null_count == len(array):
-        return codes, np.zeros(len(array), bool)
-    if not words.codes and not pa.types.is_dictionary(array.type):
-        return codes, presence_of(array)
-    indices, texts = as_dictionary(array)
-    places, present = _integers(indices, "u"), presence_of(indices)
-    if texts.null_count:
-        present &= presence_of(texts).take(places, mode="clip")
-    _codes_of_distinct(texts, words).astype(dtype).take(places, out=codes, mode="clip")
-    if array.null_count:
-        codes[~present] = words.other
-    return codes, present
 
 
 def _codes_of_distinct(texts: pa.Array, words: Words) -> Array:

@@ -5,12 +5,14 @@ import itertools
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from gpucli.ground.errors import BadInput, one_line
 from gpucli.io.formats.arrow_columns import ArrowTable
 from gpucli.io.formats.arrow_types import Leaf
-from gpucli.io.formats.arrow_values import without_dictionary
+from gpucli.io.formats.arrow_values import from_numbers, without_dictionary
+from gpucli.io.formats.pandas_index import Metadata, named_index
 from gpucli.io.source import Source, concatenate
 from gpucli.io.storage.base import Extent, Joined
 from gpucli.io.storage.block_cache import as_damage
@@ -19,12 +21,12 @@ from gpucli.io.storage.block_cache import as_damage
 class Part(NamedTuple):
     name: str  # For errors.
     table: ArrowTable
-    constants: Mapping[str, pa.Scalar] = {}  # Further columns, which have one value in all of its rows.
+    added: Mapping[str, pa.Scalar | range] = {}  # Further columns: one value for all of its rows, or a range of them.
 
     @property
     def declared(self) -> list[pa.Field]:
         own = [leaf.declared for leaf in self.table.leaves.values() if len(leaf.path) == 1]
-        return own + [pa.field(name, constant.type) for name, constant in self.constants.items()]
+        return own + [pa.field(name, getattr(values, "type", pa.int64())) for name, values in self.added.items()]
 
 
 def concatenated(sources: Sequence[tuple[str, Source]]) -> Source:
@@ -38,12 +40,20 @@ def concatenated(sources: Sequence[tuple[str, Source]]) -> Source:
     return whole.with_fields([field for field in whole.layout.fields if field.name in kept])
 
 
+def with_pandas_index(table: ArrowTable) -> ArrowTable:
+    """If that has a name, and is not stored as a column."""
+    if not (index := named_index(table.schema, table.length)):
+        return table
+    return JoinedTables([Part("", table, {index.column: index.values})], index.metadata)
+
+
 class JoinedTables(ArrowTable):
     """A column is null in a part that lacks it. One whose types conflict is an error only once it is used."""
 
-    format, damaged = "parquet", "cannot join these tables"
+    damaged = "cannot join these tables"
 
-    def __init__(self, parts: Sequence[Part]) -> None:
+    def __init__(self, parts: Sequence[Part], metadata: Metadata | None = None) -> None:
+        self.format = parts[0].table.format
         self._parts, self.conflicts = parts, dict[str, str]()  # The error for each such column.
         self._first_groups = list(itertools.accumulate((len(part.table.group_sizes) for part in parts), initial=0))
         kinds: dict[str, dict[pa.Field, str]] = {}  # Of each column, with the first part that has it so.
@@ -53,11 +63,11 @@ class JoinedTables(ArrowTable):
         first = parts[0].table.schema
         is_uniform = all(part.table.schema == first for part in parts)  # Or what pandas says of the types may be false.
         fields = [self._unified(each).with_nullable(True) for each in kinds.values()]
-        schema = pa.schema(fields, first.metadata if is_uniform else None)
+        schema = pa.schema(fields, metadata or (first.metadata if is_uniform else None))
         super().__init__(_Parts(parts), schema, [size for part in parts for size in part.table.group_sizes])
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return JoinedTables, (self._parts,)
+        return JoinedTables, (self._parts, self.schema.metadata)
 
     def batches(self, leaves: Sequence[Leaf], groups: range, size: int) -> Iterator[list[pa.Array]]:
         for leaf in leaves:
@@ -66,16 +76,16 @@ class JoinedTables(ArrowTable):
         while at < groups.stop:
             number = bisect.bisect_right(self._first_groups, at) - 1
             part, (first, stop) = self._parts[number], self._first_groups[number : number + 2]
-            with as_damage(f"{part.name}: {part.table.damaged}"):
+            with as_damage(f"{part.name}: {part.table.damaged}".removeprefix(": ")):
                 yield from _batches_of(part, leaves, range(at - first, min(stop, groups.stop) - first), size)
             at = stop
 
     def may_have_nulls(self, leaf: Leaf) -> bool:
         self._check_is_unified(leaf)
         name = leaf.field.name
-        for _, table, constants in self._parts:
-            own, constant = table.leaves.get(name), constants.get(name)
-            if table.may_have_nulls(own) if own else constant is None or not constant.is_valid:
+        for _, table, added in self._parts:
+            own = table.leaves.get(name)
+            if table.may_have_nulls(own) if own else name not in added or not getattr(added[name], "is_valid", True):
                 return True
         return False
 
@@ -83,7 +93,7 @@ class JoinedTables(ArrowTable):
         parts = [
             each._replace(table=each.table.for_whole_rows(each.table.leaves.keys() & names)) for each in self._parts
         ]
-        return self if parts == list(self._parts) else JoinedTables(parts)
+        return self if parts == list(self._parts) else JoinedTables(parts, self.schema.metadata)
 
     def in_place(self, leaf: Leaf) -> Source | None:
         sources = []
@@ -126,20 +136,24 @@ def _batches_of(part: Part, leaves: Sequence[Leaf], groups: range, size: int) ->
     stored = [(table.leaves[leaf.field.name], leaf) for leaf in leaves if leaf.field.name in table.leaves]
     as_asked = (own._replace(field=leaf.field) if own.field.words and leaf.field.words else own for own, leaf in stored)
     wanted = sorted(as_asked, key=lambda leaf: leaf.path)
-    rows = sum(table.group_sizes[groups.start : groups.stop])
+    start, stop = (sum(table.group_sizes[:end]) for end in (groups.start, groups.stop))
     if not wanted:
-        yield from ([_column(part, leaf, None, min(size, rows - at)) for leaf in leaves] for at in range(0, rows, size))
+        for at in range(start, stop, size):
+            yield [_column(part, leaf, None, range(at, min(stop, at + size))) for leaf in leaves]
         return
     for arrays in table.batches(wanted, groups, size):
         by_name = {own.field.name: array for own, array in zip(wanted, arrays, strict=True)}
-        yield [_column(part, leaf, by_name.get(leaf.field.name), len(arrays[0])) for leaf in leaves]
+        rows, start = range(start, start + len(arrays[0])), start + len(arrays[0])
+        yield [_column(part, leaf, by_name.get(leaf.field.name), rows) for leaf in leaves]
 
 
-def _column(part: Part, leaf: Leaf, array: pa.Array | None, length: int) -> pa.Array:
+def _column(part: Part, leaf: Leaf, array: pa.Array | None, rows: range) -> pa.Array:
     """In the joined type. `array` is None where the part's file lacks the column."""
     name, kind = leaf.field.name, leaf.declared.type
-    if array is None:
-        array = pa.repeat(part.constants[name], length) if name in part.constants else pa.nulls(length, kind)
+    if isinstance(added := part.added.get(name), range):
+        array = from_numbers(added.start + added.step * np.arange(rows.start, rows.stop), pa.int64())
+    elif array is None:
+        array = pa.nulls(len(rows), kind) if added is None else pa.repeat(added, len(rows))
     if array.type == kind or (leaf.field.words and leaf.field.is_numeric):  # Any text can become codes.
         return array
     try:
@@ -155,9 +169,9 @@ class _Parts(Joined):
 
     def __init__(self, parts: Sequence[Part]) -> None:
         super().__init__([Extent(part.table.storage, 0, 0) for part in parts])
-        self._constants = tuple(str(part.constants) for part in parts)
+        self._added = tuple(str(part.added) for part in parts)
 
     @property
     def identity(self) -> Hashable | None:
         """Renaming a folder changes a column, and no file."""
-        return (files := super().identity) and (files, self._constants)
+        return (files := super().identity) and (files, self._added)

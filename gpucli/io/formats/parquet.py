@@ -10,6 +10,7 @@ from gpucli.io.contents import Contents, ReadOptions
 from gpucli.io.formats.arrow_columns import ArrowTable
 from gpucli.io.formats.arrow_types import Leaf, within_column
 from gpucli.io.formats.arrow_values import as_numpy
+from gpucli.io.formats.joined_tables import with_pandas_index
 from gpucli.io.opening import InputFile
 from gpucli.io.signatures import PARQUET_MAGIC
 from gpucli.io.storage.base import COPY_BLOCK, Storage, StorageReader
@@ -18,6 +19,7 @@ from gpucli.io.tables import unreadable_field
 
 _INT96_UNIT = "us"  # That of Spark, which writes them. In nanoseconds, dates such as 9999-12-31 would wrap round.
 _LARGEST_DICTIONARY = 1 << 20  # Bytes, as most writers have it.
+_TEXT_BYTES = 16 << 20  # In a batch that is to become codes.
 
 
 def contents(file: InputFile, options: ReadOptions) -> Contents:
@@ -27,7 +29,7 @@ def contents(file: InputFile, options: ReadOptions) -> Contents:
 def table_in(storage: Storage) -> ArrowTable:
     if storage.peek(max(4, (storage.size or 0) - 4), 4) != PARQUET_MAGIC:
         raise BadInput("truncated: this Parquet file ends without its footer; fetch or save it again")
-    return _Parquet(storage)
+    return with_pandas_index(_Parquet(storage))
 
 
 class _Parquet(ArrowTable):
@@ -54,10 +56,15 @@ class _Parquet(ArrowTable):
 
     def batches(self, leaves: Sequence[Leaf], groups: range, size: int) -> Iterator[list[pa.Array]]:
         reader, numbers = pq.ParquetReader(), [number for leaf in leaves for number in leaf.numbers]
+        coded = {leaf: self._chunks(leaf, groups) for leaf in leaves if leaf.field.words and leaf.field.is_numeric}
+        for chunk in (chunk for chunks in coded.values() for chunk in chunks if chunk.total_uncompressed_size):
+            size = max(1, min(size, _TEXT_BYTES * chunk.num_values // chunk.total_uncompressed_size or size))
         reader.open(
             self.file(),
             metadata=self._footer,
-            read_dictionary=[leaf.numbers[0] for leaf in leaves if self._suits_a_dictionary(leaf, groups)],
+            read_dictionary=[
+                leaf.numbers[0] for leaf in coded if len(leaf.path) == 1 and all(map(_is_codes, coded[leaf]))
+            ],
             buffer_size=COPY_BLOCK if self.group_sizes[groups[0]] > size else 0,  # Or it reads a group's column whole.
             pre_buffer=False,
             coerce_int96_timestamp_unit=self._int96_unit,
@@ -90,19 +97,16 @@ class _Parquet(ArrowTable):
     def may_have_nulls(self, leaf: Leaf) -> bool:
         if not leaf.declared.nullable:
             return False
-        for group in range(len(self.group_sizes)):
-            statistics = self._footer.row_group(group).column(leaf.numbers[0]).statistics
-            if statistics is None or statistics.null_count != 0:
-                return True
-        return False
+        statistics = (chunk.statistics for chunk in self._chunks(leaf, range(len(self.group_sizes))))
+        return any(each is None or each.null_count != 0 for each in statistics)
 
-    def _suits_a_dictionary(self, leaf: Leaf, groups: range) -> bool:
-        """Only codes are stored so small. Of plain text, pyarrow would make one that grows with the group."""
-        if not (leaf.field.words and leaf.field.is_numeric and len(leaf.path) == 1):
-            return False
-        chunks = (self._footer.row_group(group).column(leaf.numbers[0]) for group in groups)
-        return all(
-            chunk.total_uncompressed_size < 3 * chunk.num_values + _LARGEST_DICTIONARY
-            and not any(encoding.startswith("DELTA") for encoding in chunk.encodings)  # pyarrow cannot do it for those.
-            for chunk in chunks
-        )
+    def _chunks(self, leaf: Leaf, groups: range) -> list[pq.ColumnChunkMetaData]:
+        return [self._footer.row_group(group).column(leaf.numbers[0]) for group in groups]
+
+
+def _is_codes(chunk: pq.ColumnChunkMetaData) -> bool:
+    """Only those are so small. Of plain text, pyarrow would make a dictionary that grows with the group."""
+    if chunk.physical_type != "BYTE_ARRAY":
+        return False
+    is_small = chunk.total_uncompressed_size < 3 * chunk.num_values + _LARGEST_DICTIONARY
+    return bool(is_small) and not any(encoding.startswith("DELTA") for encoding in chunk.encodings)

@@ -13,6 +13,7 @@ from gpucli.ground.errors import DamagedInput
 from gpucli.io.formats.arrow_columns import ArrowTable
 from gpucli.io.formats.arrow_types import within_column
 from gpucli.io.formats.arrow_values import from_numbers
+from gpucli.io.formats.pandas_index import without_range_index
 from gpucli.io.rows.result_table import ResultTable, coalesced
 from gpucli.io.source import Source
 from gpucli.io.storage.base import ScratchFile
@@ -42,7 +43,9 @@ class RowsAt(ResultTable):
             dict.fromkeys(self._columns[leaf.path[0]] if is_whole[leaf.path[0]] else leaf for leaf in leaves)
         )
         self._columns = [self._columns[number] for number in sorted(wanted)]
-        self.schema = pa.schema([_without_views(leaf.declared) for leaf in self._leaves], table.schema.metadata)
+        are_in_place = positions.length == table.length and _are_in_place(positions)
+        metadata = table.schema.metadata if are_in_place else without_range_index(table.schema)
+        self.schema = pa.schema([leaf.declared for leaf in self._leaves], metadata)
 
     def pieces(self, rows: range) -> Iterator[pa.Table]:
         if not rows:
@@ -122,12 +125,6 @@ class RowsAt(ResultTable):
         return int(sample.nbytes) // max(1, len(sample))
 
 
-def _without_views(declared: pa.Field) -> pa.Field:
-    """Polars writes text as views, of which pyarrow cannot take some."""
-    plain = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
-    return declared.with_type(plain[declared.type]) if str(declared.type).endswith("_view") else declared
-
-
 def _is_ascending(positions: Source) -> bool:
     previous = 0
     for _, items in positions.blocks():
@@ -135,6 +132,10 @@ def _is_ascending(positions: Source) -> bool:
             return False
         previous = items[-1]
     return True
+
+
+def _are_in_place(positions: Source) -> bool:
+    return all((items == np.arange(start, start + len(items))).all() for start, items in positions.blocks())
 
 
 def _position_at(positions: Source, at: int) -> int:

@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from gpucli.ground.errors import BadInput
-from gpucli.io.formats.arrow_types import Leaf, leaves_of, stored, within_column
-from gpucli.io.formats.arrow_values import are_told_apart, as_numpy, without_dictionary
+from gpucli.io.formats.arrow_types import Leaf, leaves_of, within_column
+from gpucli.io.formats.arrow_values import are_told_apart, as_numpy, unwrapped, without_dictionary
 from gpucli.io.rows.result_table import ResultTable
 from gpucli.io.storage.block_cache import as_damage
 from gpucli.io.write.sinks import ArraySpec
@@ -68,7 +68,7 @@ def exact_items(table: ResultTable) -> Iterator[Array]:
 def _arrays_in(piece: pa.Table) -> Iterator[tuple[Leaf, pa.Array]]:
     for leaf in leaves_of(piece.schema):
         column = piece.column(leaf.path[0])
-        chunks = [without_dictionary(stored(within_column(leaf, chunk))) for chunk in column.chunks]
+        chunks = [without_dictionary(unwrapped(within_column(leaf, chunk))) for chunk in column.chunks]
         yield leaf, pa.concat_arrays(chunks) if chunks else pa.nulls(0)
 
 

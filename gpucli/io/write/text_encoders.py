@@ -1,18 +1,19 @@
 """CSV, and its kin with tabs."""
 
 import csv
-import io
 import itertools
 import json
 import math
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
+from types import SimpleNamespace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from gpucli.ground.errors import BadInput
-from gpucli.ground.text import spreadsheet_safe
+from gpucli.ground.text import looks_like_a_formula, printable, spreadsheet_safe
 from gpucli.io.source import Source
 from gpucli.io.write.destination import DestinationWriter
 from gpucli.io.write.encoder import Encoder
@@ -65,9 +66,10 @@ class Csv(Encoder):
             self._write_rows(zip(*(_as_text(column) for _, column in _columns(items)), strict=True), file)
 
     def _write_rows(self, rows: Iterable[Sequence[str]], file: DestinationWriter) -> None:
-        text = io.StringIO()
-        csv.writer(text, delimiter=self.separator, lineterminator="\n").writerows(rows)
-        file.write(text.getvalue().encode())
+        lines: list[str] = []
+        # The writer quotes only those line breaks that its own ending has.
+        csv.writer(SimpleNamespace(write=lines.append), delimiter=self.separator, lineterminator="\r\n").writerows(rows)
+        file.write("".join(f"{line[:-2]}\n" for line in lines).encode())
 
 
 class Tsv(Csv):
@@ -112,4 +114,7 @@ def _cell(item: object) -> str:
         return f"{item:f}"
     if isinstance(item, bytes):
         item = item.decode(errors="backslashreplace")
-    return spreadsheet_safe(item if isinstance(item, str) else json.dumps(item, default=str, ensure_ascii=False))
+    text = item if isinstance(item, str) else json.dumps(item, default=str, ensure_ascii=False)
+    if not text.isprintable():  # Quotes can hold these three, and an escape could not be told from a backslash.
+        text = "".join(part if part in ("\n", "\r", "\t") else printable(part) for part in re.split("([\n\r\t])", text))
+    return f"'{text}" if looks_like_a_formula(text.lstrip("\n\r\t")) else text
