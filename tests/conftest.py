@@ -109,4 +109,5 @@ def small_blocks(monkeypatch):
     monkeypatch.setattr("gpucli.io.tables._TURN", 300)
     monkeypatch.setattr("gpucli.io.rows.gathering._BATCH_BYTES", 20_000)
     monkeypatch.setattr("gpucli.io.rows.gathering._WINDOW_BYTES", 50_000)
+    monkeypatch.setattr("gpucli.io.rows.gathering._FEWEST_FOR_THREADS", 100)
     monkeypatch.setattr("gpucli.io.write.table_encoders._GROUP_ROWS", 600)

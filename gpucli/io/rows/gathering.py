@@ -3,12 +3,15 @@
 import bisect
 import functools
 import itertools
+import operator
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pyarrow as pa
 
+from gpucli.ground.cores import usable_cores
 from gpucli.ground.errors import DamagedInput
 from gpucli.io.formats.arrow_columns import ArrowTable
 from gpucli.io.formats.arrow_types import within_column
@@ -22,7 +25,7 @@ from gpucli.io.write.sinks import ArraySpec, ScratchSink
 from gpucli.types.elements import Array
 
 _BATCH_BYTES, _WINDOW_BYTES = 32 << 20, 256 << 20
-_SAMPLED_ROWS = 256
+_SAMPLED_ROWS, _FEWEST_FOR_THREADS = 256, 1 << 14
 _BYTES_TO_ORDER_A_ROW = 24
 
 
@@ -87,7 +90,7 @@ class RowsAt(ResultTable):
                     file.write(file.size, data)
             start += len(slab)
         for own in extents:
-            yield pa.concat_tables(pa.ipc.open_stream(file.peek(*extent)).read_all() for extent in own)
+            yield pa.concat_tables(_read_back(file, *extent) for extent in own)
 
     def _batches(self, wanted: Source | None, size: int | None = None) -> Iterator[tuple[int, pa.Table]]:
         """Each with its first row. It may pass over rows that are not `wanted`, whose positions must ascend."""
@@ -149,7 +152,17 @@ def _among(ascending: Source, start: int, stop: int) -> range:
 
 
 def _taken(table: pa.Table, places: Array) -> pa.Table:
-    return table.take(from_numbers(places, pa.int64()))
+    """pyarrow would take from one column after another, on one thread."""
+    take = operator.methodcaller("take", from_numbers(places, pa.int64()))
+    with ThreadPoolExecutor(usable_cores()) as pool:
+        columns = (pool.map if len(places) >= _FEWEST_FOR_THREADS else map)(take, table.columns)
+        return pa.Table.from_arrays(list(columns), schema=table.schema)
+
+
+def _read_back(file: ScratchFile, offset: int, size: int) -> pa.Table:
+    data = pa.allocate_buffer(size)
+    file.read(offset, memoryview(data).cast("B"))
+    return pa.ipc.open_stream(data).read_all()
 
 
 def _serialised(table: pa.Table) -> memoryview:
