@@ -12,6 +12,8 @@ import time
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from format_samples import WRITERS
 from support import (
@@ -122,6 +124,16 @@ def test_groups_and_ranks_of_resident_files(server):
     taken = ask("take", "data.npy", "--at", "at.npy")
     assert taken["served"] and taken["items"] == DATA[[7, -1]].tolist()
     assert ask("argmin", "data.npy")["index"] == DATA.argmin()  # No sort has written over what is resident.
+
+
+def test_a_resident_table_never_has_stale_codes_or_folders(server):
+    Path("t/year=2023").mkdir(parents=True)
+    pq.write_table(pa.table({"k": ["a", "b", "b", None] * 5000}), "t/year=2023/0.parquet")
+    counts = [ask("mask", "t", "--where", f"k == '{word}'") for word in "abb"]
+    assert [(each["selected"], each["resident"]) for each in counts] == [(5000, False), (10_000, False), (10_000, True)]
+    assert ask("argmax", "t", "--field", "year")["value"] == 2023
+    os.rename("t/year=2023", "t/year=2024")
+    assert ask("argmax", "t", "--field", "year")["value"] == 2024
 
 
 def served_as_locally(gpucli, *words):
