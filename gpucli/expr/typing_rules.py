@@ -56,8 +56,8 @@ class Typing(NamedTuple):
         return settled(self.term(expression))
 
     def key(self, expression: Expression) -> Value:
-        """Likewise, but it may be text."""
-        return settled(self._term_or_text(expression))
+        """Likewise, but it may be a column of text."""
+        return settled(self._term_or_text(expression)) if isinstance(expression, Name) else self.value(expression)
 
     def condition(self, expression: Expression) -> Condition:
         """Any number other than zero counts as true, and a null does not."""

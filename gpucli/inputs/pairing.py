@@ -10,10 +10,10 @@ from gpucli.inputs.accounting import Message, file_problem
 from gpucli.inputs.opened import Input, OpenedFile, only_array
 from gpucli.io.contents import ReadOptions
 from gpucli.io.source import Source
+from gpucli.io.tables import Table
 from gpucli.types.results import Problem
 
 OTHER = "other"  # What expressions call the second side.
-_PANDAS_INDEX = "__index_level_0__"
 
 _Arrays = dict[str | None, Input]
 
@@ -147,12 +147,11 @@ def _as_one_input(pair: _Pair, cut: Callable[[Source], Source]) -> Input | Messa
 
 
 def _without_lone_index(side: Input, other: Input) -> Input:
-    """pandas stores an unnamed index of integers only once it is no longer a range, as after a filter."""
-    layout = side.source.layout
-    index = layout.find(_PANDAS_INDEX) if side.source.storage.is_table and len(layout.fields) > 1 else None
-    if not index or index.dtype.kind not in "iu" or other.source.layout.find(_PANDAS_INDEX):
+    fields, table = side.source.layout.fields, side.source.storage
+    index = table.row_numbers() if isinstance(table, Table) and len(fields) > 1 else None
+    if not index or other.source.layout.find(index.name):
         return side
-    return side._replace(source=side.source.with_fields([field for field in layout.fields if field != index]))
+    return side._replace(source=side.source.with_fields([field for field in fields if field.name != index.name]))
 
 
 def _picks(part: Source) -> tuple[object, ...]:

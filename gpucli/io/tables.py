@@ -53,6 +53,10 @@ class Table(Storage):
     def is_rounded(self, field: Field) -> bool:
         """Whether the column may have different values that are read as one number."""
 
+    @abstractmethod
+    def row_numbers(self) -> Field | None:
+        """The column that only tells which rows of an earlier table these were, if there is one."""
+
     @property
     def source(self) -> Source:
         return Source(self, 0, self.layout, (self.length,))

@@ -72,3 +72,10 @@ def test_compare_ignores_an_index_that_only_one_side_has(no_kernels):
     frame.set_axis(list("xyz")).to_parquet("named")
     pairs = ("indexed", "plain"), ("plain", "indexed"), ("indexed", "other"), ("named", "plain")
     assert [no_kernels.run("compare", *pair).code for pair in pairs] == [0, 0, 1, 2]
+
+
+@pytest.mark.parametrize("index", [pd.Index([5, 3, 9], name="v"), pd.RangeIndex(2000, 2003, name="v")])
+def test_compare_heeds_an_index_that_is_named_like_a_column(no_kernels, index):
+    pd.DataFrame({"v": [1, 2, 4]}, index).to_parquet("indexed")
+    pd.DataFrame({"v": [1, 2, 4]}).to_parquet("plain")
+    assert_fails(no_kernels.run("compare", "indexed", "plain"), 2, "__index_level_0__")

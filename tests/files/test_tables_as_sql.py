@@ -154,6 +154,8 @@ def test_checks_name_groups_and_pass_over_text(no_kernels):
     assert no_kernels.run("stats", "t", "--field", "k", "--expect", "max < 9").code == 2
     for faulty in ("k > 'a'", "k == 1", "k + 1 > 0", "k", "v == 'a'", "'a' == 'a'", "max(k) == 'a'"):
         assert_fails(no_kernels.run("mask", "t", "--where", faulty), 2, "--where", "text")
+    assert_fails(no_kernels.run("mask", "t", "--where", "isnull('k')"), 2, "--where", "quotes")
+    assert_fails(no_kernels.run("reduce", "t", "--field", "v", "--by", "'k'"), 2, "--by", "quotes")
 
 
 def test_many_different_texts(no_kernels, monkeypatch):

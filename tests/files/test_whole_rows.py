@@ -167,6 +167,15 @@ def test_csv_keeps_line_breaks(no_kernels):
         assert [text for (text,) in csv.reader(file)] == ["text", *texts[:3], "'\t=1", "\\x1b", ""]
 
 
+@pytest.mark.parametrize("width", [1, 3, 700])
+def test_csv_keeps_the_rows_of_a_matrix_of_text_and_nulls(no_kernels, width):
+    texts, at = ["a,b", None, "c"], np.random.default_rng(0).integers(0, 3, (2100 // width, width))
+    pq.write_table(pa.table({"text": texts}), "t")
+    no_kernels.result("take", "t", "--field", "text", "--at", at, "-o", "out.csv")
+    with open("out.csv", newline="") as file:
+        assert list(csv.reader(file)) == [[texts[each] or "" for each in row] for row in at]
+
+
 @pytest.mark.parametrize(
     "kind", [pa.list_(pa.float32()), pa.large_list(pa.float32()), pa.list_(pa.float32(), 7)], ids=str
 )

@@ -28,6 +28,7 @@ from gpucli.io.formats.arrow_values import (
     unwrapped,
     without_dictionary,
 )
+from gpucli.io.formats.pandas_index import unnamed_index
 from gpucli.io.source import Source
 from gpucli.io.storage.base import DiskFile, Fingerprint, InMemory, Storage, StorageReader
 from gpucli.io.storage.block_cache import as_damage
@@ -83,6 +84,10 @@ class ArrowTable(Table):
     def in_place(self, leaf: Leaf) -> Source | None:
         """The column, if it has no nulls and needs no decoding."""
         return None
+
+    def row_numbers(self) -> Field | None:
+        field = self.layout.find(name) if (name := unnamed_index(self.schema)) else None
+        return field if field and field.dtype.kind in "iu" else None
 
     def files(self) -> list[DiskFile]:
         return self.storage.files()

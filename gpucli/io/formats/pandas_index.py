@@ -1,4 +1,4 @@
-"""pandas stores an index of evenly spaced integers, such as years, only as a range in the schema's metadata."""
+"""What pandas says of its index. One of evenly spaced integers, such as years, is only a range in the metadata."""
 
 import json
 from contextlib import suppress
@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 Metadata = dict[bytes, bytes]
+
+_INDEX_COLUMN = "__index_level_0__"  # For an index that has no name, or has that of a column.
 
 
 class NamedIndex(NamedTuple):
@@ -23,10 +25,20 @@ def named_index(schema: pa.Schema, length: int) -> NamedIndex | None:
     values = range(index["start"], index["stop"], index["step"])
     if len(values) != length:  # Then pandas ignores it too.
         return None
-    column = "__index_level_0__" if str(name) in schema.names else str(name)
+    column = _INDEX_COLUMN if str(name) in schema.names else str(name)
     entry = {"name": name, "field_name": column, "pandas_type": "int64", "numpy_type": "int64", "metadata": None}
     described |= {"index_columns": [column], "columns": [*described["columns"], entry]}
     return NamedIndex(column, values, schema.metadata | {b"pandas": json.dumps(described).encode()})
+
+
+def unnamed_index(schema: pa.Schema) -> str | None:
+    """Its column. pandas stores one only once the index is no longer a range, as after a filter."""
+    if _INDEX_COLUMN not in schema.names:
+        return None
+    with suppress(ValueError, LookupError, TypeError):  # pandas did not write it.
+        names = {each["field_name"]: each["name"] for each in schema.pandas_metadata["columns"]}
+        return _INDEX_COLUMN if names[_INDEX_COLUMN] in (None, _INDEX_COLUMN) else None
+    return _INDEX_COLUMN
 
 
 def without_range_index(schema: pa.Schema) -> Metadata | None:

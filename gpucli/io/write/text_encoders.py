@@ -50,15 +50,15 @@ class Csv(Encoder):
             file.write("".join(itertools.chain.from_iterable(zip(cells, separators, strict=True))).encode())
 
     def write_table(self, table: "ResultTable", file: DestinationWriter) -> None:
-        from gpucli.io.rows.to_numpy import columns_of
-
         if table.layout.is_record:
             self._write_rows([[spreadsheet_safe(field.name) for field in table.layout.fields]], file)
-        for piece in table.pieces(range(math.prod(table.shape))):
-            step = max(1, _TEXT_BLOCK * len(piece) // max(1, piece.nbytes))
-            for start in range(0, len(piece), step):
-                columns = columns_of(piece.slice(start, step)).values()
-                self._write_rows(zip(*itertools.starmap(_as_text, columns), strict=True), file)
+        width = table.shape[1] if len(table.shape) == 2 else len(table.layout.fields)
+        cells: list[str] = []
+        for block in _cells_of(table):  # A block may end within a row of plain items.
+            cells += block
+            whole = len(cells) - len(cells) % width
+            self._write_rows((cells[at : at + width] for at in range(0, whole, width)), file)
+            del cells[:whole]
 
     def _write_records(self, source: Source, file: DestinationWriter) -> None:
         self._write_rows([[spreadsheet_safe(name) for name, _ in _columns(np.empty(0, source.layout.stored))]], file)
@@ -74,6 +74,17 @@ class Csv(Encoder):
 
 class Tsv(Csv):
     separator = "\t"
+
+
+def _cells_of(table: "ResultTable") -> Iterator[Iterable[str]]:
+    """Row after row, in blocks."""
+    from gpucli.io.rows.to_numpy import columns_of
+
+    for piece in table.pieces(range(math.prod(table.shape))):
+        step = max(1, _TEXT_BLOCK * len(piece) // max(1, piece.nbytes))
+        for start in range(0, len(piece), step):
+            columns = columns_of(piece.slice(start, step)).values()
+            yield itertools.chain.from_iterable(zip(*itertools.starmap(_as_text, columns), strict=True))
 
 
 def _columns(items: Array, name: str = "") -> Iterator[tuple[str, Array]]:
