@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from gpucli.commands.accumulation import Accumulation
-from gpucli.commands.cat import Cat
 from gpucli.expr.schema import Schema
 from gpucli.expr.selection import Selection
 from gpucli.expr.tree import Value
@@ -14,7 +13,7 @@ from gpucli.io.source import Source
 from gpucli.io.write.output import Output
 from gpucli.passes.line_scan import ScanForm
 from gpucli.plan.chunks import Axis
-from gpucli.plan.operation import Planner, Program
+from gpucli.plan.operation import Operation, Planner, Program
 from gpucli.plan.phase import Phase
 from gpucli.plan.sweep import Sweep
 from gpucli.scopes.lines import Subtotal, scope_of
@@ -55,7 +54,9 @@ class Scan(Accumulation):
     def values_written(self, schema: Schema) -> Sequence[Value]:
         return self.selection.written(schema)
 
-    def null_marker(self, selection: Selection) -> Cat:
+    def null_marker(self, selection: Selection) -> Operation:
+        from gpucli.commands.cat import Cat
+
         return Cat(selection)
 
     def run(self, planner: Planner, source: Source, output: Output) -> Program[ScanAnswer]:

@@ -12,7 +12,6 @@ from gpucli.io.source import Source
 from gpucli.io.write.output import Output
 from gpucli.io.write.sinks import ArraySpec, LocatedSink, ScratchSink, Sink
 from gpucli.passes.radix import Order
-from gpucli.phases.keep import Keep
 from gpucli.phases.sort_chunks import ItemForm, SortChunks, SortedRuns
 from gpucli.phases.sorted_runs import Slice, end_to_end, size_of, slices_by_key
 from gpucli.plan.chunks import Axis
@@ -92,6 +91,8 @@ class Sort(Operation):
 
     def _append_nulls(self, source: Source, present: Sequence[Condition], sink: Sink, start: int) -> Program[int]:
         """The positions of the kept rows that have no key. Returns how many there are."""
+        from gpucli.phases.keep import Keep
+
         query = self.selection.query(source.schema).where(Negation(all_of(present)))
         found = ScratchSink(sink.spec)
         count = yield from Sweep(Keep("sort.nulls", query), source, found).state()

@@ -12,7 +12,6 @@ from gpucli.expr.selection import Rewrite, Selection
 from gpucli.expr.tree import Load, Value, loads_within, with_values_replaced
 from gpucli.io.source import Source
 from gpucli.io.write.output import Output
-from gpucli.plan.counting import CountMatches
 from gpucli.plan.omissions import nulls_among_nan
 from gpucli.plan.operation import BYTES_FOR_A_PERCENTILE, Operation, Planner, Program, Tolerance, once_for_each
 from gpucli.plan.segments import Offsets
@@ -108,6 +107,8 @@ class Stats(Operation):
             return StatsAnswer(kept, field, groups=groups, named=dict.fromkeys(self.figure_names))
         source = source.in_any_order
         if self._text(source.schema):
+            from gpucli.plan.counting import CountMatches
+
             counting = Sweep(CountMatches("stats.text", conditions := summary.query.conditions), source)
             count = (yield from counting.state()) if conditions else source.length
             return StatsAnswer(count, field, named=dict.fromkeys(self.figure_names))

@@ -6,7 +6,7 @@ from typing import Any
 from gpucli.expr.nulls import all_of
 from gpucli.expr.schema import Schema
 from gpucli.expr.tree import Apply, Fixed, Negation, Value, Verdict, words_of
-from gpucli.types.results import null_flag
+from gpucli.types.results import null_flag, without_null_flags
 
 
 def with_null_keys(keys: Mapping[str, Value], schema: Schema) -> dict[str, Value]:
@@ -26,7 +26,7 @@ def with_null_keys(keys: Mapping[str, Value], schema: Schema) -> dict[str, Value
 def as_meant(record: Mapping[str, Any], keys: Mapping[str, Value]) -> dict[str, Any]:
     """For a message: some fields of a group's record, with text for the codes of keys, and None for a flag."""
     meant = {}
-    for name in (name for name in record if name not in map(null_flag, record)):
+    for name in without_null_flags(record):
         words = words_of(keys[name]) if name in keys else None
         meant[name] = words.text_of(record[name]) if words else None if record.get(null_flag(name)) else record[name]
     return meant

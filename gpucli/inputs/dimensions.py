@@ -25,7 +25,7 @@ def dimensions_of(input: Input) -> Dimensions:
 def numbered_axes(input: Input, axes: Sequence[int], slicing: Slicing | None) -> tuple[int, ...]:
     """As in the slice."""
     dimensions, shape = dimensions_of(input), input.source.shape
-    left = (slicing.of(shape) if slicing else View.whole(shape)).axes
+    left = View.of(shape, slicing).axes
     names = [dimensions[axis].name for axis in left if dimensions]
     for name in (axis.name for axis in axes if isinstance(axis, NamedAxis)):
         if names.count(name) > 1:
@@ -117,7 +117,7 @@ def check_mask_agrees(input: Input, mask: Input, axes: Sequence[int], slicing: S
     ours, theirs, shape = dimensions_of(input), dimensions_of(mask), input.source.shape
     if not names_of(ours) or not (their_names := names_of(theirs)):
         return
-    view = slicing.of(shape) if slicing else View.whole(shape)
+    view = View.of(shape, slicing)
     marked = [view.axes[axis] for axis in axes if -len(view.axes) <= axis < len(view.axes)] if axes else view.axes
     if len(theirs) == len(ours) and not axes:  # It may cover the whole array, or just the slice.
         marked = list(range(len(ours)))

@@ -120,7 +120,15 @@ class OpenedFile:
         origins = (Origin.of(self.path, name, stored, self.contents),)
         is_incidental_date = is_date and name not in (None, *options.arrays)
         dimensions = stored.dimensions and functools.partial(_as_read, stored.dimensions, len(source.shape), options)
-        return Input(self.path, name, source, origins, None, False, is_incidental_date, self._metadata, dimensions)
+        return Input(
+            self.path,
+            name,
+            source,
+            origins,
+            is_incidental_date=is_incidental_date,
+            metadata=self._metadata,
+            dimensions=dimensions,
+        )
 
     def arrays_among(self, wanted: Sequence[str]) -> Iterator[Input | Message]:
         """In place of its own choice, so before any use of `members`. Names that match nothing here are no error."""

@@ -10,7 +10,6 @@ from gpucli.inputs.accounting import Message, file_problem
 from gpucli.inputs.opened import Input, OpenedFile, only_array
 from gpucli.io.contents import ReadOptions
 from gpucli.io.source import Source
-from gpucli.io.tables import Table
 from gpucli.types.results import Problem
 
 OTHER = "other"  # What expressions call the second side.
@@ -127,13 +126,13 @@ def _missing(name: str | None, where: str) -> str:
 def _as_one_input(pair: _Pair, cut: Callable[[Source], Source]) -> Input | Message | Unpaired:
     ours, theirs = _without_lone_index(pair.ours, pair.theirs), _without_lone_index(pair.theirs, pair.ours)
     try:
-        if ours.dimensions and theirs.dimensions:
+        if have_names := ours.dimensions and theirs.dimensions:
             from gpucli.inputs.dimensions import check_sides_agree, in_the_order_of
 
             theirs = in_the_order_of(ours, theirs)
-            if ours.source.shape[1:] == theirs.source.shape[1:] and cut(ours.source).shape == cut(theirs.source).shape:
-                check_sides_agree(ours, theirs, cut(ours.source).view, pair.compared)
         our_part, their_part = cut(ours.source), cut(theirs.source)
+        if have_names and ours.source.shape[1:] == theirs.source.shape[1:] and our_part.shape == their_part.shape:
+            check_sides_agree(ours, theirs, our_part.view, pair.compared)
     except Failure as failure:
         return Problem(ours.subject, failure.without_frames())
     our_shape, their_shape = ours.source.shape, theirs.source.shape
@@ -148,8 +147,12 @@ def _as_one_input(pair: _Pair, cut: Callable[[Source], Source]) -> Input | Messa
 
 def _without_lone_index(side: Input, other: Input) -> Input:
     fields, table = side.source.layout.fields, side.source.storage
-    index = table.row_numbers() if isinstance(table, Table) and len(fields) > 1 else None
-    if not index or other.source.layout.find(index.name):
+    if not table.is_table or len(fields) == 1:
+        return side
+    from gpucli.io.tables import Table
+
+    assert isinstance(table, Table)
+    if not (index := table.row_numbers()) or other.source.layout.find(index.name):
         return side
     return side._replace(source=side.source.with_fields([field for field in fields if field.name != index.name]))
 

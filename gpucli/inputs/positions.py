@@ -14,7 +14,7 @@ def with_positions(source: Source, names: Collection[str], slicing: Slicing | No
 
     Its items `may_move` if it may be transposed.
     """
-    view = slicing.of(source.shape) if slicing else View.whole(source.shape)
+    view = View.of(source.shape, slicing)
     for name in sorted(names):
         if source.layout.find(name) or name in dict(source.beside):
             continue

@@ -62,6 +62,10 @@ class View(NamedTuple):
     def whole(shape: tuple[int, ...]) -> "View":
         return View(shape, tuple(map(range, shape)))
 
+    @staticmethod
+    def of(shape: tuple[int, ...], slicing: Slicing | None) -> "View":
+        return slicing.of(shape) if slicing else View.whole(shape)
+
     @property
     def box(self) -> Box:
         return tuple(pick if isinstance(pick, range) else range(pick, pick + 1) for pick in self.picks)

@@ -297,6 +297,11 @@ def null_flag(name: str) -> str:
     return f"{name} is null"
 
 
+def without_null_flags(names: Collection[str]) -> list[str]:
+    flags = set(map(null_flag, names))
+    return [name for name in names if name not in flags]
+
+
 def coordinates(index: int, shape: tuple[int, ...]) -> list[int]:
     return [index] if len(shape) == 1 else list(map(int, np.unravel_index(index, shape)))
 

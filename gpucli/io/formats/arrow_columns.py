@@ -55,7 +55,7 @@ class ArrowTable(Table):
             raise BadInput(f"several columns are named {listing(repeated)}; give each its own name")
         self.leaves = {leaf.field.name: leaf for leaf in with_structs}
         super().__init__([leaf.field for leaf in with_structs if not leaf.is_struct], group_sizes)
-        columns = [leaf for leaf in with_structs if len(leaf.path) == 1]
+        self.outermost = columns = [leaf for leaf in with_structs if len(leaf.path) == 1]  # With structs whole.
         self._number_bands = _Bands(self, [leaf for leaf in columns if leaf.field.is_numeric], _NUMBERS_IN_A_BAND)
         self._text_bands = _Bands(self, [leaf for leaf in columns if leaf.field.words], _TEXTS_AT_ONCE)
 

@@ -25,7 +25,7 @@ class Part(NamedTuple):
 
     @property
     def declared(self) -> list[pa.Field]:
-        own = [leaf.declared for leaf in self.table.leaves.values() if len(leaf.path) == 1]
+        own = [leaf.declared for leaf in self.table.outermost]
         return own + [pa.field(name, getattr(values, "type", pa.int64())) for name, values in self.added.items()]
 
 

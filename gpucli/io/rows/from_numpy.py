@@ -12,7 +12,7 @@ from gpucli.io.source import Source
 from gpucli.io.storage.block_cache import as_damage
 from gpucli.types.elements import Array
 from gpucli.types.layout import Field
-from gpucli.types.results import PLAIN_FIELD, null_flag
+from gpucli.types.results import PLAIN_FIELD, null_flag, without_null_flags
 from gpucli.types.words import Words
 
 _BLOCK = 16 << 20
@@ -26,10 +26,8 @@ class FromNumbers(ResultTable):
     def __init__(self, source: Source, texts: Mapping[str, Field] = {}, is_plain: bool = False) -> None:
         """`texts` has a table's column, with its words, for each field that holds codes."""
         self._source, self.shape, self.is_plain = source, source.shape, is_plain or not source.layout.is_record
-        self._texts, self._words = (
-            texts,
-            {words: _by_code(words) for words in {each.words for each in texts.values()} if words},
-        )
+        self._texts = texts
+        self._words = {words: _by_code(words) for words in {each.words for each in texts.values()} if words}
         self.schema = self._table(source.items(0, 0)).schema
 
     def pieces(self, rows: range) -> Iterator[pa.Table]:
@@ -40,7 +38,7 @@ class FromNumbers(ResultTable):
         items = self._source.layout.decode(stored)
         fields = {name: items[name] for name in items.dtype.names} if items.dtype.names else {PLAIN_FIELD: items}
         columns = {}
-        for name in (name for name in fields if name not in set(map(null_flag, fields))):
+        for name in without_null_flags(fields):
             is_null = fields.get(null_flag(name))
             columns[name] = _as_arrow(name, fields[name], None if is_null is None else ~is_null)
             if (text := self._texts.get(name)) and text.words:

@@ -37,17 +37,17 @@ class RowsAt(ResultTable):
             self._table = table = table.for_whole_rows(names)
         self._positions = positions
         self.shape, self.is_plain = positions.shape, is_plain
-        self._columns = [leaf for leaf in table.leaves.values() if len(leaf.path) == 1]
         members = Counter(table.leaves[field.name].path[0] for field in table.layout.fields)
         wanted = Counter(table.leaves[name].path[0] for name in names)
         is_whole = {number: count == members[number] and not is_plain for number, count in wanted.items()}
         leaves = (table.leaves[name] for name in names)
         self._leaves = list(
-            dict.fromkeys(self._columns[leaf.path[0]] if is_whole[leaf.path[0]] else leaf for leaf in leaves)
+            dict.fromkeys(table.outermost[leaf.path[0]] if is_whole[leaf.path[0]] else leaf for leaf in leaves)
         )
-        self._columns = [self._columns[number] for number in sorted(wanted)]
-        are_in_place = positions.length == table.length and _are_in_place(positions)
-        metadata = table.schema.metadata if are_in_place else without_range_index(table.schema)
+        self._columns = [table.outermost[number] for number in sorted(wanted)]
+        metadata = without_range_index(table.schema)
+        if metadata != table.schema.metadata and positions.length == table.length and _are_in_place(positions):
+            metadata = table.schema.metadata
         self.schema = pa.schema([leaf.declared for leaf in self._leaves], metadata)
 
     def pieces(self, rows: range) -> Iterator[pa.Table]:

@@ -49,10 +49,7 @@ def exact_type(table: ResultTable) -> DType:
         for field, (_, array) in zip(fields, _arrays_in(piece), strict=True):
             if field.is_text:
                 widths[field.name] = max(widths[field.name], *map(len, _texts(field, array)))
-    types = [
-        (name, dtype if name not in widths else f"{'U' if type == 'text' else 'S'}{widths[name]}")
-        for name, type, dtype in ((field.name, field.type, field.dtype) for field in fields)
-    ]
+    types = [(field.name, _text_type(field, widths[field.name]) if field.is_text else field.dtype) for field in fields]
     return np.dtype(types if table.layout.is_record else types[0][1])
 
 
@@ -63,6 +60,10 @@ def exact_items(table: ResultTable) -> Iterator[Array]:
         yield _as_items(
             table, {field.name: _exactly(leaf._replace(field=field), array) for field, (leaf, array) in arrays}
         )
+
+
+def _text_type(field: Field, width: int) -> DType:
+    return np.dtype(f"U{width}" if field.type == "text" else f"S{width}")
 
 
 def _arrays_in(piece: pa.Table) -> Iterator[tuple[Leaf, pa.Array]]:
@@ -95,13 +96,13 @@ def _exactly(leaf: Leaf, array: pa.Array) -> Array:
     bits, present = as_numpy(leaf, [array])
     values = bits.view(field.dtype)
     if present is not None and not field.element.has_nan:
-        raise _refusal(field.name, "has nulls", f'--where "not isnull({field.name or "..."})"')
+        raise _refusal_of_nulls(field.name)
     return values if present is None else np.where(present, values, np.array(missing(field.element), field.dtype))
 
 
 def _texts(field: Field, array: pa.Array) -> list[Any]:
     if array.null_count:
-        raise _refusal(field.name, "has nulls", f'--where "not isnull({field.name or "..."})"')
+        raise _refusal_of_nulls(field.name)
     texts = _objects(array)
     if any(text[-1:] in ("\0", b"\0") for text in texts):  # NumPy would drop it.
         raise _refusal(field.name, "has text that ends in a zero byte")
@@ -116,3 +117,7 @@ def _objects(array: pa.Array) -> list[Any]:
 def _refusal(name: str, what: str, remedy: str = "--exclude") -> BadInput:
     subject = f"column {name!r}" if name else "the result"
     return BadInput(f"{subject} {what}, which this form cannot hold; write a .parquet, or leave them out with {remedy}")
+
+
+def _refusal_of_nulls(name: str) -> BadInput:
+    return _refusal(name, "has nulls", f'--where "not isnull({name or "..."})"')

@@ -57,9 +57,7 @@ class Output:
             sink.copy(start, items, source.layout)
 
     def refer_to(self, source: Source) -> None:
-        """As `copy`, for a source that is as quick to read again as a copy would be."""
-        if self.is_final:
-            self.copy(source)
+        """As `copy`, for a source that is as quick to read again. Only an output that is read back keeps it."""
 
     def copy_table(self, table: "ResultTable") -> None:
         """As `copy`. It raises BadInput for a null, or anything else, that NumPy's arrays cannot hold."""
