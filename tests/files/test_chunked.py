@@ -65,6 +65,7 @@ def test_any_grid(no_kernels, monkeypatch, data):
     shape = data.draw(st.lists(st.integers(1, 12), min_size=1, max_size=4).filter(lambda each: np.prod(each) < 2000))
     chunks = tuple(data.draw(st.integers(1, extent)) for extent in shape)
     monkeypatch.setattr(chunk_grid, "_BLOCK_SIZE", data.draw(st.sampled_from([8, 200])))
+    monkeypatch.setattr(chunk_grid, "_MOST_CHUNKS", data.draw(st.sampled_from([3, 1024])))
     monkeypatch.setattr(chunk_grid, "_WIDEST_BAND", data.draw(st.sampled_from([0, 1 << 20])))
     monkeypatch.setattr(block_cache, "MOST_CACHED", data.draw(st.sampled_from([300, 1 << 20])))
     items = np.arange(np.prod(shape)).reshape(shape)
@@ -85,6 +86,17 @@ def test_along_an_axis_and_across_formats(gpucli):
     zipped = shutil.make_archive("b", "zip", "a.zarr")
     assert_same(gpucli.array("cat", zipped), CUBE)
     assert gpucli.result("compare", zipped, "a.zarr/g/x")["status"] == "equal"
+
+
+def test_a_zipped_store_of_nested_groups(no_kernels):
+    """zarr's own zips have no entries for folders."""
+    arrays = {f"g{group}/inner/a{at}": CUBE[group, at] for group in range(3) for at in range(2)}
+    with zarr.storage.ZipStore("a.zip", mode="w") as store:
+        root = zarr.open_group(store, mode="w")
+        for name, array in arrays.items():
+            root.create_array(name, data=array, chunks=(5,))
+    results = no_kernels.run("cat", "a.zip", "--format", "json").results
+    assert [(each["array"], each["items"]) for each in results] == [(name, a.tolist()) for name, a in arrays.items()]
 
 
 def test_hdf5_of_every_kind(no_kernels):

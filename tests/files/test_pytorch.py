@@ -11,6 +11,7 @@ from checkpoint_files import Call, Name, Opcodes, Storage, ordered, parameter, p
 from numpy.lib.stride_tricks import as_strided
 from support import assert_fails, assert_same, f32, fault, random_array
 
+from gpucli.io import transposing
 from gpucli.io.formats import checkpoint_names, inert_pickle
 
 WEIGHTS = f32(1, 2, 3, 4, 5, 6).reshape(2, 3)
@@ -39,12 +40,17 @@ def test_a_state_dict_of_every_type(gpucli):
 
 
 @pytest.mark.parametrize("compression", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED])
-def test_views_of_one_storage(no_kernels, compression):
+@pytest.mark.parametrize("tile_bytes", [40_000, 16 << 20])
+def test_views_of_one_storage(no_kernels, monkeypatch, compression, tile_bytes):
+    monkeypatch.setattr(transposing, "_TILE_BYTES", tile_bytes)
     flat = np.arange(400_000, dtype="i4")
     views = {
         "part": (7, (10, 3), (3, 1)),
         "transposed": (2, (300, 500), (1, 300)),
         "channels_last": (0, (20, 16, 25, 40), (16_000, 1, 640, 16)),
+        "transposed_and_cut": (3, (150, 500), (1, 700)),
+        "permuted_and_expanded": (4, (7, 2, 1, 300, 5), (1, 0, 9, 1000, 20)),
+        "overlapping": (0, (30, 400), (7, 90)),
         "column": (5, (4,), (100_000,)),
         "stepped": (1, (100, 50), (4000, 3)),
         "expanded": (9, (4, 6), (0, 1)),
@@ -60,6 +66,14 @@ def test_views_of_one_storage(no_kernels, compression):
     with np.load("all.npz") as written:
         for name, (offset, shape, strides) in views.items():
             assert_same(written[name], as_strided(flat[offset:], shape, [4 * each for each in strides]))
+        sums = no_kernels.run("reduce", "a.pt", "--format", "json").results
+        assert {each["array"]: each["value"] for each in sums} == {name: written[name].sum() for name in views}
+        cut = written["transposed_and_cut"]
+    assert_same(no_kernels.array("cat", "a.pt[transposed_and_cut]", "--slice", "5:90:2,7:"), cut[5:90:2, 7:])
+    assert_same(no_kernels.array("reduce", "a.pt[transposed_and_cut]", "--axis", 1), cut.sum(1))
+    assert (
+        no_kernels.result("argmin", "a.pt[transposed_and_cut]", "--map", "x % 9973")["index"] == (cut % 9973).argmin()
+    )
 
 
 def test_a_training_checkpoint_with_unknown_classes(no_kernels):

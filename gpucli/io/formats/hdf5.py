@@ -4,7 +4,6 @@ import functools
 import importlib
 import itertools
 import math
-import operator
 import os
 import posixpath
 import zlib
@@ -26,7 +25,7 @@ from gpucli.io.opening import InputFile
 from gpucli.io.source import Source
 from gpucli.io.storage.base import DiskFile, InMemory, Storage, StorageReader
 from gpucli.io.storage.block_cache import as_damage
-from gpucli.io.storage.chunk_grid import ChunkedArray, InCOrder, block_of_chunks, items_in_chunks
+from gpucli.io.storage.chunk_grid import ChunkedArray, InCOrder, block_of_chunks, items_in_chunk
 from gpucli.io.storage.decoder_processes import in_a_helper
 from gpucli.io.storage.strided import Box, as_slices, box_at, extents_of, opaque, overlap, places_in, size_of, within
 from gpucli.io.texts import ChunkedTexts
@@ -167,7 +166,7 @@ class _Dataset(ChunkedArray):
             and usable_cores() >= _FEWEST_CORES_FOR_HELPERS
         )
         self._chunk = dataset.chunks or (1,) * len(self.shape)
-        self.block = block_of_chunks(self.shape, self._chunk, item.size)
+        self.block = block_of_chunks(self.shape, dataset.chunks, item.size)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Dataset, (self._storage, self._name)
@@ -231,14 +230,17 @@ class _Dataset(ChunkedArray):
                 return self._read(box)
 
     def unwritten(self) -> int:
-        dataset, length, written = self._dataset, math.prod(self.shape), []
+        dataset, count = self._dataset, math.prod(self.shape)
+
+        def subtract(chunk: Any) -> None:
+            nonlocal count
+            count -= items_in_chunk(chunk.chunk_offset, self.shape, self._chunk)
+
         with as_damage(_DAMAGED):
             if not dataset.chunks:
-                return 0 if dataset.id.get_storage_size() else length
-            dataset.id.chunk_iter(
-                lambda chunk: written.append(tuple(map(operator.floordiv, chunk.chunk_offset, self._chunk)))
-            )
-        return length - items_in_chunks(written, self.shape, self._chunk)
+                return 0 if dataset.id.get_storage_size() else count
+            dataset.id.chunk_iter(subtract)
+        return count
 
     def _load_missing_filters(self) -> None:
         """Raises DamagedInput if one is not to be had."""

@@ -19,7 +19,8 @@ from gpucli.io.signatures import checkpoint_pickle
 from gpucli.io.source import MOST_AXES, Source, is_possible_shape
 from gpucli.io.storage import zips
 from gpucli.io.storage.base import InMemory, Storage
-from gpucli.io.storage.strided import Strided, c_strides
+from gpucli.io.storage.strided import c_strides
+from gpucli.io.transposing import at_any_strides
 from gpucli.io.unread import Unread
 from gpucli.types.elements import TYPES
 from gpucli.types.layout import Layout, parse_type
@@ -170,7 +171,7 @@ class _Checkpoint:
         if _has_strides(shape, strides, c_strides(shape[::-1])[::-1]):
             return Stored(source, fortran=True)
         spanned = source._replace(shape=(span,)).with_random_access()
-        return Stored(Source(Strided(spanned.storage, spanned.offset, shape, strides, layout.stride), 0, layout, shape))
+        return Stored(at_any_strides(spanned, shape, strides))
 
 
 def _storage_named(node: Any) -> tuple[str, str] | None:

@@ -11,11 +11,10 @@ import posixpath
 import re
 import threading
 import warnings
-import zipfile
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import zarr
@@ -26,12 +25,12 @@ from gpucli.ground.errors import BadInput, DamagedInput
 from gpucli.io.contents import Contents, Members, ReadOptions, Stored, coordinate_in
 from gpucli.io.dimensions import Dimension, Dimensions
 from gpucli.io.formats.attributes import encoding_of, inherited_by_bounds, text_of, texts_among
-from gpucli.io.formats.zarr_listing import CHUNK_KEY, Header, headers_under
+from gpucli.io.formats.zarr_listing import CHUNK_KEY, Header, headers_in_directory, headers_in_zip
 from gpucli.io.opening import InputFile
 from gpucli.io.source import Source
 from gpucli.io.storage.base import CHANGED, DiskFile
 from gpucli.io.storage.block_cache import as_damage
-from gpucli.io.storage.chunk_grid import ChunkedArray, InCOrder, block_of_chunks, items_in_chunks
+from gpucli.io.storage.chunk_grid import ChunkedArray, InCOrder, block_of_chunks, items_in_chunk
 from gpucli.io.storage.open_handles import holding
 from gpucli.io.storage.strided import Box, Place, as_slices, extents_of
 from gpucli.io.texts import ChunkedTexts
@@ -43,11 +42,16 @@ from gpucli.types.layout import Layout
 _DAMAGED_ARRAY, _DAMAGED_STORE = "cannot read this Zarr array", "cannot read this Zarr store"
 
 
-class _Store(NamedTuple):
-    path: str
-    zip_file: DiskFile | None
+class _Store:
+    def __init__(self, path: str, zip_file: DiskFile | None) -> None:
+        self.path, self.zip_file = path, zip_file
 
-    def open(self) -> LocalStore | ZipStore:
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Store, (self.path, self.zip_file)
+
+    @functools.cached_property
+    def opened(self) -> LocalStore | ZipStore:
+        """All its arrays share this, because opening a zip reads the list of all its files."""
         if self.zip_file:
             return holding(self.path, ZipStore(self.path, mode="r"))
         return LocalStore(self.path, read_only=True)
@@ -58,7 +62,7 @@ class _Listing:
 
     def __init__(self, store: _Store, file: InputFile) -> None:
         self.store = store
-        self.headers = headers_under(zipfile.Path(file.zip) if store.zip_file else Path(store.path))
+        self.headers = headers_in_zip(file.zip) if store.zip_file else headers_in_directory(Path(store.path))
         self._zipped = sorted(file.zip_names) if store.zip_file else None
 
     def keys_under(self, path: str) -> Iterator[str]:
@@ -101,7 +105,7 @@ def contents(file: InputFile, options: ReadOptions) -> Contents:
 def _metadata(store: _Store) -> dict[str, str]:
     with as_damage(_DAMAGED_STORE), warnings.catch_warnings(action="ignore"):
         try:
-            return texts_among(zarr.open_group(store.open(), mode="r", use_consolidated=False).attrs)
+            return texts_among(zarr.open_group(store.opened, mode="r", use_consolidated=False).attrs)
         except (ValueError, FileNotFoundError):  # There is no group at the top.
             return {}
 
@@ -180,7 +184,7 @@ class _ZarrArray(ChunkedArray):
     def __init__(self, store: _Store, path: str, version: int | None = None) -> None:
         self._store, self._path, self._version = store, path, version
         with warnings.catch_warnings(action="ignore"):
-            self.opened = opened = zarr.open_array(store.open(), path=path, mode="r")
+            self.opened = opened = zarr.open_array(store.opened, path=path, mode="r")
         self.shape, self.dtype = opened.shape or (1,), np.dtype(opened.dtype)
         self.block = block_of_chunks(self.shape, opened.chunks or (1,), max(1, self.dtype.itemsize))
         self._looking = threading.Lock()
@@ -204,8 +208,8 @@ class _ZarrArray(ChunkedArray):
                 raise DamagedInput(f"its metadata does not account for the chunk {key:.100}; fetch or save it again")
             return place
 
-        places = map(place_of, filter(CHUNK_KEY.fullmatch, keys))
-        self._unwritten = math.prod(opened.shape) - items_in_chunks(places, opened.shape, chunk)
+        corners = (map(operator.mul, place_of(key), chunk) for key in filter(CHUNK_KEY.fullmatch, keys))
+        self._unwritten = math.prod(opened.shape) - sum(items_in_chunk(each, opened.shape, chunk) for each in corners)
 
     def unwritten(self) -> int:
         return self._unwritten

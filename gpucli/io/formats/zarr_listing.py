@@ -1,9 +1,12 @@
 """Finds the arrays of a Zarr store. zarr's own listing fails as a whole over one bad array, and misses a lost one."""
 
 import json
+import os
 import posixpath
 import re
 import zipfile
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,21 +27,36 @@ class Header(NamedTuple):
     attributes: bytes | None  # Version 2 keeps them apart.
 
 
-def headers_under(folder: Folder, path: str = "") -> dict[str, Header | Unread | None]:
-    """By each array's path. None stands for one that a group's consolidated metadata lists, and that is absent."""
+# By each array's path. None stands for one that a group's consolidated metadata lists, and that is absent.
+Headers = dict[str, Header | Unread | None]
+
+
+def headers_in_directory(top: Path) -> Headers:
+    return _headers_under(top, "", lambda path: os.listdir(top / path))
+
+
+def headers_in_zip(archive: zipfile.ZipFile) -> Headers:
+    names: dict[str, set[str]] = defaultdict(set)  # zipfile would go through the whole archive to list each folder.
+    for member in archive.namelist():
+        parts = member.rstrip("/").split("/")
+        for depth, name in enumerate(parts):
+            names["/".join(parts[:depth])].add(name)
+    return _headers_under(zipfile.Path(archive), "", lambda path: names[path] - {""})
+
+
+def _headers_under(folder: Folder, path: str, names_in: Callable[[str], Iterable[str]]) -> Headers:
     texts = [(name, (folder / name).read_bytes()) for name in ZARR_HEADERS if (folder / name).is_file()]
     if texts and _is_of_array(*texts[0]):
         return {path: Header(texts[0][1], _read_if_there(folder / ".zattrs") if texts[0][0] == ".zarray" else None)}
-    entries: list[Folder] = list(folder.iterdir())
-    entries.sort(key=lambda entry: entry.name)
+    entries = [folder / name for name in sorted(names_in(path))]
     if not texts and any(map(_holds_chunks, entries)):
         return {path: _HEADLESS}
-    found: dict[str, Header | Unread | None] = {}
+    found: Headers = {}
     for inner in entries:
         if isinstance(inner, Path) and inner.is_symlink() and inner.is_dir():
             found[posixpath.join(path, inner.name)] = _LINK
         elif inner.is_dir():
-            found |= headers_under(inner, posixpath.join(path, inner.name))
+            found |= _headers_under(inner, posixpath.join(path, inner.name), names_in)
     links = tuple(f"{name}/" for name, header in found.items() if header is _LINK)
     for name, has_attributes_file in _consolidated_arrays(folder, dict(texts)).items():
         listed = posixpath.join(path, name)

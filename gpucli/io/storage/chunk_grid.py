@@ -28,6 +28,7 @@ from gpucli.io.storage.strided import (
 from gpucli.types.elements import Array, DType
 
 _BLOCK_SIZE = 4 << 20
+_MOST_CHUNKS = 1024  # In a block. A library takes several KB for each chunk of a read, however small it is.
 _WIDEST_BAND = MOST_CACHED // 2  # Lanes may be at work on two at once.
 
 
@@ -58,17 +59,17 @@ class ChunkedArray(ABC):
         pass
 
 
-def items_in_chunks(places: Iterable[Place], shape: tuple[int, ...], chunk: tuple[int, ...]) -> int:
-    """Those at an edge are cut short."""
-    whole = tuple(map(range, shape))
-    return sum(size_of(overlap(box_at(place, chunk), whole)) for place in places)
+def items_in_chunk(corner: Iterable[int], shape: tuple[int, ...], chunk: tuple[int, ...]) -> int:
+    """Of the one that starts there. At an edge it is cut short."""
+    return math.prod(max(0, min(side, extent - at)) for at, extent, side in zip(corner, shape, chunk, strict=True))
 
 
-def block_of_chunks(shape: tuple[int, ...], chunk: tuple[int, ...], item_size: int) -> tuple[int, ...]:
-    """Enough neighbours to be worth a call into a library."""
-    block = [max(1, min(side, extent)) for side, extent in zip(chunk, shape, strict=True)]
+def block_of_chunks(shape: tuple[int, ...], chunk: tuple[int, ...] | None, item_size: int) -> tuple[int, ...]:
+    """Enough neighbours to be worth a call into a library. `chunk` is None for an array that is stored in one piece."""
+    block = [max(1, min(side, extent)) for side, extent in zip(chunk or (1,) * len(shape), shape, strict=True)]
+    size = min(_BLOCK_SIZE, _MOST_CHUNKS * math.prod(block) * item_size) if chunk else _BLOCK_SIZE
     for axis in reversed(range(len(shape))):
-        times = max(1, _BLOCK_SIZE // (math.prod(block) * item_size))
+        times = max(1, size // (math.prod(block) * item_size))
         block[axis] = max(1, min(shape[axis], block[axis] * times))
     return tuple(block)
 
