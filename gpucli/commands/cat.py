@@ -8,7 +8,6 @@ from gpucli.expr.query import Payload, Query
 from gpucli.expr.schema import ROWS, Schema
 from gpucli.expr.selection import Selection
 from gpucli.expr.tree import POSITION, Cast, Comparison, Junction, Load, Negation, Predicate, Value
-from gpucli.gpu.recording import Rounds
 from gpucli.ground.errors import BadInput
 from gpucli.ground.text import counted, listing
 from gpucli.io.source import Source
@@ -18,7 +17,7 @@ from gpucli.phases.keep import Keep
 from gpucli.plan.counting import CountMatches
 from gpucli.plan.evaluation import WriteValues
 from gpucli.plan.operation import Operation, Planner, Program, once_for_each
-from gpucli.plan.phase import Pending, Phase, Portion, StatelessPhase, Work, writing_at
+from gpucli.plan.phase import NumpyPhase, Pending, Phase, Portion, writing_at
 from gpucli.plan.segments import Offsets
 from gpucli.plan.sweep import Sweep
 from gpucli.plan.uploads import Uploads
@@ -137,14 +136,11 @@ class Cat(Operation):
         return WriteValues("cat.map", value)
 
 
-class _Copy(StatelessPhase):
-    """It writes stored items, or a field of them. It runs only on NumPy: see `only_copies`."""
+class _Copy(NumpyPhase):
+    """It writes stored items, or a field of them. See `only_copies`."""
 
     def __init__(self, payload: Payload) -> None:
         self.query, self.payload = Query(payload=payload), payload
-
-    def on_chunk(self, work: Work, portion: Portion[None]) -> Rounds[None]:
-        raise AssertionError("a copy needs no GPU")
 
     def on_numpy(self, columns: Columns, portion: Portion[None]) -> Pending[None]:
         payload, start = self.payload, portion.chunk.start

@@ -21,13 +21,14 @@ from gpucli.passes.compaction import compact, suffixed
 from gpucli.passes.items import Rows
 from gpucli.passes.runs import find_runs, significance
 from gpucli.plan.operation import Operation, Planner, Program
-from gpucli.plan.phase import ChunkPhase, Portion, Work
+from gpucli.plan.phase import ChunkPhase, Pending, Portion, Work
 from gpucli.plan.sweep import Sweep
 from gpucli.types.elements import I64, Array
 from gpucli.types.layout import Layout
 from gpucli.types.results import Answer
 
 _LONGEST_RECORD = 4096  # A thread loops over its records' words, and lavapipe cuts long loops short.
+_NO_RUN = np.empty(0)
 
 
 @dataclass(slots=True)
@@ -56,10 +57,10 @@ class RunLengths(Operation):
         sink = output.open(
             ArraySpec.of_records({"value": phase.payload.item_layout, "length": Layout.of_type(I64)}, None)
         )
-        kept, written, last = yield from Sweep(phase, source, sink).state()
-        if last is not None:
-            sink.write(written, last)
-        return RunLengthsAnswer(kept, written + (last is not None))
+        encoded = yield from Sweep(phase, source, sink).state()
+        if encoded.runs:
+            sink.write(encoded.runs - 1, encoded.last)
+        return RunLengthsAnswer(encoded.kept, encoded.runs)
 
 
 def _with_one_nan(payload: Payload) -> Payload:
@@ -72,18 +73,18 @@ def _with_one_nan(payload: Payload) -> Payload:
 
 
 class _Encoded(NamedTuple):
-    """The state after a chunk, earlier chunks included."""
+    """The state of some items. Its last run is held back, because the next chunk may continue it."""
 
     kept: int = 0
-    written: int = 0
-    last: Array | None = None  # Held back, because the next chunk may continue it.
+    runs: int = 0
+    last: Array = _NO_RUN
+    first: Array = _NO_RUN  # Only a single chunk's state has it.
 
 
 class _Encode(ChunkPhase[_Encoded]):
     """It writes every run but the last so far, which its program must write at the end."""
 
     splittable = False
-    is_serial_on_numpy = True
 
     def __init__(self, query: Query, payload: Payload) -> None:
         self.query, self.payload = query._replace(payload=payload), payload
@@ -94,7 +95,6 @@ class _Encode(ChunkPhase[_Encoded]):
 
     def on_chunk(self, work: Work, portion: Portion[_Encoded]) -> Rounds[_Encoded]:
         gpu, items, payload, kept = work.gpu, work.items, self.payload, None
-        before, sink = portion.before, portion.sink
         if self.query.conditions:
             kept = compact(gpu, "rle.where", items, self.query)
             items, payload = kept.items, payload.once_written
@@ -103,49 +103,59 @@ class _Encode(ChunkPhase[_Encoded]):
         yield
         count, stride = runs.read_count(runs_counted), runs.items.stride
         if not count:
-            return before
+            return _Encoded()
         rows = Rows(runs.items.span, stride, suffixed(payload, "<u4"), self._decode)
         ends = [gpu.download(rows.span.part(at * stride, stride)) for at in (0, count - 1)]
         yield
         first, last = (rows.view(end.data, 1) for end in ends)
-        state = self._join(before, first, sink)
-        state = state._replace(kept=before.kept + (kept.read_count(items_counted) if kept else items.capacity))
-        if count == 1:
-            return state
-        assert state.last is not None
-        sink.write(state.written, state.last)
-        work.deliver(rows.after(1), count - 2, sink, state.written + 1)
-        return _Encoded(state.kept, state.written + count - 1, last)
+        state = _Encoded(kept.read_count(items_counted) if kept else items.capacity, count, last, first)
+        position = self._write_at_the_join(portion.before, state, portion.sink)
+        if count > 1:
+            work.deliver(rows.after(1), count - 2, portion.sink, position)
+        return state
 
-    def on_numpy(self, columns: Columns, portion: Portion[_Encoded]) -> _Encoded:
-        before, sink = portion.before, portion.sink
+    def on_numpy(self, columns: Columns, portion: Portion[_Encoded]) -> _Encoded | Pending[_Encoded]:
         values = self.payload.values(columns)
         if self.query.conditions:
             values = values.compress(self.query.mask(columns))
         if not len(values):
-            return before
+            return _Encoded()
         bits = _significant_words(values)
-        starts = np.flatnonzero(np.append(True, (bits[1:] != bits[:-1]).any(axis=1)))
+        differs = bits[1:] != bits[:-1]
+        starts = np.append(0, np.flatnonzero(differs.any(axis=1) if bits.shape[1] > 1 else differs) + 1)
         runs = np.zeros(len(starts), self.dtype)
         runs["value"], runs["length"] = values[starts], np.diff(starts, append=len(values))
-        state = self._join(before, runs[:1], sink)
-        assert state.last is not None
-        runs[:1] = state.last
-        sink.write(state.written, runs[:-1])
-        return _Encoded(before.kept + len(values), state.written + len(runs) - 1, runs[-1:].copy())
+        state = _Encoded(len(values), len(runs), runs[-1:], runs[:1])
+
+        def write(before: _Encoded) -> None:
+            position = self._write_at_the_join(before, state, portion.sink)
+            if len(runs) > 1:
+                portion.sink.write(position, runs[1:-1])
+
+        return Pending(state, write)
 
     def merge(self, earlier: _Encoded, later: _Encoded) -> _Encoded:
-        return later
+        if not later.runs:
+            return earlier
+        position, first = self._continued(earlier, later.first)
+        return _Encoded(earlier.kept + later.kept, position + later.runs, first if later.runs == 1 else later.last)
 
-    def _join(self, before: _Encoded, first: Array, sink: Sink) -> _Encoded:
-        """Lets a chunk's first run continue the held one, or take its place."""
-        if before.last is None:
-            return before._replace(last=first)
-        if np.array_equal(_significant_words(before.last["value"]), _significant_words(first["value"])):
-            first["length"] += before.last["length"]
-            return before._replace(last=first)
-        sink.write(before.written, before.last)
-        return before._replace(written=before.written + 1, last=first)
+    def _continued(self, before: _Encoded, first: Array) -> tuple[int, Array]:
+        """The position of a chunk's first run, and that run with any part of it that came before."""
+        if not before.runs or (_significant_words(before.last["value"]) != _significant_words(first["value"])).any():
+            return before.runs, first
+        whole = np.zeros(1, self.dtype)
+        whole["value"], whole["length"] = first["value"], before.last["length"] + first["length"]
+        return before.runs - 1, whole
+
+    def _write_at_the_join(self, before: _Encoded, own: _Encoded, sink: Sink) -> int:
+        """Writes the held run and a chunk's first, if they have ended. Gives the position of the chunk's second."""
+        position, first = self._continued(before, own.first)
+        if before.runs and position == before.runs:
+            sink.write(position - 1, before.last)
+        if own.runs > 1:
+            sink.write(position, first)
+        return position + 1
 
     def _decode(self, stored: Array) -> Array:
         runs = np.zeros(len(stored), self.dtype)
@@ -157,4 +167,5 @@ def _significant_words(values: Array) -> Array:
     """A row for each item. Its words are as wide as can be, because NumPy is slow along short rows."""
     word = f"u{math.gcd(values.itemsize, 8)}"
     raw = np.ascontiguousarray(values.view(f"V{values.itemsize}")).view(word).reshape(len(values), -1)
-    return np.asarray(raw & significance(values.dtype).view(word))
+    marks = significance(values.dtype)
+    return np.asarray(raw if marks.all() else raw & marks.view(word))

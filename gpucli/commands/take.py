@@ -1,9 +1,10 @@
 """take: the items, or the slices along an axis, at some indices.
 
 The output is made a window at a time. Each window's indices go to the GPU, and the part of the input that they reach
-is swept past them. An input that fits stays there for all the windows.
+is swept past them. An input that fits stays there for all the windows. NumPy has a shortcut for such an input.
 """
 
+import functools
 import math
 import struct
 from dataclasses import dataclass
@@ -27,10 +28,11 @@ from gpucli.io.write.output import Output
 from gpucli.io.write.sinks import ArraySpec, Sink
 from gpucli.passes.compaction import Picking, gather_into, payload_rows
 from gpucli.passes.items import Items, whole_words
+from gpucli.phases.held_take import take_from_memory
 from gpucli.plan.chunks import Axis, flat_chunk
 from gpucli.plan.fetching import Fetch, fetched
 from gpucli.plan.operation import Operation, Planner, Program
-from gpucli.plan.phase import ChunkPhase, Portion, Work
+from gpucli.plan.phase import ChunkPhase, Pending, Portion, Work
 from gpucli.plan.sweep import Sweep
 from gpucli.plan.uploads import Uploads
 from gpucli.scopes.whole import FoldArrays
@@ -39,6 +41,7 @@ from gpucli.types.layout import Layout
 from gpucli.types.results import Answer
 
 _FEW_INDICES = 1 << 16  # So many are read on the host, to see whether most of the input can be skipped.
+_HELD_FOR_ONE_TAKEN = 32  # Items. With more, NumPy is as quick without holding the input.
 
 
 @dataclass(frozen=True)
@@ -84,7 +87,18 @@ def take_into(
         return
     if indices.length <= _FEW_INDICES and POSITIONS not in phase.columns:
         source, axis, indices = _only_slices_taken(source, axis, indices)
-    sweep = Sweep(phase, source, sink, uploads=Uploads())
+    is_worth_holding = source.length <= _HELD_FOR_ONE_TAKEN * math.prod(shape)
+    if is_worth_holding and source.length * payload.layout.dtype.itemsize <= planner.host_memory:
+        indices_at = functools.partial(_checked, indices, length=axis.length)
+        yield from take_from_memory(source, axis, payload, indices.length, indices_at, sink)
+    else:
+        yield from _take_by_windows(planner, Sweep(phase, source, sink, uploads=Uploads()), axis, payload, indices)
+
+
+def _take_by_windows(
+    planner: Planner, sweep: Sweep[Any], axis: Axis, payload: Payload, indices: Source
+) -> Program[None]:
+    shape = axis.outer, indices.length, axis.inner
     stays = sweep.fits_in(planner.gpu_memory // 2)
     size = max(8, whole_words(payload.size))
     most = min(planner.gpu_memory // 4 // (size + 16), planner.largest_buffer // size)
@@ -98,7 +112,7 @@ def take_into(
             del current  # So that the next can have its memory.
             current = yield from _fetch_indices(indices, range(row, row + box[1]), axis.length)
         origin = outer * axis.length * axis.inner + column
-        sweep = sweep._replace(given=_Window(start, box, origin, axis, current.indices))
+        sweep = sweep._replace(given=_Window(start, box, origin, axis, current.indices).as_given(payload))
         first = origin + current.lowest * axis.inner
         end = origin + ((box[0] - 1) * axis.length + current.highest) * axis.inner + box[2]
         if stays:  # Each window must cut the same chunks, to find them there.
@@ -134,10 +148,18 @@ def _fetch_indices(indices: Source, positions: range, length: int) -> Program[_F
 
 
 def _check_range(indices: Source, positions: range, length: int) -> None:
-    for start, items in indices.at_offset(positions.start, (len(positions),)).blocks():
-        if len(wrong := np.flatnonzero((items < -length) | (items >= length))):
-            index, position = items[wrong[0]], positions.start + start + wrong[0]
-            raise BadInput(f"--at: the index {index}, at position {position}, is out of range for a length of {length}")
+    for start in range(0, len(positions), _FEW_INDICES):
+        _checked(indices, positions[start : start + _FEW_INDICES], length)
+
+
+def _checked(indices: Source, positions: range, length: int) -> Array:
+    items = indices.items(positions.start, len(positions))
+    if int(items.min()) < -length or int(items.max()) >= length:
+        wrong = np.argmax((items < -length) | (items >= length))
+        raise BadInput(
+            f"--at: the index {items[wrong]}, at position {positions[wrong]}, is out of range for a length of {length}"
+        )
+    return items.astype(np.intp, copy=False)
 
 
 def _only_slices_taken(source: Source, axis: Axis, indices: Source) -> tuple[Source, Axis, Source]:
@@ -162,20 +184,34 @@ class _Window(NamedTuple):
     axis: Axis  # Of the input.
     indices: Any  # One for each of its rows.
 
+    def as_given(self, payload: Payload) -> "_Window | _HostWindow":
+        """In the form for wherever its indices are."""
+        start, box, origin, axis, indices = self
+        if isinstance(indices, Items):
+            return self
+        slices = np.arange(box[0])[:, None] * axis.length + indices % axis.length
+        positions = (slices[:, :, None] * axis.inner + (origin + np.arange(box[2]))).reshape(-1)
+        return _HostWindow(start, positions, np.zeros(len(positions), payload.layout.dtype))
 
-class _Filling(NamedTuple):
-    items: Any  # The window so far, on the GPU or the host.
-    positions: Array | None = None  # On the host: where each comes from.
+
+class _HostWindow(NamedTuple):
+    """The same for NumPy. Threads fill in different items of it."""
+
+    start: int
+    positions: Array  # In the input, of each item.
+    items: Array
 
 
-class _TakeWindow(ChunkPhase[_Filling | None]):
-    """It is given a _Window. Each chunk fills in the items that it has, and the last writes them all.
+class _TakeWindow(ChunkPhase[Items | None]):
+    """It is given a window. Each chunk fills in the items that it has, and the last writes them all.
 
-    The window's indices must be in range, and the sweep must cover all that they reach.
+    The window's indices must be in range, and the sweep must cover all that they reach. On a GPU, its state is the
+    window so far.
     """
 
     splittable = False
-    wants_large_chunks = is_serial_on_numpy = True
+    wants_large_chunks = True
+    numpy_scratch = 24
 
     def __init__(self, payload: Payload) -> None:
         self.query, self.payload = Query(payload=payload), payload
@@ -183,32 +219,23 @@ class _TakeWindow(ChunkPhase[_Filling | None]):
     def start(self) -> None:
         return None
 
-    def on_chunk(self, work: Work, portion: Portion[_Filling | None]) -> Rounds[_Filling | None]:
+    def on_chunk(self, work: Work, portion: Portion[Items | None]) -> Rounds[Items | None]:
         gpu, chunk, (start, box, origin, axis, indices) = work.gpu, portion.chunk, portion.given
         count, size = math.prod(box), whole_words(self.payload.size)
-        output = portion.before.items if portion.before else Items.of(gpu.buffer(count * size), size, count)
+        output = portion.before or Items.of(gpu.buffer(count * size), size, count)
         taking = struct.pack("<3Q3I4x", (origin - chunk.start) % 2**64, axis.length, axis.inner, *box[1:], chunk.size)
         picking = Picking("taken", {"taking": taking, "indices": indices.span}, 8 // box[2])
         gather_into(gpu, "take", work.items, self.payload, picking, output)
         if portion.is_last:
             work.deliver(payload_rows(output, self.payload), count, portion.sink, start)
         yield
-        return None if portion.is_last else _Filling(output)
+        return None if portion.is_last else output
 
-    def on_numpy(self, columns: Columns, portion: Portion[_Filling | None]) -> _Filling | None:
-        chunk, (start, box, origin, axis, indices) = portion.chunk, portion.given
-        if portion.before:
-            items, positions = portion.before
-        else:
-            slices = np.arange(box[0])[:, None] * axis.length + indices % axis.length
-            positions = (origin + slices[:, :, None] * axis.inner + np.arange(box[2])).reshape(-1)
-            items = np.zeros(len(positions), self.payload.layout.dtype)
-        assert positions is not None
+    def on_numpy(self, columns: Columns, portion: Portion[Items | None]) -> Pending[Items | None] | None:
+        chunk, (start, positions, items) = portion.chunk, portion.given
         here = np.flatnonzero((chunk.start <= positions) & (positions < chunk.start + chunk.size))
-        items[here] = self.payload.values(columns)[positions[here] - chunk.start]
-        if portion.is_last:
-            portion.sink.write(start, items)
-        return None if portion.is_last else _Filling(items, positions)
+        items[here] = self.payload.values(columns).take(positions.take(here) - chunk.start)
+        return Pending(None, lambda _: portion.sink.write(start, items)) if portion.is_last else None
 
-    def merge(self, earlier: _Filling | None, later: _Filling | None) -> _Filling | None:
+    def merge(self, earlier: Items | None, later: Items | None) -> Items | None:
         return later

@@ -58,7 +58,7 @@ class WithColumns(ChunkPhase[State]):
         """`own_columns` are those that it reads to make the others."""
         self.inner, self._own_columns = inner, own_columns
         self.wants_large_chunks, self.holds_results = inner.wants_large_chunks, inner.holds_results
-        self.is_serial_on_numpy, self.appended_size = inner.is_serial_on_numpy, inner.appended_size
+        self.appended_size = inner.appended_size
         self.numpy_scratch = inner.numpy_scratch + 8 * len(inner.columns)
 
     @abstractmethod

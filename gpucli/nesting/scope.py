@@ -41,11 +41,8 @@ class Scope(ABC):
         self.known: dict[Value, Value] = {}
         self.results: dict[Fold, Source] = {}
         self.planner, self._uploads = planner, Uploads()
-        self.gpu_memory, self.largest_buffer, self.is_local = (
-            planner.gpu_memory,
-            planner.largest_buffer,
-            planner.is_local,
-        )
+        self.gpu_memory, self.host_memory = planner.gpu_memory, planner.host_memory
+        self.largest_buffer, self.is_local = planner.largest_buffer, planner.is_local
 
     @abstractmethod
     def write(self, fold: Fold, output: Output, rewrite: Rewrite | None = None) -> Program[Any]:

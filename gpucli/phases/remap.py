@@ -30,6 +30,13 @@ class ToneCurve(NamedTuple):
     gamma: float = 1.0
     invert: bool = False
 
+    @property
+    def host_type(self) -> type[np.floating]:
+        """To compute it in. Long doubles are many times slower, so they are only for ranges that f64 would blur."""
+        sizes = [abs(end) for end in (self.low, self.high) if end]
+        is_wide = self.high - self.low >= max(sizes, default=0) / 2**30
+        return np.float64 if is_wide and all(2**-200 < size < 2**53 for size in sizes) else np.longdouble
+
 
 class Remap(StatelessPhase):
     """It writes f32 levels, or with `colours` RGBA bytes.
@@ -75,23 +82,32 @@ class Remap(StatelessPhase):
     def on_numpy(self, columns: Columns, portion: Portion[None]) -> Pending[None]:
         chunk, sink = portion.chunk, portion.sink
         scale, low, high, gamma, invert = self.curve
-        values = evaluate(self.value, columns).astype(np.longdouble)
-        ends = np.array([np.longdouble(float(end)) + float(end - Fraction(float(end))) for end in (low, high)])
+        values, real = evaluate(self.value, columns), self.curve.host_type
+        ends = np.array([real(float(end)) + float(end - Fraction(float(end))) for end in (low, high)])
         if scale == "linear":
-            curved, (first, last) = values / 2, ends / 2  # Halved, so that the width cannot overflow.
+            levels, (first, last) = np.multiply(values, 0.5, dtype=real), ends / 2  # So the width cannot overflow.
         elif low >= 0 or high <= 0:  # From the end nearer zero, so that a narrow range does not cancel.
             sign, near = (1, ends[0]) if low >= 0 else (-1, ends[1])
             base = abs(near) + (scale == "symlog")
-            curved, (first, last) = (
-                sign * np.log1p(np.maximum(sign * (each - near), 0) / base) for each in (values, ends)
+            levels, (first, last) = (
+                sign * np.log1p(np.maximum(sign * (each - near), 0) / base) for each in (values.astype(real), ends)
             )
         else:
-            curved, (first, last) = (np.sign(each) * np.log1p(np.abs(each)) for each in (values, ends))
-        levels = np.clip((curved - first) / (last - first), 0, 1) ** gamma if last > first else np.zeros(len(values))
-        levels = np.where(np.isfinite(values), 1 - levels if invert else levels, np.nan)
+            levels, (first, last) = (np.sign(each) * np.log1p(np.abs(each)) for each in (values.astype(real), ends))
+        if last > first:  # In place, since this is most of the work.
+            levels -= first
+            levels /= last - first
+            levels.clip(0, 1, out=levels)
+            levels = levels if gamma == 1 else levels**gamma
+        else:
+            levels[:] = 0
+        levels, blank = 1 - levels if invert else levels, np.flatnonzero(~np.isfinite(values))
         if self.colours is None:
+            levels[blank] = np.nan
             return writing_at(chunk.start, levels, sink)
-        pixels = self.colours[(np.nan_to_num(levels) * 255 + 0.5).astype(np.intp)] * np.isfinite(values)[:, None]
+        levels[blank] = 0
+        pixels = self.colours.take((levels * 255 + 0.5).astype(np.intp), axis=0)
+        pixels[blank] = 0
         return writing_at(4 * chunk.start, pixels.reshape(-1), sink)
 
     def _arguments(self, element: ElementType) -> Inputs:

@@ -37,6 +37,7 @@ class Planner(Protocol):
 
     gpu_memory: int
     largest_buffer: int
+    host_memory: int  # What a program may hold for its phases' `on_numpy`. 0 unless NumPy does the work.
     is_local: bool  # Otherwise ranges of a sweep run in other processes, which cannot write to what it is `given`.
 
     def chunk_limit(self, sweep: Sweep[Any]) -> int:

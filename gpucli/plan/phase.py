@@ -87,7 +87,6 @@ class Phase(ABC, Generic[State]):
     wants_large_chunks = False  # Each further chunk costs it more than the memory would, as with a sort.
     splittable = True  # Ranges may run apart, and be merged afterwards.
     needs_earlier_state = False  # What a chunk writes depends on the chunks before it.
-    is_serial_on_numpy = False  # `on_numpy` needs `portion.before` from the start, and so may also write at once.
     grain = 1  # Each of its chunks must start on a multiple of so many items. It is at most GRAIN.
     numpy_scratch = 48  # About the most bytes of temporary arrays that it has for each item.
     dry_runs_all_rounds = False  # Its passes assume the worst of downloads that a dry run leaves empty.
@@ -108,7 +107,7 @@ class Phase(ABC, Generic[State]):
     @property
     def shared(self) -> "Phase[State] | None":
         """What stands for it where several phases take turns on each chunk. None if it cannot."""
-        return None if self.is_serial_on_numpy or self.holds_results else self
+        return None if self.holds_results else self
 
     def chunks(self, start: int, stop: int, limit: int) -> Iterator[Chunk]:
         """In the order in which they are merged. None has over `limit` items."""
@@ -175,6 +174,13 @@ class StatelessPhase(ChunkPhase[None]):
 
     def merge(self, earlier: None, later: None) -> None:
         return None
+
+
+class NumpyPhase(StatelessPhase):
+    """Its program must ask for it only where NumPy does the work."""
+
+    def on_chunk(self, work: Work, portion: Portion[None]) -> Rounds[None]:
+        raise AssertionError(f"{type(self).__name__} has no kernel")
 
 
 class CountingPhase(ChunkPhase[int]):

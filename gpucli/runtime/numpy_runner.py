@@ -31,8 +31,9 @@ class NumpyRunner(Runner):
     def __init__(
         self, overrides: Overrides, progress: Progress | None = None, float_arithmetic: FloatArithmetic = applied
     ) -> None:
-        self.gpu_memory = GIB  # What programs plan by. Here --gpu-memory bounds only the chunks under way.
+        self.gpu_memory = GIB  # What programs plan by. Here --gpu-memory bounds only what changes no result.
         self._chunk_size, self._memory = overrides.chunk_size, overrides.gpu_memory or _MEMORY_FOR_CHUNKS
+        self.host_memory = self._memory // 2
         self._progress, self._float_arithmetic = progress, float_arithmetic
 
     def chunk_limit(self, sweep: Sweep[Any]) -> int:
@@ -46,9 +47,7 @@ class NumpyRunner(Runner):
         is_read_in_order = any(each.storage.sequential for each in sweep.columns.values())
 
         def work_on(chunk: Chunk, columns: Columns | None = None) -> State | Pending[State]:
-            columns, portion = columns or sweep.read(chunk), running.portion(chunk)
-            if not sweep.phase.is_serial_on_numpy:
-                portion = portion._replace(before=_NOT_YET_KNOWN)
+            columns, portion = columns or sweep.read(chunk), running.portion(chunk)._replace(before=_NOT_YET_KNOWN)
             return sweep.phase.on_numpy(columns._replace(float_arithmetic=self._float_arithmetic), portion)
 
         room = self._chunks_at_once(sweep, limit)
@@ -66,7 +65,7 @@ class NumpyRunner(Runner):
 
     def _chunks_at_once(self, sweep: Sweep[Any], limit: int) -> int:
         # Any other arithmetic is --verify's, which asks a device, and only one thread may do that.
-        if len(sweep.positions) <= limit or sweep.phase.is_serial_on_numpy or self._float_arithmetic is not applied:
+        if len(sweep.positions) <= limit or self._float_arithmetic is not applied:
             return 1
         fitting = self._memory // (limit * (sweep.item_size + sweep.phase.numpy_scratch))
         return min(fitting, 2 * usable_cores())  # Twice, so that no thread waits for the merging.

@@ -19,6 +19,7 @@ class Runner(ABC):
 
     gpu_memory: int
     largest_buffer = GIB
+    host_memory = 0
     is_local = True
 
     @abstractmethod

@@ -120,6 +120,35 @@ def test_chunks_whose_keys_suit_a_table_mix_with_others(threads, key_count, odd_
     np.testing.assert_allclose(gpucli.array("reduce", items.astype("f4"), "--by", "keys.npy")["value"], sums, 1e-6)
 
 
+@pytest.mark.parametrize("memory", ["1MiB", "2GiB"], ids=["by windows", "held"])
+@pytest.mark.parametrize(("shape", "axis"), [((150_000,), 0), ((3, 500, 100), 1), ((5, 30_011), 0), ((50_000, 3), 1)])
+def test_threads_take_from_every_chunk(threads, shape, axis, memory):
+    data, indices = random_array("f4", shape), np.random.default_rng(0).integers(-shape[axis], shape[axis], shape[axis])
+    found = threads(4).array("take", data, "--at", indices, "--axis", axis, "--gpu-memory", memory)
+    assert_same(found, data.take(indices, axis))
+
+
+def test_threads_take_a_value_that_has_aggregates(threads):
+    data, indices = np.arange(9000).reshape(90, 100), np.arange(9000)[::-1]
+    assert_same(threads(4).array("take", data, "--at", indices, "--map", "x - max(x)"), indices - 8999)
+
+
+@pytest.mark.parametrize("lengths", [[1024] * 5, [1023, 1, 1, 5000, 1, 1142, 1024], [1] * 3000, [9000]])
+def test_threads_join_runs_across_chunks(threads, lengths):
+    """A chunk has 1,024 items."""
+    values = np.arange(len(lengths)) % 2
+    expected = records(value=values, length=np.array(lengths))
+    assert_same(threads(4).array("rle", values.repeat(lengths)), expected)
+    with_gaps = np.insert(values.repeat(lengths), 1000, np.full(2500, 7))
+    assert_same(threads(4).array("rle", with_gaps, "--where", "x != 7"), expected)
+
+
+@pytest.mark.parametrize("scale", ["linear", "log", "symlog"])
+@pytest.mark.parametrize("data", [2**60 + np.arange(5), 1 + np.arange(5) * 2.0**-40], ids=["i64", "f64"])
+def test_a_narrow_range_keeps_its_contrast(no_kernels, data, scale):
+    np.testing.assert_allclose(no_kernels.array("render", data[None], "--scale", scale), [np.arange(5) / 4], atol=1e-5)
+
+
 def test_a_table_grows_with_the_keys_and_is_written_in_pieces(no_kernels):
     keys = np.append(np.arange(0, 250_000, 2), np.arange(800_000, 925_000))
     assert_same(no_kernels.array("unique", keys.repeat(2), "--chunk-size", "1MiB")["value"], keys)

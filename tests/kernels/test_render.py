@@ -18,8 +18,9 @@ def symlog(values):
     return np.sign(values) * np.log1p(np.abs(values))
 
 
-def test_png_pixels(gpucli):
-    assert gpucli.installed("render", DATA, "--chunk-size", 1000, "-o", "out.png").code == 0
+@pytest.mark.parametrize("path", [[], ["--device", "cpu"]])
+def test_png_pixels(gpucli, path):
+    assert gpucli.installed("render", DATA, *path, "--chunk-size", 1000, "-o", "out.png").code == 0
     pixels, shown = np.asarray(Image.open("out.png")), np.isfinite(DATA)
     assert pixels.shape == (37, 53, 4)
     assert_same(pixels[..., 3], shown * np.uint8(255))
