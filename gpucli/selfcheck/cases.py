@@ -42,6 +42,15 @@ def _at_tile_ends(line: str) -> Case:
     return _verified(line)._replace(at_tile_ends=True)
 
 
+def _not_finite(file: str) -> Case:
+    """WGSL lets a driver assume that there are none, but kernels carry them through its additions and products."""
+    return _verified(
+        f"cat {file} --map 'x * 0 + x'",
+        f"mask {file} --where 'isinf(x + x) and isinf(x * x)' --expect 'selected == 7'",  # --verify allows the largest.
+        f"scan {file} --axis 1",
+    )
+
+
 CASES = {
     "argmin": _at_tile_ends("argmin special.npy --skip-nan"),
     "argmax of records": _verified("argmax pairs.kv"),
@@ -57,6 +66,8 @@ CASES = {
     ),
     "integer sum": _at_tile_ends("reduce i32.npy"),
     "float sum": _verified("reduce f32.npy", "reduce tiny.npy", "reduce special.npy"),
+    "NaN and infinities": _not_finite("not_finite.npy"),
+    "NaN and infinities of f64": _not_finite("not_finite_f64.npy")._replace(needs_f64=True),
     "float product": _verified("reduce near_one.npy --op prod"),
     "stats": _verified("stats special.npy", "stats near_one.npy"),
     "stats of f16": _verified("stats f16.npy"),
@@ -121,6 +132,8 @@ def write_files(folder: Path) -> None:
         "f32": normal,
         "nearly": normal * np.float32(1.0001),
         "special": special,
+        "not_finite": _each_way_to_lose_a_number(np.float32),
+        "not_finite_f64": _each_way_to_lose_a_number(np.float64),
         "tiny": normal * np.float32(1e-40),
         "near_one": 1 + normal / 1000,
         "f16": (special / 1000).astype(np.float16),
@@ -148,6 +161,12 @@ def write_files(folder: Path) -> None:
     (folder / "blocks.gguf").write_bytes(_gguf_of_every_type(random))
     for name, text in _SHADERS.items():
         (folder / name).write_text(text)
+
+
+def _each_way_to_lose_a_number(real: type[np.floating]) -> Array:
+    """Rows whose sums carry an infinity or NaN along, or make one."""
+    largest = np.finfo(real).max
+    return np.array([[1, np.inf, 1], [1, -np.inf, 1], [1, np.nan, 1], [np.inf, -np.inf, 1], [largest] * 3], real)
 
 
 def _gguf_of_every_type(random: np.random.Generator) -> bytes:

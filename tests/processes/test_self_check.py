@@ -66,7 +66,7 @@ def test_the_check_passes_and_covers_every_shader_and_boundary(gpucli):
     (result,) = outcome.results
     assert (result["failed"], outcome.code, outcome.err) == ([], 0, "")
     has_f64 = {"shader-f64", "shader-int64"} <= set(result["features"])
-    assert result["passed"] == (82 if has_f64 else 80)  # 40 cases on each path, and two in f64 on the tuned one.
+    assert result["passed"] == (85 if has_f64 else 82)  # 41 cases on each path, and three in f64 on the tuned one.
 
     runs = [json.loads(line) for log in Path("logs").iterdir() for line in log.read_text().splitlines()]
     kernels = [path for path in (ROOT / "wgsl").rglob("*.wgsl") if "@compute" in path.read_text()]
@@ -102,6 +102,34 @@ assembly._read = broken
     assert [line.split(": ")[0] for line in result["failed"]] == ["mask, tuned", "mask, portable"]
     assert all("but NumPy gives" in line for line in result["failed"])
     assert outcome.err == f"gpucli: adapter {result['index']}: 2 cases failed; please put this output in a bug report\n"
+
+
+@pytest.mark.parametrize("lost", ["> 0x7f800000u", "== 0x7f800000u"], ids=["NaN", "infinities"])
+@pytest.mark.parametrize(
+    ("shader", "result"),
+    [
+        ("functions/hardware", "bits_$T(left_$T(a) + right_$T(b))"),
+        ("functions/hardware", "bits_$T(left_$T(a) * right_$T(b))"),
+        ("monoids/float_sum", "real_bits(real_from(a) + real_from(b))"),
+    ],
+    ids=["additions", "products", "sums"],
+)
+def test_arithmetic_that_loses_what_is_not_finite_fails(gpucli, shader, result, lost):
+    clamped = f"select({result}, 0x7f7fffffu, ({result} & 0x7fffffffu) {lost})"
+    clamps = f"""
+from gpucli.gpu import assembly
+read = assembly._read
+def broken(name):
+    return [line.replace({result!r}, {clamped!r}) if name == {shader!r} else line for line in read(name)]
+assembly._read = broken
+"""
+    outcome = check(gpucli, fault(with_only("NaN and infinities") + clamps))
+    failed = outcome.results[0]["failed"]
+    assert (
+        outcome.code == 1
+        and len(failed) == 2
+        and all("NumPy gives" in line or "selected is" in line for line in failed)
+    )
 
 
 def test_a_crash_or_a_hang_loses_only_its_own_case(gpucli):
