@@ -149,6 +149,12 @@ def test_a_narrow_range_keeps_its_contrast(no_kernels, data, scale):
     np.testing.assert_allclose(no_kernels.array("render", data[None], "--scale", scale), [np.arange(5) / 4], atol=1e-5)
 
 
+def test_a_sum_that_is_not_finite_keeps_its_count(no_kernels):
+    np.save("keys.npy", np.arange(6) // 2)
+    found = no_kernels.array("reduce", np.array([np.nan, 1, np.inf, 1, 2, 3], "f4"), "--by", "keys.npy")
+    np.testing.assert_array_equal([found["count"], found["value"]], [[2, 2, 2], [np.nan, np.inf, 5]])
+
+
 def test_a_table_grows_with_the_keys_and_is_written_in_pieces(no_kernels):
     keys = np.append(np.arange(0, 250_000, 2), np.arange(800_000, 925_000))
     assert_same(no_kernels.array("unique", keys.repeat(2), "--chunk-size", "1MiB")["value"], keys)

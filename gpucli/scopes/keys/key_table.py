@@ -45,12 +45,20 @@ class KeyTable:
 
     def __init__(self, aggregate: Aggregate | None) -> None:
         self._aggregate = aggregate
-        self._counts = np.zeros(0, np.int64)
+        self._counts: Array = np.zeros(0, np.int64)
         self._totals = aggregate.identity[:0] if aggregate else _NO_TOTALS
+        # Adding mostly waits for memory. As the parts of a complex number, a float sum and its count wait only once.
+        is_float_sum = aggregate and aggregate.slot_ufunc is np.add and self._totals.dtype == np.float64
+        self._pairs = np.zeros(0, np.complex128) if is_float_sum else None
 
     def add(self, more: Slotted) -> None:
         if more.size > len(self._counts):
             self._grow(1 << (more.size - 1).bit_length())
+        if self._pairs is not None:
+            pairs = np.empty(len(more.slots), np.complex128)
+            pairs.real, pairs.imag = more.totals, more.counts
+            np.add.at(self._pairs, more.slots, pairs)
+            return
         np.add.at(self._counts, more.slots, more.counts)
         if self._aggregate and self._aggregate.slot_ufunc:
             self._aggregate.slot_ufunc.at(self._totals, more.slots, more.totals)
@@ -60,9 +68,13 @@ class KeyTable:
         for start in range(0, len(self._counts), _PIECE):
             keys = start + np.flatnonzero(self._counts[start : start + _PIECE])
             totals = self._totals[keys] if self._aggregate else self._totals
-            yield Slotted(keys, start + _PIECE, self._counts[keys], self._aggregate, totals)
+            yield Slotted(keys, start + _PIECE, self._counts[keys].astype(np.int64), self._aggregate, totals)
 
     def _grow(self, size: int) -> None:
+        if self._aggregate and self._pairs is not None:
+            self._pairs = _extended(self._pairs, size, self._aggregate.identity)
+            self._totals, self._counts = self._pairs.real, self._pairs.imag
+            return
         self._counts = _extended(self._counts, size, 0)
         if self._aggregate:
             self._totals = _extended(self._totals, size, self._aggregate.identity)
