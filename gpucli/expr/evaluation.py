@@ -1,7 +1,7 @@
 """What the typed tree means, in NumPy. It compares values and not their keys, so it can check a GPU."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -28,6 +28,8 @@ from gpucli.types.comparison import Values, compare
 from gpucli.types.elements import Array, ElementType
 from gpucli.types.keys import order_keys, scalar_bits
 
+T = TypeVar("T")
+
 
 def applied(node: Apply, operands: Sequence[Array]) -> Array:
     return np.asarray(FUNCTIONS[node.function].numpy(*operands), node.type.dtype)
@@ -44,6 +46,14 @@ class Columns(NamedTuple):
     length: int
     first_position: int = 0  # In the file.
     float_arithmetic: FloatArithmetic = applied
+    shared: dict[Hashable, Any] | None = None  # Where several phases take turns on it.
+
+    def once(self, name: Hashable, work: Callable[[], T]) -> T:
+        """Work that the next phase may need too. The name must hold all that it depends on, beside the items."""
+        if self.shared is None:
+            return work()
+        found: T = self.shared[name] if name in self.shared else self.shared.setdefault(name, work())
+        return found
 
 
 def fixed(value: object, element: ElementType) -> Fixed:

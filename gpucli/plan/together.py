@@ -122,6 +122,7 @@ class _Together(Phase[States]):
 
     def on_numpy(self, columns: Columns, portion: Portion[States]) -> Pending[States]:
         portions = self._portions(portion, [portion.before] * len(self._phases))
+        columns = columns._replace(shared={})
         outcomes = [phase.on_numpy(columns, own) for phase, own in zip(self._phases, portions, strict=True)]
 
         def write(before: States) -> None:

@@ -56,8 +56,8 @@ def compare(symbol: str, left: Values, right: Values | Number) -> Any:
     if left.array.dtype.kind == "f":
         return COMPARISONS[symbol](left.array, rounded(right, left.type))
     if left.array.dtype.kind in "mM":
-        ticks = Values(left.array.view(np.int64), "i64")
-        return np.where(np.isnat(left.array), symbol == "!=", compare(symbol, ticks, right))
+        holds, is_nat = compare(symbol, Values(left.array.view(np.int64), "i64"), right), np.isnat(left.array)
+        return holds | is_nat if symbol == "!=" else holds & ~is_nat
     array = left.array.view("u1") if left.type == "bool" else left.array
     below, above = whole_neighbours(right)
     if symbol in ("==", "!=") and below != above:

@@ -155,6 +155,20 @@ def test_a_sum_that_is_not_finite_keeps_its_count(no_kernels):
     np.testing.assert_array_equal([found["count"], found["value"]], [[2, 2, 2], [np.nan, np.inf, 5]])
 
 
+def test_figures_share_a_sort_only_with_those_that_keep_the_same_items(threads):
+    data = np.where(np.arange(len(FLOATS)) % 7, FLOATS, np.nan)
+    np.save("keys.npy", KEYS)
+    np.save("other.npy", FLOATS)
+    figures = "a = sum(x), b = sum(y), c = max(x), d = mean(y)"
+    found = threads(4).array(
+        "reduce", data, "--with", "y=other.npy", "--by", "keys.npy", "--agg", figures, "--skip-nan"
+    )
+    for record in found:
+        x, y = data[record["key"] == KEYS], FLOATS[record["key"] == KEYS]
+        assert [record[name] for name in "abcd"] == pytest.approx([np.nansum(x), y.sum(), np.nanmax(x), y.mean()])
+    assert len(found) == 50
+
+
 def test_a_table_grows_with_the_keys_and_is_written_in_pieces(no_kernels):
     keys = np.append(np.arange(0, 250_000, 2), np.arange(800_000, 925_000))
     assert_same(no_kernels.array("unique", keys.repeat(2), "--chunk-size", "1MiB")["value"], keys)

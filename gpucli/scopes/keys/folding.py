@@ -176,7 +176,7 @@ class CollectGroups(ChunkPhase[Collected]):
         # Only a local sweep is given the sink. A cluster's ranges could not share the table.
         if portion.given and (slotted := grouping.slotted(keys, values)):
             return Collected(len(keys[0]), slotted=slotted)
-        entries = grouping.entries_of_items(grouping.host_groups(keys), values)
+        entries = grouping.entries_of_items(grouping.host_groups(columns, keys), values)
         if portion.given and portion.chunk.start == 0 and portion.is_last:
             finished = Collected(len(keys[0]), finished=len(entries))
             return Pending(finished, lambda _: portion.given.write(0, grouping.records(entries)))

@@ -108,12 +108,19 @@ class Grouping:
 
     def kept_in_numpy(self, columns: Columns) -> tuple[list[Array], list[Array]]:
         """The keys, and the aggregate's values, of the items that count."""
-        kept = np.flatnonzero(self.query.mask(columns)) if self.query.conditions else slice(None)
-        found = [evaluate(value, columns)[kept] for value in self.query.values]
-        return found[: len(self.keys)], found[len(self.keys) :]
+        conditions = self.query.conditions
+        kept = columns.once(conditions, lambda: np.flatnonzero(self.query.mask(columns))) if conditions else None
 
-    def host_groups(self, keys: Sequence[Array]) -> HostGroups:
-        return HostGroups.of(self.order_keys(keys))
+        def of_kept(values: Sequence[Value]) -> list[Array]:
+            found = (evaluate(value, columns) for value in values)
+            return [each if kept is None else each[kept] for each in found]
+
+        keys = columns.once(("keys", self.keys, conditions), lambda: of_kept(self.keys))
+        return keys, of_kept(self.aggregate.query.values)
+
+    def host_groups(self, columns: Columns, keys: Sequence[Array]) -> HostGroups:
+        """Of the keys that `kept_in_numpy` gave. Figures by the same keys share one sort."""
+        return columns.once(("groups", self.keys, self.query.conditions), lambda: HostGroups.of(self.order_keys(keys)))
 
     def slotted(self, keys: Sequence[Array], values: Sequence[Array]) -> Slotted | None:
         """The items as a KeyTable takes them, where the aggregate and the keys allow one."""

@@ -27,7 +27,7 @@ from gpucli.plan.operation import Planner, Program
 from gpucli.plan.phase import ChunkPhase, Pending, Portion, Work
 from gpucli.plan.sweep import Sweep
 from gpucli.scopes.keys.folding import GroupCounts, WholeGroupsPhase
-from gpucli.scopes.keys.grouping import Grouping, windows
+from gpucli.scopes.keys.grouping import Grouping, HostGroups, windows
 from gpucli.scopes.narrowing import record_of_whole
 from gpucli.types.elements import Array
 
@@ -99,7 +99,7 @@ class _RankGroups(WholeGroupsPhase):
         if not len(values):
             return GroupCounts(0, 0)
         by_value = np.argsort(values)
-        groups = self.grouping.host_groups([each[by_value] for each in keys])
+        groups = HostGroups.of(self.grouping.order_keys([each[by_value] for each in keys]))
         ordered = values[by_value[groups.order]]
         partials = self.row.summary.fold([ordered], groups.lines)
         records = self._records(groups.keys, partials, self.row.pick_in_numpy(partials, ordered, groups.lines.starts))
@@ -140,7 +140,7 @@ class _SpillByKey(ChunkPhase[_Spilled]):
 
     def on_numpy(self, columns: Columns, portion: Portion[_Spilled]) -> Pending[_Spilled]:
         keys, (values,) = self.grouping.kept_in_numpy(columns)
-        order = self.grouping.host_groups(keys).order if len(values) else slice(None)
+        order = self.grouping.host_groups(columns, keys).order if len(values) else slice(None)
 
         def write(before: _Spilled) -> None:
             for column, sink in zip([*keys, values], portion.given, strict=True):

@@ -95,7 +95,7 @@ class _ScanGroups(WholeGroupsPhase):
         keys, values = self.grouping.kept_in_numpy(columns)
         if not len(keys[0]):
             return GroupCounts(0, 0)
-        groups = self.grouping.host_groups(keys)
+        groups = self.grouping.host_groups(columns, keys)
         totals = _running_totals(aggregate, aggregate.lift(values), groups, self.exclusive)
         if portion.given is not None:
             prefixes = np.empty(len(totals), portion.given.dtype)
