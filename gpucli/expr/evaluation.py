@@ -74,6 +74,7 @@ class Evaluation:
         # A list, as in `x % 7 in (1, 2, 3)`, compares one value again and again.
         self._last_compared: tuple[Value, Values] | None = None
         self._remembered: list[tuple[Value, Array]] = []
+        self._loaded: dict[Load, Array] = {}  # Widening bf16 or fp8 costs more than most steps that use it.
 
     def remember(self, node: Value) -> Array:
         """For a function's values that later trees may need too."""
@@ -84,7 +85,9 @@ class Evaluation:
         """As `evaluate`."""
         match node:
             case Load(column, field):
-                return field.values(self._columns.arrays[column])
+                if node not in self._loaded:
+                    self._loaded[node] = field.values(self._columns.arrays[column])
+                return self._loaded[node]
             case Fixed(element, bits):
                 return np.broadcast_to(element.from_bits(np.array([bits], np.uint64)), self._columns.length)
             case Cast(element, operand):
