@@ -81,7 +81,9 @@ def served(name, bench):
 
 def without_a_gpu(name, bench):
     ours = Case(bench, name).ours("--device", "cpu")
-    bench.table.faster(ours, numpy_peer(name), peer_time(bench, name, numpy_peer(name)))
+    for peer in JOBS[name].peers:
+        if peer in (numpy_peer(name), "threads"):
+            bench.table.faster(ours, peer, peer_time(bench, name, peer))
 
 
 def crossover(name, bench):

@@ -87,14 +87,29 @@ def check_uniform(result, written):
     expect("the mean", stats["mean"], 0.5, 2 / math.sqrt(len(written)))
 
 
-def sum_by(keys):
+def on_threads(of_a_block, of_them_all):
+    """The script of a user who has tuned it. The first text has the slice `at`, and the second the list `parts`."""
+    return (
+        "import os; from concurrent.futures import ThreadPoolExecutor; "
+        "blocks = [slice(start, start + 2**20) for start in range(0, count, 2**20)]; "
+        f"parts = list(ThreadPoolExecutor(os.cpu_count()).map(lambda at: {of_a_block}, blocks)); "
+        f"{of_them_all}"
+    )
+
+
+def check_sum_of_a_map(x, result):
+    total = sum(answers.by_blocks(lambda block: (np.exp(block) * np.log1p(block)).sum(dtype="f8"), x))
+    expect("value", result["value"], total, 1e-5 * total)
+
+
+def sum_by(keys, **other_peers):
     duckdb = (
         f"import duckdb; rows = dict(k=np.asarray({keys}), v=np.asarray(x)); "
         "np.save(out, duckdb.sql('select k, sum(v) as s from rows group by k order by k').fetchnumpy()['s'])"
     )
     return Job(
         f"reduce {{x}} --by {{{keys}}} -o {{out}}",
-        {"np.bincount": f"np.save(out, np.bincount({keys}, x))", "DuckDB": duckdb},
+        {"np.bincount": f"np.save(out, np.bincount({keys}, x))", "DuckDB": duckdb, **other_peers},
         lambda x, keys, result, written: check_sums(keys, x, written),
     )
 
@@ -111,8 +126,26 @@ RUNS = (
     "at = np.flatnonzero(np.append(True, labels[1:] != labels[:-1])); "
     "np.save(out, np.rec.fromarrays([labels[at], np.diff(at, append=len(labels))]))"
 )
+THREADS = {
+    "argmin": on_threads("at.start + x[at].argmin()", "print(parts[x[parts].argmin()])"),
+    "map": on_threads("(np.exp(x[at]) * np.log(abs(x[at]) + 1)).sum()", "print(np.sum(parts, dtype='f8'))"),
+    "by": on_threads("np.bincount(few_keys[at], x[at], 1000)", "np.save(out, sum(parts))"),
+    "stats": on_threads(
+        "(x[at].min(), x[at].max(), x[at].mean(), x[at].var())",
+        "low, high, mean, var = np.array(parts, 'f8').T; "
+        "print(low.min(), high.max(), mean.mean(), np.sqrt(var.mean() + mean.var()))",
+    ),
+    "histogram": on_threads(
+        "(x[at].min(), x[at].max())",
+        "ends = np.min(parts), np.max(parts); " + on_threads("np.histogram(x[at], range=ends)[0]", "print(sum(parts))"),
+    ),
+    "compare": on_threads("np.allclose(x[at], y[at])", "assert all(parts)"),
+    "top": on_threads(
+        "at.start + x[at].argpartition(-10)[-10:]", "top = np.concatenate(parts); print(top[x[top].argsort()[-10:]])"
+    ),
+}
 JOBS = {
-    "argmin": Job("argmin {x}", {"argmin": "print(x.argmin())"}, answers.check_argmin),
+    "argmin": Job("argmin {x}", {"argmin": "print(x.argmin())", "threads": THREADS["argmin"]}, answers.check_argmin),
     "argmax-map": Job(
         "argmax {x} --with y={y} --map abs(x-y)",
         {"argmax": "print(abs(x - y).argmax())"},
@@ -121,13 +154,26 @@ JOBS = {
     "argmax-long-rows": argmax_of("long_rows"),
     "argmax-short-rows": argmax_of("short_rows"),
     "reduce": Job("reduce {x}", {"sum": "print(x.sum())"}, answers.check_reduce),
-    "reduce-by-1000": sum_by("few_keys"),
+    "reduce-map": Job(
+        "reduce {x} --map exp(x)*log(abs(x)+1)",
+        {"sum": "print((np.exp(x) * np.log(abs(x) + 1)).sum())", "threads": THREADS["map"]},
+        check_sum_of_a_map,
+    ),
+    "reduce-by-1000": sum_by("few_keys", threads=THREADS["by"]),
     "reduce-by-2^24": sum_by("many_keys"),
-    "stats": Job("stats {x}", {"four figures": "print(x.min(), x.max(), x.mean(), x.std())"}, answers.check_stats),
+    "stats": Job(
+        "stats {x}",
+        {"four figures": "print(x.min(), x.max(), x.mean(), x.std())", "threads": THREADS["stats"]},
+        answers.check_stats,
+    ),
     "percentiles": Job(
         "stats {x} --percentiles 50,99", {"np.quantile": "print(np.quantile(x, [0.5, 0.99]))"}, check_percentiles
     ),
-    "histogram": Job("histogram {x}", {"np.histogram": "print(np.histogram(x))"}, answers.check_histogram),
+    "histogram": Job(
+        "histogram {x}",
+        {"np.histogram": "print(np.histogram(x))", "threads": THREADS["histogram"]},
+        answers.check_histogram,
+    ),
     "unique": Job(
         "unique {tokens} -o {out}",
         {
@@ -136,7 +182,11 @@ JOBS = {
         },
         lambda tokens, result, written: check_unique(tokens, written),
     ),
-    "compare": Job("compare {x} {y} --rtol 1e-5 --atol 1e-8", {"np.allclose": "assert np.allclose(x, y)"}, check_close),
+    "compare": Job(
+        "compare {x} {y} --rtol 1e-5 --atol 1e-8",
+        {"np.allclose": "assert np.allclose(x, y)", "threads": THREADS["compare"]},
+        check_close,
+    ),
     "mask": Job(
         "mask {x} --where x<0.5 -o {out}",
         {"x < 0.5": "np.save(out, x < 0.5)"},
@@ -154,7 +204,9 @@ JOBS = {
     ),
     "sort": Job("sort {x} -o {out}", {"np.sort": "np.save(out, np.sort(x))"}, answers.check_sort),
     "top-10": Job(
-        "sort {x} --top 10 --descending --indices", {"argpartition": "print(x.argpartition(-10)[-10:])"}, check_top
+        "sort {x} --top 10 --descending --indices",
+        {"argpartition": "print(x.argpartition(-10)[-10:])", "threads": THREADS["top"]},
+        check_top,
     ),
     # NumPy's f32 sums stop growing at 2^24, but that is its quickest form.
     "scan": Job("scan {x} -o {out}", {"cumsum": "np.save(out, x.cumsum())"}, answers.check_scan),

@@ -24,6 +24,7 @@ import compiles
 import expressions
 import formats
 import groups
+import growth
 import kernels
 import large_files
 import many_arrays
@@ -47,6 +48,7 @@ ROWS = {
     **uncached.ROWS,
     **large_files.ROWS,
     **scaling.ROWS,
+    **growth.ROWS,
     **checkpoints.ROWS,
     **formats.ROWS,
     **comparing.ROWS,
