@@ -41,7 +41,7 @@ from gpucli.types.layout import Layout
 from gpucli.types.results import Answer
 
 _FEW_INDICES = 1 << 16  # So many are read on the host, to see whether most of the input can be skipped.
-_HELD_FOR_ONE_TAKEN = 32  # Items. With more, NumPy is as quick without holding the input.
+_HELD_FOR_ONE_TAKEN = 32  # The most items. Taking a few from a large input should not cost all that memory.
 
 
 @dataclass(frozen=True)
@@ -80,25 +80,26 @@ def take_into(
     planner: Planner, source: Source, axis: Axis, payload: Payload, indices: Source, sink: Sink
 ) -> Program[None]:
     """The sink is written in order."""
-    shape, phase, source = (axis.outer, indices.length, axis.inner), _TakeWindow(payload), source.with_random_access()
+    shape, source = (axis.outer, indices.length, axis.inner), source.with_random_access()
     if indices.length <= _FEW_INDICES or not math.prod(shape):
         _check_range(indices, range(indices.length), axis.length)
     if not math.prod(shape):
         return
-    if indices.length <= _FEW_INDICES and POSITIONS not in phase.columns:
+    if indices.length <= _FEW_INDICES and POSITIONS not in Query(payload=payload).columns:
         source, axis, indices = _only_slices_taken(source, axis, indices)
     is_worth_holding = source.length <= _HELD_FOR_ONE_TAKEN * math.prod(shape)
     if is_worth_holding and source.length * payload.layout.dtype.itemsize <= planner.host_memory:
         indices_at = functools.partial(_checked, indices, length=axis.length)
         yield from take_from_memory(source, axis, payload, indices.length, indices_at, sink)
     else:
-        yield from _take_by_windows(planner, Sweep(phase, source, sink, uploads=Uploads()), axis, payload, indices)
+        yield from _take_by_windows(planner, source, axis, payload, indices, sink)
 
 
 def _take_by_windows(
-    planner: Planner, sweep: Sweep[Any], axis: Axis, payload: Payload, indices: Source
+    planner: Planner, source: Source, axis: Axis, payload: Payload, indices: Source, sink: Sink
 ) -> Program[None]:
     shape = axis.outer, indices.length, axis.inner
+    sweep = Sweep(_TakeWindow(payload), source, sink, uploads=Uploads())
     stays = sweep.fits_in(planner.gpu_memory // 2)
     size = max(8, whole_words(payload.size))
     most = min(planner.gpu_memory // 4 // (size + 16), planner.largest_buffer // size)

@@ -52,7 +52,9 @@ class Columns(NamedTuple):
         """Work that the next phase may need too. The name must hold all that it depends on, beside the items."""
         if self.shared is None:
             return work()
-        found: T = self.shared[name] if name in self.shared else self.shared.setdefault(name, work())
+        if name not in self.shared:
+            self.shared[name] = work()
+        found: T = self.shared[name]
         return found
 
 

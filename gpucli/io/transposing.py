@@ -12,7 +12,7 @@ import numpy as np
 from gpucli.ground.arithmetic import ceil_div
 from gpucli.io.source import Source
 from gpucli.io.storage.base import Derived, ScratchFile, Storage
-from gpucli.io.storage.strided import Box, Strided, c_strides, extents_of, opaque, size_of
+from gpucli.io.storage.strided import Box, c_strides, extents_of, opaque, size_of
 from gpucli.types.elements import Array
 
 _TILE_BYTES = 16 << 20
@@ -35,23 +35,6 @@ def transposed(source: Source, order: Sequence[int]) -> Source:
     return (
         Source(_Transposer(source, order), 0, source.layout, shape) if source.length else source._replace(shape=shape)
     )
-
-
-def at_any_strides(spanned: Source, shape: tuple[int, ...], strides: tuple[int, ...]) -> Source:
-    """As NumPy's as_strided, with strides that count items. `spanned` must be readable in any order."""
-
-    def with_axes(order: Sequence[int]) -> Source:
-        extents, steps = tuple(shape[axis] for axis in order), tuple(strides[axis] for axis in order)
-        storage = Strided(spanned.storage, spanned.offset, extents, steps, spanned.layout.stride)
-        return Source(storage, 0, spanned.layout, extents)
-
-    # Reading in C order crosses what an axis spans again and again, if an earlier axis takes smaller steps.
-    moving = [(extent, stride) for extent, stride in zip(shape, strides, strict=True) if extent > 1 and stride]
-    crossed = [extent * later for (_, earlier), (extent, later) in itertools.combinations(moving, 2) if earlier < later]
-    if max(crossed, default=0) * spanned.layout.stride <= _TILE_BYTES:
-        return with_axes(range(len(shape)))
-    as_it_lies = sorted(range(len(shape)), key=lambda axis: -strides[axis])
-    return transposed(with_axes(as_it_lies), np.argsort(as_it_lies).tolist())
 
 
 class _Transposer(Derived):

@@ -13,6 +13,8 @@ from gpucli.io.storage.base import Storage
 from gpucli.io.storage.strided import Strided, c_strides, opaque
 from gpucli.types.layout import Layout
 
+_MOST_CROSSED = 16 << 20  # Bytes. A view that reads more than this again and again is transposed instead.
+
 
 def sliced(source: Source, slicing: Slicing | None) -> Source:
     if slicing is None or (view := slicing.of(source.shape)).shape == source.shape:
@@ -77,6 +79,20 @@ def permuted(source: Source, order: Sequence[int]) -> Source:
 
         own = transposed(source, order)
     return own._replace(beside=tuple((name, permuted(each, order)) for name, each in source.beside), field=source.field)
+
+
+def at_any_strides(spanned: Source, shape: tuple[int, ...], strides: tuple[int, ...]) -> Source:
+    """As NumPy's as_strided, with strides that count items. `spanned` must be readable in any order."""
+    # Reading in C order crosses what an axis spans again and again, if an earlier axis takes smaller steps.
+    moving = [(extent, stride) for extent, stride in zip(shape, strides, strict=True) if extent > 1 and stride]
+    crossed = [extent * later for (_, earlier), (extent, later) in itertools.combinations(moving, 2) if earlier < later]
+    if max(crossed, default=0) * spanned.layout.stride <= _MOST_CROSSED:
+        return _at_strides(spanned, 0, shape, strides)
+    from gpucli.io.transposing import transposed
+
+    order = sorted(range(len(shape)), key=lambda axis: -strides[axis])
+    as_it_lies = _at_strides(spanned, 0, tuple(shape[axis] for axis in order), [strides[axis] for axis in order])
+    return transposed(as_it_lies, np.argsort(order).tolist())
 
 
 def counting(length: int) -> Source:

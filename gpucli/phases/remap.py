@@ -101,7 +101,9 @@ class Remap(StatelessPhase):
             levels = levels if gamma == 1 else levels**gamma
         else:
             levels[:] = 0
-        levels, blank = 1 - levels if invert else levels, np.flatnonzero(~np.isfinite(values))
+        if invert:
+            levels = 1 - levels
+        blank = np.flatnonzero(~np.isfinite(values))
         if self.colours is None:
             levels[blank] = np.nan
             return writing_at(chunk.start, levels, sink)

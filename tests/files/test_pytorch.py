@@ -43,6 +43,7 @@ def test_a_state_dict_of_every_type(gpucli):
 @pytest.mark.parametrize("tile_bytes", [40_000, 16 << 20])
 def test_views_of_one_storage(no_kernels, monkeypatch, compression, tile_bytes):
     monkeypatch.setattr(transposing, "_TILE_BYTES", tile_bytes)
+    monkeypatch.setattr("gpucli.io.views._MOST_CROSSED", tile_bytes)
     flat = np.arange(400_000, dtype="i4")
     views = {
         "part": (7, (10, 3), (3, 1)),

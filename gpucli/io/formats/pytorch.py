@@ -20,8 +20,8 @@ from gpucli.io.source import MOST_AXES, Source, is_possible_shape
 from gpucli.io.storage import zips
 from gpucli.io.storage.base import InMemory, Storage
 from gpucli.io.storage.strided import c_strides
-from gpucli.io.transposing import at_any_strides
 from gpucli.io.unread import Unread
+from gpucli.io.views import at_any_strides
 from gpucli.types.elements import TYPES
 from gpucli.types.layout import Layout, parse_type
 
