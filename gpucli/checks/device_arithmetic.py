@@ -30,6 +30,8 @@ def checked_on_device(runner: Runner, step: Apply, operands: Sequence[Array]) ->
     is_right = _is_near(got, wanted, step)
     if step.type == F32 and not is_right.all():
         is_right |= _is_near(got, applied(step, [_flushed(each) for each in operands]), step)
+    for operand in operands:  # Only a rounding may decide between the largest float and an infinity.
+        is_right &= ~(np.isinf(operand) & np.isinf(wanted) & np.isfinite(got))
     if not is_right.all():
         at = int(is_right.argmin())
         arguments = ", ".join(str(operand[at]) for operand in operands)

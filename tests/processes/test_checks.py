@@ -430,3 +430,13 @@ def test_a_file_that_is_replaced_is_read_whole_from_the_old_one(gpucli):
     env = in_mid_read("data.npy", "os.replace('new.npy', 'data.npy')")
     outcome = gpucli.installed("stats", "data.npy", "--chunk-size", "16KiB", "--format", "json", env=env)
     assert (outcome.code, outcome.results[0]["min"], outcome.results[0]["max"]) == (0, 0, LONG[-1])
+
+
+def test_verify_does_not_take_the_largest_float_for_an_infinity_that_was_given(gpucli):
+    clamps = fault("""
+from gpucli.gpu import assembly
+read, exact = assembly._read, "bits_$T(left_$T(a) + right_$T(b))"
+assembly._read = lambda name: [line.replace(exact, f"min({exact}, 0x7f7fffffu)") for line in read(name)]
+""")
+    outcome = gpucli.installed("cat", f32(2, inf), "--map", "x + 1", "--verify", env=clamps)
+    assert_fails(outcome, 1, "--verify: add(inf, 1.0)", "NumPy gives inf")
