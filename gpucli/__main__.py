@@ -69,6 +69,10 @@ def main() -> None:
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
     if "distributed" in sys.modules:  # Dask has processes and files to clean up.
         sys.exit(code)
+    if "gpucli.gpu.device" in sys.modules:
+        from gpucli.gpu.teardown import leave_to_the_system
+
+        leave_to_the_system()
     os._exit(code)  # The output is safe, and tearing down the driver and NumPy only takes time.
 
 

@@ -10,7 +10,17 @@ from pathlib import Path
 import _cffi_backend
 import numpy as np
 import pytest
-from support import SAMPLES, assert_fails, assert_same, fault, npy_bytes, random_array, safetensors_bytes, sparse_npy
+from support import (
+    SAMPLES,
+    assert_fails,
+    assert_same,
+    fault,
+    npy_bytes,
+    random_array,
+    safetensors_bytes,
+    sparse_npy,
+    wait_until,
+)
 
 from gpucli.gpu import adapters, kernels, native, startup
 from gpucli.gpu.device import ComputePass, Device, Resolve, WgpuError
@@ -380,3 +390,33 @@ def test_another_version_of_wgpus_library_is_refused(monkeypatch):
 def test_wgpu_lib_path_must_name_wgpus_library(gpucli, library):
     outcome = gpucli.installed("argmin", DATA, env={"WGPU_LIB_PATH": library})
     assert_fails(outcome, 3, "cannot load wgpu's library", "unset WGPU_LIB_PATH")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux releases files after a process has ended")
+def test_only_the_drivers_files_are_left_to_the_system_and_it_releases_them(tmp_path):
+    """A lock lasts as long as any reference to its file. Where the system refuses them, both go when closed."""
+    script = """
+import fcntl, os, sys
+from gpucli.gpu.teardown import leave_to_the_system
+
+def is_locked(path):
+    try:
+        with open(path, "w") as file:
+            return fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB) or False
+    except BlockingIOError:
+        return True
+
+if sys.argv[1] == "ask":
+    sys.exit(is_locked("driver"))
+with open("driver", "w") as driver, open("other", "w") as other:
+    fcntl.flock(driver, fcntl.LOCK_EX), fcntl.flock(other, fcntl.LOCK_EX)
+    assert not leave_to_the_system(os.path.abspath("none"))
+    were_left = leave_to_the_system(os.path.abspath("driver"))
+assert (is_locked("driver"), is_locked("other")) == (were_left, False)
+"""
+
+    def run(part):
+        return subprocess.run([sys.executable, "-c", script, part], cwd=tmp_path, check=False).returncode
+
+    assert run("hold") == 0
+    wait_until(lambda: run("ask") == 0)
