@@ -19,7 +19,7 @@ from gpucli.ground.arithmetic import ceil_div, round_up
 from gpucli.passes.compaction import last_of_each_key
 from gpucli.passes.items import Items, Reader, reader_for
 from gpucli.passes.monoid import NO_CARRY, Carry, Monoid
-from gpucli.passes.tables import SortedTable, sorted_by_all, table_of
+from gpucli.passes.tables import SortedTable, Table, sorted_by_all, table_of
 from gpucli.types.elements import DType, ElementType
 from gpucli.types.layout import Layout
 
@@ -50,6 +50,13 @@ def _alignment(state: DType) -> int:
     return min(16, state.itemsize & -state.itemsize)
 
 
+class Ends(NamedTuple):
+    """Where the groups of some sorted rows end."""
+
+    group_count: int
+    lasts: Span
+
+
 class Groups(NamedTuple):
     """Sorted elements, where their groups end, and the nodes above them."""
 
@@ -70,19 +77,32 @@ class Groups(NamedTuple):
         return gpu.kernel(shader, {**self.reader.settings, **settings}, self.monoid.user_code)
 
 
-def groups_of_items(
-    gpu: Recording, label: str, rows: SortedTable, keys: Sequence[Load], operands: Sequence[Value], monoid: Monoid
-) -> Rounds[Groups]:
-    """Finds the groups among rows that are sorted by these keys. There must be some rows.
+def ends_of_groups(gpu: Recording, label: str, table: Table, keys: Sequence[Load]) -> Rounds[Ends]:
+    """Among rows that are sorted by these keys. There must be some. A dry run takes each row for a group.
 
-    `operands` are what the monoid must be given of each row. Equal order keys make a group, so the two zeros are one,
-    and so are all NaNs.
+    Equal order keys make a group, so the two zeros are one, and so are all NaNs.
     """
+    ends = last_of_each_key(gpu, f"{label}.ends", table.only(keys), keys)
+    counted = ends.download_count(gpu)
+    yield
+    return Ends(table.items.capacity if gpu.is_dry_run else ends.read_count(counted), ends.items.span)
+
+
+def groups_of_items(
+    gpu: Recording,
+    label: str,
+    rows: SortedTable,
+    keys: Sequence[Load],
+    ends: Ends,
+    operands: Sequence[Value],
+    monoid: Monoid,
+) -> Groups:
+    """`operands` are what the monoid must be given of each row."""
     settings, inputs = reader_for(gpu, label, rows.table.items, Query((*operands, *keys)), quads=False)
     parts = [f"key_{key.type.wgsl_name}(value_{at}(item))" for at, key in enumerate(keys, len(operands))]
     own: Settings = {"FROM_STATES": False, "KEY_PARTS": ", ".join(parts)}
     size = sum(operand.type.gpu_size for operand in operands)
-    return _grouped(gpu, label, rows, keys, monoid, Reader({**settings, **own}, inputs), size)
+    return _grouped(gpu, label, rows, keys, ends, monoid, Reader({**settings, **own}, inputs), size)
 
 
 def groups_of_entries(gpu: Recording, label: str, entries: Items, dtype: DType, monoid: Monoid) -> Rounds[Groups]:
@@ -93,7 +113,8 @@ def groups_of_entries(gpu: Recording, label: str, entries: Items, dtype: DType, 
     del keys  # So that later passes can have its memory.
     assert rows.origins
     reader = Reader({"FROM_STATES": True}, {"entries": entries.span, "order": rows.origins})
-    return (yield from _grouped(gpu, label, rows, rows.table.values, monoid, reader, 4 + dtype.itemsize))
+    ends = yield from ends_of_groups(gpu, label, rows.table, rows.table.values)
+    return _grouped(gpu, label, rows, rows.table.values, ends, monoid, reader, 4 + dtype.itemsize)
 
 
 def _grouped(
@@ -101,11 +122,12 @@ def _grouped(
     label: str,
     rows: SortedTable,
     keys: Sequence[Load],
+    ends: Ends,
     monoid: Monoid,
     elements: Reader,
     element_size: int,
-) -> Rounds[Groups]:
-    """Finds where groups end and fills the nodes, in one round. A dry run takes each element for a group."""
+) -> Groups:
+    """Fills the nodes."""
     count, entry_size = rows.table.items.capacity, entry_dtype([key.type for key in keys], monoid.state).itemsize
     own: Settings = {
         "MONOID": monoid.name,
@@ -116,12 +138,10 @@ def _grouped(
         "TALLY": False,
         "FINISH": False,
     }
-    ends = last_of_each_key(gpu, f"{label}.ends", rows.table.only(keys), keys)
-    counted = ends.download_count(gpu)
     nodes = gpu.buffer((count // (_FAN_IN - 1) + 1) * entry_size)
-    inputs: Inputs = {**monoid.inputs, **elements.inputs, "elements": count, "nodes": nodes, "lasts": ends.items.span}
+    inputs: Inputs = {**monoid.inputs, **elements.inputs, "elements": count, "nodes": nodes, "lasts": ends.lasts}
     reader = Reader({**monoid.settings, **elements.settings, **own}, inputs)
-    groups = Groups(rows, 0, ends.items.span, monoid, entry_size, reader, element_size)
+    groups = Groups(rows, ends.group_count, ends.lasts, monoid, entry_size, reader, element_size)
     level, below = 1, element_size
     while size := count // _FAN_IN**level:
         gpu.dispatch(
@@ -133,8 +153,7 @@ def _grouped(
             level=level,
         )
         level, below = level + 1, entry_size
-    yield
-    return groups._replace(group_count=count if gpu.is_dry_run else ends.read_count(counted))
+    return groups
 
 
 def total_groups(gpu: Recording, label: str, groups: Groups, wanted: range, carry: Carry = NO_CARRY) -> Items:

@@ -42,23 +42,39 @@ def table_of(gpu: Recording, label: str, items: Items, query: Query) -> Table:
 
     A stored column serves as it lies where it can, so the table may share memory with `items`.
     """
-    kept = compact(gpu, f"{label}.where", items, query).items if query.conditions else None
+    return table_at(gpu, label, items, query.values, _kept(gpu, label, items, query))
+
+
+def _kept(gpu: Recording, label: str, items: Items, query: Query) -> Items | None:
+    return compact(gpu, f"{label}.where", items, query).items if query.conditions else None
+
+
+def table_at(
+    gpu: Recording,
+    label: str,
+    items: Items,
+    values: Sequence[Value],
+    positions: Items | None,
+    first: int = FIRST_BESIDE,
+) -> Table:
+    """These values of the items at some u32 positions, or of them all. Its columns are numbered from `first`."""
     numbers: dict[Value | int, int] = {}  # Of the new columns, by the value or the stored column that each holds.
     columns: dict[int, Column] = {}
     loads = []
-    for value in query.values:
-        stored = items.columns.get(value.column) if isinstance(value, Load) and not kept else None
+    for value in values:
+        stored = items.columns.get(value.column) if isinstance(value, Load) and not positions else None
         if isinstance(value, Load) and stored and stored.stride in (4, 8) and not stored.digits:
-            number, field = numbers.setdefault(value.column, FIRST_BESIDE + len(numbers)), value.field
+            number, field = numbers.setdefault(value.column, first + len(numbers)), value.field
             columns[number] = stored
         else:
             payload = Payload.of_value(value)
-            number, field = numbers.setdefault(value, FIRST_BESIDE + len(numbers)), payload.layout.fields[0]
+            number, field = numbers.setdefault(value, first + len(numbers)), payload.layout.fields[0]
             if number not in columns:
-                written = gather(gpu, f"{label}.values", items, payload, kept)
+                written = gather(gpu, f"{label}.values", items, payload, positions)
                 columns[number] = written.columns[INPUT]
         loads.append(Load(number, field))
-    return Table(Items(columns, items.capacity, kept.counted if kept else None), tuple(loads))
+    counting = positions or items._replace(counted=None)
+    return Table(Items(columns, counting.capacity, counting.counted), tuple(loads))
 
 
 def sorted_table(
@@ -87,8 +103,7 @@ def sorted_table(
         assert ordered.positions
         moved = ordered.positions
         if not can_carry:
-            whole = Payload(0, Layout.of(np.dtype(f"<u{stride}")))
-            moved = gather(gpu, f"{label}.gather", Items.of(span, stride, count), whole, Items.of(moved, 4, count)).span
+            moved = _in_order(gpu, label, Items.of(span, stride, count), moved)
         columns[number] = Column.plain(moved, stride)
     return SortedTable(Table(Items(columns, count), table.values), ordered.positions if is_tracked else None)
 
@@ -108,3 +123,26 @@ def sorted_by_all(
         origins = columns.pop(INPUT).span if origins else None
         rows = SortedTable(Table(items._replace(columns=columns), values), origins)
     return rows
+
+
+def sorted_values(gpu: Recording, label: str, items: Items, query: Query) -> Rounds[SortedTable]:
+    """The query's table, sorted by all its values. Its origins are positions among all the items, kept or not."""
+    kept = _kept(gpu, label, items, query)
+    table = table_at(gpu, label, items, query.values, kept)
+    table, origins = yield from sorted_by_all(gpu, label, table, table.values, is_tracked=True)
+    if kept and origins:
+        origins = _in_order(gpu, label, Items.of(kept.span, 4, table.items.capacity), origins)
+    return SortedTable(table, origins)
+
+
+def with_further_values(gpu: Recording, label: str, rows: SortedTable, items: Items, values: Sequence[Value]) -> Table:
+    """The table that `sorted_values` made of these items, with more values after its own. It must have some rows."""
+    (own, loads), origins = rows
+    assert origins
+    further = table_at(gpu, label, items, values, Items.of(origins, 4, own.capacity), max(own.columns) + 1)
+    return Table(own._replace(columns={**own.columns, **further.items.columns}), (*loads, *further.values))
+
+
+def _in_order(gpu: Recording, label: str, column: Items, origins: Span) -> Span:
+    whole = Payload(0, Layout.of(np.dtype(f"<u{column.stride}")))
+    return gather(gpu, f"{label}.gather", column, whole, Items.of(origins, 4, column.capacity)).span

@@ -57,6 +57,7 @@ class Work(NamedTuple):
     gpu: Recording
     items: Items
     deliveries: list[Delivery]
+    shared: dict[Any, Any] | None = None  # Where phases that take turns on these items leave work for each other.
 
     def deliver(self, rows: Rows, count: int, sink: Sink, position: int) -> None:
         """Sends final results straight to a sink, at the end of this round."""

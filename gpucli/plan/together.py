@@ -105,7 +105,7 @@ class _Together(Phase[States]):
         return tuple(phase.start() for phase in self._phases)
 
     def on_gpu(self, work: Work, portions: Sequence[Portion[States]]) -> Rounds[list[States]]:
-        by_member = []
+        by_member, work = [], work._replace(shared={})
         for phase, *own in zip(self._phases, *(self._portions(each, each.before) for each in portions), strict=True):
             by_member.append((yield from phase.on_gpu(work, own)))
             if work.deliveries:  # So that the next can have their memory.
@@ -117,6 +117,7 @@ class _Together(Phase[States]):
         members = zip(self._phases, self._portions(portion, portion.before), strict=True)
         if len(self._phases) > _MOST_TRIED:
             members = {tuple(each.type for each in phase.query.values): (phase, own) for phase, own in members}.values()
+        work = work._replace(shared={})
         for phase, own in members:
             phase.dry_run(work._replace(deliveries=[]), own)
 

@@ -262,6 +262,24 @@ def test_the_input_goes_up_once_where_a_scope_fits(gpucli):
     np.testing.assert_allclose(np.load("unit.npy"), grid / np.linalg.norm(grid.astype("f8"), axis=0), 1e-5)
 
 
+@pytest.mark.parametrize("least", [None, 0.5, 9])
+def test_figures_by_the_same_keys_share_a_sort(gpucli, least):
+    value, at = GRID.reshape(-1), np.arange(GRID.size)
+    table = records(a=(at * 7 % 3).astype("u1"), b=(at * at % 5).astype("i8"), v=value)
+    words = ["reduce", table, "--by", "a, b", "--agg", "s = sum(v), top = max(v * 2), at = argmin(v)"]
+    words += ["--chunk-size", "128KiB", *([] if least is None else ["--where", f"v > {least}"])]
+    kept = at if least is None else at[value > least]
+    groups = sorted(set(table[["a", "b"]][kept].tolist()))
+    found = gpucli.array(*words)
+    assert found[["a", "b"]].tolist() == groups
+    for (a, b), each in zip(groups, found, strict=True):
+        own = kept[(table["a"][kept] == a) & (table["b"][kept] == b)]
+        assert (each["top"], each["at"]) == (2 * value[own].max(), own[value[own].argmin()])
+        assert each["s"] == pytest.approx(value[own].sum(dtype="f8"), abs=1e-3)
+    counting = {row["pass"] for row in gpucli.result(*words, "--timings")["passes"] if row["pass"].endswith(".digits")}
+    assert {name for name in counting if ".merge." not in name} == {"by.digits"}
+
+
 def test_a_pipe_is_spooled(no_kernels):
     outcome = no_kernels.installed("cat", "-", "--map", "x - max(x)", "-o", "-", "-q", input=npy_bytes(GRID))
     assert outcome.data == npy_bytes(GRID - GRID.max())

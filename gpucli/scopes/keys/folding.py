@@ -134,7 +134,7 @@ class CollectGroups(ChunkPhase[Collected]):
         nothing has been spilled, else as one more run.
         """
         gpu, grouping, before = work.gpu, self.grouping, portion.before
-        groups = yield from grouping.groups_in(gpu, work.items)
+        groups = yield from grouping.groups_in_turn(work)
         count, capacity = groups.group_count if groups else 0, self._capacity(gpu.tuning)
         if self._may_give_up and count > _CROWDED * capacity and _can_start_again(gpu, portion):
             return Collected(has_given_up=True)

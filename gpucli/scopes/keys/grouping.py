@@ -13,10 +13,11 @@ from gpucli.gpu.recording import Recording, Rounds
 from gpucli.gpu.tuning import MIB
 from gpucli.io.slicing import Locator
 from gpucli.io.write.sinks import ArraySpec
-from gpucli.passes.groups import Groups, entry_dtype, groups_of_entries, groups_of_items
+from gpucli.passes.groups import Ends, Groups, ends_of_groups, entry_dtype, groups_of_entries, groups_of_items
 from gpucli.passes.items import Items
 from gpucli.passes.lines import RaggedLines
-from gpucli.passes.tables import SortedTable, sorted_by_all, table_of
+from gpucli.passes.tables import SortedTable, sorted_by_all, sorted_values, table_of, with_further_values
+from gpucli.plan.phase import Work
 from gpucli.scopes.keys.key_table import Slotted
 from gpucli.scopes.keys.records import leading_fields
 from gpucli.types.elements import Array
@@ -100,8 +101,27 @@ class Grouping:
     def groups_among(self, gpu: Recording, rows: SortedTable) -> Rounds[Groups | None]:
         if not rows.table.items.capacity:
             return None
+        ends = yield from ends_of_groups(gpu, self.label, rows.table, rows.table.values[: len(self.keys)])
+        return self._groups(gpu, rows, ends)
+
+    def groups_in_turn(self, work: Work) -> Rounds[Groups | None]:
+        """As `groups_in`, but figures that take turns on a chunk share one sort, if they keep the same items."""
+        gpu, shared, query = work.gpu, work.shared, self.query._replace(values=self.keys)
+        if shared is None:
+            return (yield from self.groups_in(gpu, work.items))
+        if query not in shared:
+            shared.clear()  # Or its memory would grow with the figures.
+            rows = yield from sorted_values(gpu, "by", work.items, query)
+            if not rows.table.items.capacity:
+                return None
+            shared[query] = rows, (yield from ends_of_groups(gpu, "by", rows.table, rows.table.values))
+        rows, ends = shared[query]
+        table = with_further_values(gpu, self.label, rows, work.items, self.aggregate.query.values)
+        return self._groups(gpu, SortedTable(table, None), ends)
+
+    def _groups(self, gpu: Recording, rows: SortedTable, ends: Ends) -> Groups:
         keys, values = rows.table.values[: len(self.keys)], rows.table.values[len(self.keys) :]
-        return (yield from groups_of_items(gpu, self.label, rows, keys, self.aggregate.operands(values), self.monoid))
+        return groups_of_items(gpu, self.label, rows, keys, ends, self.aggregate.operands(values), self.monoid)
 
     def groups_merging(self, gpu: Recording, entries: Items) -> Rounds[Groups]:
         return groups_of_entries(gpu, f"{self.label}.merge", entries, self.entry, self.monoid)
