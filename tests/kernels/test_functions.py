@@ -7,7 +7,7 @@ import numpy as np
 import oracle
 import pytest
 from oracle import DTYPES, FLOATS, Term, edge_values
-from support import PATHS, assert_fails, assert_same, f32
+from support import PATHS, assert_fails, assert_same, f32, fault
 
 LENGTH = 3001
 TREES = int(os.environ.get("GPUCLI_TEST_TREES", 60))  # Raise it for a longer search.
@@ -81,6 +81,28 @@ def test_exp_logarithms_and_powers(path, type, tolerance):
             check(path, files, oracle.unary(name, operand), tolerance)
         for exponent in (-10_000, -3, -2, -1, 0, 3, 4, 7, 365):
             check(path, files, oracle.power(operand, exponent), tolerance)
+
+
+def test_f64_needs_no_more_of_the_hardwares_quotients_and_roots_than_an_f32s_precision(gpucli):
+    coarsens = """
+from gpucli.gpu import assembly
+read, estimates = assembly._read, ["1.0 / divisor", "sqrt(square)", "0.5 / first"]
+def coarse(line):
+    for each in estimates:
+        line = line.replace(f"hidden_f64({each})", f"hidden_f64(f64(f32({each}) * 1.0000003))")
+    return line
+assembly._read = lambda name: list(map(coarse, read(name)))
+assert "".join(assembly._read("functions/hardware") + assembly._read("functions/float_division")).count("000003") == 3
+"""
+    x = np.random.default_rng(0).uniform(0.1, 9, 5000)
+    cases = {"3 / sqrt(x)": (3 / np.sqrt(x), 0), "log1p(x) * x ** -3": (np.log1p(x) * x**-3, 2e-15)}
+    for text, (wanted, tolerance) in cases.items():
+        outcome = gpucli.installed("cat", x, "--map", text, "-o", "got.npy", env=fault(coarsens))
+        if not gpucli.has_f64:
+            assert_fails(outcome, 3, "shader-f64")
+            continue
+        assert (outcome.code, outcome.err) == (0, "")
+        np.testing.assert_allclose(np.load("got.npy"), wanted, tolerance)
 
 
 @pytest.mark.parametrize(("dtype", "most"), [("f4", 38), ("f8", 308)])

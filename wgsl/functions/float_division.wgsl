@@ -46,10 +46,18 @@ fn improved_f64(guess: Wide, rest: Wide, unit: Wide) -> Wide {
     return wide_add(guess, bitcast<Wide>(vec2(steps, steps >> 31u)));
 }
 
+// As with `close_quotient_f64`, the hardware's own may have too few bits.
+fn close_root_f64(square: f64) -> f64 {
+    let first = hidden_f64(sqrt(square));
+    let slope = hidden_f64(0.5 / first);
+    let second = first + (square - first * first) * slope;
+    return second + (square - second * second) * slope;
+}
+
 fn quotient_f64(a: Number, b: Number) -> Wide {
     let dividend = wide_left(wide_right(a.mantissa, 11u), 54u);
     let divisor = wide_right(b.mantissa, 11u);
-    let guess = guess_f64(mantissa_f64(a) / mantissa_f64(b));
+    let guess = guess_f64(close_quotient_f64(mantissa_f64(a), mantissa_f64(b)));
     let whole = improved_f64(guess, wide_subtract(dividend, wide_multiply(guess, divisor)), divisor);
     return corrected_f64(whole, wide_subtract(dividend, wide_multiply(whole, divisor)), a.exponent - b.exponent - 54);
 }
@@ -57,7 +65,7 @@ fn quotient_f64(a: Number, b: Number) -> Wide {
 fn root_f64(a: Number) -> Wide {
     let is_odd = u32(a.exponent & 1);
     let square = wide_left(wide_right(a.mantissa, 11u), 56u + is_odd);
-    let guess = guess_f64(sqrt(mantissa_f64(a) * f64(1u + is_odd)));
+    let guess = guess_f64(close_root_f64(mantissa_f64(a) * f64(1u + is_odd)));
     let whole = improved_f64(guess, wide_subtract(square, wide_multiply(guess, guess)), wide_left(guess, 1u));
     return corrected_f64(whole, wide_subtract(square, wide_multiply(whole, whole)), (a.exponent >> 1u) - 54);
 }

@@ -17,7 +17,7 @@ fn power_$T(base: Bits_$T, exponent: Wide) -> Bits_$T {
     var size = rounded_to_$T(product);
     if whole < 0 {
         let mantissa = left_$T(rounded_to_$T(Number(false, product.mantissa, 0)));
-        size = times_power_of_two_$T(1.0 / mantissa, -product.exponent);
+        size = times_power_of_two_$T(close_quotient_$T(1.0, mantissa), -product.exponent);
     }
     let extreme = select(Bits_$T(0u), INFINITY_$T, is_zero_$T(base) == (whole < 0));
     size = select(size, extreme, is_zero_$T(base) | is_infinite_$T(base));

@@ -55,6 +55,19 @@ fn hardware_multiply_$T(a: Bits_$T, b: Bits_$T) -> Bits_$T {
     return bits_$T(left_$T(a) * right_$T(b));
 }
 
+// Within a few units, for a divisor that is neither tiny nor huge.
+fn close_quotient_$T(dividend: $T, divisor: $T) -> $T {
+#if T == f64
+    // Vulkan promises f64's `/` only an f32's precision. Each of Newton's steps adds about 20 bits.
+    let inverse = hidden_f64(1.0 / divisor);
+    let first = dividend * inverse;
+    let second = first + (dividend - first * divisor) * inverse;
+    return second + (dividend - second * divisor) * inverse;
+#else
+    return dividend / divisor;
+#endif
+}
+
 // A Number's mantissa, from 1 up to 2. It must have come from this type.
 fn mantissa_$T(number: Number) -> $T {
     let fraction = wide_right(wide_left(number.mantissa, 1u), u32(64 - FRACTION_BITS_$T));

@@ -33,7 +33,7 @@ fn logarithm_$T(a: Bits_$T, two_high: $T, two_low: $T, of_e: $T) -> Bits_$T {
     let k = $T(number.exponent + i32(is_halved));
     let m = hidden_$T(mantissa_$T(number) * select($T(1.0), $T(0.5), is_halved));
     let f = hidden_$T(m - 1.0);
-    let s = hidden_$T(f / hidden_$T(m + 1.0));
+    let s = hidden_$T(close_quotient_$T(f, hidden_$T(m + 1.0)));
     let squared = hidden_$T(s * s);
     // 2 * s = f - s * f. In that form, the division's error touches only the small term.
     let of_m = horner_$T(horner_$T(logarithm_tail_$T(squared), squared, -f), s, f);
@@ -59,7 +59,7 @@ fn log1p_$T(a: Bits_$T) -> Bits_$T {
     let sum = hardware_add_$T(a, ONE_$T);
     let lost = hidden_$T(left_$T(a) - hidden_$T(right_$T(sum) - 1.0));
     let rough = log_$T(sum);
-    let corrected = bits_$T(left_$T(rough) + hidden_$T(lost / right_$T(sum)));
+    let corrected = bits_$T(left_$T(rough) + hidden_$T(close_quotient_$T(lost, right_$T(sum))));
     let found = select(rough, corrected, is_finite_$T(rough) & (exponent_$T(a) < FRACTION_BITS_$T));
     return select(found, a, exponent_$T(a) < -FRACTION_BITS_$T);
 }
