@@ -11,14 +11,14 @@ from gpucli.aggregates.norms import Norms
 from gpucli.expr.decoding import unrounded
 from gpucli.expr.evaluation import Columns, Evaluation
 from gpucli.expr.query import Query
-from gpucli.expr.tree import Apply, Comparison, Condition, Constant, Fixed, Junction, Value, Verdict
+from gpucli.expr.tree import Apply, Comparison, Condition, Constant, Fixed, Junction, Value, Verdict, cast
 from gpucli.gpu.recording import Rounds
 from gpucli.passes.items import NO_POSITION, Items, evaluated, value_settings, with_column
 from gpucli.passes.monoid import Monoid, Tally
 from gpucli.passes.reduction import reduce_arrays
 from gpucli.plan.phase import Phase, Portion, Work, places_of
 from gpucli.types.casts import converted
-from gpucli.types.elements import BOOL, F64, U32, Array
+from gpucli.types.elements import BOOL, F32, F64, U32, Array, ElementType
 from gpucli.types.host_sums import sum_of_squares
 
 _SAFE_TO_SQUARE = 1e100
@@ -49,6 +49,13 @@ class Pair(NamedTuple):
     @property
     def gap(self) -> Value:
         return Apply("distance", F64, tuple(self.exact))
+
+    def gap_as(self, element: ElementType) -> Value:
+        """The type must hold both sides exactly, or be f64. Rounding by way of an f32 then changes nothing."""
+        if element == F64:
+            return self.gap
+        a, b = (cast(side, F32) for side in self.exact)
+        return cast(Apply("abs", F32, (Apply("ieee_add", F32, (a, Apply("negative", F32, (b,)))),)), element)
 
 
 NO_NUMBERS = Pair(Fixed(U32, 0), Fixed(U32, 0))  # For items that only match or do not.
@@ -153,7 +160,9 @@ def _with_verdicts(work: Work, query: Query) -> tuple[Items, Query]:
 def _monoid(query: Query) -> Monoid:
     a, b, *_ = query.values
     settings = {**value_settings(a.type, b.type, F64), "OTHER": b.type.wgsl_name}
-    return Monoid("differences", settings, _STATE, is_huge=True, tallies=True)
+    fits_f32 = F32.holds_exactly(a.type) and F32.holds_exactly(b.type) and Pair(a, b).exact == (a, b)
+    fold = "differences" if fits_f32 else ""
+    return Monoid("differences", settings, _STATE, {"unseen_zero": 0}, is_huge=True, own_fold=fold, tallies=True)
 
 
 def _decoded(

@@ -227,8 +227,7 @@ class Compare(Operation):
         a, b = pair = _in_one_unit(pair)
         reasons: list[Condition] = [Comparison("==", a, b)]
         if self.rtol or self.atol:
-            gap = cast(pair.gap, _type_of_difference(a.type, b.type))
-            within = Comparison("<=", gap, self._tolerance(b))
+            within = Comparison("<=", pair.gap_as(_type_of_difference(a.type, b.type)), self._tolerance(b))
             reasons.append(Junction("and", (Predicate("isfinite", a), Predicate("isfinite", b), within)))
         return Junction("or", (*reasons, both_nan))
 

@@ -119,7 +119,7 @@ class _Schedule:
             cost = cost_in_batch(self._job, entry.source)
         except Failure:  # It fails in the same way alone, where that is reported.
             return None
-        return cost if cost <= batch_capacity(self._executor.tuning) // 2 else None
+        return cost if cost <= batch_capacity(self._executor.tuning) else None
 
     def _begin_batch(self) -> None:
         assert self._executor

@@ -28,6 +28,7 @@ class Monoid(NamedTuple):
     is_vector: bool = False  # A State is a u32 or a vector of them, which lanes can exchange. It must commute.
     is_costly: bool = False  # To compile, so kernels should repeat it few times.
     is_huge: bool = False  # Even more so: a reduction has just one copy of it.
+    own_fold: str = ""  # One of wgsl/reduce/fold_*.wgsl that only it can use, on the items of `reduce_arrays`.
     tallies: bool = False  # Its `lift` adds to a Tally.
     begins_lines: bool = False  # It has inputs for each line, so it is only for `reduce_arrays`.
     finished_size: int = 0  # Of a result, if the monoid has a `finish` that makes one from a State.

@@ -208,6 +208,8 @@ def _fastest_folding(tuning: Tuning, level: Level) -> Folding:
 
 def _fold_for(monoid: Monoid, query: Query | None, by_quads: bool) -> str:
     """Which of wgsl/reduce/fold_*.wgsl a thread uses. `by_quads` is whether the items' layout allows that one."""
+    if query and monoid.own_fold:
+        return monoid.own_fold
     if monoid.is_huge or affordable_copies(query, _FEWEST_COPIES) < _FEWEST_COPIES:
         return "one_by_one"
     return "quads" if by_quads else "singles"
@@ -219,6 +221,8 @@ def _fold_settings(
     """For wgsl/reduce/reduce.wgsl and wgsl/reduce/reduce_abreast.wgsl."""
     is_bottom = query is not None
     can_shuffle = tuning.subgroups and monoid.is_vector and tuning.fixed_lanes
+    items_in_a_load = 1 if fold == monoid.own_fold else 4
+    loads = affordable_copies(query, items_in_a_load * _LOADS_IN_FLIGHT) // items_in_a_load
     return {
         "WORKGROUP": tuning.reduce_workgroup_size,
         "TEAM": folding.team,
@@ -226,7 +230,7 @@ def _fold_settings(
         "INTERLEAVED": folding.interleaved,
         "APPENDS": False,
         "FOLD": fold,
-        "BATCH": 1 if monoid.is_costly else max(1, affordable_copies(query, 4 * _LOADS_IN_FLIGHT) // 4),
+        "BATCH": 1 if monoid.is_costly else max(1, loads),
         "SHUFFLED": min(folding.team, tuning.fixed_lanes) if can_shuffle else 1,
         "BEGINS_LINES": is_bottom and monoid.begins_lines,
         "TALLY": is_bottom and has_tallies,

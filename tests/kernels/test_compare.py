@@ -79,6 +79,28 @@ def test_figures_of_any_size(every_path, scale):
     check_figures(compared(every_path, a, b), a, b)
 
 
+@pytest.mark.parametrize("scale", [1e-38, 2**-60, 2**-36, 1, 2**38, 1e37])
+def test_figures_of_f32_of_any_size(every_path, scale):
+    """The kernel works in the GPU's own f32 between 2^-38 and 2^40, so at those ends its threads differ in that."""
+    generator = np.random.default_rng(0)
+    b = (generator.normal(size=5000) * scale * (np.arange(5000) % 9 > 0)).astype("f4")
+    for spread in (1e-7, 1):
+        a = (b + generator.normal(size=5000) * spread * scale).astype("f4")
+        result = compared(every_path, a, b, "--where", "x != 7")
+        check_figures(result, a, b)
+        check_mismatches(result, a == b)
+        assert result["count"] == 5000
+
+
+@pytest.mark.parametrize("tiny", [2**-26, 2**-37, 2**-60])
+def test_gaps_that_only_an_f32_would_call_equal(every_path, tiny):
+    """The last rounds away in an f64 too, so there the first gap is the largest."""
+    a, b = np.ones(5000, "f4"), np.zeros(5000, "f4")
+    b[4100], b[4500] = -tiny, tiny
+    check_figures(compared(every_path, a, b), a, b)
+    check_figures(compared(every_path, b, a), b, a)
+
+
 @pytest.mark.subgroups
 def test_sizes(every_path):
     for size in SIZES[1::3]:

@@ -4,7 +4,7 @@
 // The order of combining is fixed, so floats repeat. It is the elements' own only with a TEAM of 1, pieces that are not
 // INTERLEAVED, and a FOLD other than `quads`. Otherwise the monoid must commute.
 #switch SHAPE: arrays|lines|segments
-#switch FOLD: quads|singles|one_by_one
+#switch FOLD: quads|singles|one_by_one|differences
 #switch TEAM // Threads in a team: a power of two, whatever a subgroup has. For arrays it must be WORKGROUP.
 #switch SPAN // Positions in a piece.
 #switch SHUFFLED // So many of a team's threads are lanes of one subgroup, which can exchange a State directly.
