@@ -16,9 +16,10 @@ from gpucli.expr.evaluation import Columns
 from gpucli.expr.query import Query
 from gpucli.expr.schema import Schema
 from gpucli.expr.selection import Selection
+from gpucli.gpu.assembly import Settings
 from gpucli.gpu.recording import Rounds
-from gpucli.gpu.tuning import MIB, floor_power_of_two
-from gpucli.ground.arithmetic import ceil_div
+from gpucli.gpu.tuning import MIB, Tuning
+from gpucli.ground.arithmetic import ceil_div, floor_power_of_two
 from gpucli.ground.errors import BadInput
 from gpucli.io.source import Source
 from gpucli.io.write.output import Output
@@ -217,21 +218,18 @@ class _Count(Phase[Array]):
         return np.zeros(1, np.int64)  # It broadcasts.
 
     def on_gpu(self, work: Work, portions: Sequence[Portion[Array]]) -> Rounds[list[Array]]:
-        gpu, element = work.gpu, self.element
+        gpu = work.gpu
         all_bounds: list[_Bounds] = [portion.given for portion in portions]
         slots, span = all_bounds[0].slots, 4 * gpu.tuning.histogram_steps * gpu.tuning.workgroup_size
-        most_private = floor_power_of_two(gpu.tuning.workgroup_memory // (4 + element.gpu_size))
-        private_slots = next((size for size in (_FEW_SLOTS, most_private) if slots <= size), 0)
+        if self.element.size == 1:  # These are counted so quickly that adding to the global counts would set the pace.
+            span *= 4
         first_starts = itertools.accumulate((len(bounds.starts) for bounds in all_bounds), initial=0)
         settings, inputs = reader_for(gpu, "histogram", work.items, self.query, quads=True)
         table, size = array_table(places_of(portions), span), 4 * slots * len(portions)
         counts = gpu.zeroed("histogram.clear", size)
         gpu.dispatch(
             "histogram.count",
-            gpu.kernel(
-                "reduce/histogram",
-                {**settings, **value_settings(element), "PRIVATE_SLOTS": private_slots, "SPAN": span},
-            ),
+            gpu.kernel("reduce/histogram", {**settings, **self._settings(gpu.tuning, slots), "SPAN": span}),
             table.all_pieces,
             work.items.nbytes,
             **inputs,
@@ -244,6 +242,13 @@ class _Count(Phase[Array]):
         counted = gpu.download(counts.part(0, size))
         yield
         return list(np.frombuffer(counted.data, "<u4").astype(np.int64).reshape(-1, slots))
+
+    def _settings(self, tuning: Tuning, slots: int) -> Settings:
+        element = self.element.as_computed
+        most_private = floor_power_of_two(tuning.workgroup_memory // (4 + element.gpu_size))
+        room = next((size for size in (_FEW_SLOTS, most_private) if slots <= size), 0)
+        counters, room = ("of_bytes", 256) if element.size == 1 else ("private" if room else "global", room)
+        return {**value_settings(self.element), "COUNTERS": counters, "PRIVATE_SLOTS": room}
 
     def on_numpy(self, columns: Columns, portion: Portion[Array]) -> Array:
         finite = values = quick_for_numpy(self.query.kept_values(columns))

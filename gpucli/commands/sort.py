@@ -155,7 +155,7 @@ class Sort(Operation):
         self, planner: Planner, runs: Source, lengths: tuple[int, ...], order: Order, form: ItemForm, sink: Sink
     ) -> Program[tuple[int, ...]]:
         """Merges every _FAN_IN runs into one, and returns the lengths of those."""
-        phase = SortChunks(order.query, order.descending, form)
+        phase = SortChunks(order.query, order.descending, form, has_few=self.top is not None)
         limit = planner.chunk_limit(Sweep(phase, runs))
         merged: list[int] = []
         for first in range(0, len(lengths), _FAN_IN):

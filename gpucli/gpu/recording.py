@@ -1,6 +1,7 @@
 """Passes, copies and downloads, written down for later. Recording touches no device, and never waits."""
 
-from collections.abc import Generator, Mapping
+from collections.abc import Generator, Iterator, Mapping
+from contextlib import contextmanager
 from typing import NamedTuple, TypeVar
 
 from gpucli.gpu.assembly import Settings
@@ -12,6 +13,7 @@ from gpucli.ground.arithmetic import ceil_div
 from gpucli.ground.timeline import GpuPass
 
 _CLEARED_BY_A_THREAD = 64  # Bytes, in wgsl/map/clear.wgsl.
+_ROWS_OF_SMALL_TILES = 8
 
 # What a dispatch gives a shader: a buffer, host bytes to bind as one, or a member of `args`.
 Input = Span | bytes | int | float
@@ -77,6 +79,20 @@ class Recording:
     def leave_room(self) -> None:
         """From now on new buffers get an eighth more, for sizes that will creep up from one chunk to the next."""
         self._leaves_room = True
+
+    @contextmanager
+    def small_tiles(self, are_wanted: bool = True) -> Iterator[None]:
+        """Sorts and selections within it run a little slower, but compile far sooner. No round may end there."""
+        tuning = self.tuning
+        if are_wanted:
+            most = _ROWS_OF_SMALL_TILES
+            self.tuning = tuning._replace(
+                sort_rows=min(tuning.sort_rows, most), select_rows=min(tuning.select_rows, most)
+            )
+        try:
+            yield
+        finally:
+            self.tuning = tuning
 
     def zeroed(self, label: str, size: int) -> Span:
         """A buffer that is cleared by a pass of its own, so that profiles count the clearing."""

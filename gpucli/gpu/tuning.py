@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from gpucli.gpu.adapters import Adapter
 from gpucli.gpu.vendors import assumptions, sure_threads
+from gpucli.ground.arithmetic import floor_power_of_two
 from gpucli.ground.cores import usable_cores
 from gpucli.ground.errors import BadInput
 
@@ -88,11 +89,6 @@ _BY_TYPE = {
         kept_kernels=24,  # Lavapipe holds 7 MiB for a usual kernel, and over 20 for one with a long --where.
     ),
 }
-
-
-def floor_power_of_two(value: int) -> int:
-    """The largest that is at most `value`, and at least 1."""
-    return 1 << (max(value, 1).bit_length() - 1)
 
 
 def tune(adapter: Adapter, overrides: Overrides) -> Tuning:

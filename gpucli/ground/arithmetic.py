@@ -17,3 +17,8 @@ def contiguous_box(shape: tuple[int, ...], start: int, limit: int) -> tuple[int,
         extents.append(max(1, min(extent - at, limit)))
         limit = limit // extent if extents[-1] == extent else 0
     return tuple(reversed(extents))
+
+
+def floor_power_of_two(value: int) -> int:
+    """The largest that is at most `value`, and at least 1."""
+    return 1 << (max(value, 1).bit_length() - 1)

@@ -16,6 +16,7 @@ from gpucli.io.texts import Texts
 from gpucli.types.layout import Field, Layout
 
 BOOLS = Layout.of(np.dtype(bool))
+_TILE_BYTES, _FEWEST_TILE_ROWS = 1 << 20, 1 << 14
 _TURN = 1 << 20  # Rows.
 _MOST_IN_TURN, _MOST_OPEN_COLUMNS = 16, 32  # An open column of a group holds a few pages.
 
@@ -142,12 +143,19 @@ class _Interleaved(_OfColumns):
         start, count = offset // self._stride, len(into) // self._stride
         if not count:
             return
-        offsets = itertools.accumulate((column.layout.stride for column in self._columns), initial=0)
-        records = np.empty(len(into), np.uint8)  # `into` may be GPU memory, where scattered writes are slow.
-        for column, at in zip(self._columns, offsets, strict=False):
-            dtype = opaque(column.layout.stride)
-            np.ndarray(count, dtype, records, at, self._stride)[:] = column.items(start, count).view(dtype)
-        copy_bytes(records.data, into)
+        # `into` may be GPU memory, where scattered writes are slow. So rows are made a cached tile at a time.
+        step = min(count, max(_FEWEST_TILE_ROWS, _TILE_BYTES // self._stride))
+        tile, fields, at = np.empty(step * self._stride, np.uint8), [], 0
+        for column in self._columns:
+            size = column.layout.stride
+            items = column.storage.borrow(column.offset + start * size, count * size).view(opaque(size))
+            fields.append((np.ndarray(step, items.dtype, tile, at, self._stride), items))
+            at += size
+        for first in range(0, count, step):
+            rows = min(step, count - first)
+            for field, items in fields:
+                field[:rows] = items[first : first + rows]
+            copy_bytes(tile[: rows * self._stride].data, into[first * self._stride :][: rows * self._stride])
 
 
 def all_of(columns: Sequence[Source]) -> Source:

@@ -82,7 +82,8 @@ def ends_of_groups(gpu: Recording, label: str, table: Table, keys: Sequence[Load
 
     Equal order keys make a group, so the two zeros are one, and so are all NaNs.
     """
-    ends = last_of_each_key(gpu, f"{label}.ends", table.only(keys), keys)
+    with gpu.small_tiles():
+        ends = last_of_each_key(gpu, f"{label}.ends", table.only(keys), keys)
     counted = ends.download_count(gpu)
     yield
     return Ends(table.items.capacity if gpu.is_dry_run else ends.read_count(counted), ends.items.span)

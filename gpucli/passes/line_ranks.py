@@ -11,8 +11,8 @@ from gpucli.expr.tree import FIRST_BESIDE, INPUT, Load, Value
 from gpucli.gpu.assembly import Settings
 from gpucli.gpu.memory import Span
 from gpucli.gpu.recording import Inputs, Recording, Rounds
-from gpucli.gpu.tuning import Tuning, floor_power_of_two
-from gpucli.ground.arithmetic import ceil_div
+from gpucli.gpu.tuning import Tuning
+from gpucli.ground.arithmetic import ceil_div, floor_power_of_two
 from gpucli.passes.items import Column, Items, reader_for, value_settings
 from gpucli.passes.lines import EvenLines, Lines, RaggedLines
 from gpucli.passes.reduction import Level

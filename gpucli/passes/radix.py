@@ -9,8 +9,8 @@ from gpucli.expr.tree import INPUT, Load
 from gpucli.gpu.assembly import Settings
 from gpucli.gpu.memory import Span
 from gpucli.gpu.recording import Input, Recording
-from gpucli.gpu.tuning import Tuning, floor_power_of_two
-from gpucli.ground.arithmetic import ceil_div
+from gpucli.gpu.tuning import Tuning
+from gpucli.ground.arithmetic import ceil_div, floor_power_of_two
 from gpucli.passes.digits import RADIX, digit_settings
 from gpucli.passes.items import Items, reader_for
 from gpucli.passes.monoid import COUNTING, team_settings

@@ -14,8 +14,8 @@ from gpucli.expr.query import Query
 from gpucli.gpu.assembly import Settings
 from gpucli.gpu.memory import Span
 from gpucli.gpu.recording import Download, Recording
-from gpucli.gpu.tuning import Tuning, floor_power_of_two
-from gpucli.ground.arithmetic import ceil_div
+from gpucli.gpu.tuning import Tuning
+from gpucli.ground.arithmetic import ceil_div, floor_power_of_two
 from gpucli.passes.arrays import ArrayPlace, array_table
 from gpucli.passes.items import Items
 from gpucli.passes.lines import Lines

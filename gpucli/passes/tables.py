@@ -46,7 +46,8 @@ def table_of(gpu: Recording, label: str, items: Items, query: Query) -> Table:
 
 
 def _kept(gpu: Recording, label: str, items: Items, query: Query) -> Items | None:
-    return compact(gpu, f"{label}.where", items, query).items if query.conditions else None
+    with gpu.small_tiles():
+        return compact(gpu, f"{label}.where", items, query).items if query.conditions else None
 
 
 def table_at(
@@ -97,7 +98,8 @@ def sorted_table(
         return SortedTable(table._replace(items=Items(items.columns, 0)), None)
     can_carry = not is_tracked and [column.stride for column in others.values()] == [4]
     carried = next(iter(others.values())).span if can_carry else None
-    ordered = radix_sort(gpu, Sorting(keys, order, is_tracked or bool(others), carried), counts)
+    with gpu.small_tiles():
+        ordered = radix_sort(gpu, Sorting(keys, order, is_tracked or bool(others), carried), counts)
     columns = {key.column: Column.plain(ordered.items.span, keys.stride)}
     for number, (span, (stride, *_), _) in others.items():
         assert ordered.positions

@@ -61,10 +61,12 @@ class SortChunks(ChunkPhase[SortedRuns]):
     splittable = False
     ignores_chunk_ends = False
 
-    def __init__(self, query: Query, descending: bool, form: ItemForm, top: int | None = None) -> None:
-        """The query's value is the key."""
+    def __init__(
+        self, query: Query, descending: bool, form: ItemForm, top: int | None = None, has_few: bool = False
+    ) -> None:
+        """The query's value is the key. If it `has_few` items to sort, as with `top`, compiling is what takes time."""
         self.query, self.descending, self.form, self.top = query, descending, form, top
-        self.wants_large_chunks = top is None
+        self.wants_large_chunks, self._has_few = top is None, has_few or top is not None
         self.element = query.value.type
         key, written = Payload.of_value(query.value), form.payload
         self.writes_only_keys = form == ItemForm(key)
@@ -89,10 +91,11 @@ class SortChunks(ChunkPhase[SortedRuns]):
         query, kept = self.query, None
         if self._narrows(work.items):
             query, kept = yield from self._narrowed(work)
-        unsorted = self._prepared(work, query)
+        with work.gpu.small_tiles(self._has_few):
+            unsorted = self._prepared(work, query)
         counts = count_digits(work.gpu, "sort.digits", unsorted.items, unsorted.order.query, self.descending)
         yield
-        ordered = radix_sort(work.gpu, unsorted, read_digit_counts(counts))
+        ordered = self._sorted(work, unsorted, read_digit_counts(counts))
         count = self._count_to_write(ordered.items.capacity, portion)
         if count:
             work.deliver(self._rows(work, ordered, count), count, portion.sink, portion.before.written)
@@ -105,10 +108,11 @@ class SortChunks(ChunkPhase[SortedRuns]):
             whole = Bucket.whole(self.element)
             count_digits(work.gpu, "sort.top", work.items, query, self.descending, whole)
             query = self._up_to(whole)
-        unsorted = self._prepared(work, query)
+        with work.gpu.small_tiles(self._has_few):
+            unsorted = self._prepared(work, query)
         count_digits(work.gpu, "sort.digits", unsorted.items, unsorted.order.query, self.descending)
         counts = worst_digit_counts(self.element, capacity)
-        self._rows(work, radix_sort(work.gpu, unsorted, counts), self._count_to_write(capacity, portion))
+        self._rows(work, self._sorted(work, unsorted, counts), self._count_to_write(capacity, portion))
 
     def on_numpy(self, columns: Columns, portion: Portion[SortedRuns]) -> Pending[SortedRuns]:
         values, kept = evaluate(self.query.value, columns), None
@@ -177,6 +181,10 @@ class SortChunks(ChunkPhase[SortedRuns]):
         positions = compact(gpu, "sort.where", items, query).items if query.conditions else None
         keys = gather(gpu, "sort.keys", items, self.moved, positions)
         return Sorting(keys, order, not self.moves_items, positions.span if positions else None)
+
+    def _sorted(self, work: Work, unsorted: Sorting, counts: Array) -> Sorting:
+        with work.gpu.small_tiles(self._has_few):
+            return radix_sort(work.gpu, unsorted, counts)
 
     def _rows(self, work: Work, ordered: Sorting, count: int) -> Rows:
         payload, with_position = self.form

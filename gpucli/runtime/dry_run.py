@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 from gpucli.gpu.kernels import Kernel
 from gpucli.gpu.memory import Pool
 from gpucli.gpu.recording import Recording
-from gpucli.gpu.tuning import MIB, Tuning, floor_power_of_two
+from gpucli.gpu.tuning import MIB, Tuning
+from gpucli.ground.arithmetic import floor_power_of_two
 from gpucli.ground.errors import OutOfGpuMemory
 from gpucli.passes.items import Column, Items
 from gpucli.plan.chunks import GRAIN, whole_grains

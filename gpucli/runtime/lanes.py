@@ -12,7 +12,8 @@ import numpy as np
 
 from gpucli.gpu.device import Buffer, Copy, Device, Region
 from gpucli.gpu.memory import Span, padded
-from gpucli.gpu.tuning import KIB, MIB, Tuning, floor_power_of_two
+from gpucli.gpu.tuning import KIB, MIB, Tuning
+from gpucli.ground.arithmetic import floor_power_of_two
 from gpucli.ground.cores import usable_cores
 from gpucli.ground.errors import Failure
 from gpucli.ground.timeline import Timeline
@@ -168,7 +169,9 @@ class Lanes:
         buffer, offset, _ = target.place.on(self._device)
         if source.storage.is_decoded and not source.storage.sequential:  # Even a small one should keep many lanes busy.
             share = max(_SMALLEST_DECODED_PIECE, chunk.size * stride // _MOST_DECODING_LANES)
-            tuning = tuning._replace(transfer_size=min(tuning.transfer_size, share))
+            # A power of two of items, as row groups usually have. Lanes that share a block wait for each other.
+            items = floor_power_of_two(min(tuning.transfer_size, share) // stride)
+            tuning = tuning._replace(transfer_size=items * stride)
         step = _piece_items(tuning, stride)
 
         def read(first: int) -> None:

@@ -22,7 +22,7 @@ from gpucli.runtime.progress import Progress
 from gpucli.runtime.runners import Runner, RunningSweep
 
 _CHUNK_ITEMS = 1 << 20  # With fewer, threads queue for the GIL. With more, temporary arrays leave the caches.
-_MOST_APPENDED = 64 * MIB  # By one chunk. Its temporary arrays take several times as much.
+_MOST_APPENDED = 256 * MIB  # By one chunk. Its temporary arrays take several times as much.
 _MEMORY_FOR_CHUNKS = 2 * GIB  # Of all that are under way, unless --gpu-memory says otherwise.
 _NOT_YET_KNOWN: Any = object()  # Stands for the earlier state, so that a phase which looks at it fails at once.
 
@@ -67,7 +67,8 @@ class NumpyRunner(Runner):
         # Any other arithmetic is --verify's, which asks a device, and only one thread may do that.
         if len(sweep.positions) <= limit or self._float_arithmetic is not applied:
             return 1
-        fitting = self._memory // (limit * (sweep.item_size + sweep.phase.numpy_scratch))
+        scratch = max(sweep.phase.numpy_scratch, 2 * sweep.phase.appended_size)
+        fitting = self._memory // (limit * (sweep.item_size + scratch))
         return min(fitting, 2 * usable_cores())  # Twice, so that no thread waits for the merging.
 
 

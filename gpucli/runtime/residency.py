@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from gpucli.gpu.memory import ALIGNMENT, Span, padded
 from gpucli.gpu.submitter import Submitter
-from gpucli.gpu.tuning import GIB, Tuning, floor_power_of_two
+from gpucli.gpu.tuning import GIB, Tuning
+from gpucli.ground.arithmetic import floor_power_of_two
 from gpucli.ground.errors import OutOfGpuMemory
 from gpucli.io.source import Source
 from gpucli.io.storage.base import DiskFile

@@ -5,7 +5,8 @@
 // slot 0 counts the finite items below the bins, slot b + 1 bin b, and the next three slots the finite items above, the
 // infinities and the NaNs.
 #switch SPAN // Items for each workgroup.
-#switch PRIVATE_SLOTS // Room for slots in workgroup memory. Zero if they do not fit there.
+#switch COUNTERS: of_bytes|private|global // In workgroup memory for each value of a byte, or each slot; or none there.
+#switch PRIVATE_SLOTS // Room for those.
 #include lib/workgroup
 #include load/items
 #include load/value
@@ -29,61 +30,30 @@ struct Bins {
 var<private> bins: Bins;
 var<private> first_count: u32;
 
-#if PRIVATE_SLOTS
+#if COUNTERS == private
 var<workgroup> private_starts: array<Value, PRIVATE_SLOTS>;
-var<workgroup> private_counts: array<atomic<u32>, PRIVATE_SLOTS>;
-
-fn begin_counting(thread: u32) {
-    for (var slot = thread; slot < args.bin_count + SPARE_SLOTS; slot += WORKGROUP) {
-        private_starts[slot] = starts[bins.first_start + min(slot, bins.reachable - 1u)];
-        atomicStore(&private_counts[slot], 0u);
-    }
-    workgroupBarrier();
-}
 
 fn is_before(key: Value, slot: u32) -> bool {
     return less_$VALUE(key, private_starts[slot]);
 }
-
-fn add(slot: u32, amount: u32) {
-    atomicAdd(&private_counts[slot], amount);
-}
-
-fn end_counting(thread: u32) {
-    workgroupBarrier();
-    for (var slot = thread; slot < args.bin_count + SPARE_SLOTS; slot += WORKGROUP) {
-        let count = atomicLoad(&private_counts[slot]);
-        if count != 0u {
-            atomicAdd(&counts[first_count + slot], count);
-        }
-    }
-}
 #else
-fn begin_counting(thread: u32) {}
-
 fn is_before(key: Value, slot: u32) -> bool {
-    return less_$VALUE(key, starts[bins.first_start + slot]);
+    return less_$VALUE(key, starts[bins.first_start + min(slot, bins.reachable - 1u)]);
 }
-
-fn add(slot: u32, amount: u32) {
-    atomicAdd(&counts[first_count + slot], amount);
-}
-
-fn end_counting(thread: u32) {}
 #endif
 
-// For a finite value, the last slot that starts at or before its key.
+// A finite value has the last slot that starts at or before its key.
 fn slot_of(value: Value) -> u32 {
-    if !is_finite_$VALUE(value) {
-        return args.bin_count + 2u + u32(is_nan_$VALUE(value));
-    }
     let key = plain_key_$VALUE(value);
     let last = bins.reachable - 1u;
     let offset = rough_offset_$VALUE(value, from_wide_$VALUE(bins.origin), bins.shift);
     let guess = min(u32(clamp(offset * bins.scale + 1.0, 0.0, 1e9)), last);
     let too_high = is_before(key, guess);
-    if !too_high && (guess == last || is_before(key, guess + 1u)) {
+    if is_finite_$VALUE(value) & !too_high & ((guess == last) | is_before(key, guess + 1u)) {
         return guess;
+    }
+    if !is_finite_$VALUE(value) {
+        return args.bin_count + 2u + u32(is_nan_$VALUE(value));
     }
     var low = select(guess + 1u, 0u, too_high);
     var high = select(last, guess - 1u, too_high);
@@ -99,32 +69,77 @@ fn slot_of(value: Value) -> u32 {
     return low;
 }
 
+#if COUNTERS == global
+// Repeats are counted in a register, or data that fills one bin would queue on one atomic.
+var<private> last_slot: u32;
+var<private> repeats: u32;
+
+fn begin_counting(thread: u32) {}
+
+fn count(value: Value) {
+    let slot = slot_of(value);
+    if slot != last_slot {
+        atomicAdd(&counts[first_count + last_slot], repeats);
+        last_slot = slot;
+        repeats = 0u;
+    }
+    repeats++;
+}
+
+fn end_counting(thread: u32) {
+    atomicAdd(&counts[first_count + last_slot], repeats);
+}
+#else
+var<workgroup> private_counts: array<atomic<u32>, PRIVATE_SLOTS>;
+
+fn begin_counting(thread: u32) {
+    for (var at = thread; at < PRIVATE_SLOTS; at += WORKGROUP) {
+        atomicStore(&private_counts[at], 0u);
+#if COUNTERS == private
+        private_starts[at] = starts[bins.first_start + min(at, bins.reachable - 1u)];
+#endif
+    }
+    workgroupBarrier();
+}
+
+fn count(value: Value) {
+#if COUNTERS == private
+    atomicAdd(&private_counts[slot_of(value)], 1u);
+#else
+    atomicAdd(&private_counts[value], 1u);
+#endif
+}
+
+fn end_counting(thread: u32) {
+    workgroupBarrier();
+    for (var at = thread; at < PRIVATE_SLOTS; at += WORKGROUP) {
+        let found = atomicLoad(&private_counts[at]);
+        if found != 0u {
+#if COUNTERS == private
+            atomicAdd(&counts[first_count + at], found);
+#else
+            atomicAdd(&counts[first_count + slot_of(at)], found);
+#endif
+        }
+    }
+}
+#endif
+
 @compute @workgroup_size(WORKGROUP)
 fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
     let piece = piece_at(workgroup_number(id), SPAN);
     bins = all_bins[piece.line];
     first_count = piece.line * (args.bin_count + SPARE_SLOTS);
     begin_counting(thread);
-
-    // Repeats are counted in a register, or data that fills one bin would queue on one atomic.
-    var last_slot = 0u;
-    var repeats = 0u;
     let end = piece.base + piece.end;
     for (var at = piece.base + piece.start + 4u * thread; at < end; at += 4u * WORKGROUP) {
         var quad = load_quad(at);
         #unroll
         for (var k = 0u; k < 4u; k++) {
             if at + k < end && matches(quad[k]) {
-                let slot = slot_of(value_0(quad[k]));
-                if slot != last_slot {
-                    add(last_slot, repeats);
-                    last_slot = slot;
-                    repeats = 0u;
-                }
-                repeats++;
+                count(value_0(quad[k]));
             }
         }
     }
-    add(last_slot, repeats);
     end_counting(thread);
 }

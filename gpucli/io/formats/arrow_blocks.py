@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 import pyarrow as pa
 
+from gpucli.ground.arithmetic import floor_power_of_two
 from gpucli.ground.errors import DamagedInput
 from gpucli.io.formats.arrow_types import Leaf
 from gpucli.io.formats.arrow_values import as_numpy
@@ -83,7 +84,9 @@ class Blocks:
         """`width` is the number of those columns, and `depth` that of a column's items in each row."""
         self.table, self._width, self.depth = table, width, depth
         fewest = max(1, _FEWEST_ROWS // depth)
-        self._size = max(fewest, min(_MOST_ROWS, _MOST_ITEMS // (width * depth)))  # The most rows in a block.
+        self._size = max(
+            fewest, floor_power_of_two(min(_MOST_ROWS, _MOST_ITEMS // (width * depth)))
+        )  # The most rows in a block.
         self.runs = list(self._cut(table.group_sizes))
         self._starts = [run.rows.start for run in self.runs]
         self._cache: BlockCache[tuple[Leaf, _Block]] = BlockCache()
@@ -99,9 +102,7 @@ class Blocks:
     def parts(self, start: int, target: Array) -> Iterator[tuple[_Block, int, Array]]:
         """The target is to get the items from `start`. Gives each block, the items to skip in it, and its part."""
         while len(target):
-            row = start // self.depth
-            run = self.runs[bisect.bisect_right(self._starts, row) - 1]
-            block = _Block(run, run.rows[(row - run.rows.start) // self._size * self._size :][: self._size])
+            block = self._block_at(start // self.depth)
             count = min(len(target), block.rows.stop * self.depth - start)
             yield block, start - block.rows.start * self.depth, target[:count]
             start, target = start + count, target[count:]
@@ -113,6 +114,16 @@ class Blocks:
             skipped, part = parts[key]
             part[:] = values[skipped : skipped + len(part)]
 
+    def values_in_one_block(self, leaf: Leaf, items: range, may_have_nulls: bool) -> Array | None:
+        """None unless one has them all."""
+        block = self._block_at(items.start // self.depth)
+        skipped, whole = items.start - block.rows.start * self.depth, len(block.rows) * self.depth
+        if skipped + len(items) > whole:
+            return None
+        decode = functools.partial(self._decode, may_have_nulls)
+        ((_, values),) = self._cache.take([((leaf, block), Share(len(items), whole))], decode)
+        return values[skipped : skipped + len(items)]
+
     def presence(self, leaf: Leaf, block: _Block) -> Array:
         """Packed bits, or none at all where there is no null."""
         if (bits := self._presence.get((leaf, block))) is not None:
@@ -121,6 +132,10 @@ class Blocks:
         list(self._cache.take([((leaf, block), Share(0, len(block.rows)))], functools.partial(self._decode, True)))
         bits = self._presence.get((leaf, block))
         return self._decode_both(leaf, block)[1] if bits is None else bits
+
+    def _block_at(self, row: int) -> _Block:
+        run = self.runs[bisect.bisect_right(self._starts, row) - 1]
+        return _Block(run, run.rows[(row - run.rows.start) // self._size * self._size :][: self._size])
 
     def _cut(self, group_sizes: list[int]) -> Iterator[Run]:
         starts, first = [0, *itertools.accumulate(group_sizes)], 0
@@ -176,6 +191,11 @@ class Values(Derived):
     def read(self, offset: int, into: memoryview) -> None:
         size = self._leaf.field.size
         self._blocks.read_values(self._leaf, offset // size, np.frombuffer(into, f"u{size}"), self._may_have_nulls)
+
+    def borrow(self, offset: int, size: int) -> Array:
+        items = range(offset // self._leaf.field.size, (offset + size) // self._leaf.field.size)
+        values = self._blocks.values_in_one_block(self._leaf, items, self._may_have_nulls)
+        return super().borrow(offset, size) if values is None else np.ascontiguousarray(values).view(np.uint8)
 
 
 class Presence(Derived):

@@ -95,7 +95,7 @@ def as_codes(array: pa.Array, words: Words) -> pa.Array:
         _codes_of_distinct(texts, words).astype(dtype).take(places, out=codes, mode="clip")
         if array.null_count:
             codes[~present] = words.other
-    return from_numbers(codes, pa.from_numpy_dtype(dtype), present)
+    return from_numbers(codes, pa.from_numpy_dtype(dtype), None if present.all() else present)
 
 
 def are_told_apart(array: pa.Array) -> bool:

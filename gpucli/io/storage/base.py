@@ -19,6 +19,7 @@ import numpy as np
 from gpucli.ground.errors import BadInput, DamagedInput, from_os_error
 from gpucli.io.storage.descriptors import READ_ONLY, read_at, read_scattered_at, write_all
 from gpucli.io.storage.open_handles import holding
+from gpucli.types.elements import Array
 
 COPY_BLOCK = 4 << 20
 CHANGED = "the file changed (it was rewritten, grew or shrank) while it was being read; run again once it is complete"
@@ -57,6 +58,12 @@ class Storage(ABC):
         The caller keeps within `size`, and to whole items where the bytes are worked out from items. Unless the storage
         is `sequential`, any number of threads may call this at once.
         """
+
+    def borrow(self, offset: int, size: int) -> Array:
+        """The bytes that `read` would give, with no copy if it has them in memory. They must not be changed."""
+        data = np.empty(size, np.uint8)
+        self.read(offset, data.data)
+        return data
 
     def peek(self, offset: int, size: int) -> bytes:
         """Up to `size` bytes, fewer at the end. For headers: a pipe can still be read from its start."""
