@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from gpucli.gpu import adapters
 from gpucli.gpu.adapters import Adapter
-from gpucli.gpu.device import Device, UnusableAdapter
+from gpucli.gpu.device import Buffer, Device, UnusableAdapter
 from gpucli.ground.errors import Failure
 
 
@@ -20,6 +20,7 @@ class Refusal(NamedTuple):
 _opening = threading.Lock()
 _devices: dict[int, Device] = {}
 _refusals: dict[int, Refusal] = {}  # Of the adapters that could not be opened, by number.
+_first_buffers: list[Buffer] = []  # They make wgpu fetch its first blocks of memory while imports are still under way.
 
 
 def open_device(choice: str) -> Device | None:
@@ -66,7 +67,8 @@ def no_device(choice: str) -> Failure:
 def open_early(choice: str) -> None:
     def attempt() -> None:
         with suppress(Exception):  # The job tries again, and reports what goes wrong.
-            open_device(choice)
+            if device := open_device(choice):
+                _first_buffers.extend(device.buffer(4, usage) for usage in ("upload", "device", "download"))
 
     adapters.quieten_drivers()  # The environment must not change once two threads may be reading it.
     threading.Thread(target=attempt, name="start-up", daemon=True).start()

@@ -16,7 +16,7 @@ from gpucli.io.texts import Texts
 from gpucli.types.layout import Field, Layout
 
 BOOLS = Layout.of(np.dtype(bool))
-_TILE_BYTES, _FEWEST_TILE_ROWS = 1 << 20, 1 << 14
+_TILE_BYTES, _FEWEST_TILE_ROWS = 2 << 20, 1 << 14
 _TURN = 1 << 20  # Rows.
 _MOST_IN_TURN, _MOST_OPEN_COLUMNS = 16, 32  # An open column of a group holds a few pages.
 

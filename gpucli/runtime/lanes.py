@@ -3,12 +3,10 @@
 import itertools
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
-
-import numpy as np
 
 from gpucli.gpu.device import Buffer, Copy, Device, Region
 from gpucli.gpu.memory import Span, padded
@@ -21,6 +19,7 @@ from gpucli.io.batch_read import read_batch
 from gpucli.io.source import Source
 from gpucli.plan.chunks import Chunk
 from gpucli.plan.phase import Delivery
+from gpucli.runtime.threads import array_threads
 
 T = TypeVar("T")
 Transfer = Future[None]
@@ -42,7 +41,7 @@ class _Threads:
     """Lanes for one kind of work, and the work that they have been given."""
 
     def __init__(self, name: str, lanes: int) -> None:
-        self._threads = ThreadPoolExecutor(lanes, name, initializer=partial(np.seterr, all="ignore"))
+        self._threads = array_threads(lanes, name)
         self._unfinished: deque[Future[Any]] = deque()
 
     def start(self, work: Callable[[], T]) -> Future[T]:

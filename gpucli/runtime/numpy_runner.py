@@ -10,8 +10,6 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from typing import Any
 
-import numpy as np
-
 from gpucli.expr.evaluation import Columns, FloatArithmetic, applied
 from gpucli.gpu.tuning import GIB, MIB, Overrides
 from gpucli.ground.cores import usable_cores
@@ -20,6 +18,7 @@ from gpucli.plan.phase import Pending, State
 from gpucli.plan.sweep import Sweep
 from gpucli.runtime.progress import Progress
 from gpucli.runtime.runners import Runner, RunningSweep
+from gpucli.runtime.threads import array_threads
 
 _CHUNK_ITEMS = 1 << 20  # With fewer, threads queue for the GIL. With more, temporary arrays leave the caches.
 _MOST_APPENDED = 256 * MIB  # By one chunk. Its temporary arrays take several times as much.
@@ -118,7 +117,4 @@ class _Pipeline:
 
 @functools.cache
 def _threads(count: int) -> ThreadPoolExecutor:
-    # Once glibc has seen a block this large freed, it keeps smaller ones for use again. Otherwise it would hand each
-    # temporary array back to the system, and the threads would spend their time on page faults.
-    np.empty(31 * MIB, np.uint8)
-    return ThreadPoolExecutor(count, "numpy", initializer=np.seterr, initargs=("ignore",))
+    return array_threads(count, "numpy")
