@@ -16,7 +16,8 @@ _PR_GET_SECCOMP = 21
 
 def leave_to_the_system(prefix: str = "/dev/nvidia") -> bool:
     """Hands over the open files whose paths start so, and tells whether it could. If not, the exit waits for them."""
-    if sys.platform != "linux" or not (held := _descriptors_of(prefix)):
+    held = _descriptors_of(prefix) if sys.platform == "linux" else []
+    if not held:
         return False
     library = ctypes.CDLL(None)
     if library.prctl(_PR_GET_SECCOMP, 0, 0, 0, 0):  # A filter, such as Docker's, may kill a process for asking.
