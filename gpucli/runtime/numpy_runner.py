@@ -21,7 +21,8 @@ from gpucli.runtime.runners import Runner, RunningSweep
 from gpucli.runtime.threads import array_threads
 
 _CHUNK_ITEMS = 1 << 20  # With fewer, threads queue for the GIL. With more, temporary arrays leave the caches.
-_MOST_APPENDED = 256 * MIB  # By one chunk. Its temporary arrays take several times as much.
+_MOST_APPENDED = 64 * MIB  # By one chunk. Its temporary arrays take several times as much.
+_FEW_ITEMS = 1 << 18  # To have so many, a chunk may append four times that. Several figures by key need it.
 _MEMORY_FOR_CHUNKS = 2 * GIB  # Of all that are under way, unless --gpu-memory says otherwise.
 _NOT_YET_KNOWN: Any = object()  # Stands for the earlier state, so that a phase which looks at it fails at once.
 
@@ -38,7 +39,8 @@ class NumpyRunner(Runner):
     def chunk_limit(self, sweep: Sweep[Any]) -> int:
         most = _CHUNK_ITEMS * (16 if sweep.phase.wants_large_chunks else 1)
         if sweep.phase.appended_size:
-            most = min(most, _MOST_APPENDED // sweep.phase.appended_size)
+            fitting = _MOST_APPENDED // sweep.phase.appended_size
+            most = min(most, max(fitting, min(4 * fitting, _FEW_ITEMS)))
         return whole_grains(min(most, (self._chunk_size or 16 * most) // sweep.item_size))
 
     def fold(self, sweep: Sweep[State]) -> State:
