@@ -90,7 +90,7 @@ def parse_options():
     add("--repeat", type=int, metavar="N", help="timed runs of each whole command (default: 1 to 9, by row)")
     add("--warmup", type=float, metavar="SECONDS", help="before each kernel is timed (default: 0.2 to 0.5)")
     add("--shrink", "--scale", type=int, default=1, choices=[4**n for n in range(8)], help="divide sizes by this")
-    add("--timeout", type=float, default=180, metavar="SECONDS", help="for any one process (default: 180)")
+    add("--timeout", type=float, default=300, metavar="SECONDS", help="for any one process (default: 300)")
     add("--folder", type=Path, help="where the data files go and stay (default: a temporary one)")
     add("--results", type=Path, help="write the figures as JSON")
     options = parser.parse_args()
@@ -102,7 +102,7 @@ def parse_options():
 
 def measure(bench, name):
     bench.table.name = name
-    bench.table.most_mebibytes = formats.MOST_MEBIBYTES if name in formats.ROWS else MOST_MEBIBYTES
+    bench.table.most_mebibytes = formats.MOST_MEBIBYTES if name in formats.ROWS | tpch.ROWS else MOST_MEBIBYTES
     try:
         ROWS[name](bench)
     except WrongAnswer as error:
