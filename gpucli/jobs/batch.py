@@ -9,6 +9,7 @@ from gpucli.expr.tree import POSITIONS
 from gpucli.expr.wgsl_load import Addressing
 from gpucli.gpu.memory import padded
 from gpucli.gpu.tuning import Tuning
+from gpucli.ground.arithmetic import floor_power_of_two
 from gpucli.ground.errors import Failure
 from gpucli.inputs.accounting import Message
 from gpucli.inputs.opened import Input
@@ -39,12 +40,15 @@ def batch_capacity(tuning: Tuning) -> int:
     return min(tuning.chunk_size, tuning.gpu_memory // 32, tuning.max_binding // 16 * 3)
 
 
-def cost_in_batch(job: Job, source: Source) -> int:
-    """The bytes of a batch's capacity that an input takes."""
+def cost_in_batch(job: Job, source: Source, capacity: int) -> int | None:
+    """The bytes of a batch's capacity that an input takes. None if it is too large for one."""
     source = sliced(source, job.reading.slicing)
     columns = source.with_those_beside
     padding = max([grain_for(_addressing_of(each.layout)) for each in columns])
-    return (source.length + padding) * sum(map(bytes_sent_for_an_item, columns)) + job.operation.further_bytes(source)
+    item_size = sum(map(bytes_sent_for_an_item, columns))
+    cost = (source.length + padding) * item_size + job.operation.further_bytes(source)
+    # Alone, its chunks would have a power of two of items. It must be one chunk either way, or its floats would differ.
+    return cost if cost <= capacity and source.length <= floor_power_of_two(capacity // (item_size or 1)) else None
 
 
 def _addressing_of(layout: Layout) -> Addressing:

@@ -116,10 +116,9 @@ class _Schedule:
                 return None
             if needs.f64 and not self._executor.tuning.has_f64:  # It has fallen back to the portable kernels.
                 return None
-            cost = cost_in_batch(self._job, entry.source)
+            return cost_in_batch(self._job, entry.source, batch_capacity(self._executor.tuning))
         except Failure:  # It fails in the same way alone, where that is reported.
             return None
-        return cost if cost <= batch_capacity(self._executor.tuning) else None
 
     def _begin_batch(self) -> None:
         assert self._executor

@@ -223,3 +223,11 @@ def test_progress_covers_the_whole_job(gpucli, monkeypatch):
     done, totals = zip(*shown, strict=True)
     assert set(totals) == {sum(Path(f"{at}.npy").stat().st_size for at in range(5))}
     assert list(done) == sorted(done) and len(set(done)) > 5 and done[-1] == 4 * sum(sizes[:3])
+
+
+def test_an_array_of_nearly_a_chunk_rounds_alike_in_a_batch_and_alone(gpucli):
+    """Its items of 12 bytes would fit a software adapter's batch, but alone they make two chunks."""
+    data = np.zeros(1_300_000, "f4,f4,f4")
+    data["f0"] = np.random.default_rng(3).normal(size=len(data))
+    batched, alone = (gpucli.result("reduce", data, "--field", "f0", *more)["value"] for more in ([], ["--timings"]))
+    assert batched == alone == pytest.approx(data["f0"].sum(dtype="f8"), abs=0.01)
