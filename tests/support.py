@@ -50,6 +50,8 @@ SIZES = sorted(
     {0, 1, 3, 70_001} | {2**power + step for power in (2, 5, 7, 8, 9, 10, 11, 12, 13, 14, 16) for step in (-1, 0, 1)}
 )
 
+HOW_TO_GET_ITEMS = "gpucli: items is null beyond 1,000 of them; add --show all, or -o FILE\n"
+
 
 class Outcome(NamedTuple):
     code: int
@@ -95,9 +97,9 @@ class Gpucli:
         return Outcome(code, out.getvalue(), err.getvalue())
 
     def results(self, *words):
-        """Of a command that must succeed with nothing on stderr."""
+        """Of a command that must succeed with nothing on stderr, unless that is how to get its items."""
         outcome = self.run(*words, "--format", "json")
-        assert (outcome.code, outcome.err) == (0, ""), (outcome.err, list(self.words(words)))
+        assert outcome.code == 0 and outcome.err in ("", HOW_TO_GET_ITEMS), (outcome.err, list(self.words(words)))
         return outcome.results
 
     def result(self, *words):

@@ -159,6 +159,12 @@ def _tree(only: str | None) -> Any:
         for each in built.params:
             if each.opts[0] in _WITHOUT_EFFECT.get(name, ()):
                 each.hidden = True
+        if tuning := [each for each in built.params if each.rich_help_panel == "Tuning"]:
+            built.epilog = (
+                f"Tuning, which few need: {', '.join(each.opts[0] for each in tuning)}. See docs/commands.md."
+            )
+            for each in tuning:
+                each.hidden = True
     return tree
 
 

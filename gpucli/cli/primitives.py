@@ -60,7 +60,11 @@ class Operator(NamedTuple):
 def argmin(shared: Shared, item_options: ItemOptions, writing: Writing, scope: ScopeOptions) -> int:
     """Find the smallest item or record, and its position.
 
-    Example: gpucli argmin loss.npy --skip-nan
+    \b
+    Examples:
+      gpucli argmin loss_with_nan.npy --skip-nan
+      gpucli argmin distances.npy --axis 1
+      gpucli argmin 'climate.nc[t2m]'
     """
     return _best(False, shared, item_options, writing, scope)
 
@@ -68,7 +72,10 @@ def argmin(shared: Shared, item_options: ItemOptions, writing: Writing, scope: S
 def argmax(shared: Shared, item_options: ItemOptions, writing: Writing, scope: ScopeOptions) -> int:
     """Find the largest item or record, and its position.
 
-    Example: gpucli argmax scores.npy --axis 1 -o labels.npy
+    \b
+    Examples:
+      gpucli argmax logits.npy --axis 1 -o labels.npy
+      gpucli argmax a.npy --with b=want.npy --map 'abs(x - b)'
     """
     return _best(True, shared, item_options, writing, scope)
 
@@ -98,7 +105,10 @@ def mask(
 ) -> int:
     """Test each item against --where.
 
-    Example: gpucli mask times.npy --where '25000 <= x < 50000' -o keep.npy
+    \b
+    Examples:
+      gpucli mask times.npy --where '25000 <= x < 50000' -o keep.npy
+      gpucli mask weights.npy --where 'abs(x) > 6 * std(x)' --expect 'selected == 0'
     """
     from gpucli.cli import jobs
     from gpucli.commands.mask import Mask
@@ -119,7 +129,10 @@ def scan(
 ) -> int:
     """Compute running totals.
 
-    Example: gpucli scan degrees.npy --exclusive --append-total -o indptr.npy
+    \b
+    Examples:
+      gpucli scan degrees.npy --exclusive --append-total -o indptr.npy
+      gpucli scan loss.npy --op min -o best_so_far.npy
     """
     if append_total and not exclusive:
         raise BadInput("--append-total needs --exclusive; an inclusive scan already ends with the total")
@@ -148,7 +161,11 @@ def reduce(
 ) -> int:
     """Fold an array to its sum, mean or another total, or to any figures that aggregates can make.
 
-    Example: gpucli reduce sales.kv --by key -o totals.csv
+    \b
+    Examples:
+      gpucli reduce bids.kv --by key -o totals.csv
+      gpucli reduce logits.npy --axis 1 --op logsumexp
+      gpucli reduce loss.npy --agg 'sum(x), cv = std(x) / mean(x)'
     """
     own = {"writes_array": writing.output is not None}
     if figures or (operator.op in OPERATORS and operator.op not in RUNNING_OPERATORS):
@@ -237,7 +254,11 @@ def stats(
 ) -> int:
     """Count NaN, infinities and zeros, and give the range, mean, spread and percentiles of the finite items.
 
-    Example: gpucli stats ckpt/*.safetensors --expect 'nan == 0 and inf == 0'
+    \b
+    Examples:
+      gpucli stats model.safetensors --expect 'nan == 0 and inf == 0'
+      gpucli stats amplitudes.npy --by clusters.npy --percentiles 50,99
+      gpucli stats trips.parquet
     """
     from gpucli.aggregates.percentiles import parse_percentiles
     from gpucli.cli import jobs
@@ -265,7 +286,10 @@ def compact(
 ) -> int:
     """Keep the items that match --where or that --mask marks, in order. One of the two is required.
 
-    Example: gpucli compact clusters.npy --mask keep.npy -o kept.npy
+    \b
+    Examples:
+      gpucli compact loss.npy --where 'x > mean(x)' --indices
+      gpucli compact clusters.npy --with t=times.npy --where 't < 500' -o kept.npy
     """
     if axis and path is None:
         raise BadInput("compact --axis needs --mask, with a mark for each slice")
@@ -292,7 +316,10 @@ def histogram(
 ) -> int:
     """Count the items in equal bins, exactly as NumPy does.
 
-    Example: gpucli histogram latency.npy --bins 20 --range 0 500
+    \b
+    Examples:
+      gpucli histogram loss.npy --bins 20
+      gpucli histogram weights.npy --map 'log10(abs(x))' --range -8 0
     """
     _check_range(range, "--range", may_be_equal=True)
     from gpucli.cli import jobs
@@ -313,7 +340,10 @@ def sort(
 ) -> int:
     """Sort items or records, keeping equal ones in order.
 
-    Example: gpucli sort scores.npy --descending --top 100 --indices -o best.npy
+    \b
+    Examples:
+      gpucli sort loss.npy --descending --top 10 --indices
+      gpucli sort logits.npy --axis 1 --descending --top 5 -o top5.npy
     """
     from gpucli.cli import jobs
     from gpucli.commands.sort import Sort
@@ -327,7 +357,10 @@ def sort(
 def unique(shared: Shared, item_options: ItemOptions, writing: Writing) -> int:
     """Count each distinct value, as (value, count) records in ascending order.
 
-    Example: gpucli unique tokens.npy -o vocabulary.csv
+    \b
+    Examples:
+      gpucli unique tokens.npy -o counts.csv
+      gpucli unique loss.npy --map 'round(x)'
     """
     from gpucli.cli import jobs
     from gpucli.commands.unique import Unique
@@ -352,7 +385,10 @@ def take(
 ) -> int:
     """Give the items at some indices, as np.take does.
 
-    Example: gpucli take embeddings.npy --at order.npy --axis 0 -o reordered.npy
+    \b
+    Examples:
+      gpucli take logits.npy --at labels.npy --axis 1 -o columns.npy
+      gpucli take loss.npy --at degrees.npy
     """
     from gpucli.cli import jobs
     from gpucli.commands.take import Take
@@ -366,7 +402,10 @@ def take(
 def rle(shared: Shared, item_options: ItemOptions, writing: Writing) -> int:
     """Encode runs of equal items as (value, length) records.
 
-    Example: gpucli rle labels.npy -o runs.npy
+    \b
+    Examples:
+      gpucli rle degrees.npy -o runs.csv
+      gpucli rle loss.npy --map 'floor(x)'
     """
     from gpucli.cli import jobs
     from gpucli.commands.rle import RunLengths
@@ -404,7 +443,10 @@ def render(
 ) -> int:
     """Turn a 2-D array into a picture.
 
-    Example: gpucli render field.npy --percentile 1 99 --cmap viridis -o field.png
+    \b
+    Examples:
+      gpucli render waves.npy --percentile 1 99 --cmap viridis -o waves.png
+      gpucli render logits.npy --scale symlog -o logits.png
     """
     _check_range(range, "--range")
     _check_range(percentile, "--percentile")
@@ -442,7 +484,11 @@ def cat(
 ) -> int:
     """Show the chosen items, or with -o write them. A form that lacks bf16 or fp8 gets those as f32.
 
-    Example: gpucli cat model.pt --rename 'module.*=*' --dtype bf16 -o model.safetensors
+    \b
+    Examples:
+      gpucli cat points.npy --slice 0:5,::2
+      gpucli cat embeddings.npy --axis 1 --map 'x / norm(x)' -o unit.npy
+      gpucli cat ddp.pt --rename 'module.*=*' --dtype bf16 -o bf16.safetensors
     """
     from gpucli.cli import jobs
     from gpucli.commands.cat import Cat
@@ -489,7 +535,10 @@ def compare(
 
     --expect is a further test. To have only that one, allow any finite difference with --atol inf.
 
-    Example: gpucli compare converted.safetensors original.pt --rtol 1e-2 --atol 1e-6 --quiet
+    \b
+    Examples:
+      gpucli compare after.safetensors before.safetensors --rtol 1e-2 --quiet
+      gpucli compare tuned.safetensors sharded --atol inf --rank rel_l2 --top 10
     """
     if not (rtol >= 0 and atol >= 0):
         raise BadInput("--rtol and --atol take numbers from 0")

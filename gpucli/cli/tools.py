@@ -44,7 +44,11 @@ def info(
 ) -> int:
     """Show each array's format, type, shape and order, and the file's metadata, without starting a device.
 
-    Example: gpucli info model.safetensors
+    \b
+    Examples:
+      gpucli info model.safetensors
+      gpucli info trips.parquet
+      gpucli info model.safetensors --expect "dtype == 'f16'"
     """
     from gpucli.cli.launch import Launch
     from gpucli.inputs import describe

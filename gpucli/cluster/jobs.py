@@ -98,7 +98,7 @@ def _submitted(
 
     def work() -> Result:
         reply = wait()
-        notes.extend(map(Note, reply.notes))
+        notes.extend(reply.notes)
         if isinstance(reply.outcome, Failure):
             raise reply.outcome
         return _take_in(reply.outcome, entry.name, written, output)
@@ -107,7 +107,7 @@ def _submitted(
 
 
 def _each_in_ranges(job: Job, cluster: Cluster, output: Output, progress: Progress | None) -> Iterator[Event]:
-    notes: dict[str, None] = {}
+    notes: dict[Note, None] = {}
 
     def work(input: Input) -> Result:
         source = job.prepared(input.source)
@@ -132,4 +132,4 @@ def _each_in_ranges(job: Job, cluster: Cluster, output: Output, progress: Progre
         else:  # An array that is still to be presented waits in a temporary file, which workers cannot share.
             with ExitStack() as cleanup:
                 yield from _submitted(job, cluster, output, cleanup, entry)()
-        yield from map(Note, notes)
+        yield from notes

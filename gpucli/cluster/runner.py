@@ -22,6 +22,7 @@ from gpucli.plan.phase import State
 from gpucli.plan.sweep import Sweep
 from gpucli.runtime.progress import Progress
 from gpucli.runtime.runners import Runner
+from gpucli.types.results import Note
 
 _RANGES = 64  # Fixed, not by the number of workers, so that float results repeat.
 _SMALLEST_RANGE, _LARGEST_RANGE = 16 * MIB, 4 * GIB
@@ -36,7 +37,7 @@ class ClusterRunner(Runner):
     def __init__(self, job: Job, cluster: Cluster, source: Source, progress: Progress | None) -> None:
         self.gpu_memory = job.overrides.gpu_memory or GIB
         self.devices: set[str] = set()
-        self.notes: dict[str, None] = {}
+        self.notes: dict[Note, None] = {}
         self._job, self._cluster, self._source, self._progress = job, cluster, source, progress
         self._output = Output()
 

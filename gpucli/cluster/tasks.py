@@ -19,7 +19,7 @@ from gpucli.jobs.local import run_input
 from gpucli.plan.sweep import Sweep
 from gpucli.runtime.devices import Needs, Placement, attempt, device_name
 from gpucli.types.elements import Array
-from gpucli.types.results import Result
+from gpucli.types.results import Note, Result
 
 Target = SharedFile | Excerpt
 
@@ -37,7 +37,7 @@ class RangeRequest(NamedTuple):
 class RangeReply(NamedTuple):
     state: Any
     device: str
-    notes: dict[str, None]
+    notes: dict[Note, None]
     end: int  # One past the last position written.
     pieces: list[tuple[int, Array]]  # Of an excerpt.
 
@@ -63,7 +63,7 @@ class WholeFile(NamedTuple):
 
 class WholeReply(NamedTuple):
     outcome: Result | Failure
-    notes: dict[str, None]
+    notes: dict[Note, None]
 
 
 def fold_range(request: RangeRequest) -> RangeReply:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 from gpucli.aggregates.differences import NO_NUMBERS, Differences, FindDifferences, Pair
 from gpucli.expr import syntax
@@ -69,6 +69,7 @@ class CompareAnswer(Answer):
     b: Annotated[Item | str | None, Role.PAIR] = None
 
     csv_tail = ("nulls", "rel_l2", "cosine", "a", "b")
+    rough_figures: ClassVar[Mapping[str, str]] = {name: name for name in ("max_rel", "rmse", "rel_l2")}
 
     def located_in(self, shape: tuple[int, ...]) -> "CompareAnswer":
         return self if self.index is None else replace(self, coords=coordinates(self.index, shape))

@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 from gpucli.aggregates.percentiles import Percentile, Percentiles
 from gpucli.aggregates.summary import Summary
@@ -43,6 +44,7 @@ class StatsAnswer(GroupedAnswer):
 
     csv_tail = ("groups", "field", "zeros")
     figures_of_finite_items = ("min", "max", "mean", "std")
+    rough_figures: ClassVar[Mapping[str, str]] = {"mean": "std", "std": "std"}
 
 
 @dataclass(frozen=True)

@@ -55,7 +55,7 @@ def _events(job: ShaderJob, text: str, outputs: Sequence[Output]) -> Iterator[Ev
     runner = placement.runner(Needs(adapter=True))
     assert isinstance(runner, Executor)
     shader = _Shader(job, text, runner, inputs)
-    yield from map(Note, [*placement.notes, *shader.notes])
+    yield from [*placement.notes, *map(Note, shader.notes)]
     discarded = [Output() for _ in outputs]
     events = list(
         joined_variants(

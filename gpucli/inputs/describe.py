@@ -86,7 +86,10 @@ def _describe_file(typed: str, options: ReadOptions) -> Iterator[Event]:
         answer = InfoAnswer(
             source.length, contents.format, shape, order, members, size, metadata, unwritten, dims, units
         )
-        yield Result(Input(path, name, source).identity("info", answer.count, None), answer, nbytes=size)
+        identity = Input(path, name, source).identity("info", answer.count, None)
+        yield Result(
+            identity, answer, nbytes=size, listed_fields=source.layout.fields if source.layout.is_record else ()
+        )
         if not source.layout.stored.hasobject:  # A pickle's length is not in the header.
             yield from after_reading_all([Origin.of(path, name, stored, contents)], options)[0]
 

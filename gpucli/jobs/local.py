@@ -20,7 +20,7 @@ from gpucli.runtime.devices import Needs, Placement, attempt, device_name
 from gpucli.runtime.executor import Executor
 from gpucli.runtime.progress import JobProgress, Progress
 from gpucli.runtime.runners import Runner
-from gpucli.types.results import Answer, Event, Note, Result, Timing
+from gpucli.types.results import Answer, Event, Result, Timing
 
 
 def run_locally(job: Job, progress: Progress | None = None, passes: MeetsExpectations | None = None) -> Iterator[Event]:
@@ -71,7 +71,7 @@ class _Schedule:
         except Failure:  # Alone, each gets its own message.
             yield from itertools.chain.from_iterable(map(self._alone, fields))
             return
-        yield from map(Note, self._placement.notes)
+        yield from self._placement.notes
         for field, outcome in zip(fields, found, strict=True):
             yield from events_of(
                 self._job, field, functools.partial(delivered, self._job, field, self._output, *outcome)
@@ -133,7 +133,7 @@ class _Schedule:
                 with self._counted(self._batches[0].nbytes):
                     events = self._batches[0].events()
                 del self._batches[0]
-                yield from map(Note, self._placement.notes)
+                yield from self._placement.notes
                 yield from events
             return
         except Failure:  # Alone, each input gets its own retries in less memory, or its own message.
@@ -154,7 +154,7 @@ class _Schedule:
                 events: Sequence[Event] = list(self._in_each_variant(entry))
             else:
                 events = events_of(job, entry, lambda: run_input(job, entry, placement, self._output))
-        yield from map(Note, self._placement.notes)
+        yield from self._placement.notes
         yield from events
 
     def _in_each_variant(self, input: Input) -> Iterator[Event]:
@@ -178,7 +178,7 @@ class _Schedule:
             answers = [event.answer for event in events if isinstance(event, Result)]
             figures = [each for answer in answers for each in (answer.count, *answer.members_by_name().values())]
             array = scratch.array()
-            return VariantRun(params, [*map(Note, placement.notes), *events], {None: array} if array else {}, figures)
+            return VariantRun(params, [*placement.notes, *events], {None: array} if array else {}, figures)
 
         return joined_variants(
             run_with(params, overrides, Output(is_picture) if at else self._output)

@@ -1,15 +1,18 @@
 """One result for people: a heading, and a line for each field."""
 
+from collections.abc import Sequence
+
 from gpucli.ground.text import counted, printable
 from gpucli.report.fields import roles, value_in_role
-from gpucli.report.items import print_histogram, print_items, print_record_ends
+from gpucli.report.items import makes_a_table, print_histogram, print_items, print_table
 from gpucli.report.screen import Screen
 from gpucli.report.shown import shown, shown_ends
-from gpucli.types.elements import Array
+from gpucli.report.widths import justified, width_of
+from gpucli.types.layout import Field
 from gpucli.types.results import ArrayResult, Description, Facts, Result, Role
 
 _HOW_TO_GET_THE_REST = "--show all prints every item, and -o FILE saves them"
-_WIDEST_TYPE = 200
+_WIDEST_TYPE = 32  # In a heading. Only that of records can be longer.
 _SHOWN_ELSEWHERE = (Role.HIDDEN, Role.TITLE, Role.DEVICE, Role.BIN_COUNTS, Role.BIN_EDGES, Role.METADATA)
 
 Line = tuple[str, str]  # A label, which is empty where the line goes on from the one before, and a text.
@@ -18,8 +21,10 @@ Line = tuple[str, str]  # A label, which is empty where the line goes on from th
 def print_block(screen: Screen, result: Result, most_rows: int) -> None:
     """It leaves out the server's fields, so that it reads the same with and without the server."""
     identity, answer, array = result.identity, result.answer, result.first_array
-    dtype = screen.shortened(printable(identity.dtype or ""), _WIDEST_TYPE)
-    size = f"  {identity.count:,} x {dtype}" if identity.dtype and (identity.count or not result.fault) else ""
+    size = ""
+    if identity.dtype and (identity.count or not result.fault):
+        is_long = len(identity.dtype) > _WIDEST_TYPE and ":" in identity.dtype
+        size = f"  {counted(identity.count, 'record')}" if is_long else f"  {identity.count:,} x {identity.dtype}"
     other = value_in_role(answer, Role.TITLE)
     title = f"{identity.subject} with {other}" if other else identity.subject
     _print_heading(screen, identity.command, title, size, identity.device)
@@ -35,12 +40,13 @@ def print_block(screen: Screen, result: Result, most_rows: int) -> None:
         lines += _array_lines(array)
     _print_lines(screen, lines)
     print_metadata(screen, answer)
+    _print_fields(screen, result.listed_fields)
     if counts is not None:
         print_histogram(screen, counts, value_in_role(answer, Role.BIN_EDGES), most_rows)
     elif array and array.items is not None and array.items.size and array.items.ndim:
         print_items(screen, array.items, array.first_row)
-    elif array and (ends := _record_ends(array)):
-        print_record_ends(screen, *ends, array.shape[0], array.first_row)
+    elif array and makes_a_table(array):
+        print_table(screen, array)
         screen.line((f"  {_HOW_TO_GET_THE_REST}", "dim"))
     if result.passes is not None:
         from gpucli.report.passes import print_passes  # It imports Rich.
@@ -50,7 +56,16 @@ def print_block(screen: Screen, result: Result, most_rows: int) -> None:
 
 def print_metadata(screen: Screen, facts: Facts) -> None:
     for name, text in (value_in_role(facts, Role.METADATA) or {}).items():
-        screen.line((screen.shortened(printable(f"  {name}: {text[:1000]}"), screen.width), "dim"))
+        screen.line((screen.cut(printable(f"  {name}: {text[:1000]}"), screen.width), "dim"))
+
+
+def _print_fields(screen: Screen, fields: Sequence[Field]) -> None:
+    rows = [(printable(field.name), printable(field.type_in_file)) for field in fields]
+    width = min(screen.width // 2, max([len("field"), *(width_of(name) for name, _ in rows)]))
+    if rows:
+        screen.line((f"  {justified('field', width)}  type", "cyan"))
+    for name, kind in rows:
+        screen.line(f"  {justified(name, width)}  {kind}")
 
 
 def print_description(screen: Screen, description: Description) -> None:
@@ -93,14 +108,9 @@ def _written(array: ArrayResult) -> str:
     return printable(f"{array.path}: {array.layout.name}, shape {array.shape}")
 
 
-def _record_ends(array: ArrayResult) -> tuple[Array, Array] | None:
-    """Its ends, if those are all that there is to show and they make a table."""
-    return array.ends if array.items is None and array.dtype.names and len(array.shape) == 1 else None
-
-
 def _array_lines(array: ArrayResult) -> list[Line]:
     lines = [("shape", str(array.shape))]
-    if _record_ends(array):
+    if makes_a_table(array):
         return lines
     if array.items is None and array.ends:
         lines += [("items", shown_ends(*array.ends)), ("", _HOW_TO_GET_THE_REST)]

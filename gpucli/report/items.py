@@ -10,6 +10,7 @@ from gpucli.report.screen import Screen
 from gpucli.report.shown import rounded_to_fit, shown_each
 from gpucli.report.widths import justified, width_of
 from gpucli.types.elements import Array
+from gpucli.types.results import ArrayResult
 
 _MOST_DIGITS = 17
 _INDENT = 2
@@ -38,8 +39,19 @@ def _position(at: tuple[int, ...], first_row: int) -> str:
     return ",".join(map(str, (first_row + at[0], *at[1:])))
 
 
-def print_record_ends(screen: Screen, head: Array, tail: Array, length: int, first_row: int) -> None:
-    """The first and last records of a 1-D array."""
+def makes_a_table(array: ArrayResult) -> bool:
+    """Whether it has records to show: all of them, or the ends of a 1-D array."""
+    if array.items is not None:
+        return bool(array.dtype.names and array.items.size and array.items.ndim)
+    return bool(array.dtype.names and array.ends and len(array.shape) == 1)
+
+
+def print_table(screen: Screen, array: ArrayResult) -> None:
+    if array.items is not None:
+        print_items(screen, array.items, array.first_row)
+        return
+    assert array.ends
+    (head, tail), length, first_row = array.ends, array.shape[0], array.first_row
     rows = [*range(len(head)), *range(length - len(tail), length)]
     _print_records(screen, [str(first_row + row) for row in rows], np.concatenate([head, tail]), gap=len(head))
 

@@ -1,17 +1,55 @@
-"""Shortens the name of a tensor or a file in the middle, keeping what tells it from its neighbours."""
+"""Shortens the name of a tensor or a file, keeping what tells it from its neighbours."""
 
 import bisect
 import functools
 import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from gpucli.report.widths import width_of
 
 _PART = re.compile(r"[^./\\]+")
+_SEPARATOR, _UNDERSCORE = re.compile(r"[./\\]"), re.compile("_")
+_TOO_SHORT = 3  # To be worth a gap.
 _NUMBER = re.compile(r"\d+")
 
 _DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"000000000")
 
 Span = tuple[int, int]
+
+
+class SharedEnds(NamedTuple):
+    """What most of some names begin and end with, as `model.layers.` and `.weight`. Either may be empty."""
+
+    prefix: str = ""
+    suffix: str = ""
+
+    @staticmethod
+    def of(names: Sequence[str], width: int) -> "SharedEnds":
+        """Only those that must go for the names to fit the width."""
+        if max(map(width_of, names)) <= width:
+            return SharedEnds()
+        separator = _SEPARATOR if any(map(_SEPARATOR.search, names)) else _UNDERSCORE
+        prefix = _commonest_start(names, separator)
+        rests = [name.removeprefix(prefix) for name in names]
+        if max(map(width_of, rests)) < width:
+            return SharedEnds(prefix)
+        return SharedEnds(prefix, _commonest_start([rest[::-1] for rest in rests], separator)[::-1])
+
+    def left_out(self, name: str, width: int, gap: str) -> str:
+        """With a gap for each of them that it has, and then `shortened`."""
+        before = gap if self.prefix and name.startswith(self.prefix) else ""
+        rest = name.removeprefix(self.prefix)
+        after = gap if self.suffix and rest.endswith(self.suffix) else ""
+        return before + shortened(rest.removesuffix(self.suffix), width - len(before + after), gap) + after
+
+
+def _commonest_start(names: Sequence[str], separator: re.Pattern[str]) -> str:
+    """Of those that end with a separator, and that over half of several names have: the one that saves most."""
+    counts = Counter(name[: mark.end()] for name in names for mark in separator.finditer(name[:-1]))
+    shared = [start for start, count in counts.items() if 2 * count > max(2, len(names)) and len(start) > _TOO_SHORT]
+    return max(shared, key=lambda start: counts[start] * len(start), default="")
 
 
 def shortened(name: str, width: int, gap: str) -> str:

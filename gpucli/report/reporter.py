@@ -11,7 +11,9 @@ from gpucli.ground.errors import ReaderGone, as_failure, from_os_error
 from gpucli.report.messages import Messages
 from gpucli.report.outlet import Outlet
 from gpucli.report.progress import ProgressBar, terminal_is_dumb
-from gpucli.types.results import Description, Event, Problem, Result, Totals
+from gpucli.types.results import JSON_ITEMS, Description, Event, Note, Problem, Result, Totals
+
+_HOW_TO_GET_ITEMS = Note(f"items is null beyond {JSON_ITEMS:,} of them; add --show all, or -o FILE", is_hint=True)
 
 
 class Style(NamedTuple):
@@ -73,17 +75,27 @@ class Reporter:
             self._nbytes += event.nbytes
             if is_shown and (event.failed or not self._style.quiet):
                 self._print(event)
+                if self._lacks_items(event):
+                    self._flush()  # If nobody reads the result, the hint is not wanted either.
+                    self.add(_HOW_TO_GET_ITEMS)
             if event.failed or not event.more_follow:
                 self._flush()
         elif isinstance(event, Description):
             self._print(event)
             self._flush()
-        else:
+        elif not (self._style.quiet and isinstance(event, Note) and event.is_hint):
             if isinstance(event, Problem):
                 self.exit_code = max(self.exit_code, event.failure.exit_code)
                 self._failed.add(event.subject)
             self._clear_progress()
             self._messages.add(event)
+
+    def _lacks_items(self, result: Result) -> bool:
+        """Where a reader of JSON may not know why. A check or a profile is about other things."""
+        style, fields = self._style, result.array_fields
+        if style.format != "json" or style.show is not None or style.is_check or style.is_profile:
+            return False
+        return bool(fields and fields.shape is not None and fields.items is None and result.written_to is None)
 
     def _print(self, result: Result | Description) -> None:
         try:

@@ -11,7 +11,8 @@ import numpy as np
 from gpucli.ground.text import printable, with_prefix
 from gpucli.report.blocks import print_metadata
 from gpucli.report.fields import reported_fields, roles, value_in_role
-from gpucli.report.items import bin_runs, print_histogram
+from gpucli.report.items import bin_runs, makes_a_table, print_histogram, print_table
+from gpucli.report.names import SharedEnds
 from gpucli.report.screen import Screen
 from gpucli.report.shown import joined_ends, rounded_to_fit, shown, shown_each, shown_whole
 from gpucli.report.widths import justified, width_of
@@ -20,7 +21,7 @@ from gpucli.types.results import Answer, Result, Role
 
 FAILED_MARK = "!"
 _NARROWEST_NAME, _FAIR_NAME, _WIDEST_NAME = 12, 24, 60
-_WIDEST_TEXT = 24
+_WIDEST_TEXT = 32
 _END_WIDTH = 7
 _COUNT_UNITS = ("", "k", "M", "G", "T", "P", "E")
 _FLOATS = (float, np.floating)
@@ -132,6 +133,8 @@ class RowTable:
         self._print_heading(first.command, value_in_role(sample[0].answer, Role.TITLE))
         if self._file:
             print_metadata(screen, sample[0].answer)
+        self._ends = SharedEnds.of([row.name for row in rows], self._columns.name_width)
+        self._print_shared_ends()
         self._print_header()
         for row in rows:
             self._print_row(row)
@@ -169,7 +172,7 @@ class RowTable:
                 kind = "records" if array.dtype.names else array.layout.name
                 values["wrote"], tail = f"{kind} {array.shape}", None
             elif not plan.edges:
-                values["shape"], tail = str(array.shape), _ITEMS
+                values["shape"], tail = str(array.shape), None if makes_a_table(array) else _ITEMS
         name = (identity.file or "") if identity.array is None else identity.array
         if result.field is not None:  # The whole record's type would say little, and take much room.
             del values["dtype"], values["field"]
@@ -188,7 +191,7 @@ class RowTable:
             self._print_header()
         density = self._columns.density
         mark = FAILED_MARK if result.failed else ""
-        line = mark.ljust(self._gutter) + self._line(row.name, self._cells(row, density))
+        line = mark.ljust(self._gutter) + self._line(row.name, self._cells(row, density), self._ends)
         if result.failed and row.name not in line:  # A log must say which array it was.
             screen.line(" " * self._gutter, (row.name, "red"))
         below = ""
@@ -200,16 +203,25 @@ class RowTable:
         screen.line((line, "red" if result.failed else ""))
         if below.strip():
             screen.wrap(below, " " * (self._gutter + 2))
+        if (array := result.first_array) and makes_a_table(array):
+            self.left_items_out |= array.items is None
+            print_table(screen, array)
         if self._show is not None and (counts := value_in_role(result.answer, Role.BIN_COUNTS)) is not None:
             print_histogram(screen, counts, value_in_role(result.answer, Role.BIN_EDGES), self._show)
 
     def _print_heading(self, command: str, other: str | None) -> None:
         aside = printable(f"  on {self._device}" if self._device else f"  as {self._shared}" if self._shared else "")
-        room = max(_NARROWEST_NAME, self._screen.width - len(command) - 1 - width_of(aside))
+        room = max(_NARROWEST_NAME, self._screen.width - len(command) - 1 - min(width_of(aside), _FAIR_NAME))
         names = [printable(name) for name in (self._file, other) if name]
         room = max(_NARROWEST_NAME, (room - len(" with ")) // 2) if other else room
         title = " with ".join(self._screen.shortened(name, room) for name in names)
-        self._screen.line((f"{command} {title}".rstrip(), "bold"), (aside, "dim"))
+        heading = f"{command} {title}".rstrip()
+        self._screen.line((heading, "bold"), (self._screen.cut(aside, self._screen.width - width_of(heading)), "dim"))
+
+    def _print_shared_ends(self) -> None:
+        places = zip(self._ends, ("before", "after"), strict=True)
+        if meanings := [f"{end!r} {place} a name" for end, place in places if end]:
+            self._screen.line((f"{' ' * self._gutter}{self._screen.gap} is {', and '.join(meanings)}", "dim"))
 
     def _print_header(self) -> None:
         density, _, widths, _, tail = self._columns
@@ -219,10 +231,10 @@ class RowTable:
             kind = "file"
         else:
             kind = "array"
-        line = " " * self._gutter + self._line(kind, {name: name for name in widths})
+        line = " " * self._gutter + self._line(kind, {name: name for name in widths}, SharedEnds())
         self._screen.line((line + " " * density.spacing + (tail.name if tail else ""), "cyan"))
 
-    def _line(self, name: str, cells: dict[str, str]) -> str:
+    def _line(self, name: str, cells: dict[str, str], ends: SharedEnds) -> str:
         """A cell that is wider than its column takes the room from this row's name."""
         density, name_width, widths, left_aligned, _ = self._columns
         space = " " * density.spacing
@@ -234,7 +246,7 @@ class RowTable:
         )
         excess = width_of(rest) - sum(widths.values()) - density.spacing * (len(widths) - 1)
         room = max(min(name_width, _NARROWEST_NAME), name_width - excess) if excess else name_width
-        return justified(self._screen.shortened(name, room), room) + space + rest
+        return justified(ends.left_out(name, room, self._screen.gap), room) + space + rest
 
     def _lay_out(self) -> _Columns:
         longest = max(len("array"), *(width_of(row.name) for row in self._sample))
@@ -291,7 +303,7 @@ class RowTable:
             return rounded_to_fit(float(value), number_width)
         if isinstance(value, _TIMES):
             return text
-        return text if text.isascii() and len(text) <= _WIDEST_TEXT else self._screen.shortened(text, _WIDEST_TEXT)
+        return text if text.isascii() and len(text) <= _WIDEST_TEXT else self._screen.cut(text, _WIDEST_TEXT)
 
     def _tail_text(self, result: Result, tail: _Tail, room: int) -> str:
         """What is shown whole may be longer than the room, and then goes below the row."""

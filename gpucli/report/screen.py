@@ -33,6 +33,7 @@ class Screen:
         self._outlet = outlet
         self.width = max(_width(outlet.stream), _NARROWEST)
         self._is_ascii = not (outlet.stream.encoding or "utf-8").lower().startswith("utf")
+        self.gap = "..." if self._is_ascii else "…"  # Where some text was left out.
         self._codes = _codes(outlet.stream)
 
     def line(self, *parts: Styled) -> None:
@@ -73,8 +74,17 @@ class Screen:
             return "#" * ceil_div(eighths, 8)
         return _BLOCKS[8] * (eighths // 8) + _BLOCKS[eighths % 8].strip()
 
-    def shortened(self, text: str, width: int) -> str:
-        return shortened(text, width, "..." if self._is_ascii else "…")
+    def shortened(self, name: str, width: int) -> str:
+        return shortened(name, width, self.gap)
+
+    def cut(self, text: str, width: int) -> str:
+        """Its start. That reads better than `shortened` for anything but a name."""
+        if width_of(text) <= width:
+            return text
+        text = text[:width]
+        while text and width_of(text + self.gap) > width:
+            text = text[:-1]
+        return text + self.gap
 
     def skyline(self, counts: Sequence[int]) -> str:
         """A character for each count, taller for more. Only zero is blank."""

@@ -30,6 +30,8 @@ def shown(value: Any) -> str:
         return f"{value:f}"
     if kind is np.timedelta64:
         return str(value)
+    if kind is np.datetime64 and np.datetime_data(value.dtype)[0] not in ("Y", "M", "W", "generic"):
+        return str(np.datetime_as_string(value, unit="auto"))  # Without zeros for hours, seconds or their fractions.
     if kind is list:
         return f"[{', '.join(map(shown, value))}]"
     if (parts := members(value)) is not None:

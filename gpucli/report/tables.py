@@ -2,6 +2,7 @@
 
 from gpucli.ground.text import counted, printable, shown_size
 from gpucli.report.blocks import print_block, print_description
+from gpucli.report.digits import with_right_digits
 from gpucli.report.outlet import Outlet
 from gpucli.report.rows import FAILED_MARK, RowTable
 from gpucli.report.screen import Screen
@@ -22,6 +23,7 @@ class TableReport:
         self._any_failed = False
 
     def add(self, result: Result | Description) -> None:
+        result = with_right_digits(result) if isinstance(result, Result) else result
         if isinstance(result, Description) or result.passes is not None:  # These do not fit in a row.
             if self._last:
                 self._screen.line()

@@ -16,6 +16,7 @@ from gpucli.runtime.numpy_runner import NumpyRunner
 from gpucli.runtime.progress import Progress
 from gpucli.runtime.runners import Runner
 from gpucli.runtime.session import Session, session_for
+from gpucli.types.results import Note
 
 T = TypeVar("T")
 
@@ -37,7 +38,7 @@ class Placement:
     def __init__(self, choice: str, overrides: Overrides, progress: Progress | None = None) -> None:
         self.choice, self.overrides, self.progress = choice, overrides, progress
         self.may_use_numpy_for_f64 = choice == "auto"
-        self.notes: dict[str, None] = {}  # Why the work runs where it does: each reason once, in order.
+        self.notes: dict[Note, None] = {}  # Why the work runs where it does: each reason once, in order.
         self._tuned_kernel_was_refused = False
 
     @functools.cached_property
@@ -62,7 +63,7 @@ class Placement:
             self._do_without_f64(needs, "--portable turns off" if self.overrides.portable else f"{adapter.name} lacks")
             return None
         if refusal and adapter.is_hardware:  # It may be the same GPU, so the backend tells them apart.
-            self.notes[f"{refusal.cause}, so this runs on {adapter.name} through {adapter.backend}"] = None
+            self.notes[Note(f"{refusal.cause}, so this runs on {adapter.name} through {adapter.backend}")] = None
         elif refusal:
             self._note_stand_in(refusal, adapter.name)
         portable = tune(adapter, self.overrides._replace(portable=True))._replace(has_f64=needs.f64)
@@ -86,14 +87,16 @@ class Placement:
             raise Failure(lack)
         if not self.may_use_numpy_for_f64:
             raise Failure(f"{lack}; use --device auto or cpu")
-        self.notes[f"{lack}, so this runs on NumPy"] = None
+        self.notes[Note(f"{lack}, so this runs on NumPy")] = None
 
     def _note_stand_in(self, refusal: Refusal, stand_in: str) -> None:
-        self.notes[f"{refusal.cause}, so this runs on {stand_in}; to use a GPU, {refusal.remedy}"] = None
+        self.notes[
+            Note(f"{refusal.cause}, so this runs on {stand_in}; to use a GPU, {refusal.remedy}", is_hint=True)
+        ] = None
 
     def _note_fallback(self) -> None:
         self._tuned_kernel_was_refused = True
-        self.notes["the driver refused a tuned kernel, so this runs on the portable ones"] = None
+        self.notes[Note("the driver refused a tuned kernel, so this runs on the portable ones")] = None
 
 
 def device_name(runner: Runner) -> str:

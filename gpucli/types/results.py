@@ -129,6 +129,8 @@ class Answer(Facts):
     csv_tail: ClassVar[tuple[str, ...]] = ()
     # The fields that leave out the items which the fields `nan` and `inf` count. Then any that are `named` do too.
     figures_of_finite_items: ClassVar[tuple[str, ...]] = ()
+    # The fields whose last digits mean nothing, each with the field in proportion to which it errs.
+    rough_figures: ClassVar[Mapping[str, str]] = {}
 
     count: int
     named: Mapping[str, Any] = dataclasses.field(default_factory=dict, kw_only=True)  # Figures that options add, last.
@@ -238,6 +240,7 @@ class Result(NamedTuple):
     omissions: Sequence[Omission] = ()
     is_incidental_date: bool = False  # As for an Input.
     figures_lacking: Collection[str] = ()  # Those that it cannot have, being of text.
+    listed_fields: Sequence[Field] = ()  # Of the input's records, if the command is there to show them.
 
     def as_served(self, served: bool) -> "Result":
         return self._replace(served=served, resident=served and self.resident)
@@ -279,6 +282,7 @@ class Problem(NamedTuple):
 class Note(NamedTuple):
     text: str
     subject: str | None = None
+    is_hint: bool = False  # It is only advice, which --quiet leaves out.
 
 
 Event = Result | Description | Problem | Note

@@ -143,7 +143,7 @@ def test_f64_is_never_rounded_silently(gpucli):
 def test_help_and_version(gpucli):
     for name in COMMANDS:
         outcome = gpucli.run(name, "--help")
-        assert outcome.code == 0 and f"Example: gpucli {name}" in outcome.out
+        assert outcome.code == 0 and re.search(rf"Examples?:\s+gpucli {name}", outcome.out)
     assert gpucli.installed("--version") == (0, f"gpucli {package.__version__}\n", "")
     assert_fails(gpucli.run("argmin"), 2, "FILE")
     assert_fails(gpucli.run("argmim", DATA), 2, "argmim")
@@ -170,7 +170,8 @@ def test_help_groups_the_options_by_purpose(gpucli):
     assert list(run) == ["Arguments", "Options", "Buffers", "Dispatch", "Input", "Output", "Report", "Device"]
     assert run["Buffers"] == ["--input", "--inout", "--output", "--out-dtype", "--out-shape", "--uniform"]
     assert run["Dispatch"] == ["--entry", "--set", "--threads", "--workgroups", "--max-workgroups"]
-    assert list(scan) == ["Arguments", "Options", "Input", "Output", "Report", "Device", "Tuning"]
+    assert list(scan) == ["Arguments", "Options", "Input", "Output", "Report", "Device"]
+    assert "--chunk-size" in gpucli.run("scan", "--help").out.partition("Tuning, which few need")[2]
     assert "--matrix" in scan["Output"] and "--no-server" in scan["Device"]
 
 

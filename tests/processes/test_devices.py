@@ -165,6 +165,7 @@ def test_auto_passes_over_an_adapter_without_compute_shaders(gpucli, machine):
     machine(OLD_GPU)
     note = f"gpucli: {NO_COMPUTE}, so this runs on NumPy; to use a GPU, {NO_VULKAN}\n"
     assert device_and_messages(gpucli, "--device", "auto") == ("numpy", note)
+    assert gpucli.run("argmin", DATA, "--device", "auto", "--quiet") == (0, "", "")
     for choice in ("wgpu", "gpu", "0", "old"):
         assert_fails(gpucli.run("argmin", DATA, "--device", choice), 3, NO_COMPUTE, NO_VULKAN, "--device auto")
     assert_fails(gpucli.run("scan", DATA, "--op-file", SAMPLES / "min_max.wgsl", "--device", "auto"), 3, NO_COMPUTE)

@@ -4,12 +4,16 @@ import csv
 import json
 import os
 import re
+import shlex
+import shutil
 import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
 from support import EXECUTABLE, ROOT, SAMPLES, Gpucli, assert_same
+
+from gpucli.ground.names import PRIMITIVES
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -137,3 +141,14 @@ def check_recipes_with_aggregates():
     np.testing.assert_allclose(read_csv("int8.csv")["rmse"], np.sqrt((errors**2).mean(1)), 1e-4)
     rows, columns = np.nonzero(np.load(SAMPLES / "waves.npy") > 1.99)
     assert np.load("box.npy").item() == (rows.min(), rows.max(), columns.min(), columns.max())
+
+
+def test_the_examples_in_the_help_run_on_the_samples(gpucli, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "200")
+    monkeypatch.chdir(shutil.copytree(SAMPLES, "samples"))
+    for name in (*PRIMITIVES, "info"):
+        examples = re.findall(r"^ +gpucli (.*)", gpucli.run(name, "--help").out, re.MULTILINE)
+        assert len(examples) >= 2
+        for example in examples:
+            outcome = gpucli.run(*shlex.split(example), *([] if name == "info" else ["--device", "cpu"]))
+            assert (outcome.code, outcome.err) == (0, ""), example

@@ -5,8 +5,10 @@ import re
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
-from support import assert_fails, f32, on_terminal, random_array, records, rows, safetensors_bytes
+from support import HOW_TO_GET_ITEMS, assert_fails, f32, on_terminal, random_array, records, rows, safetensors_bytes
 
 GRID = np.arange(12, dtype="i4").reshape(3, 4)
 PAIRS = records(key=np.array([7, 3, 7], "u4"), value=f32(0.1, np.nan, -np.inf))
@@ -127,10 +129,11 @@ def model(gpucli):
 
 def test_a_checkpoint_takes_a_line_a_tensor_and_ends_with_its_failures(gpucli, model):
     screen = on_terminal(gpucli, "stats", "model.safetensors", "--expect", "nan == 0")
-    heading, header, *lines, summary, failure = re.sub(r"\x1b\[[0-9;?]*[a-zA-Z]", "", screen).split("\r\n")[:-1]
+    heading, legend, header, *lines, summary, failure = re.sub(r"\x1b\[[0-9;?]*[a-zA-Z]", "", screen).split("\r\n")[:-1]
     assert lines.pop(100).strip() == TENSORS[100]  # Its row has no room for the whole name.
     assert "stats model.safetensors" in heading and max(map(len, [heading, header, *lines, summary])) <= 80
     assert header.split() == ["array", "dtype", "count", "nan", "inf", "min", "max", "mean", "std", "zeros"]
+    assert legend.strip() == "… is 'model.layers.' before a name, and '.weight' after a name"
     assert summary.startswith("272 arrays, 69.6 kB, 1 failure") and TENSORS[100] in failure
     assert [line.startswith("!") for line in lines] == [at == 100 for at in range(272)]
 
@@ -147,7 +150,7 @@ def test_records_keep_their_columns_when_rounded_or_cut_short(no_kernels):
     lines = no_kernels.run("stats", np.arange(300) / 7, "--by", "index // 3", "--percentiles", 50).out.splitlines()
     header, first, gap, last, rounding = (lines[at] for at in (3, 4, 8, 12, 13))
     assert header.split() == ["key", "count", "nan", "inf", "min", "max", "mean", "std", "zeros", "p50"]
-    assert first.split() == ["0", "0", "3", "0", "0", "0.0", "0.2857143", "0.1428571", "0.1166424", "1", "0.1428571"]
+    assert first.split() == ["0", "0", "3", "0", "0", "0.0", "0.2857143", "0.142857", "0.116642", "1", "0.1428571"]
     assert (gap.strip(), last.split()[:2], len(last)) == ("...", ["99", "99"], len(header))
     assert "rounded" in rounding and max(map(len, lines[1:])) <= 80
 
@@ -163,7 +166,7 @@ def test_wide_and_ascii_screens(gpucli, model):
     assert wide.splitlines()[1] == "  format: pt"
     assert [line.split()[0] for line in wide.splitlines()[3:-1]] == TENSORS
     plain = gpucli.installed("stats", "model.safetensors", "--array", "*.7.*", env={"PYTHONIOENCODING": "ascii"}).out
-    assert "\\" not in plain and "...7..." in plain and max(map(len, plain.splitlines())) <= 80
+    assert "\\" not in plain and "...mlp.down_proj" in plain and max(map(len, plain.splitlines())) <= 80
 
 
 def test_rows_stream_once_the_columns_are_sized(gpucli):
@@ -207,3 +210,59 @@ def test_a_baseline_table_shows_the_old_time_and_the_change(gpucli):
     assert re.search(r"argmin.level.0 .* 4321 s +-100.0% +faster", outcome.out)
     assert max(map(len, outcome.out.splitlines()[1:])) <= 80
     assert outcome.code == 0 and "not judged" in outcome.err and "dispatch" in outcome.err
+
+
+@pytest.fixture
+def wide_table(gpucli):
+    at = np.arange(300)
+    columns = {"k": at % 3, "day": (at + 19723).astype("M8[D]").astype("M8[us]")}
+    pq.write_table(pa.table(columns | {f"sensor_{n}_reading": at / 7 + n for n in range(18)}), "t.parquet")
+    return "t.parquet"
+
+
+@pytest.mark.parametrize("width", [80, 120])
+@pytest.mark.parametrize(
+    "words", ["stats", "stats --by k", "info", "cat --count 2", "argmax --field k", "reduce --by k --agg n=count()"]
+)
+def test_a_wide_table_fits_the_screen(no_kernels, gpucli, wide_table, monkeypatch, words, width):
+    monkeypatch.setenv("COLUMNS", str(width))
+    outcome = (gpucli if words == "info" else no_kernels).run(*words.split(), wide_table)
+    assert outcome.code == 0 and max(map(len, outcome.out.splitlines())) <= width
+    assert "T00:00" not in outcome.out and not re.search(r"\w…\w", outcome.out)
+
+
+def test_each_fields_groups_make_a_table(no_kernels, wide_table):
+    lines = [line.split() for line in no_kernels.run("stats", wide_table, "--by", "k").out.splitlines()]
+    at = lines.index(["sensor_17_reading", "300", "3", "(3,)"])
+    assert lines[at + 1] == ["key", "count", "nan", "inf", "min", "max", "mean", "std", "zeros"]
+    assert [line[1:3] + line[-3:-1] for line in lines[at + 2 : at + 5]] == [
+        [key, "100", mean, "12.3712"] for key, mean in zip("012", ("38.2143", "38.3571", "38.5"), strict=True)
+    ]
+
+
+def test_info_lists_the_fields_of_records(gpucli, wide_table):
+    heading, *lines = (line.split() for line in gpucli.run("info", wide_table).out.splitlines())
+    assert heading == ["info", "t.parquet", "300", "records"]
+    assert lines[-21:-17] == [["field", "type"], ["k", "i64"], ["day", "datetime64[us]"], ["sensor_0_reading", "f64"]]
+
+
+@pytest.mark.parametrize(
+    ("data", "mean", "std"),
+    [
+        (np.arange(8) / 3, "1.166667", "0.763763"),
+        (1e9 + np.arange(8) / 3, "1000000001.166667", "0.763763"),
+        (np.array([-1, 1 - 2e-9]), "0.0", "1.0"),
+        (np.full(2, 1 / 3), "0.3333333333333333", "0.0"),
+    ],
+)
+def test_a_mean_has_as_many_digits_as_its_spread_allows(no_kernels, data, mean, std):
+    shown = dict(line.split() for line in no_kernels.run("stats", data).out.splitlines()[1:])
+    assert (shown["mean"], shown["std"]) == (mean, std)
+    assert no_kernels.result("stats", data)["std"] == pytest.approx(data.std(), 1e-7)
+
+
+def test_json_says_once_how_to_get_items_that_it_leaves_out(no_kernels):
+    words = ["scan", np.arange(1001), np.arange(1001), "--format", "json"]
+    assert no_kernels.run(*words).err == HOW_TO_GET_ITEMS
+    for options in (["--show", 5], ["--count", 1000], ["--quiet"], ["--expect", "total > 0"]):
+        assert no_kernels.run(*words, *options).err == ""

@@ -19,6 +19,7 @@ from format_samples import WRITERS
 from support import (
     ENDLESS_COMPILE,
     EXECUTABLE,
+    HOW_TO_GET_ITEMS,
     Gpucli,
     assert_accurate,
     assert_fails,
@@ -45,7 +46,7 @@ FLOATS = random_array("f4", 50_000, special=False)
 
 def ask(*words, **options):
     outcome = Gpucli().installed(*words, "--format", "json", **options)
-    assert (outcome.code, outcome.err) == (0, "")
+    assert outcome.code == 0 and outcome.err in ("", HOW_TO_GET_ITEMS)
     return outcome.results[0]
 
 
