@@ -12,6 +12,7 @@ from typing import Annotated, Any
 import numpy as np
 
 from gpucli.aggregates.extremes import Extremes, quick_for_numpy
+from gpucli.expr.costs import NEGLIGIBLE, cost_of
 from gpucli.expr.evaluation import Columns
 from gpucli.expr.query import Query
 from gpucli.expr.schema import Schema
@@ -213,6 +214,7 @@ class _Count(Phase[Array]):
 
     def __init__(self, query: Query) -> None:
         self.query, self.element = query, query.value.type
+        self._counts_bytes = self.element.as_computed.size == 1  # By value, and not by bin.
 
     def start(self) -> Array:
         return np.zeros(1, np.int64)  # It broadcasts.
@@ -221,7 +223,9 @@ class _Count(Phase[Array]):
         gpu = work.gpu
         all_bounds: list[_Bounds] = [portion.given for portion in portions]
         slots, span = all_bounds[0].slots, 4 * gpu.tuning.histogram_steps * gpu.tuning.workgroup_size
-        if self.element.size == 1:  # These are counted so quickly that adding to the global counts would set the pace.
+        # Plain bytes are counted so quickly that adding to the global counts would set the pace. A costlier load may
+        # have loops, and four times as many of those would pass lavapipe's limit: see expr/costs.py.
+        if self._counts_bytes and cost_of(self.query) <= NEGLIGIBLE:
             span *= 4
         first_starts = itertools.accumulate((len(bounds.starts) for bounds in all_bounds), initial=0)
         settings, inputs = reader_for(gpu, "histogram", work.items, self.query, quads=True)
@@ -244,10 +248,9 @@ class _Count(Phase[Array]):
         return list(np.frombuffer(counted.data, "<u4").astype(np.int64).reshape(-1, slots))
 
     def _settings(self, tuning: Tuning, slots: int) -> Settings:
-        element = self.element.as_computed
-        most_private = floor_power_of_two(tuning.workgroup_memory // (4 + element.gpu_size))
+        most_private = floor_power_of_two(tuning.workgroup_memory // (4 + self.element.gpu_size))
         room = next((size for size in (_FEW_SLOTS, most_private) if slots <= size), 0)
-        counters, room = ("of_bytes", 256) if element.size == 1 else ("private" if room else "global", room)
+        counters, room = ("of_bytes", 256) if self._counts_bytes else ("private" if room else "global", room)
         return {**value_settings(self.element), "COUNTERS": counters, "PRIVATE_SLOTS": room}
 
     def on_numpy(self, columns: Columns, portion: Portion[Array]) -> Array:

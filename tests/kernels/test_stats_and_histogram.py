@@ -122,3 +122,14 @@ def test_histogram_refusals(gpucli):
     assert_fails(gpucli.run("histogram", data, "--range", 1e16, 1e16 + 8, "--bins", 99), 2, "fewer --bins")
     assert_fails(gpucli.run("histogram", data * 1e30), 2, "give a wider --range")
     assert_fails(gpucli.run("histogram", np.array([-1e308, 1e308])), 2, "narrower --range")
+
+
+@pytest.mark.parametrize("option", ["--map", "--where"])
+def test_a_histogram_of_bytes_loses_no_item_to_an_expression_with_loops(gpucli, option):
+    """Each power is a loop, and lavapipe silently ends a thread's loops after 65,535 turns in all."""
+    data, exponents = random_array("u1", 70_000), range(9993, 10_000)
+    text = f"u8({' + '.join(f'x ** {exponent}' for exponent in exponents)})"
+    mapped = np.array([sum(pow(byte, exponent, 256) for exponent in exponents) % 256 for byte in range(256)])[data]
+    words, counted = (text, mapped) if option == "--map" else (f"{text} > 0", data[mapped > 0])
+    result = gpucli.result("histogram", data, option, words, "--bins", 4, "--range", 0, 256)
+    assert result["counts"] == np.histogram(counted, 4, (0, 256))[0].tolist()
