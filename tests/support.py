@@ -63,6 +63,13 @@ class Outcome(NamedTuple):
         return [json.loads(line) for line in self.out.splitlines()]
 
     @property
+    def is_clean(self):
+        """Of JSON: it succeeded, and said nothing but how to get items that a result does lack."""
+        if self.code == 0 and self.err == HOW_TO_GET_ITEMS:
+            return any(each["shape"] is not None and each["items"] is None for each in self.results)
+        return (self.code, self.err) == (0, "")
+
+    @property
     def data(self):
         """The bytes of stdout."""
         return self.out.encode(errors="surrogateescape")
@@ -99,7 +106,7 @@ class Gpucli:
     def results(self, *words):
         """Of a command that must succeed with nothing on stderr, unless that is how to get its items."""
         outcome = self.run(*words, "--format", "json")
-        assert outcome.code == 0 and outcome.err in ("", HOW_TO_GET_ITEMS), (outcome.err, list(self.words(words)))
+        assert outcome.is_clean, (outcome.err, list(self.words(words)))
         return outcome.results
 
     def result(self, *words):

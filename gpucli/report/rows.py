@@ -301,9 +301,7 @@ class RowTable:
         """`text` shows the value exactly. It is rounded only if there is a `number_width`."""
         if number_width and len(text) > number_width and math.isfinite(value):
             return rounded_to_fit(float(value), number_width)
-        if isinstance(value, _TIMES):
-            return text
-        return text if text.isascii() and len(text) <= _WIDEST_TEXT else self._screen.cut(text, _WIDEST_TEXT)
+        return text if isinstance(value, _TIMES) else self._screen.cut(text, _WIDEST_TEXT)
 
     def _tail_text(self, result: Result, tail: _Tail, room: int) -> str:
         """What is shown whole may be longer than the room, and then goes below the row."""

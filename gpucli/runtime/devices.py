@@ -90,9 +90,8 @@ class Placement:
         self.notes[Note(f"{lack}, so this runs on NumPy")] = None
 
     def _note_stand_in(self, refusal: Refusal, stand_in: str) -> None:
-        self.notes[
-            Note(f"{refusal.cause}, so this runs on {stand_in}; to use a GPU, {refusal.remedy}", is_hint=True)
-        ] = None
+        text = f"{refusal.cause}, so this runs on {stand_in}; to use a GPU, {refusal.remedy}"
+        self.notes[Note(text, is_hint=True)] = None
 
     def _note_fallback(self) -> None:
         self._tuned_kernel_was_refused = True

@@ -167,6 +167,7 @@ def test_wide_and_ascii_screens(gpucli, model):
     assert [line.split()[0] for line in wide.splitlines()[3:-1]] == TENSORS
     plain = gpucli.installed("stats", "model.safetensors", "--array", "*.7.*", env={"PYTHONIOENCODING": "ascii"}).out
     assert "\\" not in plain and "...mlp.down_proj" in plain and max(map(len, plain.splitlines())) <= 80
+    assert "... is 'model.layers.7.' before a name" in plain
 
 
 def test_rows_stream_once_the_columns_are_sized(gpucli):

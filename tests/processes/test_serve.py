@@ -19,7 +19,6 @@ from format_samples import WRITERS
 from support import (
     ENDLESS_COMPILE,
     EXECUTABLE,
-    HOW_TO_GET_ITEMS,
     Gpucli,
     assert_accurate,
     assert_fails,
@@ -46,7 +45,7 @@ FLOATS = random_array("f4", 50_000, special=False)
 
 def ask(*words, **options):
     outcome = Gpucli().installed(*words, "--format", "json", **options)
-    assert outcome.code == 0 and outcome.err in ("", HOW_TO_GET_ITEMS)
+    assert outcome.is_clean, outcome.err
     return outcome.results[0]
 
 

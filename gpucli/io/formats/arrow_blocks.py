@@ -84,9 +84,8 @@ class Blocks:
         """`width` is the number of those columns, and `depth` that of a column's items in each row."""
         self.table, self._width, self.depth = table, width, depth
         fewest = max(1, _FEWEST_ROWS // depth)
-        self._size = max(
-            fewest, floor_power_of_two(min(_MOST_ROWS, _MOST_ITEMS // (width * depth)))
-        )  # The most rows in a block.
+        fitting = floor_power_of_two(min(_MOST_ROWS, _MOST_ITEMS // (width * depth)))
+        self._size = max(fewest, fitting)  # The most rows in a block.
         self.runs = list(self._cut(table.group_sizes))
         self._starts = [run.rows.start for run in self.runs]
         self._cache: BlockCache[tuple[Leaf, _Block]] = BlockCache()
