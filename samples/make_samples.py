@@ -157,3 +157,13 @@ heat = 255 + 45 * np.cos(np.radians(latitudes))[:, None] + generator.normal(0, 3
 coordinates = {"time": months, "lat": latitudes, "lon": np.arange(8) * 45.0}
 t2m = xr.DataArray(heat.astype("f4"), coordinates, attrs={"units": "K"})
 xr.Dataset({"t2m": t2m, "usual": t2m.mean("time")}).to_netcdf(folder / "climate.nc")
+
+# For the guide: a layer's activations for 512 tokens. As in real language models, one channel is far larger than the rest.
+activations = generator.normal(0, 1, (512, 6)) * [1, 0.8, 1.2, 1, 60, 0.9]
+np.save(folder / "activations.npy", activations.astype("f4"))
+
+# A checkpoint from a run that diverged: one row of one matrix has gone NaN.
+parts = ("self_attn.q_proj", "mlp.up_proj")
+diverged = {f"model.layers.{n}.{part}.weight": generator.normal(0, 0.02, (16, 16)) for n in range(2) for part in parts}
+diverged["model.layers.1.self_attn.q_proj.weight"][5] = np.nan
+save_checkpoint("diverged.safetensors", {name: each.astype("<f2") for name, each in diverged.items()})
