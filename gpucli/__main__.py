@@ -5,7 +5,7 @@ import os
 import sys
 
 from gpucli.ground import signals
-from gpucli.ground.names import PRIMITIVES
+from gpucli.ground.names import ARRAY_COMMANDS
 
 _HELP = {"--help", "-h"}
 _PRIVATE_PATHS = ("/dev/fd/", "/proc/self/", "/dev/tty")  # They would mean something else to the server.
@@ -26,13 +26,13 @@ class Glance:
         self.device = values.get("--device") or os.environ.get("GPUCLI_DEVICE") or "auto"
         computes_here = values.keys().isdisjoint({"--cluster", *_HELP})
         self.may_be_served = (
-            command in PRIMITIVES
+            command in ARRAY_COMMANDS
             and computes_here
             and values.keys().isdisjoint({"--no-server", "--op-file"})
             and not any(path in word for word in arguments for path in _PRIVATE_PATHS)
         )
         self.opens_device = (
-            command in (*PRIMITIVES, "profile", "run")
+            command in (*ARRAY_COMMANDS, "profile", "run")
             and computes_here
             and len(arguments) > 1
             and not ("cat" in arguments[:2] and values.keys().isdisjoint({"--where", "--map"}))  # It only copies.

@@ -158,7 +158,7 @@ coordinates = {"time": months, "lat": latitudes, "lon": np.arange(8) * 45.0}
 t2m = xr.DataArray(heat.astype("f4"), coordinates, attrs={"units": "K"})
 xr.Dataset({"t2m": t2m, "usual": t2m.mean("time")}).to_netcdf(folder / "climate.nc")
 
-# For the guide: a layer's activations for 512 tokens. As in real language models, one channel is far larger than the rest.
+# For the guide: a layer's activations for 512 tokens. As in real models, one channel is far larger than the rest.
 activations = generator.normal(0, 1, (512, 6)) * [1, 0.8, 1.2, 1, 60, 0.9]
 np.save(folder / "activations.npy", activations.astype("f4"))
 

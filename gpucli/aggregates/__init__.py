@@ -1,1 +1,1 @@
-"""What can be folded over a scope: see base.py, and the table in table.py."""
+"""What can be folded over a scope: base.py says what each is, and expr/aggregate_table.py lists them."""

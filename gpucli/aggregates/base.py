@@ -1,12 +1,14 @@
 """What every aggregate is. It knows no scope, and the drivers in scopes/ know no aggregate."""
 
 import functools
+import importlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
 
+from gpucli.expr.aggregate_table import AGGREGATES
 from gpucli.expr.query import Query
 from gpucli.expr.tree import Value
 from gpucli.gpu.memory import Span
@@ -24,11 +26,12 @@ from gpucli.types.elements import F32, F64, Array, ElementType, mean_type
 from gpucli.types.layout import Layout
 from gpucli.types.results import Item
 
+ZERO_EXPONENT = -4000  # That of a zero, where a float's exponent is kept apart. As in wgsl/lib/numbers.wgsl.
 Locate = Callable[[Array], Array]  # From positions to other positions, in the same order. It leaves -1 as it is.
 
 
 class Request(NamedTuple):
-    """What `reduce`, `scan` or an expression asks of a row of table.py."""
+    """What `reduce`, `scan` or an expression asks of an aggregate, which must use or refuse `wanted` and `initial`."""
 
     name: str
     query: Query  # It has a value for each of the aggregate's arguments.
@@ -42,10 +45,16 @@ class Request(NamedTuple):
     def label(self) -> str:
         return self.serves or ("reduce" if self.use == "reduce" else "scan")
 
-    def real_type(self, takes_initial: bool = False, takes_durations: bool = False) -> ElementType:
-        """For a row whose figure is always a float, and which dates do not have."""
+    def aggregate(self) -> "Aggregate":
+        """Made as its row of the table says."""
+        module, _, maker = (AGGREGATES[self.name].maker or "").partition(".")
+        aggregate: Aggregate = getattr(importlib.import_module(f"{__package__}.{module}"), maker)(self)
+        return aggregate
+
+    def real_type(self, takes_initial: bool = False) -> ElementType:
+        """For an aggregate whose figure is always a float. It refuses the items and options that such a one lacks."""
         element = self.query.values[0].type
-        if element.kind == "date" or (element.is_time and not takes_durations):
+        if element.is_time and element.kind not in AGGREGATES[self.name].times:
             raise BadInput(f"{element.name} items are {element.kind}s, which have no {self.name}")
         if self.wanted not in (None, F32, F64):
             raise BadInput(f"--op {self.name} takes --dtype f32 or f64, not {self.wanted and self.wanted.name}")
@@ -85,8 +94,8 @@ class Aggregate(ABC):
     def monoid(self, exactly: bool = False) -> Monoid:
         """If it tallies tiny items, the work must be done again `exactly`."""
 
-    def operands(self, values: Sequence[Value]) -> Sequence[Value]:
-        """What the monoid must be given of the query's values."""
+    def gpu_operands(self, values: Sequence[Value]) -> Sequence[Value]:
+        """What the monoid must be given of the query's values. `fold` gets the query's own, and not these."""
         return values
 
     def from_states(self, states: Array) -> Array:
@@ -140,7 +149,7 @@ class Aggregate(ABC):
 
     @functools.cached_property
     def gpu_query(self) -> Query:
-        return self.query._replace(values=tuple(self.operands(self.query.values)))
+        return self.query._replace(values=tuple(self.gpu_operands(self.query.values)))
 
     def fold_arrays(
         self, gpu: Recording, items: Items, places: Sequence[ArrayPlace], before: Total | None

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpucli.aggregates.norms import Norms
+from gpucli.aggregates.compared_norms import Norms
 from gpucli.expr.decoding import unrounded
 from gpucli.expr.evaluation import Columns, Evaluation
 from gpucli.expr.query import Query

@@ -126,7 +126,7 @@ class FloatProduct(Operator):
         info = np.finfo(self.result.dtype)
         return {"value": Tolerance(float(info.eps) + length * 2.0**-52, float(info.smallest_subnormal))}
 
-    def operands(self, values: Sequence[Value]) -> Sequence[Value]:
+    def gpu_operands(self, values: Sequence[Value]) -> Sequence[Value]:
         return values  # They are taken exactly, whatever the result's type.
 
     def monoid(self, exactly: bool = False) -> Monoid:

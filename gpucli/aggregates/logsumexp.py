@@ -34,7 +34,7 @@ class LogSumExp(Aggregate):
         settings = {**value_settings(self.real), "REAL": self.real.name}
         return Monoid("logsumexp", settings, state, is_vector=True, is_costly=True)
 
-    def operands(self, values: Sequence[Value]) -> Sequence[Value]:
+    def gpu_operands(self, values: Sequence[Value]) -> Sequence[Value]:
         value = cast(values[0], self.real)
         power = Apply("round", self.real, (value,))
         return [power, Apply("exp", self.real, (Apply("subtract", self.real, (value, power)),))]

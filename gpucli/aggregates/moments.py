@@ -27,7 +27,7 @@ class Moments(Summary):
     def __init__(self, request: Request, wanted: Mapping[str, str]) -> None:
         """`wanted` says which moment each field holds."""
         super().__init__(request.query, label=request.label)
-        self.real, self._wanted = request.real_type(takes_durations=True), wanted
+        self.real, self._wanted = request.real_type(), wanted
         self.fields = dict.fromkeys(wanted, Layout.of_type(self.real))
 
     def for_empty_lines(self) -> Summary:

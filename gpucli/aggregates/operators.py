@@ -8,6 +8,7 @@ import numpy as np
 
 from gpucli.aggregates.base import Aggregate, Locate, Request
 from gpucli.aggregates.best import PickedItem
+from gpucli.expr.aggregate_table import AGGREGATES
 from gpucli.expr.tree import Comparison, Value, Verdict, cast
 from gpucli.gpu.assembly import Settings
 from gpucli.gpu.memory import Span
@@ -65,7 +66,7 @@ def result_type(name: str, element: ElementType, wanted: ElementType | None) -> 
 
 
 def _type_for_times(name: str, element: ElementType, wanted: ElementType | None) -> ElementType:
-    allowed = ("min", "max") if element.kind == "date" else ("sum", "min", "max")
+    allowed = [each for each in _OPERATIONS if element.kind in AGGREGATES[each].times]
     if name not in allowed:
         advice = f"use --op {' or '.join(allowed)}, or work on the ticks with --map 'i64(x)'"
         raise BadInput(f"{element.name} items are {element.kind}s, which have no {name}; {advice}")
@@ -111,7 +112,7 @@ class Operator(Aggregate):
         gives_items = self.picks and not wanted and not starts_apart
         self.fields = {"value": Layout.of_type(self.element) if gives_items else Layout.of(self.dtype)}
 
-    def operands(self, values: Sequence[Value]) -> Sequence[Value]:
+    def gpu_operands(self, values: Sequence[Value]) -> Sequence[Value]:
         return [cast(values[0], self.result)]
 
     def monoid(self, exactly: bool = False) -> Monoid:

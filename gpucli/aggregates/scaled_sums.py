@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from gpucli.aggregates.base import Aggregate, Request
+from gpucli.aggregates.base import ZERO_EXPONENT, Aggregate, Request
 from gpucli.expr.tree import Value, cast
 from gpucli.passes.items import value_settings
 from gpucli.passes.lines import Lines
@@ -14,7 +14,6 @@ from gpucli.types.elements import F64, Array
 from gpucli.types.layout import Layout
 
 _SCALED = np.dtype([("factor", "<f8"), ("exponent", "<i4")])  # factor * 2^exponent
-_ZERO_EXPONENT = -4000  # As in wgsl/lib/numbers.wgsl.
 _SURELY_NORMAL = 2.0**-900  # What underflowed beside a sum this large does not show.
 
 
@@ -43,7 +42,7 @@ class _ScaledSums(Aggregate):
             finished_size=self.real.size,
         )
 
-    def operands(self, values: Sequence[Value]) -> Sequence[Value]:
+    def gpu_operands(self, values: Sequence[Value]) -> Sequence[Value]:
         return [cast(value, self.real) for value in values]
 
     def from_states(self, states: Array) -> Array:
@@ -107,7 +106,7 @@ def _scaled(factors: Array, exponents: Array | int) -> Array:
     """With a factor from a half up to 1, unless it is zero or not finite."""
     scaled = np.empty(factors.shape, _SCALED)
     scaled["factor"], shifts = np.frexp(factors)
-    scaled["exponent"] = np.where(factors, exponents + shifts, _ZERO_EXPONENT)
+    scaled["exponent"] = np.where(factors, exponents + shifts, ZERO_EXPONENT)
     return scaled
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gpucli.aggregates.base import Aggregate, Total
+from gpucli.aggregates.base import ZERO_EXPONENT, Aggregate, Total
 from gpucli.aggregates.extremes import finite_range, quick_for_numpy
 from gpucli.aggregates.pivoted_sums import pivoted_sums
 from gpucli.expr.query import Query
@@ -22,7 +22,6 @@ from gpucli.types.layout import Layout
 
 _COUNTS = ("finite", "below", "above", "nans", "zeros")  # `below` is of -inf, and `above` of inf.
 _SUMS = ("total", "squares")
-_ZERO_EXPONENT = -4000  # As in wgsl/lib/numbers.wgsl.
 _PLAIN_EXPONENT = 400  # Within it, the squares of f64 neither overflow nor underflow.
 
 
@@ -77,7 +76,7 @@ class Summary(Aggregate):
         for power, (name, sums) in enumerate(zip(_SUMS, (total, squares), strict=True), 1):
             mantissas, exponents = np.frexp(sums)
             states[name] = np.ldexp(mantissas, 64)
-            states[f"{name}_exponent"] = np.where(mantissas, exponents - 1 + power * scales, _ZERO_EXPONENT)
+            states[f"{name}_exponent"] = np.where(mantissas, exponents - 1 + power * scales, ZERO_EXPONENT)
         return states
 
     def fold_arrays(

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from gpucli.expr.evaluation import applied
-from gpucli.expr.tree import FIRST_BESIDE, Apply, Fixed, Load
+from gpucli.expr.tree import FIRST_FURTHER, Apply, Fixed, Load
 from gpucli.ground.errors import CheckFailed
 from gpucli.io.source import Source
 from gpucli.io.storage.base import InMemory
@@ -44,9 +44,9 @@ def _from_device(runner: Runner, step: Apply, operands: Sequence[Array]) -> Arra
     sources = [Source(InMemory(each.tobytes()), 0, Layout.of(each.dtype), (length,)) for each in operands]
     loads = tuple(
         node if isinstance(node, Fixed) else Load(column, source.layout.fields[0])
-        for column, (node, source) in enumerate(zip(step.operands, sources, strict=True), FIRST_BESIDE)
+        for column, (node, source) in enumerate(zip(step.operands, sources, strict=True), FIRST_FURTHER)
     )
-    source = sources[0]._replace(beside=tuple(("", each) for each in sources))
+    source = sources[0]._replace(further=tuple(("", each) for each in sources))
     sink = Excerpt(ArraySpec(step.type.dtype, (length,)), head=length).sink()
     sweep = Sweep(WriteValues("verify", step._replace(operands=loads)), source, sink)
     attempt(runner, lambda: runner.fold(sweep), can_restart=lambda: False)  # Other kernels may round differently.

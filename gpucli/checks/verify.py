@@ -70,9 +70,9 @@ def _verify_fold(found: "Scope", fold: "Fold", source: Source, results: Source, 
         yield from write_from(found, fold, planner, source, output, rewrite)
         return Answer(0)
 
-    row = fold.row()
-    tolerances = dict(row.tolerances(source.length)) if isinstance(row, Aggregate) else {}
-    if len(row.fields) == len(tolerances) == 1:
+    aggregate = fold.aggregate()
+    tolerances = dict(aggregate.tolerances(source.length)) if isinstance(aggregate, Aggregate) else {}
+    if len(aggregate.fields) == len(tolerances) == 1:
         (tolerances["items"],) = tolerances.values()
     try:
         _Check(program, tolerances).run(Outcome(Answer(0), results), runner if fold.query().arithmetic_types else None)

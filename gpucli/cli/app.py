@@ -11,13 +11,13 @@ from typing import Annotated, Any
 import typer
 
 from gpucli import __version__
-from gpucli.cli import generate, hints, primitives, shaders, tools
+from gpucli.cli import array_commands, generate, hints, shaders, tools
 from gpucli.cli.options import ONCE, Format, option, spread_groups
 from gpucli.ground.errors import INTERRUPTED, UNFINISHED, BadInput, Failure, as_failure
-from gpucli.ground.names import PRIMITIVES
+from gpucli.ground.names import ARRAY_COMMANDS
 from gpucli.ground.text import print_traceback, say
 
-_TIMED = (*PRIMITIVES, "run")
+_TIMED = (*ARRAY_COMMANDS, "run")
 _HELP = {"help_option_names": ["--help", "-h"]}
 
 
@@ -63,7 +63,7 @@ def profile(
         raise BadInput(f"profile needs a command to time: {', '.join(_TIMED)}")
     if not math.isfinite((warmup or 0) + tolerance):
         raise BadInput("--warmup and --tolerance take finite numbers")
-    from gpucli.cli.launch import Surroundings
+    from gpucli.cli.checked_report import Surroundings
     from gpucli.cli.variants import parse_sweeps
     from gpucli.types.results import Timing
 
@@ -90,23 +90,23 @@ def _is_value(words: list[str], at: int) -> bool:
 # In the order of `gpucli --help`, under its headings.
 _BY_PURPOSE: dict[str, tuple[Callable[..., int], ...]] = {
     "Summarise and check": (
-        primitives.stats,
-        primitives.compare,
-        primitives.reduce,
-        primitives.argmin,
-        primitives.argmax,
-        primitives.histogram,
-        primitives.unique,
+        array_commands.stats,
+        array_commands.compare,
+        array_commands.reduce,
+        array_commands.argmin,
+        array_commands.argmax,
+        array_commands.histogram,
+        array_commands.unique,
     ),
     "Select and rearrange": (
-        primitives.mask,
-        primitives.compact,
-        primitives.take,
-        primitives.sort,
-        primitives.scan,
-        primitives.rle,
+        array_commands.mask,
+        array_commands.compact,
+        array_commands.take,
+        array_commands.sort,
+        array_commands.scan,
+        array_commands.rle,
     ),
-    "Look into files": (tools.info, primitives.cat, primitives.render),
+    "Look into files": (tools.info, array_commands.cat, array_commands.render),
     "Test and time kernels": (shaders.run, profile, generate.generate),
     "Devices": (tools.devices, tools.serve),
 }
@@ -138,7 +138,8 @@ def _root(
 ) -> None:
     """GPU reductions, masks, scans and sorts on array files.
 
-    It reads NumPy, safetensors and PyTorch files, model directories, Parquet, Arrow, HDF5, Zarr and raw binary.
+    It reads NumPy, safetensors, PyTorch and GGUF files, model directories, Parquet, Arrow, HDF5, NetCDF, Zarr and raw
+    binary.
 
     Example: gpucli argmin data.npy
     """
@@ -160,11 +161,9 @@ def _tree(only: str | None) -> Any:
             if each.opts[0] in _WITHOUT_EFFECT.get(name, ()):
                 each.hidden = True
         if tuning := [each for each in built.params if each.rich_help_panel == "Tuning"]:
-            built.epilog = (
-                f"Tuning, which few need: {', '.join(each.opts[0] for each in tuning)}. See docs/commands.md."
-            )
+            built.epilog = f"Tuning, which few need: {', '.join(each.opts[0] for each in tuning)}. See docs/devices.md."
             for each in tuning:
-                each.hidden = True
+                each.hidden = "_GPUCLI_COMPLETE" not in os.environ  # A shell still completes them.
     return tree
 
 

@@ -57,7 +57,7 @@ def generate(
 
     Example: gpucli generate normal --shape 4096,768 --dtype f16 -o x.npy
     """
-    from gpucli.cli.launch import Launch
+    from gpucli.cli.checked_report import CheckedReport
     from gpucli.expr.syntax import parse_number
     from gpucli.generate import writing
     from gpucli.io.write.forms import output_file
@@ -75,7 +75,9 @@ def generate(
     def events(progress: "Progress | None") -> Generator["Event", None, None]:
         yield from writing.generate(request, progress)
 
-    return Launch("generate", None, Reporting(format, quiet=quiet), writing.GenerateAnswer).report([output], events)
+    return CheckedReport("generate", None, Reporting(format, quiet=quiet), writing.GenerateAnswer).report(
+        [output], events
+    )
 
 
 def _parse_extents(text: str) -> tuple[int, ...]:

@@ -16,8 +16,10 @@ _LIKE_A_PATH = re.compile(r"\.(npy|npz|safetensors|kv|bin|raw)(\[.*\])?$", re.IG
 _MOST_KEYS = 4  # A kernel binds a column for each, and an adapter need allow only eight.
 
 
-def parse_keys(texts: Sequence[str], path: str, beside: Mapping[str, str], options: ReadOptions) -> tuple[Key, ...]:
-    """`path` is the first input, and `beside` has the path of each --with."""
+def parse_keys(
+    texts: Sequence[str], path: str, with_options: Mapping[str, str], options: ReadOptions
+) -> tuple[Key, ...]:
+    """`path` is the first input, and `with_options` has the path of each --with."""
     layout_of = functools.cache(functools.partial(first_layout, options=options))
 
     def has_field(name: str, file: str = path) -> bool:
@@ -26,8 +28,8 @@ def parse_keys(texts: Sequence[str], path: str, beside: Mapping[str, str], optio
 
     def is_known(name: str) -> bool:
         owner, dot, member = name.partition(".")
-        if (owner := owner.partition("[")[0]) in beside:
-            return not dot or has_field(member, beside[owner])
+        if (owner := owner.partition("[")[0]) in with_options:
+            return not dot or has_field(member, with_options[owner])
         return (owner == "index" and not dot) or name == "x" or has_field(name)
 
     def is_literal(text: str) -> bool:

@@ -270,7 +270,7 @@ class ItemOptions(NamedTuple):
     field: FieldName = None
     concat: Concat = False
     map: Map = None
-    beside: With = None
+    with_options: With = None
     skip_nan: SkipNan = False
 
 

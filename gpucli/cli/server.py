@@ -6,21 +6,21 @@ import sys
 from collections.abc import Sequence
 
 from gpucli.cli import app
-from gpucli.cli.launch import Surroundings
+from gpucli.cli.checked_report import Surroundings
 from gpucli.serve import server
 
 assert sys.platform != "win32"  # As in serve/protocol.py.
 
 # What most jobs need, so that the first does not wait for it.
 _PRELOADED = (
-    "cli.jobs",
+    "cli.starting",
     "io.formats.npy",
     "io.write.writers",
     "checks.expect",
     "report.json_report",
     "report.csv_report",
     "report.passes",
-    "report.tables",
+    "report.table_report",
     "commands.argmin",
     "commands.stats",
     "commands.histogram",

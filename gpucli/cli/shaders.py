@@ -117,15 +117,15 @@ def run(
 
     Example: gpucli run saxpy.wgsl -i x.npy -i y.npy -o out.npy --set A=2
     """
-    from gpucli.cli.launch import Launch, device_choice
+    from gpucli.cli.checked_report import CheckedReport, device_choice
     from gpucli.custom.shader import run_shader
     from gpucli.custom.shader_job import InPlace, ShaderAnswer, ShaderJob
     from gpucli.io.opening import STANDARD_INPUT, split_member
     from gpucli.io.write.forms import output_file
 
-    launch, device = Launch("run", context.obj, reporting, ShaderAnswer), device_choice(choice.device)
-    if launch.expected_names:
-        raise BadInput(f"--expect: unknown name {launch.expected_names[0]!r}; run has no nested fields")
+    report, device = CheckedReport("run", context.obj, reporting, ShaderAnswer), device_choice(choice.device)
+    if report.expected_names:
+        raise BadInput(f"--expect: unknown name {report.expected_names[0]!r}; run has no nested fields")
     if device == "all":
         raise BadInput("run is not covered on a cluster, so --device all does not apply; choose one adapter")
     pairs = map(_split_in_place, buffers.in_place or ())
@@ -135,11 +135,11 @@ def run(
         tuple(InPlace(source, output_file(target, form.to)) for source, target in pairs),
         _output_requests(buffers, form.to),
         parse_assignments(buffers.uniforms or (), "--uniform", "NAME=V, as in rows=64"),
-        launch.read_options(reading),
+        report.read_options(reading),
         _dispatching(dispatch),
-        _constants_by_params(dispatch.constants or (), launch.variants),
+        _constants_by_params(dispatch.constants or (), report.variants),
         device,
-        launch.timing,
+        report.timing,
         form.matrix,
     )
     paths = [file.path for file in job.written_files]
@@ -153,9 +153,9 @@ def run(
         raise BadInput("standard input (-) can be read only once")
 
     def events(_progress: object) -> Generator["Event", None, None]:
-        yield from run_shader(job, launch.meets_expectations)
+        yield from run_shader(job, report.meets_expectations)
 
-    return launch.report(paths, events)
+    return report.report(paths, events)
 
 
 def _split_in_place(text: str) -> tuple[str, str]:

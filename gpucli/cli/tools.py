@@ -1,4 +1,4 @@
-"""The commands around the primitives: info, devices and serve."""
+"""The commands that compute nothing: info, devices and serve."""
 
 import sys
 from collections.abc import Iterable
@@ -50,11 +50,11 @@ def info(
       gpucli info trips.parquet
       gpucli info model.safetensors --expect "dtype == 'f16'"
     """
-    from gpucli.cli.launch import Launch
+    from gpucli.cli.checked_report import CheckedReport
     from gpucli.inputs import describe
 
-    launch = Launch("info", None, Reporting(format, expect, quiet), describe.InfoAnswer, ranking=ranking)
-    return launch.report([], lambda _: describe.info(files, launch.read_options(reading)))
+    report = CheckedReport("info", None, Reporting(format, expect, quiet), describe.InfoAnswer, ranking=ranking)
+    return report.report([], lambda _: describe.info(files, report.read_options(reading)))
 
 
 def devices(

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 from gpucli.aggregates.base import Aggregate, Request
-from gpucli.aggregates.table import aggregate_for
 from gpucli.expr.evaluation import Columns, evaluate, fixed
 from gpucli.expr.schema import Schema
 from gpucli.expr.selection import Rewrite, Selection
@@ -62,4 +61,4 @@ class Accumulation(Operation):
     @once_for_each
     def _aggregate(self, schema: Schema) -> Aggregate:
         query, wanted = self.selection.number_query(schema), self.dtype.element if self.dtype else None
-        return aggregate_for(Request(self.operator, query, self.use, wanted, self.initial, self.selection.skip_nan))
+        return Request(self.operator, query, self.use, wanted, self.initial, self.selection.skip_nan).aggregate()

@@ -90,7 +90,7 @@ class Cat(Operation):
         return Answer(source.length)
 
     def _positions(self, source: Source, output: Output) -> Program[int]:
-        positions = dict(source.beside)[ROWS]
+        positions = dict(source.further)[ROWS]
         if not self.selection.where:
             output.refer_to(positions)
             return source.length

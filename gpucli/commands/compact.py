@@ -6,7 +6,7 @@ import numpy as np
 
 from gpucli.expr.query import Query
 from gpucli.expr.selection import Selection
-from gpucli.expr.tree import FIRST_BESIDE, Comparison, Load
+from gpucli.expr.tree import FIRST_FURTHER, Comparison, Load
 from gpucli.inputs.masks import marks_for
 from gpucli.io.slicing import Locator, View
 from gpucli.io.source import Source
@@ -64,8 +64,10 @@ class Compact(Operation):
     def _keeping(self, source: Source, query: Query, locator: Locator, sink: Sink) -> Sweep[int]:
         if self.mask:
             marks = marks_for(source, self.mask, self.mask_is_raw)
-            query = query.where(Comparison("!=", Load(FIRST_BESIDE + len(source.beside), marks.layout.fields[0]), 0.0))
-            source = source.with_beside("", marks)
+            query = query.where(
+                Comparison("!=", Load(FIRST_FURTHER + len(source.further), marks.layout.fields[0]), 0.0)
+            )
+            source = source.with_further("", marks)
         return Sweep(Keep("compact", query, locator), source, sink)
 
     def _keep_slices(self, planner: Planner, source: Source, axis: Axis, output: Output) -> Program[CompactAnswer]:

@@ -15,7 +15,7 @@ from gpucli.expr.schema import SAME_TEXT, Schema
 from gpucli.expr.selection import Selection
 from gpucli.expr.time_rules import in_unit
 from gpucli.expr.tree import (
-    FIRST_BESIDE,
+    FIRST_FURTHER,
     INPUT,
     Apply,
     Comparison,
@@ -125,7 +125,7 @@ class Compare(Operation):
         schema, pairs = source.schema, self._pairs(source.schema)
         if unlike_time_units(schema):
             return None, None
-        is_plain = len(pairs) == 1 and not schema.may_have_nulls and SAME_TEXT not in dict(schema.beside)
+        is_plain = len(pairs) == 1 and not schema.may_have_nulls and SAME_TEXT not in dict(schema.further)
         if is_plain and found.first_pair and (source.is_read_once or pairs[0] == _in_one_unit(pairs[0].exact)):
             return found.first_pair
         if source.is_read_once:
@@ -173,7 +173,7 @@ class Compare(Operation):
 
     def fields_used(self, schema: Schema) -> set[Load]:
         used = loads_within(self.selection.conditions(schema))
-        for column in (INPUT, FIRST_BESIDE):
+        for column in (INPUT, FIRST_FURTHER):
             layout, mapped = schema.layout_of(column), self._mapped(schema, column)
             if self.selection.field is not None and layout.is_record:
                 used.add(Load(column, layout.field(self.selection.field)))
@@ -183,7 +183,7 @@ class Compare(Operation):
         return used
 
     def for_items(self, schema: Schema) -> Sequence[Value | Condition]:
-        sides = (self._mapped(schema, column) for column in (INPUT, FIRST_BESIDE))
+        sides = (self._mapped(schema, column) for column in (INPUT, FIRST_FURTHER))
         return [*self.selection.conditions(schema), *filter(None, sides)]
 
     def fields_carried(self, schema: Schema) -> set[Load]:
@@ -201,24 +201,24 @@ class Compare(Operation):
 
     def _fields(self, schema: Schema) -> list[tuple[Field, Field]]:
         """The pairs of stored fields, unless --map takes their place."""
-        if self._mapped(schema, INPUT) and self._mapped(schema, FIRST_BESIDE):
+        if self._mapped(schema, INPUT) and self._mapped(schema, FIRST_FURTHER):
             return []
         return paired_fields(schema, self.selection.field)
 
     @once_for_each
     def _pairs(self, schema: Schema) -> list[Pair]:
         """Of numbers: one, or for whole records one for each such field."""
-        other_name = schema.beside[0][0]
+        other_name = schema.further[0][0]
         for name in syntax.names(self.selection.map) if self.selection.map else ():
             if name.name.partition(".")[0] == other_name and not schema.layout.find(name.name):
                 raise name.place.error(f"{other_name} would hold B against itself", "--map applies to each side, as x")
         if unlike_time_units(schema):  # No figure would mean anything.
             return []
-        a, b = self._mapped(schema, INPUT), self._mapped(schema, FIRST_BESIDE)
+        a, b = self._mapped(schema, INPUT), self._mapped(schema, FIRST_FURTHER)
         if a and b:
             return [Pair(a, b)]
         numeric = (pair for pair in self._fields(schema) if pair[0].is_numeric)
-        return [Pair(decoded(Load(INPUT, ours)), decoded(Load(FIRST_BESIDE, theirs))) for ours, theirs in numeric]
+        return [Pair(decoded(Load(INPUT, ours)), decoded(Load(FIRST_FURTHER, theirs))) for ours, theirs in numeric]
 
     def _is_close(self, pair: Pair) -> Condition:
         both_nan = Junction("and", tuple(Predicate("isnan", side) for side in pair))  # Before a conversion makes NaT.
@@ -259,7 +259,7 @@ def _besides_numbers(schema: Schema) -> list[Condition]:
     """What else must hold for two items to match."""
     if unlike_time_units(schema):
         return [Constant(False)]
-    columns = enumerate(schema.beside, FIRST_BESIDE)
+    columns = enumerate(schema.further, FIRST_FURTHER)
     return [Comparison("!=", Load(at, layout.fields[0]), 0.0) for at, (name, layout) in columns if name == SAME_TEXT]
 
 

@@ -6,9 +6,9 @@ from typing import Annotated
 import numpy as np
 
 from gpucli.aggregates.base import Aggregate
-from gpucli.aggregates.table import MOMENTS
 from gpucli.commands.accumulation import Accumulation
 from gpucli.expr.aggregate_rules import EACH_ITEM
+from gpucli.expr.aggregate_table import MOMENTS
 from gpucli.expr.tree import Value
 from gpucli.ground.errors import BadInput
 from gpucli.io.source import Source

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from gpucli.aggregates.percentiles import Percentile, Percentiles
 from gpucli.aggregates.summary import Summary
@@ -45,6 +45,15 @@ class StatsAnswer(GroupedAnswer):
     csv_tail = ("groups", "field", "zeros")
     figures_of_finite_items = ("min", "max", "mean", "std")
     rough_figures: ClassVar[Mapping[str, str]] = {"mean": "std", "std": "std"}
+
+
+class _Plan(NamedTuple):
+    """What the arrays of one schema share."""
+
+    field: str | None  # The name of the one that it is about, if any.
+    summary: Summary
+    folding: FoldArrays
+    ranks: WholeRanks
 
 
 @dataclass(frozen=True)
@@ -105,7 +114,8 @@ class Stats(Operation):
     def run(self, planner: Planner, source: Source, output: Output) -> Program[StatsAnswer]:
         field, summary, folding, ranks = self._plan(source.schema)
         if self.has_scope:
-            kept, groups = yield from write_folded(self, planner, source, self._row(summary), output)
+            aggregate = Percentiles(summary, self.percentiles) if self.percentiles else summary
+            kept, groups = yield from write_folded(self, planner, source, aggregate, output)
             return StatsAnswer(kept, field, groups=groups, named=dict.fromkeys(self.figure_names))
         source = source.in_any_order
         if self._text(source.schema):
@@ -129,9 +139,6 @@ class Stats(Operation):
     def _text(self, schema: Schema) -> Value | None:
         return self.selection.text(schema) if schema.layout.is_record and self.takes_text else None
 
-    def _row(self, summary: Summary) -> Summary | Percentiles:
-        return Percentiles(summary, self.percentiles) if self.percentiles else summary
-
     def omissions(self, answer: Answer, schema: Schema) -> Sequence[Omission]:
         assert isinstance(answer, StatsAnswer)
         if not (answer.nan or answer.inf or answer.nulls):
@@ -139,32 +146,31 @@ class Stats(Operation):
         figures = (*answer.figures_of_finite_items, *self.figure_names)
         counts = {"nan": answer.nan, "inf": answer.inf, "nulls": answer.nulls}
         found = [Omission(kind, number, figures) for kind, number in counts.items() if number]
-        return [*found, *super().omissions(answer, schema), *nulls_among_nan(answer, self._plan(schema)[1].query)]
+        return [*found, *super().omissions(answer, schema), *nulls_among_nan(answer, self._plan(schema).summary.query)]
 
     def needs_f64(self, source: Source) -> bool:
-        return self._plan(source.schema)[1].needs_f64 or super().needs_f64(source)
+        return self._plan(source.schema).summary.needs_f64 or super().needs_f64(source)
 
     @once_for_each
     def item_fields(self, schema: Schema) -> Mapping[str, Field]:
         return {} if self._text(schema) else dict.fromkeys(("min", "max"), self.selection.number_field(schema))
 
     def tolerance(self, source: Source) -> Mapping[str, Tolerance]:
-        return self._plan(source.schema)[1].tolerances(source.length)
+        return self._plan(source.schema).summary.tolerances(source.length)
 
     def rewritten(self, rewrite: Rewrite) -> "Stats":
         return replace(self, selection=self.selection._replace(rewrite=rewrite), percentiles=())
 
     @once_for_each
-    def _plan(self, schema: Schema) -> tuple[str | None, Summary, FoldArrays, WholeRanks]:
-        """The name of the field that it is about, if any, and what arrays of this schema share."""
+    def _plan(self, schema: Schema) -> _Plan:
         item = None if self.selection.map and self.selection.field is None else self.selection.item(schema)
         text = self._text(schema)
         query = self.selection.query(schema, text) if text else self.selection.number_query(schema)
         if isinstance(query.value, Load):  # Without their names, a table's columns of one type share dispatches.
             conditions = tuple(with_values_replaced(each, _unnamed) for each in query.conditions)
             query = Query((with_values_replaced(query.value, _unnamed),), conditions)
-        strides = schema.layout.stride, *(layout.stride for _, layout in schema.beside)
-        return item.name if item and schema.layout.is_record else None, *self._phases((query, strides))
+        strides = schema.layout.stride, *(layout.stride for _, layout in schema.further)
+        return _Plan(item.name if item and schema.layout.is_record else None, *self._phases((query, strides)))
 
     @once_for_each
     def _phases(self, reading: tuple[Query, tuple[int, ...]]) -> tuple[Summary, FoldArrays, WholeRanks]:

@@ -67,7 +67,7 @@ class Take(Operation):
             raise BadInput(f"the --at file holds {layout.name}; {advice}")
         axis = Axis.of(source.shape, *self.axes) if self.axes else Axis.of((source.length,), 0)
         if source.schema.wants_positions:
-            source = dict(source.beside)[ROWS]
+            source = dict(source.further)[ROWS]
             payload = Payload(0, source.layout)
         else:
             payload = self.selection.payload(source.schema)

@@ -138,7 +138,7 @@ class _UserAggregate(Aggregate):
     def monoid(self, exactly: bool = False) -> Monoid:
         return self._monoid
 
-    def operands(self, values: Sequence[Value]) -> Sequence[Value]:
+    def gpu_operands(self, values: Sequence[Value]) -> Sequence[Value]:
         return list(map(cast, values, self.types))
 
     def fold_arrays(

@@ -32,13 +32,13 @@ from gpucli.types.layout import Layout
 from gpucli.types.results import ArrayFields, Event, Identity, Note, Problem, Result
 
 
-def run_shader(job: ShaderJob, passes: MeetsExpectations) -> Iterator[Event]:
+def run_shader(job: ShaderJob, meets_expectations: MeetsExpectations) -> Iterator[Event]:
     text, files = reflection.read_wgsl(job.shader), job.written_files
     with ExitStack() as cleanup:
         outputs = [
             cleanup.enter_context(closing(open_output(file, job.matrix, job.reading.is_check))) for file in files
         ]
-        yield from committed(_events(job, text, outputs), files, outputs, passes)
+        yield from committed(_events(job, text, outputs), files, outputs, meets_expectations)
 
 
 def _events(job: ShaderJob, text: str, outputs: Sequence[Output]) -> Iterator[Event]:

@@ -1,8 +1,10 @@
 """Types the aggregates in an expression, and says which items each takes."""
 
+from collections.abc import Callable
 from fractions import Fraction
 from typing import NamedTuple
 
+from gpucli.expr.aggregate_table import AGGREGATES, FigureType
 from gpucli.expr.schema import Schema
 from gpucli.expr.syntax import Call, Literal
 from gpucli.expr.tree import Aggregated, Condition, Fixed, Negation, Predicate, aggregates_in
@@ -11,8 +13,14 @@ from gpucli.types.elements import BOOL, F64, I64, ElementType, mean_type, sum_ty
 
 EACH_ITEM = Fixed(BOOL, 1)  # What `count()` counts.
 _DEEPEST = 8
-_OF_DATES = ("min", "max", "argmin", "argmax", "median", "percentile")
-_OF_TIMES = {"date": _OF_DATES, "duration": (*_OF_DATES, "sum", "mean", "var", "std")}
+_FIGURE_TYPES: dict[FigureType, Callable[[ElementType], ElementType]] = {
+    "sum": sum_type,
+    "item": lambda element: element,
+    "mean": mean_type,
+    "percentile": lambda element: element if element.is_time else F64,
+    "bool": lambda element: BOOL,
+    "i64": lambda element: I64,
+}
 
 
 class Aggregating(NamedTuple):
@@ -31,7 +39,7 @@ class Aggregating(NamedTuple):
             fraction = _fraction_of(terms.pop(), call) if function == "percentile" else Fraction(1, 2)
         operands = tuple(map(settled, terms)) or (EACH_ITEM,)
         for element in (operand.type for operand in operands):
-            if element.is_time and function not in _OF_TIMES[element.kind]:
+            if element.is_time and element.kind not in AGGREGATES[function].times:
                 raise place.error(f"{element.kind}s have no {function}", "work on the ticks, with i64(x)")
         if function == "count" and operands[0].type != BOOL:
             advice = "write count() for all the items, or a test such as count(x != 0)"
@@ -46,7 +54,7 @@ class Aggregating(NamedTuple):
         numbers = [Negation(Predicate("isnan", each)) for each in operands if self.skips_nan and each.type.has_nan]
         return Aggregated(
             "percentile" if function == "median" else function,
-            _type_of(function, operands[0].type),
+            _FIGURE_TYPES[AGGREGATES[function].figure_type](operands[0].type),
             operands,
             tuple(dict.fromkeys([*self.conditions, *self.schema.presence(operands), *numbers])),
             fraction,
@@ -59,21 +67,6 @@ class Aggregating(NamedTuple):
 def count_of(conditions: tuple[Condition, ...], owner: str) -> Aggregated:
     """Of the items for which these hold."""
     return Aggregated("count", I64, (EACH_ITEM,), conditions, text="count()", owner=owner)
-
-
-def _type_of(function: str, element: ElementType) -> ElementType:
-    match function:
-        case "sum" | "prod":
-            return sum_type(element)
-        case "min" | "max":
-            return element
-        case "any" | "all":
-            return BOOL
-        case "count" | "argmin" | "argmax":
-            return I64
-        case "median" | "percentile":
-            return element if element.is_time else F64
-    return mean_type(element)
 
 
 def _fraction_of(percent: Term, call: Call) -> Fraction:

@@ -139,11 +139,3 @@ CALLABLE = {
     **dict.fromkeys(("sign", "floor", "ceil", "round", "sqrt", "exp", "log", "log2", "log10", "log1p"), (1, 1)),
     **dict.fromkeys(("sin", "cos", "tanh", "radians"), (1, 1)),
 }
-
-# The aggregates that they may call, with how many arguments each takes. aggregates/table.py says how each is folded.
-AGGREGATE_ARGUMENTS = {
-    **dict.fromkeys(("sum", "prod", "min", "max", "mean", "var", "std", "any", "all"), (1, 1)),
-    **dict.fromkeys(("argmin", "argmax", "norm", "logsumexp", "median"), (1, 1)),
-    **dict.fromkeys(("average", "percentile"), (2, 2)),
-    "count": (0, 1),
-}

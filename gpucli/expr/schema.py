@@ -6,7 +6,7 @@ from typing import NamedTuple
 from gpucli.expr.decoding import decoded
 from gpucli.expr.nulls import NO_NULLS, Nulls
 from gpucli.expr.syntax import Name
-from gpucli.expr.tree import FIRST_BESIDE, INPUT, POSITION, Comparison, Condition, Load, Value
+from gpucli.expr.tree import FIRST_FURTHER, INPUT, POSITION, Comparison, Condition, Load, Value
 from gpucli.expr.typing_rules import Term, named_literal
 from gpucli.ground.errors import BadInput
 from gpucli.ground.text import listing
@@ -22,22 +22,22 @@ ROWS = "--rows"  # Of each row's position. It is there if the host will move the
 
 class Schema(NamedTuple):
     layout: Layout  # The input's.
-    beside: tuple[tuple[str, Layout], ...] = ()  # Those of the further inputs, by name.
+    further: tuple[tuple[str, Layout], ...] = ()  # Those of the further inputs, by name.
     field: str | None = None  # Stands for --field, where each field gets a result of its own.
 
     def layout_of(self, column: int) -> Layout:
-        return self.layout if column == INPUT else self.beside[column - FIRST_BESIDE][1]
+        return self.layout if column == INPUT else self.further[column - FIRST_FURTHER][1]
 
     def column_named(self, name: str) -> int | None:
-        return next((at for at, (known, _) in enumerate(self.beside, FIRST_BESIDE) if known == name), None)
+        return next((at for at, (known, _) in enumerate(self.further, FIRST_FURTHER) if known == name), None)
 
     @property
     def may_have_nulls(self) -> bool:
-        return bool(self.beside) and self.column_named(PRESENCE) is not None
+        return bool(self.further) and self.column_named(PRESENCE) is not None
 
     @property
     def wants_positions(self) -> bool:
-        return bool(self.beside) and self.column_named(ROWS) is not None
+        return bool(self.further) and self.column_named(ROWS) is not None
 
     @property
     def nulls(self) -> Nulls:
@@ -58,7 +58,9 @@ class Schema(NamedTuple):
         """What a field stands for: its decoded numbers, or for a table's text its codes."""
         if not load.field.words:
             return decoded(load)
-        codes = self._hidden(CODES, hidden_name(load))  # There are none until inputs/tables.py has seen what is used.
+        codes = self._hidden(
+            CODES, hidden_name(load)
+        )  # There are none until inputs/table_columns.py has seen what is used.
         return codes or load._replace(field=load.field.coded(load.field.words))
 
     def _is_present(self, load: Load) -> Condition | None:
@@ -92,12 +94,12 @@ class Names(NamedTuple):
     def look_up(self, name: Name) -> Term:
         layout = self.schema.layout_of(self.column)
         item = item_of(layout, self.field)  # A --field that does not exist is an error, even where x is not used.
-        own, beside = layout.find(name.name), self._beside(name)
-        if own and beside:
+        own, further = layout.find(name.name), self._in_further(name)
+        if own and further:
             raise name.place.error(f"{name.name!r} is both a field and a --with", "give the --with another name")
         if not own and name.name == "x":
             own = item
-        if load := Load(self.column, own) if own else beside:
+        if load := Load(self.column, own) if own else further:
             if not load.field.is_numeric and not load.field.words:
                 raise name.place.error(f"{name.name!r} has type {load.field.type}", SUPPORTED_TYPES)
             return self.schema.value_of(load)
@@ -107,11 +109,11 @@ class Names(NamedTuple):
             return literal
         raise self._unknown(name, layout)
 
-    def _beside(self, name: Name) -> Load | None:
+    def _in_further(self, name: Name) -> Load | None:
         owner, dot, member = name.name.partition(".")
         if dot and (column := self.schema.column_named(name.name)):  # As `coord['x']` has it.
             return Load(column, self.schema.layout_of(column).fields[0])
-        for column, (known, layout) in enumerate(self.schema.beside, FIRST_BESIDE):
+        for column, (known, layout) in enumerate(self.schema.further, FIRST_FURTHER):
             if known != owner:
                 continue
             if dot:
@@ -135,7 +137,7 @@ class Names(NamedTuple):
             advice += ", and --field makes one of them x"
         elif name.place.option == "--by" and name.place.text.strip() == name.name:
             advice += ", and there is no such file"
-        elif others := [repr(known) for known, _ in self.schema.beside if known.isidentifier()]:
+        elif others := [repr(known) for known, _ in self.schema.further if known.isidentifier()]:
             advice += f", and the further inputs are named {listing(others, most=12)}"
         else:
             advice += f", and --with {name.name.partition('.')[0][:40]}=FILE would add an input"

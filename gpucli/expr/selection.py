@@ -110,7 +110,7 @@ class Selection(NamedTuple):
         values = {}
         for figure in self.figures:
             is_a_column = schema.layout.find(figure.name) or figure.name in (
-                name.partition("[")[0] for name, _ in schema.beside
+                name.partition("[")[0] for name, _ in schema.further
             )
             if is_a_column and figure.place.option == "--agg":
                 raise name_is_taken(figure)

@@ -9,7 +9,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
-from gpucli.expr.functions import AGGREGATE_ARGUMENTS, CALLABLE
+from gpucli.expr.aggregate_table import IN_EXPRESSIONS
+from gpucli.expr.functions import CALLABLE
 from gpucli.ground.errors import BadInput
 from gpucli.ground.text import counted
 from gpucli.types.comparison import Number
@@ -177,7 +178,7 @@ def aggregates(expression: Expression) -> Iterator[Call]:
 
 def _is_aggregate(function: str, argument_count: int) -> bool:
     """`min` and `max` of several arguments work item by item."""
-    return function in AGGREGATE_ARGUMENTS and (function not in CALLABLE or argument_count == 1)
+    return function in IN_EXPRESSIONS and (function not in CALLABLE or argument_count == 1)
 
 
 def _height(expression: Expression) -> int:
@@ -259,7 +260,7 @@ class _Parser:
                 f"{family}[{unit}]" in TYPES
             ):
                 return self._call(f"{family}[{unit}]", [self._converted(argument, depth + 1)], place)
-            case ast.Call(ast.Name(function), _, [_, *_]) if function in AGGREGATE_ARGUMENTS:
+            case ast.Call(ast.Name(function), _, [_, *_]) if function in IN_EXPRESSIONS:
                 raise place.error(f"{function} takes no keywords", "--axis, --by or --offsets gives its scope")
         raise place.error(f"{place.part} is not allowed", _GRAMMAR)
 
@@ -312,7 +313,7 @@ class _Parser:
             raise place.error(f"{place.part} is an aggregate, which only {', '.join(_TAKE_AGGREGATES)} take", advice)
         if not is_aggregate and name not in CALLABLE and name not in TESTS and name not in TYPES:
             raise place.error(f"the function {name[:40]!r} is not allowed", self._advice_on_function(name))
-        fewest, most = AGGREGATE_ARGUMENTS[name] if is_aggregate else CALLABLE.get(name, (1, 1))
+        fewest, most = IN_EXPRESSIONS[name].arguments if is_aggregate else CALLABLE.get(name, (1, 1))
         if not fewest <= given <= most:
             wanted = str(fewest) if fewest == most else f"{fewest} to {most}"
             how = "and --axis, --by or --offsets gives its scope" if is_aggregate else "and works on each item alone"
@@ -322,9 +323,9 @@ class _Parser:
     def _advice_on_function(self, name: str) -> str:
         if self.option not in _TAKE_AGGREGATES:
             return f"there are {_FUNCTION_NAMES}"
-        if name.startswith("nan") and name[3:] in AGGREGATE_ARGUMENTS:
+        if name.startswith("nan") and name[3:] in IN_EXPRESSIONS:
             return f"write {name[3:]}, and add --skip-nan"
-        return f"there are {_FUNCTION_NAMES}, and the aggregates {', '.join(AGGREGATE_ARGUMENTS)}"
+        return f"there are {_FUNCTION_NAMES}, and the aggregates {', '.join(IN_EXPRESSIONS)}"
 
     def _call(self, function: str, arguments: Sequence[Expression], place: Place) -> Call:
         size = 1 + sum(each.size if isinstance(each, Call) else 1 for each in arguments)

@@ -17,7 +17,7 @@ from gpucli.types.layout import Field, parse_type
 from gpucli.types.words import Words
 
 # The numbers of the columns. Any further inputs, as from --with, follow from FIRST_BESIDE.
-INPUT, POSITIONS, FIRST_BESIDE = range(3)
+INPUT, POSITIONS, FIRST_FURTHER = range(3)
 FIRST_HANDED_BACK = 1 << 20  # From this one on, nothing stores them: nesting/columns.py makes them for each chunk.
 
 

@@ -91,7 +91,7 @@ class Compiler:
             except WgpuError as error:
                 if user_code:
                     raise user_code.refusal(error) from None
-                raise KernelRefused(f"the driver refused a kernel ({one_line(error.causes)})") from error
+                raise KernelRefused(f"the driver refused a kernel ({name}: {one_line(error.causes)})") from error
 
     def _check_bindings(self, shader: Shader) -> None:
         """Each input that an expression names has a buffer of its own."""

@@ -21,7 +21,7 @@ Inputs = Mapping[str, Input]
 NO_INPUTS: Inputs = {}
 
 T = TypeVar("T")
-# GPU work in rounds. Each bare `yield` ends one: the engine runs what was recorded, and the downloads then have data.
+# GPU work in rounds. Each bare `yield` ends one: the runtime runs what was recorded, and the downloads then have data.
 Rounds = Generator[None, None, T]
 
 

@@ -22,7 +22,7 @@ class Overrides(NamedTuple):
 
 
 class Tuning(NamedTuple):
-    """All that passes and the engine know of an adapter. The defaults suit one of any type."""
+    """All that passes and the runtime know of an adapter. The defaults suit one of any type."""
 
     workgroup_size: int = 256
     # --workgroup-size sets these two as well. From 256 up, the sort's may be any multiple of 64.

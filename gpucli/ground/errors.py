@@ -56,7 +56,7 @@ class UnreadNumbers(BadInput):
 
 
 class OutOfGpuMemory(Failure):
-    """The engine starts the work again in less, where it can."""
+    """The runtime starts the work again in less, where it can."""
 
 
 class ReaderGone(Exception):

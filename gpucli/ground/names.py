@@ -1,6 +1,6 @@
 """The commands that stream arrays. The thin client needs their names without importing them."""
 
-PRIMITIVES = (
+ARRAY_COMMANDS = (
     "argmin",
     "argmax",
     "mask",

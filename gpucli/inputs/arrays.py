@@ -132,7 +132,7 @@ def joined(inputs: Sequence[Input], keeps_rows: bool) -> Input:
         from gpucli.io.versioned_tables import check_none_is_versioned
 
         check_none_is_versioned(tables)
-    if len(inputs) == 1 and any(each.storage.is_table for each in inputs[0].source.with_those_beside):
+    if len(inputs) == 1 and any(each.storage.is_table for each in inputs[0].source.all_columns):
         source = inputs[0].source  # Of several, none has a table beside it yet.
     elif any(each.source.storage.is_table for each in inputs):
         from gpucli.io.formats.joined_tables import concatenated
@@ -147,8 +147,8 @@ def joined(inputs: Sequence[Input], keeps_rows: bool) -> Input:
             found = listing(list(map(str, dict.fromkeys(shapes))))
             raise BadInput(f"with --axis, --rows or --slice, --concat needs rows of one shape, not {found}")
         shape = sum(shape[0] for shape in shapes), *shapes[0][1:]
-        beside = tuple((name, each._replace(shape=shape)) for name, each in source.beside)
-        source = source._replace(shape=shape, beside=beside)
+        further = tuple((name, each._replace(shape=shape)) for name, each in source.further)
+        source = source._replace(shape=shape, further=further)
     origins = tuple(origin for each in inputs for origin in each.origins)
     whole = Input(None, names.pop() if len(names) == 1 else None, source, origins, whole_type)
     if not keeps_rows or not inputs[0].dimensions:
@@ -165,7 +165,7 @@ def open_one(path: str, options: ReadOptions, role: str) -> tuple[Input, list[Me
         input, messages = only_array(OpenedFile(path, options))
         source = input.source.decoded()
         if source.storage.is_table:
-            from gpucli.inputs.tables import without_nulls
+            from gpucli.inputs.table_columns import without_nulls
 
             source = without_nulls(source, f"{role} {path}")
         source = sliced(source, options.slicing)

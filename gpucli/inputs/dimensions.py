@@ -45,7 +45,7 @@ def is_a_coordinate(input: Input) -> bool:
 def with_coordinates(input: Input, names: Collection[str]) -> Input:
     """Sets beside it those that the names in its expressions mean."""
     source = input.source
-    taken = {"x", "index", *(name.partition("[")[0] for name, _ in source.beside)}
+    taken = {"x", "index", *(name.partition("[")[0] for name, _ in source.further)}
     if not (wanted := sorted(name for name in names if name not in taken and not source.layout.find(name))):
         return input
     dimensions = dimensions_of(input)
@@ -55,7 +55,7 @@ def with_coordinates(input: Input, names: Collection[str]) -> Input:
         if name in axes:
             coordinate = _numbers_of(dimensions[axes[name]], axes[name])
             along = coordinate.at_offset(0, (coordinate.length, *[1] * (len(source.shape) - axes[name] - 1)))
-            source = source.with_beside(name, broadcast(along, source.shape))
+            source = source.with_further(name, broadcast(along, source.shape))
         elif name.startswith("coord.") and "coord" not in taken and dimensions:
             known = listing([each.name for each in dimensions if each.name], most=8)
             raise BadInput(f"it has no dimension {name.partition('.')[2]!r:.60}, only {known}")

@@ -1,7 +1,7 @@
 """Which field of one side of `compare` goes with which of the other, and whether those can be compared at all."""
 
 from gpucli.expr.schema import Schema, item_of
-from gpucli.expr.tree import FIRST_BESIDE, INPUT
+from gpucli.expr.tree import FIRST_FURTHER, INPUT
 from gpucli.ground.errors import BadInput
 from gpucli.types.layout import Field, Layout, leaf_names
 
@@ -10,7 +10,7 @@ _NARROWING = "narrow them with --exclude or --field"
 
 def paired_fields(schema: Schema, field: str | None) -> list[tuple[Field, Field]]:
     """Each pair is of numbers on both sides, or of text on both. `field` is --field."""
-    pairs = _by_name_or_order(schema.layout, schema.layout_of(FIRST_BESIDE), field)
+    pairs = _by_name_or_order(schema.layout, schema.layout_of(FIRST_FURTHER), field)
     for ours, theirs in pairs:
         if not (ours.is_numeric and theirs.is_numeric) and not (ours.is_text and theirs.is_text):
             types = ours.type if ours.type == theirs.type else f"{ours.type} with {theirs.type}"
@@ -20,7 +20,7 @@ def paired_fields(schema: Schema, field: str | None) -> list[tuple[Field, Field]
 
 def unlike_time_units(schema: Schema) -> str | None:
     """Both sides' units, if they are times that did not both become dates, and do not count the same thing."""
-    ours, theirs = (schema.layout_of(column).fields[0].encoding for column in (INPUT, FIRST_BESIDE))
+    ours, theirs = (schema.layout_of(column).fields[0].encoding for column in (INPUT, FIRST_FURTHER))
     if not (ours and ours.time_units and theirs and theirs.time_units) or (ours.ticks and theirs.ticks):
         return None
     is_alike = ours.time_units == theirs.time_units and not (ours.ticks or theirs.ticks)

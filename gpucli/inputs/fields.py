@@ -21,7 +21,7 @@ def each_field(
     """An input whose fields do not suit the operation becomes a problem, and the others go on."""
     select = operation.selection.select
     for entry in entries:
-        if not isinstance(entry, Input) or not (entry.source.layout.is_record or entry.source.beside or select):
+        if not isinstance(entry, Input) or not (entry.source.layout.is_record or entry.source.further or select):
             yield entry
             continue
         try:
@@ -39,8 +39,8 @@ def _as_columns(input: Input, operation: Operation, options: ReadOptions) -> Inp
 
         input = with_text_compared(input, text_pairs)
     own = input.source
-    if any(each.storage.is_table for each in own.with_those_beside):
-        from gpucli.inputs.tables import narrowed
+    if any(each.storage.is_table for each in own.all_columns):
+        from gpucli.inputs.table_columns import narrowed
 
         input = narrowed(input, operation, options)
     if operation.selection.select and not own.storage.is_table:

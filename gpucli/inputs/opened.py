@@ -60,8 +60,8 @@ class Input(NamedTuple):
         name = self.array if self.array is not None else "concat" if self.file is None else file_stem(self.file)
         return name if self.source.field is None else f"{name}.{self.source.field}"
 
-    def with_beside(self, name: str, other: "Input") -> "Input":
-        return self._replace(source=self.source.with_beside(name, other.source), origins=self.origins + other.origins)
+    def with_further(self, name: str, other: "Input") -> "Input":
+        return self._replace(source=self.source.with_further(name, other.source), origins=self.origins + other.origins)
 
     def identity(self, command: str, count: int, device: str | None) -> Identity:
         return Identity(command, self.file, self.array, self.type_name, count, device)

@@ -27,7 +27,7 @@ def both_items(source: Source, index: int, columns: Columns, numbers: Mapping[st
         return item if item != item else evaluate(unrounded(side), columns)[0]
 
     items = {name: tuple(map(number, sides)) for name, sides in numbers.items()}
-    if texts := dict(source.beside).get(SAME_TEXT):
+    if texts := dict(source.further).get(SAME_TEXT):
         from gpucli.io.texts import SameText
 
         storage = texts.storage.origin if isinstance(texts.storage, Strided) else texts.storage

@@ -138,7 +138,7 @@ def _as_one_input(pair: _Pair, cut: Callable[[Source], Source]) -> Input | Messa
     our_shape, their_shape = ours.source.shape, theirs.source.shape
     have_like_rows = (len(our_shape), our_shape[1:]) == (len(their_shape), their_shape[1:])
     if have_like_rows and _picks(our_part) == _picks(their_part):
-        return ours.with_beside(OTHER, theirs)
+        return ours.with_further(OTHER, theirs)
     reason = f"the shape is {our_shape}, but {their_shape} in {theirs.file}"
     if have_like_rows and our_part.shape == their_part.shape:
         reason += ", so the slice picks different rows of each"

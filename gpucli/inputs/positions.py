@@ -16,14 +16,14 @@ def with_positions(source: Source, names: Collection[str], slicing: Slicing | No
     """
     view = View.of(source.shape, slicing)
     for name in sorted(names):
-        if source.layout.find(name) or name in dict(source.beside):
+        if source.layout.find(name) or name in dict(source.further):
             continue
         if name == "index" and (may_move or view.has_gaps):
-            source = source.with_beside(name, counting(source.length))
+            source = source.with_further(name, counting(source.length))
         elif along := re.fullmatch(r"index\[(.*)\]", name):
             if not -len(view.axes) <= int(along[1]) < len(view.axes):
                 raise BadInput(f"{name} is out of range for a {len(view.axes)}-D array")
             extents = source.shape[view.axes[int(along[1])] :]
             positions = counting(extents[0]).at_offset(0, (extents[0], *[1] * (len(extents) - 1)))
-            source = source.with_beside(name, broadcast(positions, source.shape))
+            source = source.with_further(name, broadcast(positions, source.shape))
     return source

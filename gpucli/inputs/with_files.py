@@ -1,4 +1,4 @@
-"""Sets the inputs of `--with` beside each array of a job."""
+"""Adds the inputs of `--with` to each array of a job, as further columns."""
 
 import math
 import re
@@ -19,7 +19,7 @@ from gpucli.io.views import broadcast, can_broadcast
 from gpucli.types.results import Problem
 
 
-class Beside(NamedTuple):
+class WithOption(NamedTuple):
     """One --with, or a file of keys."""
 
     name: str
@@ -35,18 +35,18 @@ class Beside(NamedTuple):
 
 
 class WithFile:
-    """The file of a --with. It is one array, which goes beside every input, or an archive that pairs by name."""
+    """The file of a --with. It is one array, which pairs with every input, or an archive that pairs by name."""
 
-    def __init__(self, beside: Beside, options: ReadOptions, names: Collection[str], is_used_once: bool) -> None:
+    def __init__(self, option: WithOption, options: ReadOptions, names: Collection[str], is_used_once: bool) -> None:
         """`names` are those in the job's expressions. Each way in which they add axes to it makes a column."""
-        self._label, self._may_broadcast = beside.label, not beside.is_keys
-        self._fields = {name.partition(".")[2] for name in names if re.split(r"[.[]", name)[0] == beside.name}
+        self._label, self._may_broadcast = option.label, not option.is_keys
+        self._fields = {name.partition(".")[2] for name in names if re.split(r"[.[]", name)[0] == option.name}
         owners = {name.partition(".")[0] for name in names}
-        self._spellings = sorted(each for each in owners if each.partition("[")[0] == beside.name) or [beside.name]
+        self._spellings = sorted(each for each in owners if each.partition("[")[0] == option.name) or [option.name]
         self._columns, self._is_used_once = options.columns, is_used_once and len(self._spellings) == 1
         self._only: Input | None = None
         with self._named_in_errors():
-            self._file = OpenedFile(beside.path, options.after_the_first._replace(arrays=(), columns=(), excluded=()))
+            self._file = OpenedFile(option.path, options.after_the_first._replace(arrays=(), columns=(), excluded=()))
         self.messages = self._file.remarks()
         self.pairs_by_name = self._file.is_whole_archive
 
@@ -56,7 +56,7 @@ class WithFile:
             other, shape = self._array_for(input), input.source.shape
             for spelling in self._spellings:
                 source = self._by_name(other, input, spelling) or self._fitted(other.source, shape, is_joined, spelling)
-                input = input.with_beside(spelling, other._replace(source=source))
+                input = input.with_further(spelling, other._replace(source=source))
         return input
 
     def _array_for(self, input: Input) -> Input:
@@ -112,7 +112,7 @@ class WithFile:
         """A table has no bytes to repeat until its columns have been chosen."""
         if not source.storage.is_table:
             return source
-        from gpucli.inputs.tables import without_nulls
+        from gpucli.inputs.table_columns import without_nulls
 
         numeric = [field for field in source.layout.fields if field.is_numeric] or list(source.layout.fields)
         is_all_known = self._fields <= {field.name for field in numeric}  # Otherwise the error should list them all.

@@ -8,7 +8,7 @@ import numpy as np
 
 from gpucli.expr.decoding import decoded, decoded_items
 from gpucli.expr.schema import Schema
-from gpucli.expr.tree import FIRST_BESIDE, INPUT, Load
+from gpucli.expr.tree import FIRST_FURTHER, INPUT, Load
 from gpucli.ground.errors import BadInput
 from gpucli.io.slicing import Locator, View
 from gpucli.io.storage.base import COPY_BLOCK, Derived, Extent, Joined, ScratchFile, Storage
@@ -32,7 +32,7 @@ class Source(NamedTuple):
     shape: tuple[int, ...]
     # A Fortran-order array as it lies in the file, for work that does not mind the order.
     transposed: "Source | None" = None
-    beside: tuple[tuple[str, "Source"], ...] = ()  # Further inputs by name, item for item.
+    further: tuple[tuple[str, "Source"], ...] = ()  # Further columns by name, item for item.
     # What kernels count positions from. That is its first item's in the file, unless a slice has left gaps.
     first_position: int = 0
     view: View | None = None  # What a slice has left of the file's array. --count may have cut that short.
@@ -41,9 +41,9 @@ class Source(NamedTuple):
 
     @property
     def schema(self) -> Schema:
-        if not self.beside:  # Here and below, the usual case is asked several times for each of many thousand arrays.
+        if not self.further:  # Here and below, the usual case is asked several times for each of many thousand arrays.
             return Schema(self.layout, (), self.field)
-        return Schema(self.layout, tuple([(name, other.layout) for name, other in self.beside]), self.field)
+        return Schema(self.layout, tuple([(name, other.layout) for name, other in self.further]), self.field)
 
     @property
     def locator(self) -> Locator:
@@ -63,12 +63,12 @@ class Source(NamedTuple):
         return f"line {tuple(in_file) if len(in_file) > 1 else in_file[0] if in_file else number}"
 
     @property
-    def with_those_beside(self) -> list["Source"]:
-        return [self, *[other for _, other in self.beside]] if self.beside else [self]
+    def all_columns(self) -> list["Source"]:
+        return [self, *[other for _, other in self.further]] if self.further else [self]
 
     @property
     def is_read_once(self) -> bool:
-        return self.storage.once or (bool(self.beside) and any(other.storage.once for _, other in self.beside))
+        return self.storage.once or (bool(self.further) and any(other.storage.once for _, other in self.further))
 
     @property
     def length(self) -> int:
@@ -89,8 +89,8 @@ class Source(NamedTuple):
         return self.transposed or self.shuffled or self
 
     def column(self, number: int) -> "Source":
-        """Itself or one beside it, by the number that expressions give it."""
-        return self if number == INPUT else self.beside[number - FIRST_BESIDE][1]
+        """Itself or a further column, by the number that expressions give it."""
+        return self if number == INPUT else self.further[number - FIRST_FURTHER][1]
 
     def read(self, start: int, into: memoryview) -> None:
         """Fills it with the stored items from `start` on, as for `Storage.read`."""
@@ -114,44 +114,44 @@ class Source(NamedTuple):
         for start in range(0, self.length, step):
             yield start, self.items(start, min(step, self.length - start))
 
-    def with_beside(self, name: str, other: "Source") -> "Source":
+    def with_further(self, name: str, other: "Source") -> "Source":
         """The two can be read as they lie only if both are in Fortran order."""
         ours, theirs = self.transposed, other.transposed
-        transposed = ours.with_beside(name, theirs) if ours and theirs and ours.shape == theirs.shape else None
-        beside = (*self.beside, (name, other._replace(shape=self.shape)))
-        return self._replace(beside=beside, transposed=transposed, shuffled=None)
+        transposed = ours.with_further(name, theirs) if ours and theirs and ours.shape == theirs.shape else None
+        further = (*self.further, (name, other._replace(shape=self.shape)))
+        return self._replace(further=further, transposed=transposed, shuffled=None)
 
     def first(self, count: int) -> "Source":
         return self.part(0, (min(count, self.length),))._replace(view=self.view or View.whole(self.shape))
 
     def at_offset(self, start: int, shape: tuple[int, ...]) -> "Source":
-        """Some of its items as an array by themselves, which is numbered from 0 and has nothing beside it."""
+        """Some of its items as an array by themselves, which is numbered from 0 and has no further column."""
         return Source(self.storage, self.offset + start * self.layout.stride, self.layout, shape)
 
     def picked(self, parts: Sequence[range]) -> "Source":
-        """These items, and those beside them, end to end. They are numbered from 0."""
+        """These items, and those of its further columns, end to end. They are numbered from 0."""
         stride = self.layout.stride
         storage = Joined(
             [Extent(self.storage, self.offset + part.start * stride, len(part) * stride) for part in parts]
         )
-        beside = tuple((name, other.picked(parts)) for name, other in self.beside)
-        return Source(storage, 0, self.layout, (sum(map(len, parts)),), beside=beside)
+        further = tuple((name, other.picked(parts)) for name, other in self.further)
+        return Source(storage, 0, self.layout, (sum(map(len, parts)),), further=further)
 
     def part(self, start: int, shape: tuple[int, ...]) -> "Source":
-        """Unlike with `at_offset`, the items keep their positions, and those beside them."""
+        """Unlike with `at_offset`, the items keep their positions and their further columns."""
         offset = self.offset + start * self.layout.stride
         return Source(
             self.storage.limited_to(offset, offset + math.prod(shape) * self.layout.stride),
             offset,
             self.layout,
             shape,
-            beside=tuple((name, other.part(start, shape)) for name, other in self.beside),
+            further=tuple((name, other.part(start, shape)) for name, other in self.further),
             first_position=self.first_position + start,
             field=self.field,
         )
 
     def with_random_access(self) -> "Source":
-        """This array and those beside it, each copied to a temporary file if it can only be read in order."""
+        """This array and its further columns, each copied to a temporary file if it can only be read in order."""
         return self.copied_where(lambda storage: storage.sequential)
 
     def rereadable(self) -> "Source":
@@ -165,9 +165,9 @@ class Source(NamedTuple):
             for _, items in self.blocks():
                 copy.write(copy.size, items.view(np.uint8).data)
             source = self._replace(storage=copy, offset=0)
-        if self.beside:
+        if self.further:
             source = source._replace(
-                beside=tuple((name, other.copied_where(needs_copy)) for name, other in self.beside)
+                further=tuple((name, other.copied_where(needs_copy)) for name, other in self.further)
             )
         return source
 
@@ -180,9 +180,9 @@ class Source(NamedTuple):
             raise BadInput(f"--columns gives {len(names)} names for the last axis of shape {self.shape}")
         column = self.layout.fields[0].numeric()
         layout = Layout.packed([column._replace(name=name) for name in names])
-        beside = tuple((name, other.with_columns(names)) for name, other in self.beside)
+        further = tuple((name, other.with_columns(names)) for name, other in self.further)
         return Source(
-            self.storage, self.offset, layout, self.shape[:-1], None, beside, self.first_position // len(names)
+            self.storage, self.offset, layout, self.shape[:-1], None, further, self.first_position // len(names)
         )
 
     def with_fields(self, fields: list[Field]) -> "Source":
@@ -244,7 +244,7 @@ class _Negated(_Converted):
 def concatenate(sources: Sequence[tuple[str, Source]]) -> Source:
     """One or more sources as one flat array, in the first one's byte order. Their names are for errors.
 
-    Each must have the same further inputs beside it, and those are joined too.
+    Each must have the same further columns, and those are joined too.
     """
     # A kernel's load applies one encoding, but each month's file may be packed in a way of its own.
     is_mixed = len({source.layout for _, source in sources}) > 1
@@ -261,12 +261,12 @@ def concatenate(sources: Sequence[tuple[str, Source]]) -> Source:
             )
         source = source.converted(layout)
         extents.append(Extent(source.storage, source.offset, source.nbytes))
-    beside = []
-    for at, (beside_name, _) in enumerate(sources[0][1].beside):
-        option = beside_name if beside_name.startswith("--") else f"--with {beside_name}"
-        parts = [(f"{option} for {name}", source.beside[at][1]) for name, source in sources]
-        beside.append((beside_name, concatenate(parts)))
-    return Source(Joined(extents), 0, layout, (sum(source.length for _, source in sources),), beside=tuple(beside))
+    further = []
+    for at, (further_name, _) in enumerate(sources[0][1].further):
+        option = further_name if further_name.startswith("--") else f"--with {further_name}"
+        parts = [(f"{option} for {name}", source.further[at][1]) for name, source in sources]
+        further.append((further_name, concatenate(parts)))
+    return Source(Joined(extents), 0, layout, (sum(source.length for _, source in sources),), further=tuple(further))
 
 
 def _field_types(layout: Layout) -> list[tuple[str, str, int]]:

@@ -21,7 +21,7 @@ _TURN = 1 << 20  # Rows.
 _MOST_IN_TURN, _MOST_OPEN_COLUMNS = 16, 32  # An open column of a group holds a few pages.
 
 
-class Column(NamedTuple):
+class TableColumn(NamedTuple):
     values: Source  # Of plain items. A null's is arbitrary.
     presence: Source | None  # A bool for each row, unless the file tells that there are no nulls.
 
@@ -39,7 +39,7 @@ class Table(Storage):
         self.size = self.length * self.layout.stride
 
     @abstractmethod
-    def columns(self, fields: Sequence[Field], keys: Collection[str] = ()) -> list[Column]:
+    def columns(self, fields: Sequence[Field], keys: Collection[str] = ()) -> list[TableColumn]:
         """These, which will be read together. Text must be `coded`. Any `keys` among them must not be rounded."""
 
     @abstractmethod
@@ -93,7 +93,7 @@ def as_records(columns: dict[str, Source]) -> Source:
     return Source(_Interleaved([first, *others], layout.stride), 0, layout, first.shape)
 
 
-def refusing_nulls(column: Column, name: str, advice: str) -> Source:
+def refusing_nulls(column: TableColumn, name: str, advice: str) -> Source:
     """Its values. Reading a row that is null raises BadInput, so rows that are never read do no harm."""
     if not column.presence:
         return column.values
@@ -158,7 +158,7 @@ class _Interleaved(_OfColumns):
             copy_bytes(tile[: rows * self._stride].data, into[first * self._stride :][: rows * self._stride])
 
 
-def all_of(columns: Sequence[Source]) -> Source:
+def logical_and(columns: Sequence[Source]) -> Source:
     """For each row, whether all of these bools are true."""
     first = columns[0]
     return Source(_AllOf(list(columns), 1), 0, first.layout, first.shape) if len(columns) > 1 else first

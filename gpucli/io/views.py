@@ -24,15 +24,15 @@ def sliced(source: Source, slicing: Slicing | None) -> Source:
 
 def viewed(source: Source, view: View) -> Source:
     """The source must have the view's `extents` as its shape."""
-    own, beside = _viewed_column(source, view), tuple((name, viewed(each, view)) for name, each in source.beside)
+    own, further = _viewed_column(source, view), tuple((name, viewed(each, view)) for name, each in source.further)
     first_position = 0 if view.has_gaps else view.locator().first
-    return own._replace(beside=beside, first_position=first_position, view=view, field=source.field, transposed=None)
+    return own._replace(further=further, first_position=first_position, view=view, field=source.field, transposed=None)
 
 
 def _viewed_column(source: Source, view: View) -> Source:
     box, locator = view.box, view.locator()
     if not view.has_gaps and not _is_strided(source):
-        return source._replace(beside=()).part(locator.first, view.shape)
+        return source._replace(further=()).part(locator.first, view.shape)
     if source.transposed:  # Slicing it as it lies reads long runs, where slicing it in C order would read short ones.
         from gpucli.io.transposing import in_c_order
 
@@ -78,7 +78,9 @@ def permuted(source: Source, order: Sequence[int]) -> Source:
         from gpucli.io.transposing import transposed
 
         own = transposed(source, order)
-    return own._replace(beside=tuple((name, permuted(each, order)) for name, each in source.beside), field=source.field)
+    return own._replace(
+        further=tuple((name, permuted(each, order)) for name, each in source.further), field=source.field
+    )
 
 
 def at_any_strides(spanned: Source, shape: tuple[int, ...], strides: tuple[int, ...]) -> Source:

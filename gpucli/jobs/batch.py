@@ -43,7 +43,7 @@ def batch_capacity(tuning: Tuning) -> int:
 def cost_in_batch(job: Job, source: Source, capacity: int) -> int | None:
     """The bytes of a batch's capacity that an input takes. None if it is too large for one."""
     source = sliced(source, job.reading.slicing)
-    columns = source.with_those_beside
+    columns = source.all_columns
     padding = max([grain_for(_addressing_of(each.layout)) for each in columns])
     item_size = sum(map(bytes_sent_for_an_item, columns))
     cost = (source.length + padding) * item_size + job.operation.further_bytes(source)
@@ -99,7 +99,7 @@ class _Member:
         """Those that hold a descriptor, or may come to."""
         for origin in self.input.origins:
             yield from origin.storage.files()
-        for source in self.source.with_those_beside:
+        for source in self.source.all_columns:
             storage = as_sent(source).storage
             if not storage.sequential and not storage.place_in_file():  # It was inflated or transposed into a file.
                 yield storage
@@ -146,7 +146,7 @@ class Batch:
         sweep = member.sweep
         if not sweep or sweep.part is not None:  # Only whole arrays are packed. Any other sweep uploads for itself.
             return
-        if any(each.layout.blocks and not starts_with_a_block(each) for each in sweep.source.with_those_beside):
+        if any(each.layout.blocks and not starts_with_a_block(each) for each in sweep.source.all_columns):
             return
         if not self._by_phase:
             self._executor.foresee(sweep)

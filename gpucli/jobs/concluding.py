@@ -127,11 +127,11 @@ def events_of(job: Job, input: Input, work: Callable[[], Result]) -> Sequence[Ev
 
 def accounted(job: Job, outcomes: Sequence[tuple[Input, Result | Failure]]) -> list[Sequence[Event]]:
     """Each input's events, once it is sure that its files stood still and were read whole."""
-    read = [(*input.origins, *job.side_origins) for input, outcome in outcomes if isinstance(outcome, Result)]
+    read = [(*input.origins, *job.option_file_origins) for input, outcome in outcomes if isinstance(outcome, Result)]
     findings = iter(after_reading_all(itertools.chain.from_iterable(read), job.reading))
     events: list[Sequence[Event]] = []
     for input, outcome in outcomes:
-        origins = (*input.origins, *job.side_origins)
+        origins = (*input.origins, *job.option_file_origins)
         if isinstance(outcome, Failure):  # A file that changed would explain any failure.
             changes = [change for origin in origins if isinstance(change := origin.change(job.reading), Problem)]
             faulty_file = input.file if isinstance(outcome, DamagedInput) else None
@@ -153,7 +153,7 @@ def committed(
     events: Iterable[Event],
     files: Sequence[OutputFile],
     outputs: Sequence[Output],
-    passes: MeetsExpectations | None = None,
+    meets_expectations: MeetsExpectations | None = None,
 ) -> Iterator[Event]:
     """Lets the outputs appear if nothing went wrong. Results wait for that, since they say what was written.
 
@@ -170,7 +170,8 @@ def committed(
             results.append(event)
         else:
             yield event
-    if failed or (passes and any(output.replaces_input for output in outputs) and not all(map(passes, results))):
+    replaces_input = any(output.replaces_input for output in outputs)
+    if failed or (replaces_input and meets_expectations and not all(map(meets_expectations, results))):
         for file, output in zip(files, outputs, strict=True):
             if results and output.can_restart:  # Or it is a pipe that has had some already.
                 yield Note(f"{file.path} was not written")

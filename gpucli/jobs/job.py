@@ -14,7 +14,7 @@ from gpucli.inputs.fields import each_field
 from gpucli.inputs.opened import Input
 from gpucli.inputs.pairing import Unpaired, side_by_side
 from gpucli.inputs.replacing import guard_inputs
-from gpucli.inputs.with_files import Beside, WithFile, with_files_attached
+from gpucli.inputs.with_files import WithFile, WithOption, with_files_attached
 from gpucli.io.contents import ReadOptions, repeats_among
 from gpucli.io.opening import may_block, split_member, total_size
 from gpucli.io.source import Source
@@ -64,17 +64,17 @@ class Job(NamedTuple):
     line_expectations: "Expectations | None" = None  # --expect, if it must see each result's lines or groups.
     is_served: bool = False
     # A file that is read beside each input, as a --mask is, and what there was to say about it.
-    side_origins: tuple[Origin, ...] = ()
+    option_file_origins: tuple[Origin, ...] = ()
     side_messages: tuple[Message, ...] = ()
     named_mask: Input | None = None  # A --mask whose dimensions may have names. It cannot be pickled.
-    beside: tuple[Beside, ...] = ()  # --with
+    with_options: tuple[WithOption, ...] = ()  # --with
     other: str | None = None  # The second side of a job that holds its one path against another.
     size_on_disk: int | None = None  # Of its files, if it reads them whole and has a device to choose.
 
     @property
     def other_paths(self) -> list[str]:
         """Those that are read beside its own."""
-        return [*([] if self.other is None else [self.other]), *(each.path for each in self.beside)]
+        return [*([] if self.other is None else [self.other]), *(each.path for each in self.with_options)]
 
     @property
     def looks_at_arrays(self) -> bool:
@@ -97,7 +97,7 @@ class Job(NamedTuple):
         options = options_for_all(self.paths, self.reading, self.other_paths)
         with_files = [
             WithFile(each, options, self.operation.selection.names, is_used_once=len(self.paths) == 1)
-            for each in self.beside
+            for each in self.with_options
         ]
         yield [message for with_file in with_files for message in with_file.messages]
         if self.other is not None:
@@ -124,7 +124,7 @@ class Job(NamedTuple):
         takes_many = self.concat or (self.output and self.output.is_archive)
         inputs, messages = all_arrays(each_array(self.paths, options), len(self.paths) > 1, None if takes_many else 1)
         yield from messages
-        # One array goes beside the whole of what --concat joins. An archive's members go beside its parts.
+        # One array pairs with the whole of what --concat joins. An archive's members pair with its parts.
         joins = self.concat and len(inputs) > 1
         for_whole = [each for each in with_files if joins and not (each.pairs_by_name and inputs[0].array)]
         for_parts = [each for each in with_files if each not in for_whole]
@@ -134,7 +134,7 @@ class Job(NamedTuple):
             if inputs[0].dimensions:  # Each part has its own coordinates.
                 from gpucli.inputs.dimensions import with_coordinates
 
-                unknown = self.operation.selection.names - {each.name for each in self.beside}
+                unknown = self.operation.selection.names - {each.name for each in self.with_options}
                 inputs = [with_coordinates(each, unknown) for each in inputs]
             whole = joined(inputs, keeps_rows=bool(options.slicing or self.operation.axes))
             for with_file in for_whole:
@@ -150,7 +150,7 @@ class Job(NamedTuple):
             raise BadInput(f"-o would hold several results named {listing(repeated)}; rename the files, or use --array")
         output.check_names(names)
         if self.output:
-            origins = [*self.side_origins, *(origin for each in inputs for origin in each.origins)]
+            origins = [*self.option_file_origins, *(origin for each in inputs for origin in each.origins)]
             presented = (each.presentation for each in inputs if each.presentation and self.output.is_table)
             tables = [file for each in presented for file in each.files_kept_whole]
             guard_inputs(self.output.path, output, origins, set(names), options.renames, tables)
@@ -201,7 +201,7 @@ class Job(NamedTuple):
         return True
 
     def _reads_too_much(self, source: Source) -> bool:
-        chosen = self.cut(source).with_those_beside
+        chosen = self.cut(source).all_columns
         return self.operation.reads_every_item and any(each.nbytes > MOST_UNWRITTEN for each in chosen)
 
     def for_input(self, input: Input) -> "Job":
@@ -270,7 +270,7 @@ class Job(NamedTuple):
 
     def _size_of_input(self, source: Source) -> int:
         """That of the whole job where it is known, so that all of its arrays go to one device."""
-        size = sum(each.nbytes for each in source.with_those_beside)
+        size = sum(each.nbytes for each in source.all_columns)
         if self.size_on_disk is None:
             return size
         # A model's shards are known only once it is open.

@@ -13,7 +13,7 @@ from gpucli.inputs.opened import Input
 from gpucli.io.write.output import Output, ScratchOutput
 from gpucli.jobs.batch import Batch, batch_capacity, cost_in_batch, most_open_files
 from gpucli.jobs.concluding import Computed, MeetsExpectations, committed, conclude, events_of
-from gpucli.jobs.fields_together import computed_together, delivered, records_of
+from gpucli.jobs.fields_in_step import computed_in_step, delivered, records_of
 from gpucli.jobs.job import Entry, Job
 from gpucli.plan.columns import is_sent_smaller
 from gpucli.runtime.devices import Needs, Placement, attempt, device_name
@@ -23,14 +23,16 @@ from gpucli.runtime.runners import Runner
 from gpucli.types.results import Answer, Event, Result, Timing
 
 
-def run_locally(job: Job, progress: Progress | None = None, passes: MeetsExpectations | None = None) -> Iterator[Event]:
+def run_locally(
+    job: Job, progress: Progress | None = None, meets_expectations: MeetsExpectations | None = None
+) -> Iterator[Event]:
     with (
         np.errstate(all="ignore"),
         closing(job.open_output()) as output,
         closing(_Schedule(job, output, progress)) as schedule,
     ):
         events = (event for group in job.input_groups(output) for event in schedule.events(group))
-        yield from committed(events, [job.output] if job.output else [], [output], passes)
+        yield from committed(events, [job.output] if job.output else [], [output], meets_expectations)
 
 
 class _Schedule:
@@ -61,13 +63,13 @@ class _Schedule:
             fields = [entry for entry in group if isinstance(entry, Input)]
             most = most_open_files() if self._job.operation.gives_array else len(fields)
             for first in range(0, len(fields), most):
-                yield from self._together(fields[first : first + most])
+                yield from self._in_step(fields[first : first + most])
         yield from self._finish_batches()
 
-    def _together(self, fields: Sequence[Input]) -> Iterator[Event]:
+    def _in_step(self, fields: Sequence[Input]) -> Iterator[Event]:
         try:
             with self._counted(fields[0].source.nbytes):
-                found = computed_together(self._job, fields, self._placement, self._output)
+                found = computed_in_step(self._job, fields, self._placement, self._output)
         except Failure:  # Alone, each gets its own message.
             yield from itertools.chain.from_iterable(map(self._alone, fields))
             return
@@ -104,7 +106,7 @@ class _Schedule:
             return None
         if entry.source.schema.may_have_nulls and self._job.operation.gives_array:  # Its length may not be known.
             return None
-        if any(is_sent_smaller(column) for _, column in entry.source.beside):
+        if any(is_sent_smaller(column) for _, column in entry.source.further):
             return None
         try:
             needs = self._job.needs(self._job.cut(entry.source), self._output)
@@ -203,7 +205,7 @@ def run_input(job: Job, input: Input, placement: Placement, output: Output) -> R
             used = target if keep else Output(target.is_picture)
             return attempt(runner, lambda: runner.drive(job.program(runner, source, used)), can_restart)
 
-        computed = timed(runner, job.timing, sum(each.bytes_in_file for each in source.with_those_beside), once)
+        computed = timed(runner, job.timing, sum(each.bytes_in_file for each in source.all_columns), once)
         return computed._replace(device=operation.copier) if needs.only_copies else computed
 
     return conclude(job, input, source, output, runner, compute)

@@ -10,8 +10,8 @@ import numpy as np
 from gpucli.aggregates.base import Aggregate, Request
 from gpucli.aggregates.best import Best
 from gpucli.aggregates.percentiles import Percentile, Percentiles, Quantiles
-from gpucli.aggregates.table import MOMENTS, aggregate_for
 from gpucli.expr.aggregate_rules import count_of
+from gpucli.expr.aggregate_table import MOMENTS
 from gpucli.expr.query import Query
 from gpucli.expr.schema import Schema
 from gpucli.expr.selection import Rewrite, Selection
@@ -22,7 +22,7 @@ from gpucli.scopes.whole import FoldArrays
 from gpucli.types.elements import F64, I64, Array, missing
 from gpucli.types.layout import Layout
 
-Row = Aggregate | Percentiles
+Foldable = Aggregate | Percentiles
 Known = Mapping[Value, Value]  # What stands for each aggregate that has been worked out.
 
 _MOST_AGGREGATES = 256
@@ -30,7 +30,7 @@ _LONGEST_LABEL = 24
 
 
 class Fold:
-    """Aggregates that one row gives together, as `mean(x)` and `std(x)`. Its results have a field for each."""
+    """Aggregates that one fold gives together, as `mean(x)` and `std(x)`. Its results have a field for each."""
 
     def __init__(self, nodes: Sequence[Aggregated], label: str) -> None:
         self.nodes, self.label, self.first = nodes, label, nodes[0]
@@ -43,7 +43,9 @@ class Fold:
         values = tuple(with_aggregates_replaced(value, known) for value in values)
         return Query(values, tuple(with_aggregates_replaced(condition, known) for condition in conditions))
 
-    def row(self, known: Known | None = None, rewrite: Rewrite | None = None, is_strict: bool = False) -> Row:
+    def aggregate(
+        self, known: Known | None = None, rewrite: Rewrite | None = None, is_strict: bool = False
+    ) -> Foldable:
         """An integer has no `min` of no items. Only if it `is_strict` is that an error: else nothing will use it."""
         query, function = self.query(known), self.first.function
         if rewrite:
@@ -59,19 +61,19 @@ class Fold:
 
             return Moments(request, {self._field_of(node): node.function for node in self.nodes})
         if function in ("argmin", "argmax"):
-            row: Aggregate = Best(query, function == "argmax", {"index": Layout.of_type(I64)})
-            row.label = self.label
-            return row
-        row = aggregate_for(request)
-        if row.picks and not is_strict and not self.first.type.has_nan:
-            row.initial = row.identity
-        return row
+            aggregate: Aggregate = Best(query, function == "argmax", {"index": Layout.of_type(I64)})
+            aggregate.label = self.label
+            return aggregate
+        aggregate = request.aggregate()
+        if aggregate.picks and not is_strict and not self.first.type.has_nan:
+            aggregate.initial = aggregate.identity
+        return aggregate
 
     @functools.cached_property
     def shared_phase(self) -> FoldArrays | None:
         """For whole arrays, unless it has to be made for each. Arrays in a batch then share its dispatches."""
-        row = self.row()
-        return FoldArrays(row) if isinstance(row, Aggregate) and not self.first.needs else None
+        aggregate = self.aggregate()
+        return FoldArrays(aggregate) if isinstance(aggregate, Aggregate) and not self.first.needs else None
 
     def field_name(self, node: Aggregated) -> str:
         return self._field_of(node) if node.function in (*MOMENTS, "percentile") else next(iter(self._fields))
@@ -83,15 +85,15 @@ class Fold:
 
     def of_no_items(self, node: Aggregated, is_strict: bool) -> Array:
         """As an array of one."""
-        row = self.row(is_strict=is_strict)
-        if not isinstance(row, Aggregate):
+        aggregate = self.aggregate(is_strict=is_strict)
+        if not isinstance(aggregate, Aggregate):
             return np.array([missing(node.type)], node.type.dtype)
-        row = row.for_empty_lines()
-        return self.values(node, row.results(row.after_initial(None)))
+        aggregate = aggregate.for_empty_lines()
+        return self.values(node, aggregate.results(aggregate.after_initial(None)))
 
     @functools.cached_property
     def _fields(self) -> Mapping[str, Layout]:
-        return self.row().fields
+        return self.aggregate().fields
 
     def _field_of(self, node: Aggregated) -> str:
         return node.function if node.fraction is None else f"percentile({float(100 * node.fraction):.10g})"
@@ -144,7 +146,7 @@ def plan_of(operation: Operation, schema: Schema) -> Plan:
     depths = _by_depth(nodes)
     folds = list(itertools.chain.from_iterable(depths))
     computes_in_f64 = any(F64 in fold.query().arithmetic_types for fold in folds)
-    rows = [fold.row() for fold in folds]
+    aggregates = [fold.aggregate() for fold in folds]
     return Plan(
         depths,
         {node: fold for fold in folds for node in fold.nodes},
@@ -152,7 +154,7 @@ def plan_of(operation: Operation, schema: Schema) -> Plan:
         vital,
         aggregates_in(operation.for_scopes(schema)),
         tested,
-        computes_in_f64 or any(isinstance(row, Aggregate) and row.needs_f64 for row in rows),
+        computes_in_f64 or any(isinstance(aggregate, Aggregate) and aggregate.needs_f64 for aggregate in aggregates),
     )
 
 

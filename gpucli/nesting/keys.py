@@ -45,12 +45,12 @@ class KeysScope(Scope):
         self._handed: list[Handed] = []
 
     def write(self, fold: Fold, output: Output, rewrite: Rewrite | None = None) -> Program[Any]:
-        return write_by_keys(self, self.source, self._keys, fold.row(self.known, rewrite), output)
+        return write_by_keys(self, self.source, self._keys, fold.aggregate(self.known, rewrite), output)
 
-    def together(self, programs: Sequence[Program[Any]]) -> Program[Any]:
+    def run_in_step(self, programs: Sequence[Program[Any]]) -> Program[Any]:
         """A cluster's workers can send back the groups of only one at a time."""
         if self.is_local:
-            yield from super().together(programs)
+            yield from super().run_in_step(programs)
         else:
             for program in programs:
                 yield from program

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from gpucli.expr.selection import Rewrite
-from gpucli.expr.tree import FIRST_BESIDE, FIRST_HANDED_BACK, Aggregated, Load, Value, cast
+from gpucli.expr.tree import FIRST_FURTHER, FIRST_HANDED_BACK, Aggregated, Load, Value, cast
 from gpucli.io.source import Source
 from gpucli.io.views import broadcast, over_segments
 from gpucli.io.write.output import Output
@@ -34,21 +34,21 @@ class LinesScope(Scope):
         self.lines = scope_of(operation, source)
 
     def write(self, fold: Fold, output: Output, rewrite: Rewrite | None = None) -> Program[Any]:
-        row = fold.row(self.known, rewrite, self.plan.is_strict(fold))
-        return write_folded(self.operation, self, self.source, row, output)
+        aggregate = fold.aggregate(self.known, rewrite, self.plan.is_strict(fold))
+        return write_folded(self.operation, self, self.source, aggregate, output)
 
     def hand_back(self, node: Aggregated) -> Value:
         fold, lines = self.plan.fold_of[node], self.lines
         results, name = self.results[fold], f"--fold {list(self.results).index(fold)}"
-        if name not in dict(self.source.beside):
+        if name not in dict(self.source.further):
             if isinstance(lines, Axis):
                 shape = tuple(1 if axis in lines.numbers else extent for axis, extent in enumerate(lines.shape))
                 column = broadcast(results.at_offset(0, shape), lines.shape)
             else:
                 column = over_segments(results, lines.offsets, self.source.shape)
-            self.source = self.source.with_beside(name, column)
+            self.source = self.source.with_further(name, column)
         field = results.layout.find(fold.field_name(node)) or results.layout.fields[0]
-        return cast(Load(FIRST_BESIDE + len(self.source.beside) - 1, field), node.type)
+        return cast(Load(FIRST_FURTHER + len(self.source.further) - 1, field), node.type)
 
     def has_items(self, block: Block) -> Array | bool:
         return isinstance(self.lines, Axis) or np.diff(self.lines.offsets.items(block.start, block.length + 1)) != 0
@@ -69,7 +69,7 @@ class FusedLinesScope(LinesScope):
         self._steps: list[Step] = []
         self._sinks: dict[Fold, ScratchSink] = {}
         for fold in (fold for folds in plan.depths for fold in folds):
-            phase, dtype = lines_phase(source, self.lines, fold.row(self.known, is_strict=plan.is_strict(fold)))
+            phase, dtype = lines_phase(source, self.lines, fold.aggregate(self.known, is_strict=plan.is_strict(fold)))
             if keeps_all or fold in wanted:
                 self._sinks[fold] = ScratchSink(ArraySpec(dtype, self.lines.result_shape))
             own = [each for each in handed if plan.fold_of[each.node] is fold]

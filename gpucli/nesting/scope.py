@@ -12,9 +12,9 @@ from gpucli.io.source import Source
 from gpucli.io.write.output import Output, ScratchOutput
 from gpucli.nesting.folds import Fold, plan_of
 from gpucli.plan.columns import as_sent, is_sent_smaller
+from gpucli.plan.in_step import in_step
 from gpucli.plan.operation import Operation, Planner, Program
 from gpucli.plan.sweep import Sweep
-from gpucli.plan.together import in_step
 from gpucli.plan.uploads import Uploads
 from gpucli.types.elements import Array
 from gpucli.types.results import Answer
@@ -59,12 +59,12 @@ class Scope(ABC):
     def fold_all(self) -> Program[None]:
         for folds in self.plan.depths:
             outputs = [ScratchOutput() for _ in folds]
-            yield from self.runs(self.together([self.write(*pair) for pair in zip(folds, outputs, strict=True)]))
+            yield from self.runs(self.run_in_step([self.write(*pair) for pair in zip(folds, outputs, strict=True)]))
             for fold, output in zip(folds, outputs, strict=True):
                 assert output.sink
                 self.take(fold, output.sink.source())
 
-    def together(self, programs: Sequence[Program[Any]]) -> Program[Any]:
+    def run_in_step(self, programs: Sequence[Program[Any]]) -> Program[Any]:
         return in_step(programs)
 
     def answer(self, output: Output) -> Program[Answer]:
@@ -86,7 +86,7 @@ class Scope(ABC):
         """Sweeps of the input share their uploads, if there are several and that leaves them room."""
         if not self.plan.reads_twice or not self.is_of_input(sweep):
             return sweep
-        size = sum(as_sent(each).nbytes for each in self.source.with_those_beside if not is_sent_smaller(each))
+        size = sum(as_sent(each).nbytes for each in self.source.all_columns if not is_sent_smaller(each))
         if size <= self.gpu_memory // (4 if sweep.phase.holds_results or sweep.phase.wants_large_chunks else 2):
             return sweep._replace(uploads=self._uploads)
         self._uploads.clear()
@@ -94,7 +94,7 @@ class Scope(ABC):
 
     def is_of_input(self, sweep: Sweep[Any]) -> bool:
         ours, theirs = self.source, sweep.source
-        return ours[:4] == theirs[:4] and ours.beside == theirs.beside[: len(ours.beside)]
+        return ours[:4] == theirs[:4] and ours.further == theirs.further[: len(ours.further)]
 
     def chunk_limit(self, sweep: Sweep[Any]) -> int:
         return self.planner.chunk_limit(self.changed(sweep))

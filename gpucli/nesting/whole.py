@@ -25,15 +25,15 @@ class WholeScope(Scope):
     def write(self, fold: Fold, output: Output, rewrite: Rewrite | None = None) -> Program[Any]:
         source, picks = self.source, fold.first.function in ("min", "max", "argmin", "argmax")
         phase = None if rewrite else fold.shared_phase
-        row = phase.aggregate if phase else fold.row(self.known, rewrite)
-        if isinstance(row, Aggregate):
-            kept, figures = yield from (phase or FoldArrays(row)).figures(source)
+        aggregate = phase.aggregate if phase else fold.aggregate(self.known, rewrite)
+        if isinstance(aggregate, Aggregate):
+            kept, figures = yield from (phase or FoldArrays(aggregate)).figures(source)
             columns = [np.array([figure]) for figure in figures]
         else:
-            kept, columns = yield from record_of_whole(self, source, row)
-        if "index" in row.fields:
+            kept, columns = yield from record_of_whole(self, source, aggregate)
+        if "index" in aggregate.fields:
             columns = [source.locator(source.first_position + columns[0])]
-        spec = ArraySpec(np.dtype([(name, layout.dtype) for name, layout in row.fields.items()]), None)
+        spec = ArraySpec(np.dtype([(name, layout.dtype) for name, layout in aggregate.fields.items()]), None)
         output.open(spec).write(0, spec.records(columns)[: int(kept or not picks)])
 
     def hand_back(self, node: Aggregated) -> Value:

@@ -16,10 +16,10 @@ from gpucli.gpu.kernels import Kernel
 from gpucli.gpu.memory import Span
 from gpucli.gpu.recording import Inputs, Recording, Rounds
 from gpucli.ground.arithmetic import ceil_div, round_up
+from gpucli.passes.aligned import SortedTable, Table, sorted_by_all, table_of
 from gpucli.passes.compaction import last_of_each_key
 from gpucli.passes.items import Items, Reader, reader_for
 from gpucli.passes.monoid import NO_CARRY, Carry, Monoid
-from gpucli.passes.tables import SortedTable, Table, sorted_by_all, table_of
 from gpucli.types.elements import DType, ElementType
 from gpucli.types.layout import Layout
 

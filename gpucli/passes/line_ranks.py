@@ -7,16 +7,16 @@ pieces in workgroup memory. Long lines that are wanted whole are radix-sorted to
 from typing import NamedTuple
 
 from gpucli.expr.query import Query
-from gpucli.expr.tree import FIRST_BESIDE, INPUT, Load, Value
+from gpucli.expr.tree import FIRST_FURTHER, INPUT, Load, Value
 from gpucli.gpu.assembly import Settings
 from gpucli.gpu.memory import Span
 from gpucli.gpu.recording import Inputs, Recording, Rounds
 from gpucli.gpu.tuning import Tuning
 from gpucli.ground.arithmetic import ceil_div, floor_power_of_two
+from gpucli.passes.aligned import Table, sorted_table, table_of
 from gpucli.passes.items import Column, Items, reader_for, value_settings
 from gpucli.passes.lines import EvenLines, Lines, RaggedLines
 from gpucli.passes.reduction import Level
-from gpucli.passes.tables import Table, sorted_table, table_of
 from gpucli.types.elements import ElementType
 from gpucli.types.layout import parse_type
 
@@ -138,7 +138,7 @@ def _sorted_together(
     assert indices
     gives = "segments" if isinstance(lines, RaggedLines) else "lines"
     numbers = _rewritten(gpu, f"{label}.number", gives, Ranked(indices, 0), lines, items.capacity)
-    line, index = Load(INPUT, parse_type("u32")), Load(FIRST_BESIDE, parse_type("u32"))
+    line, index = Load(INPUT, parse_type("u32")), Load(FIRST_FURTHER, parse_type("u32"))
     table = Table(numbers._replace(columns={**numbers.columns, index.column: Column.plain(indices, 4)}), (line, index))
     return (yield from sorted_table(gpu, label, table, line)).table.items.columns[index.column].span
 

@@ -1,1 +1,1 @@
-"""What operations and the engine agree on: programs, sweeps, phases and chunks."""
+"""What operations and the runtime agree on: programs, sweeps, phases and chunks."""

@@ -28,7 +28,7 @@ SomeOperation = TypeVar("SomeOperation", bound="Operation")
 BYTES_FOR_A_PERCENTILE = 16 << 10  # The counts of the two buckets around it: see scopes/narrowing.py.
 _LARGEST_STATE = 80  # That of wgsl/monoids/summary.wgsl.
 
-# It yields each sweep, and is sent that sweep's state. So the engine can advance many programs together.
+# It yields each sweep, and is sent that sweep's state. So the runtime can advance many programs together.
 Program = Generator[Sweep[Any], Any, T]
 
 

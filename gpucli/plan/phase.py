@@ -144,7 +144,7 @@ class Phase(ABC, Generic[State]):
         return False
 
     def dry_run(self, work: Work, portion: Portion[State]) -> None:
-        """Records work that is never run, from which the engine learns what memory and kernels a chunk needs.
+        """Records work that is never run, from which the runtime learns what memory and kernels a chunk needs.
 
         The first round serves, unless the phase `dry_runs_all_rounds`.
         """

@@ -136,7 +136,7 @@ class Reporter:
 
 def _format(style: Style, outlet: Outlet) -> Format:
     if style.format == "table":
-        from gpucli.report.tables import TableReport
+        from gpucli.report.table_report import TableReport
 
         return TableReport(outlet, style.is_check, style.show, style.asked)
     if style.format == "json":

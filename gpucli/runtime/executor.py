@@ -1,4 +1,4 @@
-"""The executor runs phases on a GPU. It overlaps uploading, compiling, running and writing, and knows no primitive."""
+"""The executor runs phases on a GPU. It overlaps uploading, compiling, running and writing, and knows no command."""
 
 import functools
 import itertools

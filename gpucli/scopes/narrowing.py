@@ -19,7 +19,7 @@ from gpucli.plan.operation import Planner, Program
 from gpucli.plan.phase import Phase, Portion, Work
 from gpucli.plan.sweep import Sweep
 from gpucli.plan.uploads import Uploads
-from gpucli.scopes.whole import Figures, FoldArrays
+from gpucli.scopes.whole import FoldArrays, WholeFigures
 from gpucli.types.elements import Array, missing
 from gpucli.types.keys import narrow_keys, order_keys, values_of
 
@@ -100,7 +100,7 @@ class WholeRanks:
     def __init__(self, aggregate: Aggregate, label: str) -> None:
         self._folding, self._counting = FoldArrays(aggregate), _CountInBuckets(aggregate.query, label)
 
-    def figures(self, planner: Planner, source: Source, uploads: Uploads | None) -> Program[Figures]:
+    def figures(self, planner: Planner, source: Source, uploads: Uploads | None) -> Program[WholeFigures]:
         planner.foresee(Sweep(self._counting, source, given=[_Bucket(0, 0)], uploads=uploads))
         return self._folding.figures(source, uploads)
 
@@ -129,18 +129,18 @@ class WholeRanks:
         return dict(zip(buckets, values_of(keys, element), strict=True))
 
 
-def summarised(planner: Planner, source: Source, ranks: WholeRanks, row: Percentiles) -> Program[Figures]:
+def summarised(planner: Planner, source: Source, ranks: WholeRanks, row: Percentiles) -> Program[WholeFigures]:
     """The row's figures, of which the percentiles are None if no item is finite. The ranks are of its Summary."""
     uploads = Uploads()
     kept, figures = yield from ranks.figures(planner, source, uploads)
     _, nans, infinities, low, high, *_ = figures
     if not (finite := int(kept - nans - infinities)):
-        return Figures(kept, row.finish_whole(figures, []))
+        return WholeFigures(kept, row.finish_whole(figures, []))
     places = [percentile.place_among(finite) for percentile in row.percentiles]
     wanted = {each for rank, past in places for each in (rank, rank + bool(past))}
     values = yield from ranks.values(planner, source, uploads, FiniteRange(finite, low, high), wanted)
     picks = [(values[at], values[at + bool(past)], past) for at, past in places]
-    return Figures(kept, row.finish_whole(figures, picks))
+    return WholeFigures(kept, row.finish_whole(figures, picks))
 
 
 def record_of_whole(planner: Planner, source: Source, row: Percentiles) -> Program[tuple[int, list[Array]]]:

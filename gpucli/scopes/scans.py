@@ -59,7 +59,7 @@ class ScanWhole(_Scan):
             payload = Payload.of_value(self.query.value)
             kept = compact(gpu, "scan.where", items, query._replace(payload=payload))
             items, counted = kept.items, kept.download_count(gpu)
-            query = Query(tuple(aggregate.operands([payload.value_once_written])))
+            query = Query(tuple(aggregate.gpu_operands([payload.value_once_written])))
         carry = aggregate.carry(portion.before.total)
 
         def attempt(monoid: Monoid) -> Rounds[Subtotal | None]:
@@ -111,7 +111,7 @@ class ScanLines(LinesPhase[Subtotal], _Scan):
         bottom = Level(work.items, lines, aggregate.gpu_query)
         form = self._form(chunk)
         carry = aggregate.carry(portion.before.total)
-        totals_after = None if chunk.ends_lines and not self.keeps_total else carry if aggregate.is_serial else NO_CARRY
+        totals_after = None if self._drops_total(chunk) else carry if aggregate.is_serial else NO_CARRY
         kept = compact(gpu, "scan.where", work.items, self.query) if self.query.conditions else None
         counted = kept.download_count(gpu) if kept else None
 
@@ -137,13 +137,16 @@ class ScanLines(LinesPhase[Subtotal], _Scan):
             values = values.take(kept)
         lifted = self.aggregate.lift([values]) if len(values) else self.aggregate.identity[:0]
         partials, totals = running(self.aggregate, lifted, lines, self._form(chunk))
-        state = Subtotal(len(values), None if chunk.ends_lines else Total(totals))
+        state = Subtotal(len(values), None if self._drops_total(chunk) else Total(totals))
         return Pending(
             state, lambda before: self._write(portion.sink, chunk, before.kept, self._finished(partials, before))
         )
 
     def settle(self, state: Subtotal, chunk: Chunk, sink: Sink) -> Subtotal:
-        return Subtotal(state.kept) if chunk.ends_lines and not self.keeps_total else state
+        return Subtotal(state.kept) if self._drops_total(chunk) else state
+
+    def _drops_total(self, chunk: Chunk) -> bool:
+        return chunk.ends_lines and not self.keeps_total
 
     def _form(self, chunk: Chunk) -> ScanForm:
         return self.form if chunk.ends_lines else self.form._replace(append_total=False)

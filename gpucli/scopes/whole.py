@@ -26,7 +26,7 @@ from gpucli.types.elements import Array
 _MERGED_AT_ONCE = 64  # A merge takes NumPy about as long for one chunk's partial as for these.
 
 
-class Figures(NamedTuple):
+class WholeFigures(NamedTuple):
     kept: int
     values: Sequence[Any]  # A NumPy scalar for each field. A position counts from the source's start.
 
@@ -46,12 +46,12 @@ class FoldArrays(Phase[Folded]):
 
     def figures(
         self, source: Source, uploads: Uploads | None = None, chunks: Sequence[Chunk] | None = None
-    ) -> Program[Figures]:
+    ) -> Program[WholeFigures]:
         kept, totals, figures = yield from Sweep(self, source, fixed_chunks=chunks, uploads=uploads).state()
         if figures is None:
             partials = self.aggregate.after_initial(self._joined(totals))
             figures = [each[0] for each in self.aggregate.finish(partials)]
-        return Figures(kept, figures)
+        return WholeFigures(kept, figures)
 
     def start(self) -> Folded:
         return Folded()

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from gpucli.expr.query import Query
-from gpucli.expr.tree import FIRST_BESIDE, POSITION, POSITIONS, Value, with_values_replaced
+from gpucli.expr.tree import FIRST_FURTHER, POSITION, POSITIONS, Value, with_values_replaced
 from gpucli.io.source import Source
 from gpucli.io.views import counting, permuted
 from gpucli.io.write.sinks import ArraySpec, ScratchSink, ShiftedSink, Sink
@@ -76,8 +76,8 @@ def with_positions_stored(source: Source, query: Query) -> tuple[Source, Query]:
     """As one more column, so that they move with their items."""
     if POSITIONS not in query.columns:
         return source, query
-    stored: dict[Value, Value] = {POSITION: POSITION._replace(column=FIRST_BESIDE + len(source.beside))}
+    stored: dict[Value, Value] = {POSITION: POSITION._replace(column=FIRST_FURTHER + len(source.further))}
     positions = counting(source.length).at_offset(source.first_position, source.shape)
     values = tuple(with_values_replaced(value, stored.get) for value in query.values)
     conditions = tuple(with_values_replaced(condition, stored.get) for condition in query.conditions)
-    return source.with_beside("", positions), Query(values, conditions)
+    return source.with_further("", positions), Query(values, conditions)

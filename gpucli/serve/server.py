@@ -20,7 +20,7 @@ from gpucli.ground.errors import Failure
 from gpucli.runtime.profile import startup_began
 from gpucli.runtime.residency import Residency
 from gpucli.runtime.session import session_for
-from gpucli.serve import jobs, protocol
+from gpucli.serve import as_client, protocol
 
 assert sys.platform != "win32"  # As in protocol.py.
 
@@ -31,7 +31,7 @@ _LONG_JOB_SECONDS = 5
 class Server:
     """The main thread runs what is `waiting`. Another accepts clients, and answers what needs no turn."""
 
-    def __init__(self, run_command: jobs.RunCommand, choice: str, gpu_memory: int | None, idle: float) -> None:
+    def __init__(self, run_command: as_client.RunCommand, choice: str, gpu_memory: int | None, idle: float) -> None:
         self.run_command = run_command
         self.options, self.idle = (choice, gpu_memory, idle), idle
         device = open_device("wgpu" if choice == "auto" else choice)
@@ -43,8 +43,8 @@ class Server:
         )
         self.build, self.path = protocol.build(), os.path.abspath(protocol.socket_path())
         self.driver = _driver_settings(dict(os.environ))
-        self.waiting: queue.SimpleQueue[jobs.Request] = queue.SimpleQueue()
-        self.running: jobs.RunningJob | None = None
+        self.waiting: queue.SimpleQueue[as_client.Request] = queue.SimpleQueue()
+        self.running: as_client.RunningJob | None = None
         self.listener = socket.socket(socket.AF_UNIX)
         with suppress(FileNotFoundError):
             os.unlink(self.path)
@@ -71,11 +71,11 @@ class Server:
                     deadline = time.monotonic() + self.idle
         self._unlink()
 
-    def _run(self, request: jobs.Request) -> None:
+    def _run(self, request: as_client.Request) -> None:
         if not self._is_for_this_device(request.message) or not request.take_streams():
             request.answer(protocol.DECLINED)
             return
-        self.running = job = jobs.RunningJob(request)
+        self.running = job = as_client.RunningJob(request)
         try:
             answer = protocol.DONE + bytes([job.run(self.run_command)])
         except OSError:  # The client's directory is gone, say. It can report that itself.
@@ -96,7 +96,7 @@ class Server:
                 self._decline_waiting_jobs()
 
     def _admit(self, connection: socket.socket) -> None:
-        request = jobs.Request(connection, {}, [])
+        request = as_client.Request(connection, {}, [])
         try:
             connection.settimeout(2)
             if not protocol.is_same_user(connection):
@@ -160,7 +160,7 @@ class Server:
             "kernels": len(self.session.submitter.compiler),
         }
 
-    def _reply(self, request: jobs.Request, message: dict[str, Any], close: bool = True) -> None:
+    def _reply(self, request: as_client.Request, message: dict[str, Any], close: bool = True) -> None:
         with suppress(OSError):
             protocol.send(request.connection, message)
         if close:
@@ -179,7 +179,7 @@ def _driver_settings(environment: dict[str, str]) -> dict[str, str]:
     return {name: value for name, value in environment.items() if name.startswith(protocol.DRIVER_VARIABLES)}
 
 
-def main(run_command: jobs.RunCommand) -> None:
+def main(run_command: as_client.RunCommand) -> None:
     """For the program that `control.start` starts. Prints one line for it: "ready", or what went wrong."""
     _process_name, device, gpu_memory, idle = sys.argv[1:]
     sys.setswitchinterval(0.0005)

@@ -84,7 +84,7 @@ def cub_programs(files):
 
 @cache
 def cub_results(bench, name):
-    """By primitive: the milliseconds of CUB's quickest way, and that way's answer."""
+    """By command: the milliseconds of CUB's quickest way, and that way's answer."""
     program = cub_programs(bench.files)[name]
     if program is None:
         raise Crashed(f"nvcc could not compile cub_peer.cu for {name}")

@@ -98,7 +98,7 @@ def test_only_nulls_in_the_columns_used_leave_a_row_out(both, sales):
     assert_same(both.array("compact", "t", "--where", "size > 5", "--indices"), np.flatnonzero(HAS_SIZE & (SIZE > 5)))
 
 
-def test_every_primitive(both, sales):
+def test_every_command(both, sales):
     size, price = SIZE[HAS_SIZE], PRICE[HAS_PRICE]
     assert_same(both.array("scan", "t", "--field", "size", "--where", "not isnull(x)"), size.cumsum())
     assert_same(both.array("histogram", "t", "--field", "price"), np.histogram(price)[0])

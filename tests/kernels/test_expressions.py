@@ -1,4 +1,4 @@
-"""--map and --with in every primitive, the rules for types, and what is refused."""
+"""--map and --with in every command, the rules for types, and what is refused."""
 
 import random
 from pathlib import Path
@@ -44,7 +44,7 @@ def test_reductions(paired):
     ("text", "mapped"), [("x & -16", X.astype("i8") & -16), ("b", B), ("u8(x) > b", X.astype("u1") > B)]
 )
 @pytest.mark.matrix
-def test_primitives_that_write_chosen_items(paired, text, mapped):
+def test_commands_that_write_chosen_items(paired, text, mapped):
     words, chosen = [*PAIRED, "--map", text, "--where", "x < b"], X < B
     kept, positions = mapped[chosen], np.flatnonzero(chosen)
     assert_same(paired.array("compact", *words), kept)
@@ -56,7 +56,7 @@ def test_primitives_that_write_chosen_items(paired, text, mapped):
     assert len(runs) == 1 + np.count_nonzero(kept[1:] != kept[:-1])
 
 
-def test_primitives_that_write_every_item(paired):
+def test_commands_that_write_every_item(paired):
     words, mapped = [*PAIRED, "--map", "floor(b / 30)"], np.floor(B / 30)
     flat = mapped.ravel()
     assert_same(paired.array("cat", *words), mapped)

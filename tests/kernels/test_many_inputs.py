@@ -218,7 +218,9 @@ def test_progress_covers_the_whole_job(gpucli, monkeypatch):
     for at, size in enumerate(sizes):
         np.save(f"{at}.npy", np.ones(size, "u4"))
     shown, run = [], local.run_locally
-    monkeypatch.setattr("gpucli.cli.jobs.run_locally", lambda job, *_: run(job, lambda *figures: shown.append(figures)))
+    monkeypatch.setattr(
+        "gpucli.cli.starting.run_locally", lambda job, *_: run(job, lambda *figures: shown.append(figures))
+    )
     gpucli.results("reduce", *(f"{at}.npy" for at in range(5)), "--chunk-size", "16KiB")
     done, totals = zip(*shown, strict=True)
     assert set(totals) == {sum(Path(f"{at}.npy").stat().st_size for at in range(5))}

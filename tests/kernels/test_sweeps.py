@@ -88,7 +88,7 @@ def test_without_timestamps_the_table_ranks_by_wall(no_kernels):
     assert "fastest" not in no_kernels.run("profile", "reduce", DATA, *QUICK).out
 
 
-def test_a_primitive_sweeps_its_chunks_and_workgroups(gpucli):
+def test_a_command_sweeps_its_chunks_and_workgroups(gpucli):
     sweeps = ["--sweep", "workgroup-size=2,64", "--sweep", "chunk-size=2KiB,1MiB"]
     assert_same(gpucli.array("profile", "mask", DATA, "--where", "x < 300", *QUICK, *sweeps), DATA < 300)
     first_pass = gpucli.last["passes"][0]["pass"]
@@ -179,7 +179,7 @@ def test_refusals_for_run(gpucli, profile, options, phrases):
         (["--sweep", "chunk-size=1KiB", "--cluster", "local"], ["cluster"]),
     ],
 )
-def test_refusals_for_a_primitive(gpucli, options, phrases):
+def test_refusals_for_a_command(gpucli, options, phrases):
     assert_fails(gpucli.run("profile", "reduce", DATA, *options), 2, *phrases)
 
 
@@ -259,7 +259,7 @@ def test_a_quicker_combination_that_disagrees_is_not_the_fastest(gpucli):
 
 
 @pytest.mark.parametrize("command", ["reduce", "sort"])
-def test_a_primitives_combinations_are_held_against_each_other(gpucli, monkeypatch, command):
+def test_a_commands_combinations_are_held_against_each_other(gpucli, monkeypatch, command):
     def agreement():
         words = "profile", command, np.arange(100), *QUICK, "--sweep", "workgroup-size=32,64", "--format", "json"
         return list({row["params"]: row["agrees"] for row in gpucli.run(*words).results[0]["passes"]}.values())

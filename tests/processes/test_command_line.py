@@ -105,7 +105,7 @@ def test_expect(gpucli, words, expression, code):
     ],
     ids=lambda words: words[0],
 )
-def test_verify_and_profile_work_on_every_primitive(gpucli, words):
+def test_verify_and_profile_work_on_every_command(gpucli, words):
     data = random_array("f4", (90, 70), special=False)
     assert gpucli.result(*words, data, "--verify")["count"] == data.size
     passes = gpucli.result("profile", *words, data, "--repeat", 2, "--warmup", 0)["passes"]
@@ -199,7 +199,11 @@ def test_runs_help_warns_about_workgroup_memory(gpucli):
 
 
 def test_shell_completion(gpucli):
-    for line, expected in [("gpucli hist", "histogram"), ("gpucli scan --exclus", "--exclusive")]:
+    for line, expected in {
+        "gpucli hist": "histogram",
+        "gpucli scan --exclus": "--exclusive",
+        "gpucli scan --chunk": "--chunk-size",
+    }.items():
         asked = {"_GPUCLI_COMPLETE": "complete_bash", "COMP_WORDS": line, "COMP_CWORD": str(len(line.split()) - 1)}
         assert gpucli.installed(env=asked).out.split() == [expected]
 

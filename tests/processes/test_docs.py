@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 from support import EXECUTABLE, ROOT, SAMPLES, Gpucli, assert_same
 
-from gpucli.ground.names import PRIMITIVES
+from gpucli.ground.names import ARRAY_COMMANDS
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -146,7 +146,7 @@ def check_recipes_with_aggregates():
 def test_the_examples_in_the_help_run_on_the_samples(gpucli, monkeypatch):
     monkeypatch.setenv("COLUMNS", "200")
     monkeypatch.chdir(shutil.copytree(SAMPLES, "samples"))
-    for name in (*PRIMITIVES, "info"):
+    for name in (*ARRAY_COMMANDS, "info"):
         examples = re.findall(r"^ +gpucli (.*)", gpucli.run(name, "--help").out, re.MULTILINE)
         assert len(examples) >= 2
         for example in examples:

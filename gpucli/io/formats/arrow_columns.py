@@ -33,7 +33,7 @@ from gpucli.io.source import Source
 from gpucli.io.storage.base import DiskFile, Fingerprint, InMemory, Storage, StorageReader
 from gpucli.io.storage.block_cache import as_damage
 from gpucli.io.storage.open_handles import holding
-from gpucli.io.tables import BOOLS, Column, Table
+from gpucli.io.tables import BOOLS, Table, TableColumn
 from gpucli.io.texts import Texts
 from gpucli.types.elements import Array
 from gpucli.types.layout import Field, Layout
@@ -107,7 +107,7 @@ class ArrowTable(Table):
             self.format, self.storage, {None: lambda: whole}, metadata=self._text_metadata, column=self._alone
         )
 
-    def columns(self, fields: Sequence[Field], keys: Collection[str] = ()) -> list[Column]:
+    def columns(self, fields: Sequence[Field], keys: Collection[str] = ()) -> list[TableColumn]:
         blocks, columns = Blocks(self, len(fields)), []
         for field in fields:
             leaf = self._leaf_as(field)._replace(is_key=field.name in keys)
@@ -117,7 +117,7 @@ class ArrowTable(Table):
                 has_nulls = not in_place and self.may_have_nulls(leaf) and (whole is None or _may_hold_nulls(whole))
             values = Source(Values(blocks, leaf, has_nulls), 0, Layout.plain(leaf.field), (self.length,))
             presence = Source(Presence(blocks, leaf), 0, BOOLS, (self.length,)) if has_nulls else None
-            columns.append(Column(in_place or values, presence))
+            columns.append(TableColumn(in_place or values, presence))
         return columns
 
     def distinct(self, fields: Sequence[Field]) -> set[bytes]:

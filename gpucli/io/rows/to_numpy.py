@@ -17,7 +17,7 @@ from gpucli.types.elements import Array, DType, missing
 from gpucli.types.layout import Field
 
 
-class Column(NamedTuple):
+class ShownColumn(NamedTuple):
     values: Array  # Python's objects, unless they are numbers that NumPy holds exactly.
     present: Array | None = None  # If some of its numbers are null. Among objects, a null is None.
 
@@ -27,7 +27,7 @@ class Column(NamedTuple):
         return np.where(self.present, np.fromiter(self.values, object, len(self.values)), np.array(None))
 
 
-def columns_of(piece: pa.Table) -> dict[str, Column]:
+def columns_of(piece: pa.Table) -> dict[str, ShownColumn]:
     return {leaf.field.name: _column(leaf, array) for leaf, array in _arrays_in(piece)}
 
 
@@ -80,11 +80,11 @@ def _as_items(table: ResultTable, columns: dict[str, Array]) -> Array:
     return spec.records(list(columns.values()))
 
 
-def _column(leaf: Leaf, array: pa.Array) -> Column:
+def _column(leaf: Leaf, array: pa.Array) -> ShownColumn:
     if not leaf.field.is_numeric or leaf.field.is_decimal:
-        return Column(np.fromiter(_objects(array), object, len(array)))
+        return ShownColumn(np.fromiter(_objects(array), object, len(array)))
     bits, present = as_numpy(leaf, [array])
-    return Column(bits.view(leaf.field.dtype), present if array.null_count else None)
+    return ShownColumn(bits.view(leaf.field.dtype), present if array.null_count else None)
 
 
 def _exactly(leaf: Leaf, array: pa.Array) -> Array:

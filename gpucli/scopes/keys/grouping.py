@@ -13,10 +13,10 @@ from gpucli.gpu.recording import Recording, Rounds
 from gpucli.gpu.tuning import MIB
 from gpucli.io.slicing import Locator
 from gpucli.io.write.sinks import ArraySpec
+from gpucli.passes.aligned import SortedTable, sorted_by_all, sorted_values, table_of, with_further_values
 from gpucli.passes.groups import Ends, Groups, ends_of_groups, entry_dtype, groups_of_entries, groups_of_items
 from gpucli.passes.items import Items
 from gpucli.passes.lines import RaggedLines
-from gpucli.passes.tables import SortedTable, sorted_by_all, sorted_values, table_of, with_further_values
 from gpucli.plan.phase import Work
 from gpucli.scopes.keys.key_table import Slotted
 from gpucli.scopes.keys.records import leading_fields
@@ -121,7 +121,7 @@ class Grouping:
 
     def _groups(self, gpu: Recording, rows: SortedTable, ends: Ends) -> Groups:
         keys, values = rows.table.values[: len(self.keys)], rows.table.values[len(self.keys) :]
-        return groups_of_items(gpu, self.label, rows, keys, ends, self.aggregate.operands(values), self.monoid)
+        return groups_of_items(gpu, self.label, rows, keys, ends, self.aggregate.gpu_operands(values), self.monoid)
 
     def groups_merging(self, gpu: Recording, entries: Items) -> Rounds[Groups]:
         return groups_of_entries(gpu, f"{self.label}.merge", entries, self.entry, self.monoid)

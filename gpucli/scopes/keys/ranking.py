@@ -13,15 +13,15 @@ import numpy as np
 from gpucli.aggregates.percentiles import Percentiles
 from gpucli.expr.evaluation import Columns
 from gpucli.expr.query import Query
-from gpucli.expr.tree import FIRST_BESIDE, INPUT, Load, Value
+from gpucli.expr.tree import FIRST_FURTHER, INPUT, Load, Value
 from gpucli.gpu.recording import Inputs, Rounds
 from gpucli.io.source import Source
 from gpucli.io.tables import as_records
 from gpucli.io.write.output import Output
 from gpucli.io.write.sinks import ArraySpec, ScratchSink
+from gpucli.passes.aligned import sorted_by_all, table_of
 from gpucli.passes.groups import total_groups
 from gpucli.passes.items import Rows, in_blocks
-from gpucli.passes.tables import sorted_by_all, table_of
 from gpucli.phases.sorted_runs import end_to_end, size_of, slices_by_key
 from gpucli.plan.operation import Planner, Program
 from gpucli.plan.phase import ChunkPhase, Pending, Portion, Work
@@ -45,8 +45,8 @@ def write_ranked_groups(
     spills = [ScratchSink(ArraySpec(value.type.dtype, None)) for value in phase.query.values]
     spilled = yield from Sweep(_SpillByKey(phase.grouping), source, given=spills).state()
     *key_columns, values = (spill.source() for spill in spills)
-    rows = values._replace(beside=tuple(("", column) for column in key_columns))
-    loads = [Load(number, column.layout.fields[0]) for number, column in enumerate(key_columns, FIRST_BESIDE)]
+    rows = values._replace(further=tuple(("", column) for column in key_columns))
+    loads = [Load(number, column.layout.fields[0]) for number, column in enumerate(key_columns, FIRST_FURTHER)]
     row = row.on(Query((Load(INPUT, values.layout.fields[0]),)))
     grouping = Grouping(dict(zip(keys, loads, strict=True)), row.summary)
     phase, written = _RankGroups(grouping, row), GroupCounts(0, 0)

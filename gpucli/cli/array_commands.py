@@ -5,7 +5,6 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 import typer
 
-from gpucli.aggregates.table import OPERATORS, RUNNING_OPERATORS
 from gpucli.cli.options import (
     ONCE,
     AggregateScope,
@@ -32,7 +31,10 @@ from gpucli.cli.options import (
     option,
     parse_one_axis,
 )
+from gpucli.expr.aggregate_table import REDUCE_OPERATORS, SCAN_OPERATORS
 from gpucli.ground.errors import BadInput
+
+_ONLY_IN_REDUCE = [name for name in REDUCE_OPERATORS if name not in SCAN_OPERATORS]
 
 Indices = Annotated[bool, option("--indices", help="Give int64 positions instead of the items.")]
 Range = Annotated[
@@ -40,11 +42,13 @@ Range = Annotated[
 ]
 
 
-class Operator(NamedTuple):
+class OperatorOptions(NamedTuple):
     op: Annotated[
         str | None,
         option(
-            "--op", metavar="OP", help=f"By default, sum. One of {', '.join(OPERATORS)}; scan lacks the last three."
+            "--op",
+            metavar="OP",
+            help=f"By default, sum. One of {', '.join(SCAN_OPERATORS)}; in reduce also {', '.join(_ONLY_IN_REDUCE)}.",
         ),
         ONCE,
     ] = None
@@ -81,11 +85,11 @@ def argmax(shared: Shared, item_options: ItemOptions, writing: Writing, scope: S
 
 
 def _best(largest: bool, shared: Shared, item_options: ItemOptions, writing: Writing, scope: ScopeOptions) -> int:
-    from gpucli.cli import jobs
+    from gpucli.cli import starting
     from gpucli.commands.argmin import ArgBest
 
-    selection, axes, offsets, side = jobs.scoped(shared, item_options, scope, drops_nan=True)
-    return jobs.start(ArgBest(largest, selection, axes, offsets), shared, item_options, writing, side)
+    selection, axes, offsets, option_file = starting.scoped(shared, item_options, scope, drops_nan=True)
+    return starting.start(ArgBest(largest, selection, axes, offsets), shared, item_options, writing, option_file)
 
 
 def mask(
@@ -96,7 +100,7 @@ def mask(
     limit: Count = None,
     field: FieldName = None,
     concat: Concat = False,
-    beside: With = None,
+    with_options: With = None,
     skip_nan: SkipNan = False,
     form: Annotated[
         Literal["bool", "u32", "bits"],
@@ -110,19 +114,19 @@ def mask(
       gpucli mask times.npy --where '25000 <= x < 50000' -o keep.npy
       gpucli mask weights.npy --where 'abs(x) > 6 * std(x)' --expect 'selected == 0'
     """
-    from gpucli.cli import jobs
+    from gpucli.cli import starting
     from gpucli.commands.mask import Mask
 
-    item_options = ItemOptions(where, limit, field, concat, beside=beside, skip_nan=skip_nan)
-    selection, axes, offsets, side = jobs.scoped(shared, item_options, scope)
-    return jobs.start(Mask(selection, axes, offsets, form), shared, item_options, writing, side)
+    item_options = ItemOptions(where, limit, field, concat, with_options=with_options, skip_nan=skip_nan)
+    selection, axes, offsets, option_file = starting.scoped(shared, item_options, scope)
+    return starting.start(Mask(selection, axes, offsets, form), shared, item_options, writing, option_file)
 
 
 def scan(
     shared: Shared,
     item_options: ItemOptions,
     writing: Writing,
-    operator: Operator,
+    operator: OperatorOptions,
     scope: ScopeOptions,
     exclusive: Annotated[bool, option("--exclusive", help="Leave each item out of its own total.")] = False,
     append_total: Annotated[bool, option("--append-total", help="End an exclusive scan with the total.")] = False,
@@ -147,7 +151,7 @@ def reduce(
     shared: Shared,
     item_options: ItemOptions,
     writing: Writing,
-    operator: Operator,
+    operator: OperatorOptions,
     scope: ScopeOptions,
     ranking: RankOptions,
     figures: Annotated[
@@ -168,7 +172,7 @@ def reduce(
       gpucli reduce loss.npy --agg 'sum(x), cv = std(x) / mean(x)'
     """
     own = {"writes_array": writing.output is not None}
-    if figures or (operator.op in OPERATORS and operator.op not in RUNNING_OPERATORS):
+    if figures or operator.op in _ONLY_IN_REDUCE:
         return _give_figures(figures, shared, item_options, writing, operator, scope, ranking)
     return _accumulate("reduce", shared, item_options, writing, operator, scope, own, ranking)
 
@@ -178,11 +182,11 @@ def _give_figures(
     shared: Shared,
     item_options: ItemOptions,
     writing: Writing,
-    operator: Operator,
+    operator: OperatorOptions,
     scope: ScopeOptions,
     ranking: RankOptions,
 ) -> int:
-    from gpucli.cli import jobs
+    from gpucli.cli import starting
     from gpucli.commands.figures import Figures
     from gpucli.expr.figures import Figure, parse_figures
     from gpucli.report.fields import names_in_results
@@ -192,11 +196,11 @@ def _give_figures(
             raise BadInput(
                 f"--{name.replace('_', '-')} cannot be combined with {'--agg' if texts else f'--op {operator.op}'}"
             )
-    selection, axes, offsets, side = jobs.scoped(shared, item_options, scope, drops_nan=not texts)
+    selection, axes, offsets, option_file = starting.scoped(shared, item_options, scope, drops_nan=not texts)
     taken = [*names_in_results(Figures.answer_type), *(key.name for key in selection.by)]
     figures = parse_figures(texts, taken) if texts else (Figure.of_operator(operator.op or ""),)
     operation = Figures(selection._replace(figures=figures), axes, offsets, writing.output is not None, not texts)
-    return jobs.start(operation, shared, item_options, writing, side, ranking=ranking)
+    return starting.start(operation, shared, item_options, writing, option_file, ranking=ranking)
 
 
 def _accumulate(
@@ -204,22 +208,22 @@ def _accumulate(
     shared: Shared,
     item_options: ItemOptions,
     writing: Writing,
-    operator: Operator,
+    operator: OperatorOptions,
     scope: ScopeOptions,
     own: dict[str, Any],
     ranking: RankOptions,
 ) -> int:
     """`own` has the arguments that only this command's operation takes."""
-    from gpucli.cli import jobs
+    from gpucli.cli import starting
     from gpucli.commands.reduce import Reduce
     from gpucli.commands.scan import Scan
     from gpucli.expr.syntax import parse_number
     from gpucli.types.layout import parse_type
 
-    if operator.op not in (None, *RUNNING_OPERATORS):
-        names = RUNNING_OPERATORS if command == "scan" else OPERATORS
+    if operator.op not in (None, *SCAN_OPERATORS):
+        names = SCAN_OPERATORS if command == "scan" else REDUCE_OPERATORS
         raise BadInput(f"--op takes one of {', '.join(names)}; not {operator.op!r:.40}")
-    selection, axes, offsets, side = jobs.scoped(shared, item_options, scope, drops_nan=command == "reduce")
+    selection, axes, offsets, option_file = starting.scoped(shared, item_options, scope, drops_nan=command == "reduce")
     operation: Reduce | Scan
     if operator.op_file is None:
         dtype = None if operator.dtype is None else parse_type(operator.dtype)
@@ -239,7 +243,7 @@ def _accumulate(
         operation = (UserScan if command == "scan" else UserReduce)(
             selection, axes, offsets, file=file, first=first, **own
         )
-    return jobs.start(operation, shared, item_options, writing, side, ranking=ranking)
+    return starting.start(operation, shared, item_options, writing, option_file, ranking=ranking)
 
 
 def stats(
@@ -261,12 +265,12 @@ def stats(
       gpucli stats trips.parquet
     """
     from gpucli.aggregates.percentiles import parse_percentiles
-    from gpucli.cli import jobs
+    from gpucli.cli import starting
     from gpucli.commands.stats import Stats
 
-    selection, axes, offsets, side = jobs.scoped(shared, item_options, scope)
+    selection, axes, offsets, option_file = starting.scoped(shared, item_options, scope)
     operation = Stats(selection, axes, offsets, parse_percentiles(percentiles or ()))
-    return jobs.start(operation, shared, item_options, writing, side, ranking=ranking)
+    return starting.start(operation, shared, item_options, writing, option_file, ranking=ranking)
 
 
 def compact(
@@ -295,15 +299,15 @@ def compact(
         raise BadInput("compact --axis needs --mask, with a mark for each slice")
     if bool(item_options.where) == (path is not None):
         raise BadInput("compact needs one of --where and --mask")
-    from gpucli.cli import jobs
+    from gpucli.cli import starting
     from gpucli.commands.compact import Compact
 
-    selection = jobs.selection(item_options, select=select)
+    selection = starting.selection(item_options, select=select)
     if path is None:
-        return jobs.start(Compact(selection, indices=indices), shared, item_options, writing)
-    mask, is_raw = jobs.open_mask(path, shared)
+        return starting.start(Compact(selection, indices=indices), shared, item_options, writing)
+    mask, is_raw = starting.open_mask(path, shared)
     operation = Compact(selection, mask.source, is_raw, indices, parse_one_axis(axis, "compact"))
-    return jobs.start(operation, shared, item_options, writing, mask)
+    return starting.start(operation, shared, item_options, writing, mask)
 
 
 def histogram(
@@ -322,10 +326,12 @@ def histogram(
       gpucli histogram weights.npy --map 'log10(abs(x))' --range -8 0
     """
     _check_range(range, "--range", may_be_equal=True)
-    from gpucli.cli import jobs
+    from gpucli.cli import starting
     from gpucli.commands.histogram import Histogram
 
-    return jobs.start(Histogram(jobs.selection(item_options), bins, range, clamp), shared, item_options, writing)
+    return starting.start(
+        Histogram(starting.selection(item_options), bins, range, clamp), shared, item_options, writing
+    )
 
 
 def sort(
@@ -345,13 +351,13 @@ def sort(
       gpucli sort loss.npy --descending --top 10 --indices
       gpucli sort logits.npy --axis 1 --descending --top 5 -o top5.npy
     """
-    from gpucli.cli import jobs
+    from gpucli.cli import starting
     from gpucli.commands.sort import Sort
 
     operation = Sort(
-        jobs.selection(item_options, select=select), descending, indices, top, parse_one_axis(axis, "sort")
+        starting.selection(item_options, select=select), descending, indices, top, parse_one_axis(axis, "sort")
     )
-    return jobs.start(operation, shared, item_options, writing)
+    return starting.start(operation, shared, item_options, writing)
 
 
 def unique(shared: Shared, item_options: ItemOptions, writing: Writing) -> int:
@@ -362,10 +368,10 @@ def unique(shared: Shared, item_options: ItemOptions, writing: Writing) -> int:
       gpucli unique tokens.npy -o counts.csv
       gpucli unique loss.npy --map 'round(x)'
     """
-    from gpucli.cli import jobs
+    from gpucli.cli import starting
     from gpucli.commands.unique import Unique
 
-    return jobs.start(Unique(jobs.selection(item_options)), shared, item_options, writing)
+    return starting.start(Unique(starting.selection(item_options)), shared, item_options, writing)
 
 
 def take(
@@ -379,7 +385,7 @@ def take(
     field: FieldName = None,
     concat: Concat = False,
     map: Map = None,
-    beside: With = None,
+    with_options: With = None,
     skip_nan: SkipNan = False,
     select: Select = None,
 ) -> int:
@@ -390,13 +396,13 @@ def take(
       gpucli take logits.npy --at labels.npy --axis 1 -o columns.npy
       gpucli take loss.npy --at degrees.npy
     """
-    from gpucli.cli import jobs
+    from gpucli.cli import starting
     from gpucli.commands.take import Take
 
-    item_options = ItemOptions(None, limit, field, concat, map, beside, skip_nan)
-    indices = jobs.open_side(at, shared, "--at")
-    operation = Take(jobs.selection(item_options, select=select), indices.source, parse_one_axis(axis, "take"))
-    return jobs.start(operation, shared, item_options, writing, indices)
+    item_options = ItemOptions(None, limit, field, concat, map, with_options, skip_nan)
+    indices = starting.open_option_file(at, shared, "--at")
+    operation = Take(starting.selection(item_options, select=select), indices.source, parse_one_axis(axis, "take"))
+    return starting.start(operation, shared, item_options, writing, indices)
 
 
 def rle(shared: Shared, item_options: ItemOptions, writing: Writing) -> int:
@@ -407,10 +413,10 @@ def rle(shared: Shared, item_options: ItemOptions, writing: Writing) -> int:
       gpucli rle degrees.npy -o runs.csv
       gpucli rle loss.npy --map 'floor(x)'
     """
-    from gpucli.cli import jobs
+    from gpucli.cli import starting
     from gpucli.commands.rle import RunLengths
 
-    return jobs.start(RunLengths(jobs.selection(item_options)), shared, item_options, writing)
+    return starting.start(RunLengths(starting.selection(item_options)), shared, item_options, writing)
 
 
 def render(
@@ -432,7 +438,7 @@ def render(
     cmap: Annotated[Literal["gray", "grey", "viridis", "magma"], option("--cmap", help="The colour map.")] = "gray",
     field: FieldName = None,
     map: Map = None,
-    beside: With = None,
+    with_options: With = None,
     skip_nan: SkipNan = False,
     output: Annotated[
         str | None,
@@ -460,14 +466,14 @@ def render(
         raise BadInput("--scale log needs a --range above 0; symlog takes any")
     if not 0 < gamma < math.inf:
         raise BadInput("--gamma must be a number above 0")
-    from gpucli.cli import jobs
+    from gpucli.cli import starting
     from gpucli.commands.render import Render
 
-    item_options = ItemOptions(field=field, map=map, beside=beside, skip_nan=skip_nan)
+    item_options = ItemOptions(field=field, map=map, with_options=with_options, skip_nan=skip_nan)
     operation = Render(
-        jobs.selection(item_options), scale, range, percentile, gamma, invert, component, magnitude, cmap
+        starting.selection(item_options), scale, range, percentile, gamma, invert, component, magnitude, cmap
     )
-    return jobs.start(operation, shared, item_options, Writing(output, to, show=show))
+    return starting.start(operation, shared, item_options, Writing(output, to, show=show))
 
 
 def cat(
@@ -490,16 +496,16 @@ def cat(
       gpucli cat embeddings.npy --axis 1 --map 'x / norm(x)' -o unit.npy
       gpucli cat ddp.pt --rename 'module.*=*' --dtype bf16 -o bf16.safetensors
     """
-    from gpucli.cli import jobs
+    from gpucli.cli import starting
     from gpucli.commands.cat import Cat
     from gpucli.types.layout import parse_type
 
     field = None if dtype is None else parse_type(dtype)
     if field and (not field.is_float or field.is_big_endian or field.type == "f8_e8m0"):
         raise BadInput(f"--dtype takes a little-endian float with a sign, not {dtype}; a cast in --map gives others")
-    selection, axes, offsets, side = jobs.scoped(shared, item_options, scope, select=select)
+    selection, axes, offsets, option_file = starting.scoped(shared, item_options, scope, select=select)
     operation = Cat(selection, axes, offsets, bool(shared.reporting.expect), field.element if field else None)
-    return jobs.start(operation, shared, item_options, writing, side)
+    return starting.start(operation, shared, item_options, writing, option_file)
 
 
 def compare(
@@ -526,7 +532,7 @@ def compare(
     ] = None,
     limit: Count = None,
     field: FieldName = None,
-    beside: With = None,
+    with_options: With = None,
     skip_nan: SkipNan = False,
 ) -> int:
     """Compare two arrays or archives item by item, and exit 1 unless they match. Without a tolerance, exactly.
@@ -542,13 +548,13 @@ def compare(
     """
     if not (rtol >= 0 and atol >= 0):
         raise BadInput("--rtol and --atol take numbers from 0")
-    from gpucli.cli import jobs
+    from gpucli.cli import starting
     from gpucli.commands.compare import Compare
 
     shared = Shared(context, [a], reading, reporting, hardware, streaming)
-    item_options = ItemOptions(where, limit, field, map=map, beside=beside, skip_nan=skip_nan)
-    operation = Compare(jobs.selection(item_options), b, rtol, atol)
-    return jobs.start(operation, shared, item_options, Writing(), other=b, ranking=ranking)
+    item_options = ItemOptions(where, limit, field, map=map, with_options=with_options, skip_nan=skip_nan)
+    operation = Compare(starting.selection(item_options), b, rtol, atol)
+    return starting.start(operation, shared, item_options, Writing(), other=b, ranking=ranking)
 
 
 def _check_range(ends: tuple[float, float] | None, name: str, may_be_equal: bool = False) -> None:

@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Generator, Sequence
 from typing import NamedTuple
 
-from gpucli.cli.launch import Launch, device_choice, is_check, read_options
+from gpucli.cli.checked_report import CheckedReport, device_choice, is_check, read_options
 from gpucli.cli.options import (
     AggregateScope,
     ItemOptions,
@@ -27,7 +27,7 @@ from gpucli.inputs.accounting import Message
 from gpucli.inputs.arrays import is_headed, open_one
 from gpucli.inputs.opened import Input
 from gpucli.inputs.pairing import OTHER
-from gpucli.inputs.with_files import Beside
+from gpucli.inputs.with_files import WithOption
 from gpucli.io.contents import ReadOptions
 from gpucli.io.opening import STANDARD_INPUT, split_member
 from gpucli.io.source import Source
@@ -43,7 +43,7 @@ from gpucli.types.results import Event, Note
 _PLAINLY = ReadOptions()
 
 
-class Side(NamedTuple):
+class OptionFile(NamedTuple):
     """A file that goes with every input: a --mask, an --at or the --offsets."""
 
     input: Input | None = None
@@ -75,7 +75,7 @@ class Scoped(NamedTuple):
     selection: Selection
     axes: tuple[int, ...]
     offsets: Offsets | None
-    side: Side
+    option_file: OptionFile
 
 
 def scoped(
@@ -96,15 +96,15 @@ def scoped(
     if scope.by:
         from gpucli.cli.keys import parse_keys
 
-        beside = dict(_beside(item_options.beside or (), ["x"]))
-        chosen = chosen._replace(by=parse_keys(scope.by, shared.files[0], beside, read_options(shared.reading)))
+        with_options = dict(_with_options(item_options.with_options or (), ["x"]))
+        chosen = chosen._replace(by=parse_keys(scope.by, shared.files[0], with_options, read_options(shared.reading)))
     if scope.offsets is None:
-        return Scoped(chosen, parse_axes(scope.axes), None, Side())
-    side = open_side(scope.offsets, shared, "--offsets")
-    return Scoped(chosen, (), Offsets.checked(side.source), side)
+        return Scoped(chosen, parse_axes(scope.axes), None, OptionFile())
+    option_file = open_option_file(scope.offsets, shared, "--offsets")
+    return Scoped(chosen, (), Offsets.checked(option_file.source), option_file)
 
 
-def _beside(texts: Sequence[str], taken: Sequence[str]) -> tuple[Beside, ...]:
+def _with_options(texts: Sequence[str], taken: Sequence[str]) -> tuple[WithOption, ...]:
     paths: dict[str, str] = {}
     for text in texts:
         name, _, path = text.partition("=")
@@ -116,21 +116,21 @@ def _beside(texts: Sequence[str], taken: Sequence[str]) -> tuple[Beside, ...]:
         if name in paths or name in taken:
             raise BadInput(f"--with: the name {name!r} is already in use; choose another")
         paths[name] = path
-    return tuple(Beside(*pair) for pair in paths.items())
+    return tuple(WithOption(*pair) for pair in paths.items())
 
 
-def open_mask(path: str, shared: Shared) -> tuple[Side, bool]:
+def open_mask(path: str, shared: Shared) -> tuple[OptionFile, bool]:
     """Also tells whether it is raw, in which case it is read as bytes."""
     suffix = os.path.splitext(path)[1].lower()
     is_raw = suffix == ".raw" or (suffix == ".bin" and not is_headed(path))
     options = ReadOptions(parse_layout("u8"), offset=0) if is_raw else ReadOptions()
-    return open_side(path, shared, "--mask", options)._replace(is_mask=True), is_raw
+    return open_option_file(path, shared, "--mask", options)._replace(is_mask=True), is_raw
 
 
-def open_side(path: str, shared: Shared, option: str, options: ReadOptions = _PLAINLY) -> Side:
+def open_option_file(path: str, shared: Shared, option: str, options: ReadOptions = _PLAINLY) -> OptionFile:
     """Of the reading options, only --stored is for it."""
     checks = is_check(shared.context.obj, shared.reporting, shared.streaming.verify)
-    return Side(*open_one(path, options._replace(is_check=checks, as_stored=shared.reading.stored), option))
+    return OptionFile(*open_one(path, options._replace(is_check=checks, as_stored=shared.reading.stored), option))
 
 
 def start(
@@ -138,14 +138,14 @@ def start(
     shared: Shared,
     item_options: ItemOptions,
     writing: Writing,
-    side: Side = Side(),  # noqa: B008
+    option_file: OptionFile = OptionFile(),  # noqa: B008
     other: str | None = None,
     ranking: RankOptions = RankOptions(),  # noqa: B008
 ) -> int:
     """`other` is B of `compare`."""
     command, verify = shared.context.command.name or "", shared.streaming.verify
     key_paths = dict.fromkeys(key.made_of for key in operation.selection.by if isinstance(key.made_of, str))
-    launch = Launch(
+    report = CheckedReport(
         command,
         shared.context.obj,
         shared.reporting,
@@ -169,10 +169,10 @@ def start(
         parse_size(streaming.gpu_memory, "--gpu-memory", least=MIB),
         streaming.portable,
     )
-    beside = _beside(item_options.beside or (), ["x"] if other is None else ["x", OTHER])
+    with_options = _with_options(item_options.with_options or (), ["x"] if other is None else ["x", OTHER])
     output = None if writing.output is None else output_file(writing.output, writing.to, command == "render")
-    writes_archive, messages = bool(output and output.is_archive), list(side.messages)
-    reading = launch.read_options(shared.reading)._replace(
+    writes_archive, messages = bool(output and output.is_archive), list(option_file.messages)
+    reading = report.read_options(shared.reading)._replace(
         gathers=item_options.concat or writes_archive,
         writes_table=bool(output and output.is_table),
         keeps_metadata=writes_archive and operation.keeps_metadata,
@@ -188,36 +188,38 @@ def start(
         limit=item_options.limit,
         concat=item_options.concat,
         output=output,
-        showing=launch.showing,
+        showing=report.showing,
         matrix=writing.matrix,
         device=device,
         overrides=overrides,
-        variants=tuple((each.params, _swept(overrides, each)) for each in launch.variants if each.params),
+        variants=tuple((each.params, _swept(overrides, each)) for each in report.variants if each.params),
         verify=streaming.verify,
-        judges_data=launch.judges_data,
-        timing=launch.timing,
-        expected_names=launch.expected_names,
-        line_expectations=launch.line_expectations,
-        is_served=launch.is_served,
-        side_origins=side.input.origins if side.input else (),
-        named_mask=side.input if side.is_mask and side.input and side.input.dimensions else None,
+        judges_data=report.judges_data,
+        timing=report.timing,
+        expected_names=report.expected_names,
+        line_expectations=report.line_expectations,
+        is_served=report.is_served,
+        option_file_origins=option_file.input.origins if option_file.input else (),
+        named_mask=option_file.input
+        if option_file.is_mask and option_file.input and option_file.input.dimensions
+        else None,
         side_messages=tuple(messages),
-        beside=(*beside, *(Beside(key_file(path), path) for path in key_paths)),
+        with_options=(*with_options, *(WithOption(key_file(path), path) for path in key_paths)),
         other=other,
     ).with_size_on_disk()
     paths = [split_member(path)[0] for path in (*job.paths, *job.other_paths) if path.startswith(STANDARD_INPUT)]
-    if [*paths, side.input.file if side.input else None].count(STANDARD_INPUT) > 1:
+    if [*paths, option_file.input.file if option_file.input else None].count(STANDARD_INPUT) > 1:
         raise BadInput("standard input (-) can be read only once")
 
     def events(progress: Progress | None) -> Generator[Event, None, None]:
         if cluster is None:
-            yield from run_locally(job, progress, launch.meets_expectations)
+            yield from run_locally(job, progress, report.meets_expectations)
         else:
-            from gpucli.cluster.jobs import run_on_cluster
+            from gpucli.cluster.running import run_on_cluster
 
-            yield from run_on_cluster(job, cluster, progress, launch.meets_expectations)
+            yield from run_on_cluster(job, cluster, progress, report.meets_expectations)
 
-    return launch.report([job.output.path] if job.output else [], events)
+    return report.report([job.output.path] if job.output else [], events)
 
 
 def _swept(overrides: Overrides, variant: Variant) -> Overrides:

@@ -27,7 +27,9 @@ from gpucli.types.results import ArrayFields, Event, Note, Result
 _SPLIT_COMMANDS = "argmin, argmax, reduce, stats, histogram, mask, unique, scan, compact and cat"
 
 
-def run_on_cluster(job: Job, address: str, progress: Progress | None, passes: MeetsExpectations) -> Iterator[Event]:
+def run_on_cluster(
+    job: Job, address: str, progress: Progress | None, meets_expectations: MeetsExpectations
+) -> Iterator[Event]:
     _check_covered(job)
     with ExitStack() as cleanup:
         output = cleanup.enter_context(closing(job.open_output(named=True)))
@@ -38,7 +40,7 @@ def run_on_cluster(job: Job, address: str, progress: Progress | None, passes: Me
             events = _each_in_ranges(job, cluster, output, progress)
         else:
             events = _each_in_a_task(job, cluster, output, cleanup)
-        yield from committed(events, [job.output] if job.output else [], [output], passes)
+        yield from committed(events, [job.output] if job.output else [], [output], meets_expectations)
 
 
 def _check_covered(job: Job) -> None:
@@ -49,7 +51,7 @@ def _check_covered(job: Job) -> None:
             f"this {job.command} with --concat is not covered on a cluster, which splits only {_SPLIT_COMMANDS}, "
             "and none of them with --axis or --offsets; with --by, not scan or --percentiles"
         )
-    for path, _ in map(split_member, [*job.paths, *job.other_paths, *(side.file for side in job.side_origins)]):
+    for path, _ in map(split_member, [*job.paths, *job.other_paths, *(side.file for side in job.option_file_origins)]):
         if may_block(path) or path.startswith(("/dev/fd/", "/dev/stdin")):
             raise BadInput(f"{path}: workers cannot read a pipe or standard input; save it to shared storage")
     if job.output and (job.output.path in STANDARD_OUTPUT or may_block(job.output.path)):

@@ -62,7 +62,7 @@ def is_check(surroundings: Surroundings | None, reporting: Reporting, verify: bo
     return bool(reporting.expect) or verify or (surroundings is not None and surroundings.baseline is not None)
 
 
-class Launch:
+class CheckedReport:
     """How one command's results are checked and shown. Making one refuses bad options, before any work."""
 
     def __init__(

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpucli.expr.query import Payload, Query
-from gpucli.expr.tree import FIRST_BESIDE, INPUT, Load, Value
+from gpucli.expr.tree import FIRST_FURTHER, INPUT, Load, Value
 from gpucli.gpu.memory import Span
 from gpucli.gpu.recording import Recording, Rounds
 from gpucli.passes.compaction import compact, gather
@@ -56,7 +56,7 @@ def table_at(
     items: Items,
     values: Sequence[Value],
     positions: Items | None,
-    first: int = FIRST_BESIDE,
+    first: int = FIRST_FURTHER,
 ) -> Table:
     """These values of the items at some u32 positions, or of them all. Its columns are numbered from `first`."""
     numbers: dict[Value | int, int] = {}  # Of the new columns, by the value or the stored column that each holds.

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpucli.aggregates.base import ZERO_EXPONENT
 from gpucli.types.elements import Array
 from gpucli.types.host_sums import sum_of_products, sum_of_squares
 
-_NO_SCALE = -4000  # That of zeros, as in wgsl/lib/numbers.wgsl.
 _SAFE_SQUARES = (1e-20, 1e30)  # Even in f32, a sum between these has neither overflowed nor lost what matters.
 _NEARBY = 0.1  # Up to this rel_l2, the gaps give a better cosine than the products do.
 
@@ -17,9 +17,9 @@ class Norms(NamedTuple):
     """The sums of the squares of A / 2^a_scale and B / 2^b_scale, and of their products."""
 
     a_squares: float = 0.0
-    a_scale: int = _NO_SCALE
+    a_scale: int = ZERO_EXPONENT
     b_squares: float = 0.0
-    b_scale: int = _NO_SCALE
+    b_scale: int = ZERO_EXPONENT
     products: float = 0.0
 
     @staticmethod
@@ -74,7 +74,7 @@ def _scaled(numbers: Array) -> tuple[Array, float, int]:
     if _SAFE_SQUARES[0] < squares < _SAFE_SQUARES[1]:
         return floats, squares, 0
     if not floats.any():
-        return floats, 0.0, _NO_SCALE
+        return floats, 0.0, ZERO_EXPONENT
     scale = math.frexp(np.abs(floats).max())[1]
     floats = np.ldexp(floats, -scale)
     return floats, sum_of_squares(floats), scale

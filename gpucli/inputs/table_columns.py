@@ -1,16 +1,16 @@
-"""Narrows each table of a job to the columns that it uses, and sets beside them its nulls and the codes of its text."""
+"""Narrows each table of a job to the columns that it uses, and adds columns for its nulls and its text's codes."""
 
 from collections.abc import Collection, Mapping, Sequence
 
 from gpucli.expr.schema import CODES, PRESENCE, ROWS, WHOLE_ROW, Schema, hidden_name
-from gpucli.expr.tree import FIRST_BESIDE, INPUT, Load, loads_within, texts_compared, words_of
+from gpucli.expr.tree import FIRST_FURTHER, INPUT, Load, loads_within, texts_compared, words_of
 from gpucli.ground.errors import BadInput
 from gpucli.ground.text import listing
 from gpucli.inputs.opened import Input
 from gpucli.io.contents import ReadOptions, selected
 from gpucli.io.rows.presentations import Presentation, TextAndNulls, WholeRows
 from gpucli.io.source import Source
-from gpucli.io.tables import Column, Table, all_of, all_true, as_records, refusing_nulls
+from gpucli.io.tables import Table, TableColumn, all_true, as_records, logical_and, refusing_nulls
 from gpucli.io.views import counting
 from gpucli.plan.operation import Operation
 from gpucli.types.layout import SUPPORTED_TYPES, Field, Layout
@@ -23,17 +23,17 @@ _NULL_IN_WHOLE_ROWS = "this cannot work on whole rows with those; --exclude it, 
 def narrowed(input: Input, operation: Operation, options: ReadOptions) -> Input:
     """Raises BadInput if the operation would lose a column, or a row whose null no option is about."""
     rows = _rows_for_the_host(input.source, operation, options)
-    source = input.source.with_beside(ROWS, counting(input.source.length)) if rows else input.source
+    source = input.source.with_further(ROWS, counting(input.source.length)) if rows else input.source
     counted = rows.names if rows and (rows.is_plain or options.counts_every_null) else ()
     columns = _Columns(source, operation, counted)
     own = columns.of(INPUT)._replace(field=source.field)
-    beside = [(name, columns.of(number)) for number, (name, _) in enumerate(source.beside, FIRST_BESIDE)]
-    own = own._replace(beside=(*beside, *columns.hidden()))
+    further = [(name, columns.of(number)) for number, (name, _) in enumerate(source.further, FIRST_FURTHER)]
+    own = own._replace(further=(*further, *columns.hidden()))
     takes_rows_as_they_are = rows and not operation.keys(source.schema)
     if columns.presences and operation.axes and not operation.filters_lines and not takes_rows_as_they_are:
         raise BadInput("--axis cannot take the nulls that these columns may have; a table needs no --axis")
-    is_decoded = any(each.storage.is_decoded for each in own.with_those_beside)
-    if isinstance(source.storage, Table) and not source.beside and is_decoded:
+    is_decoded = any(each.storage.is_decoded for each in own.all_columns)
+    if isinstance(source.storage, Table) and not source.further and is_decoded:
         turns = source.storage.rows_in_turns(len(own.layout.fields))
         own = own._replace(shuffled=own.picked(turns)._replace(field=source.field) if turns else None)
     presentation = rows or _text_and_nulls(operation, own.schema, columns.texts)
@@ -72,7 +72,7 @@ class _Columns:
         for field, column in zip(fields, side.storage.columns(fields, keys) if fields else (), strict=True):
             name = hidden_name(load := Load(number, field))
             if load in self._carried:
-                column = Column(refusing_nulls(column, field.name, _NULL_IN_WHOLE_ROWS), None)
+                column = TableColumn(refusing_nulls(column, field.name, _NULL_IN_WHOLE_ROWS), None)
             if column.presence:
                 self.presences[name] = column.presence
             if field.words:
@@ -85,7 +85,7 @@ class _Columns:
         return narrow._replace(layout=Layout.packed(wanted) if wanted else narrow.layout, shape=side.shape)
 
     def hidden(self) -> list[tuple[str, Source]]:
-        of_whole_rows = {WHOLE_ROW: all_of(list(self.presences.values()))} if len(self.presences) > 1 else {}
+        of_whole_rows = {WHOLE_ROW: logical_and(list(self.presences.values()))} if len(self.presences) > 1 else {}
         columns = {PRESENCE: self.presences | of_whole_rows, CODES: self._codes}
         return [(name, as_records(each)._replace(shape=self._source.shape)) for name, each in columns.items() if each]
 

@@ -20,11 +20,11 @@ def records_of(entry: Entry) -> Hashable:
     return entry.source.storage, entry.source.offset
 
 
-def computed_together(
+def computed_in_step(
     job: Job, inputs: Sequence[Input], placement: Placement, output: Output
 ) -> list[tuple[Source, Computed, ScratchOutput]]:
     """Any array waits in a temporary file, because an archive takes one at a time."""
-    from gpucli.plan.together import in_step
+    from gpucli.plan.in_step import in_step
 
     by_needs: dict[Needs, list[int]] = {}
     for at, input in enumerate(inputs):

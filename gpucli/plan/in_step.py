@@ -52,7 +52,7 @@ def _kind_of(sweep: Sweep[Any]) -> Hashable:
 def _joint(sweeps: Sequence[Sweep[Any]], uploads: Uploads) -> Sweep[States]:
     first = sweeps[0]
     return first._replace(
-        phase=_Together(tuple(sweep.phase.shared or sweep.phase for sweep in sweeps)),
+        phase=_JointPhase(tuple(sweep.phase.shared or sweep.phase for sweep in sweeps)),
         sink=_Sinks([sweep.sink or discarding_sink() for sweep in sweeps])
         if any(each.sink for each in sweeps)
         else None,
@@ -70,7 +70,7 @@ class _Sinks(Sink):
         self.members = members
 
 
-class _Together(Phase[States]):
+class _JointPhase(Phase[States]):
     """Its members take each chunk in turn. Those with the same members are equal, so a batch's arrays can share one."""
 
     ignores_chunk_ends = False
@@ -82,7 +82,7 @@ class _Together(Phase[States]):
         self.splittable = not self.appended_size and all(each.splittable for each in phases)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Together) and self._phases == other._phases
+        return isinstance(other, _JointPhase) and self._phases == other._phases
 
     def __hash__(self) -> int:
         return hash(self._phases)
