@@ -163,7 +163,6 @@ activations = generator.normal(0, 1, (512, 6)) * [1, 0.8, 1.2, 1, 60, 0.9]
 np.save(folder / "activations.npy", activations.astype("f4"))
 
 # A checkpoint from a run that diverged: one row of one matrix has gone NaN.
-parts = ("self_attn.q_proj", "mlp.up_proj")
-diverged = {f"model.layers.{n}.{part}.weight": generator.normal(0, 0.02, (16, 16)) for n in range(2) for part in parts}
-diverged["model.layers.1.self_attn.q_proj.weight"][5] = np.nan
+diverged = {f"h.{n}.{part}.weight": generator.normal(0, 0.02, (16, 16)) for n in range(2) for part in ("attn", "mlp")}
+diverged["h.1.attn.weight"][5] = np.nan
 save_checkpoint("diverged.safetensors", {name: each.astype("<f2") for name, each in diverged.items()})

@@ -40,7 +40,7 @@ def run(text, folder):
                 f"{{ {command}; }} 2>&1; code=$?; printf '\\0'; (exit $code)" for command, _ in _PROMPT.findall(block)
             ]
     (Path(folder) / "samples").symlink_to(SAMPLES)
-    variables = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}", "COLUMNS": "100"}
+    variables = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}", "COLUMNS": "80"}
     done = subprocess.run(
         ["bash", "-c", "\n".join([*script, "true"])],
         capture_output=True,

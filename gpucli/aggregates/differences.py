@@ -59,6 +59,8 @@ class Pair(NamedTuple):
 
 
 NO_NUMBERS = Pair(Fixed(U32, 0), Fixed(U32, 0))  # For items that only match or do not.
+Conditions = tuple[Condition, ...]
+Measured = tuple[Pair, Conditions]  # With the items at which its gaps count.
 
 
 class Differences(NamedTuple):
@@ -98,7 +100,7 @@ class Differences(NamedTuple):
 
 
 class FindDifferences(Phase[Differences]):
-    """Records have a pair for each field. `matches` is of the whole item, so only the first pair counts the items.
+    """Records have a pair for each field, and each pair has a query. The first query counts and tests the items.
 
     Of equal gaps the first is the largest. A pair with a NaN or an infinity may be a mismatch, but has no gap.
     """
@@ -106,16 +108,21 @@ class FindDifferences(Phase[Differences]):
     ignores_chunk_ends = False
 
     def __init__(
-        self, pairs: Sequence[Pair], matches: Condition, conditions: tuple[Condition, ...], among_nulls: Query | None
+        self, pairs: Sequence[Measured], matches: Condition, conditions: Conditions, among_nulls: Query | None
     ) -> None:
         """The value of `among_nulls` is whether each of some further items matches. Those add only mismatches."""
-        self.queries = [
-            Query((*pair, pair.gap, Verdict(Constant(True) if number else matches)), conditions)
-            for number, pair in enumerate(pairs)
-        ]
-        self.query, self._pair_count = self.queries[0], len(pairs)
-        if among_nulls:
-            self.queries.append(among_nulls._replace(values=(*NO_NUMBERS, NO_NUMBERS.gap, among_nulls.value)))
+        always = Constant(True)
+        if among_nulls:  # No pair then covers just the items that count.
+            tests = [
+                _query(NO_NUMBERS, Verdict(matches), conditions),
+                _query(NO_NUMBERS, among_nulls.value, among_nulls.conditions),
+            ]
+            self.queries = [*tests, *(_query(pair, Verdict(always), own) for pair, own in pairs)]
+        else:
+            self.queries = [
+                _query(pair, Verdict(always if at else matches), own) for at, (pair, own) in enumerate(pairs)
+            ]
+        self.query, self._bare_tests = self.queries[0], len(self.queries) - len(pairs)
 
     def start(self) -> Differences:
         return Differences()
@@ -134,12 +141,16 @@ class FindDifferences(Phase[Differences]):
         return self._of_whole_items([_in_numpy(query, columns, portion.chunk.start) for query in self.queries])
 
     def merge(self, earlier: Differences, later: Differences) -> Differences:
-        return earlier.joined(later) if earlier.kept or earlier.mismatched else later
+        return earlier.joined(later) if earlier.kept or earlier.mismatched or earlier.finite else later
 
     def _of_whole_items(self, by_query: Sequence[Differences]) -> Differences:
-        further = [Differences(0, each.mismatched, each.first_mismatch) for each in by_query[self._pair_count :]]
-        parts = [*by_query[: self._pair_count], *further]
+        tests = [Differences(each.kept, each.mismatched, each.first_mismatch) for each in by_query[: self._bare_tests]]
+        parts = [*tests, *by_query[self._bare_tests :]]
         return functools.reduce(lambda whole, field: whole.joined(field._replace(kept=0)), parts)
+
+
+def _query(pair: Pair, verdict: Value, conditions: Conditions) -> Query:
+    return Query((*pair, pair.gap, verdict), conditions)
 
 
 def _with_verdicts(work: Work, query: Query) -> tuple[Items, Query]:

@@ -75,14 +75,14 @@ def _type_for_times(name: str, element: ElementType, wanted: ElementType | None)
     return element
 
 
-def of_tests(request: Request) -> "Operator":
+def of_tests(request: Request) -> Aggregate:
     """`any`, `all` or `count`. For the first two, any number but 0 is true."""
     value = request.query.value
     if value.type.is_time or (request.name == "count" and value.type != BOOL):
         raise BadInput(f"--op {request.name} needs bools, not {value.type.name}; give a test, as in --map 'x > 0'")
     test = value if value.type == BOOL else Verdict(Comparison("!=", value, 0.0))
     name = {"any": "or", "all": "and", "count": "sum"}[request.name]
-    return Operator(request._replace(name=name, query=request.query._replace(values=(test,))))
+    return request._replace(name=name, query=request.query._replace(values=(test,))).aggregate()
 
 
 class Operator(Aggregate):

@@ -17,8 +17,8 @@ class Ranking:
         self.names = self._formula.names
         if null := next((name for name in self.names if name.partition(".")[0] in always_null), None):
             raise BadInput(
-                f"--rank orders results, whose {null} is null with --axis, --by or --offsets; "
-                "to order lines or groups, pipe '-o -' into 'gpucli sort -'"
+                f"--rank orders whole arrays, but here {null} is a figure of each line or group; "
+                "to order those, pipe '-o - -q' into 'gpucli sort - --descending', with --field for records"
             )
 
     def ordered(self, results: Sequence[Result]) -> tuple[list[Result], list[Problem]]:

@@ -378,7 +378,7 @@ def take(
     shared: Shared,
     writing: Writing,
     at: Annotated[
-        str, option("--at", metavar="INDICES", help="A file of integers. Negative ones count from the end."), ONCE
+        str, option("--at", metavar="FILE", help="A file of integers. Negative ones count from the end."), ONCE
     ],
     axis: Annotated[list[str] | None, option("--axis", metavar="N", help="Take whole slices along this axis.")] = None,
     limit: Count = None,

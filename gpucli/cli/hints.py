@@ -30,4 +30,5 @@ COMMANDS = {
 OPTIONS = {
     "--json": "write --format json after the command",
     "--csv": "write --format csv for the report, or -o FILE.csv for an array",
+    "--by": "reduce, stats, argmin, argmax and scan take it, and 'gpucli cat --by KEY --where EXPR' filters by group",
 }

@@ -453,5 +453,6 @@ def _value_of(parameter: inspect.Parameter, given: Any) -> Any:
         return given
     if len(set(given or ())) > 1:
         name = get_args(parameter.annotation)[1].default  # Where Typer keeps an annotated option's first name.
-        raise BadInput(f"{name} takes one value, but was given {len(given)}; run the command once for each")
+        advice = "reduce --agg gives several figures at once" if name == "--op" else "run the command once for each"
+        raise BadInput(f"{name} takes one value, but was given {len(given)}; {advice}")
     return given[0] if given else parameter.default

@@ -203,7 +203,7 @@ def start(
         named_mask=option_file.input
         if option_file.is_mask and option_file.input and option_file.input.dimensions
         else None,
-        side_messages=tuple(messages),
+        first_messages=tuple(messages),
         with_options=(*with_options, *(WithOption(key_file(path), path) for path in key_paths)),
         other=other,
     ).with_size_on_disk()

@@ -112,7 +112,8 @@ def _each_in_ranges(job: Job, cluster: Cluster, output: Output, progress: Progre
     notes: dict[Note, None] = {}
 
     def work(input: Input) -> Result:
-        source = job.prepared(input.source)
+        own = job.for_input(input)
+        source = own.prepared(input.source)
         # No worker sees a whole member of an archive, so one reads each through for its checksum.
         checksums = [
             cluster.submit(tasks.finish_checksum, origin.storage)
@@ -121,8 +122,8 @@ def _each_in_ranges(job: Job, cluster: Cluster, output: Output, progress: Progre
         ]
         with ExitStack() as cleanup:
             written = _for_workers(output, input, cleanup)
-            runner = ClusterRunner(job, cluster, source, progress)
-            result = conclude(job, input, source, written, runner, runner.compute)
+            runner = ClusterRunner(own, cluster, source, progress)
+            result = conclude(own, input, source, written, runner, runner.compute)
             for wait in checksums:
                 wait()
             notes.update(runner.notes)

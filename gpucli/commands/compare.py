@@ -41,7 +41,7 @@ from gpucli.plan.sweep import Sweep
 from gpucli.types.comparison import rounded
 from gpucli.types.elements import F32, F64, TYPES, ElementType, real_type
 from gpucli.types.layout import Field
-from gpucli.types.results import Answer, Item, Omission, Role, coordinates
+from gpucli.types.results import Answer, Item, Role, coordinates
 from gpucli.types.times import UNITS
 
 _F16 = TYPES["f16"]
@@ -69,7 +69,7 @@ class CompareAnswer(Answer):
     b: Annotated[Item | str | None, Role.PAIR] = None
 
     csv_tail = ("nulls", "rel_l2", "cosine", "a", "b")
-    rough_figures: ClassVar[Mapping[str, str]] = {name: name for name in ("max_rel", "rmse", "rel_l2")}
+    rough_figures: ClassVar[Mapping[str, str]] = {name: name for name in ("max_rel", "rmse", "rel_l2", "cosine")}
 
     def located_in(self, shape: tuple[int, ...]) -> "CompareAnswer":
         return self if self.index is None else replace(self, coords=coordinates(self.index, shape))
@@ -77,7 +77,7 @@ class CompareAnswer(Answer):
 
 @dataclass(frozen=True)
 class Compare(Operation):
-    """The input is A, and the first input beside it is B.
+    """The input is A, and its first further column is B.
 
     The two zeros match, and so do any two NaN. Without a tolerance the test is exact for any two types, and with one it
     is np.isclose's. Each index is the first of its kind. Empty arrays are equal. The figures for the gaps round.
@@ -115,7 +115,8 @@ class Compare(Operation):
         assert isinstance(answer, CompareAnswer)
         if not answer.mismatched:
             return None
-        fault = f"differs from {self.other}" + (" by more than the tolerance" if self.rtol or self.atol else "")
+        has_bound = (self.rtol or self.atol) and math.isfinite(self.atol)
+        fault = f"differs from {self.other}" + (" by more than the tolerance" if has_bound else "")
         items = source and (unlike_time_units(source.schema) or against(answer.a, answer.b))
         return f"{fault}, first with {items}" if items else fault
 
@@ -134,12 +135,6 @@ class Compare(Operation):
         columns = Sweep(self._phase(schema), source).read(flat_chunk(found.first_mismatch, 1))
         return both_items(source, index, columns, dict(zip(names, pairs, strict=False)))
 
-    def omissions(self, answer: Answer, schema: Schema) -> Sequence[Omission]:
-        """A null in one column leaves the row's other columns out of the figures too."""
-        if answer.nulls and len(self._pairs(schema)) > 1:
-            return [Omission("nulls", answer.nulls, ["max_abs", "max_rel", "rmse", "rel_l2", "cosine"])]
-        return super().omissions(answer, schema)
-
     def tolerance(self, source: Source) -> Mapping[str, Tolerance]:
         tiniest = math.ulp(0.0)
         rounding = dict.fromkeys(("max_rel", "rmse", "rel_l2"), Tolerance(1e-5, tiniest))
@@ -154,15 +149,12 @@ class Compare(Operation):
         pairs = self._pairs(schema)
         matches = Junction("and", (*map(self._is_close, pairs), *_besides_numbers(schema)))
         among_nulls = self._among_nulls(schema, pairs) if schema.may_have_nulls else None
-        return FindDifferences(
-            list(map(_in_one_unit, pairs)) or [NO_NUMBERS],
-            matches,
-            (*self.selection.conditions(schema), *([schema.has_no_null] if among_nulls else [])),
-            among_nulls,
-        )
+        kept = tuple(self.selection.conditions(schema))
+        measured = [(_in_one_unit(pair), (*kept, *schema.presence(pair))) for pair in pairs] or [(NO_NUMBERS, kept)]
+        return FindDifferences(measured, matches, (*kept, schema.has_no_null) if among_nulls else kept, among_nulls)
 
     def _among_nulls(self, schema: Schema, pairs: list[Pair]) -> Query:
-        """Rows with nulls are left out of the figures. But their nulls must agree, and the rest must match."""
+        """Rows with nulls are left out of the count. But their nulls must agree, and the rest must match."""
         terms = _besides_numbers(schema)
         for pair in pairs:
             has_a, has_b = (all_of(schema.presence([side])) for side in pair)

@@ -42,7 +42,7 @@ class Aggregating(NamedTuple):
             if element.is_time and element.kind not in AGGREGATES[function].times:
                 raise place.error(f"{element.kind}s have no {function}", "work on the ticks, with i64(x)")
         if function == "count" and operands[0].type != BOOL:
-            advice = "write count() for all the items, or a test such as count(x != 0)"
+            advice = "write count() for all the items, or a test such as count(x != 0) or count(not isnull(x))"
             raise place.error(
                 f"count needs a bool, but {call.arguments[0].place.part} is {operands[0].type.name}", advice
             )

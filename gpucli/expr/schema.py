@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from gpucli.expr.decoding import decoded
 from gpucli.expr.nulls import NO_NULLS, Nulls
-from gpucli.expr.syntax import Name
+from gpucli.expr.syntax import PARTS_OF_TIMES, Name
 from gpucli.expr.tree import FIRST_FURTHER, INPUT, POSITION, Comparison, Condition, Load, Value
 from gpucli.expr.typing_rules import Term, named_literal
 from gpucli.ground.errors import BadInput
@@ -58,9 +58,8 @@ class Schema(NamedTuple):
         """What a field stands for: its decoded numbers, or for a table's text its codes."""
         if not load.field.words:
             return decoded(load)
-        codes = self._hidden(
-            CODES, hidden_name(load)
-        )  # There are none until inputs/table_columns.py has seen what is used.
+        # There are none until inputs/table_columns.py has seen what is used.
+        codes = self._hidden(CODES, hidden_name(load))
         return codes or load._replace(field=load.field.coded(load.field.words))
 
     def _is_present(self, load: Load) -> Condition | None:
@@ -135,6 +134,8 @@ class Names(NamedTuple):
             )
         if name.name == "x":
             advice += ", and --field makes one of them x"
+        elif ".dt." in name.name:
+            advice = PARTS_OF_TIMES
         elif name.place.option == "--by" and name.place.text.strip() == name.name:
             advice += ", and there is no such file"
         elif others := [repr(known) for known, _ in self.schema.further if known.isidentifier()]:

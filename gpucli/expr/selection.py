@@ -101,10 +101,10 @@ class Selection(NamedTuple):
 
         def outside(name: Name) -> Term:
             if not isinstance(term := within(name), Literal):
-                raise name.place.error(
-                    f"{name.name!r} stands outside any aggregate",
-                    f"put it in one, as in sum({name.name}), or use --map",
-                )
+                advice = f"put it in one, as in sum({name.name}), or use --map"
+                if "[" in name.name:
+                    advice = f"put it in one: if it is the same along each line, max({name.name}) is that value"
+                raise name.place.error(f"{name.name!r} stands outside any aggregate", advice)
             return term
 
         values = {}

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from gpucli.expr.aggregate_table import IN_EXPRESSIONS
 from gpucli.expr.functions import CALLABLE
-from gpucli.ground.errors import BadInput
+from gpucli.ground.errors import SLICING_ADVICE, BadInput
 from gpucli.ground.text import counted
 from gpucli.types.comparison import Number
 from gpucli.types.elements import LONG_NAMES, TYPES
@@ -52,7 +52,19 @@ _FUNCTION_NAMES = f"{', '.join([*CALLABLE, *TESTS])}, and casts such as f32"
 _TAKE_AGGREGATES = ("--agg", "--map", "--where")
 _ABOUT_RESULTS = ("--expect", "--rank")  # Their names are a result's fields, of which some are text.
 _NAMED = re.compile(r"\s*([^\W\d]\w*)\s*=(?!=)")
-_PARTS_OF_TIMES = "datetime64[D](t) is the day, and timedelta64[h](t - datetime64[D](t)) the hour of the day"
+PARTS_OF_TIMES = (
+    "datetime64[D](t) is the day, i64(datetime64[M](t)) % 12 + 1 the month of the year, "
+    "and timedelta64[h](t - datetime64[D](t)) the hour of the day"
+)
+_FORMULAS = {
+    "softmax": "exp(x - logsumexp(x))",
+    "log_softmax": "x - logsumexp(x)",
+    "sigmoid": "1 / (1 + exp(-x))",
+    "relu": "max(x, 0)",
+    "dot": "sum(x * y)",
+    "avg": "mean(x)",
+    "quantile": "percentile(x, 90)",
+}
 _GRAMMAR = "use names, numbers, arithmetic, comparisons, and, or, not, in, brackets, and functions such as abs or isnan"
 _IN_QUOTES = r"""'[^']*'|"[^"]*\""""
 
@@ -208,7 +220,9 @@ class _Parser:
         except (SyntaxError, ValueError) as error:
             offset = getattr(error, "offset", None)
             at = self.indent + (min(offset - 1, len(self.source)) if offset else len(self.source))
-            raise Place(self.option, self.text, at, at).error("cannot parse this", _advice_on(self.source)) from None
+            raise Place(self.option, self.text, at, at).error(
+                "cannot parse this", _advice_on(self.source, self.option)
+            ) from None
         return self._converted(root, 0)
 
     def _converted(self, node: ast.expr, depth: int) -> Expression:
@@ -262,6 +276,11 @@ class _Parser:
                 return self._call(f"{family}[{unit}]", [self._converted(argument, depth + 1)], place)
             case ast.Call(ast.Name(function), _, [_, *_]) if function in IN_EXPRESSIONS:
                 raise place.error(f"{function} takes no keywords", "--axis, --by or --offsets gives its scope")
+            case ast.Subscript(ast.Name("x"), ast.Name(label)):
+                advice = f"with --axis 1, sum(where(index[1] == {label}[:, None], x, 0)) picks an item of each row"
+                raise place.error(f"{place.part} is not allowed", advice)
+            case ast.Subscript(ast.Name(), ast.Slice() | ast.Tuple()):
+                raise place.error(f"{place.part} is not allowed", f"a subscript only adds axes; {SLICING_ADVICE}")
         raise place.error(f"{place.part} is not allowed", _GRAMMAR)
 
     def _binary(self, node: ast.BinOp, depth: int) -> Expression:
@@ -306,7 +325,7 @@ class _Parser:
     def _checked_function(self, name: str, given: int, place: Place) -> str:
         name = LONG_NAMES.get(name, name)
         if name in ("year", "month", "day", "date", "hour", "minute"):
-            raise place.error(f"there is no function {name!r}", _PARTS_OF_TIMES)
+            raise place.error(f"there is no function {name!r}", PARTS_OF_TIMES)
         is_aggregate = _is_aggregate(name, given)
         if is_aggregate and self.option not in _TAKE_AGGREGATES:
             advice = "name it in 'reduce --agg'" if self.option in _ABOUT_RESULTS else "use --map, and save the result"
@@ -323,6 +342,8 @@ class _Parser:
     def _advice_on_function(self, name: str) -> str:
         if self.option not in _TAKE_AGGREGATES:
             return f"there are {_FUNCTION_NAMES}"
+        if name in _FORMULAS:
+            return f"write it as in {_FORMULAS[name]}"
         if name.startswith("nan") and name[3:] in IN_EXPRESSIONS:
             return f"write {name[3:]}, and add --skip-nan"
         return f"there are {_FUNCTION_NAMES}, and the aggregates {', '.join(IN_EXPRESSIONS)}"
@@ -355,7 +376,9 @@ def _new_axes(parts: ast.expr | list[ast.expr]) -> str | None:
     return ",".join(spellings[text] for text in texts) if spellings.keys() >= set(texts) else None
 
 
-def _advice_on(unparsed: str) -> str:
+def _advice_on(unparsed: str, option: str) -> str:
+    if option == "--map" and _NAMED.match(unparsed):
+        return "--map takes no name, since its value replaces the item; write == to test equality"
     if re.search(r"(?<![<>=!])=(?!=)", unparsed):
         return "write == to test equality"
     if re.search(r"(?<![\d'\"])\d{4}-\d\d-\d\d", unparsed):

@@ -8,6 +8,8 @@ BAD_INPUT = 2
 UNFINISHED = 3
 INTERRUPTED = 130
 
+SLICING_ADVICE = "--slice cuts all the inputs alike, and 'gpucli cat FILE --slice ... -o PART' saves a part of one"
+
 _EXHAUSTED = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.ENOMEM, errno.EIO, errno.EMFILE, errno.ENFILE, errno.EPIPE}
 _LONGEST_QUOTE = 300
 

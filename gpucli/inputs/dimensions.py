@@ -146,7 +146,7 @@ def joined_dimensions(inputs: Sequence[Input]) -> Dimensions:
     for input, dimensions in zip(inputs[1:], others, strict=True):
         for ours, theirs, length in list(zip(first, dimensions, input.source.shape, strict=True))[1:]:
             if difference := disagreement(ours, theirs, range(length)):
-                raise BadInput(f"--concat cannot join {input.subject} to {inputs[0].subject}: {difference}")
+                raise BadInput(f"--concat cannot join {inputs[0].subject} and {input.subject}: {difference}")
     return [first[0]._replace(coordinate=functools.partial(_end_to_end, [own[0] for own in every])), *first[1:]]
 
 
@@ -165,7 +165,8 @@ def _numbers_of(dimension: Dimension, axis: int) -> Source:
 
 def _check_agree(ours: Dimension, theirs: Dimension, positions: range, their_positions: range | None = None) -> None:
     if difference := disagreement(ours, theirs, positions, their_positions):
-        raise BadInput(f"the coordinates differ: {difference}; to pair them all the same, add --exclude {ours.member}")
+        advice = f"save both on one grid, or if equal positions do belong together, add --exclude {ours.member}"
+        raise BadInput(f"the coordinates differ: {difference}; {advice}")
 
 
 def _in_order(source: Source, names: Sequence[str], wanted: Sequence[str]) -> Source:

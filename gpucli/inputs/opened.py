@@ -45,6 +45,12 @@ class Input(NamedTuple):
     axes: tuple[int, ...] = ()  # What --axis means for it, if that has names.
     labels: tuple[tuple[str, int, Source], ...] = ()  # Each coordinate with its name and axis, if answers want those.
     presentation: "Presentation | None" = None  # What makes its result of the device's array, if they differ.
+    skips_map: bool = False  # It is a member that the conversion of a whole archive leaves as it is.
+
+    @property
+    def has_own_options(self) -> bool:
+        """Then it shares no work with other inputs. See `Job.for_input`."""
+        return bool(self.axes) or self.skips_map
 
     @property
     def type_name(self) -> str:

@@ -102,9 +102,10 @@ class WithFile:
             own_shape = _with_new_axes(candidate.shape, subscript)
             if can_broadcast(own_shape, shape):
                 return broadcast(self._plain(candidate).with_random_access().at_offset(0, own_shape), shape)
-        advice = (
-            f"; {spelling}[:, None] would make a column of it" if own_shape == shape[:1] and len(shape) == 2 else ""
-        )
+        advice = ""
+        if not subscript and own_shape == shape[: len(own_shape)]:
+            parts = [":"] * len(own_shape) + ["None"] * (len(shape) - len(own_shape))
+            advice = f"; {spelling}[{', '.join(parts)}] would line it up with the first axes"
         whose = f"the shape of {spelling}" if subscript else "its shape"
         raise BadInput(f"{whose} is {own_shape}, but the input's is {shape}, to which that cannot broadcast{advice}")
 

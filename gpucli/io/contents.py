@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
-from gpucli.ground.errors import BadInput, Failure
+from gpucli.ground.errors import SLICING_ADVICE, BadInput, Failure
 from gpucli.ground.text import listing
 from gpucli.io.renaming import Rename
 from gpucli.io.slicing import Slicing
@@ -150,6 +150,8 @@ class Contents(NamedTuple):
         if None in self.members:
             if self.format in ("parquet", "arrow"):
                 raise BadInput(f"this is a table, so choose a column with --field {wanted}, or as FILE[{wanted}]")
+            if ":" in wanted:
+                raise BadInput(f"FILE[{wanted}] would name a member, but this is one array; {SLICING_ADVICE}")
             raise BadInput(f"--array needs an archive, as does FILE[MEMBER], but this is one {self.format} array")
         if matches := self._matches(wanted):
             return matches

@@ -46,7 +46,7 @@ def disagreement(
         encoding and encoding.once_decoded for encoding in (each.layout.fields[0].encoding for each in coordinates)
     ]
     if units[0] and units[1] and units[0] != units[1]:
-        return f"its {ours.name} is in {units[1].time_units}, against {units[0].time_units}"
+        return f"{ours.name} is in {units[0].time_units} in the first, and {units[1].time_units} in the second"
     for start in range(0, len(positions), _AT_ONCE):
         parts = [each[start : start + _AT_ONCE] for each in (positions, their_positions or positions)]
         a, b = (
@@ -55,7 +55,7 @@ def disagreement(
         )
         if len(differing := np.flatnonzero(~_are_same(a, b))):
             at = differing[0]
-            return f"its {ours.name} at {parts[1][at]} is {b[at]}, against {a[at]}"
+            return f"{ours.name} at {parts[1][at]} is {a[at]} in the first, and {b[at]} in the second"
     return None
 
 

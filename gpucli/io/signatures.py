@@ -159,7 +159,10 @@ def _likely_cause(storage: Storage, suffix: str) -> str:
         if head.startswith(magic) and not (magic.isalnum() and is_text(head)):
             return description
     if head.startswith((b"\xff\xfe", b"\xfe\xff")) or all(byte >= 32 or byte in _WHITESPACE for byte in head):
-        return "this looks like text or CSV; convert it with np.loadtxt and np.save, or give --layout for raw binary"
+        return (
+            "this looks like text or CSV; convert it with pd.read_csv(...).to_parquet, or np.loadtxt and np.save, "
+            "or give --layout for raw binary"
+        )
     if suffix == ".gguf":
         return "it does not start as a GGUF file must, so it is corrupt or misnamed; fetch or save it again"
     if suffix in (".npy", ".npz", ".safetensors", ".pt", ".pth", ".parquet", ".arrow", ".feather", ".h5", ".hdf5"):

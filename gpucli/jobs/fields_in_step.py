@@ -15,7 +15,7 @@ from gpucli.types.results import Answer, Result
 
 def records_of(entry: Entry) -> Hashable:
     """Equal for the fields of one array, and None for anything else. A table's columns are read apart anyway."""
-    if not isinstance(entry, Input) or entry.source.field is None or entry.reads_table or entry.axes:
+    if not isinstance(entry, Input) or entry.source.field is None or entry.reads_table or entry.has_own_options:
         return None
     return entry.source.storage, entry.source.offset
 

@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gpucli.gpu.tuning import MIB, Overrides
 from gpucli.ground.errors import BadInput, Failure
@@ -65,7 +65,7 @@ class Job(NamedTuple):
     is_served: bool = False
     # A file that is read beside each input, as a --mask is, and what there was to say about it.
     option_file_origins: tuple[Origin, ...] = ()
-    side_messages: tuple[Message, ...] = ()
+    first_messages: tuple[Message, ...] = ()
     named_mask: Input | None = None  # A --mask whose dimensions may have names. It cannot be pickled.
     with_options: tuple[WithOption, ...] = ()  # --with
     other: str | None = None  # The second side of a job that holds its one path against another.
@@ -93,7 +93,7 @@ class Job(NamedTuple):
 
     def input_groups(self, output: Output) -> Iterator[Iterable[Entry]]:
         """Files open as their turn comes. One that may block, as a pipe does, begins a group: report all before it."""
-        yield self.side_messages
+        yield self.first_messages
         options = options_for_all(self.paths, self.reading, self.other_paths)
         with_files = [
             WithFile(each, options, self.operation.selection.names, is_used_once=len(self.paths) == 1)
@@ -173,6 +173,9 @@ class Job(NamedTuple):
                 yield Note("skipped, because this needs numbers, and these are dates", entry.subject)
             elif any(origin.is_mostly_unwritten for origin in entry.origins) and self._reads_too_much(entry.source):
                 yield Problem(entry.subject, BadInput(MOSTLY_UNWRITTEN))
+            elif entry.array is not None and not is_chosen and self._converts_no_float(entry.source):
+                yield Note("kept as it is, because with --dtype, --map is for the floats", entry.subject)
+                yield entry._replace(skips_map=True)
             else:
                 yield entry
 
@@ -186,6 +189,14 @@ class Job(NamedTuple):
             return entry._replace(source=with_positions(entry.source, names, self.reading.slicing, may_move))
         except Failure as failure:
             return Problem(entry.subject, failure.without_frames())
+
+    def _converts_no_float(self, source: Source) -> bool:
+        """Whether a --map that prepares an archive's floats for --dtype, as `clip` does, would meet other items."""
+        selection = self.operation.selection
+        if not self.operation.converts_floats or not selection.map or selection.where:
+            return False
+        items = selection._replace(map=None).payload(source.schema).item_layout
+        return not any(field.is_float for field in items.leaves())
 
     def _passes_over_dates(self, source: Source) -> bool:
         """Whether only their being dates stands in the way. Never where they would be missed, by `compare` or in -o."""
@@ -205,10 +216,13 @@ class Job(NamedTuple):
         return self.operation.reads_every_item and any(each.nbytes > MOST_UNWRITTEN for each in chosen)
 
     def for_input(self, input: Input) -> "Job":
-        """With that one's numbers for any names in --axis."""
-        if not input.axes:
+        """With that one's numbers for any names in --axis, or without the --map that it skips."""
+        if not input.has_own_options:
             return self
-        return self._replace(operation=dataclasses.replace(self.operation, axes=input.axes))  # type: ignore[type-var]
+        changes: dict[str, Any] = {"axes": input.axes}
+        if input.skips_map:  # A scope is only for the map's aggregates.
+            changes = {"selection": self.operation.selection._replace(map=None, by=()), "axes": (), "offsets": None}
+        return self._replace(operation=dataclasses.replace(self.operation, **changes))  # type: ignore[type-var]
 
     def program(self, planner: Planner, source: Source, output: Output) -> Program[Answer]:
         """For one input, once it has been `prepared`."""

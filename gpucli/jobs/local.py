@@ -102,7 +102,7 @@ class _Schedule:
         """None if it must go alone."""
         if not isinstance(entry, Input):
             return 0 if self._batches else None
-        if not self._may_batch or entry.source.is_read_once or entry.presentation or entry.axes:
+        if not self._may_batch or entry.source.is_read_once or entry.presentation or entry.has_own_options:
             return None
         if entry.source.schema.may_have_nulls and self._job.operation.gives_array:  # Its length may not be known.
             return None

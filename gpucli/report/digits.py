@@ -39,6 +39,6 @@ def _rounded(figure: float | None, scale: float | None) -> float | None:
     if not figure or not scale or not math.isfinite(figure) or not math.isfinite(scale):
         return figure
     try:
-        return round(figure, _DIGITS - 1 - math.floor(math.log10(scale))) + 0.0  # Without the sign of a zero.
+        return round(figure, _DIGITS - 1 - math.floor(math.log10(abs(scale)))) + 0.0  # Without the sign of a zero.
     except OverflowError:
         return figure

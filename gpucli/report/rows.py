@@ -192,8 +192,9 @@ class RowTable:
         density = self._columns.density
         mark = FAILED_MARK if result.failed else ""
         line = mark.ljust(self._gutter) + self._line(row.name, self._cells(row, density), self._ends)
-        if result.failed and row.name not in line:  # A log must say which array it was.
-            screen.line(" " * self._gutter, (row.name, "red"))
+        if result.failed and row.name not in line:  # A log must say which array it was, so its figures go below.
+            screen.line((mark.ljust(self._gutter) + row.name, "red"))
+            line = " " * self._gutter + self._line("", self._cells(row, density), self._ends)
         below = ""
         if row.tail:
             line += " " * density.spacing

@@ -270,6 +270,8 @@ def parse_type(text: str, name: str = "") -> Field:
     text = text.strip()
     order, word = (text[0], text[1:]) if text[:1] in ("<", ">") else ("<", text)
     word = LONG_NAMES.get(word, word)
+    if text[1:] in ("i8", "u8") and text[0] in "<>":  # One byte has no order, so this is NumPy's name for 64 bits.
+        raise BadInput(f"type names count bits, not bytes: write {text[:2]}64 for NumPy's {text}, or {word} for a byte")
     if word in TYPES:
         return Field(name, 0, np.dtype(order + TYPES[word].stored_code), word)
     if word in _NAMES:

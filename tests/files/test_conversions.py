@@ -229,3 +229,18 @@ def test_a_view_that_is_negated_lazily(no_kernels):
     assert_same(no_kernels.array("cat", "m.pt[imag]"), f32(-1, -3, -5))
     assert_same(no_kernels.array("cat", "m.pt[half]"), -W.T)
     assert_fails(no_kernels.run("cat", "m.pt[odd]"), 2, "resolve_conj")
+
+
+@pytest.mark.parametrize("bounded", ["clip(x, -65504, 65504)", "clip(x, -65504.0, 65504.0)"])
+def test_a_map_before_a_conversion_leaves_the_other_members_alone(both, bounded):
+    members = {"w": f32(1, 7e4), "ids": np.array([0, 70000, 131071]), "codes": CODES, "mask": np.array([True, False])}
+    np.savez("a.npz", **members)
+    outcome = both.run("cat", "a.npz", "--dtype", "f16", "--map", bounded, "-o", "b.npz")
+    assert outcome.code == 0 and "kept as it is" in outcome.err
+    for name, expected in (members | {"w": np.array([1, 65504], "f2")}).items():
+        assert_same(np.load("b.npz")[name], expected)
+
+
+def test_integers_that_are_chosen_by_name_are_mapped_and_converted(both):
+    np.savez("a.npz", codes=CODES)
+    assert_same(both.array("cat", "a.npz[codes]", "--dtype", "f16", "--map", "x * 0.5"), (CODES / 2).astype("f2"))

@@ -76,7 +76,7 @@ def test_coordinates_must_agree(no_kernels):
         == 0
     )
     assert largest_gap("first", "--expect", f"gap == {(HEAT - HEAT.values[0]).max().item()}").code == 0
-    assert_fails(largest_gap("flipped"), 2, "lat at 0 is -81.0, against 81.0")
+    assert_fails(largest_gap("flipped"), 2, "lat at 0 is 81.0 in the first, and -81.0 in the second")
     assert_fails(largest_gap("renamed"), 2, "dimension lon")
     assert largest_gap("flipped", "--exclude", "lat").code == largest_gap("renamed", other="b[...]").code == 0
     assert_fails(no_kernels.run("compare", "heat[t2m]", "flipped[t2m]"), 2, "coordinates differ")

@@ -144,9 +144,23 @@ def test_compare_does_not_let_a_null_hide_a_difference(both):
     write_arrow(pa.table({"a": [1, None, 3], "b": [4, 5, 6]}), "t")
     assert compared([1, None, 3], [4, 5, 6]) == ("equal", None, 2, 1, 0)
     assert compared([1, 0, 3], [4, 5, 6]) == ("differs", 1, 2, 1, 0)
-    assert compared([1, None, 3], [4, 9, 6]) == ("differs", 1, 2, 1, 0)
+    assert compared([1, None, 3], [4, 9, 6]) == ("differs", 1, 2, 1, 4)
     assert compared([1, None, 3], [4, 5, None]) == ("differs", 2, 1, 2, 0)
     assert both.result("compare", "t", np.array([4, 5, 6]), "--field", "b")["status"] == "equal"
+
+
+def test_each_column_of_a_row_with_a_null_counts_towards_the_figures(both):
+    rng = np.random.default_rng(2)
+    b = rng.normal(size=(2, 3000))
+    a, nulls = b + rng.normal(size=b.shape) / 100, rng.random(b.shape) < 0.3
+    nulls[0, :1500], nulls[1, 7], a[1, 7] = True, False, 1000  # Whole chunks have no row without a null.
+    for name, side in (("a", a), ("b", b)):
+        write_arrow(pa.table({key: pa.array(side[at], mask=nulls[at]) for at, key in enumerate("uv")}), name)
+    found, gaps = both.result("compare", "a", "b", "--atol", "inf"), (a - b)[~nulls]
+    assert (found["status"], found["max_abs_index"], found["count"]) == ("close", 7, (~nulls.any(0)).sum())
+    expected = abs(gaps).max(), np.sqrt(np.mean(gaps**2)), np.linalg.norm(gaps) / np.linalg.norm(b[~nulls])
+    assert (found["max_abs"], found["rmse"], found["rel_l2"]) == pytest.approx(expected, 1e-5)
+    assert both.run("compare", "a", "b", "--atol", "inf", "--expect", "max_abs < 1 and nulls > 0").code == 1
 
 
 def test_other_columns_are_not_read(no_kernels):

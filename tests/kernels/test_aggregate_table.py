@@ -81,3 +81,8 @@ for name in {SCAN_OPERATORS}:
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, env=os.environ | {"LP_NUM_THREADS": "1"})
     assert (done.returncode, done.stderr) == (0, b"")
+
+
+def test_a_count_can_accumulate_in_floats(both):
+    found = both.array("scan", LINES > 0, "--axis", 1, "--op", "count", "--dtype", "f32")
+    np.testing.assert_array_equal(found, (LINES > 0).cumsum(1, "f4"), strict=True)

@@ -85,6 +85,29 @@ def test_habits_point_to_a_command_that_does_the_job(gpucli, typed, advice, fiel
     assert gpucli.result(*(DATA if word == "FILE" else word for word in advice.split()))[field] == expected
 
 
+@pytest.mark.parametrize(
+    ("words", "advice"),
+    [
+        ("stats cube.npy --layout <i8 --offset 0", "write <i64 for NumPy's <i8"),
+        ("stats cube.npy --view >u8", "write >u64"),
+        ("cat cube.npy --map softmax(x)", "exp(x - logsumexp(x))"),
+        ("cat cube.npy --map y=x*2", "--map takes no name"),
+        ("cat cube.npy --map time.dt.month", "the month of the year"),
+        ("cat cube.npy --with y=labels.npy --map x[y]", "where(index[1] == y[:, None], x, 0)"),
+        ("cat cube.npy --with y=labels.npy --map x-y", "y[:, :, None] would line it up"),
+        ("cat cube.npy --with y=labels.npy --map y[:,1:,None]", "--slice cuts all the inputs alike"),
+        ("cat cube.npy --with y=labels.npy[:,1:] --map y", "--slice cuts all the inputs alike"),
+        ("reduce cube.npy --with y=labels.npy --axis 2 --agg hit=argmax(x)==y[...,None]", "max(y[...,None]) is that"),
+        ("reduce cube.npy --op min --op max", "--agg gives several"),
+        ("compact cube.npy --where x==max(x) --by index[0]", "cat --by KEY --where"),
+    ],
+)
+def test_a_newcomers_guess_gets_the_right_spelling(no_kernels, words, advice):
+    np.save("cube.npy", np.zeros((2, 3, 4)))
+    np.save("labels.npy", np.zeros((2, 3), int))
+    assert_fails(no_kernels.run(*words.split()), 2, advice)
+
+
 def test_other_habits(gpucli):
     assert_one_line(gpucli.run("help"), 2, "gpucli --help")
     assert_one_line(gpucli.run("profile", "sum", DATA), 2, "reduce")

@@ -1,8 +1,7 @@
-"""The README's examples print and write on Windows what they do on Linux, through the same Vulkan driver."""
+"""A command of each kind prints and writes on Windows what it does on Linux, through the same Vulkan driver."""
 
 import difflib
 import json
-import re
 import shlex
 import shutil
 import tempfile
@@ -10,20 +9,33 @@ from pathlib import Path
 
 from systems import ROOT, lavapipe, linux_python, run, windows_python
 
-
-def readme_examples():
-    """The words after `gpucli` in each."""
-    script = "\n".join(re.findall(r"```sh\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL))
-    lines = [shlex.split(line, comments=True) for line in script.splitlines()]
-    examples = [words[1:] for words in lines if words[:1] == ["gpucli"]]
-    assert examples, "the README has no examples"
-    return examples
+# A later one may read what an earlier one wrote.
+EXAMPLES = """\
+argmin samples/bids.kv
+argmin samples/loss_with_nan.npy --skip-nan --format json
+argmax samples/a.npy --with b=samples/want.npy --map 'abs(x - b)'
+stats samples/model.safetensors --expect 'nan == 0 and inf == 0'
+compare samples/after.safetensors samples/before.safetensors --rtol 1e-2
+stats samples/amplitudes.npy --by samples/clusters.npy --percentiles 50,99
+reduce samples/logits.npy --axis 1 --agg 'entropy = -sum(exp(x - logsumexp(x)) * (x - logsumexp(x)))'
+mask samples/weights.npy --where 'abs(x - mean(x)) > 6 * std(x)' --expect 'selected == 0'
+unique samples/tokens.npy -o counts.csv
+histogram samples/loss.npy --bins 20
+compact samples/clusters.npy --with t=samples/times.npy --where '25000 <= t < 50000' -o kept.npy
+sort samples/loss.npy --top 10 --descending
+scan samples/degrees.npy --exclusive --append-total -o indptr.npy
+rle samples/degrees.npy -o runs.csv
+cat samples/points.npy --slice 0:5,::2
+generate uniform --shape 1e6 -o x.npy
+run samples/saxpy.wgsl -i x.npy -i x.npy -o y.npy --set A=3
+profile scan x.npy --repeat 30
+"""
 
 
 def check(folder):
     device = lavapipe()
     shutil.copytree(ROOT / "samples", folder / "samples")
-    for example in readme_examples():
+    for example in map(shlex.split, EXAMPLES.splitlines()):
         try:
             # A table rounds its figures, so JSON is compared too.
             for words in [example] if "--format" in example else [example, [*example, "--format", "json"]]:

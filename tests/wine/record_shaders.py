@@ -16,7 +16,7 @@ import threading
 from pathlib import Path
 
 import numpy as np
-from examples import readme_examples
+from examples import EXAMPLES
 from systems import ROOT
 
 from gpucli.cli import app
@@ -25,7 +25,7 @@ from gpucli.gpu.device import Device
 from gpucli.gpu.tuning import Overrides, tune
 from gpucli.selfcheck.cases import CASES, write_files
 
-# For what neither the README nor `devices --check` needs. FXC's faults can depend on the width of a type, too.
+# For what neither examples.py nor `devices --check` needs. FXC's faults can depend on the width of a type, too.
 MORE_LINES = """
 reduce square.npy --axis 0
 reduce i64.npy --op prod
@@ -118,7 +118,7 @@ def main():
     write_more_files()
     os.environ["GPUCLI_DEVICE"] = "auto"  # As for users, f64 arithmetic goes to NumPy.
     cases = [words for case in CASES.values() if not case.needs_f64 for words in case.command_lines(tuning)]
-    for words in [*readme_examples(), *cases, *map(shlex.split, MORE_LINES.strip().splitlines())]:
+    for words in [*map(shlex.split, EXAMPLES.splitlines()), *cases, *map(shlex.split, MORE_LINES.strip().splitlines())]:
         printed = io.StringIO()
         with contextlib.redirect_stdout(printed), contextlib.redirect_stderr(printed):
             code = app.main(words)
