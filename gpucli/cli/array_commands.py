@@ -218,7 +218,7 @@ def _accumulate(
     from gpucli.commands.reduce import Reduce
     from gpucli.commands.scan import Scan
     from gpucli.expr.syntax import parse_number
-    from gpucli.types.layout import parse_type
+    from gpucli.types.layout import parse_type_option
 
     if operator.op not in (None, *SCAN_OPERATORS):
         names = SCAN_OPERATORS if command == "scan" else REDUCE_OPERATORS
@@ -226,7 +226,7 @@ def _accumulate(
     selection, axes, offsets, option_file = starting.scoped(shared, item_options, scope, drops_nan=command == "reduce")
     operation: Reduce | Scan
     if operator.op_file is None:
-        dtype = None if operator.dtype is None else parse_type(operator.dtype)
+        dtype = None if operator.dtype is None else parse_type_option(operator.dtype)
         initial = None if operator.initial is None else parse_number(operator.initial, "--initial")
         operation = (Scan if command == "scan" else Reduce)(
             selection, axes, offsets, operator.op or "sum", dtype, initial, **own
@@ -498,9 +498,9 @@ def cat(
     """
     from gpucli.cli import starting
     from gpucli.commands.cat import Cat
-    from gpucli.types.layout import parse_type
+    from gpucli.types.layout import parse_type_option
 
-    field = None if dtype is None else parse_type(dtype)
+    field = None if dtype is None else parse_type_option(dtype)
     if field and (not field.is_float or field.is_big_endian or field.type == "f8_e8m0"):
         raise BadInput(f"--dtype takes a little-endian float with a sign, not {dtype}; a cast in --map gives others")
     selection, axes, offsets, option_file = starting.scoped(shared, item_options, scope, select=select)

@@ -270,8 +270,6 @@ def parse_type(text: str, name: str = "") -> Field:
     text = text.strip()
     order, word = (text[0], text[1:]) if text[:1] in ("<", ">") else ("<", text)
     word = LONG_NAMES.get(word, word)
-    if text[1:] in ("i8", "u8") and text[0] in "<>":  # One byte has no order, so this is NumPy's name for 64 bits.
-        raise BadInput(f"type names count bits, not bytes: write {text[:2]}64 for NumPy's {text}, or {word} for a byte")
     if word in TYPES:
         return Field(name, 0, np.dtype(order + TYPES[word].stored_code), word)
     if word in _NAMES:
@@ -280,14 +278,21 @@ def parse_type(text: str, name: str = "") -> Field:
     raise BadInput(f"{text!r} is not an element type; use one of {names}, or a time such as datetime64[s]")
 
 
+def parse_type_option(text: str, name: str = "") -> Field:
+    """As a user typed it. One byte has no order, so `<i8` is surely NumPy's name for 64 bits."""
+    if (text := text.strip()) in ("<i8", ">i8", "<u8", ">u8"):
+        raise BadInput(f"type names count bits: write {text[:2]}64 for NumPy's {text}, or {text[1:]} for one byte")
+    return parse_type(text, name)
+
+
 def parse_layout(spec: str) -> Layout:
     if spec == "kv":
         return KEY_VALUE
     if not re.search("[:,]", spec):
-        return Layout.plain(parse_type(spec))
+        return Layout.plain(parse_type_option(spec))
     pairs = [part.rpartition(":") for part in spec.split(",")]
     names = checked_names([name for name, _, _ in pairs], "--layout takes NAME:TYPE pairs, as in key:u32,value:f32")
-    return Layout.packed([parse_type(pair[2], name) for name, pair in zip(names, pairs, strict=True)])
+    return Layout.packed([parse_type_option(pair[2], name) for name, pair in zip(names, pairs, strict=True)])
 
 
 def checked_names(names: list[str], usage: str) -> list[str]:

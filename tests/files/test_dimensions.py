@@ -82,7 +82,7 @@ def test_coordinates_must_agree(no_kernels):
     assert_fails(no_kernels.run("compare", "heat[t2m]", "flipped[t2m]"), 2, "coordinates differ")
     assert_fails(no_kernels.run("compare", "heat", "flipped", "--array", "t2m"), 2, "coordinates differ")
     assert no_kernels.run("compare", "heat", "flipped").code == 1
-    assert_fails(no_kernels.run("reduce", "heat[t2m]", "flipped[t2m]", "--concat", "--axis", "time"), 2, "its lat")
+    assert_fails(no_kernels.run("reduce", "heat[t2m]", "flipped[t2m]", "--concat", "--axis", "time"), 2, "lat at 0")
 
 
 def test_what_goes_by_position_is_held_to_the_names(no_kernels):

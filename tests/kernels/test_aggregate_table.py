@@ -79,7 +79,8 @@ devices.tune = lambda *given: tune(*given)._replace(starts_in_order=True, scan_r
 for name in {SCAN_OPERATORS}:
     assert main(["scan", name + ".npy", "--op", name, "--workgroup-size", "32", "--verify", "-o", "out.npy"]) == 0, name
 """
-    done = subprocess.run([sys.executable, "-c", script], capture_output=True, env=os.environ | {"LP_NUM_THREADS": "1"})
+    variables = {"LP_NUM_THREADS": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, env=os.environ | variables)
     assert (done.returncode, done.stderr) == (0, b"")
 
 

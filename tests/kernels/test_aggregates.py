@@ -288,7 +288,7 @@ def test_a_pipe_is_spooled(no_kernels):
 def test_verify_finds_a_wrong_aggregate(gpucli, monkeypatch):
     words = "cat", GRID, "--axis", 1, "--map", "x / norm(x)", "--verify"
     assert gpucli.result(*words)["ok"]
-    monkeypatch.setattr(Norm, "operands", lambda self, values: [Apply("square", F32, tuple(values))])
+    monkeypatch.setattr(Norm, "gpu_operands", lambda self, values: [Apply("square", F32, tuple(values))])
     assert_fails(gpucli.run(*words), 1, "--verify", "norm(x)")
 
 

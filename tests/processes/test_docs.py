@@ -34,7 +34,8 @@ def run_examples(page):
     """Holds what they print to what the page says."""
     text = (ROOT / page).read_text(encoding="utf-8")
     for (command, promised), printed in zip(doc_examples.prompts(text), doc_examples.run(text, "."), strict=True):
-        assert words_in(printed) == pytest.approx(words_in(promised), rel=1e-4), command
+        expected = [each if isinstance(each, str) else pytest.approx(each, rel=1e-4) for each in words_in(promised)]
+        assert words_in(printed) == expected, command
 
 
 def words_in(output):
@@ -54,7 +55,8 @@ def read_csv(path):
 
 @pytest.mark.parametrize("page", PAGES)
 def test_links_lead_somewhere(page):
-    for path, anchor in re.findall(r"\]\((?!https:)([^)# ]*)#?([^) ]*)\)", (ROOT / page).read_text(encoding="utf-8")):
+    prose = re.sub(r"(?s)```.*?```|`.*?`", "", (ROOT / page).read_text(encoding="utf-8"))
+    for path, anchor in re.findall(r"\]\((?!https:)([^)# ]*)#?([^) ]*)\)", prose):
         target = (ROOT / page).parent / path if path else ROOT / page
         assert target.exists() and (not anchor or anchor in anchors_in(target)), f"{path}#{anchor}"
 

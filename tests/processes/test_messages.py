@@ -89,6 +89,7 @@ def test_habits_point_to_a_command_that_does_the_job(gpucli, typed, advice, fiel
     ("words", "advice"),
     [
         ("stats cube.npy --layout <i8 --offset 0", "write <i64 for NumPy's <i8"),
+        ("reduce labels.npy --dtype <i8", "write <i64"),
         ("stats cube.npy --view >u8", "write >u64"),
         ("cat cube.npy --map softmax(x)", "exp(x - logsumexp(x))"),
         ("cat cube.npy --map y=x*2", "--map takes no name"),
@@ -97,7 +98,10 @@ def test_habits_point_to_a_command_that_does_the_job(gpucli, typed, advice, fiel
         ("cat cube.npy --with y=labels.npy --map x-y", "y[:, :, None] would line it up"),
         ("cat cube.npy --with y=labels.npy --map y[:,1:,None]", "--slice cuts all the inputs alike"),
         ("cat cube.npy --with y=labels.npy[:,1:] --map y", "--slice cuts all the inputs alike"),
-        ("reduce cube.npy --with y=labels.npy --axis 2 --agg hit=argmax(x)==y[...,None]", "max(y[...,None]) is that"),
+        (
+            "reduce cube.npy --with y=labels.npy --axis 2 --agg hit=argmax(x)==y[...,None]",
+            "if it is the same along each line, max(y[",
+        ),
         ("reduce cube.npy --op min --op max", "--agg gives several"),
         ("compact cube.npy --where x==max(x) --by index[0]", "cat --by KEY --where"),
     ],

@@ -130,13 +130,16 @@ def model(gpucli):
 def test_a_checkpoint_takes_a_line_a_tensor_and_ends_with_its_failures(gpucli, model):
     screen = on_terminal(gpucli, "stats", "model.safetensors", "--expect", "nan == 0")
     heading, legend, header, *lines, summary, failure = re.sub(r"\x1b\[[0-9;?]*[a-zA-Z]", "", screen).split("\r\n")[:-1]
-    assert lines.pop(100).strip() == TENSORS[100]  # Its row has no room for the whole name.
+    assert lines[100] == f"! {TENSORS[100]}"  # It keeps its whole name, and so its figures go below.
+    figures = lines.pop(101)
+    assert figures.split()[0] == "f32" and len(figures) == len(header)
     assert "stats model.safetensors" in heading and max(map(len, [heading, header, *lines, summary])) <= 80
     assert header.split() == ["array", "dtype", "count", "nan", "inf", "min", "max", "mean", "std", "zeros"]
     assert legend.strip() == "… is 'model.layers.' before a name, and '.weight' after a name"
     assert summary.startswith("272 arrays, 69.6 kB, 1 failure") and TENSORS[100] in failure
     assert [line.startswith("!") for line in lines] == [at == 100 for at in range(272)]
 
+    lines[100] += figures
     names = [line[2:].split()[0] for line in lines]
     assert len(set(names)) == 272
     for shown, line, (name, values) in zip(names, lines, model.items(), strict=True):
