@@ -251,6 +251,12 @@ def test_items_and_shapes(remote):
     assert remote.result("sort", JOINED, "--top", 3)["items"] == np.sort(JOINED)[:3].tolist()
 
 
+def test_a_conversion_maps_only_the_floats(remote):
+    np.savez("model.npz", w=np.float32([1, 7e4]), ids=[0, 70000])
+    assert remote.run("cat", "model.npz", "--dtype", "f16", "--map", "min(x, 9)", "-o", "out.npz").code == 0
+    assert {name: each.tolist() for name, each in np.load("out.npz").items()} == {"w": [1, 9], "ids": [0, 70000]}
+
+
 def test_encoded_outputs(remote):
     np.savez("two.npz", a=SHARDS[0], b=SHARDS[3])
     for command, expected in (("scan", np.cumsum), ("sort", np.sort)):  # In ranges, and a task each.
