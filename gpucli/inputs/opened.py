@@ -39,13 +39,14 @@ class Input(NamedTuple):
     origins: tuple[Origin, ...] = ()  # Of all that is read for it, the arrays beside it included.
     whole_type: str | None = None  # Its type's name as stored, if it has since been narrowed or decoded.
     reads_table: bool = False  # Itself, or beside it.
-    is_incidental_date: bool = False  # Numbers that were decoded to dates, in a member that nobody chose by name.
+    is_incidental: bool = False  # It is a member that nobody chose by its exact name.
+    is_incidental_date: bool = False  # It is one of those, whose numbers were decoded to dates.
     metadata: Mapping[str, str] = {}  # Its file's, if the output is to keep that.
     dimensions: "Callable[[], Dimensions] | None" = None  # Until inputs/dimensions.py has made the next two of them.
     axes: tuple[int, ...] = ()  # What --axis means for it, if that has names.
     labels: tuple[tuple[str, int, Source], ...] = ()  # Each coordinate with its name and axis, if answers want those.
     presentation: "Presentation | None" = None  # What makes its result of the device's array, if they differ.
-    skips_map: bool = False  # It is a member that the conversion of a whole archive leaves as it is.
+    skips_map: bool = False  # It holds no floats, and is only incidental to the conversion of an archive.
 
     @property
     def has_own_options(self) -> bool:
@@ -124,14 +125,15 @@ class OpenedFile:
         if options.columns and not (self._is_lenient and (source.layout.is_record or unread)):
             source = source.decoded().with_columns(options.columns)
         origins = (Origin.of(self.path, name, stored, self.contents),)
-        is_incidental_date = is_date and name not in (None, *options.arrays)
+        is_incidental = name not in (None, *options.arrays)
         dimensions = stored.dimensions and functools.partial(_as_read, stored.dimensions, len(source.shape), options)
         return Input(
             self.path,
             name,
             source,
             origins,
-            is_incidental_date=is_incidental_date,
+            is_incidental=is_incidental,
+            is_incidental_date=is_date and is_incidental,
             metadata=self._metadata,
             dimensions=dimensions,
         )

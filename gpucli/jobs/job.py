@@ -173,7 +173,7 @@ class Job(NamedTuple):
                 yield Note("skipped, because this needs numbers, and these are dates", entry.subject)
             elif any(origin.is_mostly_unwritten for origin in entry.origins) and self._reads_too_much(entry.source):
                 yield Problem(entry.subject, BadInput(MOSTLY_UNWRITTEN))
-            elif entry.array is not None and not is_chosen and self._converts_no_float(entry.source):
+            elif entry.is_incidental and self._converts_no_float(entry.source):
                 yield Note("kept as it is, because with --dtype, --map is for the floats", entry.subject)
                 yield entry._replace(skips_map=True)
             else:
@@ -193,9 +193,12 @@ class Job(NamedTuple):
     def _converts_no_float(self, source: Source) -> bool:
         """Whether a --map that prepares an archive's floats for --dtype, as `clip` does, would meet other items."""
         selection = self.operation.selection
-        if not self.operation.converts_floats or not selection.map or selection.where:
+        if not self.operation.converts_floats or not selection.map:
             return False
-        items = selection._replace(map=None).payload(source.schema).item_layout
+        try:
+            items = selection._replace(map=None).payload(source.schema).item_layout
+        except BadInput:  # It fails in the same way when it runs, where that concerns this input alone.
+            return False
         return not any(field.is_float for field in items.leaves())
 
     def _passes_over_dates(self, source: Source) -> bool:
@@ -219,9 +222,11 @@ class Job(NamedTuple):
         """With that one's numbers for any names in --axis, or without the --map that it skips."""
         if not input.has_own_options:
             return self
-        changes: dict[str, Any] = {"axes": input.axes}
-        if input.skips_map:  # A scope is only for the map's aggregates.
-            changes = {"selection": self.operation.selection._replace(map=None, by=()), "axes": (), "offsets": None}
+        changes: dict[str, Any] = {"axes": input.axes or self.operation.axes}
+        if input.skips_map:
+            selection = changes["selection"] = self.operation.selection._replace(map=None)
+            if not selection.has_aggregates:  # Its scope was only for the map's.
+                changes = {"selection": selection._replace(by=()), "axes": (), "offsets": None}
         return self._replace(operation=dataclasses.replace(self.operation, **changes))  # type: ignore[type-var]
 
     def program(self, planner: Planner, source: Source, output: Output) -> Program[Answer]:

@@ -241,6 +241,29 @@ def test_a_map_before_a_conversion_leaves_the_other_members_alone(both, bounded)
         assert_same(np.load("b.npz")[name], expected)
 
 
+@pytest.mark.parametrize(
+    ("options", "kept"),
+    [
+        (["--array", "*"], [[1, 70000], [5, 3]]),
+        (["--where", "x > 1"], [70000, 5, 3]),
+        (["--where", "x == max(x)", "--axis", 1], [70000, 5]),
+    ],
+)
+def test_no_other_option_lets_the_map_reach_the_integers(both, options, kept):
+    ids = np.array([[1, 70000], [5, 3]])
+    np.savez("a.npz", w=ids.astype("f4"), ids=ids)
+    assert both.run("cat", "a.npz", "--dtype", "f16", "--map", "min(x, 9)", *options, "-o", "b.npz").code == 0
+    assert_same(np.load("b.npz")["ids"], np.array(kept))
+    assert_same(np.load("b.npz")["w"], np.minimum(kept, 9).astype("f2"))
+
+
+def test_a_member_that_lacks_the_field_spoils_no_others_conversion(no_kernels):
+    np.savez("a.npz", a=records(u=f32(1), v=f32(2)), b=records(z=f32(1)), c=records(u=f32(3), v=f32(2)))
+    outcome = no_kernels.run("cat", "a.npz", "--field", "u", "--dtype", "f16", "--map", "x * 2", "--format", "json")
+    assert (outcome.code, [each["items"] for each in outcome.results]) == (2, [[2], [6]])
+    assert "a.npz[b]" in outcome.err
+
+
 def test_integers_that_are_chosen_by_name_are_mapped_and_converted(both):
     np.savez("a.npz", codes=CODES)
     assert_same(both.array("cat", "a.npz[codes]", "--dtype", "f16", "--map", "x * 0.5"), (CODES / 2).astype("f2"))
