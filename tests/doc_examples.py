@@ -11,28 +11,21 @@ import sys
 import tempfile
 from pathlib import Path
 
-SAMPLES = Path(__file__).parents[1] / "samples"
-_BLOCK = re.compile(r"^```(sh|console)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+from support import EXECUTABLE, SAMPLES
+
+BLOCK = re.compile(r"^```(sh|console)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 _PROMPT = re.compile(r"^\$ ((?:.*\\\n)*.*)\n((?:(?!\$ ).*\n)*)", re.MULTILINE)
 
 
 def prompts(text):
     """Each command of the `console` blocks, with the output that the page gives it."""
-    return [pair for kind, block in _BLOCK.findall(text) if kind == "console" for pair in _PROMPT.findall(block)]
-
-
-def commands(text):
-    """Every block's commands, as one script."""
-    return "\n".join(
-        block if kind == "sh" else "\n".join(command for command, _ in _PROMPT.findall(block))
-        for kind, block in _BLOCK.findall(text)
-    )
+    return [pair for kind, block in BLOCK.findall(text) if kind == "console" for pair in _PROMPT.findall(block)]
 
 
 def run(text, folder):
     """Gives what each of the `prompts` prints."""
     script = ["set -o pipefail"]
-    for kind, block in _BLOCK.findall(text):
+    for kind, block in BLOCK.findall(text):
         if kind == "sh":
             script.append(f"set -e\n{{\n{block}}} >/dev/null\nset +e")
         else:  # A NUL ends each output. The subshell leaves the command's code for an `echo $?`.
@@ -40,7 +33,7 @@ def run(text, folder):
                 f"{{ {command}; }} 2>&1; code=$?; printf '\\0'; (exit $code)" for command, _ in _PROMPT.findall(block)
             ]
     (Path(folder) / "samples").symlink_to(SAMPLES)
-    variables = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}", "COLUMNS": "80"}
+    variables = {"PATH": f"{Path(EXECUTABLE).parent}{os.pathsep}{os.environ['PATH']}", "COLUMNS": "80"}
     done = subprocess.run(
         ["bash", "-c", "\n".join([*script, "true"])],
         capture_output=True,
@@ -63,7 +56,7 @@ def rewrite(page):
     def of_block(block):
         return block[0] if block[1] == "sh" else f"```console\n{_PROMPT.sub(with_output, block[2])}```"
 
-    page.write_text(_BLOCK.sub(of_block, text), encoding="utf-8")
+    page.write_text(BLOCK.sub(of_block, text), encoding="utf-8")
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ from gpucli.types.elements import BOOL, ElementType, real_type
 from gpucli.types.layout import Field, parse_type
 from gpucli.types.words import Words
 
-# The numbers of the columns. Any further inputs, as from --with, follow from FIRST_BESIDE.
+# The numbers of the columns. Any further inputs, as from --with, follow from FIRST_FURTHER.
 INPUT, POSITIONS, FIRST_FURTHER = range(3)
 FIRST_HANDED_BACK = 1 << 20  # From this one on, nothing stores them: nesting/columns.py makes them for each chunk.
 

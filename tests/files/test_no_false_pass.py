@@ -76,6 +76,7 @@ def test_other_ways_to_count_nan_mind_nulls_too(no_kernels):
 
 def test_a_null_hides_no_gap_in_another_column(no_kernels):
     sides = table("a", v=[1, 2], n=[1, None]), table("b", v=[1, 900], n=[1, None])
+    assert no_kernels.run("compare", *sides, "--atol", "inf", *expecting("max_abs < 1")).code == 1
     assert no_kernels.run("compare", *sides, "--atol", "inf", *expecting("max_abs < 1", "nulls <= 1")).code == 1
 
 

@@ -17,7 +17,7 @@ from support import EXECUTABLE, ROOT, SAMPLES, Gpucli, assert_same
 from gpucli.ground.names import ARRAY_COMMANDS
 
 PAGES = sorted(path.relative_to(ROOT).as_posix() for path in (*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")))
-WITH_EXAMPLES = [page for page in PAGES if doc_examples.commands((ROOT / page).read_text(encoding="utf-8"))]
+WITH_EXAMPLES = [page for page in PAGES if doc_examples.BLOCK.search((ROOT / page).read_text(encoding="utf-8"))]
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -87,7 +87,11 @@ def test_the_recipe_for_pytest(monkeypatch):
 def check_the_matrix_product():
     np.testing.assert_allclose(np.load("c.npy"), np.load("a.npy").astype("f8") @ np.load("b.npy"), atol=1e-4)
     timed = [row for row in csv.DictReader(Path("tiles.csv").read_text().splitlines()) if row["pass"] == "run.main"]
-    assert {row["params"]: row["workgroups"] for row in timed} == {"TILE=4": "575", "TILE=8": "156", "TILE=16": "42"}
+    assert [(row["params"], row["workgroups"]) for row in timed] == [
+        ("TILE=4", "575"),
+        ("TILE=8", "156"),
+        ("TILE=16", "42"),
+    ]
 
 
 def check_recipes_of_tables():
